@@ -1,0 +1,60 @@
+"""Our methods, the peers and the yardstick behind one signature."""
+
+import time
+import warnings
+from ast import literal_eval
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from benchmarks.peers import PEERS
+from benchmarks.tasks import Task
+
+YARDSTICK = "yardstick"
+YARDSTICK_EPOCHS = 1000
+
+
+@dataclass(frozen=True)
+class Outcome:
+    labels: np.ndarray | None
+    seconds: float
+
+
+def run(contender: str, task: Task, seed: int, *, warm_up: bool = False) -> Outcome:
+    """`warm_up` does a little of the work, so that imports and compilation stay out of the next timing."""
+    if warm_up:
+        rows = slice(500)
+        known = None if task.known is None else np.ones_like(task.known[rows])
+        task = Task([view[rows] for view in task.views], task.y, None if task.c is None else task.c[rows], known)
+    start = time.perf_counter()
+    if contender == YARDSTICK:
+        from benchmarks import yardstick
+
+        return Outcome(None, yardstick.seconds_an_epoch(task.X, task.c, task.k) * YARDSTICK_EPOCHS)
+    labels = PEERS[contender](task, seed) if contender in PEERS else _ours(contender, task, seed, warm_up)
+    return Outcome(labels, time.perf_counter() - start)
+
+
+def _ours(contender: str, task: Task, seed: int, warm_up: bool) -> np.ndarray:
+    """`name`, or `name:paper,key=value,…`, where a key is an argument of the estimator or a field of its recipe."""
+    from unconfound import UnconfoundWarning
+    from unconfound.methods.registry import method_named
+
+    name, _, options = contender.partition(":")
+    words = [word for word in options.split(",") if word]
+    settings = {key: _value(text) for key, _, text in (word.partition("=") for word in words if word != "paper")}
+    model = method_named(name)(task.k, random_state=seed)
+    model.set_params(**{key: settings.pop(key) for key in model.get_params() if key in settings})
+    recipe = replace(model._recipe_type.resolve("paper" if "paper" in words else "default"), **settings)
+    model.set_params(recipe=replace(recipe, steps=4, epochs=None) if warm_up else recipe)
+    confounder = task.c if task.known is None else np.where(task.known, task.c, None)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UnconfoundWarning)
+        return model.fit(task.views, confounder=confounder).labels_
+
+
+def _value(text: str) -> object:
+    try:
+        return literal_eval(text)
+    except (ValueError, SyntaxError):
+        return text

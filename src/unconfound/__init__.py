@@ -1,0 +1,36 @@
+"""Find the clusters in data while ignoring something you name.
+
+The names in ``__all__`` are the public interface. Every submodule but ``metrics`` is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from unconfound.errors import InputError, TrainingError, UnconfoundWarning
+
+if TYPE_CHECKING:
+    from unconfound import metrics
+    from unconfound.methods.registry import load
+    from unconfound.methods.scab.estimator import SCAB
+    from unconfound.methods.scab.recipe import SCABRecipe
+
+__all__ = ["SCAB", "InputError", "SCABRecipe", "TrainingError", "UnconfoundWarning", "load", "metrics"]
+
+# Imported on first use: torch and scikit-learn take seconds, and `unconfound --help` needs neither.
+_HOMES = {
+    "SCAB": "methods.scab.estimator",
+    "SCABRecipe": "methods.scab.recipe",
+    "load": "methods.registry",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "metrics":
+        return import_module("unconfound.metrics")
+    if name in _HOMES:
+        return getattr(import_module(f"unconfound.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'unconfound' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,43 @@
+"""The command. Its modules import the heavy libraries inside the commands, so that `--help` is instant."""
+
+import signal
+import sys
+from collections.abc import Sequence
+
+from cyclopts import CycloptsError
+
+from unconfound.cli import terminal
+from unconfound.cli.commands import app
+from unconfound.errors import InputError, TrainingError
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command line, and return its exit code."""
+    try:
+        with terminal.messages():
+            app(arguments, exit_on_error=False, print_error=False)
+    except CycloptsError as error:
+        return _failure(f"{error} See --help.", BAD_INPUT)
+    except InputError as error:
+        return _failure(str(error), BAD_INPUT)
+    except TrainingError as error:
+        return _failure(str(error), FAILED)
+    except OSError as error:
+        return _failure(f"{error}. No result was written; check the path, its permissions and free space.", FAILED)
+    except MemoryError:
+        return _failure("The data does not fit in memory. No result was written; use fewer rows or columns.", FAILED)
+    except KeyboardInterrupt:
+        return _failure("Interrupted. Nothing was left half-written.", INTERRUPTED)
+    return 0
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a polite kill tidies up too
+    sys.exit(run(sys.argv[1:]))
+
+
+def _failure(message: str, code: int) -> int:
+    terminal.say("Error", message, "bold red")
+    return code

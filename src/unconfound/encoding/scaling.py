@@ -1,0 +1,40 @@
+"""Whether columns share a unit, and their spreads."""
+
+import re
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.sparsefuncs import mean_variance_axis
+
+from unconfound.matrices import Matrix, pieces
+
+SCALES = ("auto", "columns", "none")
+_SHORTEST_SERIES = 10
+_TOO_WIDE_TO_BE_MIXED = 200
+_WIDEST_SPREAD_IN_ONE_UNIT = 30
+
+
+def share_a_unit(columns: list[str], spreads: np.ndarray) -> bool:
+    """Pixels, components and embeddings come as a long numbered series, or in hundreds, with no spread far out.
+
+    The names decide first, because a change of unit does not change them.
+    """
+    stems = {re.sub(r"\d+", "#", name) for name in columns}
+    is_series = len(columns) >= _SHORTEST_SERIES and len(stems) == 1
+    if not (is_series or len(columns) >= _TOO_WIDE_TO_BE_MIXED) or not spreads.any():
+        return False
+    return bool(spreads.max() <= _WIDEST_SPREAD_IN_ONE_UNIT * np.median(spreads[spreads > 0]))
+
+
+def column_moments(matrix: Matrix) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean and standard deviation over its known cells; the deviation of a constant is exactly 0."""
+    if sparse.issparse(matrix):
+        means, variances = mean_variance_axis(sparse.csr_matrix(matrix, dtype=np.float64), axis=0)
+    else:
+        runs = list(pieces(*matrix.shape))
+        known = np.maximum(sum((~np.isnan(matrix[run])).sum(0) for run in runs), 1)
+        means = sum(np.nansum(matrix[run], 0, np.float64) for run in runs) / known
+        variances = sum(np.nansum((matrix[run] - means) ** 2, 0) for run in runs) / known
+    spreads = np.sqrt(np.nan_to_num(variances))
+    means = np.nan_to_num(means)
+    return means, np.where(spreads > 1e-13 * np.abs(means), spreads, 0.0)

@@ -1,0 +1,50 @@
+"""How the package speaks to its user: errors, warnings and notices."""
+
+import logging
+import warnings
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
+from inspect import currentframe
+from itertools import islice
+
+# Notices say what was decided for the user. The command shows them; a program can turn them on.
+notice = logging.getLogger("unconfound").info
+
+
+class InputError(ValueError):
+    """The data, a setting or a file cannot be used. The message names the cause and the remedy."""
+
+
+class TrainingError(RuntimeError):
+    """Training broke down, and no model came of it."""
+
+
+class UnconfoundWarning(UserWarning):
+    """The result stands, but something about it deserves a look."""
+
+
+def warn(message: str) -> None:
+    """Warn, pointing at the first line outside this package."""
+    frame, level = currentframe(), 1
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("unconfound."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, UnconfoundWarning, stacklevel=level)
+
+
+def listing(names: Collection[object], most: int = 8) -> str:
+    """Quoted names for a message, cut short when there are many."""
+    shown = ", ".join(repr(str(name)[:60]) for name in islice(names, most))
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
+    """The error for a mistyped name, with the nearest real ones."""
+    names = list(known)
+    folded = {each.casefold(): each for each in names}
+    nearest = [folded[match] for match in get_close_matches(str(name).casefold(), folded, cutoff=0.5)]
+    hint = f"Did you mean {listing(nearest)}?" if nearest else f"Choose from {listing(names, 20)}."
+    return InputError(f"There is no {kind} {str(name)!r}. {hint}")

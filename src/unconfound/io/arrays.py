@@ -1,0 +1,60 @@
+"""NumPy's .npy and .npz files as tables. Pickled content is never loaded."""
+
+import zlib
+from collections import Counter
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+import pandas as pd
+
+from unconfound.errors import InputError, listing, notice
+from unconfound.io.table import Table
+
+
+def read_arrays(path: Path) -> Table:
+    """Matrices give the columns 1, 2, … (NAME.1, NAME.2, … when there are several). Vectors describe their rows."""
+    arrays = _loaded(path)
+    if len(arrays) == 1 and (records := next(iter(arrays.values()))).dtype.names and records.ndim == 1:
+        return Table(pd.DataFrame({name: list(records[name]) for name in records.dtype.names}))
+    arrays = {name: array for name, array in arrays.items() if array.ndim and array.size}
+    if not arrays:
+        raise InputError(f"{path} holds no rows.")
+    n_rows = len(max(arrays.values(), key=lambda array: (array.ndim > 1, array.size)))
+    if others := [name for name, array in arrays.items() if len(array) != n_rows]:
+        notice(f"Set aside {listing(others)} of {path}, for not having {n_rows:,} rows.")
+    arrays = {name: array.reshape(n_rows, -1) for name, array in arrays.items() if name not in others}
+    matrices = {name: array for name, array in arrays.items() if array.shape[1] > 1 or len(arrays) == 1}
+    vectors = {name: array[:, 0] for name, array in arrays.items() if name not in matrices}
+
+    frames = []
+    for name, matrix in matrices.items():
+        prefix = f"{name}." if len(matrices) > 1 else ""
+        frames.append(pd.DataFrame(matrix, columns=[f"{prefix}{number + 1}" for number in range(matrix.shape[1])]))
+    frame = pd.concat([*frames, pd.DataFrame(vectors)], axis=1)
+    if repeated := [name for name, count in Counter(frame.columns).items() if count > 1]:
+        raise InputError(f"In {path}, {listing(repeated)} names both an array and a column. Rename the array.")
+    return Table(frame, numbered=len(matrices) == 1, annotations=list(vectors) if matrices else ())
+
+
+def _loaded(path: Path) -> dict[str, np.ndarray]:
+    try:
+        with path.open("rb") as file:
+            content = np.load(file, allow_pickle=False)
+            arrays = {"X": content} if isinstance(content, np.ndarray) else dict(content)
+    except (ValueError, EOFError, BadZipFile, zlib.error) as error:
+        cause = "it holds pickled objects, or is no NumPy file" if "pickle" in str(error) else error
+        raise InputError(f"{path} cannot be read: {cause}. Save arrays of numbers or text with numpy.") from error
+    if {"format", "shape", "data"} <= set(arrays):
+        raise InputError(
+            f"{path} is a SciPy sparse matrix, which the command does not read. Give it to SCAB in Python."
+        )
+    return {name: _native(array) for name, array in arrays.items() if isinstance(array, np.ndarray)}
+
+
+def _native(array: np.ndarray) -> np.ndarray:
+    """In a type that pandas can index and count."""
+    if array.dtype.kind == "S":
+        return np.strings.decode(array, errors="replace")
+    is_half = array.dtype.kind == "f" and array.dtype.itemsize == 2
+    return array.astype(np.float32 if is_half else array.dtype.newbyteorder("="), copy=False)

@@ -1,0 +1,66 @@
+"""Writing that leaves all of the new result or all of the old one."""
+
+import os
+import tempfile
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from unconfound.errors import InputError, listing
+
+
+def require_writable(folder: Path, names: Collection[str], overwrite: bool) -> None:
+    """Find out before any long work whether these files can be written in `folder`."""
+    home = _nearest_existing(folder)
+    if not home.is_dir():
+        raise InputError(f"{home} is a file, so nothing can be written in it. Choose another --out.")
+    if folders := [folder / name for name in names if (folder / name).is_dir()]:
+        raise InputError(f"{folders[0]} is a folder, where a file is to be written. Choose another --out.")
+    if not overwrite and (taken := [name for name in names if (folder / name).exists()]):
+        raise InputError(f"{folder} already holds {listing(taken)}. Choose another --out, or pass --overwrite.")
+    try:
+        tempfile.TemporaryFile(dir=home).close()
+    except OSError as error:
+        raise InputError(f"Nothing can be written in {home}: {error.strerror}. Choose another --out.") from error
+
+
+@contextmanager
+def staged(folder: Path, *, overwrite: bool) -> Iterator[Path]:
+    """A scratch folder whose files appear in `folder` if the block ends well. Other files there are left alone."""
+    with tempfile.TemporaryDirectory(prefix=".unconfound-", dir=_nearest_existing(folder)) as scratch:
+        new, old = Path(scratch, "new"), Path(scratch, "old")
+        new.mkdir()
+        old.mkdir()
+        yield new
+        names = sorted(file.name for file in new.iterdir())
+        for name in names:
+            with (new / name).open("rb+") as file:  # a full disk may only show when the cache is flushed
+                os.fsync(file.fileno())
+        require_writable(folder, names, overwrite)  # another run may have finished meanwhile
+        if folder.exists():
+            _swap(names, new, folder, old)
+        else:
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            new.rename(folder)
+
+
+def _swap(names: list[str], new: Path, folder: Path, old: Path) -> None:
+    """Move the new files in. All the old ones leave first, so that two results are never mixed."""
+    try:
+        if len(names) > 1:
+            for name in names:
+                if (folder / name).exists():
+                    (folder / name).replace(old / name)
+        for name in names:
+            (new / name).replace(folder / name)
+    except BaseException:
+        for name in names:
+            if (old / name).exists():
+                (old / name).replace(folder / name)
+            elif len(names) > 1 and not (new / name).exists():
+                (folder / name).unlink()
+        raise
+
+
+def _nearest_existing(path: Path) -> Path:
+    return next(each for each in (path, *path.absolute().parents) if each.exists())

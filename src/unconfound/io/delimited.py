@@ -1,0 +1,159 @@
+"""CSV and its relatives, as people and spreadsheets save them."""
+
+import csv
+import io
+import re
+from collections import Counter
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import clevercsv
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from unconfound.errors import InputError, counted, listing, notice, warn
+from unconfound.io import decimals
+from unconfound.io.table import Roles, Spelling, Table
+
+_SEPARATORS = [",", ";", "\t", "|"]
+_HEAD_LINES = 40
+_HEAD_CHARACTERS = 30_000
+_CELLS_FOR_DECIMAL_MARK = 100_000
+
+
+def read_delimited(path: Path, spelling: Spelling, roles: Roles) -> Table:
+    text = _decoded(path, spelling.encoding)
+    head = [line.group() for line in islice(re.finditer(r".*\n?", text), _HEAD_LINES)]
+    separator = _given_separator(spelling.separator) or _sniffed_separator(head)
+    names, skipped_lines = _header(path, head, separator, spelling.header)
+    body = text[sum(map(len, head[:skipped_lines])) :].encode()
+    del text
+    cells = _cells(path, body, len(names), separator, skipped_lines)
+    columns, row_names = _named(path, names, cells)
+
+    numeric = [name for name in columns if name not in roles.verbatim and name != row_names]
+    depth = max(2, _CELLS_FOR_DECIMAL_MARK // len(columns))
+    sample = ((name, cell) for name in numeric for cell in columns[name][:depth].to_pylist())
+    mark = spelling.decimal or decimals.decimal_mark(sample, separator)
+    for name in numeric:
+        if name not in roles.groups:
+            columns[name] = decimals.as_numbers(columns[name], mark)
+        elif decimals.has_fractions(columns[name], mark):
+            converted = decimals.as_numbers(columns[name], mark)
+            columns[name] = converted if converted.type == pa.float64() else columns[name]
+    return Table(pa.table(columns).to_pandas(), numbered=not spelling.header, row_names=row_names)
+
+
+def _decoded(path: Path, encoding: str) -> str:
+    try:
+        text = path.read_text(encoding).removeprefix("\ufeff")
+    except LookupError as error:
+        raise InputError(f"There is no text encoding {encoding!r}. Try --encoding cp1252 or utf-16.") from error
+    except UnicodeError as error:
+        raise InputError(
+            f"{path} is not {encoding.removesuffix('-sig')} text ({error}). Name its encoding, as in "
+            "--encoding cp1252 or --encoding utf-16, or save it as CSV in UTF-8."
+        ) from error
+    if "\0" in text:
+        raise InputError(f"{path} holds zero bytes. Pass --encoding utf-16 if it is that, or save it as CSV in UTF-8.")
+    return text
+
+
+def _given_separator(given: str | None) -> str | None:
+    separator = "\t" if given in ("tab", r"\t") else given
+    if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):
+        raise InputError(f"--separator takes one character, or 'tab', not {given!r}.")
+    return separator
+
+
+def _sniffed_separator(head: list[str]) -> str:
+    lines = [line for line in head if line.strip() and not line.startswith("#")]
+    while len(lines) > 3 and sum(map(len, lines)) > _HEAD_CHARACTERS:
+        lines.pop()
+    dialect = clevercsv.Detector().detect("".join(lines), delimiters=_SEPARATORS) if lines else None
+    return dialect.delimiter if dialect is not None and dialect.delimiter else ","
+
+
+def _header(path: Path, head: list[str], separator: str, has_header: bool) -> tuple[list[str], int]:
+    """The columns' names, and the number of lines before the first row."""
+    reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
+    try:
+        rows = [([cell.strip() for cell in row], reader.line_num) for row in reader]
+    except csv.Error as error:
+        raise InputError(f"{path} cannot be read as CSV: {error}. Look for a quote that is not closed.") from error
+    filled = [(row, end) for row, end in rows if any(row)]
+    if not filled:
+        raise InputError(f"{path} is empty, or starts with {_HEAD_LINES} empty lines.")
+    width = Counter(len(row) for row, _ in reversed(filled)).most_common(1)[0][0]
+
+    def is_title(row: list[str]) -> bool:
+        return width > 1 and (not any(row[1:]) or (row[0].startswith("#") and len(row) != width))
+
+    start = next((position for position, (row, _) in enumerate(filled) if not is_title(row)), 0)
+    if start:
+        notice(
+            f"Skipped {counted(start, 'line')} above the table: {listing([row[0] for row, _ in filled[:start]], 2)}."
+        )
+    names, end = filled[start]
+    if not has_header:
+        return [str(number + 1) for number in range(width)], filled[start - 1][1] if start else 0
+    if sum(bool(re.fullmatch(r"-?\d*[.,]\d+", name)) for name in names) > len(names) / 4:
+        warn(f"The first line of {path} looks like data ({listing(names, 3)}). If it is, pass --no-header.")
+    if len(names) == width - 1:  # R gives its row names no heading; other programs end each row with a separator
+        ends_empty = not any(row[-1] for row, _ in filled[start + 1 :])
+        names = [*names, ""] if ends_empty else ["", *names]
+    return names[:width] if not any(names[width:]) else names, end
+
+
+def _cells(path: Path, body: bytes, width: int, separator: str, skipped_lines: int) -> list[pa.ChunkedArray]:
+    """Trimmed text columns, without the empty rows."""
+    ragged = []
+
+    def on_ragged(row: Any) -> str:
+        if not row.text.strip(f"{separator} \t\x1a"):
+            return "skip"
+        ragged.append(row)
+        return "error"
+
+    keys = [str(number) for number in range(width)]
+    try:
+        table = pyarrow.csv.read_csv(
+            io.BytesIO(body + b"\n"),
+            pyarrow.csv.ReadOptions(column_names=keys, use_threads=False, block_size=1 << 24),
+            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=on_ragged),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
+        )
+    except pa.ArrowInvalid as error:
+        if not ragged:
+            raise InputError(f"{path} cannot be read as CSV: {error}") from error
+        row = ragged[0]
+        line = skipped_lines + body.count(b"\n", 0, (b"\n" + body + b"\n").find(f"\n{row.text}\n".encode())) + 1
+        raise InputError(
+            f"Line {line:,} of {path} has {counted(row.actual_columns, 'cell')} where the table has {width:,}: "
+            f"{row.text[:60]!r}. Fix or remove the line, or pass --separator if it is not {separator!r}."
+        ) from error
+    columns = [pc.utf8_trim_whitespace(column) for column in table.columns]
+    filled = pc.not_equal(columns[0], "")
+    for column in columns[1:]:
+        if pc.all(filled).as_py():
+            break
+        filled = pc.or_(filled, pc.not_equal(column, ""))
+    return columns if pc.all(filled).as_py() else [column.filter(filled) for column in columns]
+
+
+def _named(path: Path, names: list[str], cells: list[pa.ChunkedArray]) -> tuple[dict[str, Any], str | None]:
+    """The columns by name, and the name of an index column that came with none."""
+    if not len(cells[0]):
+        raise InputError(f"{path} has a header but no rows.")
+    pairs = zip(names, cells, strict=True)
+    kept = [(name, column) for name, column in pairs if name or pc.any(pc.not_equal(column, "")).as_py()]
+    names = [name or f"Unnamed: {position}" for position, (name, _) in enumerate(kept)]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(
+            f"More than one column of {path} is called {listing(repeated)}. Give each its own name, "
+            "or pass --no-header if the first line is data."
+        )
+    columns = dict(zip(names, (column for _, column in kept), strict=True))
+    return columns, names[0] if names[0] == "Unnamed: 0" else None

@@ -1,0 +1,74 @@
+"""The model file: safetensors, with one JSON string as metadata. docs/model-file.md gives the format."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from unconfound.errors import InputError
+
+FORMAT_VERSION = 1
+_METADATA_KEY = "unconfound"
+_ARRAY = "$array"
+
+
+def to_bytes(content: dict[str, Any]) -> bytes:
+    """Serialise nested dicts, lists, JSON values and NumPy arrays."""
+    arrays: dict[str, np.ndarray] = {}
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, np.generic):
+            return value.item()
+        name = str(len(arrays))
+        arrays[name] = np.array(value, order="C")  # the writer scrambles any other layout
+        return {_ARRAY: name}
+
+    content = json.loads(json.dumps(content, default=plain))
+    document = {"format_version": FORMAT_VERSION, "checksum": _checksum(content, arrays), "content": content}
+    return safetensors.numpy.save(arrays, {_METADATA_KEY: json.dumps(document)})
+
+
+def read(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise InputError(f"There is no model file at {path}. Give the path of a model.safetensors.")
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            text = (file.metadata() or {}).get(_METADATA_KEY)
+            if text is None:
+                raise InputError(f"{path} was not written by unconfound. Give the model.safetensors of a result.")
+            document = json.loads(text)
+            _require_known_version(path, document["format_version"])
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
+        if document["checksum"] != _checksum(document["content"], arrays):
+            raise damaged(path, "its checksum does not match, so it was altered after it was written")
+        return json.loads(text, object_hook=lambda item: arrays[item[_ARRAY]] if _ARRAY in item else item)["content"]
+    except InputError:
+        raise
+    except (safetensors.SafetensorError, ValueError, KeyError, TypeError, RecursionError) as error:
+        raise damaged(path, f"it is truncated, altered or of another kind ({error})") from error
+
+
+def damaged(path: Path, cause: str) -> InputError:
+    return InputError(f"{path} is not a usable model file: {cause}. Copy it again, or fit the model again.")
+
+
+def _require_known_version(path: Path, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, which is newer than this release reads ({FORMAT_VERSION}). "
+            "Upgrade unconfound."
+        )
+    if version < 1:
+        raise damaged(path, f"there is no format version {version}")
+
+
+def _checksum(content: Any, arrays: dict[str, np.ndarray]) -> str:
+    digest = hashlib.sha256(json.dumps(content, sort_keys=True).encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(json.dumps([name, array.dtype.name, array.shape]).encode())
+        digest.update(array.tobytes())
+    return digest.hexdigest()

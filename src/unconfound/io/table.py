@@ -1,0 +1,32 @@
+"""What every reader is given, and what it returns."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import pandas as pd
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How a text file is written. None is worked out from the file."""
+
+    header: bool = True
+    encoding: str = "utf-8-sig"
+    separator: str | None = None
+    decimal: str | None = None
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Columns of a text file that are not simply numbers."""
+
+    verbatim: Collection[str] = ()  # always text, as typed
+    groups: Collection[str] = ()  # text, unless they hold fractions
+
+
+@dataclass(frozen=True)
+class Table:
+    frame: pd.DataFrame  # columns have distinct text names
+    numbered: bool = False  # the names are 1, 2, … because the file gave none
+    row_names: str | None = None  # the column that the file itself marks as its index
+    annotations: Collection[str] = ()  # columns that describe the rows, and are never features

@@ -1,0 +1,40 @@
+"""Dense and sparse matrices handled alike, a piece at a time."""
+
+from collections.abc import Iterator
+from typing import TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+Matrix: TypeAlias = "np.ndarray | sparse.csr_array"
+
+_CELLS_IN_A_PIECE = 1_000_000
+
+
+def dense(matrix: Matrix) -> np.ndarray:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def side_by_side(matrices: list[Matrix]) -> Matrix:
+    if len(matrices) == 1:
+        return matrices[0]
+    if any(map(sparse.issparse, matrices)):
+        return sparse.hstack([sparse.csr_array(matrix) for matrix in matrices], format="csr")
+    return np.hstack(matrices)
+
+
+def pieces(n_rows: int, width: int) -> Iterator[slice]:
+    """Runs of rows that are small enough to hold dense in float64."""
+    step = max(1, _CELLS_IN_A_PIECE // max(width, 256))
+    return (slice(start, start + step) for start in range(0, n_rows, step))
+
+
+def some_rows(n_rows: int, most: int, rng: np.random.Generator) -> np.ndarray:
+    """The sorted numbers of at most `most` rows, drawn without replacement."""
+    return np.arange(n_rows) if n_rows <= most else np.sort(rng.choice(n_rows, most, replace=False))
+
+
+def squared_distances(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    origin = centres.mean(0)  # a far origin would cost the expansion its precision
+    rows, centres = rows - origin, centres - origin
+    return ((rows**2).sum(1)[:, None] - 2 * rows @ centres.T + (centres**2).sum(1)).clip(min=0)

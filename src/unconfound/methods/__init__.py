@@ -1,0 +1,1 @@
+"""The estimators: one base, one registry, and a folder for each method."""

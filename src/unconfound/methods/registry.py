@@ -1,0 +1,29 @@
+"""The fixed list of methods, by the names that the command and model files use."""
+
+from os import PathLike
+from pathlib import Path
+
+from unconfound.errors import InputError, unknown_name
+from unconfound.io import model_file
+from unconfound.methods.base import Clusterer
+from unconfound.methods.scab.estimator import SCAB
+
+METHODS: dict[str, type[Clusterer]] = {method._method: method for method in (SCAB,)}
+
+
+def method_named(name: str) -> type[Clusterer]:
+    if name.lower() not in METHODS:
+        raise unknown_name("method", name, METHODS)
+    return METHODS[name.lower()]
+
+
+def load(path: str | PathLike[str]) -> Clusterer:
+    """Open a model file that `save` or the command wrote. It holds only numbers and JSON: no code runs."""
+    path = Path(path)
+    content = model_file.read(path)
+    try:
+        if content["method"] not in METHODS:
+            raise InputError(f"its method, {content['method']!r}, is not in this release; upgrade unconfound")
+        return METHODS[content["method"]]._restored(content)
+    except (KeyError, TypeError, ValueError, RuntimeError, AttributeError) as error:
+        raise model_file.damaged(path, f"its content cannot be read ({error})") from error

@@ -1,0 +1,26 @@
+import math
+
+import torch
+from torch import Tensor, nn
+
+from unconfound.methods.scab.recipe import SCABRecipe
+from unconfound.nn.layers import Linear, perceptron
+
+
+class ConditionalAutoencoder(nn.Module):
+    """The decoder is told the confounder, so the code has no reason to carry it. The encoder is not."""
+
+    def __init__(self, n_inputs: int, n_conditions: int, recipe: SCABRecipe) -> None:
+        super().__init__()
+        self.encoder = perceptron(n_inputs, *recipe.hidden, 2 * recipe.code)
+        self.skip = Linear(2 * recipe.code, recipe.code)
+        self.decoder = perceptron(recipe.code + n_conditions, *reversed(recipe.hidden), n_inputs)
+        self.start_log_variance = math.log(max(recipe.start_variance, 1e-12))
+
+    def encode(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean and log-variance of q(z|x)."""
+        mean, log_variance = self.encoder(inputs).chunk(2, 1)
+        return mean, log_variance + self.start_log_variance
+
+    def decode(self, codes: Tensor, centroids: Tensor, conditions: Tensor) -> Tensor:
+        return self.decoder(torch.cat([self.skip(torch.cat([codes, centroids], 1)), conditions], 1))

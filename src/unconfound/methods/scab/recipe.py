@@ -1,0 +1,61 @@
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from unconfound.training.recipe import Recipe
+
+
+@dataclass(frozen=True, kw_only=True)
+class SCABRecipe(Recipe):
+    """Every size, weight and switch of SCAB. `SCABRecipe()` is the default, `SCABRecipe.paper()` the published one."""
+
+    components: int | None = 40  # None trains on the raw features, as cross-entropy always does
+    hidden: tuple[int, ...] = (192, 192)
+    code: int = 20
+    start_variance: float = 0.05
+    reconstruction: Literal["squared", "cross-entropy"] = "squared"
+
+    clustering: bool = True  # off: a conditional autoencoder, then k-means
+    disentangling: bool = True  # off: the confounder and the bound on mutual information are left out
+    additive_effects: bool = True  # needs components
+    neighbours: int = 3
+    attraction: float = 1.7
+
+    sharpness: float = 5.0  # the paper's τ
+    centroid_decay: float = 0.95
+    centroid_start: Literal["k-means", "random"] = "k-means"
+    relative_distances: bool = True  # measure from the code's mean, in units of the batch's total variance
+
+    prior_weight: float = 7e-3
+    pairwise_weight: float = 1e-4
+    neighbour_weight: float = 0.3
+    distance_weight: float = 0.5
+    entropy_weight: float = 0.015
+    agreement_weight: float = 0.015
+
+    _SHARES = (*Recipe._SHARES, "centroid_decay")
+
+    @classmethod
+    def paper(cls) -> Self:
+        """The paper's sizes and schedule. It gives no loss weights, so these are from the authors' script."""
+        return cls(
+            epochs=1000,
+            learning_rate=5e-4,
+            ramp_up=0.0,
+            ramp_down=0.0,
+            warm_up=0.0,
+            max_rows=None,
+            components=None,
+            hidden=(500, 500, 2000),
+            code=10,
+            start_variance=1.0,
+            additive_effects=False,
+            centroid_decay=0.995,
+            centroid_start="random",
+            relative_distances=False,
+            prior_weight=1e-6,
+            pairwise_weight=1e-5,
+            neighbour_weight=0.0,
+            distance_weight=1e-2,
+            entropy_weight=1e-3,
+            agreement_weight=0.0,
+        )

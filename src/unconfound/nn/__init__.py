@@ -1,0 +1,1 @@
+"""Networks, losses and the centroid head: tensors in, tensors out."""

@@ -1,0 +1,43 @@
+"""Centroids that follow their members as moving averages, and get no gradient."""
+
+import numpy as np
+import torch
+from sklearn.cluster import KMeans
+from torch import Tensor, nn
+
+from unconfound.nn.losses import squared_distances
+
+_PATIENCE = 50  # steps without a member, after which a centroid is dead
+
+
+class MovingCentroids:
+    def __init__(self, centres: Tensor, counts: Tensor, decay: float) -> None:
+        """`counts` holds the members that each centroid is taken to have had in a batch so far."""
+        self.centres, self.counts, self.decay = centres, counts, decay
+        self.idle_steps = torch.zeros_like(counts)
+
+    @classmethod
+    def from_kmeans(cls, codes: Tensor, n_clusters: int, batch_size: int, decay: float, seed: int) -> "MovingCentroids":
+        fitted = KMeans(n_clusters, n_init=10, random_state=seed).fit(codes.cpu().numpy())
+        counts = np.bincount(fitted.labels_, minlength=n_clusters) * min(1, batch_size / len(codes))
+        return cls(codes.new_tensor(fitted.cluster_centers_), codes.new_tensor(counts), decay)
+
+    @torch.no_grad()
+    def update(self, codes: Tensor, labels: Tensor) -> None:
+        """Each centroid is the moving average of its members' sum over that of their count (Yao et al. 2023)."""
+        members = nn.functional.one_hot(labels, len(self.centres)).to(codes.dtype)
+        found = members.sum(0)
+        sums = torch.lerp(members.T @ codes, self.centres * self.counts[:, None], self.decay)
+        self.counts = torch.lerp(found, self.counts, self.decay)
+        self.centres = torch.where(found[:, None] > 0, sums / self.counts[:, None], self.centres)
+        self.idle_steps = (self.idle_steps + 1) * (found == 0)
+        self._reseed(codes)
+
+    def _reseed(self, codes: Tensor) -> None:
+        """Move one dead centroid, if there is any, to the row that is served worst."""
+        dead = self.idle_steps >= _PATIENCE
+        dead &= dead.cumsum(0) == 1
+        farthest = codes.index_select(0, squared_distances(codes, self.centres).amin(1).argmax())
+        self.centres = torch.where(dead[:, None], farthest, self.centres)
+        self.counts = torch.where(dead, 1.0, self.counts)
+        self.idle_steps = self.idle_steps * ~dead

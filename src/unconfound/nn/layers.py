@@ -1,0 +1,48 @@
+"""Building blocks whose randomness is local, and whose state is plain arrays."""
+
+import copy
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import nn
+
+Network = TypeVar("Network", bound=nn.Module)
+
+
+class Linear(nn.Linear):
+    """Left empty until `initialise` or `set_arrays` fills it, so that it never draws on torch's global generator."""
+
+    def reset_parameters(self) -> None:
+        pass
+
+
+def perceptron(*sizes: int) -> nn.Sequential:
+    layers = [layer for a, b in pairwise(sizes) for layer in (Linear(a, b), nn.ReLU(inplace=True))]
+    return nn.Sequential(*layers[:-1])
+
+
+def initialise(network: nn.Module, generator: torch.Generator) -> None:
+    """Move the network to the generator's device, and draw its weights as torch would by default."""
+    for layer in network.to(generator.device).modules():
+        if isinstance(layer, Linear):
+            bound = layer.in_features**-0.5
+            for values in layer.parameters():
+                nn.init.uniform_(values, -bound, bound, generator=generator)
+
+
+def for_prediction(network: Network) -> Network:
+    """A copy in float64 on the CPU: a row's label then depends neither on its batch nor on the device."""
+    network.zero_grad()
+    return copy.deepcopy(network).to("cpu", torch.float64).eval().requires_grad_(False)
+
+
+def get_arrays(network: nn.Module) -> dict[str, np.ndarray]:
+    """The state in float32, in which it was trained."""
+    return {name: values.float().numpy() for name, values in network.state_dict().items()}
+
+
+def set_arrays(network: Network, arrays: dict[str, np.ndarray]) -> Network:
+    network.load_state_dict({name: torch.tensor(values) for name, values in arrays.items()})
+    return for_prediction(network)

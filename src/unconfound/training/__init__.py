@@ -1,0 +1,1 @@
+"""The one optimiser loop that every neural method uses."""

@@ -1,0 +1,64 @@
+"""What every recipe has: the schedule of its training, and checks on its values."""
+
+import math
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import Any, ClassVar, Literal, Self, get_args, get_origin
+
+from unconfound.errors import InputError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """The schedule. A method's recipe adds its sizes, weights and switches."""
+
+    steps: int = 800
+    epochs: int | None = None  # replaces `steps` when given
+    batch_size: int = 256
+    optimiser: Literal["adam", "sgd"] = "adam"
+    learning_rate: float = 4e-3
+    weight_decay: float = 0.0
+    ramp_up: float = 0.05  # the share of the steps over which the learning rate rises
+    ramp_down: float = 0.25  # and over which it falls to zero
+    warm_up: float = 0.5  # the share of the steps in the method's first phase
+    max_rows: int | None = 30_000  # training draws a sample of about this many; every row is labelled
+
+    _SHARES: ClassVar[tuple[str, ...]] = ("ramp_up", "ramp_down", "warm_up")
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if isinstance(value, list):
+                object.__setattr__(self, field.name, value := tuple(value))
+            if demand := _unmet_demand(field.type, value, field.name in self._SHARES):
+                raise InputError(f"The recipe's {field.name} must be {demand}, not {value!r}.")
+
+    @classmethod
+    def paper(cls) -> Self:
+        """The published settings."""
+        raise NotImplementedError
+
+    @classmethod
+    def resolve(cls, recipe: Any) -> Self:
+        if isinstance(recipe, cls):
+            return recipe
+        if isinstance(recipe, str) and recipe in ("default", "paper"):
+            return cls() if recipe == "default" else cls.paper()
+        raise InputError(f"recipe must be 'default', 'paper' or a {cls.__name__}, not {recipe!r}.")
+
+
+def _unmet_demand(kind: Any, value: Any, is_share: bool) -> str | None:
+    if get_origin(kind) is Literal:
+        return None if value in get_args(kind) else f"one of {get_args(kind)}"
+    if kind is bool:
+        return None if isinstance(value, bool) else "True or False"
+    if kind is float:
+        fits = isinstance(value, Real) and 0 <= float(value) < math.inf and (not is_share or value <= 1)
+        return None if fits else "from 0 to 1" if is_share else "a finite number of 0 or more"
+    if get_origin(kind) is tuple:
+        return None if isinstance(value, tuple) and all(map(_is_count, value)) else "a tuple of positive whole numbers"
+    return None if _is_count(value) or (value is None and kind is not int) else "a positive whole number"
+
+
+def _is_count(value: Any) -> bool:
+    return isinstance(value, Integral) and int(value) > 0
