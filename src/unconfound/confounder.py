@@ -201,7 +201,7 @@ def _forced_kinds(names: list[str], continuous: Collection[Any], categorical: Co
 
 def _read_variable(name: str, column: pd.Series, continuous: bool | None) -> tuple[Variable, np.ndarray]:
     if column.dtype == object:
-        column = column.mask(column.isna()).infer_objects()
+        column = column.mask(group_codes(column)[0] < 0).infer_objects()
     if column.dtype.kind == "f":
         numbers = column.to_numpy(float, na_value=np.nan)
         if np.isinf(numbers).any():

@@ -35,8 +35,8 @@ class ViewEncoding:
             notice(f"Scale: {these} seem to share a unit, and keep their relative scale (--scale columns overrides).")
             return cls(name, view.shape[1], columns)
         notice(f"Scale: each of {these} is standardised (--scale none keeps their relative scale).")
-        centres = None if sparse.issparse(matrix) else centres  # centring would fill in the zeros
-        return cls(name, view.shape[1], columns, centres, np.where(spreads > 0, spreads, 1.0))
+        shift = None if sparse.issparse(matrix) else centres  # centring would fill in the zeros
+        return cls(name, view.shape[1], columns, shift, np.where(spreads > 0, spreads, 1.0))
 
     def transform(self, view: Any, allow_missing: bool) -> Matrix:
         matrix = as_numbers(view, _spoken(self.name), allow_missing=allow_missing)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import clevercsv
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -43,7 +44,18 @@ def read_delimited(path: Path, spelling: Spelling, roles: Roles) -> Table:
         elif decimals.has_fractions(columns[name], mark):
             converted = decimals.as_numbers(columns[name], mark)
             columns[name] = converted if converted.type == pa.float64() else columns[name]
-    return Table(pa.table(columns).to_pandas(), numbered=not spelling.header, row_names=row_names)
+    frame = _without_totals(pa.table(columns).to_pandas())
+    return Table(frame, numbered=not spelling.header, row_names=row_names)
+
+
+def _without_totals(frame: pd.DataFrame) -> pd.DataFrame:
+    """A last row goes only if it both says that it is a total and adds up."""
+    if any(re.fullmatch(r"(grand )?(totals?|sum):?", str(cell).lower()) for cell in frame.iloc[-1]):
+        numbers = frame.select_dtypes("number")
+        if ((numbers.iloc[:-1].sum() / numbers.iloc[-1] - 1).abs() < 1e-3).any():
+            notice("Skipped the last row, which holds totals.")
+            return frame.iloc[:-1]
+    return frame
 
 
 def _decoded(path: Path, encoding: str) -> str:

@@ -14,6 +14,7 @@ from unconfound.errors import InputError
 FORMAT_VERSION = 1
 _METADATA_KEY = "unconfound"
 _ARRAY = "$array"
+_BLANK = "0" * 64  # stands in the checksum's place while it is computed
 
 
 def to_bytes(content: dict[str, Any]) -> bytes:
@@ -27,9 +28,8 @@ def to_bytes(content: dict[str, Any]) -> bytes:
         arrays[name] = np.array(value, order="C")  # the writer scrambles any other layout
         return {_ARRAY: name}
 
-    content = json.loads(json.dumps(content, default=plain))
-    document = {"format_version": FORMAT_VERSION, "checksum": _checksum(content, arrays), "content": content}
-    return safetensors.numpy.save(arrays, {_METADATA_KEY: json.dumps(document)})
+    text = json.dumps({"format_version": FORMAT_VERSION, "checksum": _BLANK, "content": content}, default=plain)
+    return safetensors.numpy.save(arrays, {_METADATA_KEY: text.replace(_BLANK, _checksum(text, arrays), 1)})
 
 
 def read(path: Path) -> dict[str, Any]:
@@ -43,7 +43,7 @@ def read(path: Path) -> dict[str, Any]:
             document = json.loads(text)
             _require_known_version(path, document["format_version"])
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
-        if document["checksum"] != _checksum(document["content"], arrays):
+        if document["checksum"] != _checksum(text.replace(document["checksum"], _BLANK, 1), arrays):
             raise damaged(path, "its checksum does not match, so it was altered after it was written")
         return json.loads(text, object_hook=lambda item: arrays[item[_ARRAY]] if _ARRAY in item else item)["content"]
     except InputError:
@@ -66,8 +66,8 @@ def _require_known_version(path: Path, version: int) -> None:
         raise damaged(path, f"there is no format version {version}")
 
 
-def _checksum(content: Any, arrays: dict[str, np.ndarray]) -> str:
-    digest = hashlib.sha256(json.dumps(content, sort_keys=True).encode())
+def _checksum(text: str, arrays: dict[str, np.ndarray]) -> str:
+    digest = hashlib.sha256(text.encode())
     for name, array in sorted(arrays.items()):
         digest.update(json.dumps([name, array.dtype.name, array.shape]).encode())
         digest.update(array.tobytes())

@@ -134,7 +134,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
             warn(f"No confounder was given, so nothing is removed. {ignored}Call fit(X, confounder=batch).")
         warn_of_copies(views, encoding, coded, rng)
 
-        vars(self).pop("labels_", None)  # a refit that fails must not pass for fitted
+        self.__dict__.pop("labels_", None)  # a refit that fails must not pass for fitted
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # from inner k-means; empty clusters are told below
             self._fit(views, coded, rng)
@@ -165,7 +165,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         self.groups_ = {variable.name: variable.groups for variable in variables}
         scales = {"none" if view.spreads is None else "columns" for view in encoding.views}
         self.scale_ = scales.pop() if len(scales) == 1 else "mixed"
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if len(encoding.columns) == self.n_features_in_:
             self.feature_names_in_ = np.array(encoding.columns, object)
 

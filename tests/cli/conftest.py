@@ -1,0 +1,38 @@
+import shlex
+from dataclasses import dataclass
+
+import pytest
+
+from tests.support import QUICK
+from unconfound import cli
+from unconfound.training.recipe import Recipe
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs a command line in an empty folder, with quick recipes in place of the defaults."""
+    recipes = {type(recipe): recipe for recipe in QUICK.values()}
+    monkeypatch.setattr(Recipe, "resolve", classmethod(lambda kind, _: recipes[kind]))
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, expect=0):
+        outcome = Outcome(cli.run(shlex.split(line)), *capsys.readouterr())
+        assert outcome.code == expect, outcome.err
+        return outcome
+
+    return run
+
+
+@pytest.fixture
+def table(data, tmp_path):
+    """The planted data, which is also saved as in.csv."""
+    table = data.frame.assign(name=[f"{row:04}" for row in range(240)], batch=data.batch, kind=data.truth)
+    table.to_csv(tmp_path / "in.csv", index=False)
+    return table

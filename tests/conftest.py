@@ -1,0 +1,21 @@
+from functools import partial
+
+import pytest
+from hypothesis import settings
+
+from tests.support import planted, quick
+from unconfound.methods.registry import METHODS
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def data():
+    return planted()
+
+
+@pytest.fixture(params=METHODS)
+def any_method(request):
+    """Makes a quick model of each registered method in turn."""
+    return partial(quick, METHODS[request.param])

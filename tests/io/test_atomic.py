@@ -1,0 +1,47 @@
+from pathlib import Path
+
+import pytest
+
+from unconfound import InputError
+from unconfound.io.atomic import staged
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.is_file() and path.read_text() for path in folder.rglob("*")}
+
+
+def write(folder, text, overwrite=True):
+    with staged(folder, overwrite=overwrite) as scratch:
+        for name in "ab":
+            (scratch / name).write_text(text)
+
+
+def test_a_result_replaces_only_its_own_files(tmp_path):
+    (tmp_path / "notes").write_text("mine")
+    write(tmp_path, "old")
+    write(tmp_path, "new")
+    assert contents(tmp_path) == {"a": "new", "b": "new", "notes": "mine"}
+
+
+def test_a_result_that_appeared_meanwhile_is_kept(tmp_path):
+    write(tmp_path, "first")
+    with pytest.raises(InputError, match="--overwrite"):
+        write(tmp_path, "second", overwrite=False)
+    assert contents(tmp_path) == {"a": "first", "b": "first"}
+
+
+@pytest.mark.parametrize(("earlier", "moves"), [(True, 0), (True, 1), (True, 2), (True, 3), (False, 0), (False, 1)])
+def test_an_interruption_between_any_two_moves_restores_what_was_there(tmp_path, monkeypatch, earlier, moves):
+    if earlier:
+        write(tmp_path, "old")
+    before, real, calls = contents(tmp_path), Path.replace, iter(range(99))
+
+    def interrupted(source, target):
+        if next(calls) == moves:
+            raise KeyboardInterrupt
+        return real(source, target)
+
+    monkeypatch.setattr(Path, "replace", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        write(tmp_path, "new")
+    assert contents(tmp_path) == before

@@ -1,0 +1,53 @@
+"""Every method is a scikit-learn estimator, and keeps to itself."""
+
+import numpy as np
+import pytest
+import sklearn
+import torch
+from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import unconfound
+from tests.support import quick
+from unconfound.methods.registry import METHODS
+
+NOT_A_CLASSIFIER = "it takes whatever has predict_proba for a classifier; test_inputs.py covers sparse input"
+EXCEPTIONS = dict.fromkeys(["check_estimator_sparse_array", "check_estimator_sparse_matrix"], NOT_A_CLASSIFIER)
+
+
+@pytest.mark.filterwarnings("ignore::unconfound.errors.UnconfoundWarning")  # the checks pass no confounder
+@parametrize_with_checks([quick(method) for method in METHODS.values()], expected_failed_checks=lambda _: EXCEPTIONS)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def test_a_pipeline_passes_the_confounder_by_step_name_or_by_routing(any_method, data):
+    expected = any_method().fit(StandardScaler().fit_transform(data.X), confounder=data.batch).labels_
+    pipeline = make_pipeline(StandardScaler(), any_method())
+    step = pipeline.steps[-1][0]
+    np.testing.assert_array_equal(clone(pipeline).fit_predict(data.X, **{f"{step}__confounder": data.batch}), expected)
+    with sklearn.config_context(enable_metadata_routing=True):
+        np.testing.assert_array_equal(clone(pipeline).fit(data.X, confounder=data.batch).predict(data.X), expected)
+
+
+def test_fit_transform_and_pandas_output(any_method, data):
+    model, frame = any_method().set_output(transform="pandas"), data.frame.add_prefix("r", axis=0)
+    embedding = model.fit_transform(frame, confounder=data.batch)
+    assert embedding.shape == (240, model.cluster_centers_.shape[1])
+    assert embedding.index.equals(frame.index)
+    np.testing.assert_array_equal(model.predict(frame), model.labels_)
+
+
+def test_a_fit_prints_nothing_and_leaves_global_randomness_alone(any_method, data, capfd):
+    before = torch.get_rng_state(), np.random.get_state()[1:3]  # noqa: NPY002
+    any_method(random_state=None).fit(data.X, confounder=data.batch)
+    assert torch.equal(before[0], torch.get_rng_state())
+    np.testing.assert_equal(before[1], np.random.get_state()[1:3])  # noqa: NPY002
+    assert capfd.readouterr() == ("", "")
+
+
+def test_every_method_is_exported():
+    exported = [getattr(unconfound, name) for name in unconfound.__all__]
+    assert all(method in exported for method in METHODS.values())

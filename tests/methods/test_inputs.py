@@ -1,0 +1,253 @@
+"""Accidents that users have, for every method."""
+
+import logging
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+
+from tests.support import planted, quick
+from unconfound import InputError, TrainingError, UnconfoundWarning, metrics
+from unconfound.methods.registry import METHODS
+
+
+def never(*_):
+    raise AssertionError("training started")
+
+
+def test_a_group_of_one_row(any_method, data):
+    with pytest.warns(UnconfoundWarning, match="groups of one row: 'c'"):
+        model = any_method(2).fit(data.X[:6], confounder=list("aaabbc"))
+    assert np.isfinite(model.transform(data.X[:6])).all()
+
+
+def test_groups_as_integers_give_the_result_of_strings(any_method, data, caplog):
+    numbers = pd.Series(data.batch).map({"b0": 10, "b1": 2, "b2": 7}).to_numpy()
+    with caplog.at_level(logging.INFO, "unconfound"):
+        coded = any_method().fit(data.X, confounder=numbers)
+    assert "is read as 3 groups" in caplog.text
+    np.testing.assert_array_equal(coded.labels_, any_method().fit(data.X, confounder=data.batch).labels_)
+
+
+def test_measurements_are_continuous_unless_overridden(any_method, data):
+    dose = pd.Series(data.batch, name="dose").map({"b0": 0.13, "b1": 0.58, "b2": 0.91})
+    assert any_method().fit(data.X, confounder=dose).groups_ == {"dose": None}
+    groups = any_method(categorical=["dose"]).fit(data.X, confounder=dose).groups_["dose"]
+    assert sorted(groups) == ["0.13", "0.58", "0.91"]
+
+
+@pytest.mark.parametrize("ids", [np.arange(240), [f"row{number}" for number in range(240)]])
+def test_identifiers_are_refused_as_a_confounder(any_method, data, ids):
+    with pytest.raises(InputError, match="240 different values"):
+        any_method(progress=never).fit(data.X, confounder=ids)
+
+
+def test_missing_confounder_values_are_counted_and_never_a_group(any_method, data):
+    results = []
+    for gap in (np.nan, None, pd.NA, ""):
+        data.batch[10:40] = gap
+        with pytest.warns(UnconfoundWarning, match="30 of 240 rows"):
+            model = any_method().fit(data.X, confounder=data.batch)
+        assert sorted(model.groups_["confounder"]) == ["b0", "b1", "b2"]
+        results.append(model.labels_)
+    assert (np.array(results) == results[0]).all()
+
+
+def test_a_category_with_no_rows_is_ignored(any_method, data):
+    padded = pd.Categorical(data.batch, categories=["ghost", "b2", "b1", "b0"])
+    first, second = (any_method().fit(data.X, confounder=batch) for batch in (padded, data.batch))
+    np.testing.assert_array_equal(first.cluster_centers_, second.cluster_centers_)
+
+
+def test_a_transposed_matrix(any_method, data):
+    with pytest.raises(InputError, match=r"\(8, 240\).*\(240, 1\).*transpose"):
+        any_method().fit(data.X.T, confounder=data.batch)
+
+
+@pytest.mark.parametrize("wrap", [lambda series: series, pd.DataFrame, lambda series: {"batch": series}])
+def test_differently_ordered_indexes_are_refused(any_method, data, wrap):
+    with pytest.raises(InputError, match="index of the confounder"):
+        any_method().fit(data.frame, confounder=wrap(pd.Series(data.batch)[::-1]))
+
+
+def test_repeated_row_names(any_method, data):
+    index = ["same", "other"] * 120
+    named = any_method().fit(data.frame.set_axis(index), confounder=pd.Series(data.batch, index))
+    np.testing.assert_array_equal(named.labels_, any_method().fit(data.frame, confounder=data.batch).labels_)
+
+
+@pytest.mark.parametrize("n_rows", [33, 12])
+def test_a_last_batch_of_one_row_or_fewer_rows_than_a_batch(any_method, n_rows):
+    data = planted(n_rows, effect=0)
+    model = any_method(changes={"batch_size": 32}).fit(data.X, confounder=data.batch)
+    assert metrics.accuracy(data.truth, model.labels_) > 0.9
+
+
+def test_a_constant_column_and_an_all_zero_row(any_method, data):
+    frame = data.frame.assign(constant=0.0, tenth=0.1)
+    frame.iloc[0, :-1] = 0
+    assert np.isfinite(any_method().fit(frame, confounder=data.batch).transform(frame)).all()
+
+
+@pytest.mark.parametrize("continuous", [False, True])
+def test_a_copy_of_the_confounder_is_flagged(any_method, data, continuous):
+    values = np.random.default_rng(0).normal(size=240) if continuous else pd.factorize(data.batch)[0]
+    frame = data.frame.assign(twin=3 * values + 1)
+    with pytest.warns(UnconfoundWarning, match=r"copies of 'confounder': 'twin'\."):
+        model = any_method().fit(frame, confounder=values)
+    assert np.isfinite(model.transform(frame)).all()
+
+
+def test_one_confounder_nested_in_another(any_method):
+    data = planted(n_batches=4, effect=0.3)
+    table = pd.DataFrame({"donor": data.batch, "site": np.isin(data.batch, ["b0", "b1"])})
+    assert metrics.accuracy(data.truth, any_method().fit(data.X, confounder=table).labels_) > 0.95
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [np.int64, np.uint8, np.float32, np.asfortranarray, sparse.csr_matrix, sparse.csc_array, sparse.coo_array],
+)
+def test_every_container_gives_the_same_clusters_and_is_left_untouched(any_method, convert):
+    data = planted(effect=0.3)
+    values = (4 * (data.X - data.X.min())).round()
+    X = convert(values)
+    model = any_method().fit(X, confounder=data.batch)
+    labels = model.predict_proba(X).argmax(1)
+    assert metrics.ari(labels, any_method().fit(values, confounder=data.batch).labels_) >= 0.99
+    np.testing.assert_array_equal(X.toarray() if sparse.issparse(X) else X, values)
+
+
+@pytest.mark.filterwarnings("ignore:Only .* got any rows")
+def test_sparse_input_is_never_made_dense(any_method):
+    X = sparse.random_array((4000, 10_000), density=0.002, format="csr", dtype=np.float32, rng=0)
+    model = any_method(changes={"steps": 4, "components": 4}, scale="columns")
+    tracemalloc.start()
+    model.fit(X, confounder=np.arange(4000) % 2).predict(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4000 * 10_000 * 4 / 2
+
+
+@pytest.mark.parametrize("value", [np.inf, -np.inf, np.nan, 1e200])
+@pytest.mark.parametrize(
+    ("convert", "place"),
+    [
+        (np.array, "In X, row 17, column 2 "),
+        (sparse.csc_array, "In X, row 17, column 2 "),
+        (lambda X: pd.DataFrame(X).add_prefix("c").add_prefix("r", axis=0), "In X, row r17, column 'c2'"),
+        (lambda X: {"genes": X}, "In view 'genes', row 17, column 2 "),
+    ],
+)
+def test_a_cell_that_is_not_finite_is_named(data, value, convert, place):
+    data.X[17, 2] = value
+    for method in METHODS.values():
+        model = quick(method, progress=never)
+        if not (np.isnan(value) and model.__sklearn_tags__().input_tags.allow_nan):
+            with pytest.raises(InputError, match=place):
+                model.fit(convert(data.X), confounder=data.batch)
+
+
+def test_a_word_among_numbers_is_named(any_method, data):
+    frame = data.frame.astype(object)
+    frame.iloc[5, 1] = "oops"
+    with pytest.raises(InputError, match="row 5, column 'b_level' holds 'oops'"):
+        any_method().fit(frame, confounder=data.batch)
+
+
+def test_fewer_distinct_rows_than_clusters(any_method):
+    X, groups = np.tile(np.eye(3), (20, 1)), np.arange(60) // 30
+    with pytest.warns(UnconfoundWarning, match="of 5 got any rows"):
+        model = any_method(5).fit(X, confounder=groups)
+    assert metrics.balance_share(model.labels_, groups, n_clusters=5) == 0
+
+
+def test_seeds(any_method, data):
+    seeds = (1, np.uint32(1), np.int8(1), 0)
+    *same, other = (any_method(random_state=seed).fit(data.X, confounder=data.batch).cluster_centers_ for seed in seeds)
+    assert (np.array(same) == same[0]).all()
+    assert not np.allclose(same[0], other)
+
+
+@pytest.mark.filterwarnings("ignore:.*lie far")
+def test_a_label_depends_on_the_row_alone(any_method, data):
+    model = any_method().fit(data.X, confounder=data.batch)
+    assert [model.predict(row[None])[0] for row in data.X] == list(model.labels_)
+    np.testing.assert_array_equal(model.predict(data.X[::-1])[::-1], model.labels_)
+    np.testing.assert_array_equal(model.predict_proba(data.X).argmax(1), model.labels_)
+
+
+def test_rows_of_an_unseen_group_are_labelled_with_a_warning(any_method):
+    data = planted(480)
+    model = any_method().fit(data.X[:240], confounder=data.batch[:240])
+    model.predict(data.X[240:])  # the control: any warning fails a test
+    with pytest.warns(UnconfoundWarning, match="100% of these rows lie far"):
+        assert len(model.predict(data.X[240:] + 50)) == 240
+
+
+def test_dollars_or_cents(any_method, data):
+    dollars = any_method().fit(data.frame, confounder=data.batch)
+    cents = any_method().fit(data.frame.assign(a_level=data.frame.a_level * 100), confounder=data.batch)
+    np.testing.assert_array_equal(dollars.labels_, cents.labels_)
+
+
+@pytest.mark.parametrize(("factor", "offset"), [(1e-30, 0), (1e40, 0), (1, 1e9)])
+def test_tiny_huge_and_far_values(any_method, factor, offset):
+    data = planted(effect=0.3)
+    model = any_method().fit(data.X * factor + offset, confounder=data.batch)
+    assert metrics.accuracy(data.truth, model.labels_) > 0.95
+
+
+def test_new_columns_are_matched_by_name(any_method, data):
+    model = any_method().fit(data.frame, confounder=data.batch)
+    np.testing.assert_array_equal(model.predict(data.frame.iloc[:, ::-1].assign(note="x")), model.labels_)
+    with pytest.raises(InputError, match=r"lacks 2 columns .* 'a_level', 'c_level'"):
+        model.predict(data.frame.drop(columns=["a_level", "c_level"]))
+
+
+def test_a_loss_that_turns_non_finite_leaves_no_labels(any_method, data):
+    model = any_method(changes={"learning_rate": 1e30})
+    with pytest.raises(TrainingError, match="no longer finite"):
+        model.fit(data.X, confounder=data.batch)
+    assert not hasattr(model, "labels_")
+
+
+def test_the_confounder_in_the_place_of_y(any_method, data):
+    with pytest.warns(UnconfoundWarning, match=r"y, is ignored\. Call fit\(X, confounder=batch\)") as caught:
+        any_method().fit(data.X, data.batch)
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ({"n_clusters": 0}, "from 1 to"),
+        ({"n_clusters": 2.5}, "from 1 to"),
+        ({"n_clusters": 241}, "n_samples=240"),
+        ({"recipe": "papr"}, "'default', 'paper'"),
+        ({"scale": "colums"}, "Did you mean 'columns'"),
+        ({"device": "cuda:99"}, "not available"),
+        ({"random_state": -1}, "seed"),
+    ],
+)
+def test_bad_settings_are_refused_before_training(any_method, data, setting, message):
+    with pytest.raises(InputError, match=message):
+        any_method(progress=never, **setting).fit(data.X, confounder=data.batch)
+
+
+@pytest.mark.filterwarnings("ignore::unconfound.errors.UnconfoundWarning")
+@pytest.mark.parametrize("method", METHODS.values())
+@settings(max_examples=60)
+@given(st.integers(4, 30), st.integers(1, 5), st.integers(1, 4), st.integers(1, 3), st.booleans(), st.integers(0, 99))
+def test_any_small_table_gets_finite_repeatable_labels(method, n_rows, width, n_clusters, n_values, measured, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.integers(n_values, size=(n_rows, width))
+    confounder = rng.random(n_rows) if measured else rng.integers(3, size=n_rows)
+    X = sparse.csr_array(X) if seed % 2 else X
+    model = quick(method, n_clusters, changes={"steps": 4}).fit(X, confounder=confounder)
+    np.testing.assert_allclose(model.predict_proba(X).sum(1), 1)
+    np.testing.assert_array_equal(model.predict(X), model.labels_)

@@ -1,0 +1,35 @@
+"""Small planted data, and models that train in a blink."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from unconfound import SCAB, SCABRecipe
+
+QUICK = {SCAB: SCABRecipe(steps=60, hidden=(48,), code=6, learning_rate=1e-2)}
+
+
+def quick(method=SCAB, n_clusters=3, *, changes=None, **settings):
+    recipe = replace(QUICK[method], **(changes or {}))
+    return method(n_clusters, **{"recipe": recipe, "random_state": 0, **settings})
+
+
+@dataclass
+class Planted:
+    X: np.ndarray
+    truth: np.ndarray
+    batch: np.ndarray
+
+    @property
+    def frame(self):
+        return pd.DataFrame(self.X, columns=[f"{letter}_level" for letter in "abcdefghijklmnop"[: self.X.shape[1]]])
+
+
+def planted(n_rows=240, n_clusters=3, n_batches=3, width=8, effect=12.0, seed=0):
+    """Clear clusters, under a batch effect that is larger still unless `effect` is small."""
+    rng = np.random.default_rng(seed)
+    truth, batch = rng.permutation(n_rows) % n_clusters, rng.permutation(n_rows) % n_batches
+    centres = 8 * np.linalg.qr(rng.normal(size=(width, width)))[0][:n_clusters]
+    X = centres[truth] + effect * rng.normal(size=(n_batches, width))[batch] + rng.normal(size=(n_rows, width))
+    return Planted(X, truth, np.array([f"b{number}" for number in batch], object))

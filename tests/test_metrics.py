@@ -1,0 +1,61 @@
+from itertools import permutations
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from unconfound import InputError, metrics
+
+pairs = st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), min_size=1, max_size=30).map(
+    lambda rows: np.array(rows).T
+)
+
+
+@given(pairs)
+def test_accuracy_is_the_best_of_all_matchings(pair):
+    truth, labels = pair
+    best = max(np.mean(np.array(order)[labels] == truth) for order in permutations(range(4)))
+    assert metrics.accuracy(truth, labels) == pytest.approx(best)
+
+
+@given(pairs)
+def test_balances_equal_naive_counts(pair):
+    labels, groups = pair
+    counts = [[np.sum((labels == k) & (groups == g)) for g in set(groups)] for k in set(labels)]
+    assert metrics.balance_ratio(labels, groups) == pytest.approx(min(min(row) / max(row) for row in counts))
+    assert metrics.balance_share(labels, groups) == pytest.approx(min(min(row) / sum(row) for row in counts))
+
+
+def test_nmi_and_ari_of_a_table_worked_by_hand():
+    truth, labels = [0, 0, 1, 1], [0, 0, 1, 2]
+    assert metrics.nmi(truth, labels) == pytest.approx(1 / ((1 + 1.5) / 2))
+    assert metrics.ari(truth, labels) == pytest.approx(4 / 7)
+
+
+@pytest.mark.parametrize("balance", [metrics.balance_ratio, metrics.balance_share])
+def test_an_empty_cluster_never_scores_as_fair(balance):
+    assert balance([0, 0, 1, 1], list("abab")) > 0
+    assert balance([0, 0, 1, 1], list("abab"), n_clusters=3) == 0
+
+
+@pytest.mark.parametrize("name", metrics.__all__)
+def test_unused_categories_and_unknown_values_change_nothing(name):
+    score = getattr(metrics, name)
+    groups = pd.Categorical([*"aabbab", None], categories=["z", "a", "b"])
+    assert score([0, 0, 0, 1, 1, 1, 1], groups) == score([0, 0, 0, 1, 1, 1], list("aabbab"))
+
+
+def test_leakage_runs_from_chance_to_nesting():
+    rng = np.random.default_rng(0)
+    groups = rng.integers(200, size=1000)
+    assert metrics.leakage(rng.integers(5, size=1000), groups) < 0.02
+    assert metrics.leakage(groups % 5, groups) == pytest.approx(1)
+    assert metrics.leakage(groups, groups % 5) == pytest.approx(1)
+    assert metrics.leakage(np.zeros(1000), np.zeros(1000)) == 0
+
+
+def test_unequal_lengths_are_refused():
+    with pytest.raises(InputError, match=r"\(2,\) and \(3,\)"):
+        metrics.accuracy([0, 1], [0, 1, 1])
