@@ -12,7 +12,7 @@ _CELLS_IN_A_PIECE = 1_000_000
 
 
 def dense(matrix: Matrix) -> np.ndarray:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
 def side_by_side(matrices: list[Matrix]) -> Matrix:

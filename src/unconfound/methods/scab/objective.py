@@ -103,15 +103,10 @@ class Objective:
 
     def _place_centroids(self) -> None:
         recipe = self.recipe
-        if recipe.centroid_start == "random" and recipe.clustering:
-            centres = torch.empty(self.n_clusters, recipe.code, device=self.device)
-            torch.nn.init.xavier_uniform_(centres, generator=self.generator)
-            self.centroids = MovingCentroids(centres, centres.new_zeros(self.n_clusters), recipe.centroid_decay)
-        else:
-            seed = int(self._draw(2**31 - 1, 1))
-            self.centroids = MovingCentroids.from_kmeans(
-                self.sample_means(), self.n_clusters, recipe.batch_size, recipe.centroid_decay, seed
-            )
+        seed = int(self._draw(2**31 - 1, 1))
+        self.centroids = MovingCentroids.from_kmeans(
+            self.sample_means(), self.n_clusters, recipe.batch_size, recipe.centroid_decay, seed
+        )
 
     def _draw(self, below: int, count: int) -> Tensor:
         return torch.randint(below, (count,), generator=self.generator, device=self.device)

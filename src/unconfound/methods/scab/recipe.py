@@ -22,7 +22,6 @@ class SCABRecipe(Recipe):
 
     sharpness: float = 5.0  # the paper's τ
     centroid_decay: float = 0.95
-    centroid_start: Literal["k-means", "random"] = "k-means"
     relative_distances: bool = True  # measure from the code's mean, in units of the batch's total variance
 
     prior_weight: float = 7e-3
@@ -42,7 +41,7 @@ class SCABRecipe(Recipe):
             learning_rate=5e-4,
             ramp_up=0.0,
             ramp_down=0.0,
-            warm_up=0.0,
+            warm_up=0.05,  # then k-means places the centroids; from a random start they stick in a poor optimum
             max_rows=None,
             components=None,
             hidden=(500, 500, 2000),
@@ -50,7 +49,6 @@ class SCABRecipe(Recipe):
             start_variance=1.0,
             additive_effects=False,
             centroid_decay=0.995,
-            centroid_start="random",
             relative_distances=False,
             prior_weight=1e-6,
             pairwise_weight=1e-5,
