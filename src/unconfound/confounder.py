@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -182,6 +183,8 @@ def group_codes(values: Any) -> tuple[np.ndarray, list[str]]:
 
 
 def _group_name(value: Any) -> str:
+    if isinstance(value, datetime):
+        return str(value).removesuffix(" 00:00:00")
     whole = isinstance(value, float | np.floating) and float(value).is_integer()
     return str(int(value)) if whole else (value.decode() if isinstance(value, bytes) else str(value)).strip()
 
@@ -202,6 +205,8 @@ def _forced_kinds(names: list[str], continuous: Collection[Any], categorical: Co
 def _read_variable(name: str, column: pd.Series, continuous: bool | None) -> tuple[Variable, np.ndarray]:
     if column.dtype == object:
         column = column.mask(group_codes(column)[0] < 0).infer_objects()
+        if pd.api.types.infer_dtype(column) in ("decimal", "mixed-integer-float"):
+            column = column.astype(float)
     if column.dtype.kind == "f":
         numbers = column.to_numpy(float, na_value=np.nan)
         if np.isinf(numbers).any():

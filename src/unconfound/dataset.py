@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -39,8 +40,7 @@ class Dataset:
                 f"The views differ in their number of rows: {found}. Give each view one row for every sample, "
                 "in the same order, and transpose a view that has its samples in columns."
             )
-        for name, view in self.views.items():
-            self.require_same_index(view, f"view {name!r}")
+        require_same_index({f"view {name!r}": view for name, view in self.views.items()})
 
     @classmethod
     def of(cls, X: Any) -> "Dataset":
@@ -64,16 +64,15 @@ class Dataset:
     def index(self) -> pd.Index | None:
         return next((view.index for view in self.views.values() if isinstance(view, pd.DataFrame)), None)
 
-    def require_same_index(self, other: Any, name: str) -> None:
-        """Refuse to pair pandas objects by position when their indexes say otherwise."""
-        index = self.index
-        if index is None or not isinstance(other, pd.Series | pd.DataFrame) or len(other) != len(index):
-            return
-        if not index.equals(other.index):
+
+def require_same_index(named: Mapping[str, Any]) -> None:
+    """Refuse to pair pandas objects by position when their indexes say otherwise."""
+    indexes = [(name, each.index) for name, each in named.items() if isinstance(each, pd.Series | pd.DataFrame)]
+    for (name, index), (other_name, other) in pairwise(indexes):
+        if len(index) == len(other) and not index.equals(other):
             raise InputError(
-                f"The index of {name} ({listing(other.index, 3)}) differs from that of the features "
-                f"({listing(index, 3)}) in its labels or their order. Align them with .loc[X.index], "
-                "or pass .to_numpy() to pair the rows by position."
+                f"The index of {other_name} ({listing(other, 3)}) differs from that of {name} ({listing(index, 3)}) "
+                "in its labels or their order. Align them with .loc[index], or pass .to_numpy() to pair by position."
             )
 
 
@@ -87,5 +86,6 @@ def _checked(view: Any, prefix: str) -> Any:
         if matrix.dtype.kind not in "biuf":
             matrix = matrix.astype(np.float64)
     except ValueError as error:
-        raise InputError(f"{prefix}{error}") from error
+        remedy = ". Features must be numbers: leave out the columns of text." if "string" in str(error) else ""
+        raise InputError(f"{prefix}{error}{remedy}") from error
     return sparse.csr_array(matrix) if sparse.issparse(matrix) else matrix

@@ -11,6 +11,7 @@ from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score, nor
 from sklearn.metrics.cluster import contingency_matrix
 
 from unconfound.confounder import group_codes
+from unconfound.dataset import require_same_index
 from unconfound.errors import InputError
 
 __all__ = ["accuracy", "ari", "balance_ratio", "balance_share", "leakage", "nmi"]
@@ -70,6 +71,7 @@ def _cluster_counts(labels: Any, groups: Any, n_clusters: int | None) -> np.ndar
 def _known_pairs(first: Any, second: Any) -> tuple[np.ndarray, np.ndarray]:
     if np.ndim(first) != 1 or np.shape(first) != np.shape(second):
         raise InputError(f"Give two vectors of the same length, not shapes {np.shape(first)} and {np.shape(second)}.")
+    require_same_index({"the first vector": first, "the second": second})
     first, second = group_codes(first)[0], group_codes(second)[0]
     known = (first >= 0) & (second >= 0)
     if not known.any():

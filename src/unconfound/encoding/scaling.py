@@ -12,6 +12,7 @@ SCALES = ("auto", "columns", "none")
 _SHORTEST_SERIES = 10
 _TOO_WIDE_TO_BE_MIXED = 200
 _WIDEST_SPREAD_IN_ONE_UNIT = 30
+_WIDEST_LEAD = 3
 
 
 def share_a_unit(columns: list[str], spreads: np.ndarray) -> bool:
@@ -23,7 +24,13 @@ def share_a_unit(columns: list[str], spreads: np.ndarray) -> bool:
     is_series = len(columns) >= _SHORTEST_SERIES and len(stems) == 1
     if not (is_series or len(columns) >= _TOO_WIDE_TO_BE_MIXED) or not spreads.any():
         return False
-    return bool(spreads.max() <= _WIDEST_SPREAD_IN_ONE_UNIT * np.median(spreads[spreads > 0]))
+    ranked = np.sort(spreads[spreads > 0])[::-1]
+    if ranked[0] > _WIDEST_SPREAD_IN_ONE_UNIT * np.median(ranked):
+        return False
+    # Components come in falling order, and the first may tower. Any other column that does is in another unit.
+    is_sorted = (np.diff(spreads[:_SHORTEST_SERIES]) <= 0).mean() > 0.8
+    towers = len(ranked) > 1 and ranked[0] > _WIDEST_LEAD * ranked[1] and not is_sorted
+    return not (towers and len(columns) < _TOO_WIDE_TO_BE_MIXED)
 
 
 def column_moments(matrix: Matrix) -> tuple[np.ndarray, np.ndarray]:

@@ -22,7 +22,10 @@ def read_arrays(path: Path) -> Table:
         raise InputError(f"{path} holds no rows.")
     n_rows = len(max(arrays.values(), key=lambda array: (array.ndim > 1, array.size)))
     if others := [name for name, array in arrays.items() if len(array) != n_rows]:
-        notice(f"Set aside {listing(others)} of {path}, for not having {n_rows:,} rows.")
+        notice(
+            f"Set aside {listing(others)} of {path}, for not having the {n_rows:,} rows of its largest array. "
+            "Rows are samples: transpose that array if they are its columns."
+        )
     arrays = {name: array.reshape(n_rows, -1) for name, array in arrays.items() if name not in others}
     matrices = {name: array for name, array in arrays.items() if array.shape[1] > 1 or len(arrays) == 1}
     vectors = {name: array[:, 0] for name, array in arrays.items() if name not in matrices}

@@ -32,9 +32,9 @@ def read_delimited(path: Path, spelling: Spelling, roles: Roles) -> Table:
     body = text[sum(map(len, head[:skipped_lines])) :].encode()
     del text
     cells = _cells(path, body, len(names), separator, skipped_lines)
-    columns, row_names = _named(path, names, cells)
+    columns, indexes = _named(path, names, cells)
 
-    numeric = [name for name in columns if name not in roles.verbatim and name != row_names]
+    numeric = [name for name in columns if name not in roles.verbatim and name not in indexes]
     depth = max(2, _CELLS_FOR_DECIMAL_MARK // len(columns))
     sample = ((name, cell) for name in numeric for cell in columns[name][:depth].to_pylist())
     mark = spelling.decimal or decimals.decimal_mark(sample, separator)
@@ -45,7 +45,7 @@ def read_delimited(path: Path, spelling: Spelling, roles: Roles) -> Table:
             converted = decimals.as_numbers(columns[name], mark)
             columns[name] = converted if converted.type == pa.float64() else columns[name]
     frame = _without_totals(pa.table(columns).to_pandas())
-    return Table(frame, numbered=not spelling.header, row_names=row_names)
+    return Table(frame, numbered=not spelling.header, row_names=next(iter(indexes), None), annotations=indexes)
 
 
 def _without_totals(frame: pd.DataFrame) -> pd.DataFrame:
@@ -85,7 +85,10 @@ def _sniffed_separator(head: list[str]) -> str:
     while len(lines) > 3 and sum(map(len, lines)) > _HEAD_CHARACTERS:
         lines.pop()
     dialect = clevercsv.Detector().detect("".join(lines), delimiters=_SEPARATORS) if lines else None
-    return dialect.delimiter if dialect is not None and dialect.delimiter else ","
+    if dialect is not None and dialect.delimiter:
+        return dialect.delimiter
+    spaces = {line.strip().count(" ") for line in lines}
+    return " " if len(spaces) == 1 and spaces != {0} else ","
 
 
 def _header(path: Path, head: list[str], separator: str, has_header: bool) -> tuple[list[str], int]:
@@ -101,7 +104,7 @@ def _header(path: Path, head: list[str], separator: str, has_header: bool) -> tu
     width = Counter(len(row) for row, _ in reversed(filled)).most_common(1)[0][0]
 
     def is_title(row: list[str]) -> bool:
-        return width > 1 and (not any(row[1:]) or (row[0].startswith("#") and len(row) != width))
+        return width > 1 and (not any(row[1:]) or (len(row) < width - 1 and (has_header or row[0].startswith("#"))))
 
     start = next((position for position, (row, _) in enumerate(filled) if not is_title(row)), 0)
     if start:
@@ -155,17 +158,20 @@ def _cells(path: Path, body: bytes, width: int, separator: str, skipped_lines: i
     return columns if pc.all(filled).as_py() else [column.filter(filled) for column in columns]
 
 
-def _named(path: Path, names: list[str], cells: list[pa.ChunkedArray]) -> tuple[dict[str, Any], str | None]:
-    """The columns by name, and the name of an index column that came with none."""
+def _named(path: Path, names: list[str], cells: list[pa.ChunkedArray]) -> tuple[dict[str, Any], list[str]]:
+    """The columns by name, and the names of the index columns that came with none."""
     if not len(cells[0]):
         raise InputError(f"{path} has a header but no rows.")
     pairs = zip(names, cells, strict=True)
     kept = [(name, column) for name, column in pairs if name or pc.any(pc.not_equal(column, "")).as_py()]
-    names = [name or f"Unnamed: {position}" for position, (name, _) in enumerate(kept)]
+    names = [
+        name or f"Unnamed: {position}" + ".1" * (f"Unnamed: {position}" in names)
+        for position, (name, _) in enumerate(kept)
+    ]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(
             f"More than one column of {path} is called {listing(repeated)}. Give each its own name, "
             "or pass --no-header if the first line is data."
         )
     columns = dict(zip(names, (column for _, column in kept), strict=True))
-    return columns, names[0] if names[0] == "Unnamed: 0" else None
+    return columns, [name for name in names if name.startswith("Unnamed: 0")]

@@ -33,6 +33,8 @@ def to_bytes(content: dict[str, Any]) -> bytes:
 
 
 def read(path: Path) -> dict[str, Any]:
+    if path.suffix.lower() in (".csv", ".tsv", ".parquet", ".npy", ".npz"):
+        raise InputError(f"{path} is a data file. Name the model first, and then the data.")
     if not path.is_file():
         raise InputError(f"There is no model file at {path}. Give the path of a model.safetensors.")
     try:

@@ -5,11 +5,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from unconfound.errors import counted, notice
+from unconfound.errors import InputError, counted, notice
 
 LABELS, EMBEDDING, MODEL = "labels.csv", "embedding.parquet", "model.safetensors"
 
 _FORMULA = r"[=@\t\r]|[+\-](?!\d*\.?\d+$)"
+
+
+def require_table_name(path: Path) -> None:
+    if path.suffix.lower() not in (".csv", ".tsv", ".txt", ".parquet", ".pq"):
+        raise InputError(f"--out must name a .csv, .tsv or .parquet file, not {path}.")
 
 
 def write_labels(path: Path, ids: pd.Series, columns: dict[str, np.ndarray]) -> None:

@@ -18,7 +18,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from unconfound.confounder import Confounder, Variable
-from unconfound.dataset import Dataset
+from unconfound.dataset import Dataset, require_same_index
 from unconfound.encoding.scaling import SCALES
 from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError, counted, unknown_name, warn
@@ -26,6 +26,7 @@ from unconfound.io import atomic, model_file
 from unconfound.matrices import Matrix, pieces
 from unconfound.methods.diagnostics import Territory, warn_of_copies
 from unconfound.training.recipe import Recipe
+from unconfound.training.trainer import Progress
 
 MOST_CLUSTERS = 1_000
 
@@ -52,6 +53,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     continuous: Collection[str | int] | None
     categorical: Collection[str | int] | None
     random_state: Any
+    progress: Progress | None
     cluster_centers_: np.ndarray
 
     @abstractmethod
@@ -173,6 +175,8 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         """Check what every method takes, and return the source of this fit's randomness."""
         if not isinstance(self.n_clusters, Integral) or not 1 <= self.n_clusters <= MOST_CLUSTERS:
             raise InputError(f"The number of clusters must be from 1 to {MOST_CLUSTERS:,}, not {self.n_clusters!r}.")
+        if self.progress is not None and not callable(self.progress):
+            raise InputError(f"progress must be a function of the steps done and their total, not {self.progress!r}.")
         if self.scale not in SCALES:
             raise unknown_name("scale", self.scale, SCALES)
         if isinstance(self.random_state, np.random.Generator):
@@ -187,8 +191,9 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
             ) from error
 
     def _read_confounder(self, dataset: Dataset, confounder: Any) -> Confounder:
-        for part in confounder.values() if isinstance(confounder, Mapping) else [confounder]:
-            dataset.require_same_index(part, "the confounder")
+        parts = confounder if isinstance(confounder, Mapping) else {"": confounder}
+        named = {f"the confounder {name}".strip(): part for name, part in parts.items()}
+        require_same_index({f"view {name!r}": view for name, view in dataset.views.items()} | named)
         return Confounder.read(confounder, dataset.shape, _names(self.continuous), _names(self.categorical))
 
     def _new_views(self, X: Any) -> list[Matrix]:
@@ -212,6 +217,8 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
 
 def _names(setting: Any) -> list[Any]:
+    if any(isinstance(each, bool | np.bool_) for each in np.ravel(np.array(setting, object))):
+        raise InputError(f"continuous and categorical take confounders' names or positions, not {setting!r}.")
     return [] if setting is None else [setting] if isinstance(setting, str | Integral) else list(setting)
 
 

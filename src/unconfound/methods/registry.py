@@ -5,6 +5,7 @@ from pathlib import Path
 
 from unconfound.errors import InputError, unknown_name
 from unconfound.io import model_file
+from unconfound.io.results import MODEL
 from unconfound.methods.base import Clusterer
 from unconfound.methods.scab.estimator import SCAB
 
@@ -18,8 +19,8 @@ def method_named(name: str) -> type[Clusterer]:
 
 
 def load(path: str | PathLike[str]) -> Clusterer:
-    """Open a model file that `save` or the command wrote. It holds only numbers and JSON: no code runs."""
-    path = Path(path)
+    """Open a model file, or the one in a result folder. It holds only numbers and JSON: no code runs."""
+    path = Path(path, MODEL) if Path(path).is_dir() else Path(path)
     content = model_file.read(path)
     try:
         if content["method"] not in METHODS:
