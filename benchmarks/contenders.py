@@ -45,7 +45,7 @@ def _ours(contender: str, task: Task, seed: int, warm_up: bool) -> np.ndarray:
     settings = {key: _value(text) for key, _, text in (word.partition("=") for word in words if word != "paper")}
     model = method_named(name)(task.k, random_state=seed)
     model.set_params(**{key: settings.pop(key) for key in model.get_params() if key in settings})
-    recipe = replace(model._recipe_type.resolve("paper" if "paper" in words else "default"), **settings)
+    recipe = replace(model.set_params(recipe="paper" if "paper" in words else "default")._resolved_recipe(), **settings)
     model.set_params(recipe=replace(recipe, steps=4, epochs=None) if warm_up else recipe)
     confounder = task.c if task.known is None else np.where(task.known, task.c, None)
     with warnings.catch_warnings():

@@ -5,9 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from unconfound import SCAB, SCABRecipe
+from unconfound import SCAB, FairMVC, FairMVCRecipe, SCABRecipe
 
-QUICK = {SCAB: SCABRecipe(steps=60, hidden=(48,), code=6, learning_rate=1e-2)}
+QUICK = {
+    SCAB: SCABRecipe(steps=60, hidden=(48,), code=6, learning_rate=1e-2),
+    FairMVC: FairMVCRecipe(steps=60, hidden=(48,), code=6, learning_rate=1e-2),
+}
 
 
 def quick(method=SCAB, n_clusters=3, *, changes=None, **settings):

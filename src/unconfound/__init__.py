@@ -10,14 +10,28 @@ from unconfound.errors import InputError, TrainingError, UnconfoundWarning
 
 if TYPE_CHECKING:
     from unconfound import metrics
+    from unconfound.methods.fair_mvc.estimator import FairMVC
+    from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
     from unconfound.methods.registry import load
     from unconfound.methods.scab.estimator import SCAB
     from unconfound.methods.scab.recipe import SCABRecipe
 
-__all__ = ["SCAB", "InputError", "SCABRecipe", "TrainingError", "UnconfoundWarning", "load", "metrics"]
+__all__ = [
+    "SCAB",
+    "FairMVC",
+    "FairMVCRecipe",
+    "InputError",
+    "SCABRecipe",
+    "TrainingError",
+    "UnconfoundWarning",
+    "load",
+    "metrics",
+]
 
 # Imported on first use: torch and scikit-learn take seconds, and `unconfound --help` needs neither.
 _HOMES = {
+    "FairMVC": "methods.fair_mvc.estimator",
+    "FairMVCRecipe": "methods.fair_mvc.recipe",
     "SCAB": "methods.scab.estimator",
     "SCABRecipe": "methods.scab.recipe",
     "load": "methods.registry",

@@ -87,6 +87,10 @@ class Confounder:
         return Confounder(self.variables, self.codes[rows])
 
     @property
+    def width(self) -> int:
+        return sum(variable.width for variable in self.variables)
+
+    @property
     def is_continuous(self) -> np.ndarray:
         return np.array([variable.groups is None for variable in self.variables], bool)
 
@@ -172,6 +176,15 @@ def as_table(values: Any) -> pd.DataFrame:
     if table.columns.has_duplicates:
         raise InputError(f"The confounder {listing(table.columns[table.columns.duplicated()])} is given twice.")
     return table
+
+
+def kinds_as_fitted(variables: list[Variable], values: Any) -> tuple[list[str], list[str]]:
+    """Which of these columns were continuous at the fit, and which were groups. A few rows might not show it."""
+    names = list(as_table(values))
+    fitted = {variable.name: variable.groups is None for variable in variables}
+    if len(names) == len(variables) == 1 and UNNAMED in (names[0], variables[0].name):
+        fitted = {names[0]: variables[0].groups is None}
+    return [name for name in names if fitted.get(name)], [name for name in names if fitted.get(name) is False]
 
 
 def group_codes(values: Any) -> tuple[np.ndarray, list[str]]:

@@ -21,8 +21,10 @@ MISSING_SPELLINGS = ("", "na", "nan", "n/a", "#n/a", "<na>", "null", "?")
 class Source:
     """What a model remembers of its file, so that a later file is read the same way."""
 
+    from_file: bool = False
     id_column: str | None = None
-    numbered_columns: bool = False
+    numbered_width: int = 0  # the number of columns, if they had no names
+    joined_views: list[str] = field(default_factory=list)  # those that came from files of their own
 
 
 @dataclass(frozen=True)
@@ -47,10 +49,11 @@ class Dataset:
         """Take whatever an estimator was given: one matrix, or a list or dict of them."""
         if isinstance(X, Dataset):
             return X
-        if isinstance(X, list | tuple) and X and all(len(getattr(item, "shape", ())) == 2 for item in X):
+        if isinstance(X, list | tuple) and X and all(item is None or _is_table(item) for item in X):
             X = dict(enumerate(X))
         if not isinstance(X, Mapping):
             return cls({ONLY_VIEW: _checked(X, "")})
+        X = {name: view for name, view in X.items() if view is not None}
         if not X:
             raise InputError("X holds no views. Give at least one matrix.")
         return cls({str(name): _checked(view, f"View {str(name)!r}: ") for name, view in X.items()})
@@ -74,6 +77,12 @@ def require_same_index(named: Mapping[str, Any]) -> None:
                 f"The index of {other_name} ({listing(other, 3)}) differs from that of {name} ({listing(index, 3)}) "
                 "in its labels or their order. Align them with .loc[index], or pass .to_numpy() to pair by position."
             )
+
+
+def _is_table(item: Any) -> bool:
+    if isinstance(item, list | tuple):
+        return bool(item) and isinstance(item[0], list | tuple)
+    return len(getattr(item, "shape", ())) == 2
 
 
 def _checked(view: Any, prefix: str) -> Any:

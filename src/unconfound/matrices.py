@@ -38,3 +38,16 @@ def squared_distances(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
     origin = centres.mean(0)  # a far origin would cost the expansion its precision
     rows, centres = rows - origin, centres - origin
     return ((rows**2).sum(1)[:, None] - 2 * rows @ centres.T + (centres**2).sum(1)).clip(min=0)
+
+
+def typical_size(matrix: np.ndarray) -> float:
+    """The root mean square, or 1 for a matrix of zeros, so that it can always be divided by."""
+    return float(np.sqrt(np.mean(matrix**2))) or 1.0
+
+
+def is_blank(matrix: Matrix) -> np.ndarray:
+    """Whether each row has nothing but missing cells."""
+    if isinstance(matrix, np.ndarray):
+        return np.isnan(matrix).all(1)
+    gaps = np.append(0, np.isnan(matrix.data).cumsum())
+    return np.diff(gaps[matrix.indptr]) == matrix.shape[1]

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from io import TextIOWrapper
 
-from cyclopts import CycloptsError
+from cyclopts import CycloptsError, UnusedCliTokensError
 
 from unconfound.cli import terminal
 from unconfound.cli.commands import app
@@ -20,7 +20,8 @@ def run(arguments: Sequence[str]) -> int:
         with terminal.messages():
             app(arguments, exit_on_error=False, print_error=False)
     except CycloptsError as error:
-        return _failure(f"{error} See --help.", BAD_INPUT)
+        hint = " A flag takes one value: repeat it for more." if isinstance(error, UnusedCliTokensError) else ""
+        return _failure(f"{error}{hint} See --help.", BAD_INPUT)
     except InputError as error:
         return _failure(str(error), BAD_INPUT)
     except TrainingError as error:

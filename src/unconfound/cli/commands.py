@@ -40,7 +40,18 @@ class TextFile:
         return Spelling(not self.no_header, self.encoding, self.separator, self.decimal)
 
 
-_PLAIN = TextFile()
+@Parameter(name="*", group="Guaranteed balance")
+@dataclass(frozen=True, kw_only=True)
+class Balance:
+    max_gap: float | None = None
+    "The most by which a group's share of a cluster may differ from its overall share, as in 0.02."
+    min_ratio: float | None = None
+    "The least that a group's share of a cluster may be, over its overall share, as in 0.8."
+    intersections: bool = False
+    "With several attributes, also bound the combinations of their groups."
+
+
+_PLAIN, _UNBOUND = TextFile(), Balance()
 
 
 @app.command(sort_key=1)
@@ -48,20 +59,23 @@ def cluster(
     input: Path,
     /,
     *,
-    confounder: list[str],
+    confounder: list[str] | None = None,
+    sensitive: list[str] | None = None,
     clusters: Annotated[int, Parameter(alias="-k")],
     out: Path,
     id: str | None = None,
+    view: list[str] | None = None,
     drop: list[str] | None = None,
     truth: str | None = None,
     continuous: list[str] | None = None,
     categorical: list[str] | None = None,
     scale: Literal["auto", "columns", "none"] = "auto",
-    method: str = "scab",
+    method: str | None = None,
     recipe: Literal["default", "paper"] = "default",
     seed: int = 0,
     device: str = "auto",
     overwrite: bool = False,
+    balance: Balance = _UNBOUND,
     text: TextFile = _PLAIN,
 ) -> None:
     """Cluster the rows of a file, ignoring a column.
@@ -71,15 +85,19 @@ def cluster(
     input
         A CSV, TSV, Parquet, .npy or .npz file with one row for each sample.
     confounder
-        A column to ignore, such as the batch. May be repeated.
+        A nuisance to ignore, such as the batch. May be repeated.
+    sensitive
+        Instead, an attribute that the clusters must not track, such as sex. May be repeated.
     clusters
         The number of clusters.
     out
         The folder for labels.csv, embedding.parquet and model.safetensors.
     id
         The column that names the rows.
+    view
+        NAME=COLUMNS, as in a,b or first:last or 'pay_*'; or NAME=FILE, joined on --id. May be repeated.
     drop
-        A column to leave out. May be repeated.
+        Columns to leave out, written as for --view. May be repeated.
     truth
         A column of known classes, used only to score the result.
     continuous
@@ -89,7 +107,7 @@ def cluster(
     scale
         Standardise each column, keep their relative scale, or decide from the columns.
     method
-        The clustering method.
+        scab or fair-mvc. The default is fair-mvc with --sensitive or --view, and scab otherwise.
     recipe
         The fast default, or the published settings, which can take hours.
     seed
@@ -99,12 +117,23 @@ def cluster(
     overwrite
         Replace an earlier result in the folder.
     """
+    if confounder and sensitive:
+        raise InputError(
+            "Use --confounder or --sensitive, not both. Either can be repeated, and either can be bounded."
+        )
+    if not (confounder or sensitive or view):
+        raise InputError("Name the column to ignore: --confounder for a nuisance, or --sensitive for an attribute.")
+
     from unconfound import workflow
+    from unconfound.io.assembly import Columns
     from unconfound.methods.registry import method_named
 
-    columns = workflow.Columns(confounder, id, truth, drop or [])
+    columns = Columns(confounder or sensitive or [], categorical or [], id, truth, drop or [], view or [])
+    estimator = method_named(method or ("fair-mvc" if sensitive or view else "scab"))
+    notice(f"Method: {estimator._method}.")
     with terminal.progress_bar() as progress:
-        model = method_named(method)().set_params(
+        model = estimator().set_params(
+            **vars(balance),
             n_clusters=clusters,
             recipe=recipe,
             scale=scale,
@@ -115,14 +144,25 @@ def cluster(
             progress=progress,
         )
         result = workflow.cluster_file(model, input, text.spelling(), columns, out, overwrite=overwrite)
-    print(summary.describe(result, out))
+    print(summary.describe(result, sensitive=bool(sensitive)))
+    print(f"\nWrote labels.csv, embedding.parquet and model.safetensors in {out}")
 
 
 @app.command(sort_key=2)
 def predict(
-    model: Path, input: Path, /, *, out: Path, id: str | None = None, overwrite: bool = False, text: TextFile = _PLAIN
+    model: Path,
+    input: Path,
+    /,
+    *,
+    out: Path,
+    id: str | None = None,
+    view: list[str] | None = None,
+    sensitive: list[str] | None = None,
+    overwrite: bool = False,
+    balance: Balance = _UNBOUND,
+    text: TextFile = _PLAIN,
 ) -> None:
-    """Label new rows with a saved model. They need no confounder column.
+    """Label new rows with a saved model. They need no confounder column, unless you ask for a bound.
 
     Parameters
     ----------
@@ -134,13 +174,22 @@ def predict(
         The file to write: CSV, or Parquet if its name ends so.
     id
         The column that names the rows. Defaults to the one that the model was fitted with.
+    view
+        NAME=FILE, for a view that is in a file of its own. May be repeated.
+    sensitive
+        The columns to balance under a bound. Defaults to those that the model was fitted with.
     overwrite
         Replace the file if it exists.
     """
     from unconfound import workflow
+    from unconfound.balance.bounds import Bound
+    from unconfound.io.assembly import Columns
 
-    sizes = workflow.predict_file(model, input, text.spelling(), id, out, overwrite=overwrite)
-    print(f"{summary.sizes_line(sizes)}\nWrote {out}")
+    bound, columns = Bound.checked(**vars(balance)), Columns(sensitive or [], id=id, views=view or [])
+    result = workflow.predict_file(
+        model, input, text.spelling(), columns, bound, out, intersections=balance.intersections, overwrite=overwrite
+    )
+    print(f"{summary.describe(result, sensitive=False)}\n\nWrote {out}")
 
 
 @app.command(sort_key=3)

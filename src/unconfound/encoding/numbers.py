@@ -23,7 +23,7 @@ def as_numbers(view: Any, name: str, *, allow_missing: bool) -> Matrix:
         else:
             place = f"row {row}, column {column} (counting from 0)"
         if np.isnan(value):
-            problem = "a missing value (NaN), which this method cannot take. Fill it in, or drop the row or column"
+            problem = "a missing value (NaN), which this method cannot take. Fill it in, drop its row, or use Fair-MVC"
         else:
             problem = f"{value}. Replace it with a finite number of a size below {LARGEST_VALUE:g}"
         raise InputError(f"In {name}, {place} holds {problem}.")

@@ -11,8 +11,8 @@ from scipy import sparse
 from unconfound.dataset import ONLY_VIEW, Dataset, Source
 from unconfound.encoding.numbers import as_numbers
 from unconfound.encoding.scaling import column_moments, share_a_unit
-from unconfound.errors import InputError, counted, listing, notice
-from unconfound.matrices import Matrix, dense
+from unconfound.errors import InputError, counted, listing, notice, warn
+from unconfound.matrices import Matrix, dense, is_blank
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class ViewEncoding:
             return cls(name, view.shape[1], columns)
         matrix = as_numbers(view, _spoken(name), allow_missing=allow_missing)
         centres, spreads = column_moments(matrix)
-        these = f"the {counted(view.shape[1], 'column')} of {_spoken(name)}"
+        these = f"the {counted(view.shape[1], 'feature')}" + ("" if name == ONLY_VIEW else f" of {_spoken(name)}")
         if scale == "auto" and columns is not None and share_a_unit(columns, spreads):
             notice(f"Scale: {these} seem to share a unit, and keep their relative scale (--scale columns overrides).")
             return cls(name, view.shape[1], columns)
@@ -73,20 +73,54 @@ class Encoding:
         return [name for view in self.views for name in view.columns or []]
 
     def transform(self, dataset: Dataset, method: str) -> list[Matrix]:
-        given = dataset.views
-        if list(given) == [ONLY_VIEW] and (len(self.views) == 1 or isinstance(given[ONLY_VIEW], pd.DataFrame)):
-            chosen = [given[ONLY_VIEW]] * len(self.views)  # each view takes its own columns from the one table
-        elif set(given) == {view.name for view in self.views}:
-            chosen = [given[view.name] for view in self.views]
-        elif list(given) == [str(position) for position in range(len(self.views))]:
-            chosen = list(given.values())
-        else:
-            expected = listing([view.name for view in self.views])
-            raise InputError(f"The model was fitted on the views {expected}, but got {listing(given)}. Give the same.")
-        return [
-            view.transform(self._matched(view, data, method), self.allow_missing)
-            for view, data in zip(self.views, chosen, strict=True)
-        ]
+        matrices = []
+        for view, data in zip(self.views, self._paired(dataset.views), strict=True):
+            if data is not None:
+                matrices.append(view.transform(self._matched(view, data, method), self.allow_missing))
+                continue
+            lack = f"The data lacks the view {view.name!r}" + (f" ({listing(view.columns, 3)})" if view.columns else "")
+            if not self.allow_missing:
+                raise InputError(f"{lack}, which {method} needs. Give it too (--view NAME=FILE for a file of its own).")
+            warn(f"{lack}, so the labels rest on the other views.")
+            matrices.append(np.broadcast_to(np.nan, (dataset.shape[0], view.width)))
+        if self.allow_missing and (blank := np.all([is_blank(matrix) for matrix in matrices], 0)).any():
+            rows = np.flatnonzero(blank) if dataset.index is None else dataset.index[blank]
+            raise InputError(
+                f"No view has any value for {counted(len(rows), 'row')}: {listing(rows, 5)}"
+                f"{' (counting from 0)' if dataset.index is None else ''}. Drop them, or fill in a view."
+            )
+        return matrices
+
+    def _paired(self, given: dict[str, Any]) -> list[Any]:
+        """The data for each view, by name, by position or from one table. None for a view that is absent."""
+        names = [view.name for view in self.views]
+        if set(given) <= set(names):
+            return [given.get(name) for name in names]
+        if set(given) <= (positions := set(map(str, range(len(names))))) and (len(given) > 1 or len(positions) == 1):
+            return [given.get(str(position)) for position in range(len(names))]
+        table = given.get(ONLY_VIEW)
+        if table is not None and set(given) - {ONLY_VIEW} <= set(names):
+            if len(names) == 1 and len(given) == 1:
+                return [table]
+            if isinstance(table, pd.DataFrame):
+                return [given.get(view.name, table if self._is_in(table, view) else None) for view in self.views]
+        raise InputError(
+            f"The model was fitted on the views {listing(names)}, but got {listing(given)}. Give the same."
+        )
+
+    def _is_in(self, table: pd.DataFrame, view: ViewEncoding) -> bool:
+        """Whether a table has any of a view's columns. A name that two tables used could belong to either."""
+        own, from_main_file = (
+            set(view.columns or ()),
+            self.source.from_file and view.name not in self.source.joined_views,
+        )
+        others = {name for other in self.views if other is not view for name in other.columns or ()}
+        return bool(own & set(_column_names(self._renumbered(table)))) and (from_main_file or not own & others)
+
+    def _renumbered(self, table: pd.DataFrame) -> pd.DataFrame:
+        if self.source.numbered_width and list(table.columns) == list(range(table.shape[1])):
+            return table.set_axis(table.columns + 1, axis=1)  # pandas numbers from 0, the command from 1
+        return table
 
     def invert(self, joined: np.ndarray, index: pd.Index | None = None) -> Any:
         """Encoded rows in the user's columns and units: one table or array, or a dict of them by view."""
@@ -96,8 +130,7 @@ class Encoding:
 
     def _matched(self, view: ViewEncoding, data: Any, method: str) -> Any:
         if view.columns is not None and isinstance(data, pd.DataFrame):
-            if self.source.numbered_columns and list(data.columns) == list(range(data.shape[1])):
-                data = data.set_axis(data.columns + 1, axis=1)  # pandas numbers from 0, the command from 1
+            data = self._renumbered(data)
             positions = pd.Index(_column_names(data)).get_indexer(view.columns)
             if absent := [name for name, position in zip(view.columns, positions, strict=True) if position < 0]:
                 raise InputError(

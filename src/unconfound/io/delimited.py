@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -114,12 +114,18 @@ def _header(path: Path, head: list[str], separator: str, has_header: bool) -> tu
     names, end = filled[start]
     if not has_header:
         return [str(number + 1) for number in range(width)], filled[start - 1][1] if start else 0
-    if sum(bool(re.fullmatch(r"-?\d*[.,]\d+", name)) for name in names) > len(names) / 4:
+    if _looks_like_data(names):
         warn(f"The first line of {path} looks like data ({listing(names, 3)}). If it is, pass --no-header.")
     if len(names) == width - 1:  # R gives its row names no heading; other programs end each row with a separator
         ends_empty = not any(row[-1] for row, _ in filled[start + 1 :])
         names = [*names, ""] if ends_empty else ["", *names]
     return names[:width] if not any(names[width:]) else names, end
+
+
+def _looks_like_data(names: list[str]) -> bool:
+    if all(re.fullmatch(r"-?[0-9]{1,18}", name) for name in names):  # a count, or years, are fair headings
+        return any(int(second) - int(first) != 1 for first, second in pairwise(names))
+    return sum(bool(re.fullmatch(r"-?\d*[.,]\d+([eE].\d+)?", name)) for name in names) > len(names) / 4
 
 
 def _cells(path: Path, body: bytes, width: int, separator: str, skipped_lines: int) -> list[pa.ChunkedArray]:

@@ -11,6 +11,7 @@ from unconfound.io.arrays import read_arrays
 from unconfound.io.delimited import read_delimited
 from unconfound.io.table import Roles, Spelling, Table
 
+ENDINGS = (".csv", ".tsv", ".txt", ".parquet", ".pq", ".npy", ".npz")
 _FORMATS = "CSV, TSV, Parquet, .npy or .npz"
 _NOT_READ = {".pkl", ".pickle", ".xls", ".xlsx", ".ods", ".h5", ".h5ad", ".h5mu", ".json", ".jsonl", ".gz", ".zip"}
 

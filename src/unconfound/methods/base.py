@@ -17,56 +17,65 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from unconfound.confounder import Confounder, Variable
+from unconfound.balance.assignment import balanced_labels
+from unconfound.balance.bounds import Attribute, Bound, attributes_to_bound
+from unconfound.balance.feasibility import require_feasible
+from unconfound.balance.price import Price
+from unconfound.confounder import Confounder, Variable, kinds_as_fitted
 from unconfound.dataset import Dataset, require_same_index
 from unconfound.encoding.scaling import SCALES
 from unconfound.encoding.views import Encoding
-from unconfound.errors import InputError, counted, unknown_name, warn
+from unconfound.errors import InputError, counted, notice, unknown_name, warn
 from unconfound.io import atomic, model_file
 from unconfound.matrices import Matrix, pieces
 from unconfound.methods.diagnostics import Territory, warn_of_copies
 from unconfound.training.recipe import Recipe
-from unconfound.training.trainer import Progress
+from unconfound.training.trainer import History, Progress
 
 MOST_CLUSTERS = 1_000
 
 
 @dataclass(frozen=True)
-class Fit:
-    """What a fit worked out about its rows. The model does not keep it; the command writes and measures it."""
+class Labelling:
+    """All that was worked out about some rows. The model does not keep it; the command writes and measures it."""
 
     views: list[Matrix]
     confounder: Confounder
     embedding: np.ndarray
     costs: np.ndarray
+    labels: np.ndarray
+    price: Price | None
 
 
 class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator, ABC):
-    """A method supplies the five abstract functions, which see only encoded and checked arrays."""
+    """A method supplies the four abstract functions, which see only encoded and checked arrays."""
 
     _method: ClassVar[str]
     _recipe_type: ClassVar[type[Recipe]]
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"confounder": True}
+    __metadata_request__predict: ClassVar[dict[str, bool]] = {"confounder": True}
 
     n_clusters: int
+    recipe: Any
+    max_gap: float | None
+    min_ratio: float | None
+    intersections: bool
     scale: str
     continuous: Collection[str | int] | None
     categorical: Collection[str | int] | None
     random_state: Any
     progress: Progress | None
+    recipe_: Recipe
+    history_: History
     cluster_centers_: np.ndarray
 
     @abstractmethod
     def _fit(self, views: list[Matrix], confounder: Confounder, rng: np.random.Generator) -> None:
-        """Learn the method's own state, `cluster_centers_` included."""
+        """Learn the method's own state, `cluster_centers_` and `history_`, from the training sample and `recipe_`."""
 
     @abstractmethod
-    def _embed(self, views: list[Matrix]) -> np.ndarray:
-        """The embedding of a few rows, in float64."""
-
-    @abstractmethod
-    def _costs(self, embedding: np.ndarray) -> np.ndarray:
-        """For each row and cluster, minus the logit of the soft assignment."""
+    def _place(self, views: list[Matrix]) -> tuple[np.ndarray, np.ndarray]:
+        """A few rows' embedding and their cost for each cluster (minus its logit), both in float64."""
 
     @abstractmethod
     def _state(self) -> dict[str, Any]:
@@ -92,17 +101,19 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     def transform(self, X: Any) -> np.ndarray:
         """Each row's place in the space where the clusters were found."""
-        return self._embedding(self._new_views(X))
+        views = self._new_views(X)
+        return self._placed(views)[0]
 
-    def predict(self, X: Any) -> np.ndarray:
-        """Each row's cluster, from its features alone."""
-        embedding = self._embedding(self._new_views(X))
-        return self._costs(embedding).argmin(1)
+    def predict(self, X: Any, *, confounder: Any = None) -> np.ndarray:
+        """Each row's cluster, from its features alone.
+
+        A model with `max_gap` or `min_ratio` that is also given the confounder solves its bound afresh on these rows.
+        """
+        return self._predict_fully(X, confounder).labels
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Each row's soft assignment. It ranks rows by certainty, and is not a calibrated probability."""
-        embedding = self._embedding(self._new_views(X))
-        return softmax(-self._costs(embedding), axis=1)
+        """Each row's blind soft assignment. It ranks rows by certainty, and is not a calibrated probability."""
+        return softmax(-self._placed(self._new_views(X))[1], axis=1)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model to a file that `unconfound.load` opens. A file already there is replaced."""
@@ -117,36 +128,65 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
             "territory": asdict(self._territory),
             "labels": self.labels_.astype(np.int16),
             "centres": self.cluster_centers_,
+            "balance": None if self.balance_ is None else asdict(self.balance_),
+            "recipe": asdict(self.recipe_),
+            "history": self.history_,
             "state": self._state(),
         }
         with atomic.staged(path.parent, overwrite=True) as scratch:
             (scratch / path.name).write_bytes(model_file.to_bytes(content))
 
-    def _fit_fully(self, X: Any, y: Any, confounder: Any) -> Fit:
-        rng = self._checked_settings()
+    def _fit_fully(self, X: Any, y: Any, confounder: Any) -> Labelling:
+        rng, recipe = self._checked_settings(), self._resolved_recipe()
+        bound = Bound.checked(self.max_gap, self.min_ratio, self.intersections)
         dataset = Dataset.of(X)
-        coded = self._read_confounder(dataset, confounder)
-        if dataset.shape[0] < self.n_clusters:
-            raise InputError(f"n_samples={dataset.shape[0]} is fewer than n_clusters={self.n_clusters}. Ask for fewer.")
+        coded = _read_confounder(dataset, confounder, _names(self.continuous), _names(self.categorical))
+        n_rows = dataset.shape[0]
+        if n_rows < self.n_clusters:
+            raise InputError(f"n_samples={n_rows} is fewer than n_clusters={self.n_clusters}. Ask for fewer.")
         encoding = Encoding.fit(dataset, self.scale, self.__sklearn_tags__().input_tags.allow_nan)
         views = encoding.transform(dataset, type(self).__name__)
         coded.announce()
+        attributes = [] if bound is None else attributes_to_bound(coded, bound, self.intersections)
+        if bound is not None:
+            require_feasible(attributes, bound, self.n_clusters)
         if not coded.variables:
             ignored = "" if y is None else "The second argument, y, is ignored. "
-            warn(f"No confounder was given, so nothing is removed. {ignored}Call fit(X, confounder=batch).")
+            remedy = "" if dataset.source.from_file else f" {ignored}Call fit(X, confounder=batch)."
+            warn(f"No confounder was given, so nothing is removed.{remedy}")
         warn_of_copies(views, encoding, coded, rng)
 
         self.__dict__.pop("labels_", None)  # a refit that fails must not pass for fitted
+        self.recipe_, size = recipe, max(recipe.max_rows or n_rows, self.n_clusters)
+        rows = coded.sample(size, rng) if n_rows > size else slice(None)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # from inner k-means; empty clusters are told below
-            self._fit(views, coded, rng)
+            self._fit([view[rows] for view in views], coded[rows], rng)
             self._remember(encoding, coded.variables, Territory.of(views, rng))
-        embedding = self._embedding(views)
-        costs = self._costs(embedding)
-        self.labels_ = costs.argmin(1)
+        result = self._labelling(views, coded, attributes, bound)
+        self.labels_, self.balance_ = result.labels, result.price
         if (found := len(np.unique(self.labels_))) < self.n_clusters:
             warn(f"Only {counted(found, 'cluster')} of {self.n_clusters} got any rows. Ask for fewer.")
-        return Fit(views, coded, embedding, costs)
+        return result
+
+    def _predict_fully(self, X: Any, confounder: Any) -> Labelling:
+        bound = Bound.checked(self.max_gap, self.min_ratio, self.intersections) if confounder is not None else None
+        views = self._new_views(X)
+        if bound is None:
+            return self._labelling(views, Confounder.read(None, views[0].shape), [], None)
+        coded = _read_confounder(Dataset.of(X), confounder, *kinds_as_fitted(self._variables, confounder))
+        return self._labelling(views, coded, attributes_to_bound(coded, bound, self.intersections), bound)
+
+    def _labelling(
+        self, views: list[Matrix], confounder: Confounder, attributes: list[Attribute], bound: Bound | None
+    ) -> Labelling:
+        embedding, costs = self._placed(views)
+        labels, price = costs.argmin(1), None
+        if bound is not None:
+            blind, labels = labels, balanced_labels(costs, attributes, bound)
+            price = Price.of(blind, labels, attributes, embedding, self.cluster_centers_)
+            notice(f"Met {bound} by moving {counted(price.moved.sum(), 'row')}.")
+        return Labelling(views, confounder, embedding, costs, labels, price)
 
     @classmethod
     def _restored(cls, content: dict[str, Any]) -> Self:
@@ -157,6 +197,8 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         model.labels_, model.cluster_centers_ = content["labels"].astype(np.intp), content["centres"]
         variables = [Variable(**variable) for variable in content["confounders"]]
         model._remember(Encoding.from_state(content["encoding"]), variables, Territory(**content["territory"]))
+        model.recipe_, model.history_ = cls._recipe_type(**content["recipe"]), content["history"]
+        model.balance_ = content["balance"] and Price(**content["balance"])
         model._restore(content["state"])
         return model
 
@@ -190,11 +232,8 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
                 f"The seed must be a whole number from 0 to 2³² − 1, not {self.random_state!r}."
             ) from error
 
-    def _read_confounder(self, dataset: Dataset, confounder: Any) -> Confounder:
-        parts = confounder if isinstance(confounder, Mapping) else {"": confounder}
-        named = {f"the confounder {name}".strip(): part for name, part in parts.items()}
-        require_same_index({f"view {name!r}": view for name, view in dataset.views.items()} | named)
-        return Confounder.read(confounder, dataset.shape, _names(self.continuous), _names(self.categorical))
+    def _resolved_recipe(self) -> Recipe:
+        return self._recipe_type.resolve(self.recipe)
 
     def _new_views(self, X: Any) -> list[Matrix]:
         check_is_fitted(self)
@@ -202,9 +241,10 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         self._territory.warn_of_strangers(views)
         return views
 
-    def _embedding(self, views: list[Matrix]) -> np.ndarray:
+    def _placed(self, views: list[Matrix]) -> tuple[np.ndarray, np.ndarray]:
         runs = pieces(views[0].shape[0], self.n_features_in_)
-        return np.concatenate([self._embed([view[run] for view in views]) for run in runs])
+        embedding, costs = zip(*(self._place([view[run] for view in views]) for run in runs), strict=True)
+        return np.concatenate(embedding), np.concatenate(costs)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "labels_")
@@ -214,6 +254,13 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64"]
         return tags
+
+
+def _read_confounder(dataset: Dataset, confounder: Any, continuous: list[Any], categorical: list[Any]) -> Confounder:
+    parts = confounder if isinstance(confounder, Mapping) else {"": confounder}
+    named = {f"the confounder {name}".strip(): part for name, part in parts.items()}
+    require_same_index({f"view {name!r}": view for name, view in dataset.views.items()} | named)
+    return Confounder.read(confounder, dataset.shape, continuous, categorical)
 
 
 def _names(setting: Any) -> list[Any]:

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.cluster import KMeans
 
 from unconfound.confounder import Confounder
+from unconfound.encoding.gaps import Filler
 from unconfound.encoding.views import Encoding
 from unconfound.errors import listing, warn
 from unconfound.matrices import Matrix, dense, pieces, side_by_side, some_rows, squared_distances
@@ -29,7 +30,8 @@ class Territory:
         rows = some_rows(views[0].shape[0], _SAMPLE, rng)
         sample = side_by_side([view[rows] for view in views]).astype(np.float64)
         count = int(np.clip(len(rows) // _ROWS_A_LANDMARK, 1, _MOST_LANDMARKS))
-        landmarks = KMeans(count, n_init=1, max_iter=10, random_state=rng.integers(2**31)).fit(sample).cluster_centers_
+        kmeans = KMeans(count, n_init=1, max_iter=10, random_state=rng.integers(2**31))
+        landmarks = kmeans.fit(Filler.by_means(sample)(sample)).cluster_centers_
         return cls(landmarks, _MARGIN * float(np.quantile(_distances(sample, landmarks), 0.995)))
 
     def warn_of_strangers(self, views: list[Matrix]) -> None:
@@ -70,6 +72,11 @@ def warn_of_copies(views: list[Matrix], encoding: Encoding, confounder: Confound
 
 
 def _distances(rows: Matrix, landmarks: np.ndarray) -> np.ndarray:
-    """From each row to its nearest landmark."""
-    squared = [squared_distances(dense(rows[run]), landmarks).min(1) for run in pieces(*rows.shape)]
-    return np.sqrt(np.concatenate(squared))
+    """From each row to its nearest landmark, over the cells that the row has."""
+    origin, nearest = landmarks.mean(0), []
+    landmarks = landmarks - origin
+    for run in pieces(*rows.shape):
+        piece = dense(rows[run]) - origin
+        gaps = np.isnan(piece)
+        nearest.append((squared_distances(np.where(gaps, 0, piece), landmarks) - gaps @ landmarks.T**2).min(1))
+    return np.sqrt(np.concatenate(nearest).clip(min=0))

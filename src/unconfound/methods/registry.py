@@ -7,15 +7,17 @@ from unconfound.errors import InputError, unknown_name
 from unconfound.io import model_file
 from unconfound.io.results import MODEL
 from unconfound.methods.base import Clusterer
+from unconfound.methods.fair_mvc.estimator import FairMVC
 from unconfound.methods.scab.estimator import SCAB
 
-METHODS: dict[str, type[Clusterer]] = {method._method: method for method in (SCAB,)}
+METHODS: dict[str, type[Clusterer]] = {method._method: method for method in (SCAB, FairMVC)}
 
 
 def method_named(name: str) -> type[Clusterer]:
-    if name.lower() not in METHODS:
-        raise unknown_name("method", name, METHODS)
-    return METHODS[name.lower()]
+    for key, method in METHODS.items():
+        if name.lower() in (key, method.__name__.lower()):
+            return method
+    raise unknown_name("method", name, METHODS)
 
 
 def load(path: str | PathLike[str]) -> Clusterer:

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from unconfound.nn.losses import squared_distances
 
+ROWS_FOR_KMEANS = 10_000
 _PATIENCE = 50  # steps without a member, after which a centroid is dead
 
 
@@ -23,9 +24,10 @@ class MovingCentroids:
         return cls(codes.new_tensor(fitted.cluster_centers_), codes.new_tensor(counts), decay)
 
     @torch.no_grad()
-    def update(self, codes: Tensor, labels: Tensor) -> None:
+    def update(self, codes: Tensor, labels: Tensor, weights: Tensor | None = None) -> None:
         """Each centroid is the moving average of its members' sum over that of their count (Yao et al. 2023)."""
         members = nn.functional.one_hot(labels, len(self.centres)).to(codes.dtype)
+        members = members if weights is None else members * weights[:, None]
         found = members.sum(0)
         sums = torch.lerp(members.T @ codes, self.centres * self.counts[:, None], self.decay)
         self.counts = torch.lerp(found, self.counts, self.decay)

@@ -18,9 +18,11 @@ class Linear(nn.Linear):
         pass
 
 
-def perceptron(*sizes: int) -> nn.Sequential:
-    layers = [layer for a, b in pairwise(sizes) for layer in (Linear(a, b), nn.ReLU(inplace=True))]
-    return nn.Sequential(*layers[:-1])
+def perceptron(*sizes: int, batch_norm: bool = False) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for inputs, outputs in pairwise(sizes[:-1]):
+        layers += [Linear(inputs, outputs), *[nn.BatchNorm1d(outputs)] * batch_norm, nn.ReLU(inplace=True)]
+    return nn.Sequential(*layers, Linear(sizes[-2], sizes[-1]))
 
 
 def initialise(network: nn.Module, generator: torch.Generator) -> None:

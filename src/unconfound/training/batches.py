@@ -1,7 +1,5 @@
 """Rows of a dense or sparse matrix as float32 tensors."""
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
 from scipy import sparse
@@ -9,11 +7,32 @@ from torch import Tensor
 
 from unconfound.matrices import Matrix, dense
 
+_WIDEST_TO_HOLD_DENSE = 64
 
-def row_reader(matrix: Matrix, device: torch.device) -> Callable[[Tensor], Tensor]:
-    """A function from row numbers to rows. A wide sparse matrix is made dense a batch at a time."""
-    if sparse.issparse(matrix) and matrix.shape[1] > 64:
-        stored = matrix.astype(np.float32)
-        return lambda rows: torch.from_numpy(dense(stored[rows.cpu().numpy()])).to(device)
-    whole = torch.from_numpy(np.array(dense(matrix), np.float32)).to(device)
-    return lambda rows: whole.index_select(0, rows)
+
+def draw(below: int, count: int, generator: torch.Generator) -> Tensor:
+    return torch.randint(below, (count,), generator=generator, device=generator.device)
+
+
+class Rows:
+    """A matrix indexed by tensors of row numbers. A wide sparse one is made dense a batch at a time.
+
+    `shifts` is the part of each row that its confounder adds.
+    """
+
+    def __init__(self, matrix: Matrix, device: torch.device, shifts: np.ndarray | None = None) -> None:
+        self.device, self.shifts = device, None if shifts is None else Rows(shifts, device)
+        self.stored: Tensor | sparse.csr_array
+        if sparse.issparse(matrix) and matrix.shape[1] > _WIDEST_TO_HOLD_DENSE:
+            self.stored = matrix.astype(np.float32)
+        else:
+            self.stored = torch.from_numpy(np.array(dense(matrix), np.float32, order="C")).to(device)
+
+    def __getitem__(self, rows: Tensor) -> Tensor:
+        if isinstance(self.stored, Tensor):
+            return self.stored.index_select(0, rows)
+        return torch.from_numpy(dense(self.stored[rows.cpu().numpy()])).to(self.device)
+
+    def disguised(self, rows: Tensor, donors: Tensor) -> Tensor:
+        """Each row with its donor's shift in place of its own, so that an encoder learns to ignore the shifts."""
+        return self[rows] if self.shifts is None else self[rows] - self.shifts[rows] + self.shifts[donors]

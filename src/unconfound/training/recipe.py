@@ -14,7 +14,7 @@ class Recipe:
 
     steps: int = 800
     epochs: int | None = None  # replaces `steps` when given
-    batch_size: int = 256
+    batch_size: int | None = 256  # None is every row
     optimiser: Literal["adam", "sgd"] = "adam"
     learning_rate: float = 4e-3
     weight_decay: float = 0.0
@@ -32,6 +32,9 @@ class Recipe:
                 object.__setattr__(self, field.name, value := tuple(value))
             if demand := _unmet_demand(field.type, value, field.name in self._SHARES):
                 raise InputError(f"The recipe's {field.name} must be {demand}, not {value!r}.")
+
+    def rows_in_a_batch(self, n_rows: int) -> int:
+        return min(n_rows, self.batch_size or n_rows)
 
     @classmethod
     def paper(cls) -> Self:

@@ -39,7 +39,7 @@ def train(
     progress: Progress | None = None,
 ) -> History:
     """Minimise the weighted sum of each phase's terms, and return their means along the way."""
-    batches_an_epoch = math.ceil(n_rows / recipe.batch_size)
+    batches_an_epoch = math.ceil(n_rows / recipe.rows_in_a_batch(n_rows))
     total = recipe.steps if recipe.epochs is None else recipe.epochs * batches_an_epoch
     batches = _batches(n_rows, batches_an_epoch, generator)
     optimiser = _optimiser(network, recipe)
@@ -47,7 +47,7 @@ def train(
     recent: dict[str, list[Tensor]] = defaultdict(list)
     record_every = math.ceil(total / _MOST_RECORDS)
     step, share_done = 0, 0.0
-    with threads_for(network, min(n_rows, recipe.batch_size)):
+    with threads_for(network, recipe.rows_in_a_batch(n_rows)):
         for phase in phases:
             network.eval()
             phase.begin()

@@ -29,6 +29,11 @@ class SCAB(Clusterer):
     ----------
     n_clusters : int
     recipe : "default", "paper" or SCABRecipe
+    max_gap, min_ratio : float
+        Guarantee that each group's share of each cluster is within `max_gap` of its overall share, and at least
+        `min_ratio` times it. `labels_` is then rebalanced using the confounder.
+    intersections : bool
+        With several confounders, also bound the combinations of their groups.
     scale : "auto", "columns" or "none"
         "columns" standardises each column. "auto" leaves arrays as they are, and standardises a DataFrame
         unless its columns seem to share a unit.
@@ -44,6 +49,7 @@ class SCAB(Clusterer):
     ----------
     labels_ : each training row's cluster
     cluster_centers_ : the centroids, in the space of `transform`
+    balance_ : what the bound cost, or None without one
     groups_ : for each confounder, the names of its groups, or None if it was read as continuous
     scale_ : the scaling that was used
     recipe_ : the SCABRecipe that was used
@@ -52,12 +58,16 @@ class SCAB(Clusterer):
 
     _method = "scab"
     _recipe_type = SCABRecipe
+    recipe_: SCABRecipe
 
     def __init__(
         self,
         n_clusters: int = 8,
         *,
         recipe: str | SCABRecipe = "default",
+        max_gap: float | None = None,
+        min_ratio: float | None = None,
+        intersections: bool = False,
         scale: str = "auto",
         continuous: Collection[str | int] | None = None,
         categorical: Collection[str | int] | None = None,
@@ -67,6 +77,9 @@ class SCAB(Clusterer):
     ) -> None:
         self.n_clusters = n_clusters
         self.recipe = recipe
+        self.max_gap = max_gap
+        self.min_ratio = min_ratio
+        self.intersections = intersections
         self.scale = scale
         self.continuous = continuous
         self.categorical = categorical
@@ -80,9 +93,8 @@ class SCAB(Clusterer):
         `to` is a group's name, a continuous confounder's value, or a dict of them by confounder.
         The rows pass through the code, so they also lose their noise.
         """
-        codes = self._embedding(self._new_views(X))
-        centroids = self.cluster_centers_[self._costs(codes).argmin(1)]
-        return self._decode(codes, centroids, to, Dataset.of(X).index)
+        codes, costs = self._placed(self._new_views(X))
+        return self._decode(codes, self.cluster_centers_[costs.argmin(1)], to, Dataset.of(X).index)
 
     def centroid_features(self, to: Any = None) -> Any:
         """Each cluster's centroid as the decoder draws it in one group. `to` is as in `correct`."""
@@ -90,7 +102,7 @@ class SCAB(Clusterer):
         return self._decode(self.cluster_centers_, self.cluster_centers_, to, None)
 
     def _fit(self, views: list[Matrix], confounder: Confounder, rng: np.random.Generator) -> None:
-        recipe = SCABRecipe.resolve(self.recipe)
+        recipe = self.recipe_
         generator = seeded_generator(self.device, rng)
         features = side_by_side(views)
         if recipe.reconstruction == "cross-entropy" and not 0 <= features.min() <= features.max() <= 1:
@@ -98,14 +110,11 @@ class SCAB(Clusterer):
                 f"Cross-entropy needs features from 0 to 1, but these run from {features.min():g} to "
                 f"{features.max():g}. Rescale them and pass scale='none', or use reconstruction='squared'."
             )
-        if recipe.max_rows is not None and features.shape[0] > recipe.max_rows:
-            rows = confounder.sample(max(recipe.max_rows, self.n_clusters), rng)
-            features, confounder = features[rows], confounder[rows]
         if not recipe.disentangling:
             confounder = Confounder.read(None, features.shape)
 
         components, data = prepare(features, confounder, self.n_clusters, recipe, rng)
-        network = ConditionalAutoencoder(data.inputs.shape[1], data.design.shape[1], recipe)
+        network = ConditionalAutoencoder(data.inputs.shape[1], confounder.width, recipe)
         layers.initialise(network, generator)
         objective = Objective(network, data, self.n_clusters, recipe, generator)
         self.history_ = train(
@@ -114,14 +123,12 @@ class SCAB(Clusterer):
         total_variance = objective.sample_means().var(0, correction=0).sum().item()
         self._distance_unit = (total_variance or 1.0) if recipe.relative_distances else 1.0
         self.cluster_centers_ = objective.centroids.centres.cpu().numpy().astype(np.float64)
-        self.recipe_, self._components, self._network = recipe, components, layers.for_prediction(network)
+        self._components, self._network = components, layers.for_prediction(network)
 
-    def _embed(self, views: list[Matrix]) -> np.ndarray:
+    def _place(self, views: list[Matrix]) -> tuple[np.ndarray, np.ndarray]:
         inputs = network_inputs(side_by_side(views), self._components)
-        return self._network.encode(torch.from_numpy(inputs))[0].numpy()
-
-    def _costs(self, embedding: np.ndarray) -> np.ndarray:
-        return squared_distances(embedding, self.cluster_centers_) * (self.recipe_.sharpness / self._distance_unit)
+        codes = self._network.encode(torch.from_numpy(inputs))[0].numpy()
+        return codes, squared_distances(codes, self.cluster_centers_) * (self.recipe_.sharpness / self._distance_unit)
 
     def _decode(self, codes: np.ndarray, centroids: np.ndarray, to: Any, index: pd.Index | None) -> Any:
         variables = self._variables if self.recipe_.disentangling else []
@@ -139,15 +146,12 @@ class SCAB(Clusterer):
 
     def _state(self) -> dict[str, Any]:
         return {
-            "recipe": asdict(self.recipe_),
-            "history": self.history_,
             "distance_unit": self._distance_unit,
             "components": None if self._components is None else asdict(self._components),
             "network": layers.get_arrays(self._network),
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
-        self.recipe_, self.history_ = SCABRecipe(**state["recipe"]), state["history"]
         self._distance_unit = state["distance_unit"]
         self._components = None if state["components"] is None else Components(**state["components"])
         n_inputs = self.n_features_in_ if self._components is None else self._components.to_inputs.shape[1]

@@ -1,0 +1,1 @@
+"""A guaranteed balance, for any method: costs and groups in, labels out."""

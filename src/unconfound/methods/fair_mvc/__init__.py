@@ -1,0 +1,1 @@
+"""Fair-MVC: Zheng, Zhu and He, "Fairness-aware Multi-view Clustering", SDM 2023."""

@@ -1,0 +1,116 @@
+from collections.abc import Collection
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import torch
+
+from unconfound.confounder import Confounder
+from unconfound.errors import InputError, unknown_name
+from unconfound.matrices import Matrix, is_blank
+from unconfound.methods.base import Clusterer
+from unconfound.methods.fair_mvc.network import REGULARISERS, Encoders, joined, split, view_distances
+from unconfound.methods.fair_mvc.objective import Objective
+from unconfound.methods.fair_mvc.preparation import Inlet, prepare
+from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
+from unconfound.nn import layers
+from unconfound.training.device import seeded_generator
+from unconfound.training.trainer import Progress, train
+
+_LARGEST_CONTRASTIVE_BATCH = 20_000
+
+
+class FairMVC(Clusterer):
+    """Clusters that several views agree on, and that are pressed to mirror a sensitive attribute.
+
+    Cells may be missing (NaN), and rows may lack whole views. Only `max_gap` and `min_ratio` guarantee a balance.
+
+    Parameters
+    ----------
+    n_clusters : int
+    variant : "contrastive" or "non-contrastive"
+        The regulariser that ties a row's views together.
+    recipe : "default", "paper" or FairMVCRecipe
+
+    The other parameters, and the attributes, are those of `SCAB`.
+    """
+
+    _method = "fair-mvc"
+    _recipe_type = FairMVCRecipe
+    recipe_: FairMVCRecipe
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        variant: str = "contrastive",
+        recipe: str | FairMVCRecipe = "default",
+        max_gap: float | None = None,
+        min_ratio: float | None = None,
+        intersections: bool = False,
+        scale: str = "auto",
+        continuous: Collection[str | int] | None = None,
+        categorical: Collection[str | int] | None = None,
+        device: str = "auto",
+        random_state: Any = None,
+        progress: Progress | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.variant = variant
+        self.recipe = recipe
+        self.max_gap = max_gap
+        self.min_ratio = min_ratio
+        self.intersections = intersections
+        self.scale = scale
+        self.continuous = continuous
+        self.categorical = categorical
+        self.device = device
+        self.random_state = random_state
+        self.progress = progress
+
+    def _resolved_recipe(self) -> FairMVCRecipe:
+        if self.variant not in list(REGULARISERS):
+            raise unknown_name("variant", self.variant, REGULARISERS)
+        return FairMVCRecipe.paper(self.variant) if self.recipe == "paper" else FairMVCRecipe.resolve(self.recipe)
+
+    def _fit(self, views: list[Matrix], confounder: Confounder, rng: np.random.Generator) -> None:
+        recipe, generator, n_rows = self.recipe_, seeded_generator(self.device, rng), views[0].shape[0]
+        batch_size = recipe.rows_in_a_batch(n_rows)
+        if self.variant == "contrastive" and len(views) > 1 and batch_size > _LARGEST_CONTRASTIVE_BATCH:
+            raise InputError(
+                f"The contrastive variant compares all pairs of rows in a batch, so it takes at most "
+                f"{_LARGEST_CONTRASTIVE_BATCH:,}, not {batch_size:,}. Use the default recipe, a smaller batch_size, "
+                "or the non-contrastive variant."
+            )
+        if not recipe.fairness_weight:
+            confounder = Confounder.read(None, (n_rows,))
+        self._inlets, data = prepare(views, confounder, self.n_clusters, recipe, rng)
+        objective = Objective(data, self.n_clusters, self.variant, recipe, generator)
+        layers.initialise(objective, generator)
+        self.history_ = train(
+            objective, objective.phases(), objective.weights, recipe, n_rows, generator, self.progress
+        )
+        self.cluster_centers_ = objective.centroids.centres.cpu().numpy().astype(np.float64)
+        self._encoders = layers.for_prediction(objective.encoders)
+
+    def _place(self, views: list[Matrix]) -> tuple[np.ndarray, np.ndarray]:
+        present = torch.tensor(np.array([~is_blank(view) for view in views]))[..., None]
+        codes = self._encoders([torch.from_numpy(inlet(view)) for inlet, view in zip(self._inlets, views, strict=True)])
+        centres = torch.tensor(self.cluster_centers_)
+        votes = (-self.recipe_.sharpness * view_distances(codes, centres)).log_softmax(2)
+        log_assignment = votes.masked_fill(~present, -torch.inf).logsumexp(0).log_softmax(1)
+        expected = split(log_assignment.exp() @ centres, len(views))  # stands in for a view that a row lacks
+        return joined(torch.where(present, codes, expected)).numpy(), -log_assignment.numpy()
+
+    def _state(self) -> dict[str, Any]:
+        return {"inlets": [asdict(inlet) for inlet in self._inlets], "network": layers.get_arrays(self._encoders)}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self._inlets = [Inlet.from_state(inlet) for inlet in state["inlets"]]
+        widths = [len(i.filler.means) if i.projection is None else i.projection.axes.shape[1] for i in self._inlets]
+        self._encoders = layers.set_arrays(Encoders(widths, self.recipe_), state["network"])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags

@@ -1,0 +1,91 @@
+"""From views with gaps to the encoders' inputs."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from unconfound.confounder import Confounder
+from unconfound.encoding.gaps import Filler
+from unconfound.encoding.projection import Projection
+from unconfound.matrices import Matrix, dense, is_blank, typical_size
+from unconfound.methods.fair_mvc.anchors import anchors
+from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
+from unconfound.methods.guide import COMPONENTS, Guide
+
+# Trust, by the mean squared distance to a neighbour over that to any row. At the low end neighbours are near copies,
+# and their graph falls into islands that say nothing of how the clusters lie. At the high end they are mostly noise.
+_REMOTENESS, _TRUST = (0.15, 0.21, 0.3, 0.45), (0, 1, 1, 0)
+
+
+@dataclass(frozen=True)
+class Inlet:
+    """One view's way to its encoder."""
+
+    filler: Filler
+    projection: Projection | None
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Inlet":
+        return cls(Filler(**state["filler"]), state["projection"] and Projection(**state["projection"]))
+
+    def __call__(self, view: Matrix) -> np.ndarray:
+        filled = self.filler(view)
+        return dense(filled).astype(np.float64) if self.projection is None else self.projection(filled)
+
+
+@dataclass(frozen=True)
+class TrainingRows:
+    inputs: list[Matrix]
+    shifts: list[np.ndarray | None]
+    present: np.ndarray  # views × rows
+    anchors: np.ndarray
+    guide: Guide
+
+    @property
+    def trust_in_neighbours(self) -> float:
+        """From 0, where the codes should keep the rows' distances, to 1, where they should keep their neighbours."""
+        residuals, neighbours = self.guide.residuals, self.guide.neighbours
+        if neighbours is None:
+            return 0.0
+        remoteness = np.mean((residuals - residuals[neighbours[:, -1]]) ** 2) / 2
+        return float(np.interp(remoteness, _REMOTENESS, _TRUST))
+
+
+def prepare(
+    views: list[Matrix], confounder: Confounder, n_clusters: int, recipe: FairMVCRecipe, rng: np.random.Generator
+) -> tuple[list[Inlet], TrainingRows]:
+    present = np.array([~is_blank(view) for view in views])
+    fillers, projections, filled, scores = [], [], [], []
+    for view, has in zip(views, present, strict=True):
+        seen = np.flatnonzero(has) if has.any() and not has.all() else slice(None)
+        fillers.append(Filler.fit(view[seen], rng))
+        filled.append(fillers[-1](view))
+        principal = Projection.principal(filled[-1][seen], recipe.components or COMPONENTS, rng)
+        found = principal(filled[-1])
+        unit = typical_size(found[seen]) * np.sqrt(found.shape[1])  # every view gets the same total variance
+        projections.append(Projection(principal.centre, principal.axes / unit))
+        scores.append(np.where(has[:, None], found / unit, np.nan))
+
+    joint = np.hstack(scores)
+    guide = Guide.of(
+        joint if present.all() else Filler.fit(joint, rng)(joint),
+        confounder,
+        n_clusters,
+        rng,
+        with_effects=recipe.additive_effects,
+        n_neighbours=recipe.neighbours if recipe.neighbour_weight else 0,
+    )
+    points = anchors(guide.residuals, n_clusters, recipe, rng)
+    if recipe.components is None:
+        return [Inlet(filler, None) for filler in fillers], TrainingRows(
+            filled, [None] * len(views), present, points, guide
+        )
+    edges = np.cumsum([0, *(each.shape[1] for each in scores)])
+    maps, inputs, shifts = zip(*(guide.for_encoder(slice(*ends)) for ends in pairwise(edges)), strict=True)
+    inlets = [
+        Inlet(filler, Projection(projection.centre, projection.axes @ to_inputs))
+        for filler, projection, to_inputs in zip(fillers, projections, maps, strict=True)
+    ]
+    return inlets, TrainingRows(list(inputs), list(shifts), present, points, guide)

@@ -1,0 +1,68 @@
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from unconfound.training.recipe import Recipe
+
+
+@dataclass(frozen=True, kw_only=True)
+class FairMVCRecipe(Recipe):
+    """Every size, weight and switch of Fair-MVC. `FairMVCRecipe()` is the default, `.paper()` the published one."""
+
+    steps: int = 600
+    learning_rate: float = 6e-3
+    fairness_delay: float = 0.0  # the share of the steps that have clusters but no fairness yet
+
+    components: int | None = 40  # for each view; None trains on the raw features
+    hidden: tuple[int, ...] = (128, 128)
+    code: int = 16
+    batch_norm: bool = False
+
+    additive_effects: bool = True  # needs components
+    neighbours: int = 3
+    attraction: float = 1.7
+    radius: float = 8.0  # of the sphere of codes, as the neighbour term sees it
+    emphasis: float = 1.5  # the most that the anchors' strong components may be stretched
+    height: float = 2.0  # of the anchors' plane above the sphere's centre; the higher, the less it is bent
+
+    sharpness: float = 6.0
+    temperature: float = 1.0
+    centroid_decay: float = 0.95
+    view_pairs: Literal["all", "one"] = "one"  # for the regulariser: one at random in each step has the same mean
+
+    fairness_weight: float = 1.0  # the paper's α; 0 ignores the attribute altogether
+    regulariser_weight: float = 0.01  # β
+    distance_weight: float = 0.1  # γ
+    agreement_weight: float = 0.03
+    neighbour_weight: float = 0.3
+    anchor_weight: float = 1.0
+
+    _SHARES = (*Recipe._SHARES, "centroid_decay", "fairness_delay")
+
+    @classmethod
+    def paper(cls, variant: str = "contrastive") -> Self:
+        """The paper's formulas and preferred weights, with the sizes and schedule of the authors' code."""
+        return cls(
+            epochs=1000,
+            batch_size=None,
+            optimiser="sgd",
+            learning_rate=1e-3,
+            weight_decay=5e-4,
+            ramp_up=0.0,
+            ramp_down=0.0,
+            warm_up=0.0,
+            fairness_delay=0.1,
+            max_rows=None,
+            components=None,
+            hidden=(200,),
+            code=50,
+            batch_norm=True,
+            additive_effects=False,
+            sharpness=1.0,
+            centroid_decay=0.0,
+            view_pairs="all",
+            fairness_weight=5.0,
+            distance_weight=10.0 if variant == "contrastive" else 20.0,
+            agreement_weight=1.0,
+            neighbour_weight=0.0,
+            anchor_weight=0.0,
+        )
