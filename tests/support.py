@@ -36,3 +36,27 @@ def planted(n_rows=240, n_clusters=3, n_batches=3, width=8, effect=12.0, seed=0)
     centres = 8 * np.linalg.qr(rng.normal(size=(width, width)))[0][:n_clusters]
     X = centres[truth] + effect * rng.normal(size=(n_batches, width))[batch] + rng.normal(size=(n_rows, width))
     return Planted(X, truth, np.array([f"b{number}" for number in batch], object))
+
+
+def customers(n_rows=600, hint=0.0):
+    """Three kinds of customer whose sex, age, and sex within region depend on the kind. Features show a `hint`."""
+    rng = np.random.default_rng(0)
+    kind = np.arange(n_rows) % 3
+    is_woman = rng.random(n_rows) < np.take([0.25, 0.5, 0.75], kind)
+    is_north = is_woman ^ (rng.random(n_rows) < np.take([0.5, 0.1, 0.9], kind))
+    age = rng.normal(40, 8, n_rows) + 6 * kind
+    X = 3 * np.tile(np.eye(3), 2)[kind] + rng.normal(size=(n_rows, 6))
+    X[:, :2] += hint * np.column_stack([4 * is_woman, age / 4])
+    people = {"sex": np.where(is_woman, "f", "m"), "region": np.where(is_north, "n", "s"), "age": age, "kind": kind}
+    return X, pd.DataFrame(people)
+
+
+def shares(labels, groups):
+    """Each group's share of each cluster, and of all rows."""
+    counts = pd.crosstab(np.asarray(labels), np.asarray(groups))
+    return counts.div(counts.sum(axis=1), axis=0), counts.sum() / counts.sum().sum()
+
+
+def never(*_):
+    """A progress callback for input that must be refused before training."""
+    raise AssertionError("training started")

@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -104,3 +106,8 @@ def test_a_measurement_is_cut_at_its_quartiles_with_ties_together():
     bins = read(np.repeat([0.1, 0.2, 0.3, 0.7], 5)).discrete()["confounder"]
     assert list(bins.value_counts()) == [5, 5, 5, 5]
     assert bins.categories[1] == "(0.1, 0.2]"
+
+
+def test_decimals_are_measurements_and_dates_go_by_their_day():
+    assert read([Decimal("1.5"), None, Decimal("2")]).is_continuous.all()
+    assert read(pd.to_datetime(["2024-01-02"] * 2)).variables[0].code("2024-01-02") == 0

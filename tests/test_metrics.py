@@ -59,3 +59,9 @@ def test_leakage_runs_from_chance_to_nesting():
 def test_unequal_lengths_are_refused():
     with pytest.raises(InputError, match=r"\(2,\) and \(3,\)"):
         metrics.accuracy([0, 1], [0, 1, 1])
+
+
+def test_differently_ordered_indexes_are_refused():
+    labels = pd.Series([0, 0, 1])
+    with pytest.raises(InputError, match="index"):
+        metrics.accuracy(labels, labels[::-1])

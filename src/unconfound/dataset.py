@@ -1,7 +1,7 @@
 """The features of some rows, before any encoding."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
@@ -33,6 +33,7 @@ class Dataset:
 
     views: dict[str, Any]
     source: Source = field(default_factory=Source)
+    listed: int = 0  # the length of the list that the views came in, if they did; they then go by position
 
     def __post_init__(self) -> None:
         lengths = {name: view.shape[0] for name, view in self.views.items()}
@@ -50,7 +51,7 @@ class Dataset:
         if isinstance(X, Dataset):
             return X
         if isinstance(X, list | tuple) and X and all(item is None or _is_table(item) for item in X):
-            X = dict(enumerate(X))
+            return replace(cls.of(dict(enumerate(X))), listed=len(X))
         if not isinstance(X, Mapping):
             return cls({ONLY_VIEW: _checked(X, "")})
         X = {name: view for name, view in X.items() if view is not None}

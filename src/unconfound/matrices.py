@@ -48,6 +48,6 @@ def typical_size(matrix: np.ndarray) -> float:
 def is_blank(matrix: Matrix) -> np.ndarray:
     """Whether each row has nothing but missing cells."""
     if isinstance(matrix, np.ndarray):
-        return np.isnan(matrix).all(1)
+        return np.asarray(np.isnan(matrix).all(1))
     gaps = np.append(0, np.isnan(matrix.data).cumsum())
     return np.diff(gaps[matrix.indptr]) == matrix.shape[1]

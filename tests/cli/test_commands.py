@@ -201,3 +201,29 @@ def test_the_demo_repeats_but_spares_other_results(run, table):
     assert kmeans < 0.5 < 0.9 < ours
     run(CLUSTER)
     run("demo --out out", expect=2)
+
+
+def test_unnamed_columns_must_match_the_model_in_number(run, data):
+    np.save("in.npy", np.column_stack([pd.factorize(data.batch)[0], data.X]))
+    run("cluster in.npy --confounder 1 --clusters 3 --out out")
+    np.save("features.npy", data.X)
+    run("predict out features.npy --out again.csv")
+    assert labels("again.csv").cluster.equals(labels().cluster)
+    for wrong in (data.X.T, np.column_stack([data.X, data.X])):
+        np.save("wrong.npy", wrong)
+        assert "the model takes 8 features" in run("predict out wrong.npy --out x.csv", expect=2).err
+
+
+@pytest.mark.parametrize(("name", "values"), [("number", range(1, 241)), ("customer_id", range(9000, 8280, -3))])
+def test_a_forgotten_numeric_id_is_not_a_feature(run, table, name, values):
+    table.assign(**{name: values}).to_csv("in.csv", index=False)
+    assert f"Set aside '{name}'" in run(CLUSTER).err
+    assert load("out").n_features_in_ == 8
+
+
+@pytest.mark.parametrize(
+    ("line", "said"), [("out in.csv --out x.xlsx", "must name a .csv"), ("in.csv out --out x.csv", "model first")]
+)
+def test_a_bad_predict_is_explained(run, table, line, said):
+    run(CLUSTER)
+    assert said in run(f"predict {line}", expect=2).err

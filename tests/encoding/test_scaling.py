@@ -16,6 +16,8 @@ COMPONENTS = pd.DataFrame(VALUES).add_prefix("PC")
     [
         (COMPONENTS, "auto", False),
         (COMPONENTS, "columns", True),
+        (COMPONENTS / COMPONENTS.std() * [15, *np.linspace(3, 1, 11)], "auto", False),
+        (pd.DataFrame(VALUES / VALUES.std(0) * [8, *[1, 1.1] * 5, 1]).add_prefix("marker"), "auto", True),
         (COMPONENTS.assign(PC3=COMPONENTS.PC3 * 100), "auto", True),
         (pd.DataFrame(VALUES, columns=list("abcdefghijkl")), "auto", True),
         (pd.DataFrame(VALUES, columns=list("abcdefghijkl")), "none", False),

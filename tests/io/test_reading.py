@@ -46,6 +46,7 @@ def read(folder, content, name="table.csv", **spelling):
         "Survey of 2024\n\n" + CLEAN,
         "Survey of 2024,,,\n,,,\n" + CLEAN,
         "# made by a script, today\n" + CLEAN,
+        "Exported,2024-01-01\n" + CLEAN,
         "sep=;\n" + CLEAN.replace(",", ";"),
         "\n".join(",".join(f'"{cell}"' for cell in line.split(",")) for line in CLEAN.splitlines()),
     ],
@@ -81,6 +82,17 @@ def test_a_doubtful_number_asks_for_its_flag(tmp_path):
 def test_a_broken_table_is_explained(tmp_path, content, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, content)
+
+
+def test_a_first_line_of_whole_numbers_is_suspected_unless_it_counts(tmp_path):
+    read(tmp_path, "2019,2020,2021\n1,2,3\n")
+    with pytest.warns(UnconfoundWarning, match="--no-header"):
+        read(tmp_path, "7,3,12\n1,2,3\n")
+
+
+def test_single_spaces_and_an_index_saved_twice(tmp_path):
+    assert read(tmp_path, "1.5e+00 2\n3 4\n", header=False).frame.to_dict("list") == {"1": [1.5, 3], "2": [2, 4]}
+    assert len(read(tmp_path, ",Unnamed: 0,a\n0,0,5\n1,1,6\n").annotations) == 2
 
 
 def test_a_file_with_no_header(tmp_path):

@@ -10,13 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from tests.support import planted, quick
+from tests.support import never, planted, quick
 from unconfound import InputError, TrainingError, UnconfoundWarning, metrics
 from unconfound.methods.registry import METHODS
-
-
-def never(*_):
-    raise AssertionError("training started")
 
 
 def test_a_group_of_one_row(any_method, data):
@@ -83,7 +79,7 @@ def test_repeated_row_names(any_method, data):
 @pytest.mark.parametrize("n_rows", [33, 12])
 def test_a_last_batch_of_one_row_or_fewer_rows_than_a_batch(any_method, n_rows):
     data = planted(n_rows, effect=0)
-    model = any_method(changes={"batch_size": 32}).fit(data.X, confounder=data.batch)
+    model = any_method(changes={"batch_size": 32}).fit(data.X, confounder=data.truth.argsort().argsort() % 2)
     assert metrics.accuracy(data.truth, model.labels_) > 0.9
 
 
@@ -232,6 +228,7 @@ def test_the_confounder_in_the_place_of_y(any_method, data):
         ({"scale": "colums"}, "Did you mean 'columns'"),
         ({"device": "cuda:99"}, "not available"),
         ({"random_state": -1}, "seed"),
+        ({"continuous": True}, "names or positions"),
     ],
 )
 def test_bad_settings_are_refused_before_training(any_method, data, setting, message):

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from unconfound.balance.bounds import Attribute, Bound, worst_breach
+from unconfound.balance.bounds import Attribute, Bound, is_met
 from unconfound.balance.feasibility import refusal
-from unconfound.balance.program import Bundles, Program, Relaxation, UndecidedError
+from unconfound.balance.program import MARGINS, Bundles, Program, Relaxation, UndecidedError
 
 _EXACT_UP_TO = 2_500  # rows × clusters
 _EXACT_TOLERANCE = 0.005  # of the cost that the bound adds
@@ -17,7 +17,6 @@ _MOST_ROUNDS = 12
 _SPARE_FLOWS = 3
 _OPTIONS_OF_A_BUNDLE = 3
 _SECONDS = 60.0
-_MARGIN = 1e-4  # rows: more than the solver's tolerance
 
 
 def balanced_labels(costs: np.ndarray, attributes: list[Attribute], bound: Bound) -> np.ndarray:
@@ -27,20 +26,19 @@ def balanced_labels(costs: np.ndarray, attributes: list[Attribute], bound: Bound
     A cluster that is empty in the blind labels stays so.
     """
     clusters, blind, sizes = np.unique(costs.argmin(1), return_inverse=True, return_counts=True)
-    is_counted = all(attribute.counts(blind).any(1).all() for attribute in attributes)
-    if is_counted and not worst_breach(blind, attributes, bound).is_real:
+    if is_met(blind, attributes, bound, len(clusters)):
         return clusters[blind]
     excess = costs[:, clusters] - costs.min(1, keepdims=True)
     excess /= excess.mean() or 1.0
     for floors in (-(-sizes // 2), np.ones_like(sizes)):
-        for margin in (0.0, _MARGIN):
+        for margin in MARGINS:
             try:
                 labels = _cheapest(excess, Program(attributes, bound, floors, margin))
             except UndecidedError:
                 labels = None
             if labels is None:
                 break
-            if not worst_breach(labels, attributes, bound).is_real:
+            if is_met(labels, attributes, bound, len(clusters)):
                 return clusters[labels]
     raise refusal(attributes, bound, clusters, sizes)
 

@@ -103,6 +103,12 @@ def worst_breach(labels: np.ndarray, attributes: list[Attribute], bound: Bound) 
     return max(breaches, key=lambda breach: breach.excess)
 
 
+def is_met(labels: np.ndarray, attributes: list[Attribute], bound: Bound, n_clusters: int) -> bool:
+    """By counting: every cluster has rows of known group, and none breaks the bound."""
+    is_counted = all(attribute.counts(labels).any(1).sum() == n_clusters for attribute in attributes)
+    return is_counted and not worst_breach(labels, attributes, bound).is_real
+
+
 def achieved(labels: np.ndarray, attributes: list[Attribute]) -> tuple[float, float]:
     """The largest gap and the smallest ratio of these labels."""
     gap, ratio = 0.0, 1.0

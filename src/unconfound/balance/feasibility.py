@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from unconfound.balance.bounds import Attribute, Bound, achieved, worst_breach
-from unconfound.balance.program import Bundles, Program, UndecidedError
+from unconfound.balance.bounds import Attribute, Bound, achieved, is_met, worst_breach
+from unconfound.balance.program import MARGINS, Bundles, Program, UndecidedError
 from unconfound.errors import InputError, counted
 
 MOST_CELLS = 20_000
@@ -48,10 +48,12 @@ def refusal(attributes: list[Attribute], bound: Bound, clusters: np.ndarray, siz
     )
     if not breach.is_real:
         return InputError(f"{start} within the solver's time. Loosen the bound a little, or ask for fewer clusters.")
-    remedy = "" if reachable.min_ratio == 0 else f"The tightest bound that can be met is {reachable}. "
+    within_reach = f"The tightest bound that can be met is {reachable}."
+    if reachable.min_ratio == 0:
+        within_reach = "No min_ratio above 0 can be met."
     return InputError(
-        f"{start}. At best, cluster {breach.cluster} would have {breach.description}. "
-        f"{remedy or 'No min_ratio above 0 can be met. '}Loosen the bound, merge small groups, or ask for fewer clusters."
+        f"{start}. At best, cluster {breach.cluster} would have {breach.description}. {within_reach} "
+        "Loosen the bound, merge small groups, or ask for fewer clusters."
     )
 
 
@@ -90,12 +92,14 @@ def _any_assignment(attributes: list[Attribute], bound: Bound, n_clusters: int) 
     rows = program.kinds.argsort(kind="stable")
     labels = np.empty_like(rows)
     labels[rows] = np.arange(len(rows)) % n_clusters  # dealt out like cards, which nearly always does
-    is_counted = all(attribute.counts(labels).any(1).sum() == n_clusters for attribute in attributes)
-    if is_counted and not worst_breach(labels, attributes, bound).is_real:
+    if is_met(labels, attributes, bound, n_clusters):
         return labels
     shape = (program.n_kinds, n_clusters)
     bundles = Bundles(np.arange(shape[0]), np.bincount(program.kinds), np.zeros(shape), np.ones(shape, bool))
-    if (flows := program.flows(bundles, _SECONDS)) is None:
-        return None
-    labels[rows] = np.repeat(np.tile(np.arange(n_clusters), shape[0]), flows.ravel())
-    return labels
+    for margin in MARGINS:
+        if (flows := Program(attributes, bound, np.ones(n_clusters), margin).flows(bundles, _SECONDS)) is None:
+            return None
+        labels[rows] = np.repeat(np.tile(np.arange(n_clusters), shape[0]), flows.ravel())
+        if is_met(labels, attributes, bound, n_clusters):
+            return labels
+    raise UndecidedError

@@ -14,6 +14,7 @@ from scipy.optimize import Bounds, LinearConstraint, linprog, milp
 from unconfound.balance.bounds import Attribute, Bound, distinct_rows
 from unconfound.matrices import pieces
 
+MARGINS = (0.0, 1e-4)  # in rows; the second is for an answer that the solver's tolerance let slip past a limit
 _INFEASIBLE = 2
 _MOST_NODES = 2_000  # unlike the limit on time, this one stops at the same place on every machine
 

@@ -74,7 +74,7 @@ class Encoding:
 
     def transform(self, dataset: Dataset, method: str) -> list[Matrix]:
         matrices = []
-        for view, data in zip(self.views, self._paired(dataset.views), strict=True):
+        for view, data in zip(self.views, self._paired(dataset), strict=True):
             if data is not None:
                 matrices.append(view.transform(self._matched(view, data, method), self.allow_missing))
                 continue
@@ -91,12 +91,12 @@ class Encoding:
             )
         return matrices
 
-    def _paired(self, given: dict[str, Any]) -> list[Any]:
+    def _paired(self, dataset: Dataset) -> list[Any]:
         """The data for each view, by name, by position or from one table. None for a view that is absent."""
-        names = [view.name for view in self.views]
-        if set(given) <= set(names):
+        names, given = [view.name for view in self.views], dataset.views
+        if set(given) <= set(names) and not dataset.listed:
             return [given.get(name) for name in names]
-        if set(given) <= (positions := set(map(str, range(len(names))))) and (len(given) > 1 or len(positions) == 1):
+        if dataset.listed == len(names):
             return [given.get(str(position)) for position in range(len(names))]
         table = given.get(ONLY_VIEW)
         if table is not None and set(given) - {ONLY_VIEW} <= set(names):
@@ -105,7 +105,8 @@ class Encoding:
             if isinstance(table, pd.DataFrame):
                 return [given.get(view.name, table if self._is_in(table, view) else None) for view in self.views]
         raise InputError(
-            f"The model was fitted on the views {listing(names)}, but got {listing(given)}. Give the same."
+            f"The model was fitted on the views {listing(names)}, but got {listing(given)}. "
+            "Give the same, with None for one that is absent."
         )
 
     def _is_in(self, table: pd.DataFrame, view: ViewEncoding) -> bool:

@@ -132,14 +132,10 @@ def _joined(files: dict[str, Path], spelling: Spelling, main: Table, id_column: 
             raise InputError(
                 f"No id in {path} ({listing(keys, 3)}) is in the main file ({listing(wanted, 3)}). Spell them alike."
             )
-        if not matched.all():
-            warn(
-                f"{path} lacks {counted((~matched).sum(), 'row')}, which go without its view: {listing(wanted[~matched], 3)}."
-            )
-        if len(strangers := keys[~keys.isin(wanted)]):
-            warn(
-                f"Left out {counted(len(strangers), 'row')} of {path} that the main file lacks: {listing(strangers, 3)}."
-            )
+        if len(lacking := wanted[~matched]):
+            warn(f"{path} lacks {counted(len(lacking), 'row')}, which go without its view: {listing(lacking, 3)}.")
+        if len(extra := keys[~keys.isin(wanted)]):
+            warn(f"Left out {counted(len(extra), 'row')} of {path} that the main file lacks: {listing(extra, 3)}.")
         features = table.frame[_features(table, {id_column}, spot_ids=False)]
         views[name] = features.set_axis(keys).reindex(wanted).set_axis(main.frame.index)
     return views

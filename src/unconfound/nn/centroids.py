@@ -18,8 +18,14 @@ class MovingCentroids:
         self.idle_steps = torch.zeros_like(counts)
 
     @classmethod
-    def from_kmeans(cls, codes: Tensor, n_clusters: int, batch_size: int, decay: float, seed: int) -> "MovingCentroids":
-        fitted = KMeans(n_clusters, n_init=10, random_state=seed).fit(codes.cpu().numpy())
+    def from_kmeans(
+        cls, codes: Tensor, n_clusters: int, batch_size: int, decay: float, seed: int, start: np.ndarray | None = None
+    ) -> "MovingCentroids":
+        """k-means with restarts, or from the labels in `start` if they use every cluster."""
+        points, kmeans = codes.cpu().numpy(), KMeans(n_clusters, n_init=10, random_state=seed)
+        if start is not None and len(np.unique(start)) == n_clusters:
+            kmeans.set_params(n_init=1, init=np.array([points[start == k].mean(0) for k in range(n_clusters)]))
+        fitted = kmeans.fit(points)
         counts = np.bincount(fitted.labels_, minlength=n_clusters) * min(1, batch_size / len(codes))
         return cls(codes.new_tensor(fitted.cluster_centers_), codes.new_tensor(counts), decay)
 

@@ -11,10 +11,13 @@ class GroupMix:
 
     One batch is too small to tell an unfair cluster from chance, so the values are moving averages and only the
     gradient comes from the batch. With a decay of 0 and all rows in the batch, both are the paper's.
+
+    `limit` caps ‖sⱼ − s_D‖, and with it the pressure on a cluster: rows near a boundary still move, but a clear
+    cluster that really is lopsided is not torn apart.
     """
 
-    def __init__(self, decay: float) -> None:
-        self.decay = decay
+    def __init__(self, decay: float, limit: float | None = None) -> None:
+        self.decay, self.limit = decay, limit
         self.sums = self.counts = torch.zeros(())
 
     @torch.no_grad()
@@ -23,6 +26,8 @@ class GroupMix:
         self.counts = self.decay * self.counts + assignment.sum(0)[:, None]
         self.in_clusters = self.sums / (self.counts + _TINY)
         self.skew = self.in_clusters - self.sums.sum(0) / self.counts.sum()
+        if self.limit is not None:
+            self.skew = self.skew.renorm(2, 0, self.limit)
 
     def loss(self, assignment: Tensor, sensitive: Tensor) -> Tensor:
         """L_F = Σⱼ ‖sⱼ − s_D‖²."""

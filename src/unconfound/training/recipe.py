@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
+from types import UnionType
 from typing import Any, ClassVar, Literal, Self, get_args, get_origin
 
 from unconfound.errors import InputError
@@ -51,6 +52,8 @@ class Recipe:
 
 
 def _unmet_demand(kind: Any, value: Any, is_share: bool) -> str | None:
+    if get_origin(kind) is UnionType:  # a type, or None
+        return None if value is None else _unmet_demand(get_args(kind)[0], value, is_share)
     if get_origin(kind) is Literal:
         return None if value in get_args(kind) else f"one of {get_args(kind)}"
     if kind is bool:
@@ -60,7 +63,7 @@ def _unmet_demand(kind: Any, value: Any, is_share: bool) -> str | None:
         return None if fits else "from 0 to 1" if is_share else "a finite number of 0 or more"
     if get_origin(kind) is tuple:
         return None if isinstance(value, tuple) and all(map(_is_count, value)) else "a tuple of positive whole numbers"
-    return None if _is_count(value) or (value is None and kind is not int) else "a positive whole number"
+    return None if _is_count(value) else "a positive whole number"
 
 
 def _is_count(value: Any) -> bool:

@@ -35,13 +35,13 @@ class Objective(nn.Module):
 
         self.inputs = [Rows(view, device, shifts) for view, shifts in zip(data.inputs, data.shifts, strict=True)]
         self.present = torch.as_tensor(data.present, device=device)
-        self.anchors = Rows(data.anchors, device)
+        self.anchors = None if data.anchors is None else Rows(data.anchors.points, device)
+        self.first_labels = data.anchors.labels if data.anchors is not None and data.trust < 0.5 else None
         self.sensitive = Rows(guide.confounder.design(), device) if guide.confounder.variables else None
-        self.mix, self.mates = GroupMix(recipe.centroid_decay), Mates(guide, generator)
-        trust = data.trust_in_neighbours
+        self.mix, self.mates = GroupMix(recipe.centroid_decay, recipe.skew_limit), Mates(guide, generator)
         self.weights = {
-            "neighbours": recipe.neighbour_weight * trust,
-            "anchor": recipe.anchor_weight * (1 - trust),
+            "neighbours": recipe.neighbour_weight * data.trust,
+            "anchor": recipe.anchor_weight * (1 - data.trust),
             "agreement": recipe.agreement_weight,
             "distance": recipe.distance_weight,
             "regulariser": recipe.regulariser_weight,
@@ -50,7 +50,7 @@ class Objective(nn.Module):
 
     def phases(self) -> list[Phase]:
         """The codes alone, then with clusters, then with fairness too."""
-        warm_up = self.recipe.warm_up
+        warm_up = self.recipe.warm_up if self.anchors is not None or self.weights["neighbours"] else 0.0
         delay = min(self.recipe.fairness_delay, 1 - warm_up)
         return [
             Phase(warm_up, partial(self.terms, clustering=False, fair=False)),
@@ -71,7 +71,7 @@ class Objective(nn.Module):
         if len(mates):
             means = self.recipe.radius * mean_over_views(all_codes, all_present)
             terms["neighbours"] = self.mates.contrast(rows, mates, means, self.recipe.attraction)
-        if self.weights["anchor"] or not terms:
+        if self.anchors is not None:
             terms["anchor"] = mean_over_views((codes - self.anchors[rows]).square(), present).sum(1).mean()
         return terms
 
@@ -122,6 +122,7 @@ class Objective(nn.Module):
         if codes.isnan().any():
             gappy = codes.cpu().numpy()
             codes = codes.new_tensor(Filler.fit(gappy, np.random.default_rng(seed))(gappy))
+        start = None if self.first_labels is None else self.first_labels[rows.cpu().numpy()]
         self.centroids = MovingCentroids.from_kmeans(
-            codes, self.n_clusters, self.recipe.rows_in_a_batch(self.n_rows), self.recipe.centroid_decay, seed
+            codes, self.n_clusters, self.recipe.rows_in_a_batch(self.n_rows), self.recipe.centroid_decay, seed, start
         )

@@ -10,13 +10,13 @@ from unconfound.confounder import Confounder
 from unconfound.encoding.gaps import Filler
 from unconfound.encoding.projection import Projection
 from unconfound.matrices import Matrix, dense, is_blank, typical_size
-from unconfound.methods.fair_mvc.anchors import anchors
+from unconfound.methods.fair_mvc.anchors import Anchors
 from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
 from unconfound.methods.guide import COMPONENTS, Guide
 
 # Trust, by the mean squared distance to a neighbour over that to any row. At the low end neighbours are near copies,
 # and their graph falls into islands that say nothing of how the clusters lie. At the high end they are mostly noise.
-_REMOTENESS, _TRUST = (0.15, 0.21, 0.3, 0.45), (0, 1, 1, 0)
+_REMOTENESS, _TRUST = (0.15, 0.21, 0.3, 0.4), (0, 1, 1, 0)
 
 
 @dataclass(frozen=True)
@@ -40,17 +40,9 @@ class TrainingRows:
     inputs: list[Matrix]
     shifts: list[np.ndarray | None]
     present: np.ndarray  # views × rows
-    anchors: np.ndarray
     guide: Guide
-
-    @property
-    def trust_in_neighbours(self) -> float:
-        """From 0, where the codes should keep the rows' distances, to 1, where they should keep their neighbours."""
-        residuals, neighbours = self.guide.residuals, self.guide.neighbours
-        if neighbours is None:
-            return 0.0
-        remoteness = np.mean((residuals - residuals[neighbours[:, -1]]) ** 2) / 2
-        return float(np.interp(remoteness, _REMOTENESS, _TRUST))
+    trust: float  # from 0, where the codes should keep the rows' distances, to 1, where they keep their neighbours
+    anchors: Anchors | None
 
 
 def prepare(
@@ -77,10 +69,11 @@ def prepare(
         with_effects=recipe.additive_effects,
         n_neighbours=recipe.neighbours if recipe.neighbour_weight else 0,
     )
-    points = anchors(guide.residuals, n_clusters, recipe, rng)
+    trust = _trust_in_neighbours(guide)
+    anchors = Anchors.of(guide.residuals, n_clusters, recipe, rng) if recipe.anchor_weight and trust < 1 else None
     if recipe.components is None:
         return [Inlet(filler, None) for filler in fillers], TrainingRows(
-            filled, [None] * len(views), present, points, guide
+            filled, [None] * len(views), present, guide, trust, anchors
         )
     edges = np.cumsum([0, *(each.shape[1] for each in scores)])
     maps, inputs, shifts = zip(*(guide.for_encoder(slice(*ends)) for ends in pairwise(edges)), strict=True)
@@ -88,4 +81,11 @@ def prepare(
         Inlet(filler, Projection(projection.centre, projection.axes @ to_inputs))
         for filler, projection, to_inputs in zip(fillers, projections, maps, strict=True)
     ]
-    return inlets, TrainingRows(list(inputs), list(shifts), present, points, guide)
+    return inlets, TrainingRows(list(inputs), list(shifts), present, guide, trust, anchors)
+
+
+def _trust_in_neighbours(guide: Guide) -> float:
+    if guide.neighbours is None:
+        return 0.0
+    remoteness = np.mean((guide.residuals - guide.residuals[guide.neighbours[:, -1]]) ** 2) / 2
+    return float(np.interp(remoteness, _REMOTENESS, _TRUST))

@@ -24,12 +24,13 @@ class FairMVCRecipe(Recipe):
     emphasis: float = 1.5  # the most that the anchors' strong components may be stretched
     height: float = 2.0  # of the anchors' plane above the sphere's centre; the higher, the less it is bent
 
-    sharpness: float = 6.0
+    sharpness: float = 15.0
     temperature: float = 1.0
     centroid_decay: float = 0.95
+    skew_limit: float | None = 0.05  # the unfairness of a cluster beyond which the pressure on it stops growing
     view_pairs: Literal["all", "one"] = "one"  # for the regulariser: one at random in each step has the same mean
 
-    fairness_weight: float = 1.0  # the paper's α; 0 ignores the attribute altogether
+    fairness_weight: float = 0.3  # the paper's α; 0 ignores the attribute altogether
     regulariser_weight: float = 0.01  # β
     distance_weight: float = 0.1  # γ
     agreement_weight: float = 0.03
@@ -59,6 +60,7 @@ class FairMVCRecipe(Recipe):
             additive_effects=False,
             sharpness=1.0,
             centroid_decay=0.0,
+            skew_limit=None,
             view_pairs="all",
             fairness_weight=5.0,
             distance_weight=10.0 if variant == "contrastive" else 20.0,
