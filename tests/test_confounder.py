@@ -111,3 +111,9 @@ def test_a_measurement_is_cut_at_its_quartiles_with_ties_together():
 def test_decimals_are_measurements_and_dates_go_by_their_day():
     assert read([Decimal("1.5"), None, Decimal("2")]).is_continuous.all()
     assert read(pd.to_datetime(["2024-01-02"] * 2)).variables[0].code("2024-01-02") == 0
+
+
+@pytest.mark.parametrize("common", [0.0, 1.0])
+def test_a_measurement_that_is_mostly_one_value_still_gets_two_bins(common):
+    bins = read(np.array([0.2, 0.5, *[common] * 18])).discrete()["confounder"]
+    assert sorted(bins.value_counts()) == [2, 18]

@@ -10,20 +10,24 @@ from unconfound.errors import InputError, TrainingError, UnconfoundWarning
 
 if TYPE_CHECKING:
     from unconfound import metrics
+    from unconfound.encoding.inputs import Inputs
     from unconfound.methods.fair_mvc.estimator import FairMVC
     from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
     from unconfound.methods.registry import load
     from unconfound.methods.scab.estimator import SCAB
     from unconfound.methods.scab.recipe import SCABRecipe
+    from unconfound.scverse import cluster_anndata
 
 __all__ = [
     "SCAB",
     "FairMVC",
     "FairMVCRecipe",
     "InputError",
+    "Inputs",
     "SCABRecipe",
     "TrainingError",
     "UnconfoundWarning",
+    "cluster_anndata",
     "load",
     "metrics",
 ]
@@ -34,6 +38,8 @@ _HOMES = {
     "FairMVCRecipe": "methods.fair_mvc.recipe",
     "SCAB": "methods.scab.estimator",
     "SCABRecipe": "methods.scab.recipe",
+    "Inputs": "encoding.inputs",
+    "cluster_anndata": "scverse",
     "load": "methods.registry",
 }
 

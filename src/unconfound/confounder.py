@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 
-from unconfound.dataset import MISSING_SPELLINGS
+from unconfound.dataset import MISSING_SPELLINGS, as_pandas
 from unconfound.errors import InputError, counted, listing, notice, unknown_name, warn
 from unconfound.matrices import pieces, some_rows
 
@@ -168,7 +168,7 @@ def as_table(values: Any) -> pd.DataFrame:
     try:
         if isinstance(values, Mapping):  # by position: pandas would align Series in silence
             values = {name: getattr(column, "array", column) for name, column in values.items()}
-        table = pd.DataFrame(values)
+        table = pd.DataFrame(as_pandas(values))
     except (ValueError, TypeError) as error:
         raise InputError(f"The confounder must be a vector, or a table with a column for each: {error}") from error
     unnamed = table.shape[1] == 1 and table.columns[0] == 0
@@ -262,6 +262,8 @@ def _discrete(variable: Variable, codes: np.ndarray) -> pd.Categorical:
         return pd.Categorical.from_codes(np.nan_to_num(codes, nan=-1).astype(int), variable.groups)
     values = codes * variable.spread + variable.mean
     cuts = np.unique(np.nanquantile(values, np.arange(1, QUANTILE_BINS) / QUANTILE_BINS, method="lower"))
+    if cuts[-1] == (top := np.nanmax(values)) and (values < top).any():  # ties at the top get a bin of their own
+        cuts = np.unique([*cuts[:-1], values[values < top].max()])
     edges = ["-inf", *(f"{cut:.10g}" for cut in cuts), "inf"]
     names = [f"({edges[i]}, {edges[i + 1]}]" for i in range(len(cuts) + 1)]
     bins = np.where(np.isnan(values), -1, np.searchsorted(cuts, values))

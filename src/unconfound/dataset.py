@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,23 @@ from unconfound.errors import InputError, listing
 ONLY_VIEW = "X"
 # Compared after trimming and lowering the case. "None" is left out: it is a common name for a control group.
 MISSING_SPELLINGS = ("", "na", "nan", "n/a", "#n/a", "<na>", "null", "?")
+IMAGE_ENDINGS = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp")
+FOLDER = "folder"  # the key, in a frame's attrs, of the folder from which its relative paths count
+MOST_COLUMNS = 100_000  # of a table; a matrix may have any number
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """A dense or sparse matrix with names. If `present` is given, the matrix holds only the rows that it marks."""
+
+    matrix: Any
+    columns: list[str] | None = None
+    index: pd.Index | None = None
+    present: np.ndarray | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.matrix.shape if self.present is None else (len(self.present), *self.matrix.shape[1:])
 
 
 @dataclass(frozen=True)
@@ -23,13 +41,15 @@ class Source:
 
     from_file: bool = False
     id_column: str | None = None
+    layer: str | None = None
+    obsm: str | None = None
     numbered_width: int = 0  # the number of columns, if they had no names
     joined_views: list[str] = field(default_factory=list)  # those that came from files of their own
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """Named views of the same rows, each a DataFrame, an array or a CSR matrix."""
+    """Named views of the same rows, each a DataFrame, an array, a CSR matrix or a Labelled one."""
 
     views: dict[str, Any]
     source: Source = field(default_factory=Source)
@@ -66,12 +86,12 @@ class Dataset:
 
     @property
     def index(self) -> pd.Index | None:
-        return next((view.index for view in self.views.values() if isinstance(view, pd.DataFrame)), None)
+        return next((index for view in self.views.values() if (index := _index(view)) is not None), None)
 
 
 def require_same_index(named: Mapping[str, Any]) -> None:
     """Refuse to pair pandas objects by position when their indexes say otherwise."""
-    indexes = [(name, each.index) for name, each in named.items() if isinstance(each, pd.Series | pd.DataFrame)]
+    indexes = [(name, index) for name, each in named.items() if (index := _index(each)) is not None]
     for (name, index), (other_name, other) in pairwise(indexes):
         if len(index) == len(other) and not index.equals(other):
             raise InputError(
@@ -83,19 +103,70 @@ def require_same_index(named: Mapping[str, Any]) -> None:
 def _is_table(item: Any) -> bool:
     if isinstance(item, list | tuple):
         return bool(item) and isinstance(item[0], list | tuple)
-    return len(getattr(item, "shape", ())) == 2
+    return len(getattr(item, "shape", ())) >= 2
 
 
-def _checked(view: Any, prefix: str) -> Any:
-    if isinstance(view, pd.DataFrame):
-        if view.empty:
-            raise InputError(f"{prefix}The table is empty (shape {view.shape}). It needs rows and feature columns.")
-        return view
+def _index(item: Any) -> pd.Index | None:
+    return item.index if isinstance(item, pd.Series | pd.DataFrame | Labelled) else None
+
+
+def as_pandas(data: Any) -> Any:
+    """A Polars or Arrow table or column in pandas, and anything else as it is."""
+    is_foreign = type(data).__module__.partition(".")[0] in ("polars", "pyarrow")
+    return (data.collect() if hasattr(data, "collect") else data).to_pandas() if is_foreign else data
+
+
+def require_few_columns(count: int, where: str) -> None:
+    if count > MOST_COLUMNS:
+        raise InputError(
+            f"{where} has {count:,} columns, and a table may have {MOST_COLUMNS:,}. Rows are samples: transpose it "
+            "if they are its columns, or give it as a matrix."
+        )
+
+
+def with_vectors_spread(frame: pd.DataFrame) -> pd.DataFrame:
+    """Each column of lists, such as embeddings, as the columns NAME.1, NAME.2, …."""
+    for name in [name for name, kind in frame.dtypes.items() if kind == np.dtype(object) and frame.columns.is_unique]:
+        known = frame[name].notna().to_numpy()
+        if known.any() and isinstance((vectors := frame[name][known]).iloc[0], list | tuple | np.ndarray):
+            try:
+                values = np.array(vectors.tolist(), float).reshape(len(vectors), -1)
+            except (ValueError, TypeError):
+                frame = frame.assign(
+                    **{name: frame[name].map(lambda cell: str(np.array(cell, object).tolist()), "ignore")}
+                )
+                if all(isinstance(item, Real) for item in vectors.iloc[0]) and len(vectors.iloc[0]):
+                    raise InputError(
+                        f"The lists in column {name!r} differ in length or kind. Fix or drop it."
+                    ) from None
+                continue
+            spread = np.full((len(frame), values.shape[1]), np.nan)
+            spread[known] = values
+            names = [f"{name}.{number + 1}" for number in range(values.shape[1])]
+            frame = pd.concat([frame.drop(columns=name), pd.DataFrame(spread, frame.index, names)], axis=1)
+    return frame
+
+
+def checked_matrix(data: Any, prefix: str = "") -> Any:
     try:
-        matrix = check_array(view, accept_sparse="csr", ensure_all_finite=False, dtype="numeric")
+        matrix = check_array(data, accept_sparse="csr", ensure_all_finite=False, dtype="numeric", allow_nd=True)
         if matrix.dtype.kind not in "biuf":
             matrix = matrix.astype(np.float64)
     except ValueError as error:
-        remedy = ". Features must be numbers: leave out the columns of text." if "string" in str(error) else ""
+        remedy = (
+            ". An array must hold numbers: give text and categories in a DataFrame." if "string" in str(error) else ""
+        )
         raise InputError(f"{prefix}{error}{remedy}") from error
     return sparse.csr_array(matrix) if sparse.issparse(matrix) else matrix
+
+
+def _checked(view: Any, prefix: str) -> Any:
+    view = as_pandas(view)
+    if isinstance(view, pd.Series) and view.dtype.kind == "O":
+        view = view.to_frame("text" if view.name is None else view.name)
+    if isinstance(view, pd.DataFrame):
+        if view.empty:
+            raise InputError(f"{prefix}The table is empty (shape {view.shape}). It needs rows and feature columns.")
+        require_few_columns(view.shape[1], f"{prefix}The table")
+        return with_vectors_spread(view)
+    return view if isinstance(view, Labelled) else checked_matrix(view, prefix)

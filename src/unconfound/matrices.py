@@ -23,9 +23,9 @@ def side_by_side(matrices: list[Matrix]) -> Matrix:
     return np.hstack(matrices)
 
 
-def pieces(n_rows: int, width: int) -> Iterator[slice]:
+def pieces(n_rows: int, width: int, narrowest: int = 256) -> Iterator[slice]:
     """Runs of rows that are small enough to hold dense in float64."""
-    step = max(1, _CELLS_IN_A_PIECE // max(width, 256))
+    step = max(1, _CELLS_IN_A_PIECE // max(width, narrowest))
     return (slice(start, start + step) for start in range(0, n_rows, step))
 
 

@@ -148,7 +148,7 @@ def test_a_bad_command_exits_with_2_before_training(run, table, old, new, said):
     assert files() == before
 
 
-@pytest.mark.parametrize(("cell", "said"), [("inf", "inf"), ("", "a missing value"), ("12 kg", "'12 kg'")])
+@pytest.mark.parametrize(("cell", "said"), [("inf", "inf"), ("12 kg", "'12 kg'")])
 def test_a_bad_cell_is_named(run, table, cell, said):
     table.assign(b_level=table.b_level.astype(str).mask(table.index == 6, cell)).to_csv("in.csv", index=False)
     assert f"row 7, column 'b_level' holds {said}" in run(CLUSTER, expect=2).err
@@ -185,7 +185,7 @@ def test_ctrl_c_or_a_full_disk_while_writing_changes_nothing(run, table, monkeyp
 
 def test_ids_stay_text_in_a_spreadsheet(run, table):
     table.assign(name=["=1+1", "@x", "-5", "-a", *table.name[4:]]).to_csv("in.csv", index=False)
-    assert "3 ids got a leading apostrophe" in run(CLUSTER).err
+    assert "3 cells of labels.csv got a leading apostrophe" in run(CLUSTER).err
     assert labels().name[:4].tolist() == ["'=1+1", "'@x", "-5", "'-a"]
     assert pd.read_parquet("out/embedding.parquet").name[0] == "=1+1"
 

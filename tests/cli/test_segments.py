@@ -99,7 +99,7 @@ def test_empty_cells_and_no_attribute(run, people):
         ("--view a=twice.csv", "In twice.csv, the id '3' repeats"),
         ("--view a=strangers.csv", "No id in strangers.csv"),
         ("--view a=half.csv --drop income:visits_4", "No view has any value for 200 rows: '201'"),
-        ("--view a=half.csv --method scab", "view 'a', row 201"),
+        ("--view X=income", "another name"),
     ],
 )
 def test_bad_views_and_bounds_are_refused_before_training(run, people, flags, said):
@@ -115,3 +115,10 @@ def test_bad_views_and_bounds_are_refused_before_training(run, people, flags, sa
 
 def test_joining_needs_an_id(run, people):
     assert "--id" in run("cluster in.csv --sensitive sex --view a=money.csv -k 3 --out out", expect=2).err
+
+
+def test_predict_keeps_the_models_other_limit_and_never_writes_over_a_view(run, people):
+    run(f"{BASE} --view money=money.csv --min-ratio 0.95")
+    predict = "predict out in.csv --view money=money.csv --max-gap 0.2 --overwrite --out"
+    assert "Met max_gap=0.2 and min_ratio=0.95" in run(f"{predict} x.csv").err
+    assert "would be lost" in run(f"{predict} money.csv", expect=2).err

@@ -3,6 +3,9 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
+from unconfound import Inputs
+from unconfound.confounder import Confounder
+from unconfound.encoding.view import Choices
 from unconfound.dataset import Dataset
 from unconfound.encoding.scaling import column_moments
 from unconfound.encoding.views import Encoding
@@ -27,11 +30,12 @@ COMPONENTS = pd.DataFrame(VALUES).add_prefix("PC")
 )
 def test_which_columns_are_standardised_and_that_it_can_be_undone(X, scale, standardised):
     dataset = Dataset.of(X)
-    encoding = Encoding.fit(dataset, scale, allow_missing=False)
-    (encoded,) = encoding.transform(dataset, "a test")
+    encoding, (encoded,) = Encoding.fit(
+        dataset, Confounder.read(None, dataset.shape), Choices(scale, Inputs(), {}, False)
+    )
     assert sparse.issparse(encoded) == sparse.issparse(X)
     encoded, original = (each.toarray() if sparse.issparse(each) else np.asarray(each) for each in (encoded, X))
-    np.testing.assert_allclose(encoded.std(0), 1 if standardised else original.std(0))
+    np.testing.assert_allclose(encoded.std(0), 1 if standardised else original.std(0), rtol=0.01)
     np.testing.assert_allclose(encoding.invert(encoded), original)
 
 

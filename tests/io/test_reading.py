@@ -127,7 +127,7 @@ def test_parquet_keeps_its_index_as_row_names(tmp_path):
 
 
 def test_vectors_beside_a_matrix_are_not_features(tmp_path):
-    X = np.arange(8, dtype=">f2").reshape(2, 2, 2)
+    X = np.arange(8, dtype=">f2").reshape(2, 4)
     np.savez(tmp_path / "t.npz", X=X, batch=np.array([b"a", b"b"]), genes=np.arange(4), note=1)
     table = read(tmp_path, None, "t.npz")
     assert table.annotations == ["batch"]

@@ -143,7 +143,8 @@ def test_a_cell_that_is_not_finite_is_named(data, value, convert, place):
     data.X[17, 2] = value
     for method in METHODS.values():
         model = quick(method, progress=never)
-        if not (np.isnan(value) and model.__sklearn_tags__().input_tags.allow_nan):
+        takes_gaps = model.__sklearn_tags__().input_tags.allow_nan or isinstance(convert(data.X), pd.DataFrame)
+        if not (np.isnan(value) and takes_gaps):
             with pytest.raises(InputError, match=place):
                 model.fit(convert(data.X), confounder=data.batch)
 

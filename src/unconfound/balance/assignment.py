@@ -16,7 +16,7 @@ _TOLERANCE = 0.02
 _MOST_ROUNDS = 12
 _SPARE_FLOWS = 3
 _OPTIONS_OF_A_BUNDLE = 3
-_SECONDS = 60.0
+_SECONDS = 30.0
 
 
 def balanced_labels(costs: np.ndarray, attributes: list[Attribute], bound: Bound) -> np.ndarray:

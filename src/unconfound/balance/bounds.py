@@ -96,8 +96,8 @@ def worst_breach(labels: np.ndarray, attributes: list[Attribute], bound: Bound) 
         excess = np.where(sizes > 0, np.maximum(low - found, found - high), -np.inf)
         cluster, group = np.unravel_index(excess.argmax(), excess.shape)
         description = (
-            f"{counts[cluster, group]:,} of its {sizes[cluster, 0]:,} rows ({found[cluster, group]:.1%}) in the group "
-            f"{attribute.groups[group]!r} of {attribute.name!r}, against {shares[group]:.1%} overall"
+            f"{counts[cluster, group]:,} of its {sizes[cluster, 0]:,} rows ({found[cluster, group]:.2%}) in the group "
+            f"{attribute.groups[group]!r} of {attribute.name!r}, against {shares[group]:.2%} overall"
         )
         breaches.append(Breach(float(excess.max()), int(cluster), description))
     return max(breaches, key=lambda breach: breach.excess)
@@ -129,6 +129,8 @@ def attributes_to_bound(confounder: Confounder, bound: Bound, intersections: boo
         if is_continuous:
             notice(f"For the bound, {attribute.name!r} is cut at its quartiles: {listing(attribute.groups)}.")
     for attribute in attributes:
+        if len(attribute.groups) == 1:
+            warn(f"All these rows are in one group of {attribute.name!r}, so any labels meet the bound for it.")
         low, _ = bound.limits(attribute.shares)
         if small := [group for group, share in zip(attribute.groups, low, strict=True) if share <= 0]:
             warn(

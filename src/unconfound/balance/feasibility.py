@@ -53,7 +53,7 @@ def refusal(attributes: list[Attribute], bound: Bound, clusters: np.ndarray, siz
         within_reach = "No min_ratio above 0 can be met."
     return InputError(
         f"{start}. At best, cluster {breach.cluster} would have {breach.description}. {within_reach} "
-        "Loosen the bound, merge small groups, or ask for fewer clusters."
+        "Loosen the bound, merge small groups, give more rows, or ask for fewer clusters."
     )
 
 

@@ -12,10 +12,11 @@ from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, linprog, milp
 
 from unconfound.balance.bounds import Attribute, Bound, distinct_rows
+from unconfound.errors import warn
 from unconfound.matrices import pieces
 
 MARGINS = (0.0, 1e-4)  # in rows; the second is for an answer that the solver's tolerance let slip past a limit
-_INFEASIBLE = 2
+_OUT_OF_TIME, _INFEASIBLE = 1, 2
 _MOST_NODES = 2_000  # unlike the limit on time, this one stops at the same place on every machine
 
 
@@ -90,6 +91,8 @@ class Program:
             return None
         if result.x is None:
             raise UndecidedError
+        if result.status == _OUT_OF_TIME and "ime limit" in result.message and cost.any():
+            warn(f"The search for the cheapest balance stopped after {seconds:g} s. Another run may move other rows.")
         # The search may return flows between vertices. The simplex method, on the tally it found, does not.
         totals = totals - equalities[:, n_flows:] @ result.x[n_flows:].round()
         vertex = linprog(cost[:n_flows], A_eq=equalities[:, :n_flows], b_eq=totals, method="highs-ds")

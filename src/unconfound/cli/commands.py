@@ -21,10 +21,14 @@ app = App(
     suppress_keyboard_interrupt=False,
 )
 
+_Input = Annotated[Path, Parameter(allow_leading_hyphen=True)]
 
-@Parameter(name="*", group="Text files")
+
+@Parameter(name="*", group="Reading the input")
 @dataclass(frozen=True, kw_only=True)
-class TextFile:
+class Reading:
+    metadata: Path | None = None
+    "A table about the rows, joined on --id or else by position. Its columns are never features."
     no_header: bool = False
     "The first line is data. Columns are then named 1, 2, ..."
     encoding: str = "utf-8"
@@ -33,11 +37,19 @@ class TextFile:
     "The character between cells, or 'tab'. Detected when not given."
     decimal: Literal[".", ","] | None = None
     "The decimal mark. Detected when not given."
+    sheet: str | None = None
+    "The sheet of a workbook. Defaults to the largest."
+    layer: str | None = None
+    "In single-cell data, the layer to use instead of X."
+    obsm: str | None = None
+    "In single-cell data, the obsm entry to use instead of X."
 
     def spelling(self) -> "Spelling":
         from unconfound.io.table import Spelling
 
-        return Spelling(not self.no_header, self.encoding, self.separator, self.decimal)
+        return Spelling(
+            not self.no_header, self.encoding, self.separator, self.decimal, self.sheet, self.layer, self.obsm
+        )
 
 
 @Parameter(name="*", group="Guaranteed balance")
@@ -51,12 +63,31 @@ class Balance:
     "With several attributes, also bound the combinations of their groups."
 
 
-_PLAIN, _UNBOUND = TextFile(), Balance()
+@Parameter(name="*", group="Encoding the features")
+@dataclass(frozen=True, kw_only=True)
+class Features:
+    text: list[str] | None = None
+    "A column of free text, if it is not recognised. May be repeated."
+    images: list[str] | None = None
+    "A column of paths of images, if it is not recognised. May be repeated."
+    text_encoder: str | None = None
+    "A model on the Hugging Face hub, or a folder. Defaults to all-MiniLM-L6-v2."
+    image_encoder: str | None = None
+    "A model on the hub, a folder, or 'pixels'. Defaults to dinov2-small."
+    image_size: int | None = None
+    "The side to which images are resized. Defaults to 224, or 32 for pixels."
+    dates: Literal["day-first", "month-first"] | None = None
+    "How to read a date such as 01/02/2024."
+    matrix: Literal["auto", "numbers", "counts", "signals", "pixels"] = "auto"
+    "What an array holds."
+
+
+_PLAIN, _UNBOUND, _AS_FOUND = Reading(), Balance(), Features()
 
 
 @app.command(sort_key=1)
 def cluster(
-    input: Path,
+    input: _Input,
     /,
     *,
     confounder: list[str] | None = None,
@@ -74,16 +105,19 @@ def cluster(
     recipe: Literal["default", "paper"] = "default",
     seed: int = 0,
     device: str = "auto",
+    correct_to: list[str] | None = None,
+    annotated: bool = False,
     overwrite: bool = False,
+    features: Features = _AS_FOUND,
     balance: Balance = _UNBOUND,
-    text: TextFile = _PLAIN,
+    reading: Reading = _PLAIN,
 ) -> None:
     """Cluster the rows of a file, ignoring a column.
 
     Parameters
     ----------
     input
-        A CSV, TSV, Parquet, .npy or .npz file with one row for each sample.
+        One row for each sample: CSV, Excel, Parquet, JSON Lines, .npy, .npz, .h5ad, .h5mu, a folder of images, or -.
     confounder
         A nuisance to ignore, such as the batch. May be repeated.
     sensitive
@@ -101,9 +135,9 @@ def cluster(
     truth
         A column of known classes, used only to score the result.
     continuous
-        A confounder to read as a measurement. May be repeated.
+        A confounder or feature to read as a measurement. May be repeated.
     categorical
-        A confounder to read as groups. May be repeated.
+        A confounder or feature to read as groups. May be repeated.
     scale
         Standardise each column, keep their relative scale, or decide from the columns.
     method
@@ -114,6 +148,10 @@ def cluster(
         The same seed gives the same result.
     device
         Where to train: auto, cpu or cuda.
+    correct_to
+        Also write corrected.parquet: the features as they would look in this group. Once for each confounder.
+    annotated
+        Also write a copy of the .h5ad or .h5mu input, with the result in it.
     overwrite
         Replace an earlier result in the folder.
     """
@@ -121,15 +159,20 @@ def cluster(
         raise InputError(
             "Use --confounder or --sensitive, not both. Either can be repeated, and either can be bounded."
         )
-    if not (confounder or sensitive or view):
+    is_multi_view = bool(view) or input.suffix.lower() == ".h5mu"
+    if not (confounder or sensitive or is_multi_view):
         raise InputError("Name the column to ignore: --confounder for a nuisance, or --sensitive for an attribute.")
 
     from unconfound import workflow
+    from unconfound.encoding.inputs import Inputs
     from unconfound.io.assembly import Columns
-    from unconfound.methods.registry import method_named
+    from unconfound.methods.registry import default_method, method_named
 
-    columns = Columns(confounder or sensitive or [], categorical or [], id, truth, drop or [], view or [])
-    estimator = method_named(method or ("fair-mvc" if sensitive or view else "scab"))
+    inputs = Inputs(**{name: value for name, value in vars(features).items() if value is not None})
+    verbatim = [*(categorical or []), *inputs.text, *inputs.images]
+    columns = Columns(confounder or sensitive or [], verbatim, id, truth, drop or [], view or [], reading.metadata)
+    wanted = workflow.Wanted(overwrite, correct_to or [], annotated)
+    estimator = method_named(method or default_method(is_multi_view=is_multi_view, is_sensitive=bool(sensitive)))
     notice(f"Method: {estimator._method}.")
     with terminal.progress_bar() as progress:
         model = estimator().set_params(
@@ -137,30 +180,34 @@ def cluster(
             n_clusters=clusters,
             recipe=recipe,
             scale=scale,
+            inputs=inputs,
             continuous=continuous,
             categorical=categorical,
             device=device,
             random_state=seed,
             progress=progress,
         )
-        result = workflow.cluster_file(model, input, text.spelling(), columns, out, overwrite=overwrite)
+        result = workflow.cluster_file(model, input, reading.spelling(), columns, out, wanted)
     print(summary.describe(result, sensitive=bool(sensitive)))
-    print(f"\nWrote labels.csv, embedding.parquet and model.safetensors in {out}")
+    print(f"\nWrote labels.csv and the rest of the result in {out}")
 
 
 @app.command(sort_key=2)
 def predict(
     model: Path,
-    input: Path,
+    input: _Input,
     /,
     *,
     out: Path,
     id: str | None = None,
     view: list[str] | None = None,
     sensitive: list[str] | None = None,
+    embedding: Path | None = None,
+    corrected: Path | None = None,
+    correct_to: list[str] | None = None,
     overwrite: bool = False,
     balance: Balance = _UNBOUND,
-    text: TextFile = _PLAIN,
+    reading: Reading = _PLAIN,
 ) -> None:
     """Label new rows with a saved model. They need no confounder column, unless you ask for a bound.
 
@@ -178,17 +225,21 @@ def predict(
         NAME=FILE, for a view that is in a file of its own. May be repeated.
     sensitive
         The columns to balance under a bound. Defaults to those that the model was fitted with.
+    embedding
+        A file to write the embedding to.
+    corrected
+        A file to write the features to, as they would look in the group that --correct-to names.
+    correct_to
+        A group, or a continuous confounder's value. Once for each confounder.
     overwrite
-        Replace the file if it exists.
+        Replace the files if they exist.
     """
     from unconfound import workflow
-    from unconfound.balance.bounds import Bound
     from unconfound.io.assembly import Columns
 
-    bound, columns = Bound.checked(**vars(balance)), Columns(sensitive or [], id=id, views=view or [])
-    result = workflow.predict_file(
-        model, input, text.spelling(), columns, bound, out, intersections=balance.intersections, overwrite=overwrite
-    )
+    columns = Columns(sensitive or [], id=id, views=view or [], metadata=reading.metadata)
+    wanted = workflow.Wanted(overwrite, correct_to or [], embedding=embedding, corrected=corrected)
+    result = workflow.predict_file(model, input, reading.spelling(), columns, vars(balance), out, wanted)
     print(f"{summary.describe(result, sensitive=False)}\n\nWrote {out}")
 
 

@@ -8,6 +8,7 @@ from zipfile import BadZipFile
 import numpy as np
 import pandas as pd
 
+from unconfound.dataset import MOST_COLUMNS, ONLY_VIEW, checked_matrix
 from unconfound.errors import InputError, listing, notice
 from unconfound.io.table import Table
 
@@ -26,7 +27,14 @@ def read_arrays(path: Path) -> Table:
             f"Set aside {listing(others)} of {path}, for not having the {n_rows:,} rows of its largest array. "
             "Rows are samples: transpose that array if they are its columns."
         )
-    arrays = {name: array.reshape(n_rows, -1) for name, array in arrays.items() if name not in others}
+    arrays = {name: array for name, array in arrays.items() if name not in others}
+    if any(array.ndim > 2 or array[0].size > MOST_COLUMNS for array in arrays.values()):
+        frame = pd.DataFrame({name: array for name, array in arrays.items() if array.ndim == 1}, range(n_rows))
+        views = {name: checked_matrix(array) for name, array in arrays.items() if array.ndim > 1}
+        return Table(
+            frame, annotations=list(frame), views={ONLY_VIEW: views.popitem()[1]} if len(views) == 1 else views
+        )
+    arrays = {name: array.reshape(n_rows, -1) for name, array in arrays.items()}
     matrices = {name: array for name, array in arrays.items() if array.shape[1] > 1 or len(arrays) == 1}
     vectors = {name: array[:, 0] for name, array in arrays.items() if name not in matrices}
 

@@ -25,8 +25,11 @@ def require_writable(folder: Path, names: Collection[str], overwrite: bool) -> N
 
 
 @contextmanager
-def staged(folder: Path, *, overwrite: bool) -> Iterator[Path]:
-    """A scratch folder whose files appear in `folder` if the block ends well. Other files there are left alone."""
+def staged(folder: Path, *, overwrite: bool, outdated: Collection[str] = ()) -> Iterator[Path]:
+    """A scratch folder whose files appear in `folder` if the block ends well.
+
+    The `outdated` files of an earlier result go, so that two are never mixed. Other files are left alone.
+    """
     with tempfile.TemporaryDirectory(prefix=".unconfound-", dir=_nearest_existing(folder)) as scratch:
         new, old = Path(scratch, "new"), Path(scratch, "old")
         new.mkdir()
@@ -38,7 +41,7 @@ def staged(folder: Path, *, overwrite: bool) -> Iterator[Path]:
                 os.fsync(file.fileno())
         require_writable(folder, names, overwrite)  # another run may have finished meanwhile
         if folder.exists():
-            _swap(names, new, folder, old)
+            _swap(sorted({*names, *outdated}), new, folder, old)
         else:
             folder.parent.mkdir(parents=True, exist_ok=True)
             new.rename(folder)
@@ -46,18 +49,19 @@ def staged(folder: Path, *, overwrite: bool) -> Iterator[Path]:
 
 def _swap(names: list[str], new: Path, folder: Path, old: Path) -> None:
     """Move the new files in. All the old ones leave first, so that two results are never mixed."""
+    arriving = [name for name in names if (new / name).exists()]
     try:
         if len(names) > 1:
             for name in names:
-                if (folder / name).exists():
+                if (folder / name).is_file():
                     (folder / name).replace(old / name)
-        for name in names:
+        for name in arriving:
             (new / name).replace(folder / name)
     except BaseException:
         for name in names:
             if (old / name).exists():
                 (old / name).replace(folder / name)
-            elif len(names) > 1 and not (new / name).exists():
+            elif len(names) > 1 and name in arriving and not (new / name).exists():
                 (folder / name).unlink()
         raise
 

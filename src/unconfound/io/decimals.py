@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from unconfound.dataset import MISSING_SPELLINGS
 from unconfound.errors import InputError
 
+_SYMBOL = "[ \u00a0]?[$€£¥%][ \u00a0]?"
 _GROUPING = {".": "[,'’ \u00a0\u202f]", ",": "[.'’ \u00a0\u202f]"}
 _NUMBER = {
     mark: rf"^[+\-−]?(([0-9]+|[1-9][0-9]{{0,2}}({grouping}[0-9]{{3}})+)([{mark}][0-9]*)?|[{mark}][0-9]+)"
@@ -24,7 +25,8 @@ def decimal_mark(cells: Iterable[tuple[str, str]], separator: str) -> str:
     for column, cell in cells:
         if "." not in cell and "," not in cell:
             continue
-        point, comma = bool(as_point.match(cell)), bool(as_comma.match(cell))
+        bare = re.sub(_SYMBOL, "", cell)
+        point, comma = bool(as_point.match(bare)), bool(as_comma.match(bare))
         if point != comma:
             proven.add("." if point else ",")
         elif point and ("," in cell or separator == ";"):
@@ -38,20 +40,24 @@ def decimal_mark(cells: Iterable[tuple[str, str]], separator: str) -> str:
 
 
 def as_numbers(cells: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
-    """Numbers or booleans if every cell is one or is missing. If not, text with its numbers plainly spelled."""
+    """Numbers or booleans if every cell is one or is missing.
+
+    If only most are numbers, the result is text with those plainly spelled, so that the odd cell can be named.
+    """
     if mark == "." and (numbers := _cast(cells, pa.float64())) is not None:
         return numbers
-    cells = pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(MISSING_SPELLINGS)), None, cells)
-    plain = pc.replace_substring_regex(cells, _GROUPING[mark], "")
+    known = pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(MISSING_SPELLINGS)), None, cells)
+    bare = pc.replace_substring_regex(known, _SYMBOL, "")
+    is_number = pc.match_substring_regex(bare, _NUMBER[mark])
+    plain = pc.replace_substring_regex(bare, _GROUPING[mark], "")
     plain = pc.replace_substring(pc.replace_substring(plain, mark, "."), "−", "-")
-    is_number = pc.match_substring_regex(cells, _NUMBER[mark])
     if mark == ",":  # a stray 1.5 must not pass for a number later
-        cells = pc.replace_substring_regex(cells, r"^([+\-]?[0-9]*\.[0-9]+)$", r"\1 (among decimal commas)")
-    cells = pc.if_else(is_number, plain, cells)
+        known = pc.replace_substring_regex(known, r"^([+\-]?[0-9]*\.[0-9]+)$", r"\1 (among decimal commas)")
+    respelled = pc.if_else(is_number, plain, known)
     for kind in (pa.float64(), pa.bool_()):
-        if (converted := _cast(cells, kind)) is not None:
+        if (converted := _cast(respelled, kind)) is not None:
             return converted
-    return cells
+    return respelled if pc.mean(is_number).as_py() > 0.5 else cells
 
 
 def has_fractions(cells: pa.ChunkedArray, mark: str) -> bool:

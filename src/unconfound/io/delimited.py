@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from unconfound.dataset import require_few_columns
 from unconfound.errors import InputError, counted, listing, notice, warn
 from unconfound.io import decimals
 from unconfound.io.table import Roles, Spelling, Table
@@ -24,13 +25,11 @@ _HEAD_CHARACTERS = 30_000
 _CELLS_FOR_DECIMAL_MARK = 100_000
 
 
-def read_delimited(path: Path, spelling: Spelling, roles: Roles) -> Table:
-    text = _decoded(path, spelling.encoding)
+def read_delimited(text: str, path: Path, spelling: Spelling, roles: Roles) -> Table:
     head = [line.group() for line in islice(re.finditer(r".*\n?", text), _HEAD_LINES)]
     separator = _given_separator(spelling.separator) or _sniffed_separator(head)
     names, skipped_lines = _header(path, head, separator, spelling.header)
     body = text[sum(map(len, head[:skipped_lines])) :].encode()
-    del text
     cells = _cells(path, body, len(names), separator, skipped_lines)
     columns, indexes = _named(path, names, cells)
 
@@ -58,21 +57,6 @@ def _without_totals(frame: pd.DataFrame) -> pd.DataFrame:
     return frame
 
 
-def _decoded(path: Path, encoding: str) -> str:
-    try:
-        text = path.read_text(encoding).removeprefix("\ufeff")
-    except LookupError as error:
-        raise InputError(f"There is no text encoding {encoding!r}. Try --encoding cp1252 or utf-16.") from error
-    except UnicodeError as error:
-        raise InputError(
-            f"{path} is not {encoding.removesuffix('-sig')} text ({error}). Name its encoding, as in "
-            "--encoding cp1252 or --encoding utf-16, or save it as CSV in UTF-8."
-        ) from error
-    if "\0" in text:
-        raise InputError(f"{path} holds zero bytes. Pass --encoding utf-16 if it is that, or save it as CSV in UTF-8.")
-    return text
-
-
 def _given_separator(given: str | None) -> str | None:
     separator = "\t" if given in ("tab", r"\t") else given
     if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):
@@ -82,6 +66,8 @@ def _given_separator(given: str | None) -> str | None:
 
 def _sniffed_separator(head: list[str]) -> str:
     lines = [line for line in head if line.strip() and not line.startswith("#")]
+    if max(map(len, lines), default=0) > _HEAD_CHARACTERS:  # too slow to sniff, and plain to see
+        return max(_SEPARATORS, key=lines[0].count)
     while len(lines) > 3 and sum(map(len, lines)) > _HEAD_CHARACTERS:
         lines.pop()
     dialect = clevercsv.Detector().detect("".join(lines), delimiters=_SEPARATORS) if lines else None
@@ -97,11 +83,14 @@ def _header(path: Path, head: list[str], separator: str, has_header: bool) -> tu
     try:
         rows = [([cell.strip() for cell in row], reader.line_num) for row in reader]
     except csv.Error as error:
-        raise InputError(f"{path} cannot be read as CSV: {error}. Look for a quote that is not closed.") from error
+        raise InputError(
+            f"{path} cannot be read: {error}. Shorten the cell, or look for a quote that is not closed."
+        ) from error
     filled = [(row, end) for row, end in rows if any(row)]
     if not filled:
         raise InputError(f"{path} is empty, or starts with {_HEAD_LINES} empty lines.")
     width = Counter(len(row) for row, _ in reversed(filled)).most_common(1)[0][0]
+    require_few_columns(width, str(path))
 
     def is_title(row: list[str]) -> bool:
         return width > 1 and (not any(row[1:]) or (len(row) < width - 1 and (has_header or row[0].startswith("#"))))

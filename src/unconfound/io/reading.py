@@ -1,32 +1,74 @@
 """Any supported file as a Table, by its ending."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
+from unconfound.dataset import FOLDER, IMAGE_ENDINGS, require_few_columns, with_vectors_spread
 from unconfound.errors import InputError
+from unconfound.io import json_lines, single_cell, spreadsheet
 from unconfound.io.arrays import read_arrays
 from unconfound.io.delimited import read_delimited
 from unconfound.io.table import Roles, Spelling, Table
+from unconfound.io.text import OPENERS, STANDARD_INPUT, read_text
 
-ENDINGS = (".csv", ".tsv", ".txt", ".parquet", ".pq", ".npy", ".npz")
-_FORMATS = "CSV, TSV, Parquet, .npy or .npz"
-_NOT_READ = {".pkl", ".pickle", ".xls", ".xlsx", ".ods", ".h5", ".h5ad", ".h5mu", ".json", ".jsonl", ".gz", ".zip"}
+_ARRAYS, _PARQUET = (".npy", ".npz"), (".parquet", ".pq")
+ENDINGS = (
+    ".csv",
+    ".tsv",
+    ".txt",
+    *OPENERS,
+    *_ARRAYS,
+    *_PARQUET,
+    *json_lines.ENDINGS,
+    *single_cell.ENDINGS,
+    *spreadsheet.ENDINGS,
+)
+_FORMATS = "CSV, Excel, Parquet, JSON Lines, .npy, .npz, .h5ad or .h5mu"
+_NOT_READ = {".pkl", ".pickle", ".h5", ".json", ".zip", ".zst", ".rds", ".loom", ".mtx", *IMAGE_ENDINGS}
 
 
 def read_table(path: Path, spelling: Spelling, roles: Roles) -> Table:
-    if path.is_dir() or not path.exists():
-        raise InputError(f"There is no file at {path}. Give a {_FORMATS} file.")
-    ending = path.suffix.lower()
+    if path.is_dir():
+        return _read_image_folder(path)
+    if path != STANDARD_INPUT and not path.exists():
+        raise InputError(f"There is no file at {path}. Give a {_FORMATS} file, or a folder of images.")
+    ending = (path.with_suffix("") if path.suffix.lower() in OPENERS else path).suffix.lower()
     if ending in _NOT_READ:
-        raise InputError(f"{ending} files such as {path} are not read. Save it as {_FORMATS}.")
-    if ending in (".npy", ".npz"):
+        raise InputError(f"{ending} files such as {path} are not read. Give a {_FORMATS} file, or a folder of images.")
+    if ending in single_cell.ENDINGS:
+        return single_cell.read_single_cell(path, spelling)
+    if ending in _ARRAYS:
         return read_arrays(path)
-    if ending in (".parquet", ".pq"):
-        return _read_parquet(path)
-    return read_delimited(path, spelling, roles)
+    if ending in _PARQUET:
+        table = _read_parquet(path)
+    elif ending in spreadsheet.ENDINGS:
+        table = spreadsheet.read_spreadsheet(path, spelling, roles)
+    else:
+        text = read_text(path, spelling.encoding)
+        is_json = ending in json_lines.ENDINGS or (path == STANDARD_INPUT and text.startswith("{"))
+        table = (
+            json_lines.read_json_lines(text, path, roles) if is_json else read_delimited(text, path, spelling, roles)
+        )
+    require_few_columns(table.frame.shape[1], str(path))
+    frame = with_vectors_spread(table.frame)
+    frame.attrs[FOLDER] = str(path.parent)
+    return replace(table, frame=frame)
+
+
+def _read_image_folder(folder: Path) -> Table:
+    """One row for each image at any depth: its `file`, the `name` without an ending, and the `folder` that holds it."""
+    files = sorted(path.relative_to(folder) for path in folder.rglob("*") if path.suffix.lower() in IMAGE_ENDINGS)
+    files = [file for file in files if not any(part.startswith((".", "__MACOSX")) for part in file.parts)]
+    if not files:
+        raise InputError(f"{folder} is a folder with no images in it. Give a {_FORMATS} file, or a folder of images.")
+    rows = [(file.as_posix(), file.stem, file.parent.as_posix(), file.as_posix()) for file in files]
+    frame = pd.DataFrame(rows, columns=["file", "name", "folder", "image"])
+    frame.attrs[FOLDER] = str(folder)
+    return Table(frame, row_names="file", annotations=["file", "name", "folder"])
 
 
 def _read_parquet(path: Path) -> Table:

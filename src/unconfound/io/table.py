@@ -1,19 +1,23 @@
 """What every reader is given, and what it returns."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import pandas as pd
 
 
 @dataclass(frozen=True)
 class Spelling:
-    """How a text file is written. None is worked out from the file."""
+    """How a file is written, and which part of it is meant. None is worked out from the file."""
 
     header: bool = True
     encoding: str = "utf-8-sig"
     separator: str | None = None
     decimal: str | None = None
+    sheet: str | None = None
+    layer: str | None = None
+    obsm: str | None = None
 
 
 @dataclass(frozen=True)
@@ -30,3 +34,4 @@ class Table:
     numbered: bool = False  # the names are 1, 2, … because the file gave none
     row_names: str | None = None  # the column that the file itself marks as its index
     annotations: Collection[str] = ()  # columns that describe the rows, and are never features
+    views: dict[str, Any] = field(default_factory=dict)  # features that are no table: signals, cells × genes

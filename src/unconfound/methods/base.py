@@ -1,5 +1,6 @@
 """What every method shares: checking the input, scikit-learn's contract, prediction and saving."""
 
+import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
@@ -17,13 +18,17 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from unconfound import annotated
 from unconfound.balance.assignment import balanced_labels
 from unconfound.balance.bounds import Attribute, Bound, attributes_to_bound
 from unconfound.balance.feasibility import require_feasible
 from unconfound.balance.price import Price
-from unconfound.confounder import Confounder, Variable, kinds_as_fitted
-from unconfound.dataset import Dataset, require_same_index
+from unconfound.confounder import Confounder, Variable, as_table, kinds_as_fitted
+from unconfound.dataset import Dataset, Source, require_same_index
+from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.scaling import SCALES
+from unconfound.encoding.state import from_state, to_state
+from unconfound.encoding.view import Choices
 from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError, counted, notice, unknown_name, warn
 from unconfound.io import atomic, model_file
@@ -46,6 +51,11 @@ class Labelling:
     labels: np.ndarray
     price: Price | None
 
+    def columns(self) -> dict[str, np.ndarray]:
+        confidence = softmax(-self.costs, axis=1)[np.arange(len(self.labels)), self.labels]
+        moved = {} if self.price is None else {"moved": self.price.moved}
+        return {"cluster": self.labels, "confidence": confidence, **moved}
+
 
 class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator, ABC):
     """A method supplies the four abstract functions, which see only encoded and checked arrays."""
@@ -61,6 +71,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     min_ratio: float | None
     intersections: bool
     scale: str
+    inputs: Inputs | None
     continuous: Collection[str | int] | None
     categorical: Collection[str | int] | None
     random_state: Any
@@ -123,7 +134,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         content = {
             "method": self._method,
             "settings": {name: _plain_setting(value) for name, value in self.get_params(deep=False).items()},
-            "encoding": asdict(self._encoding),
+            "encoding": to_state(self._encoding),
             "confounders": [asdict(variable) for variable in self._variables],
             "territory": asdict(self._territory),
             "labels": self.labels_.astype(np.int16),
@@ -139,13 +150,12 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     def _fit_fully(self, X: Any, y: Any, confounder: Any) -> Labelling:
         rng, recipe = self._checked_settings(), self._resolved_recipe()
         bound = Bound.checked(self.max_gap, self.min_ratio, self.intersections)
-        dataset = Dataset.of(X)
-        coded = _read_confounder(dataset, confounder, _names(self.continuous), _names(self.categorical))
+        dataset = as_dataset(X)
+        choices, continuous, categorical = self._choices(dataset, confounder)
+        coded = _read_confounder(dataset, confounder, continuous, categorical)
         n_rows = dataset.shape[0]
         if n_rows < self.n_clusters:
             raise InputError(f"n_samples={n_rows} is fewer than n_clusters={self.n_clusters}. Ask for fewer.")
-        encoding = Encoding.fit(dataset, self.scale, self.__sklearn_tags__().input_tags.allow_nan)
-        views = encoding.transform(dataset, type(self).__name__)
         coded.announce()
         attributes = [] if bound is None else attributes_to_bound(coded, bound, self.intersections)
         if bound is not None:
@@ -154,6 +164,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
             ignored = "" if y is None else "The second argument, y, is ignored. "
             remedy = "" if dataset.source.from_file else f" {ignored}Call fit(X, confounder=batch)."
             warn(f"No confounder was given, so nothing is removed.{remedy}")
+        encoding, views = Encoding.fit(dataset, coded, choices)
         warn_of_copies(views, encoding, coded, rng)
 
         self.__dict__.pop("labels_", None)  # a refit that fails must not pass for fitted
@@ -174,7 +185,9 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         views = self._new_views(X)
         if bound is None:
             return self._labelling(views, Confounder.read(None, views[0].shape), [], None)
-        coded = _read_confounder(Dataset.of(X), confounder, *kinds_as_fitted(self._variables, confounder))
+        coded = _read_confounder(
+            as_dataset(X, self._encoding.source), confounder, *kinds_as_fitted(self._variables, confounder)
+        )
         return self._labelling(views, coded, attributes_to_bound(coded, bound, self.intersections), bound)
 
     def _labelling(
@@ -183,6 +196,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         embedding, costs = self._placed(views)
         labels, price = costs.argmin(1), None
         if bound is not None:
+            notice(f"Solving {bound}. With many clusters or groups and few rows, this can take a minute.")
             blind, labels = labels, balanced_labels(costs, attributes, bound)
             price = Price.of(blind, labels, attributes, embedding, self.cluster_centers_)
             notice(f"Met {bound} by moving {counted(price.moved.sum(), 'row')}.")
@@ -193,10 +207,10 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         settings = content["settings"]
         if isinstance(settings.get("recipe"), dict):
             settings["recipe"] = cls._recipe_type(**settings["recipe"])
-        model = cls(**settings)
+        model = cls(**settings | {"inputs": settings["inputs"] and Inputs(**settings["inputs"])})
         model.labels_, model.cluster_centers_ = content["labels"].astype(np.intp), content["centres"]
         variables = [Variable(**variable) for variable in content["confounders"]]
-        model._remember(Encoding.from_state(content["encoding"]), variables, Territory(**content["territory"]))
+        model._remember(from_state(content["encoding"]), variables, Territory(**content["territory"]))
         model.recipe_, model.history_ = cls._recipe_type(**content["recipe"]), content["history"]
         model.balance_ = content["balance"] and Price(**content["balance"])
         model._restore(content["state"])
@@ -205,10 +219,9 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     def _remember(self, encoding: Encoding, variables: list[Variable], territory: Territory) -> None:
         self._encoding, self._variables, self._territory = encoding, variables, territory
         self._n_features_out = self.cluster_centers_.shape[1]
-        self.n_features_in_ = sum(view.width for view in encoding.views)
+        self.n_features_in_ = sum(math.prod(view.shape) for view in encoding.views)
         self.groups_ = {variable.name: variable.groups for variable in variables}
-        scales = {"none" if view.spreads is None else "columns" for view in encoding.views}
-        self.scale_ = scales.pop() if len(scales) == 1 else "mixed"
+        self.scale_, self.inputs_ = encoding.scale, encoding.treatments()
         self.__dict__.pop("feature_names_in_", None)
         if len(encoding.columns) == self.n_features_in_:
             self.feature_names_in_ = np.array(encoding.columns, object)
@@ -232,17 +245,38 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
                 f"The seed must be a whole number from 0 to 2³² − 1, not {self.random_state!r}."
             ) from error
 
+    def _choices(self, dataset: Dataset, confounder: Any) -> tuple[Choices, list[Any], list[Any]]:
+        """Split `continuous` and `categorical` into the features that they name, and the confounders."""
+        inputs = Inputs() if self.inputs is None else self.inputs
+        if not isinstance(inputs, Inputs):
+            raise InputError(f"inputs must be an unconfound.Inputs, not {inputs!r}.")
+        columns = [str(name) for view in dataset.views.values() if isinstance(view, pd.DataFrame) for name in view]
+        for name in (*inputs.text, *inputs.images):
+            if name not in columns:
+                raise unknown_name("feature column", name, columns)
+        features = set(columns) - set([] if confounder is None else as_table(confounder))
+        kinds: dict[str, Any] = dict.fromkeys(inputs.text, "text") | dict.fromkeys(inputs.images, "image")
+        others = []
+        for kind, names in (("number", _names(self.continuous)), ("category", _names(self.categorical))):
+            kinds |= {name: kind for name in names if name in features}
+            others.append([name for name in names if name not in features])
+        return Choices(self.scale, inputs, kinds, self.__sklearn_tags__().input_tags.allow_nan), others[0], others[1]
+
+    def _described(self, **more: Any) -> dict[str, Any]:
+        """The settings, for a record beside a result."""
+        return {"method": self._method, **self.get_params(deep=False), "progress": None, **more}
+
     def _resolved_recipe(self) -> Recipe:
         return self._recipe_type.resolve(self.recipe)
 
     def _new_views(self, X: Any) -> list[Matrix]:
         check_is_fitted(self)
-        views = self._encoding.transform(Dataset.of(X), type(self).__name__)
+        views = self._encoding.transform(as_dataset(X, self._encoding.source), type(self).__name__)
         self._territory.warn_of_strangers(views)
         return views
 
     def _placed(self, views: list[Matrix]) -> tuple[np.ndarray, np.ndarray]:
-        runs = pieces(views[0].shape[0], self.n_features_in_)
+        runs = pieces(views[0].shape[0], self._encoding.width)
         embedding, costs = zip(*(self._place([view[run] for view in views]) for run in runs), strict=True)
         return np.concatenate(embedding), np.concatenate(costs)
 
@@ -251,9 +285,15 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = tags.input_tags.three_d_array = True
         tags.transformer_tags.preserves_dtype = ["float64"]
         return tags
+
+
+def as_dataset(X: Any, source: Source | None = None) -> Dataset:
+    """AnnData is read from the layer or entry that `source` names."""
+    source = source or Source()
+    return Dataset(annotated.parts(X, source.layer, source.obsm)[0]) if annotated.is_annotated(X) else Dataset.of(X)
 
 
 def _read_confounder(dataset: Dataset, confounder: Any, continuous: list[Any], categorical: list[Any]) -> Confounder:

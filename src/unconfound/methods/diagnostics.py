@@ -49,7 +49,7 @@ def warn_of_copies(views: list[Matrix], encoding: Encoding, confounder: Confound
     """Name the features that a confounder determines entirely."""
     rows = some_rows(len(confounder.codes), _SAMPLE, rng)
     joined = side_by_side([view[rows] for view in views])
-    names = [name for view in encoding.views for name in view.columns or range(view.width)]
+    names = [name for view in encoding.views for name in view.names]
     for variable, codes in zip(confounder.variables, confounder.codes[rows].T, strict=True):
         known = np.flatnonzero(~np.isnan(codes))
         if len(known) < 2 * variable.width + 2:

@@ -13,6 +13,10 @@ from unconfound.methods.scab.estimator import SCAB
 METHODS: dict[str, type[Clusterer]] = {method._method: method for method in (SCAB, FairMVC)}
 
 
+def default_method(*, is_multi_view: bool, is_sensitive: bool = False) -> str:
+    return FairMVC._method if is_multi_view or is_sensitive else SCAB._method
+
+
 def method_named(name: str) -> type[Clusterer]:
     for key, method in METHODS.items():
         if name.lower() in (key, method.__name__.lower()):

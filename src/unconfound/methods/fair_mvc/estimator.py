@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from unconfound.confounder import Confounder
+from unconfound.encoding.inputs import Inputs
 from unconfound.errors import InputError, unknown_name
 from unconfound.matrices import Matrix, is_blank
 from unconfound.methods.base import Clusterer
@@ -49,6 +50,7 @@ class FairMVC(Clusterer):
         min_ratio: float | None = None,
         intersections: bool = False,
         scale: str = "auto",
+        inputs: Inputs | None = None,
         continuous: Collection[str | int] | None = None,
         categorical: Collection[str | int] | None = None,
         device: str = "auto",
@@ -62,6 +64,7 @@ class FairMVC(Clusterer):
         self.min_ratio = min_ratio
         self.intersections = intersections
         self.scale = scale
+        self.inputs = inputs
         self.continuous = continuous
         self.categorical = categorical
         self.device = device

@@ -9,10 +9,10 @@ from scipy.special import expit
 from sklearn.utils.validation import check_is_fitted
 
 from unconfound.confounder import Confounder
-from unconfound.dataset import Dataset
+from unconfound.encoding.inputs import Inputs
 from unconfound.errors import InputError
 from unconfound.matrices import Matrix, pieces, side_by_side, squared_distances
-from unconfound.methods.base import Clusterer
+from unconfound.methods.base import Clusterer, as_dataset
 from unconfound.methods.scab.network import ConditionalAutoencoder
 from unconfound.methods.scab.objective import Objective
 from unconfound.methods.scab.preparation import Components, network_inputs, prepare
@@ -37,8 +37,10 @@ class SCAB(Clusterer):
     scale : "auto", "columns" or "none"
         "columns" standardises each column. "auto" leaves arrays as they are, and standardises a DataFrame
         unless its columns seem to share a unit.
-    continuous, categorical : lists of names or positions
-        Confounders to read as measurements, or as groups, whatever their type.
+    inputs : Inputs
+        How text, images, dates, counts and signals are encoded, where the defaults will not do.
+    continuous, categorical : lists of names, or of the confounders' positions
+        Confounders or feature columns to read as measurements, or as groups, whatever their type.
     device : "auto", "cpu", "cuda" or "cuda:N"
         Where to train. Prediction runs on the CPU.
     random_state : int, RandomState, Generator or None
@@ -51,6 +53,7 @@ class SCAB(Clusterer):
     cluster_centers_ : the centroids, in the space of `transform`
     balance_ : what the bound cost, or None without one
     groups_ : for each confounder, the names of its groups, or None if it was read as continuous
+    inputs_ : how each column, or each view that is no table, was read
     scale_ : the scaling that was used
     recipe_ : the SCABRecipe that was used
     history_ : the mean of each term of the loss, at about 100 points of the training
@@ -69,6 +72,7 @@ class SCAB(Clusterer):
         min_ratio: float | None = None,
         intersections: bool = False,
         scale: str = "auto",
+        inputs: Inputs | None = None,
         continuous: Collection[str | int] | None = None,
         categorical: Collection[str | int] | None = None,
         device: str = "auto",
@@ -81,6 +85,7 @@ class SCAB(Clusterer):
         self.min_ratio = min_ratio
         self.intersections = intersections
         self.scale = scale
+        self.inputs = inputs
         self.continuous = continuous
         self.categorical = categorical
         self.device = device
@@ -94,7 +99,7 @@ class SCAB(Clusterer):
         The rows pass through the code, so they also lose their noise.
         """
         codes, costs = self._placed(self._new_views(X))
-        return self._decode(codes, self.cluster_centers_[costs.argmin(1)], to, Dataset.of(X).index)
+        return self._corrected(codes, costs, to, as_dataset(X, self._encoding.source).index)
 
     def centroid_features(self, to: Any = None) -> Any:
         """Each cluster's centroid as the decoder draws it in one group. `to` is as in `correct`."""
@@ -130,13 +135,16 @@ class SCAB(Clusterer):
         codes = self._network.encode(torch.from_numpy(inputs))[0].numpy()
         return codes, squared_distances(codes, self.cluster_centers_) * (self.recipe_.sharpness / self._distance_unit)
 
+    def _corrected(self, codes: np.ndarray, costs: np.ndarray, to: Any, index: pd.Index | None = None) -> Any:
+        return self._decode(codes, self.cluster_centers_[costs.argmin(1)], to, index)
+
     def _decode(self, codes: np.ndarray, centroids: np.ndarray, to: Any, index: pd.Index | None) -> Any:
         variables = self._variables if self.recipe_.disentangling else []
         design = Confounder.constant(variables, to, 1).design().toarray()
         # Without the clustering module, the decoder was trained with the code in the centroid's place.
         centroids = centroids if self.recipe_.clustering else codes
         decoded = []
-        for run in pieces(len(codes), max(self.n_features_in_, design.shape[1])):
+        for run in pieces(len(codes), max(self._encoding.width, design.shape[1])):
             conditions = torch.tensor(design).expand(len(codes[run]), -1)
             outputs = self._network.decode(torch.tensor(codes[run]), torch.tensor(centroids[run]), conditions).numpy()
             if self._components is not None:
@@ -154,7 +162,7 @@ class SCAB(Clusterer):
     def _restore(self, state: dict[str, Any]) -> None:
         self._distance_unit = state["distance_unit"]
         self._components = None if state["components"] is None else Components(**state["components"])
-        n_inputs = self.n_features_in_ if self._components is None else self._components.to_inputs.shape[1]
+        n_inputs = self._encoding.width if self._components is None else self._components.to_inputs.shape[1]
         n_conditions = sum(variable.width for variable in self._variables) if self.recipe_.disentangling else 0
         network = ConditionalAutoencoder(n_inputs, n_conditions, self.recipe_)
         self._network = layers.set_arrays(network, state["network"])

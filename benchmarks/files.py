@@ -1,0 +1,118 @@
+"""Run the command on files as they are published: `python -m benchmarks.files DATA [CASE …]`."""
+
+import argparse
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from benchmarks.__main__ import in_a_new_process
+
+
+def cluster(arguments: str, seeds: tuple[int, ...] = (0,)) -> None:
+    """Print each run's summary, time and peak memory. The last result stays in `out`."""
+    for seed in seeds:
+        command = [sys.executable, "-m", "unconfound", "cluster", *shlex.split(arguments), "--seed", str(seed)]
+        start, process = time.perf_counter(), subprocess.Popen([*command, "--out", "out", "--overwrite"])
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            raise SystemExit(f"failed: {arguments}")
+        peak = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+        print(f"== seed {seed}: {time.perf_counter() - start:.1f} s, {peak:.0f} MiB", flush=True)
+
+
+def agreement(reference: Path) -> None:
+    ours, theirs = (
+        pd.read_parquet("out/pretrained.parquet").iloc[:, 1:].to_numpy(),
+        np.load(reference)["X"].astype(float),
+    )
+    cosines = (ours * theirs).sum(1) / np.linalg.norm(ours, axis=1) / np.linalg.norm(theirs, axis=1)
+    print(f"== cosine with {reference.name}: mean {cosines.mean():.4f}, least {cosines.min():.4f}", flush=True)
+
+
+def bank(data: Path) -> None:
+    cluster(f"'{data}/bank-additional-full.csv' --sensitive marital --truth y --clusters 4 --max-gap 0.02")
+
+
+def adult(data: Path) -> None:
+    cluster(f"'{data}/adult.data' --no-header --sensitive 10 --truth 15 --clusters 5 --max-gap 0.02")
+
+
+def reviews(data: Path) -> None:
+    cluster(f"'{data}/reviews.csv' --id id --confounder site --truth sentiment --clusters 2", (0, 0))
+    agreement(data / "reviews.npz")
+
+
+def signals(data: Path) -> None:
+    cluster(f"'{data}/har_signals.npz' --confounder c --truth y --clusters 6", (0, 1, 2))
+
+
+def pbmc(data: Path) -> None:
+    from anndata import AnnData
+
+    file = np.load(data / "sc_pbmc_ifnb_counts.npz")
+    AnnData(sparse.csr_matrix(file["X"]), {"c": file["c"], "y": file["y"]}).write_h5ad("pbmc.h5ad")
+    cluster("pbmc.h5ad --confounder c --truth y --clusters 8", (0, 1, 2))
+
+
+def images(data: Path) -> None:
+    from PIL import Image
+
+    file = np.load(data / "cifar10_c_images.npz")
+    Path("images").mkdir()
+    names = [f"{row:04}.png" for row in range(len(file["y"]))]
+    for name, pixels in zip(names, file["X"], strict=True):
+        Image.fromarray(pixels).save(Path("images", name))
+    pd.DataFrame({"file": names, "c": file["c"], "y": file["y"]}).to_csv("images.csv", index=False)
+    cluster("images --metadata images.csv --confounder c --truth y --clusters 10 --image-size 112", (0, 1, 2))
+    agreement(data / "cifar10_c.npz")
+
+
+def write_atlas() -> None:
+    """100,000 × 20,000 counts at 5% density: five types in four batches, each with its own gene levels."""
+    from anndata import AnnData
+
+    rng, n_rows, n_genes, stored = np.random.default_rng(0), 100_000, 20_000, 1_000
+    kind, batch = rng.integers(5, size=n_rows), rng.integers(4, size=n_rows)
+    by_kind, by_batch = rng.lognormal(0, 0.7, (5, n_genes)), rng.lognormal(0, 0.9, (4, n_genes))
+    stride = n_genes // stored
+    genes = rng.integers(stride, size=(n_rows, stored), dtype=np.int32) + np.arange(0, n_genes, stride, dtype=np.int32)
+    values = np.empty(genes.shape, np.float32)
+    for row, chosen in enumerate(genes):
+        values[row] = 1 + rng.poisson(by_kind[kind[row], chosen] * by_batch[batch[row], chosen])
+    X = sparse.csr_matrix((values.ravel(), genes.ravel(), np.arange(n_rows + 1) * stored), (n_rows, n_genes))
+    print(f"== the matrix takes {(X.data.nbytes + X.indices.nbytes + X.indptr.nbytes) / 2**20:.0f} MiB", flush=True)
+    AnnData(X, {"c": batch, "y": kind}).write_h5ad("atlas.h5ad")
+
+
+def atlas(data: Path) -> None:
+    in_a_new_process(write_atlas)  # a child's peak memory starts from its parent's
+    cluster("atlas.h5ad --confounder c --truth y --clusters 5")
+
+
+CASES = {case.__name__: case for case in (bank, adult, atlas, signals, pbmc, reviews, images)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.files", description=__doc__)
+    parser.add_argument("data", type=lambda text: Path(text).resolve())
+    parser.add_argument("cases", nargs="*", default=list(CASES), help=", ".join(CASES))
+    options = parser.parse_args()
+    for name in options.cases:
+        with tempfile.TemporaryDirectory() as folder:
+            os.chdir(folder)
+            os.environ["UNCONFOUND_CACHE"] = folder  # so that a first run is cold
+            print(f"== {name}", flush=True)
+            CASES[name](options.data)
+            os.chdir(options.data)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,140 @@
+"""A pretrained encoder, from the model hub or a folder. Only safetensors are loaded, and no remote code."""
+
+import hashlib
+import inspect
+import json
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from unconfound.encoding import cache
+from unconfound.encoding.images import read_image, require_readable
+from unconfound.errors import InputError, counted, notice
+from unconfound.extras import require
+
+_BATCH = 32
+_MOST_TOKENS = 256
+_PURPOSE = "Encoding text or images"
+
+
+@dataclass(frozen=True)
+class Encoder:
+    name: str
+    revision: str  # the hub's commit, or a hash of a folder's weights
+    pooling: Literal["mean", "first token", "pooler"]
+    image_size: int | None  # None for text
+
+    @classmethod
+    def named(cls, name: str, image_size: int | None) -> "Encoder":
+        if Path(name).is_dir():
+            name, revision = str(Path(name).resolve()), _fingerprint(Path(name))
+        elif (config := _file(name, None, "config.json")) is not None:
+            revision = config.parent.name  # the hub's cache keeps each commit in a folder of its name
+        else:
+            raise InputError(
+                f"The encoder {name!r} is neither a folder nor a model that the Hugging Face hub could supply. "
+                "Check its name and your connection, or download it and name the folder."
+            )
+        if image_size is not None:
+            return cls(name, revision, "pooler", image_size)
+        settings = _settings(name, revision, "1_Pooling/config.json")
+        return cls(name, revision, "first token" if settings.get("pooling_mode_cls_token") else "mean", None)
+
+    def __call__(self, items: pd.Series) -> np.ndarray:
+        """One row for each text or path."""
+        codes, distinct = pd.factorize(items)
+        keys = [self._key(item) for item in distinct]
+        vectors = cache.fetch(keys)
+        if new := [(key, item) for key, item in zip(keys, distinct, strict=True) if key not in vectors]:
+            if self.image_size is not None:
+                require_readable(pd.Series([item for _, item in new]))
+            notice(f"Encoding {counted(len(new), 'image' if self.image_size else 'text')} with {self.name}.")
+            embed = self._loaded()
+            new.sort(key=lambda pair: len(pair[1]))  # texts of a length need little padding
+            for start in range(0, len(new), _BATCH):
+                batch_keys, batch = zip(*new[start : start + _BATCH], strict=True)
+                found = dict(zip(batch_keys, embed(list(batch)), strict=True))
+                cache.store(found)
+                vectors |= found
+        return np.stack([vectors[key] for key in keys])[codes]
+
+    def _key(self, item: str) -> bytes:
+        if self.image_size is not None and not Path(item).is_file():
+            raise InputError(f"There is no image at {item}. Paths count from the folder of the table that lists them.")
+        content = item.encode(errors="replace") if self.image_size is None else Path(item).read_bytes()
+        return hashlib.sha256(json.dumps(asdict(self)).encode() + content).digest()
+
+    def _loaded(self) -> Callable[[list[str]], np.ndarray]:
+        import torch
+
+        transformers = require("transformers", "pretrained", _PURPOSE)
+        if Path(self.name).is_dir() and _fingerprint(Path(self.name)) != self.revision:
+            raise InputError(f"The encoder in {self.name} has changed since the fit. Restore it, or fit again.")
+        source = {"revision": self.revision, "trust_remote_code": False}
+        try:
+            model = transformers.AutoModel.from_pretrained(self.name, use_safetensors=True, **source).float().eval()
+            is_text = self.image_size is None
+            tokenizer = transformers.AutoTokenizer.from_pretrained(self.name, **source) if is_text else None
+        except (OSError, ValueError) as error:
+            raise InputError(f"The encoder {self.name!r} cannot be loaded: {error}") from error
+        model = getattr(model, "text_model" if is_text else "vision_model", model)  # one tower of a model such as CLIP
+        if ("input_ids" if is_text else "pixel_values") not in inspect.signature(model.forward).parameters:
+            raise InputError(f"{self.name!r} is not an encoder of {'text' if is_text else 'images'}. Name one that is.")
+        settings = {} if is_text else _settings(self.name, self.revision, "preprocessor_config.json")
+
+        @torch.inference_mode()
+        def embed(batch: list[str]) -> np.ndarray:
+            if self.image_size is None:
+                return _text_vectors(model, tokenizer, batch, self.pooling)
+            pixels = np.stack([read_image(Path(path), self.image_size) for path in batch])
+            pixels = (pixels - np.float32(settings.get("image_mean", 0.5))) / np.float32(settings.get("image_std", 0.5))
+            return _image_vectors(model, torch.from_numpy(pixels).permute(0, 3, 1, 2))
+
+        return embed
+
+
+def _text_vectors(model: Any, tokenizer: Any, texts: list[str], pooling: str) -> np.ndarray:
+    length = min(_MOST_TOKENS, tokenizer.model_max_length)
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    tokens = tokenizer(texts, padding=True, truncation=True, max_length=length, return_tensors="pt")
+    states = (model.get_encoder() if model.config.is_encoder_decoder else model)(**tokens).last_hidden_state
+    pooled = (states * tokens["attention_mask"][..., None]).sum(1) if pooling == "mean" else states[:, 0]
+    return (pooled / pooled.norm(dim=1, keepdim=True)).numpy()
+
+
+def _image_vectors(model: Any, pixels: Any) -> np.ndarray:
+    resizes = "interpolate_pos_encoding" in inspect.signature(model.forward).parameters
+    output = model(pixel_values=pixels, **({"interpolate_pos_encoding": True} if resizes else {}))
+    # ViT's pooler has weights that most checkpoints lack, and that would then be random.
+    if getattr(output, "pooler_output", None) is None or hasattr(getattr(model, "pooler", None), "dense"):
+        return output.last_hidden_state[:, 0].numpy()
+    return output.pooler_output.flatten(1).numpy()
+
+
+def _file(name: str, revision: str | None, filename: str) -> Path | None:
+    if Path(name).is_dir():
+        return Path(name, filename) if Path(name, filename).is_file() else None
+    hub = require("huggingface_hub", "pretrained", _PURPOSE)
+    try:
+        return Path(hub.hf_hub_download(name, filename, revision=revision))
+    except (OSError, ValueError, hub.errors.EntryNotFoundError):
+        return None
+
+
+def _settings(name: str, revision: str, filename: str) -> dict[str, Any]:
+    path = _file(name, revision, filename)
+    return {} if path is None else json.loads(path.read_bytes())
+
+
+def _fingerprint(folder: Path) -> str:
+    if not (weights := sorted(folder.glob("*.safetensors"))):
+        raise InputError(f"{folder} holds no .safetensors weights. Save the encoder there with save_pretrained.")
+    digest = hashlib.sha256()
+    for path in weights:
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()

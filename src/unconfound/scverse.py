@@ -1,0 +1,58 @@
+"""The entry point for AnnData and MuData."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from unconfound import annotated
+from unconfound.dataset import Dataset, Source
+from unconfound.errors import InputError, unknown_name
+from unconfound.methods.base import Clusterer
+from unconfound.methods.registry import default_method, method_named
+
+
+def cluster_anndata(
+    adata: Any,
+    n_clusters: int,
+    *,
+    confounder: str | Sequence[str] = (),
+    layer: str | None = None,
+    obsm: str | None = None,
+    method: str | Clusterer | None = None,
+    key_added: str = "unconfound",
+    copy: bool = False,
+    **settings: Any,
+) -> Any:
+    """Cluster an AnnData, or a MuData with its modalities as views, ignoring columns of `obs`.
+
+    Writes `obs[key_added]`, `obs[key_added + "_confidence"]`, `obsm["X_" + key_added]` and `uns[key_added]`.
+    Returns None, or the annotated copy if `copy` is true. The matrix itself is never changed.
+
+    Parameters
+    ----------
+    confounder : one or several columns of `obs`
+    layer, obsm : where the features are, if not in `X`. Raw counts are recognised and prepared.
+    method : a method's name, or an estimator, which is fitted in place so that you can save it or predict with it
+    settings : the estimator's other arguments. `random_state` is 0 unless given.
+    """
+    if not annotated.is_annotated(adata):
+        raise InputError(f"cluster_anndata takes an AnnData or MuData, not a {type(adata).__name__}. Try SCAB.fit.")
+    views, obs = annotated.parts(adata, layer, obsm)
+    names = [confounder] if isinstance(confounder, str) else list(confounder)
+    for name in names:
+        if name not in obs:
+            raise unknown_name("column of obs called", name, map(str, obs))
+    if not isinstance(method, Clusterer):
+        method = method_named(method or default_method(is_multi_view=len(views) > 1))().set_params(random_state=0)
+    result = method.set_params(n_clusters=n_clusters, **settings)._fit_fully(
+        Dataset(views, Source(layer=layer, obsm=obsm)), None, obs[names]
+    )
+
+    adata = adata.copy() if copy else adata
+    told = method._described(confounder=", ".join(names), layer=layer, obsm=obsm)
+    columns, embeddings, notes = annotated.slots(key_added, result.columns(), result.embedding, told)
+    for name, values in columns.items():
+        adata.obs[name] = values
+    for name, values in embeddings.items():
+        adata.obsm[name] = values
+    adata.uns.update(notes)
+    return adata if copy else None
