@@ -60,3 +60,20 @@ def shares(labels, groups):
 def never(*_):
     """A progress callback for input that must be refused before training."""
     raise AssertionError("training started")
+
+
+def mixed(n_rows=300):
+    """A table with every kind of column, gaps and an identifier; its three kinds of row; and a site that adds spend."""
+    rng = np.random.default_rng(0)
+    kind, site = np.arange(n_rows) % 3, rng.choice(["north", "south"], n_rows)
+    table = {
+        "code": [f"C-{row:05}" for row in range(n_rows)],
+        "spend": (rng.normal(200 + 100 * kind + 400 * (site == "south"), 15)).round(2),
+        "visits": rng.poisson(np.take([30, 3, 12], kind)),
+        "joined": pd.Timestamp("2021-01-01") + pd.to_timedelta(400 * (kind == 2) + rng.integers(90, size=n_rows), "D"),
+        "plan": np.where(rng.random(n_rows) < 0.95, np.take(["basic", "Gold", "family"], kind), "basic"),
+        "active": (rng.random(n_rows) < 0.05) | (kind == 1),
+    }
+    table = pd.DataFrame(table)
+    table.loc[10::30, "spend"], table.loc[11::30, "plan"] = np.nan, None
+    return table, kind, site

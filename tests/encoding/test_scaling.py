@@ -5,9 +5,9 @@ from scipy import sparse
 
 from unconfound import Inputs
 from unconfound.confounder import Confounder
-from unconfound.encoding.view import Choices
 from unconfound.dataset import Dataset
 from unconfound.encoding.scaling import column_moments
+from unconfound.encoding.view import Choices
 from unconfound.encoding.views import Encoding
 
 VALUES = np.random.default_rng(0).normal(size=(50, 12)) * np.linspace(3, 1, 12)

@@ -1,0 +1,123 @@
+import anndata
+import mudata
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.cluster import KMeans
+
+from tests.support import planted, quick
+from unconfound import FairMVC, InputError, UnconfoundWarning, cluster_anndata, load, metrics
+from unconfound.confounder import Confounder
+from unconfound.encoding.counts import Counts, variable_genes
+
+pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
+
+
+def cells(container=sparse.csr_matrix):
+    rng = np.random.default_rng(0)
+    kind, batch = np.arange(300) % 3, rng.integers(2, size=300)
+    rates = rng.lognormal(-1, 0.7, (3, 200))[kind] * rng.lognormal(0, 0.9, (2, 200))[batch]
+    counts = rng.poisson(rates * rng.lognormal(0.5, 0.5, (300, 1))).astype(np.float32)
+    obs = pd.DataFrame({"kind": kind, "batch": np.take(["a", "b"], batch)}, [f"cell{row}" for row in range(300)])
+    return anndata.AnnData(container(counts), obs, pd.DataFrame(index=[f"gene{number}" for number in range(200)]))
+
+
+def test_the_preparation_equals_a_dense_naive_one():
+    X = cells().X.toarray().astype(float)
+    X[0, 0] = 1e4  # to be clipped
+    logs = np.log1p(X / X.sum(1, keepdims=True) * 1e4)
+    scaled = ((logs - logs.mean(0)) / logs.std(0)).clip(max=10)
+    left, singular, _ = np.linalg.svd(scaled - scaled.mean(0), full_matrices=False)
+    found = Counts.fit(sparse.csr_array(X), None, Confounder.read(None, X.shape), "X").transform(X, None, "X")
+    np.testing.assert_allclose(np.abs(found[:, :5]), np.abs(left[:, :5] * singular[:5]), atol=1e-3)
+
+
+def test_a_gene_that_only_differs_between_batches_is_not_variable():
+    rng, batch = np.random.default_rng(0), np.arange(400) % 2
+    rates = np.full((400, 60), 5.0)
+    rates[:, 0], rates[:, 1] = 1 + 8 * batch, rng.choice([2, 8], 400)
+    rates[:, 2:30] *= np.where(batch, 1.8, 0.2)[:, None] ** np.resize([0, 0, 0, 0.01], 28)
+    counts = sparse.csr_array(rng.poisson(rates).astype(float))
+    assert list(variable_genes(counts, batch, 1)) == [1]
+    assert list(variable_genes(counts, np.zeros(400, int), 1)) == [0]
+
+
+@pytest.mark.parametrize("container", [np.array, sparse.csr_matrix, sparse.csc_matrix])
+def test_raw_counts_are_recognised_and_the_result_can_be_written(any_method, container, tmp_path):
+    adata, model = cells(container), any_method()
+    before = adata.X.copy()
+    assert cluster_anndata(adata, 3, confounder="batch", method=model) is None
+    assert metrics.accuracy(adata.obs.kind, adata.obs.unconfound) > 0.97
+    assert metrics.accuracy(adata.obs.kind, KMeans(3, n_init=3, random_state=0).fit_predict(before)) < 0.7
+    assert not (before != adata.X).sum()
+    adata.write_h5ad(tmp_path / "cells.h5ad")
+    again = anndata.read_h5ad(tmp_path / "cells.h5ad")
+    assert again.uns["unconfound"]["params"]["confounder"] == "batch"
+    np.testing.assert_allclose(again.obsm["X_unconfound"], model.transform(adata[:, ::-1]), atol=1e-3)
+
+
+def test_a_later_batch_may_lack_a_few_genes():
+    adata = cells()
+    model = quick().fit(adata, confounder=adata.obs.batch)
+    with pytest.warns(UnconfoundWarning, match="lacks 5 of the model's 200 genes"):
+        assert np.mean(model.predict(adata[:, 5:]) == model.labels_) > 0.98
+    with pytest.raises(InputError, match="lacks 100"):
+        model.predict(adata[:, 100:])
+
+
+def test_a_copy_and_mistyped_names():
+    adata = cells()
+    assert "c" in cluster_anndata(adata, 3, confounder="batch", method=quick(), key_added="c", copy=True).obs
+    assert "c" not in adata.obs
+    adata.layers["counts"] = adata.X
+    for wrong, meant in (({"confounder": "bacth"}, "batch"), ({"layer": "count"}, "counts")):
+        with pytest.raises(InputError, match=f"Did you mean '{meant}'"):
+            cluster_anndata(adata, 3, **wrong)
+
+
+@pytest.mark.parametrize("place", ["", "--layer raw", "--obsm X_pca"])
+def test_the_command_reads_h5ad_and_writes_a_copy(run, tmp_path, place):
+    adata = cells()
+    adata.layers["raw"], adata.obsm["X_pca"] = (
+        adata.X.copy(),
+        8.0 * np.eye(3)[adata.obs.kind] + planted(300, effect=0).X[:, :3] / 9,
+    )
+    adata.X = adata.X * (not place)
+    adata.write_h5ad("cells.h5ad")
+    before = (tmp_path / "cells.h5ad").read_bytes()
+    run(f"cluster cells.h5ad --confounder batch -k 3 --out out --annotated --correct-to a {place}")
+    run("predict out cells.h5ad --out again.csv")
+    assert (tmp_path / "cells.h5ad").read_bytes() == before
+    labels, copy = pd.read_csv("out/labels.csv", index_col=0), anndata.read_h5ad("out/annotated.h5ad")
+    assert metrics.accuracy(adata.obs.kind, labels.cluster) > 0.97
+    assert (
+        copy.obs.unconfound.astype(int).tolist() == labels.cluster.tolist() == pd.read_csv("again.csv").cluster.tolist()
+    )
+    assert pd.read_parquet("out/corrected.parquet").shape == (300, 4 if "obsm" in place else 201)
+    np.testing.assert_array_equal(load("out").predict(adata), labels.cluster)
+    run(f"cluster cells.h5ad --confounder batch -k 3 --out out --overwrite {place}")
+    assert len(list((tmp_path / "out").iterdir())) == 3
+
+
+def test_modalities_are_views(run):
+    data = planted(effect=0)
+    views = {"rna": data.X[:, :5], "protein": data.X[:, 5:]}
+
+    def modalities():
+        return {
+            name: anndata.AnnData(pd.DataFrame(view).add_prefix("c", axis=0).add_prefix(name))
+            for name, view in views.items()
+        }
+
+    mudata.MuData(modalities()).write("both.h5mu")
+    run("cluster both.h5mu -k 3 --out out --annotated")
+    with pytest.warns(UnconfoundWarning, match="No confounder"):
+        expected = quick(FairMVC).fit_predict(views)
+    np.testing.assert_array_equal(mudata.read_h5mu("out/annotated.h5mu").obs.unconfound.astype(int), expected)
+
+    parts = modalities()
+    parts["rna"].obs["batch"] = data.batch
+    partial = mudata.MuData({"rna": parts["rna"], "protein": parts["protein"][:40:-1].copy()})
+    cluster_anndata(partial, 3, confounder="batch", method=quick(FairMVC))
+    assert metrics.accuracy(data.truth, partial.obs.unconfound[parts["rna"].obs_names]) > 0.95
