@@ -117,3 +117,9 @@ def test_decimals_are_measurements_and_dates_go_by_their_day():
 def test_a_measurement_that_is_mostly_one_value_still_gets_two_bins(common):
     bins = read(np.array([0.2, 0.5, *[common] * 18])).discrete()["confounder"]
     assert sorted(bins.value_counts()) == [2, 18]
+
+
+def test_spellings_of_one_group_are_merged_with_a_warning():
+    with pytest.warns(UnconfoundWarning, match="only in letter case"):
+        coded = read(["Köln", "Bonn", "KÖLN", "Ko\u0308ln", "Bonn"])
+    assert (coded.variables[0].groups, coded.codes[:, 0].tolist()) == (["Köln", "Bonn"], [0, 1, 0, 0, 1])

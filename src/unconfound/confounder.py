@@ -1,5 +1,6 @@
 """What the user wants ignored: read from any container, checked, and coded."""
 
+import unicodedata
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -40,10 +41,10 @@ class Variable:
             if np.ndim(number) or not np.isfinite(number):
                 raise InputError(f"{self.name!r} is continuous: give a number for it, not {value!r}.")
             return (float(number) - self.mean) / self.spread
-        name = _group_name(value)
-        if name not in self.groups:
+        name, known = _group_name(value), [folded(group) for group in self.groups]
+        if folded(name) not in known:
             raise unknown_name(f"group of {self.name!r} called", name, self.groups)
-        return self.groups.index(name)
+        return known.index(folded(name))
 
 
 @dataclass(frozen=True)
@@ -195,6 +196,17 @@ def group_codes(values: Any) -> tuple[np.ndarray, list[str]]:
     return np.append(merged, -1)[codes], list(groups)
 
 
+def folded(name: str) -> str:
+    """The form in which names that differ only in letter case or Unicode spelling are equal."""
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
+def merged_spellings(codes: np.ndarray, names: list[str]) -> tuple[np.ndarray, list[str]]:
+    """Groups whose names fold alike as one, under the first of its spellings."""
+    merged, _ = pd.factorize(pd.Series([folded(name) for name in names], dtype=object))
+    return np.append(merged, -1)[codes], [names[first] for first in np.unique(merged, return_index=True)[1]]
+
+
 def _group_name(value: Any) -> str:
     if isinstance(value, datetime):
         return str(value).removesuffix(" 00:00:00")
@@ -235,6 +247,13 @@ def _read_variable(name: str, column: pd.Series, continuous: bool | None) -> tup
             word = groups[np.isfinite(values).argmin()]
             raise InputError(f"{name!r} cannot be continuous: it holds {word!r}, which is not a number.")
         return _standardised(name, np.append(values, np.nan)[codes])
+    spellings = groups
+    codes, groups = merged_spellings(codes, spellings)
+    if len(groups) < len(spellings):
+        warn(
+            f"In {name!r}, {listing(sorted(set(spellings) - set(groups)))} differ from other groups only in letter case "
+            "or form, and are merged with them. Rename them if they are groups of their own."
+        )
     n_known = (codes >= 0).sum()
     if len(groups) > MOST_GROUPS or len(groups) == len(codes) > 2 or len(groups) > max(_MANY_GROUPS, 0.8 * n_known):
         raise InputError(
@@ -275,7 +294,3 @@ def _warn_of_odd_groups(name: str, groups: list[str], sizes: np.ndarray) -> None
         warn(f"{name} has only one group, so there is nothing to remove.")
     if lonely := [group for group, size in zip(groups, sizes, strict=True) if size == 1]:
         warn(f"{name} has groups of one row: {listing(lonely)}. Their effect cannot be told from the row itself.")
-    alike = pd.Series(groups).str.casefold().duplicated(keep=False)
-    if alike.any():
-        names = listing(pd.Series(groups)[alike])
-        warn(f"{name} has groups that differ only in letter case: {names}. They are kept apart; respell to merge them.")

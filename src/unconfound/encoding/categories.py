@@ -3,7 +3,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from unconfound.confounder import group_codes
+from unconfound.confounder import folded, group_codes, merged_spellings
 from unconfound.errors import counted, listing, warn
 
 MOST_LEVELS = 50
@@ -24,12 +24,9 @@ class Category:
 
     @classmethod
     def fit(cls, column: pd.Series, weight: float) -> "Category":
-        codes, names = group_codes(column)
-        merged, _ = pd.factorize(pd.Series(names, dtype=object).str.casefold())
-        sizes = np.bincount(merged[codes[codes >= 0]])
-        kept = np.sort(np.argsort(-sizes, kind="stable")[:MOST_LEVELS])
-        spellings = np.unique(merged, return_index=True)[1]
-        return cls(str(column.name), [names[first] for first in spellings[kept]], len(sizes) > len(kept), weight)
+        codes, names = merged_spellings(*group_codes(column))
+        kept = np.sort(np.argsort(-np.bincount(codes[codes >= 0]), kind="stable")[:MOST_LEVELS])
+        return cls(str(column.name), [names[level] for level in kept], len(names) > len(kept), weight)
 
     @property
     def columns(self) -> list[str]:
@@ -41,8 +38,8 @@ class Category:
 
     def transform(self, frame: pd.DataFrame, where: str) -> np.ndarray:
         codes, names = group_codes(frame[self.column])
-        known = {level.casefold(): position for position, level in enumerate(self.levels)}
-        positions = np.array([known.get(name.casefold(), -1) for name in names], int)
+        known = {folded(level): position for position, level in enumerate(self.levels)}
+        positions = np.array([known.get(folded(name), -1) for name in names], int)
         if not self.has_others and (new := [name for name, found in zip(names, positions, strict=True) if found < 0]):
             warn(f"Column {self.column!r} has {counted(len(new), 'level')} that the model never saw: {listing(new)}.")
         indicators = (positions[:, None] == np.arange(len(self.levels))) * self.weight
