@@ -165,6 +165,10 @@ def _target(model: Clusterer, variables: list[Variable], wanted: Wanted) -> dict
 
 def _corrected(model: Any, result: Labelling, wanted: Wanted) -> pd.DataFrame:
     target = _target(model, model._variables, wanted)
+    notice(
+        "The corrected features are drawn by the decoder, so every row is smoothed, even in the chosen group. "
+        "Raw counts come back as expected counts; text, encoded images and signals as their features."
+    )
     return results.features_table(model._corrected(result.embedding, result.costs, target))
 
 

@@ -98,7 +98,7 @@ def test_empty_cells_and_no_attribute(run, people):
         ("--view a=absent.csv", "no file at absent.csv"),
         ("--view a=twice.csv", "In twice.csv, the id '3' repeats"),
         ("--view a=strangers.csv", "No id in strangers.csv"),
-        ("--view a=half.csv --drop income:visits_4", "No view has any value for 200 rows: '201'"),
+        ("--view a=half.csv --drop income:visits_4", "No feature has any value for 200 rows: '201'"),
         ("--view X=income", "another name"),
     ],
 )

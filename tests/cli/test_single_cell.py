@@ -121,3 +121,14 @@ def test_modalities_are_views(run):
     partial = mudata.MuData({"rna": parts["rna"], "protein": parts["protein"][:40:-1].copy()})
     cluster_anndata(partial, 3, confounder="batch", method=quick(FairMVC))
     assert metrics.accuracy(data.truth, partial.obs.unconfound[parts["rna"].obs_names]) > 0.95
+
+
+def test_shuffled_metadata_is_joined_on_the_cell_names(run):
+    adata = cells()
+    adata.obs[::-1].rename_axis("cell").to_csv("about.csv")
+    adata.write_h5ad("whole.h5ad")
+    del adata.obs["batch"], adata.obs["kind"]
+    adata.write_h5ad("bare.h5ad")
+    run("cluster whole.h5ad --confounder batch -k 3 --out whole")
+    run("cluster bare.h5ad --metadata about.csv --confounder batch -k 3 --out joined")
+    pd.testing.assert_frame_equal(pd.read_csv("whole/labels.csv"), pd.read_csv("joined/labels.csv"))

@@ -148,3 +148,15 @@ def test_confidence_ranks_the_wrong_rows_low():
     wrong = pd.crosstab(model.labels_, data.truth).idxmax(axis=1).to_numpy()[model.labels_] != data.truth
     ranked = wrong[model.predict_proba(X).max(1).argsort()]
     assert ranked[:150].sum() > 5 * ranked[-150:].sum() + 10
+
+
+@pytest.mark.parametrize(
+    ("spreads", "kept"),
+    [([2] * 6 + [1] * 34, 6), (np.geomspace(9, 1, 40), 40), ([1] * 40, 40)],
+    ids=["a floor", "a slope", "whitened"],
+)
+def test_only_a_flat_floor_of_noise_is_dropped_from_the_components(spreads, kept):
+    X = np.random.default_rng(0).normal(size=(10_000, 40))
+    X = np.linalg.qr(X - X.mean(0))[0] * spreads
+    model = quick(changes={"steps": 2}).fit(X, confounder=np.arange(10_000) % 2)
+    assert model._components.to_inputs.shape == (40, kept)

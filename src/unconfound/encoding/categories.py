@@ -41,7 +41,10 @@ class Category:
         known = {folded(level): position for position, level in enumerate(self.levels)}
         positions = np.array([known.get(folded(name), -1) for name in names], int)
         if not self.has_others and (new := [name for name, found in zip(names, positions, strict=True) if found < 0]):
-            warn(f"Column {self.column!r} has {counted(len(new), 'level')} that the model never saw: {listing(new)}.")
+            warn(
+                f"Column {self.column!r} has {counted(len(new), 'level')} that the model never saw: {listing(new)}. "
+                f"They count as none of {listing(self.levels)}; respell them if they are one."
+            )
         indicators = (positions[:, None] == np.arange(len(self.levels))) * self.weight
         return np.vstack([indicators, np.full(len(self.levels), np.nan)])[codes]
 

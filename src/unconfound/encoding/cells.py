@@ -46,7 +46,7 @@ def as_days(column: pd.Series, day_first: bool | None) -> np.ndarray:
         moments = pd.to_datetime(column, utc=True)
     else:
         text = as_text(column)
-        moments = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True).dt.as_unit("us")
+        moments = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True).dt.as_unit("us").copy()
         if (others := (moments.isna() & text.notna()).to_numpy()).any():
             rest = text[others]
             if day_first is None:
@@ -74,7 +74,7 @@ def is_day_first(column: pd.Series, given: str | None) -> bool | None:
     if given is None and day_first != month_first:
         return bool(day_first)
     example = text[text.str.match(_DAY_AND_MONTH)].iloc[0]
-    remedy = "Say which: --dates day-first or --dates month-first (Inputs(dates=…) in Python)."
+    remedy = "Write them as 2024-12-31, or fit with --dates day-first or month-first (Inputs(dates=…) in Python)."
     if day_first or month_first:
         remedy = "Its dates disagree with each other or with --dates. Write them as 2024-12-31."
     raise InputError(
@@ -144,5 +144,5 @@ def _refuse(text: pd.Series, position: int, expected: str) -> NoReturn:
     name = str(text.name)
     raise InputError(
         f"In row {text.index[position]}, column {name!r} holds {text.iloc[position][:60]!r}, which is not {expected}. "
-        f"Fix or blank the cell, read the column as categories (--categorical {name}), or leave it out (--drop)."
+        f"Fix or blank the cell, or fit with the column as categories (--categorical {name}) or without it (--drop)."
     )

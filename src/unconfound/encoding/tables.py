@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from unconfound.dataset import ONLY_VIEW
 from unconfound.encoding import cells
 from unconfound.encoding.categories import Category
 from unconfound.encoding.inputs import Inputs
@@ -17,7 +18,7 @@ from unconfound.errors import InputError, listing, notice
 from unconfound.matrices import side_by_side
 
 _TOLD = {
-    "identifier": "Set aside {}, which only name the rows. --id keeps one in the results; --categorical, --continuous "
+    "identifier": "Set aside {}, whose values hardly repeat, like ids. --id keeps one in the results; --categorical, --continuous "
     "or --text makes it a feature.",
     "empty": "Set aside {}, which are empty.",
     "date": "Read as dates: {}.",
@@ -48,6 +49,10 @@ class TableEncoder:
                 f"No column of {where} can be a feature: {listing(kinds)} are empty or only name the rows. "
                 "--text, --categorical or --continuous says how to read one."
             )
+        if where == ONLY_VIEW and columns == of("text", "image"):  # said now, and not after minutes of encoding
+            blank = frame[columns].apply(cells.as_text).isna().all(axis=1).to_numpy()
+            if blank.any():
+                raise InputError(f"{listing(columns)} is empty in the rows {listing(frame.index[blank])}. Drop them.")
         blocks: list[Numbers | Category | Media] = []
         unit = 1.0  # the spread of a typical numeric column, which the other kinds are matched to
         if numeric := of("number", "date"):

@@ -65,7 +65,7 @@ class ViewEncoding:
         elif choices.scale == "columns":
             encoder = Plain.standardising(flat)
         if matrix.ndim > 2 and kind != "signals":
-            notice(f"{where} is read as pixels of shape {tuple(shape)} (--matrix signals reads channels × time).")
+            notice(f"{where} is read as pixels of shape {tuple(shape)}; signals must be rows × channels × time.")
         return cls(name, shape, data.columns, encoder)
 
     @property
@@ -98,7 +98,7 @@ class ViewEncoding:
             found, expected = (" × ".join(map(str, each)) for each in (data.matrix.shape[1:], self.shape))
             raise InputError(
                 f"{where} has {found} features, but {method} is expecting {expected} features as input. Its shape is "
-                f"{data.matrix.shape}; rows are samples, so transpose it if they are in columns."
+                f"{data.matrix.shape}. Give one row for each sample, shaped as at the fit; it may need transposing."
             )
         if isinstance(encoder, TableEncoder):
             encoded = encoder.transform(pd.DataFrame(dense(data.matrix), columns=self.columns), where)

@@ -104,8 +104,8 @@ class Encoding:
         if may_have_gaps and (blank := np.all([is_blank(matrix) for matrix in matrices], 0)).any():
             rows = np.flatnonzero(blank) if dataset.index is None else dataset.index[blank]
             raise InputError(
-                f"No view has any value for {counted(len(rows), 'row')}: {listing(rows, 5)}"
-                f"{' (counting from 0)' if dataset.index is None else ''}. Drop them, or fill in a view."
+                f"No {'view' if len(matrices) > 1 else 'feature'} has any value for {counted(len(rows), 'row')}: "
+                f"{listing(rows, 5)}{' (counting from 0)' if dataset.index is None else ''}. Drop or fill those rows."
             )
         return matrices
 

@@ -27,6 +27,16 @@ def with_metadata(main: Table, metadata: Table, path: Path, id_column: str | Non
     """The main table with the metadata's columns, which are never features. Without ids on both sides, by position."""
     own = id_column if id_column in main.frame else main.row_names
     theirs = next((name for name in (id_column, own, metadata.row_names) if name in metadata.frame), None)
+    if own is not None and theirs is None:  # the ids may be there under another heading
+        ids = _text(main.frame[own])
+        theirs = next(
+            (
+                name
+                for name in metadata.frame
+                if _text(metadata.frame[name]).isin(ids).mean() > 0.5 and metadata.frame[name].is_unique
+            ),
+            None,
+        )
     if own is not None and theirs is not None:
         extra = on_ids(metadata.frame, metadata.frame[theirs], main.frame[own], path)
         extra = extra.assign(**{theirs: main.frame[own]})

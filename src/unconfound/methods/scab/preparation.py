@@ -10,6 +10,9 @@ from unconfound.matrices import Matrix, dense
 from unconfound.methods.guide import COMPONENTS, Guide
 from unconfound.methods.scab.recipe import SCABRecipe
 
+_FEWEST_FOR_A_FLOOR = 16
+_FLAT, _CLEAR = 1.2, 1.15  # the median variance over the least, and a clear component's over the median
+
 
 @dataclass(frozen=True)
 class Components:
@@ -38,8 +41,11 @@ def prepare(
 ) -> tuple[Components | None, TrainingRows]:
     is_raw = recipe.components is None or recipe.reconstruction == "cross-entropy"
     projection = Projection.principal(features, recipe.components or COMPONENTS, rng)
+    scores = projection(features)
+    kept = _above_the_noise(scores.var(0), confounder.width, n_clusters)
+    projection = Projection(projection.centre, projection.axes[:, :kept])
     guide = Guide.of(
-        projection(features),
+        scores[:, :kept],
         confounder,
         n_clusters,
         rng,
@@ -52,6 +58,17 @@ def prepare(
     axes, mean_design = projection.axes, guide.confounder.design().sum(0) / len(inputs)
     components = Components(projection.centre, axes @ to_inputs, axes.T * guide.unit, guide.effects, mean_design)
     return components, TrainingRows(inputs, shifts, guide.residuals, guide)
+
+
+def _above_the_noise(variances: np.ndarray, n_effects: int, n_clusters: int) -> int:
+    """How many leading components to keep: all, unless half of them form a flat floor that some stand clear of.
+
+    An autoencoder spends its code on such a floor, and then misses weak clusters that k-means finds.
+    """
+    floor = np.median(variances)
+    n_clear = int((variances > _CLEAR * floor).sum())
+    is_flat = len(variances) >= _FEWEST_FOR_A_FLOOR and floor < _FLAT * variances.min()
+    return max(n_clear, n_effects + n_clusters) if is_flat and n_clear > n_effects else len(variances)
 
 
 def network_inputs(features: Matrix, components: Components | None) -> np.ndarray:
