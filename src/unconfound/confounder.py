@@ -251,8 +251,8 @@ def _read_variable(name: str, column: pd.Series, continuous: bool | None) -> tup
     codes, groups = merged_spellings(codes, spellings)
     if len(groups) < len(spellings):
         warn(
-            f"In {name!r}, {listing(sorted(set(spellings) - set(groups)))} differ from other groups only in letter case "
-            "or form, and are merged with them. Rename them if they are groups of their own."
+            f"In {name!r}, {listing(sorted(set(spellings) - set(groups)))} differ from other groups only in letter "
+            "case or form, and are merged with them. Rename them if they are groups of their own."
         )
     n_known = (codes >= 0).sum()
     if len(groups) > MOST_GROUPS or len(groups) == len(codes) > 2 or len(groups) > max(_MANY_GROUPS, 0.8 * n_known):

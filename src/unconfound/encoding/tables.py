@@ -18,8 +18,8 @@ from unconfound.errors import InputError, listing, notice
 from unconfound.matrices import side_by_side
 
 _TOLD = {
-    "identifier": "Set aside {}, whose values hardly repeat, like ids. --id keeps one in the results; --categorical, --continuous "
-    "or --text makes it a feature.",
+    "identifier": "Set aside {}, whose values hardly repeat, like ids. --id keeps one in the results; "
+    "--categorical, --continuous or --text makes it a feature.",
     "empty": "Set aside {}, which are empty.",
     "date": "Read as dates: {}.",
     "category": "Read as categories: {}.",

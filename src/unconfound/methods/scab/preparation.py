@@ -11,6 +11,7 @@ from unconfound.methods.guide import COMPONENTS, Guide
 from unconfound.methods.scab.recipe import SCABRecipe
 
 _FEWEST_FOR_A_FLOOR = 16
+_DROWNED = 0.8  # the floor's share of the variance, leaving out the components that the confounder may account for
 _FLAT, _CLEAR = 1.2, 1.15  # the median variance over the least, and a clear component's over the median
 
 
@@ -61,14 +62,15 @@ def prepare(
 
 
 def _above_the_noise(variances: np.ndarray, n_effects: int, n_clusters: int) -> int:
-    """How many leading components to keep: all, unless half of them form a flat floor that some stand clear of.
+    """How many leading components to keep: all, unless a few stand clear of a flat floor that holds most variance.
 
     An autoencoder spends its code on such a floor, and then misses weak clusters that k-means finds.
     """
     floor = np.median(variances)
     n_clear = int((variances > _CLEAR * floor).sum())
     is_flat = len(variances) >= _FEWEST_FOR_A_FLOOR and floor < _FLAT * variances.min()
-    return max(n_clear, n_effects + n_clusters) if is_flat and n_clear > n_effects else len(variances)
+    is_drowned = is_flat and n_clear > n_effects and floor > _DROWNED * variances[n_effects:].mean()
+    return max(n_clear, n_effects + n_clusters) if is_drowned else len(variances)
 
 
 def network_inputs(features: Matrix, components: Components | None) -> np.ndarray:
