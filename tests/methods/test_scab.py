@@ -152,7 +152,7 @@ def test_confidence_ranks_the_wrong_rows_low():
 
 @pytest.mark.parametrize(
     ("spreads", "kept"),
-    [([1.4] * 6 + [1] * 34, 6), ([5] * 6 + [1] * 34, 40), (np.geomspace(9, 1, 40), 40), ([1] * 40, 40)],
+    [([1.3] * 6 + [1] * 34, 6), ([5] * 6 + [1] * 34, 40), (np.geomspace(9, 1, 40), 40), ([1] * 40, 40)],
     ids=["weak on a floor", "strong on a floor", "a slope", "whitened"],
 )
 def test_only_a_flat_floor_of_noise_is_dropped_from_the_components(spreads, kept):

@@ -54,7 +54,9 @@ class Signals:
 def summaries(windows: np.ndarray, floors: np.ndarray) -> np.ndarray:
     """For each channel in turn: the mean, the log variance, and the log energy in bands of growing width."""
     n_rows, n_channels, n_steps = windows.shape
-    starts = np.unique(np.geomspace(1, n_steps // 2 + 1, _BANDS + 1)[:-1].astype(int)) if n_steps > 1 else np.empty(0)
+    starts = (
+        np.unique(np.geomspace(1, n_steps // 2 + 1, _BANDS + 1)[:-1].astype(int)) if n_steps > 1 else np.empty(0, int)
+    )
     found = []
     for run in pieces(n_rows, n_channels * n_steps):
         piece = windows[run].astype(np.float64)

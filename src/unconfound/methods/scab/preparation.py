@@ -11,7 +11,7 @@ from unconfound.methods.guide import COMPONENTS, Guide
 from unconfound.methods.scab.recipe import SCABRecipe
 
 _FEWEST_FOR_A_FLOOR = 16
-_DROWNED = 0.8  # the floor's share of the variance, leaving out the components that the confounder may account for
+_DROWNED = 0.9  # the floor's share of the variance, leaving out the components that the confounder may account for
 _FLAT, _CLEAR = 1.2, 1.15  # the median variance over the least, and a clear component's over the median
 
 
