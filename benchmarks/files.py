@@ -62,6 +62,20 @@ def pbmc(data: Path) -> None:
     cluster("pbmc.h5ad --confounder c --truth y --clusters 8", (0, 1, 2))
 
 
+def mfeat(data: Path) -> None:
+    from anndata import AnnData
+    from mudata import MuData
+
+    from unconfound import FairMVC, metrics
+
+    file = np.load(data / "mfeat.npz")
+    views = {name: file[name] for name in ("X0", "X3")}
+    MuData({name: AnnData(view) for name, view in views.items()}).write("mfeat.h5mu")
+    cluster("mfeat.h5mu --clusters 10")
+    labels = FairMVC(10, random_state=0).fit_predict(views)
+    print(f"== ARI with the arrays: {metrics.ari(labels, pd.read_csv('out/labels.csv')['cluster']):.3f}", flush=True)
+
+
 def images(data: Path) -> None:
     from PIL import Image
 
@@ -97,7 +111,7 @@ def atlas(data: Path) -> None:
     cluster("atlas.h5ad --confounder c --truth y --clusters 5")
 
 
-CASES = {case.__name__: case for case in (bank, adult, atlas, signals, pbmc, reviews, images)}
+CASES = {case.__name__: case for case in (bank, adult, atlas, signals, pbmc, reviews, images, mfeat)}
 
 
 def main() -> None:

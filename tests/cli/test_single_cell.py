@@ -9,7 +9,7 @@ from sklearn.cluster import KMeans
 from tests.support import planted, quick
 from unconfound import FairMVC, InputError, UnconfoundWarning, cluster_anndata, load, metrics
 from unconfound.confounder import Confounder
-from unconfound.encoding.counts import Counts, variable_genes
+from unconfound.encoding.counts import Counts, looks_like_counts, variable_genes
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
 
@@ -55,6 +55,12 @@ def test_raw_counts_are_recognised_and_the_result_can_be_written(any_method, con
     again = anndata.read_h5ad(tmp_path / "cells.h5ad")
     assert again.uns["unconfound"]["params"]["confounder"] == "batch"
     np.testing.assert_allclose(again.obsm["X_unconfound"], model.transform(adata[:, ::-1]), atol=1e-3)
+
+
+def test_whole_numbers_with_a_ceiling_are_not_counts():
+    counts = cells().X.toarray()
+    assert looks_like_counts(counts)
+    assert not any(looks_like_counts(other) for other in (counts.clip(max=6), np.log1p(counts), counts - 1))
 
 
 def test_a_later_batch_may_lack_a_few_genes():

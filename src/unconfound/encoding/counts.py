@@ -26,7 +26,8 @@ def looks_like_counts(matrix: Matrix) -> bool:
     if matrix.shape[1] < _FEWEST_GENES:
         return False
     sample = dense(matrix[some_rows(matrix.shape[0], 200, np.random.default_rng(0))])
-    return bool((sample >= 0).all() and (sample % 1 == 0).all() and (sample == 0).mean() > 0.2)
+    has_a_tail = (sample == sample.max()).sum() < 0.01 * (sample > 0).sum()  # pixels and ratings pile up at their top
+    return bool(has_a_tail and (sample >= 0).all() and (sample % 1 == 0).all() and (sample == 0).mean() > 0.2)
 
 
 @dataclass(frozen=True)
