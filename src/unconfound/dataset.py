@@ -1,6 +1,7 @@
 """The features of some rows, before any encoding."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from numbers import Real
@@ -114,6 +115,10 @@ def as_pandas(data: Any) -> Any:
     """A Polars or Arrow table or column in pandas, and anything else as it is."""
     is_foreign = type(data).__module__.partition(".")[0] in ("polars", "pyarrow")
     return (data.collect() if hasattr(data, "collect") else data).to_pandas() if is_foreign else data
+
+
+def repeats(names: Iterable[str]) -> list[str]:
+    return [name for name, count in Counter(names).items() if count > 1]
 
 
 def require_few_columns(count: int, where: str) -> None:

@@ -57,7 +57,7 @@ class Attribute:
             known, codes = (table >= 0).all(1), np.full(len(table), -1)
             if not known.any():
                 raise InputError(f"No row has all of {listing(used)}, so they have no intersections to bound.")
-            codes[known], combinations = distinct_rows(table[known])
+            codes[known], combinations = _distinct_rows(table[known])
             groups = [" & ".join(a.groups[c] for a, c in zip(attributes, row, strict=True)) for row in combinations]
             attributes.append(cls(" & ".join(used), groups, codes))
         return attributes
@@ -140,7 +140,12 @@ def attributes_to_bound(confounder: Confounder, bound: Bound, intersections: boo
     return attributes
 
 
-def distinct_rows(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def kinds_of_row(attributes: list[Attribute]) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's number among the combinations of groups that occur, and the groups of each combination."""
+    return _distinct_rows(np.column_stack([attribute.codes for attribute in attributes]))
+
+
+def _distinct_rows(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's number among the distinct rows of a table of codes, and those rows."""
     numbers = np.zeros(len(table), np.intp)
     for column in table.T:

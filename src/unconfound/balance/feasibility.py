@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from unconfound.balance.bounds import Attribute, Bound, achieved, is_met, worst_breach
+from unconfound.balance.bounds import Attribute, Bound, achieved, is_met, kinds_of_row, worst_breach
 from unconfound.balance.program import MARGINS, Bundles, Program, UndecidedError
 from unconfound.errors import InputError, counted
 
@@ -17,7 +17,7 @@ _HALVINGS = 14
 
 def require_feasible(attributes: list[Attribute], bound: Bound, n_clusters: int) -> None:
     """Refuse a bound that no split into `n_clusters` can meet, before there are any clusters."""
-    n_kinds = Program(attributes, Bound(), np.ones(1)).n_kinds
+    n_kinds = len(kinds_of_row(attributes)[1])
     if n_kinds * n_clusters > MOST_CELLS:
         raise InputError(
             f"{n_clusters:,} clusters and {n_kinds:,} combinations of groups are more than a bound can take "
@@ -88,14 +88,14 @@ def _found(attributes: list[Attribute], bound: Bound, n_clusters: int) -> np.nda
 
 
 def _any_assignment(attributes: list[Attribute], bound: Bound, n_clusters: int) -> np.ndarray | None:
-    program = Program(attributes, bound, np.ones(n_clusters))
-    rows = program.kinds.argsort(kind="stable")
+    kinds, members = kinds_of_row(attributes)
+    rows = kinds.argsort(kind="stable")
     labels = np.empty_like(rows)
     labels[rows] = np.arange(len(rows)) % n_clusters  # dealt out like cards, which nearly always does
     if is_met(labels, attributes, bound, n_clusters):
         return labels
-    shape = (program.n_kinds, n_clusters)
-    bundles = Bundles(np.arange(shape[0]), np.bincount(program.kinds), np.zeros(shape), np.ones(shape, bool))
+    shape = (len(members), n_clusters)
+    bundles = Bundles(np.arange(shape[0]), np.bincount(kinds), np.zeros(shape), np.ones(shape, bool))
     for margin in MARGINS:
         if (flows := Program(attributes, bound, np.ones(n_clusters), margin).flows(bundles, _SECONDS)) is None:
             return None

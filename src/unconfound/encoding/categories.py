@@ -29,10 +29,6 @@ class Category:
         return cls(str(column.name), [names[level] for level in kept], len(names) > len(kept), weight)
 
     @property
-    def columns(self) -> list[str]:
-        return [self.column]
-
-    @property
     def names(self) -> list[str]:
         return [f"{self.column}={level}" for level in self.levels]
 

@@ -37,10 +37,6 @@ class Media:
         return replace(media, width=vectors.shape[1], weight=float(weight))
 
     @property
-    def columns(self) -> list[str]:
-        return [self.column]
-
-    @property
     def names(self) -> list[str]:
         return [f"{self.column}.{number + 1}" for number in range(self.width)]
 

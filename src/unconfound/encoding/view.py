@@ -1,6 +1,5 @@
 """The encoding of one view: which kind it is, and how new data is matched to it."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from unconfound.confounder import Confounder
-from unconfound.dataset import ONLY_VIEW, Labelled, checked_matrix
+from unconfound.dataset import ONLY_VIEW, Labelled, checked_matrix, repeats
 from unconfound.encoding.cells import Kind
 from unconfound.encoding.counts import Counts, looks_like_counts
 from unconfound.encoding.gaps import Filler
@@ -138,7 +137,7 @@ def spoken(view_name: str) -> str:
 
 def column_names(frame: pd.DataFrame) -> list[str]:
     names = [str(name) for name in frame.columns]
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+    if repeated := repeats(names):
         raise InputError(f"More than one column is called {listing(repeated)}. Give each its own name.")
     return names
 

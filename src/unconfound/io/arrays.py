@@ -1,14 +1,13 @@
 """NumPy's .npy and .npz files as tables. Pickled content is never loaded."""
 
 import zlib
-from collections import Counter
 from pathlib import Path
 from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
 
-from unconfound.dataset import MOST_COLUMNS, ONLY_VIEW, checked_matrix
+from unconfound.dataset import MOST_COLUMNS, ONLY_VIEW, checked_matrix, repeats
 from unconfound.errors import InputError, listing, notice
 from unconfound.io.table import Table
 
@@ -43,7 +42,7 @@ def read_arrays(path: Path) -> Table:
         prefix = f"{name}." if len(matrices) > 1 else ""
         frames.append(pd.DataFrame(matrix, columns=[f"{prefix}{number + 1}" for number in range(matrix.shape[1])]))
     frame = pd.concat([*frames, pd.DataFrame(vectors)], axis=1)
-    if repeated := [name for name, count in Counter(frame.columns).items() if count > 1]:
+    if repeated := repeats(frame.columns):
         raise InputError(f"In {path}, {listing(repeated)} names both an array and a column. Rename the array.")
     return Table(frame, numbered=len(matrices) == 1, annotations=list(vectors) if matrices else ())
 

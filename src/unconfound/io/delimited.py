@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from unconfound.dataset import require_few_columns
+from unconfound.dataset import repeats, require_few_columns
 from unconfound.errors import InputError, counted, listing, notice, warn
 from unconfound.io import decimals
 from unconfound.io.table import Roles, Spelling, Table
@@ -163,7 +163,7 @@ def _named(path: Path, names: list[str], cells: list[pa.ChunkedArray]) -> tuple[
         name or f"Unnamed: {position}" + ".1" * (f"Unnamed: {position}" in names)
         for position, (name, _) in enumerate(kept)
     ]
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+    if repeated := repeats(names):
         raise InputError(
             f"More than one column of {path} is called {listing(repeated)}. Give each its own name, "
             "or pass --no-header if the first line is data."
