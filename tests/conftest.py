@@ -1,12 +1,19 @@
 from functools import partial
 
 import pytest
-from hypothesis import settings
+import torch
+from hypothesis import Phase, settings
+from threadpoolctl import threadpool_limits
 
 from tests.support import planted, quick
 from unconfound.methods.registry import METHODS
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+threadpool_limits(1)  # the tests are small, and already run side by side
+torch.set_num_threads(1)
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=40, database=None, phases=[Phase.explicit, Phase.generate]
+)
 settings.load_profile("seeded")
 
 

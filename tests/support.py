@@ -1,9 +1,12 @@
 """Small planted data, and models that train in a blink."""
 
+import os
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from unconfound import SCAB, FairMVC, FairMVCRecipe, SCABRecipe
 
@@ -77,3 +80,7 @@ def mixed(n_rows=300):
     table = pd.DataFrame(table)
     table.loc[10::30, "spend"], table.loc[11::30, "plan"] = np.nan, None
     return table, kind, site
+
+
+DATA = Path(os.environ.get("UNCONFOUND_DATA", Path(__file__).parents[2] / "shared/benchmark/data"))
+needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="needs the benchmark data, in the folder UNCONFOUND_DATA")

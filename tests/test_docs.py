@@ -30,6 +30,6 @@ def test_examples_run(page, tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-        text = (page.parent / (target or page.name)).read_text("utf-8")
+        text = (page.parent / (target or page.name)).read_text("utf-8", "replace")
         headings = [re.sub(r"[^\w -]", "", line).lower().replace(" ", "-") for line in re.findall(r"#+ (.*)", text)]
         assert not anchor or anchor in headings

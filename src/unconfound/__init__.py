@@ -10,6 +10,7 @@ from unconfound.errors import InputError, TrainingError, UnconfoundWarning
 
 if TYPE_CHECKING:
     from unconfound import metrics
+    from unconfound.assessment import Audit, audit
     from unconfound.encoding.inputs import Inputs
     from unconfound.methods.fair_mvc.estimator import FairMVC
     from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "SCAB",
+    "Audit",
     "FairMVC",
     "FairMVCRecipe",
     "InputError",
@@ -27,6 +29,7 @@ __all__ = [
     "SCABRecipe",
     "TrainingError",
     "UnconfoundWarning",
+    "audit",
     "cluster_anndata",
     "load",
     "metrics",
@@ -34,6 +37,8 @@ __all__ = [
 
 # Imported on first use: torch and scikit-learn take seconds, and `unconfound --help` needs neither.
 _HOMES = {
+    "Audit": "assessment",
+    "audit": "assessment",
     "FairMVC": "methods.fair_mvc.estimator",
     "FairMVCRecipe": "methods.fair_mvc.recipe",
     "SCAB": "methods.scab.estimator",

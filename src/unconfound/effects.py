@@ -14,10 +14,10 @@ _RIDGE = 1e-7
 _EFFECT_PENALTY = 0.01
 
 
-def additive_effects(
+def additive_fit(
     rows: np.ndarray, design: sparse.csr_array, n_clusters: int, rng: np.random.Generator
-) -> np.ndarray:
-    """The coefficients B of `row ≈ centre of its cluster + (design − mean design) @ B`.
+) -> tuple[np.ndarray, np.ndarray]:
+    """The coefficients B of `row ≈ centre of its cluster + (design − mean design) @ B`, and the clusters.
 
     Group means would do if every group held the same mix of clusters. When one does not, its mean holds real
     structure, and subtracting it erases that. So the clusters and B are fitted in turn, from several starts.
@@ -30,7 +30,7 @@ def additive_effects(
     for start in starts:
         labels = KMeans(n_clusters, n_init=2, random_state=rng.integers(2**31)).fit_predict(start)
         fits.append(_alternate(rows, labels, regression, group_means))
-    return min(fits, key=lambda fit: fit[0])[1]
+    return min(fits, key=lambda fit: fit[0])[1:]
 
 
 def shrinkage(effects: np.ndarray, variance: float) -> np.ndarray:
@@ -56,8 +56,8 @@ class _Regression:
 
 def _alternate(
     rows: np.ndarray, labels: np.ndarray, regression: _Regression, group_means: np.ndarray
-) -> tuple[float, np.ndarray]:
-    """Lloyd's iteration with the effects solved jointly with the centres. Returns a cost and the coefficients."""
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """Lloyd's iteration with the effects solved jointly with the centres. Returns a cost, B and the labels."""
     for _ in range(_MOST_ITERATIONS):
         members = (labels[:, None] == np.unique(labels)).astype(float)
         mix = regression.coefficients(members)
@@ -70,4 +70,4 @@ def _alternate(
         if np.array_equal(previous, labels):
             break
     error = distances.min(1).sum()
-    return error * (error + (effects**2).sum()) ** _EFFECT_PENALTY, coefficients
+    return error * (error + (effects**2).sum()) ** _EFFECT_PENALTY, coefficients, labels

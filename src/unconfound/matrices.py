@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy import sparse
 
-Matrix: TypeAlias = "np.ndarray | sparse.csr_array"
+Matrix: TypeAlias = np.ndarray | sparse.csr_array
 
 _CELLS_IN_A_PIECE = 1_000_000
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.neighbors import NearestNeighbors
 
 from unconfound.confounder import Confounder
 from unconfound.matrices import pieces
@@ -35,6 +36,12 @@ class Peers:
         return marked
 
 
+def nearest(rows: np.ndarray, count: int) -> np.ndarray:
+    """The numbers of each row's nearest other rows, in order: `count` of them, or as many as there are."""
+    search = NearestNeighbors(n_neighbors=min(count, len(rows) - 1), algorithm="brute")
+    return search.fit((rows - rows.mean(0)).astype(np.float32)).kneighbors(return_distance=False)
+
+
 def nearest_peers(rows: np.ndarray, peers: Peers, count: int) -> np.ndarray:
     """The numbers of each row's `count` nearest comparable rows. A row that has too few is its own neighbour."""
     neighbours = np.tile(np.arange(len(rows))[:, None], count)
@@ -56,7 +63,7 @@ def nearest_peers(rows: np.ndarray, peers: Peers, count: int) -> np.ndarray:
             each = np.arange(len(own))
             remoteness[each, each + run.start - window.start] = np.inf
             for rank in range(count):  # for a handful, repeated minima are faster than a partition
-                nearest = remoteness.argmin(1)
-                neighbours[own, rank] = np.where(np.isfinite(remoteness[each, nearest]), candidates[nearest], own)
-                remoteness[each, nearest] = np.inf
+                best = remoteness.argmin(1)
+                neighbours[own, rank] = np.where(np.isfinite(remoteness[each, best]), candidates[best], own)
+                remoteness[each, best] = np.inf
     return neighbours

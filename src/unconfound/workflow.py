@@ -1,5 +1,6 @@
 """From a file to a result: read, fit, measure, write."""
 
+import json
 import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -7,43 +8,25 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
 
-from unconfound import annotated, metrics
-from unconfound.balance.bounds import Attribute, Bound, achieved
-from unconfound.balance.price import Price
+from unconfound import annotated
+from unconfound.assessment import Audit, assess, assess_fit, checked_embedding, require_refits
+from unconfound.auditing.clustering import Clustering
+from unconfound.auditing.origin import Origin
+from unconfound.balance.bounds import Bound
 from unconfound.confounder import Confounder, Variable, group_codes
-from unconfound.encoding.gaps import Filler
+from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError, counted, listing, notice
 from unconfound.io import assembly, atomic, results, single_cell
-from unconfound.io.assembly import Columns
+from unconfound.io.assembly import Assembled, Columns
+from unconfound.io.reading import checksum
 from unconfound.io.table import Spelling
-from unconfound.matrices import side_by_side, some_rows
 from unconfound.methods.base import Clusterer, Labelling
+from unconfound.methods.intake import encoding_choices, random_source
 from unconfound.methods.registry import load
 from unconfound.methods.scab.estimator import SCAB
-
-_ROWS_FOR_KMEANS = 10_000
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """One figure, for the clusters and for plain k-means on the same features."""
-
-    ours: float
-    kmeans: float
-
-
-@dataclass(frozen=True)
-class Summary:
-    sizes: np.ndarray
-    price: Price | None
-    leakage: dict[str, Comparison]
-    gaps: dict[str, Comparison]
-    scores: dict[str, Comparison]  # against the true classes, when they are given
+from unconfound.selection.count import counts_allowed
 
 
 @dataclass(frozen=True)
@@ -55,17 +38,21 @@ class Wanted:
     annotated: bool = False
     embedding: Path | None = None
     corrected: Path | None = None
+    report: bool = True
+    refits: int = 0
+    sensitive: bool = False  # the verdict is for an attribute, and not for a nuisance
+    command: str | None = None
 
 
 def cluster_file(
     model: Clusterer, path: Path, spelling: Spelling, columns: Columns, out: Path, wanted: Wanted
-) -> Summary:
+) -> Audit:
+    counts_allowed(model.n_clusters)
+    require_refits(wanted.refits)
     _require_new([out / name for name in results.NAMES], [path, *columns.files()], wanted.overwrite)
     if wanted.annotated and path.suffix.lower() not in single_cell.ENDINGS:
         raise InputError("--annotated writes a copy of an .h5ad or .h5mu file, and the input is neither.")
-    data = assembly.for_fit(path, spelling, columns)
-    if data.truth is not None and not group_codes(data.truth)[1]:
-        raise InputError(f"The column {columns.truth!r} is empty, so nothing can be scored. Leave out --truth.")
+    data, origin = _read(path, spelling, columns), _origin([path, *columns.files()], wanted)
     (n_rows, n_features), views = data.dataset.shape, data.dataset.views
     widths = " (" + ", ".join(f"{name}: {view.shape[1]:,}" for name, view in views.items()) + ")"
     notice(f"Read {counted(n_rows, 'row')} and {counted(n_features, 'feature')}{widths if len(views) > 1 else ''}.")
@@ -75,9 +62,21 @@ def cluster_file(
             _target(model, Confounder.read(data.confounder, data.dataset.shape, *kinds).variables, wanted)
 
     result = model._fit_fully(data.dataset, None, data.confounder)
-    summary = _summary(result, model.n_clusters, data.truth)
+    notice("Auditing the result.")
+    audit = assess_fit(
+        model,
+        data.dataset,
+        result,
+        origin,
+        sensitive=wanted.sensitive,
+        refits=wanted.refits,
+        rng=random_source(model.random_state),
+        truth=data.truth,
+        ids=data.ids,
+    )
+    stability = {} if audit.row_stability is None else {"stability": audit.row_stability}
     tables = {
-        results.LABELS: pd.DataFrame(result.columns()),
+        results.LABELS: pd.DataFrame(result.columns() | stability),
         results.EMBEDDING: results.embedding_table(result.embedding),
     }
     if wanted.correct_to:
@@ -92,7 +91,29 @@ def cluster_file(
             slots = annotated.slots("unconfound", result.columns(), result.embedding, told)
             single_cell.write_annotated(path, scratch / f"{results.ANNOTATED}{path.suffix.lower()}", *slots)
         model.save(scratch / results.MODEL)
-    return summary
+        _write_audit(scratch, audit, wanted)
+    return audit
+
+
+def audit_file(
+    path: Path, spelling: Spelling, columns: Columns, settings: dict[str, Any], seed: int, out: Path, wanted: Wanted
+) -> Audit:
+    """Audit a column of labels. `settings` are the estimators' arguments on how to read the columns."""
+    names, inputs, rng = [results.AUDIT, results.REPORT], [path, *columns.files()], random_source(seed)
+    _require_new([out / name for name in names], inputs, wanted.overwrite)
+    data = _read(path, spelling, columns)
+    dataset = data.dataset if data.dataset.views else None
+    choices, *kinds = encoding_choices(dataset, data.confounder, **settings, allow_missing=True)
+    confounder = Confounder.read(data.confounder, data.ids.shape, *kinds)
+    clustering = Clustering.of(data.labels, confounder, data.truth)
+    embedding = checked_embedding(data.embedding, len(data.ids))
+    confounder.announce()
+    encoded = None if dataset is None else (dataset, *Encoding.fit(dataset, confounder, choices))
+    origin = _origin(inputs, wanted)
+    audit = assess(clustering, encoded, embedding, origin, sensitive=wanted.sensitive, rng=rng, ids=data.ids)
+    with atomic.staged(out, overwrite=wanted.overwrite, outdated=names) as scratch:
+        _write_audit(scratch, audit, wanted)
+    return audit
 
 
 def predict_file(
@@ -103,7 +124,7 @@ def predict_file(
     balance: dict[str, Any],
     out: Path,
     wanted: Wanted,
-) -> Summary:
+) -> Labelling:
     """Write a label for each row of the file: blind, unless `balance` holds a bound."""
     bound, targets = Bound.checked(**balance), [out, *filter(None, [wanted.embedding, wanted.corrected])]
     if bool(wanted.correct_to) != bool(wanted.corrected):
@@ -139,7 +160,7 @@ def predict_file(
         for target, table in tables.items():
             scratch = stack.enter_context(atomic.staged(target.parent, overwrite=wanted.overwrite))
             results.write_table(scratch / target.name, data.ids, table)
-    return Summary(np.bincount(result.labels, minlength=model.n_clusters), result.price, {}, {}, {})
+    return result
 
 
 def _require_new(targets: list[Path], inputs: list[Path], overwrite: bool) -> None:
@@ -172,19 +193,18 @@ def _corrected(model: Any, result: Labelling, wanted: Wanted) -> pd.DataFrame:
     return results.features_table(model._corrected(result.embedding, result.costs, target))
 
 
-def _summary(result: Labelling, n_clusters: int, truth: pd.Series | None) -> Summary:
-    features = side_by_side(result.views)
-    features = Filler.by_means(features)(features)
-    rows = some_rows(features.shape[0], _ROWS_FOR_KMEANS, np.random.default_rng(0))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # the model has already told of empty clusters
-        kmeans = KMeans(n_clusters, n_init=3, random_state=0).fit(features[rows])
-    both, groups = (result.labels, kmeans.predict(features).astype(np.intp)), result.confounder.discrete()
-    leakage = {name: Comparison(*(metrics.leakage(labels, groups[name]) for labels in both)) for name in groups}
-    gaps = {
-        attribute.name: Comparison(*(achieved(labels, [attribute])[0] for labels in both))
-        for attribute in Attribute.all_of(groups, intersections=False)
-    }
-    measures = {} if truth is None else {"Accuracy": metrics.accuracy, "NMI": metrics.nmi, "ARI": metrics.ari}
-    scores = {name: Comparison(*(score(truth, labels) for labels in both)) for name, score in measures.items()}
-    return Summary(np.bincount(result.labels, minlength=n_clusters), result.price, leakage, gaps, scores)
+def _write_audit(folder: Path, result: Audit, wanted: Wanted) -> None:
+    (folder / results.AUDIT).write_text(json.dumps(result.to_dict(), indent=1) + "\n")
+    if wanted.report:
+        result.to_html(folder / results.REPORT)
+
+
+def _origin(inputs: list[Path], wanted: Wanted) -> Origin:
+    return Origin(wanted.command, {str(path): found for path in inputs if (found := checksum(path))})
+
+
+def _read(path: Path, spelling: Spelling, columns: Columns) -> Assembled:
+    data = assembly.for_fit(path, spelling, columns)
+    if data.truth is not None and not group_codes(data.truth)[1]:
+        raise InputError(f"The column {columns.truth!r} is empty, so nothing can be scored. Leave out --truth.")
+    return data

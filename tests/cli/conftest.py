@@ -1,3 +1,4 @@
+import math
 import shlex
 from dataclasses import dataclass
 
@@ -5,6 +6,7 @@ import pytest
 
 from tests.support import QUICK
 from unconfound import cli
+from unconfound.report import maps
 from unconfound.training.recipe import Recipe
 
 
@@ -17,9 +19,10 @@ class Outcome:
 
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys):
-    """Runs a command line in an empty folder, with quick recipes in place of the defaults."""
+    """Runs a command line in an empty folder, with quick recipes in place of the defaults, and no t-SNE."""
     recipes = {type(recipe): recipe for recipe in QUICK.values()}
     monkeypatch.setattr(Recipe, "resolve", classmethod(lambda kind, _: recipes[kind]))
+    monkeypatch.setattr(maps, "_FEWEST_FOR_TSNE", math.inf)
     monkeypatch.chdir(tmp_path)
 
     def run(line, expect=0):

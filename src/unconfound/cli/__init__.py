@@ -8,7 +8,7 @@ from io import TextIOWrapper
 from cyclopts import CycloptsError, UnusedCliTokensError
 
 from unconfound.cli import terminal
-from unconfound.cli.commands import app
+from unconfound.cli.commands import execute
 from unconfound.errors import InputError, TrainingError
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -18,7 +18,7 @@ def run(arguments: Sequence[str]) -> int:
     """Run one command line, and return its exit code."""
     try:
         with terminal.messages():
-            app(arguments, exit_on_error=False, print_error=False)
+            execute(arguments)
     except CycloptsError as error:
         hint = " A flag takes one value: repeat it for more." if isinstance(error, UnusedCliTokensError) else ""
         return _failure(f"{error}{hint} See --help.", BAD_INPUT)

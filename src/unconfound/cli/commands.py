@@ -1,16 +1,16 @@
 """The commands and their flags. The docstrings are the help pages."""
 
-from dataclasses import dataclass
+import shlex
+from collections.abc import Sequence
+from contextvars import ContextVar
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
 from unconfound.cli import summary, terminal
+from unconfound.cli.flags import Balance, Features, Named, Reading, cluster_count
 from unconfound.errors import InputError, notice
-
-if TYPE_CHECKING:
-    from unconfound.io.table import Spelling
 
 app = App(
     name="unconfound",
@@ -21,68 +21,12 @@ app = App(
     suppress_keyboard_interrupt=False,
 )
 
+typed: ContextVar[str] = ContextVar("the command line")
+
 _Input = Annotated[Path, Parameter(allow_leading_hyphen=True)]
 
 
-@Parameter(name="*", group="Reading the input")
-@dataclass(frozen=True, kw_only=True)
-class Reading:
-    metadata: Path | None = None
-    "A table about the rows, joined on --id or else by position. Its columns are never features."
-    no_header: bool = False
-    "The first line is data. Columns are then named 1, 2, ..."
-    encoding: str = "utf-8"
-    "The text encoding, such as cp1252 or utf-16."
-    separator: str | None = None
-    "The character between cells, or 'tab'. Detected when not given."
-    decimal: Literal[".", ","] | None = None
-    "The decimal mark. Detected when not given."
-    sheet: str | None = None
-    "The sheet of a workbook. Defaults to the largest."
-    layer: str | None = None
-    "In single-cell data, the layer to use instead of X."
-    obsm: str | None = None
-    "In single-cell data, the obsm entry to use instead of X."
-
-    def spelling(self) -> "Spelling":
-        from unconfound.io.table import Spelling
-
-        return Spelling(
-            not self.no_header, self.encoding, self.separator, self.decimal, self.sheet, self.layer, self.obsm
-        )
-
-
-@Parameter(name="*", group="Guaranteed balance")
-@dataclass(frozen=True, kw_only=True)
-class Balance:
-    max_gap: float | None = None
-    "The most by which a group's share of a cluster may differ from its overall share, as in 0.02."
-    min_ratio: float | None = None
-    "The least that a group's share of a cluster may be, over its overall share, as in 0.8."
-    intersections: bool = False
-    "With several attributes, also bound the combinations of their groups."
-
-
-@Parameter(name="*", group="Encoding the features")
-@dataclass(frozen=True, kw_only=True)
-class Features:
-    text: list[str] | None = None
-    "A column of free text, if it is not recognised. May be repeated."
-    images: list[str] | None = None
-    "A column of paths of images, if it is not recognised. May be repeated."
-    text_encoder: str | None = None
-    "A model on the Hugging Face hub, or a folder. Defaults to all-MiniLM-L6-v2."
-    image_encoder: str | None = None
-    "A model on the hub, a folder, or 'pixels'. Defaults to dinov2-small."
-    image_size: int | None = None
-    "The side to which images are resized. Defaults to 224, or 32 for pixels."
-    dates: Literal["day-first", "month-first"] | None = None
-    "How to read a date such as 01/02/2024."
-    matrix: Literal["auto", "numbers", "counts", "signals", "pixels"] = "auto"
-    "What an array holds."
-
-
-_PLAIN, _UNBOUND, _AS_FOUND = Reading(), Balance(), Features()
+_PLAIN, _UNBOUND, _AS_FOUND, _UNNAMED = Reading(), Balance(), Features(), Named()
 
 
 @app.command(sort_key=1)
@@ -90,24 +34,18 @@ def cluster(
     input: _Input,
     /,
     *,
-    confounder: list[str] | None = None,
-    sensitive: list[str] | None = None,
-    clusters: Annotated[int, Parameter(alias="-k")],
+    clusters: Annotated[str, Parameter(alias="-k", allow_leading_hyphen=True)],
     out: Path,
-    id: str | None = None,
-    view: list[str] | None = None,
-    drop: list[str] | None = None,
-    truth: str | None = None,
-    continuous: list[str] | None = None,
-    categorical: list[str] | None = None,
-    scale: Literal["auto", "columns", "none"] = "auto",
     method: str | None = None,
     recipe: Literal["default", "paper"] = "default",
     seed: int = 0,
     device: str = "auto",
     correct_to: list[str] | None = None,
     annotated: bool = False,
+    stability: int = 0,
+    no_report: bool = False,
     overwrite: bool = False,
+    named: Named = _UNNAMED,
     features: Features = _AS_FOUND,
     balance: Balance = _UNBOUND,
     reading: Reading = _PLAIN,
@@ -118,28 +56,10 @@ def cluster(
     ----------
     input
         One row for each sample: CSV, Excel, Parquet, JSON Lines, .npy, .npz, .h5ad, .h5mu, a folder of images, or -.
-    confounder
-        A nuisance to ignore, such as the batch. May be repeated.
-    sensitive
-        Instead, an attribute that the clusters must not track, such as sex. May be repeated.
     clusters
-        The number of clusters.
+        The number of clusters; or auto, or a range such as 2-12, to have it chosen.
     out
-        The folder for labels.csv, embedding.parquet and model.safetensors.
-    id
-        The column that names the rows.
-    view
-        NAME=COLUMNS, as in a,b or first:last or 'pay_*'; or NAME=FILE, joined on --id. May be repeated.
-    drop
-        Columns to leave out, written as for --view. May be repeated.
-    truth
-        A column of known classes, used only to score the result.
-    continuous
-        A confounder or feature to read as a measurement. May be repeated.
-    categorical
-        A confounder or feature to read as groups. May be repeated.
-    scale
-        Standardise each column, keep their relative scale, or decide from the columns.
+        The folder for the labels, the embedding, the model, the audit and the report.
     method
         scab or fair-mvc. The default is fair-mvc with --sensitive or --view, and scab otherwise.
     recipe
@@ -152,44 +72,44 @@ def cluster(
         Also write corrected.parquet: the features as they would look in this group. Once for each confounder.
     annotated
         Also write a copy of the .h5ad or .h5mu input, with the result in it.
+    stability
+        Refit this many times on resampled rows, and score how well each cluster and row comes back.
+    no_report
+        Leave out report.html.
     overwrite
         Replace an earlier result in the folder.
     """
-    if confounder and sensitive:
-        raise InputError(
-            "Use --confounder or --sensitive, not both. Either can be repeated, and either can be bounded."
-        )
-    is_multi_view = bool(view) or input.suffix.lower() == ".h5mu"
-    if not (confounder or sensitive or is_multi_view):
-        raise InputError("Name the column to ignore: --confounder for a nuisance, or --sensitive for an attribute.")
+    is_multi_view = bool(named.view) or input.suffix.lower() == ".h5mu"
+    named.require_one_kind(or_none=is_multi_view)
 
     from unconfound import workflow
-    from unconfound.encoding.inputs import Inputs
-    from unconfound.io.assembly import Columns
     from unconfound.methods.registry import default_method, method_named
 
-    inputs = Inputs(**{name: value for name, value in vars(features).items() if value is not None})
-    verbatim = [*(categorical or []), *inputs.text, *inputs.images]
-    columns = Columns(confounder or sensitive or [], verbatim, id, truth, drop or [], view or [], reading.metadata)
-    wanted = workflow.Wanted(overwrite, correct_to or [], annotated)
-    estimator = method_named(method or default_method(is_multi_view=is_multi_view, is_sensitive=bool(sensitive)))
+    columns = named.columns(features, reading)
+    wanted = workflow.Wanted(
+        overwrite,
+        correct_to or [],
+        annotated,
+        report=not no_report,
+        refits=stability,
+        sensitive=bool(named.sensitive),
+        command=typed.get(),
+    )
+    estimator = method_named(method or default_method(is_multi_view=is_multi_view, is_sensitive=bool(named.sensitive)))
     notice(f"Method: {estimator._method}.")
     with terminal.progress_bar() as progress:
         model = estimator().set_params(
             **vars(balance),
-            n_clusters=clusters,
+            **named.settings(features),
+            n_clusters=cluster_count(clusters),
             recipe=recipe,
-            scale=scale,
-            inputs=inputs,
-            continuous=continuous,
-            categorical=categorical,
             device=device,
             random_state=seed,
             progress=progress,
         )
         result = workflow.cluster_file(model, input, reading.spelling(), columns, out, wanted)
-    print(summary.describe(result, sensitive=bool(sensitive)))
-    print(f"\nWrote labels.csv and the rest of the result in {out}")
+    print(summary.of_audit(result))
+    print(f"\nWrote labels.csv{'' if no_report else ', report.html'} and the rest of the result in {out}")
 
 
 @app.command(sort_key=2)
@@ -240,10 +160,54 @@ def predict(
     columns = Columns(sensitive or [], id=id, views=view or [], metadata=reading.metadata)
     wanted = workflow.Wanted(overwrite, correct_to or [], embedding=embedding, corrected=corrected)
     result = workflow.predict_file(model, input, reading.spelling(), columns, vars(balance), out, wanted)
-    print(f"{summary.describe(result, sensitive=False)}\n\nWrote {out}")
+    print(f"{summary.of_labels(result)}\n\nWrote {out}")
 
 
 @app.command(sort_key=3)
+def audit(
+    input: _Input,
+    /,
+    *,
+    labels: str,
+    out: Path,
+    embedding: str | None = None,
+    seed: int = 0,
+    no_report: bool = False,
+    overwrite: bool = False,
+    named: Named = _UNNAMED,
+    features: Features = _AS_FOUND,
+    reading: Reading = _PLAIN,
+) -> None:
+    """Audit clusters from any tool: what they tell about a column, what they kept, and what each one is.
+
+    Parameters
+    ----------
+    input
+        A file as for cluster. It need have no features.
+    labels
+        The column of clusters, with -1 or nothing for a row that has none. --metadata brings it from another file.
+    out
+        The folder for audit.json and report.html.
+    embedding
+        The space in which the clusters were found: columns, an obsm entry, or a file.
+    seed
+        For the samples and shuffles.
+    no_report
+        Leave out report.html.
+    overwrite
+        Replace an earlier audit in the folder.
+    """
+    named.require_one_kind()
+
+    from unconfound import workflow
+
+    columns = named.columns(features, reading, labels=labels, embedding=embedding)
+    wanted = workflow.Wanted(overwrite, report=not no_report, sensitive=bool(named.sensitive), command=typed.get())
+    result = workflow.audit_file(input, reading.spelling(), columns, named.settings(features), seed, out, wanted)
+    print(f"{summary.of_audit(result)}\n\nWrote audit.json{'' if no_report else ' and report.html'} in {out}")
+
+
+@app.command(sort_key=5)
 def demo(*, out: Path = Path("unconfound-demo"), overwrite: bool = False) -> None:
     """Make a table with a strong batch effect, and cluster it.
 
@@ -268,4 +232,9 @@ def demo(*, out: Path = Path("unconfound-demo"), overwrite: bool = False) -> Non
     arguments = ["cluster", str(table), "--id", "cell", "--confounder", "batch", "--truth", "kind"]
     arguments += ["--clusters", str(len(KINDS)), "--out", str(out), "--overwrite"]
     notice(f"  unconfound {' '.join(arguments)}\n")
+    execute(arguments)
+
+
+def execute(arguments: Sequence[str]) -> None:
+    typed.set(shlex.join(["unconfound", *arguments]))
     app(arguments, exit_on_error=False, print_error=False)

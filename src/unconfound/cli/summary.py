@@ -1,44 +1,48 @@
 """The few lines that end a run, on standard output."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from unconfound.workflow import Comparison, Summary
+    from unconfound.assessment import Audit
+    from unconfound.balance.price import Price
+    from unconfound.methods.base import Labelling
 
-_NOTABLE_LEAKAGE = 0.1
-
-
-def describe(summary: "Summary", *, sensitive: bool) -> str:
-    paragraphs = ["Cluster sizes: " + ", ".join(f"{cluster}: {size:,}" for cluster, size in enumerate(summary.sizes))]
-    figures = {f"Leakage of {name!r}": figure for name, figure in summary.leakage.items()}
-    if sensitive or summary.price:
-        figures |= {f"Largest gap in {name!r}": figure for name, figure in summary.gaps.items()}
-    if figures or summary.scores:
-        paragraphs.append(_table(figures | summary.scores))
-    if summary.leakage:
-        paragraphs.append(_verdict(summary, sensitive))
-    if summary.price:
-        paragraphs.append(f"The bound is met, as verified by counting. Its price:\n{summary.price}")
-    return "\n\n".join(paragraphs)
+_MOST_SIZES = 50
+_SCORES = {"accuracy": "Accuracy", "nmi": "NMI", "ari": "ARI"}
 
 
-def _table(figures: "dict[str, Comparison]") -> str:
-    width = max(map(len, figures))
-    rows = [f"{name:{width}}  {each.ours:14.3f}  {each.kmeans:13.3f}" for name, each in figures.items()]
-    return "\n".join([f"{'':{width}}  these clusters  plain k-means", *rows])
+def of_labels(result: "Labelling") -> str:
+    sizes = ((cluster, (result.labels == cluster).sum()) for cluster in range(result.costs.shape[1]))
+    return "\n\n".join([_sizes(sizes), *_price(result.price)])
 
 
-def _verdict(summary: "Summary", sensitive: bool) -> str:
-    lines = ["Leakage is how much the clusters tell about a column: 0 is nothing, 1 is all that they could."]
-    if sensitive or summary.price:
-        lines.append("A gap is a group's share of a cluster, less its share of all rows.")
-    if sensitive and not summary.price:
-        lines.append("No balance was enforced. To guarantee one, pass --max-gap 0.02 or --min-ratio 0.8.")
-    if not sensitive:
-        lines += [
-            f"The clusters still follow {name!r}. Either its groups really hold different kinds of row, or some of "
-            "its effect is left; the data alone cannot say which."
-            for name, figure in summary.leakage.items()
-            if figure.ours > _NOTABLE_LEAKAGE
-        ]
-    return "\n".join(lines)
+def of_audit(audit: "Audit") -> str:
+    findings, model = audit._findings, audit._origin.model
+    price = None if model is None else model.balance_
+    figures: dict[str, tuple[float, float | None]] = {}
+    for each in findings.confounders:
+        figures[f"Leakage of {each.name!r}"] = each.clusters.leakage, each.kmeans.leakage if each.kmeans else None
+        if audit._sensitive or price:
+            figures[f"Largest gap in {each.name!r}"] = each.shares.max_gap, each.kmeans.max_gap if each.kmeans else None
+    figures |= {_SCORES[name]: (each["clusters"] or 0.0, each["kmeans"]) for name, each in findings.truth.items()}
+    sizes = _sizes((profile.cluster, profile.rows) for profile in findings.profiles)
+    return "\n\n".join([sizes, *([_table(figures)] if figures else []), *_price(price), repr(audit)])
+
+
+def _sizes(sizes: Iterable[tuple[object, int]]) -> str:
+    told = [f"{cluster}: {size:,}" for cluster, size in sizes]
+    return "Cluster sizes: " + ", ".join(told[:_MOST_SIZES]) + (", …" if len(told) > _MOST_SIZES else "")
+
+
+def _price(price: "Price | None") -> list[str]:
+    return [] if price is None else [f"The bound is met. Its price:\n{price}"]
+
+
+def _table(figures: dict[str, tuple[float, float | None]]) -> str:
+    width, has_kmeans = max(map(len, figures)), any(kmeans is not None for _, kmeans in figures.values())
+    rows = [
+        f"{name:{width}}  {ours:14.3f}" + ("" if kmeans is None else f"  {kmeans:13.3f}")
+        for name, (ours, kmeans) in figures.items()
+    ]
+    return "\n".join([f"{'':{width}}  these clusters" + "  plain k-means" * has_kmeans, *rows])

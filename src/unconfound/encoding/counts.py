@@ -44,7 +44,7 @@ class Counts:
         rng = np.random.default_rng(0)
         rows = confounder.sample(_SAMPLE, rng)
         sample = sparse.csr_array(matrix[rows])
-        relative = _relative(sample, np.arange(matrix.shape[1]), where)
+        relative = per_ten_thousand(sample, np.arange(matrix.shape[1]), where)
         genes = variable_genes(relative, confounder[rows].strata(), _GENES)
         logs = relative[:, genes].log1p()
         means, spreads = column_moments(logs)
@@ -74,7 +74,7 @@ class Counts:
         if matrix.shape[1] >= _FEWEST_GENES and (dense(matrix[:200]) % 1 > 0).mean() > 0.001:
             warn(f"The model expects raw counts, but {where} holds fractions. Check that it is not normalised already.")
         runs = pieces(matrix.shape[0], matrix.size // matrix.shape[0])
-        logs = (_relative(sparse.csr_array(matrix[run]), genes, where).log1p() for run in runs)
+        logs = (per_ten_thousand(sparse.csr_array(matrix[run]), genes, where).log1p() for run in runs)
         return np.concatenate([self._projection(self._scaled(each)) for each in logs])
 
     def invert(self, matrix: np.ndarray) -> pd.DataFrame:
@@ -117,7 +117,7 @@ def variable_genes(relative: sparse.csr_array, batches: np.ndarray, count: int) 
     return np.sort(np.argsort(-scores, kind="stable")[:count])
 
 
-def _relative(counts: sparse.csr_array, genes: np.ndarray, where: str) -> sparse.csr_array:
+def per_ten_thousand(counts: sparse.csr_array, genes: np.ndarray, where: str) -> sparse.csr_array:
     """The chosen genes in counts per 10,000 of the whole cell. A position of -1 gives zeros."""
     if counts.nnz and counts.data.min() < 0:
         raise InputError(f"{where} holds negative values, so it is not raw counts. Name the layer that is (--layer).")

@@ -12,7 +12,9 @@ from unconfound.dataset import ONLY_VIEW, Labelled, checked_matrix, repeats
 from unconfound.encoding.cells import Kind
 from unconfound.encoding.counts import Counts, looks_like_counts
 from unconfound.encoding.gaps import Filler
+from unconfound.encoding.images import MOST_CHANNELS
 from unconfound.encoding.inputs import Inputs
+from unconfound.encoding.media import Media
 from unconfound.encoding.numbers import Plain, require_finite
 from unconfound.encoding.signals import Signals
 from unconfound.encoding.tables import TableEncoder
@@ -45,7 +47,7 @@ class ViewEncoding:
             frame = view.set_axis(column_names(view), axis=1)
             table = TableEncoder.fit(frame, choices.kinds, choices.scale, choices.inputs, where)
             return cls(name, [len(table.columns)], table.columns, table)
-        data = _as_labelled(view)
+        data = as_labelled(view)
         matrix, shape = data.matrix, list(data.matrix.shape[1:])
         if kind == "auto" and matrix.ndim == 3:
             kind = "signals" if shape[1] > 2 * shape[0] else "pixels"
@@ -78,6 +80,16 @@ class ViewEncoding:
             return self.encoder.names
         return self.columns if self.columns and isinstance(self.encoder, Plain) else list(range(self.width))
 
+    @property
+    def image_shape(self) -> list[int] | None:
+        """The shape in which the encoded features are a picture, with its channels first, last or absent."""
+        if isinstance(self.encoder, TableEncoder):
+            block, *others = self.encoder.blocks
+            is_pixels = isinstance(block, Media) and block.encoder is None and not others
+            return [block.image_size or 0] * 2 + [3] if isinstance(block, Media) and is_pixels else None
+        is_picture = len(self.shape) == 2 or (len(self.shape) == 3 and min(self.shape[::2]) <= MOST_CHANNELS)
+        return self.shape if isinstance(self.encoder, Plain) and is_picture else None
+
     def with_filler(self, encoded: Matrix) -> "ViewEncoding":
         is_table = isinstance(self.encoder, TableEncoder)
         return replace(self, filler=Filler.fit(encoded, np.random.default_rng(0))) if is_table else self
@@ -89,7 +101,7 @@ class ViewEncoding:
             view = view.iloc[:, self._positions(column_names(view))].set_axis(self.columns, axis=1)
             if isinstance(encoder, TableEncoder):
                 return encoder.transform(view, where)
-        data = _as_labelled(view)
+        data = as_labelled(view)
         is_named = data.columns is not None and self.columns is not None
         if is_named and data.columns != self.columns and not isinstance(encoder, Counts):
             data = replace(data, matrix=data.matrix[:, self._positions(data.columns or [])], columns=self.columns)
@@ -142,7 +154,7 @@ def column_names(frame: pd.DataFrame) -> list[str]:
     return names
 
 
-def _as_labelled(view: Any) -> Labelled:
+def as_labelled(view: Any) -> Labelled:
     if isinstance(view, pd.DataFrame):
         return Labelled(checked_matrix(view.to_numpy()), column_names(view), view.index)
     return view if isinstance(view, Labelled) else Labelled(view)

@@ -90,7 +90,7 @@ class Encoding:
 
     def _with_gaps(self, dataset: Dataset, method: str) -> list[Matrix]:
         matrices = []
-        for view, data in zip(self.views, self._paired(dataset), strict=True):
+        for view, data in zip(self.views, self.paired(dataset), strict=True):
             if data is not None:
                 data = self._renumbered(data) if isinstance(data, pd.DataFrame) else data
                 matrices.append(view.transform(data, self.allow_missing, method))
@@ -109,7 +109,7 @@ class Encoding:
             )
         return matrices
 
-    def _paired(self, dataset: Dataset) -> list[Any]:
+    def paired(self, dataset: Dataset) -> list[Any]:
         """The data for each view, by name, by position or from one table. None for a view that is absent."""
         names, given = [view.name for view in self.views], dataset.views
         is_one_table = list(given) == [ONLY_VIEW] and len(names) > 1

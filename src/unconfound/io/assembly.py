@@ -9,10 +9,11 @@ import pandas as pd
 
 from unconfound.dataset import ONLY_VIEW, Dataset, Labelled, Source
 from unconfound.errors import InputError, listing, notice, unknown_name
-from unconfound.io import joining
+from unconfound.io import joining, single_cell
 from unconfound.io.reading import ENDINGS, read_table
 from unconfound.io.selection import select
 from unconfound.io.table import Roles, Spelling, Table
+from unconfound.matrices import side_by_side
 
 _MAIN_VIEW = "main"
 
@@ -28,9 +29,17 @@ class Columns:
     drop: Sequence[str] = ()
     views: Sequence[str] = ()  # each is NAME=COLUMNS or NAME=FILE
     metadata: Path | None = None
+    labels: str | None = None  # clusters to audit; there then need be no features
+    embedding: str | None = None  # the space that they were found in: columns, an obsm entry or a file
 
     def files(self) -> list[Path]:
-        return [*_views(self.views)[1].values(), *filter(None, [self.metadata])]
+        return [*_views(self.views)[1].values(), *filter(None, [self.metadata, self.embedding_file])]
+
+    @property
+    def embedding_file(self) -> Path | None:
+        return (
+            Path(self.embedding).expanduser() if self.embedding and self.embedding.lower().endswith(ENDINGS) else None
+        )
 
 
 @dataclass(frozen=True)
@@ -39,13 +48,17 @@ class Assembled:
     ids: pd.Series
     confounder: pd.DataFrame
     truth: pd.Series | None = None
+    labels: pd.Series | None = None
+    embedding: Any = None
 
 
 def for_fit(path: Path, spelling: Spelling, columns: Columns) -> Assembled:
     selections, files = _views(columns.views)
     table, id_column = _main_table(path, spelling, columns, None)
     frame, joined = table.frame, _joined(files, spelling, table, id_column, columns.verbatim)
-    named = {*columns.confounders, id_column, columns.truth}
+    named = {*columns.confounders, id_column, columns.truth, columns.labels}
+    embedding = _embedding(path, spelling, columns, table, id_column)
+    named |= set(embedding) if isinstance(embedding, pd.DataFrame) and not columns.embedding_file else set()
     everywhere = [*frame, *table.views, *(name for view in joined.values() for name in view)]
     dropped = {name for text in columns.drop for name in select(text, list(dict.fromkeys(everywhere)))}
     reserved = {name for name in named | dropped if name}
@@ -61,7 +74,7 @@ def for_fit(path: Path, spelling: Spelling, columns: Columns) -> Assembled:
             raise InputError(f"The view of {path}'s own columns is called {_MAIN_VIEW!r}. Give yours another name.")
         views = {_MAIN_VIEW if joined else ONLY_VIEW: frame[features]}
     views |= {name: view[[column for column in view if column not in reserved]] for name, view in joined.items()}
-    if not views or any(not view.shape[1] for view in views.values()):
+    if (not views and columns.labels is None) or any(not view.shape[1] for view in views.values()):
         raise InputError("No column is left to be a feature. Each file needs columns besides those that you named.")
 
     source = Source(
@@ -72,10 +85,9 @@ def for_fit(path: Path, spelling: Spelling, columns: Columns) -> Assembled:
         numbered_width=_numbered_width(table),
         joined_views=list(joined),
     )
-    truth = None if columns.truth is None else frame[columns.truth]
-    return Assembled(
-        Dataset(views, source), _ids(frame, id_column), frame[list(dict.fromkeys(columns.confounders))], truth
-    )
+    truth, labels = (None if name is None else frame[name] for name in (columns.truth, columns.labels))
+    confounder = frame[list(dict.fromkeys(columns.confounders))]
+    return Assembled(Dataset(views, source), _ids(frame, id_column), confounder, truth, labels, embedding)
 
 
 def for_prediction(path: Path, spelling: Spelling, columns: Columns, source: Source, fitted: list[str]) -> Assembled:
@@ -101,6 +113,20 @@ def for_prediction(path: Path, spelling: Spelling, columns: Columns, source: Sou
         views = {ONLY_VIEW: frame}
     dataset = Dataset(views | _joined(files, spelling, table, id_column, columns.verbatim))
     return Assembled(dataset, _ids(frame, id_column), frame[list(dict.fromkeys(columns.confounders))])
+
+
+def _embedding(path: Path, spelling: Spelling, columns: Columns, table: Table, id_column: str | None) -> Any:
+    if columns.embedding is None:
+        return None
+    if (file := columns.embedding_file) is not None and id_column is not None:
+        return _joined({"": file}, Spelling(), table, id_column, ())[""]
+    if file is not None:
+        other = read_table(file, Spelling(), Roles())
+        return other.frame[_features(other, {"row"})]
+    if path.suffix.lower() in single_cell.ENDINGS:
+        entry = read_table(path, replace(spelling, layer=None, obsm=columns.embedding), Roles())
+        return side_by_side([view.matrix for view in entry.views.values()])
+    return table.frame[select(columns.embedding, list(table.frame))]
 
 
 def _own_views(table: Table, joined: Collection[str]) -> dict[str, Any]:
@@ -129,13 +155,13 @@ def _views(flags: Sequence[str]) -> tuple[dict[str, str], dict[str, Path]]:
 
 def _main_table(path: Path, spelling: Spelling, columns: Columns, usual_id: str | None) -> tuple[Table, str | None]:
     """The table, with its rows numbered from 1 as messages give them, and its id column."""
-    verbatim = [name for name in (columns.id, usual_id, columns.truth, *columns.verbatim) if name]
+    verbatim = [name for name in (columns.id, usual_id, columns.truth, columns.labels, *columns.verbatim) if name]
     roles = Roles(verbatim, columns.confounders)
     table = read_table(path, spelling, roles)
     if columns.metadata is not None:
         metadata = read_table(columns.metadata, replace(spelling, header=True), roles)
         table = joining.with_metadata(table, metadata, columns.metadata, columns.id or usual_id)
-    _require_columns(table, path, [*columns.confounders, columns.id, columns.truth])
+    _require_columns(table, path, [*columns.confounders, columns.id, columns.truth, columns.labels])
     if usual_id not in table.frame or (table.numbered and usual_id and usual_id.isdecimal()):
         usual_id = None  # a position may by now hold another column
     id_column = columns.id or usual_id or table.row_names

@@ -1,5 +1,7 @@
 """Any supported file as a Table, by its ending."""
 
+import hashlib
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -59,11 +61,25 @@ def read_table(path: Path, spelling: Spelling, roles: Roles) -> Table:
     return replace(table, frame=frame)
 
 
+def checksum(path: Path) -> str | None:
+    """SHA-256 of a file, or of the names and checksums of a folder's images. A pipe cannot be read twice."""
+    if path.is_dir():
+        lines = (f"{checksum(path / file)}  {file.as_posix()}\n" for file in _images_in(path))
+        return hashlib.sha256(os.fsencode("".join(lines))).hexdigest()
+    if path == STANDARD_INPUT or not path.is_file():
+        return None
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _images_in(folder: Path) -> list[Path]:
+    files = sorted(path.relative_to(folder) for path in folder.rglob("*") if path.suffix.lower() in IMAGE_ENDINGS)
+    return [file for file in files if not any(part.startswith((".", "__MACOSX")) for part in file.parts)]
+
+
 def _read_image_folder(folder: Path) -> Table:
     """One row for each image at any depth: its `file`, the `name` without an ending, and the `folder` that holds it."""
-    files = sorted(path.relative_to(folder) for path in folder.rglob("*") if path.suffix.lower() in IMAGE_ENDINGS)
-    files = [file for file in files if not any(part.startswith((".", "__MACOSX")) for part in file.parts)]
-    if not files:
+    if not (files := _images_in(folder)):
         raise InputError(f"{folder} is a folder with no images in it. Give a {_FORMATS} file, or a folder of images.")
     rows = [(file.as_posix(), file.stem, file.parent.as_posix(), file.as_posix()) for file in files]
     frame = pd.DataFrame(rows, columns=["file", "name", "folder", "image"])

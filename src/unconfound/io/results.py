@@ -11,7 +11,8 @@ from unconfound.errors import InputError, counted, notice
 LABELS, EMBEDDING, MODEL = "labels.csv", "embedding.parquet", "model.safetensors"
 
 CORRECTED, PRETRAINED, ANNOTATED = "corrected.parquet", "pretrained.parquet", "annotated"
-NAMES = (LABELS, EMBEDDING, MODEL, CORRECTED, PRETRAINED, f"{ANNOTATED}.h5ad", f"{ANNOTATED}.h5mu")
+AUDIT, REPORT = "audit.json", "report.html"
+NAMES = (LABELS, EMBEDDING, MODEL, AUDIT, REPORT, CORRECTED, PRETRAINED, f"{ANNOTATED}.h5ad", f"{ANNOTATED}.h5mu")
 
 _FORMULA = r"[=@\t\r]|[+\-](?!\d*\.?\d+$)"
 

@@ -1,11 +1,11 @@
 """What every method shares: checking the input, scikit-learn's contract, prediction and saving."""
 
+import copy
 import math
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass, is_dataclass
-from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -15,29 +15,29 @@ import pandas as pd
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from unconfound import annotated
 from unconfound.balance.assignment import balanced_labels
 from unconfound.balance.bounds import Attribute, Bound, attributes_to_bound
 from unconfound.balance.feasibility import require_feasible
 from unconfound.balance.price import Price
-from unconfound.confounder import Confounder, Variable, as_table, kinds_as_fitted
-from unconfound.dataset import Dataset, Source, require_same_index
+from unconfound.confounder import Confounder, Variable, kinds_as_fitted
+from unconfound.dataset import Dataset
 from unconfound.encoding.inputs import Inputs
-from unconfound.encoding.scaling import SCALES
+from unconfound.encoding.overview import Overview
 from unconfound.encoding.state import from_state, to_state
 from unconfound.encoding.view import Choices
 from unconfound.encoding.views import Encoding
-from unconfound.errors import InputError, counted, notice, unknown_name, warn
+from unconfound.errors import InputError, counted, notice, warn
 from unconfound.io import atomic, model_file
 from unconfound.matrices import Matrix, pieces
 from unconfound.methods.diagnostics import Territory, warn_of_copies
+from unconfound.methods.intake import as_dataset, encoding_choices, random_source, read_confounder
+from unconfound.selection.count import ROWS_TO_COUNT_ON, CountChoice, counts_allowed
 from unconfound.training.recipe import Recipe
 from unconfound.training.trainer import History, Progress
 
-MOST_CLUSTERS = 1_000
+_REFITTED_SHARE = 0.8
 
 
 @dataclass(frozen=True)
@@ -62,10 +62,11 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     _method: ClassVar[str]
     _recipe_type: ClassVar[type[Recipe]]
+    _repeatable: ClassVar[float] = 0.99  # the share of the training rows whose labels `_labelling` is sure to repeat
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"confounder": True}
     __metadata_request__predict: ClassVar[dict[str, bool]] = {"confounder": True}
 
-    n_clusters: int
+    n_clusters: int | str | range
     recipe: Any
     max_gap: float | None
     min_ratio: float | None
@@ -76,6 +77,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     categorical: Collection[str | int] | None
     random_state: Any
     progress: Progress | None
+    n_clusters_: int
     recipe_: Recipe
     history_: History
     cluster_centers_: np.ndarray
@@ -133,7 +135,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         atomic.require_writable(path.parent, [path.name], overwrite=True)
         content = {
             "method": self._method,
-            "settings": {name: _plain_setting(value) for name, value in self.get_params(deep=False).items()},
+            "settings": self._plain_settings(),
             "encoding": to_state(self._encoding),
             "confounders": [asdict(variable) for variable in self._variables],
             "territory": asdict(self._territory),
@@ -142,24 +144,26 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
             "balance": None if self.balance_ is None else asdict(self.balance_),
             "recipe": asdict(self.recipe_),
             "history": self.history_,
+            "count": self._count and asdict(self._count),
             "state": self._state(),
         }
         with atomic.staged(path.parent, overwrite=True) as scratch:
             (scratch / path.name).write_bytes(model_file.to_bytes(content))
 
     def _fit_fully(self, X: Any, y: Any, confounder: Any) -> Labelling:
-        rng, recipe = self._checked_settings(), self._resolved_recipe()
+        allowed, rng, recipe = counts_allowed(self.n_clusters), self._checked_settings(), self._resolved_recipe()
         bound = Bound.checked(self.max_gap, self.min_ratio, self.intersections)
         dataset = as_dataset(X)
         choices, continuous, categorical = self._choices(dataset, confounder)
-        coded = _read_confounder(dataset, confounder, continuous, categorical)
+        coded = read_confounder(dataset, confounder, continuous, categorical)
         n_rows = dataset.shape[0]
-        if n_rows < self.n_clusters:
-            raise InputError(f"n_samples={n_rows} is fewer than n_clusters={self.n_clusters}. Ask for fewer.")
+        fewest = allowed if isinstance(allowed, int) else allowed[0]
+        if n_rows < fewest:
+            raise InputError(f"n_samples={n_rows} is fewer than n_clusters={fewest}. Ask for fewer.")
         coded.announce()
         attributes = [] if bound is None else attributes_to_bound(coded, bound, self.intersections)
         if bound is not None:
-            require_feasible(attributes, bound, self.n_clusters)
+            require_feasible(attributes, bound, fewest)
         if not coded.variables:
             ignored = "" if y is None else "The second argument, y, is ignored. "
             remedy = "" if dataset.source.from_file else f" {ignored}Call fit(X, confounder=batch)."
@@ -168,24 +172,45 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         warn_of_copies(views, encoding, coded, rng)
 
         self.__dict__.pop("labels_", None)  # a refit that fails must not pass for fitted
-        self.recipe_, size = recipe, max(recipe.max_rows or n_rows, self.n_clusters)
-        rows = coded.sample(size, rng) if n_rows > size else slice(None)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # from inner k-means; empty clusters are told below
-            self._fit([view[rows] for view in views], coded[rows], rng)
+            self._count = None if isinstance(allowed, int) else _counted_clusters(views, coded, allowed, rng)
+            self.recipe_, self.n_clusters_ = recipe, fewest if self._count is None else self._count.chosen
+            if bound is not None and self.n_clusters_ > fewest:
+                require_feasible(attributes, bound, self.n_clusters_)
+            self._encoding = encoding
+            self._fit_on_a_sample(views, coded, n_rows, rng)
             self._remember(encoding, coded.variables, Territory.of(views, rng))
         result = self._labelling(views, coded, attributes, bound)
         self.labels_, self.balance_ = result.labels, result.price
-        if (found := len(np.unique(self.labels_))) < self.n_clusters:
-            warn(f"Only {counted(found, 'cluster')} of {self.n_clusters} got any rows. Ask for fewer.")
+        if (found := len(np.unique(self.labels_))) < self.n_clusters_:
+            warn(f"Only {counted(found, 'cluster')} of {self.n_clusters_} got any rows. Ask for fewer.")
         return result
+
+    def _fit_on_a_sample(
+        self, views: list[Matrix], confounder: Confounder, most: int, rng: np.random.Generator
+    ) -> None:
+        size = max(min(self.recipe_.max_rows or most, most), self.n_clusters_)
+        rows = confounder.sample(size, rng) if views[0].shape[0] > size else slice(None)
+        self._fit([view[rows] for view in views], confounder[rows], rng)
+
+    def _refits(self, result: Labelling, count: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        """Blind labels for all these rows, from fits on other draws of them."""
+        for number in range(count):
+            notice(f"Refit {number + 1} of {count}.")
+            twin = copy.copy(self)
+            with warnings.catch_warnings(action="ignore"):
+                twin._variables = result.confounder.variables
+                twin._fit_on_a_sample(result.views, result.confounder, int(_REFITTED_SHARE * len(result.labels)), rng)
+                labels = twin._labelling(result.views, result.confounder, [], None).labels
+            yield labels
 
     def _predict_fully(self, X: Any, confounder: Any) -> Labelling:
         bound = Bound.checked(self.max_gap, self.min_ratio, self.intersections) if confounder is not None else None
         views = self._new_views(X)
         if bound is None:
             return self._labelling(views, Confounder.read(None, views[0].shape), [], None)
-        coded = _read_confounder(
+        coded = read_confounder(
             as_dataset(X, self._encoding.source), confounder, *kinds_as_fitted(self._variables, confounder)
         )
         return self._labelling(views, coded, attributes_to_bound(coded, bound, self.intersections), bound)
@@ -213,6 +238,8 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         model._remember(from_state(content["encoding"]), variables, Territory(**content["territory"]))
         model.recipe_, model.history_ = cls._recipe_type(**content["recipe"]), content["history"]
         model.balance_ = content["balance"] and Price(**content["balance"])
+        model.n_clusters_ = len(model.cluster_centers_)
+        model._count = CountChoice(**content["count"]) if content.get("count") else None
         model._restore(content["state"])
         return model
 
@@ -228,39 +255,21 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     def _checked_settings(self) -> np.random.Generator:
         """Check what every method takes, and return the source of this fit's randomness."""
-        if not isinstance(self.n_clusters, Integral) or not 1 <= self.n_clusters <= MOST_CLUSTERS:
-            raise InputError(f"The number of clusters must be from 1 to {MOST_CLUSTERS:,}, not {self.n_clusters!r}.")
         if self.progress is not None and not callable(self.progress):
             raise InputError(f"progress must be a function of the steps done and their total, not {self.progress!r}.")
-        if self.scale not in SCALES:
-            raise unknown_name("scale", self.scale, SCALES)
-        if isinstance(self.random_state, np.random.Generator):
-            return self.random_state
-        if self.random_state is None:
-            return np.random.default_rng()
-        try:
-            return np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
-        except ValueError as error:
-            raise InputError(
-                f"The seed must be a whole number from 0 to 2³² − 1, not {self.random_state!r}."
-            ) from error
+        return random_source(self.random_state)
 
     def _choices(self, dataset: Dataset, confounder: Any) -> tuple[Choices, list[Any], list[Any]]:
-        """Split `continuous` and `categorical` into the features that they name, and the confounders."""
-        inputs = Inputs() if self.inputs is None else self.inputs
-        if not isinstance(inputs, Inputs):
-            raise InputError(f"inputs must be an unconfound.Inputs, not {inputs!r}.")
-        columns = [str(name) for view in dataset.views.values() if isinstance(view, pd.DataFrame) for name in view]
-        for name in (*inputs.text, *inputs.images):
-            if name not in columns:
-                raise unknown_name("feature column", name, columns)
-        features = set(columns) - set([] if confounder is None else as_table(confounder))
-        kinds: dict[str, Any] = dict.fromkeys(inputs.text, "text") | dict.fromkeys(inputs.images, "image")
-        others = []
-        for kind, names in (("number", _names(self.continuous)), ("category", _names(self.categorical))):
-            kinds |= {name: kind for name in names if name in features}
-            others.append([name for name in names if name not in features])
-        return Choices(self.scale, inputs, kinds, self.__sklearn_tags__().input_tags.allow_nan), others[0], others[1]
+        settings = self.scale, self.inputs, self.continuous, self.categorical
+        return encoding_choices(
+            dataset, confounder, *settings, allow_missing=self.__sklearn_tags__().input_tags.allow_nan
+        )
+
+    def _plain_settings(self) -> dict[str, Any]:
+        settings = self.get_params(deep=False)
+        if isinstance(counts := settings["n_clusters"], range):
+            settings["n_clusters"] = f"{counts[0]}-{counts[-1]}"
+        return {name: _plain_setting(value) for name, value in settings.items()}
 
     def _described(self, **more: Any) -> dict[str, Any]:
         """The settings, for a record beside a result."""
@@ -290,23 +299,14 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         return tags
 
 
-def as_dataset(X: Any, source: Source | None = None) -> Dataset:
-    """AnnData is read from the layer or entry that `source` names."""
-    source = source or Source()
-    return Dataset(annotated.parts(X, source.layer, source.obsm)[0]) if annotated.is_annotated(X) else Dataset.of(X)
-
-
-def _read_confounder(dataset: Dataset, confounder: Any, continuous: list[Any], categorical: list[Any]) -> Confounder:
-    parts = confounder if isinstance(confounder, Mapping) else {"": confounder}
-    named = {f"the confounder {name}".strip(): part for name, part in parts.items()}
-    require_same_index({f"view {name!r}": view for name, view in dataset.views.items()} | named)
-    return Confounder.read(confounder, dataset.shape, continuous, categorical)
-
-
-def _names(setting: Any) -> list[Any]:
-    if any(isinstance(each, bool | np.bool_) for each in np.ravel(np.array(setting, object))):
-        raise InputError(f"continuous and categorical take confounders' names or positions, not {setting!r}.")
-    return [] if setting is None else [setting] if isinstance(setting, str | Integral) else list(setting)
+def _counted_clusters(
+    views: list[Matrix], confounder: Confounder, allowed: range, rng: np.random.Generator
+) -> CountChoice:
+    rows = confounder.sample(ROWS_TO_COUNT_ON, rng)
+    sample = [view[rows] for view in views]
+    choice = CountChoice.of(Overview.fit(sample, rng, even=True)(sample), confounder[rows], allowed, rng)
+    choice.announce()
+    return choice
 
 
 def _plain_setting(value: Any) -> Any:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from unconfound.confounder import Confounder
-from unconfound.effects import additive_effects, shrinkage
+from unconfound.effects import additive_fit, shrinkage
 from unconfound.matrices import typical_size
 from unconfound.neighbours import Peers, nearest_peers
 from unconfound.nn import losses
@@ -49,7 +49,7 @@ class Guide:
         effects = np.zeros((design.shape[1], scores.shape[1]))
         if with_effects and confounder.variables:
             rows = confounder.sample(max(_ROWS_FOR_EFFECTS, 20 * design.shape[1], n_clusters), rng)
-            effects = additive_effects(scores[rows], design[rows], n_clusters, rng)
+            effects = additive_fit(scores[rows], design[rows], n_clusters, rng)[0]
         shifts = design @ effects
         shifts -= shifts.mean(0)
         spread = max(typical_size(scores - shifts), 1e-6)

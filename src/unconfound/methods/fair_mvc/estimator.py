@@ -28,7 +28,7 @@ class FairMVC(Clusterer):
 
     Parameters
     ----------
-    n_clusters : int
+    n_clusters : int, "auto" or a range
     variant : "contrastive" or "non-contrastive"
         The regulariser that ties a row's views together.
     recipe : "default", "paper" or FairMVCRecipe
@@ -42,7 +42,7 @@ class FairMVC(Clusterer):
 
     def __init__(
         self,
-        n_clusters: int = 8,
+        n_clusters: int | str | range = 8,
         *,
         variant: str = "contrastive",
         recipe: str | FairMVCRecipe = "default",
@@ -87,8 +87,8 @@ class FairMVC(Clusterer):
             )
         if not recipe.fairness_weight:
             confounder = Confounder.read(None, (n_rows,))
-        self._inlets, data = prepare(views, confounder, self.n_clusters, recipe, rng)
-        objective = Objective(data, self.n_clusters, self.variant, recipe, generator)
+        self._inlets, data = prepare(views, confounder, self.n_clusters_, recipe, rng)
+        objective = Objective(data, self.n_clusters_, self.variant, recipe, generator)
         layers.initialise(objective, generator)
         self.history_ = train(
             objective, objective.phases(), objective.weights, recipe, n_rows, generator, self.progress

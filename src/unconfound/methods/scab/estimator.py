@@ -12,7 +12,8 @@ from unconfound.confounder import Confounder
 from unconfound.encoding.inputs import Inputs
 from unconfound.errors import InputError
 from unconfound.matrices import Matrix, pieces, side_by_side, squared_distances
-from unconfound.methods.base import Clusterer, as_dataset
+from unconfound.methods.base import Clusterer
+from unconfound.methods.intake import as_dataset
 from unconfound.methods.scab.network import ConditionalAutoencoder
 from unconfound.methods.scab.objective import Objective
 from unconfound.methods.scab.preparation import Components, network_inputs, prepare
@@ -27,7 +28,7 @@ class SCAB(Clusterer):
 
     Parameters
     ----------
-    n_clusters : int
+    n_clusters : int, "auto" or a range such as "2-12"
     recipe : "default", "paper" or SCABRecipe
     max_gap, min_ratio : float
         Guarantee that each group's share of each cluster is within `max_gap` of its overall share, and at least
@@ -50,6 +51,7 @@ class SCAB(Clusterer):
     Attributes
     ----------
     labels_ : each training row's cluster
+    n_clusters_ : the number of clusters, as given or chosen
     cluster_centers_ : the centroids, in the space of `transform`
     balance_ : what the bound cost, or None without one
     groups_ : for each confounder, the names of its groups, or None if it was read as continuous
@@ -65,7 +67,7 @@ class SCAB(Clusterer):
 
     def __init__(
         self,
-        n_clusters: int = 8,
+        n_clusters: int | str | range = 8,
         *,
         recipe: str | SCABRecipe = "default",
         max_gap: float | None = None,
@@ -118,10 +120,10 @@ class SCAB(Clusterer):
         if not recipe.disentangling:
             confounder = Confounder.read(None, features.shape)
 
-        components, data = prepare(features, confounder, self.n_clusters, recipe, rng)
+        components, data = prepare(features, confounder, self.n_clusters_, recipe, rng)
         network = ConditionalAutoencoder(data.inputs.shape[1], confounder.width, recipe)
         layers.initialise(network, generator)
-        objective = Objective(network, data, self.n_clusters, recipe, generator)
+        objective = Objective(network, data, self.n_clusters_, recipe, generator)
         self.history_ = train(
             network, objective.phases(), objective.weights(), recipe, objective.n_rows, generator, self.progress
         )

@@ -1,0 +1,157 @@
+"""All that an audit measures, from labels, a confounder and whatever else is at hand."""
+
+import warnings
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+
+from unconfound import metrics
+from unconfound.auditing import profiles
+from unconfound.auditing.clustering import Clustering, Sample
+from unconfound.auditing.leakage import Leakage, Traces
+from unconfound.auditing.profiles import Profile, StandIn
+from unconfound.auditing.shares import Shares
+from unconfound.auditing.structure import Structure, Ties
+from unconfound.balance.bounds import Attribute
+
+_MOST_INTERSECTIONS = 2_000
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What one set of labels tells about one confounder."""
+
+    leakage: float
+    p_value: float
+    max_gap: float
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """About one confounder, or about the intersections of several."""
+
+    name: str
+    continuous: bool  # its groups are then its quartiles
+    clusters: Reading
+    kmeans: Reading | None  # plain k-means on the same features
+    shares: Shares
+    unassigned: Reading | None = None  # being left without a cluster, as if that were one
+    features: Traces | None = None
+    embedding: Traces | None = None
+    stand_ins: list[StandIn] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Findings:
+    rows: int
+    unassigned: int
+    confounders: list[Evidence]
+    intersections: Evidence | None
+    structure: Structure | None
+    profiles: list[Profile]
+    truth: dict[str, dict[str, float | None]]  # scores against known classes: {score: {whose: value}}
+
+    @classmethod
+    def of(cls, clustering: Clustering, sample: Sample | None, rng: np.random.Generator) -> "Findings":
+        kmeans, structure = None, None
+        if sample is not None and sample.features is not None:
+            points, rows = sample.features[sample.is_random], sample.rows[sample.is_random]
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # from repeated rows
+                kmeans, structure = (
+                    _plain_kmeans(clustering, points, sample, rng),
+                    _structure(clustering, points, rows, rng),
+                )
+        groups = {name: column[clustering.assigned] for name, column in clustering.groups.items()}
+        attributes = Attribute.all_of(groups, intersections=_have_intersections(groups))
+        evidence = [_evidence(clustering, sample, kmeans, attribute, rng) for attribute in attributes]
+        return cls(
+            rows=len(clustering.assigned),
+            unassigned=int((~clustering.assigned).sum()),
+            confounders=evidence[: len(groups)],
+            intersections=evidence[-1] if len(evidence) > len(groups) else None,
+            structure=structure,
+            profiles=_profiles(clustering, sample),
+            truth=_scores(clustering, kmeans),
+        )
+
+
+def _have_intersections(groups: dict[str, pd.Categorical]) -> bool:
+    return len(groups) > 1 and 0 < len(pd.DataFrame(groups).dropna().drop_duplicates()) <= _MOST_INTERSECTIONS
+
+
+def _plain_kmeans(clustering: Clustering, points: np.ndarray, sample: Sample, rng: np.random.Generator) -> np.ndarray:
+    kmeans = KMeans(min(len(clustering.names), len(points)), n_init=3, random_state=rng.integers(2**31)).fit(points)
+    return np.concatenate([kmeans.predict(piece) for piece in sample.all_features()])[clustering.assigned].astype(int)
+
+
+def _structure(
+    clustering: Clustering, points: np.ndarray, rows: np.ndarray, rng: np.random.Generator
+) -> Structure | None:
+    confounder = clustering.confounder[rows]
+    if len(clustering.names) < 2 or not confounder.variables or np.isnan(confounder.codes).all(0).any():
+        return None
+    ties = Ties(points, confounder, len(clustering.names), rng)
+    return ties.structure(clustering.labels[rows])
+
+
+def _reading(labels: np.ndarray, attribute: Attribute, rng: np.random.Generator) -> Reading:
+    counts = attribute.counts(labels)
+    counts, leakage = counts[counts.any(1)], Leakage.of(counts, rng)
+    gap = np.abs(counts / counts.sum(1, keepdims=True) - attribute.shares).max()
+    return Reading(leakage.score, leakage.p_value, float(gap))
+
+
+def _evidence(
+    clustering: Clustering,
+    sample: Sample | None,
+    kmeans: np.ndarray | None,
+    attribute: Attribute,
+    rng: np.random.Generator,
+) -> Evidence:
+    name, labels = attribute.name, clustering.labels[clustering.assigned]
+    counted = (
+        _reading(labels, attribute, rng),
+        None if kmeans is None else _reading(kmeans, attribute, rng),
+        Shares.of(labels, clustering.names, attribute),
+    )
+    if name not in clustering.groups:
+        return Evidence(name, False, *counted)
+    position, unassigned = list(clustering.groups).index(name), None
+    is_continuous = bool(clustering.confounder.is_continuous[position])
+    if not clustering.assigned.all():
+        (everyone,) = Attribute.all_of({name: clustering.groups[name]}, intersections=False)
+        unassigned = _reading(clustering.assigned.astype(int), everyone, rng)
+    if sample is None:
+        return Evidence(name, is_continuous, *counted, unassigned)
+    groups = clustering.groups[name].codes[sample.rows].astype(int)
+    measurements = clustering.confounder.codes[sample.rows, position] if is_continuous else None
+    features, embedding = (
+        None if points is None else Traces.of(points, groups, measurements, rng)
+        for points in (sample.features, sample.embedding)
+    )
+    stand_ins = profiles.stand_ins(sample.readable.features, groups)
+    return Evidence(name, is_continuous, *counted, unassigned, features, embedding, stand_ins)
+
+
+def _profiles(clustering: Clustering, sample: Sample | None) -> list[Profile]:
+    sizes = np.bincount(clustering.labels[clustering.assigned])
+    if sample is None:
+        return [Profile(name, int(size), [], []) for name, size in zip(clustering.names, sizes, strict=True)]
+    traits = profiles.traits(sample.readable, sample.labels, sizes)
+    return [
+        Profile(name, int(size), marked, profiles.typical_rows(sample.readable, sample.ids, sample.central(k), marked))
+        for k, (name, size, marked) in enumerate(zip(clustering.names, sizes, traits, strict=True))
+    ]
+
+
+def _scores(clustering: Clustering, kmeans: np.ndarray | None) -> dict[str, dict[str, float | None]]:
+    if clustering.truth is None:
+        return {}
+    truth, labels = np.asarray(clustering.truth, object)[clustering.assigned], clustering.labels[clustering.assigned]
+    return {
+        score.__name__: {"clusters": score(truth, labels), "kmeans": None if kmeans is None else score(truth, kmeans)}
+        for score in (metrics.accuracy, metrics.nmi, metrics.ari)
+    }

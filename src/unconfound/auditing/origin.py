@@ -1,0 +1,44 @@
+"""Where a clustering came from: enough to repeat it."""
+
+import platform
+from dataclasses import asdict, dataclass, field
+from importlib.metadata import version
+from typing import Any
+
+from unconfound.balance.bounds import Bound
+from unconfound.methods.base import Clusterer
+from unconfound.selection.stability import Stability
+
+_PACKAGES = ("unconfound", "numpy", "scipy", "pandas", "scikit-learn", "torch")
+
+
+@dataclass(frozen=True)
+class Origin:
+    command: str | None = None
+    checksums: dict[str, str] = field(default_factory=dict)  # SHA-256, by input
+    model: Clusterer | None = None
+    stability: Stability | None = None
+
+    @property
+    def bound(self) -> Bound | None:
+        """The one that the labels were balanced to."""
+        if self.model is None or self.model.balance_ is None:
+            return None
+        return Bound.checked(self.model.max_gap, self.model.min_ratio)
+
+    def record(self) -> dict[str, Any]:
+        model, stability = self.model, self.stability
+        price = None if model is None else model.balance_
+        count = None if model is None else model._count
+        return {
+            "stability": stability and {"refits": stability.refits, "ari": stability.ari},
+            "bound": price and self.bound and asdict(self.bound) | asdict(price) | {"moved": price.moved.sum()},
+            "count": count and asdict(count) | {"chosen": count.chosen, "is_clear": count.is_clear},
+            "run": {
+                "command": self.command,
+                "method": None if model is None else model._method,
+                "settings": None if model is None else model._plain_settings(),
+                "checksums": self.checksums,
+                "versions": {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES},
+            },
+        }

@@ -1,0 +1,128 @@
+"""Flags that several commands share. The strings under the fields are their help."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from cyclopts import Parameter
+
+from unconfound.errors import InputError
+
+if TYPE_CHECKING:
+    from unconfound.encoding.inputs import Inputs
+    from unconfound.io.assembly import Columns
+    from unconfound.io.table import Spelling
+
+
+@Parameter(name="*", group="Columns")
+@dataclass(frozen=True, kw_only=True)
+class Named:
+    confounder: list[str] | None = None
+    "A nuisance to ignore, such as the batch. May be repeated."
+    sensitive: list[str] | None = None
+    "Instead, an attribute that the clusters must not track, such as sex. May be repeated."
+    id: str | None = None
+    "The column that names the rows."
+    view: list[str] | None = None
+    "NAME=COLUMNS, as in a,b or first:last or 'pay_*'; or NAME=FILE, joined on --id. May be repeated."
+    drop: list[str] | None = None
+    "Columns to leave out, written as for --view. May be repeated."
+    truth: str | None = None
+    "A column of known classes, used only to score the result."
+    continuous: list[str] | None = None
+    "A confounder or feature to read as a measurement. May be repeated."
+    categorical: list[str] | None = None
+    "A confounder or feature to read as groups. May be repeated."
+    scale: Literal["auto", "columns", "none"] = "auto"
+    "Standardise each column, keep their relative scale, or decide from the columns."
+
+    def require_one_kind(self, *, or_none: bool = False) -> None:
+        if self.confounder and self.sensitive:
+            raise InputError(
+                "Use --confounder or --sensitive, not both. Either can be repeated, and either can be bounded."
+            )
+        if not (self.confounder or self.sensitive or or_none):
+            raise InputError("Name the column to ignore: --confounder for a nuisance, or --sensitive for an attribute.")
+
+    def columns(self, features: "Features", reading: "Reading", **more: Any) -> "Columns":
+        from unconfound.io.assembly import Columns
+
+        verbatim = [*(self.categorical or []), *(features.text or []), *(features.images or [])]
+        named = self.confounder or self.sensitive or []
+        return Columns(named, verbatim, self.id, self.truth, self.drop or [], self.view or [], reading.metadata, **more)
+
+    def settings(self, features: "Features") -> dict[str, Any]:
+        """The estimators' arguments on how to read the columns."""
+        return {
+            "scale": self.scale,
+            "inputs": features.inputs(),
+            "continuous": self.continuous,
+            "categorical": self.categorical,
+        }
+
+
+@Parameter(name="*", group="Reading the input")
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    metadata: Path | None = None
+    "A table about the rows, joined on --id or else by position. Its columns are never features."
+    no_header: bool = False
+    "The first line is data. Columns are then named 1, 2, ..."
+    encoding: str = "utf-8"
+    "The text encoding, such as cp1252 or utf-16."
+    separator: str | None = None
+    "The character between cells, or 'tab'. Detected when not given."
+    decimal: Literal[".", ","] | None = None
+    "The decimal mark. Detected when not given."
+    sheet: str | None = None
+    "The sheet of a workbook. Defaults to the largest."
+    layer: str | None = None
+    "In single-cell data, the layer to use instead of X."
+    obsm: str | None = None
+    "In single-cell data, the obsm entry to use instead of X."
+
+    def spelling(self) -> "Spelling":
+        from unconfound.io.table import Spelling
+
+        return Spelling(
+            not self.no_header, self.encoding, self.separator, self.decimal, self.sheet, self.layer, self.obsm
+        )
+
+
+@Parameter(name="*", group="Guaranteed balance")
+@dataclass(frozen=True, kw_only=True)
+class Balance:
+    max_gap: float | None = None
+    "The most by which a group's share of a cluster may differ from its overall share, as in 0.02."
+    min_ratio: float | None = None
+    "The least that a group's share of a cluster may be, over its overall share, as in 0.8."
+    intersections: bool = False
+    "With several attributes, also bound the combinations of their groups."
+
+
+@Parameter(name="*", group="Encoding the features")
+@dataclass(frozen=True, kw_only=True)
+class Features:
+    text: list[str] | None = None
+    "A column of free text, if it is not recognised. May be repeated."
+    images: list[str] | None = None
+    "A column of paths of images, if it is not recognised. May be repeated."
+    text_encoder: str | None = None
+    "A model on the Hugging Face hub, or a folder. Defaults to all-MiniLM-L6-v2."
+    image_encoder: str | None = None
+    "A model on the hub, a folder, or 'pixels'. Defaults to dinov2-small."
+    image_size: int | None = None
+    "The side to which images are resized. Defaults to 224, or 32 for pixels."
+    dates: Literal["day-first", "month-first"] | None = None
+    "How to read a date such as 01/02/2024."
+    matrix: Literal["auto", "numbers", "counts", "signals", "pixels"] = "auto"
+    "What an array holds."
+
+    def inputs(self) -> "Inputs":
+        from unconfound.encoding.inputs import Inputs
+
+        return Inputs(**{name: value for name, value in vars(self).items() if value is not None})
+
+
+def cluster_count(text: str) -> int | str:
+    return int(text) if text.strip().isdecimal() and len(text) < 20 else text

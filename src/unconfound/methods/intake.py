@@ -1,0 +1,77 @@
+"""A caller's data and settings, checked: what estimators and the audit take alike."""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import check_random_state
+
+from unconfound import annotated
+from unconfound.confounder import Confounder, as_table
+from unconfound.dataset import Dataset, Source, require_same_index
+from unconfound.encoding.inputs import Inputs
+from unconfound.encoding.scaling import SCALES
+from unconfound.encoding.view import Choices
+from unconfound.errors import InputError, unknown_name
+
+
+def as_dataset(X: Any, source: Source | None = None) -> Dataset:
+    """AnnData is read from the layer or entry that `source` names."""
+    source = source or Source()
+    return Dataset(annotated.parts(X, source.layer, source.obsm)[0]) if annotated.is_annotated(X) else Dataset.of(X)
+
+
+def read_confounder(dataset: Dataset, confounder: Any, continuous: list[Any], categorical: list[Any]) -> Confounder:
+    parts = confounder if isinstance(confounder, Mapping) else {"": confounder}
+    named = {f"the confounder {name}".strip(): part for name, part in parts.items()}
+    require_same_index({f"view {name!r}": view for name, view in dataset.views.items()} | named)
+    return Confounder.read(confounder, dataset.shape, continuous, categorical)
+
+
+def encoding_choices(
+    dataset: Dataset | None,
+    confounder: Any,
+    scale: str,
+    inputs: Inputs | None,
+    continuous: Any,
+    categorical: Any,
+    *,
+    allow_missing: bool,
+) -> tuple[Choices, list[Any], list[Any]]:
+    """Also splits `continuous` and `categorical`: it keeps the features that they name, and returns the confounders."""
+    inputs = Inputs() if inputs is None else inputs
+    if not isinstance(inputs, Inputs):
+        raise InputError(f"inputs must be an unconfound.Inputs, not {inputs!r}.")
+    if scale not in SCALES:
+        raise unknown_name("scale", scale, SCALES)
+    views = [] if dataset is None else dataset.views.values()
+    columns = [str(name) for view in views if isinstance(view, pd.DataFrame) for name in view]
+    for name in (*inputs.text, *inputs.images):
+        if name not in columns:
+            raise unknown_name("feature column", name, columns)
+    features = set(columns) - set([] if confounder is None else as_table(confounder))
+    kinds: dict[str, Any] = dict.fromkeys(inputs.text, "text") | dict.fromkeys(inputs.images, "image")
+    others = []
+    for kind, names in (("number", _names(continuous)), ("category", _names(categorical))):
+        kinds |= {name: kind for name in names if name in features}
+        others.append([name for name in names if name not in features])
+    return Choices(scale, inputs, kinds, allow_missing), others[0], others[1]
+
+
+def random_source(random_state: Any) -> np.random.Generator:
+    if isinstance(random_state, np.random.Generator):
+        return random_state
+    if random_state is None:
+        return np.random.default_rng()
+    try:
+        return np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
+    except ValueError as error:
+        raise InputError(f"The seed must be a whole number from 0 to 2³² − 1, not {random_state!r}.") from error
+
+
+def _names(setting: Any) -> list[Any]:
+    if any(isinstance(each, bool | np.bool_) for each in np.ravel(np.array(setting, object))):
+        raise InputError(f"continuous and categorical take confounders' names or positions, not {setting!r}.")
+    return [] if setting is None else [setting] if isinstance(setting, str | Integral) else list(setting)

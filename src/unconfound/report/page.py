@@ -1,0 +1,131 @@
+"""The report: what goes on the page, and how its numbers are written."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from plotly.offline import get_plotlyjs
+
+from unconfound.auditing.clustering import Clustering, Sample
+from unconfound.auditing.findings import Findings
+from unconfound.auditing.origin import Origin
+from unconfound.auditing.shares import SMALL_GROUP
+from unconfound.auditing.verdict import Verdict
+from unconfound.encoding.cells import from_days
+from unconfound.report import figures, maps
+from unconfound.report.centroids import Centroids
+from unconfound.report.figures import Figure
+from unconfound.report.pictures import picture_addresses
+from unconfound.selection.count import CLEAR
+
+# With these limits the page stays under 10 MB, of which plotly.js takes about five.
+_MOST_CLUSTERS, _MOST_GROUPS, _MOST_CONFOUNDERS, _MOST_MAPPED = 50, 12, 10, 3
+_LONGEST_NAME = 120
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    figure: Figure
+
+
+def render(findings: Findings, verdict: Verdict, origin: Origin, clustering: Clustering, sample: Sample | None) -> str:
+    sizes = np.array([profile.rows for profile in findings.profiles])
+    shown = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_CLUSTERS]).tolist()
+    picture = sample and sample.readable.picture
+    return filled(
+        "audit.html",
+        findings=findings,
+        verdict=verdict,
+        record=origin.record(),
+        model=origin.model,
+        confounders=findings.confounders[:_MOST_CONFOUNDERS],
+        clusters=shown,
+        most_groups=_MOST_GROUPS,
+        small_group=SMALL_GROUP,
+        maps=[] if sample is None else _maps(clustering, sample),
+        pictures={k: picture_addresses(map(picture, sample.central(k))) for k in shown} if sample and picture else {},
+        centroids=Centroids.of(origin.model),
+        count_plot=_count_plot(origin),
+        training_plot=_training_plot(origin),
+    )
+
+
+def filled(template: str, **values: Any) -> str:
+    return _templates().get_template(template).render(plotly=Markup(get_plotlyjs()), **values)
+
+
+def _maps(clustering: Clustering, sample: Sample) -> list[Plot]:
+    """For each colouring, the features and then the embedding."""
+    rows = maps.rows_to_draw(sample.labels)
+    spaces = {"Before": sample.features, "After": sample.embedding}
+    planes = {name: maps.flattened(points[rows]) for name, points in spaces.items() if points is not None}
+    if len(planes) == 1:
+        planes = {"The embedding" if "After" in planes else "The features": planes.popitem()[1]}
+    plots = [
+        Plot(f"{space}, by {name}", figures.group_map(plane, groups.codes[sample.rows[rows]], list(groups.categories)))
+        for name, groups in list(clustering.groups.items())[:_MOST_MAPPED]
+        for space, plane in planes.items()
+    ]
+    return plots + [
+        Plot(f"{space}, by cluster", figures.cluster_map(plane, sample.labels[rows], clustering.names))
+        for space, plane in planes.items()
+    ]
+
+
+def _count_plot(origin: Origin) -> Figure | None:
+    if origin.model is None or (count := origin.model._count) is None:
+        return None
+    curve = figures.curves(count.counts, {"clarity": count.clarity}, "Number of clusters", "Clarity")
+    return figures.with_marks(curve, x=count.chosen, y=CLEAR)
+
+
+def _training_plot(origin: Origin) -> Figure | None:
+    """Each term over its own largest size, since they differ by orders of magnitude."""
+    history = [] if origin.model is None else origin.model.history_
+    lines = {}
+    for term in dict.fromkeys(name for record in history for name in record if name != "step"):
+        largest = max(abs(record.get(term, 0.0)) for record in history) or 1.0
+        lines[term] = [round(record[term] / largest, 4) if term in record else None for record in history]
+    steps = [record["step"] for record in history]
+    return figures.curves(steps, lines, "Step", "Share of the term's largest value") if lines else None
+
+
+@cache
+def _templates() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("unconfound.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "count": lambda value: f"{value:,}",
+        "score": lambda value: _formatted(value, ".2f"),
+        "percent": _percent,
+        "measure": _measure,
+        "short": lambda name: name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}…",
+        "colour": figures.cluster_colour,
+    }
+    return environment
+
+
+def _formatted(value: float | None, form: str) -> str:
+    return "–" if value is None or np.isnan(value) else format(value, form)
+
+
+def _percent(value: float, digits: int = 1) -> str:
+    return _formatted(value, f".{digits}%")
+
+
+def _measure(value: float, kind: str = "number") -> str:
+    """A mean, as its kind of feature is spoken of."""
+    if kind == "date":
+        return str(from_days(np.array([value]))[0].date())
+    if kind in ("level", "word"):
+        return _formatted(abs(value), ".0%" if abs(value) >= 0.095 else ".1%")
+    return _formatted(value, ",.0f" if 1_000 <= abs(value) < 1e12 else ".2f" if kind == "gene" else ".4g")
