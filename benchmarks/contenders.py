@@ -25,7 +25,9 @@ def run(contender: str, task: Task, seed: int, *, warm_up: bool = False) -> Outc
     if warm_up:
         rows = slice(500)
         known = None if task.known is None else np.ones_like(task.known[rows])
-        task = Task([view[rows] for view in task.views], task.y, None if task.c is None else task.c[rows], known)
+        task = Task(
+            [view[rows] for view in task.views], task.y, None if task.c is None else task.c[rows], known, task.shape
+        )
     start = time.perf_counter()
     if contender == YARDSTICK:
         from benchmarks import yardstick
@@ -36,21 +38,29 @@ def run(contender: str, task: Task, seed: int, *, warm_up: bool = False) -> Outc
 
 
 def _ours(contender: str, task: Task, seed: int, warm_up: bool) -> np.ndarray:
-    """`name`, or `name:paper,key=value,…`, where a key is an argument of the estimator or a field of its recipe."""
+    """`name`, or `name:word,…`. A word is `paper`, `images` (tell it their shape, if they are), or `key=value`.
+
+    A key is an argument of the estimator or a field of its recipe.
+    """
     from unconfound import UnconfoundWarning
-    from unconfound.methods.registry import method_named
+    from unconfound.methods.registry import estimator_named
 
     name, _, options = contender.partition(":")
     words = [word for word in options.split(",") if word]
-    settings = {key: _value(text) for key, _, text in (word.partition("=") for word in words if word != "paper")}
-    model = method_named(name)(task.k, random_state=seed)
+    pairs = (word.partition("=") for word in words if word not in ("paper", "images"))
+    settings = {key: _value(text) for key, _, text in pairs}
+    model = estimator_named(name).set_params(n_clusters=task.k, random_state=seed)
     model.set_params(**{key: settings.pop(key) for key in model.get_params() if key in settings})
     recipe = replace(model.set_params(recipe="paper" if "paper" in words else "default")._resolved_recipe(), **settings)
-    model.set_params(recipe=replace(recipe, steps=4, epochs=None) if warm_up else recipe)
+    brief = {
+        key: value for key, value in {"steps": 4, "image_steps": 4, "epochs": None}.items() if hasattr(recipe, key)
+    }
+    model.set_params(recipe=replace(recipe, **brief) if warm_up else recipe)
     confounder = task.c if task.known is None else np.where(task.known, task.c, None)
+    X = task.X.reshape(-1, *task.shape) if "images" in words and task.shape is not None else task.views
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UnconfoundWarning)
-        return model.fit(task.views, confounder=confounder).labels_
+        return model.fit(X, confounder=confounder).labels_
 
 
 def _value(text: str) -> object:

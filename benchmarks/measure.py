@@ -13,23 +13,24 @@ from benchmarks.tasks import TASKS, Task
 
 def build(name: str, data: Path, cache: Path) -> None:
     task = TASKS[name](data)
-    optional = {key: value for key in ("c", "known") if (value := getattr(task, key)) is not None}
+    optional = {key: value for key in ("c", "known", "shape") if (value := getattr(task, key)) is not None}
     np.savez(cache, *task.views, y=task.y, **optional)
 
 
 def measure(contender: str, cache: Path, seeds: list[int]) -> list[dict[str, Any]]:
     with np.load(cache) as file:
-        task = Task([file[key] for key in file if key.startswith("arr_")], file["y"], file.get("c"), file.get("known"))
+        views = [file[key] for key in file if key.startswith("arr_")]
+        task = Task(views, file["y"], file.get("c"), file.get("known"), file.get("shape"))
     contenders.run(contender, task, 0, warm_up=True)
     outcomes = [contenders.run(contender, task, seed) for seed in seeds]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     return [
-        {"seed": seed, **_scores(task, outcome.labels), "seconds": outcome.seconds, "peak_mib": peak}
+        {"seed": seed, **scores(task, outcome.labels), "seconds": outcome.seconds, "peak_mib": peak}
         for seed, outcome in zip(seeds, outcomes, strict=True)
     ]
 
 
-def _scores(task: Task, labels: np.ndarray | None) -> dict[str, float]:
+def scores(task: Task, labels: np.ndarray | None) -> dict[str, float]:
     from unconfound import metrics
     from unconfound.confounder import Confounder
 

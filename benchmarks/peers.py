@@ -1,7 +1,6 @@
 """Existing tools, at their defaults unless said. `PEERS[name](task, seed)` returns one cluster label a row."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -201,8 +200,7 @@ PEERS: dict[str, Callable[[Task, int], np.ndarray]] = {
     "harmony": harmony,
     "harmony_spectral": harmony_spectral,
     "harmony_umap": harmony_umap,
-    "idec": idec,
-    "idec_short": partial(idec, pretrain_epochs=20, clustering_epochs=30),
+    "clustpy_idec": idec,
     "scvi": scvi,
     "multiview_spectral": multiview_spectral,
     "mcca": mcca,

@@ -8,16 +8,31 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from unconfound import SCAB, FairMVC, FairMVCRecipe, SCABRecipe
+from unconfound import SCAB
+from unconfound.methods.registry import METHODS
 
-QUICK = {
-    SCAB: SCABRecipe(steps=60, hidden=(48,), code=6, learning_rate=1e-2),
-    FairMVC: FairMVCRecipe(steps=60, hidden=(48,), code=6, learning_rate=1e-2),
+_SMALL = {"steps": 60, "hidden": (48,), "learning_rate": 1e-2}
+_CHANGES = {
+    "scab": _SMALL | {"code": 6},
+    "fair-mvc": _SMALL | {"code": 6},
+    "ruv": _SMALL | {"restarts": 3},
+    "ism": {"iterations": 3},
+    "dfc": _SMALL | {"steps": 40, "image_steps": 40, "code": 6},
+    "dec": _SMALL | {"steps": 40, "image_steps": 40, "code": 6},
+    "idec": _SMALL | {"steps": 40, "image_steps": 40, "code": 6},
+    "pica": _SMALL | {"steps": 40, "image_steps": 40, "code": 16, "images": "auto"},
+    "spice": _SMALL | {"steps": 30, "heads": 2, "learning_rate": 3e-2},
+    "contrastive": _SMALL | {"steps": 40, "image_steps": 40, "code": 16, "images": "auto"},
+    "kmeans": {"restarts": 3},
 }
+QUICK = {method: method._recipe_type(**_CHANGES[name]) for name, method in METHODS.items()}
 
 
 def quick(method=SCAB, n_clusters=3, *, changes=None, **settings):
-    recipe = replace(QUICK[method], **(changes or {}))
+    """Changes to fields that the method's recipe lacks are passed over."""
+    recipe = replace(
+        QUICK[method], **{name: value for name, value in (changes or {}).items() if hasattr(QUICK[method], name)}
+    )
     return method(n_clusters, **{"recipe": recipe, "random_state": 0, **settings})
 
 

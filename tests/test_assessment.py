@@ -3,6 +3,7 @@
 import html
 import json
 
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
@@ -35,6 +36,25 @@ def test_a_bounded_model_is_audited_on_its_balanced_labels():
     assert "max_gap=0.02 on 'sex' is met" in repr(result)
 
 
+def test_a_bound_is_counted_and_not_taken_on_trust():
+    X, people = customers()
+    result = audit(quick(max_gap=0.02).fit(X, confounder=people.sex), people.kind == 0, X=X, sensitive=True)
+    assert "broken-bound" in kinds(result)
+    assert "is met" not in repr(result)
+
+
+def test_columns_of_an_anndata_go_by_name(data):
+    cells = anndata.AnnData(data.X, {"leiden": data.truth, "batch": data.batch})
+    assert audit("leiden", "batch", X=cells).leakage == audit(data.truth, data.batch, X=data.X).leakage
+
+
+def test_rows_that_lack_a_view_are_not_each_others_neighbours():
+    data = planted(600, effect=0)
+    views = [data.X.copy(), np.random.default_rng(0).normal(size=(600, 4))]
+    views[0][:150] = views[1][150:300] = np.nan
+    assert "lost-structure" not in kinds(audit(data.truth, data.batch, X=views))
+
+
 def test_clear_clusters_are_stable_and_cuts_of_one_lump_are_not(data):
     lump = np.random.default_rng(0).normal(size=data.X.shape)
     models = [quick().fit(X, confounder=data.batch) for X in (data.X, lump)]
@@ -46,7 +66,7 @@ def test_clear_clusters_are_stable_and_cuts_of_one_lump_are_not(data):
 
 
 def test_one_cluster_and_one_group(data):
-    assert kinds(audit(np.zeros(240), data.batch, X=data.X)) == {"one-cluster"}
+    assert kinds(audit(np.zeros(240), data.batch, X=data.X)) == {"one-cluster", "stand-in"}
     assert kinds(audit(data.truth, ["a"] * 240)) == {"one-group"}
 
 

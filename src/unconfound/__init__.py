@@ -11,32 +11,61 @@ from unconfound.errors import InputError, TrainingError, UnconfoundWarning
 if TYPE_CHECKING:
     from unconfound import metrics
     from unconfound.assessment import Audit, audit
+    from unconfound.comparison import compare
     from unconfound.encoding.inputs import Inputs
+    from unconfound.methods.contrastive import ContrastiveClustering
+    from unconfound.methods.dec import DEC, IDEC
+    from unconfound.methods.dfc import DFC
     from unconfound.methods.fair_mvc.estimator import FairMVC
     from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
+    from unconfound.methods.ism import ISM
+    from unconfound.methods.kmeans import PlainKMeans
+    from unconfound.methods.pica import PICA
     from unconfound.methods.registry import load
+    from unconfound.methods.ruv import RUV
     from unconfound.methods.scab.estimator import SCAB
     from unconfound.methods.scab.recipe import SCABRecipe
+    from unconfound.methods.spice import SPICE
     from unconfound.scverse import cluster_anndata
 
 __all__ = [
+    "DEC",
+    "DFC",
+    "IDEC",
+    "ISM",
+    "PICA",
+    "RUV",
     "SCAB",
+    "SPICE",
     "Audit",
+    "ContrastiveClustering",
     "FairMVC",
     "FairMVCRecipe",
     "InputError",
     "Inputs",
+    "PlainKMeans",
     "SCABRecipe",
     "TrainingError",
     "UnconfoundWarning",
     "audit",
     "cluster_anndata",
+    "compare",
     "load",
     "metrics",
 ]
 
 # Imported on first use: torch and scikit-learn take seconds, and `unconfound --help` needs neither.
 _HOMES = {
+    "RUV": "methods.ruv",
+    "ISM": "methods.ism",
+    "DFC": "methods.dfc",
+    "DEC": "methods.dec",
+    "IDEC": "methods.dec",
+    "PICA": "methods.pica",
+    "SPICE": "methods.spice",
+    "ContrastiveClustering": "methods.contrastive",
+    "PlainKMeans": "methods.kmeans",
+    "compare": "comparison",
     "Audit": "assessment",
     "audit": "assessment",
     "FairMVC": "methods.fair_mvc.estimator",

@@ -1,6 +1,6 @@
 """AnnData and MuData as views and a table about their rows, and the slots that a result fills in them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,14 @@ def parts(data: Any, layer: str | None, obsm: str | None) -> tuple[dict[str, Lab
         for column in own.columns.difference(obs.columns):
             obs[column] = own[column].array
     return views, obs
+
+
+def columns(obs: pd.DataFrame, names: str | Sequence[str]) -> pd.DataFrame:
+    names = [names] if isinstance(names, str) else list(names)
+    for name in names:
+        if name not in obs:
+            raise unknown_name("column of obs called", name, map(str, obs))
+    return obs[names]
 
 
 def slots(

@@ -1,6 +1,5 @@
 """`audit`, and its result: findings with a verdict, as a dict or a page."""
 
-import hashlib
 import html
 import math
 from collections.abc import Collection, Mapping
@@ -11,8 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from unconfound import annotated
 from unconfound.auditing.clustering import Clustering, Encoded, Sample
 from unconfound.auditing.findings import Findings
 from unconfound.auditing.origin import Origin
@@ -24,7 +25,7 @@ from unconfound.encoding.numbers import require_finite
 from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError, listing
 from unconfound.io import atomic
-from unconfound.matrices import Matrix, pieces
+from unconfound.matrices import Matrix, dense, fingerprint
 from unconfound.methods.base import Clusterer, Labelling
 from unconfound.methods.intake import as_dataset, encoding_choices, random_source, read_confounder
 from unconfound.report.page import render
@@ -126,6 +127,7 @@ def audit(
     labels : each row's cluster, from any tool, with -1 for none; or a model of ours that was fitted on `X`
     confounder : vector, or table of several
     X : the features, as for `fit`. They add plain k-means to compare with, the structure kept, profiles and maps.
+        With an AnnData, `labels` and `confounder` may be names of columns of `obs`.
     embedding : the space in which the clusters were found, to probe for the confounder. A model brings its own.
     sensitive : whether the confounder is an attribute that the clusters should mirror, and not a nuisance
     stability : the number of refits on resampled rows; it needs a model
@@ -135,8 +137,13 @@ def audit(
     require_refits(stability)
     if confounder is None:
         raise InputError("An audit needs the confounder: one value for each row.")
+    if annotated.is_annotated(X):
+        labels, confounder = (
+            annotated.columns(X.obs, each) if _is_names(each) else each for each in (labels, confounder)
+        )
+        labels = labels.squeeze("columns") if isinstance(labels, pd.DataFrame) else labels
     if isinstance(labels, Clusterer):
-        return _audit_of_model(labels, X, confounder, sensitive, stability, rng)
+        return _audit_of_model(labels, X, embedding, confounder, sensitive, stability, rng)
     if stability:
         raise InputError(
             "Stability is measured by refitting, so give a fitted unconfound model in place of the labels."
@@ -153,7 +160,7 @@ def audit(
     require_same_index({"the labels": labels, "the embedding": embedding, **views, **parts})
     coded = Confounder.read(confounder, (len(labels),), *kinds)
     clustering = Clustering.of(labels, coded)
-    embedding = checked_embedding(embedding, len(labels))
+    embedding = None if embedding is None else checked_embedding(embedding, len(labels))
     encoded = None if dataset is None else (dataset, *Encoding.fit(dataset, coded, choices))
     origin = Origin(checksums={} if encoded is None else _checksums(encoded[2]))
     return assess(clustering, encoded, embedding, origin, sensitive=sensitive, rng=rng)
@@ -203,9 +210,7 @@ def assess_fit(
     return assess(clustering, encoded, result.embedding, origin, sensitive=sensitive, rng=rng, ids=ids)
 
 
-def checked_embedding(embedding: Any, n_rows: int) -> Matrix | None:
-    if embedding is None:
-        return None
+def checked_embedding(embedding: Any, n_rows: int) -> Matrix:
     matrix = checked_matrix(as_pandas(embedding), "The embedding: ")
     if matrix.ndim != 2 or matrix.shape[0] != n_rows:
         raise InputError(f"The embedding has shape {matrix.shape}. It needs one row for each of the {n_rows:,} labels.")
@@ -219,7 +224,7 @@ def require_refits(count: object) -> None:
 
 
 def _audit_of_model(
-    model: Clusterer, X: Any, confounder: Any, sensitive: bool, refits: int, rng: np.random.Generator
+    model: Clusterer, X: Any, embedding: Any, confounder: Any, sensitive: bool, refits: int, rng: np.random.Generator
 ) -> Audit:
     check_is_fitted(model)
     remedy = "For other rows, give model.predict(X) as the labels."
@@ -229,25 +234,28 @@ def _audit_of_model(
     coded = read_confounder(dataset, confounder, *kinds_as_fitted(model._variables, confounder))
     result = model._labelling(model._new_views(dataset), coded, [], None)
     stayed = np.ones(len(model.labels_), bool) if model.balance_ is None else ~model.balance_.moved
-    if len(result.labels) != len(stayed) or (result.labels == model.labels_)[stayed].mean() < model._repeatable:
+    if len(result.labels) != len(stayed) or (result.labels == model.labels_)[stayed].mean() < 0.99:
         raise InputError(
             f"These are not the {len(stayed):,} rows that the model was fitted on, in their order. {remedy}"
         )
-    if refits and len(coded.variables) != len(model.groups_):
+    if refits and [each.groups for each in coded.variables] != list(model.groups_.values()):
         raise InputError(f"To refit the model, give the confounders that it was fitted with: {listing(model.groups_)}.")
     result = replace(result, labels=model.labels_, price=model.balance_)
+    if embedding is not None:
+        result = replace(result, embedding=dense(checked_embedding(embedding, len(stayed))))
     return assess_fit(
         model, dataset, result, Origin(checksums=_checksums(result.views)), sensitive=sensitive, refits=refits, rng=rng
     )
 
 
+def _is_names(value: Any) -> bool:
+    return isinstance(value, str) or (
+        isinstance(value, list) and len(value) < 10 and all(isinstance(v, str) for v in value)
+    )
+
+
 def _checksums(views: list[Matrix]) -> dict[str, str]:
-    digest = hashlib.sha256()
-    for view in views:
-        for array in [view] if isinstance(view, np.ndarray) else [view.data, view.indices, view.indptr]:
-            for run in pieces(len(array), array[:1].size, 1):
-                digest.update(array[run].tobytes())
-    return {"the encoded features": digest.hexdigest()}
+    return {"the encoded features": fingerprint(views)}
 
 
 def _plain(value: Any) -> Any:

@@ -56,9 +56,15 @@ class Confounder:
 
     @classmethod
     def read(
-        cls, values: Any, shape: tuple[int, ...], continuous: Collection[Any] = (), categorical: Collection[Any] = ()
+        cls,
+        values: Any,
+        shape: tuple[int, ...],
+        continuous: Collection[Any] = (),
+        categorical: Collection[Any] = (),
+        *,
+        as_fitted: bool = False,
     ) -> "Confounder":
-        """Code a vector or a table, for features of the given shape."""
+        """Code a vector or a table, for features of the given shape. `as_fitted` rows need not repeat a group."""
         table = pd.DataFrame(index=range(shape[0])) if values is None else as_table(values)
         if len(table) != shape[0]:
             transposed = len(table) in shape[1:] or table.shape[1] == shape[0]
@@ -67,7 +73,7 @@ class Confounder:
                 f"for each row. Rows are samples, always{'; transpose the one that is not' if transposed else ''}."
             )
         forced = _forced_kinds(list(table), continuous, categorical) if values is not None else {}
-        read = [_read_variable(name, column, forced.get(name)) for name, column in table.items()]
+        read = [_read_variable(name, column, forced.get(name), as_fitted) for name, column in table.items()]
         codes = np.column_stack([codes for _, codes in read]) if read else np.empty((shape[0], 0))
         return cls([variable for variable, _ in read], codes)
 
@@ -83,6 +89,24 @@ class Confounder:
             wanted = f"a value for each of {listing(names)}, as a dict if several" if names else "to be left out"
             raise InputError(f"This model has {counted(len(names), 'confounder')}, so `to` needs {wanted}; got {to!r}.")
         return cls(variables, np.tile([variable.code(chosen[variable.name]) for variable in variables], (n_rows, 1)))
+
+    def recoded(self, variables: list[Variable]) -> "Confounder":
+        """In the codes of an earlier fit. A group that it never saw is unknown."""
+        own = {variable.name: position for position, variable in enumerate(self.variables)}
+        if len(own) == len(variables) == 1:
+            own = {variables[0].name: 0}
+        codes = np.full((len(self.codes), len(variables)), np.nan)
+        for fitted, column in zip(variables, codes.T, strict=True):
+            if fitted.name not in own:
+                raise InputError(f"The confounder lacks {fitted.name!r}, which the model was fitted with. Give it too.")
+            given, values = self.variables[own[fitted.name]], self.codes[:, own[fitted.name]]
+            if fitted.groups is None or given.groups is None:
+                column[:] = (values * given.spread + given.mean - fitted.mean) / fitted.spread
+            else:
+                known = {folded(group): code for code, group in enumerate(fitted.groups)}
+                lookup = np.array([*(known.get(folded(group), np.nan) for group in given.groups), np.nan])
+                column[:] = lookup[np.nan_to_num(values, nan=-1).astype(int)]
+        return Confounder(variables, codes)
 
     def __getitem__(self, rows: Any) -> "Confounder":
         return Confounder(self.variables, self.codes[rows])
@@ -227,7 +251,9 @@ def _forced_kinds(names: list[str], continuous: Collection[Any], categorical: Co
     return forced
 
 
-def _read_variable(name: str, column: pd.Series, continuous: bool | None) -> tuple[Variable, np.ndarray]:
+def _read_variable(
+    name: str, column: pd.Series, continuous: bool | None, is_known_kind: bool
+) -> tuple[Variable, np.ndarray]:
     if column.dtype == object:
         column = column.mask(group_codes(column)[0] < 0).infer_objects()
         if pd.api.types.infer_dtype(column) in ("decimal", "mixed-integer-float"):
@@ -255,7 +281,8 @@ def _read_variable(name: str, column: pd.Series, continuous: bool | None) -> tup
             "case or form, and are merged with them. Rename them if they are groups of their own."
         )
     n_known = (codes >= 0).sum()
-    if len(groups) > MOST_GROUPS or len(groups) == len(codes) > 2 or len(groups) > max(_MANY_GROUPS, 0.8 * n_known):
+    hardly_repeats = len(groups) == len(codes) > 2 or len(groups) > max(_MANY_GROUPS, 0.8 * n_known)
+    if len(groups) > MOST_GROUPS or (hardly_repeats and not is_known_kind):
         raise InputError(
             f"{name!r} has {len(groups):,} different values in {n_known:,} rows, so it looks like an identifier or a "
             f"measurement. Name a column whose values repeat, with at most {MOST_GROUPS:,} groups, or for a "

@@ -1,5 +1,6 @@
 """The features of some rows, before any encoding."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -83,7 +84,7 @@ class Dataset:
     @property
     def shape(self) -> tuple[int, int]:
         views = list(self.views.values())
-        return views[0].shape[0], sum(view.shape[1] for view in views)
+        return views[0].shape[0], sum(math.prod(view.shape[1:]) for view in views)
 
     @property
     def index(self) -> pd.Index | None:

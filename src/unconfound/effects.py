@@ -22,7 +22,7 @@ def additive_fit(
     Group means would do if every group held the same mix of clusters. When one does not, its mean holds real
     structure, and subtracting it erases that. So the clusters and B are fitted in turn, from several starts.
     """
-    regression = _Regression(design)
+    regression = Regression(design)
     rows = rows - rows.mean(0)
     group_means = regression.coefficients(rows)
     starts = [rows] + [rows - regression.fitted(group_means)] * (_RESTARTS - 1)
@@ -39,13 +39,13 @@ def shrinkage(effects: np.ndarray, variance: float) -> np.ndarray:
     return directions / np.sqrt(1 + variances.clip(min=0) / variance) @ directions.T
 
 
-class _Regression:
+class Regression:
     """Least squares on the centred design, which stays sparse."""
 
     def __init__(self, design: sparse.csr_array) -> None:
-        self.design, self.mean = design, design.mean(0)
+        self.design, self.mean = design, design.sum(0) / design.shape[0]
         gram = (design.T @ design).toarray() - design.shape[0] * np.outer(self.mean, self.mean)
-        self.inverse = linalg.pinvh(gram, atol=1e-9 * design.shape[0]) / (1 + _RIDGE)
+        self.inverse = linalg.pinvh(gram, atol=1e-9 * design.shape[0]) / (1 + _RIDGE) if gram.size else gram
 
     def coefficients(self, targets: np.ndarray) -> np.ndarray:
         return self.inverse @ (self.design.T @ (targets - targets.mean(0)))
@@ -55,7 +55,7 @@ class _Regression:
 
 
 def _alternate(
-    rows: np.ndarray, labels: np.ndarray, regression: _Regression, group_means: np.ndarray
+    rows: np.ndarray, labels: np.ndarray, regression: Regression, group_means: np.ndarray
 ) -> tuple[float, np.ndarray, np.ndarray]:
     """Lloyd's iteration with the effects solved jointly with the centres. Returns a cost, B and the labels."""
     for _ in range(_MOST_ITERATIONS):

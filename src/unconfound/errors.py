@@ -3,12 +3,15 @@
 import logging
 import warnings
 from collections.abc import Collection, Iterable
+from contextvars import ContextVar
 from difflib import get_close_matches
 from inspect import currentframe
 from itertools import islice
 
 # Notices say what was decided for the user. The command shows them; a program can turn them on.
-notice = logging.getLogger("unconfound").info
+logger = logging.getLogger("unconfound")
+notice = logger.info
+heard: ContextVar[list[str]] = ContextVar("the warnings so far, when a run keeps them for its report")
 
 
 class InputError(ValueError):
@@ -25,6 +28,7 @@ class UnconfoundWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Warn, pointing at the first line outside this package."""
+    heard.get([]).append(message)
     frame, level = currentframe(), 1
     while frame is not None and frame.f_globals.get("__name__", "").startswith("unconfound."):
         frame, level = frame.f_back, level + 1

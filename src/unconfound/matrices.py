@@ -1,5 +1,6 @@
 """Dense and sparse matrices handled alike, a piece at a time."""
 
+import hashlib
 from collections.abc import Iterator
 from typing import TypeAlias
 
@@ -40,6 +41,13 @@ def squared_distances(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
     return ((rows**2).sum(1)[:, None] - 2 * rows @ centres.T + (centres**2).sum(1)).clip(min=0)
 
 
+def cluster_means(rows: np.ndarray, labels: np.ndarray, n_clusters: int) -> np.ndarray:
+    """An empty cluster gets the mean of all rows."""
+    members = sparse.csr_array((np.ones(len(labels)), (labels, np.arange(len(labels)))), (n_clusters, len(labels)))
+    sizes = members.sum(1)[:, None]
+    return np.where(sizes > 0, members @ rows / sizes.clip(min=1), rows.mean(0))
+
+
 def typical_size(matrix: np.ndarray) -> float:
     """The root mean square, or 1 for a matrix of zeros, so that it can always be divided by."""
     return float(np.sqrt(np.mean(matrix**2))) or 1.0
@@ -51,3 +59,13 @@ def is_blank(matrix: Matrix) -> np.ndarray:
         return np.asarray(np.isnan(matrix).all(1))
     gaps = np.append(0, np.isnan(matrix.data).cumsum())
     return np.diff(gaps[matrix.indptr]) == matrix.shape[1]
+
+
+def fingerprint(matrices: list[Matrix]) -> str:
+    """SHA-256 of their values."""
+    digest = hashlib.sha256()
+    for matrix in matrices:
+        for array in [matrix] if isinstance(matrix, np.ndarray) else [matrix.data, matrix.indices, matrix.indptr]:
+            for run in pieces(len(array), array[:1].size, 1):
+                digest.update(array[run].tobytes())
+    return digest.hexdigest()

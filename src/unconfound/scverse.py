@@ -5,9 +5,9 @@ from typing import Any
 
 from unconfound import annotated
 from unconfound.dataset import Dataset, Source
-from unconfound.errors import InputError, unknown_name
+from unconfound.errors import InputError
 from unconfound.methods.base import Clusterer
-from unconfound.methods.registry import default_method, method_named
+from unconfound.methods.registry import default_method, estimator_named
 
 
 def cluster_anndata(
@@ -37,18 +37,15 @@ def cluster_anndata(
     if not annotated.is_annotated(adata):
         raise InputError(f"cluster_anndata takes an AnnData or MuData, not a {type(adata).__name__}. Try SCAB.fit.")
     views, obs = annotated.parts(adata, layer, obsm)
-    names = [confounder] if isinstance(confounder, str) else list(confounder)
-    for name in names:
-        if name not in obs:
-            raise unknown_name("column of obs called", name, map(str, obs))
+    groups = annotated.columns(obs, confounder)
     if not isinstance(method, Clusterer):
-        method = method_named(method or default_method(is_multi_view=len(views) > 1))().set_params(random_state=0)
+        method = estimator_named(method or default_method(is_multi_view=len(views) > 1)).set_params(random_state=0)
     result = method.set_params(n_clusters=n_clusters, **settings)._fit_fully(
-        Dataset(views, Source(layer=layer, obsm=obsm)), None, obs[names]
+        Dataset(views, Source(layer=layer, obsm=obsm)), None, groups
     )
 
     adata = adata.copy() if copy else adata
-    told = method._described(confounder=", ".join(names), layer=layer, obsm=obsm)
+    told = method._described(confounder=", ".join(map(str, groups)), layer=layer, obsm=obsm)
     columns, embeddings, notes = annotated.slots(key_added, result.columns(), result.embedding, told)
     for name, values in columns.items():
         adata.obs[name] = values

@@ -15,9 +15,10 @@ from unconfound.assessment import Audit, assess, assess_fit, checked_embedding, 
 from unconfound.auditing.clustering import Clustering
 from unconfound.auditing.origin import Origin
 from unconfound.balance.bounds import Bound
+from unconfound.comparison import compare
 from unconfound.confounder import Confounder, Variable, group_codes
 from unconfound.encoding.views import Encoding
-from unconfound.errors import InputError, counted, listing, notice
+from unconfound.errors import InputError, counted, heard, listing, notice
 from unconfound.io import assembly, atomic, results, single_cell
 from unconfound.io.assembly import Assembled, Columns
 from unconfound.io.reading import checksum
@@ -106,7 +107,7 @@ def audit_file(
     choices, *kinds = encoding_choices(dataset, data.confounder, **settings, allow_missing=True)
     confounder = Confounder.read(data.confounder, data.ids.shape, *kinds)
     clustering = Clustering.of(data.labels, confounder, data.truth)
-    embedding = checked_embedding(data.embedding, len(data.ids))
+    embedding = None if data.embedding is None else checked_embedding(data.embedding, len(data.ids))
     confounder.announce()
     encoded = None if dataset is None else (dataset, *Encoding.fit(dataset, confounder, choices))
     origin = _origin(inputs, wanted)
@@ -114,6 +115,11 @@ def audit_file(
     with atomic.staged(out, overwrite=wanted.overwrite, outdated=names) as scratch:
         _write_audit(scratch, audit, wanted)
     return audit
+
+
+def compare_file(path: Path, spelling: Spelling, columns: Columns, **settings: Any) -> pd.DataFrame:
+    data = _read(path, spelling, columns)
+    return compare(data.dataset, data.confounder, truth=data.truth, **settings)
 
 
 def predict_file(
@@ -140,7 +146,9 @@ def predict_file(
         model.set_params(**{name: value for name, value in balance.items() if value is not None and value is not False})
         columns = replace(columns, confounders=columns.confounders or list(model.groups_))
         notice(f"Balancing {listing(columns.confounders) or 'nothing'} (--sensitive names other columns).")
-    elif columns.confounders:
+    elif model._labels_use_groups and not columns.confounders:
+        notice("These labels are blind: the effects are projected out. Name --confounder to subtract each row's own.")
+    elif columns.confounders and not model._labels_use_groups:
         raise InputError("Labels do not depend on --sensitive. To balance it, add --max-gap or --min-ratio.")
     elif model.balance_ is not None:
         notice("These labels are blind: the model's bound held for its own rows. --max-gap or --min-ratio sets one.")
@@ -150,7 +158,7 @@ def predict_file(
         spelling = replace(spelling, layer=encoding.source.layer, obsm=encoding.source.obsm)
 
     data = assembly.for_prediction(path, spelling, columns, encoding.source, encoding.columns)
-    result = model._predict_fully(data.dataset, None if bound is None else data.confounder)
+    result = model._predict_fully(data.dataset, data.confounder if bound or columns.confounders else None)
     tables = {out: pd.DataFrame(result.columns())}
     if wanted.embedding:
         tables[wanted.embedding] = results.embedding_table(result.embedding)
@@ -200,7 +208,9 @@ def _write_audit(folder: Path, result: Audit, wanted: Wanted) -> None:
 
 
 def _origin(inputs: list[Path], wanted: Wanted) -> Origin:
-    return Origin(wanted.command, {str(path): found for path in inputs if (found := checksum(path))})
+    return Origin(
+        wanted.command, {str(path): found for path in inputs if (found := checksum(path))}, warnings=heard.get([])
+    )
 
 
 def _read(path: Path, spelling: Spelling, columns: Columns) -> Assembled:

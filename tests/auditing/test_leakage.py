@@ -38,7 +38,7 @@ def test_planted_leakage_is_caught(continuous):
     clean, leaky = audit(labels, confounder), audit(np.where(rng.random(600) < 0.7, values > 0, labels), confounder)
     assert (clean.p_value > 0.05, kinds(clean)) == (True, set())
     assert (leaky.p_value, kinds(leaky)) == (0.001, {"confounded"})
-    assert leaky.verdict == "The clusters still follow 'confounder'."
+    assert leaky.verdict == "The clusters follow 'confounder'."
 
 
 @pytest.mark.parametrize("continuous", [False, True])

@@ -52,7 +52,7 @@ def test_small_groups_and_unknown_values_stand_apart():
     shares = result.to_dict()["confounders"][0]["shares"]
     assert (shares["groups"], shares["small_groups"]) == (["a", "b"], {"c": 1})
     assert (shares["unknown"], shares["unlisted"]) == ([4, 5], [1, 0])
-    assert shares["min_ratio"] == 0 < 0.99 < shares["min_ratio_of_listed"]
+    assert shares["min_ratio"] == 0 < 0.99 < shares["scarcest_listed"]["share"] / shares["scarcest_listed"]["overall"]
     assert kinds(result) == {"small-groups", "unknown-values"}
 
 
@@ -60,7 +60,7 @@ def test_the_verdict_depends_on_what_was_named_and_never_says_fair():
     _, people = customers()
     nuisance, attribute = (audit(people.kind, people.sex, sensitive=flag) for flag in (False, True))
     assert (nuisance.verdict, attribute.verdict) == (
-        "The clusters still follow 'sex'.",
+        "The clusters follow 'sex'.",
         "The segments differ in 'sex'.",
     )
     mirrored = audit(pd.Series(0, people.index).groupby(people.sex).cumcount() % 3, people.sex, sensitive=True)
@@ -79,3 +79,36 @@ def test_a_cluster_in_one_group_is_flagged_but_not_one_that_mirrors_a_large_grou
     assert "cluster 2 is 100% 'a'" in warning
     assert "cannot tell a real difference" in warning
     assert not audit(labels, np.arange(900) < 60).warnings
+
+
+HALVES, CLUSTERS = np.tile(["f", "m"], 2500), np.arange(5000) // 2 % 20
+
+
+@pytest.mark.parametrize(
+    ("labels", "groups", "kind"),
+    [
+        (np.r_[CLUSTERS, [20] * 15], np.r_[HALVES, ["f"] * 15], "lonely-cluster"),
+        (np.r_[CLUSTERS, [-1] * 150], np.r_[HALVES, ["x"] * 150], "uneven-noise"),
+        (np.where(HALVES == "f", -1, CLUSTERS), HALVES, "uneven-noise"),
+        (np.where(HALVES == "f", -1, 0), HALVES, "uneven-noise"),
+        (CLUSTERS, np.where(CLUSTERS == 0, HALVES, None), "unmeasured"),
+        (np.arange(6) % 2, list("ababab"), "small-groups"),
+    ],
+)
+@pytest.mark.parametrize("sensitive", [False, True])
+def test_trouble_that_an_overall_test_misses_is_never_good_news(labels, groups, kind, sensitive):
+    assert 'class="clean"' in audit(CLUSTERS, HALVES, sensitive=sensitive).to_html()
+    result = audit(labels, groups, sensitive=sensitive)
+    assert kind in kinds(result)
+    assert 'class="clean"' not in result.to_html()
+
+
+def test_a_flag_cites_the_cell_that_raised_it():
+    labels = np.r_[np.arange(4500) % 2, [0] * 160, [1] * 338, 1, 1]
+    result = audit(labels, np.repeat(["A", "B", "tiny"], [4500, 498, 2]), sensitive=True)
+    assert "'B' is 6.6% of cluster 0 (160 rows)" in result.warnings[0]
+
+
+def test_several_attributes_raise_no_more_false_alarms_than_one():
+    draws = [np.random.default_rng(seed).integers(3, size=(300, 4)) for seed in range(100)]
+    assert sum("unbalanced" in kinds(audit(each[:, 0], each[:, 1:], sensitive=True)) for each in draws) <= 7

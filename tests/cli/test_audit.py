@@ -37,6 +37,19 @@ def test_a_result_audits_the_same_from_its_files(run, table):
     assert first["embedding"]["mixing"] == pytest.approx(again["embedding"]["mixing"], abs=0.01)
 
 
+def test_a_sorted_labels_file_is_put_back_in_order(run, table):
+    table.drop(columns="name").to_csv("plain.csv", index=False)
+    pd.DataFrame({"row": range(1, 241), "cluster": table.kind}).sort_values("cluster").to_csv("labels.csv", index=False)
+    run("audit plain.csv --metadata labels.csv --labels cluster --truth kind --confounder batch --out out --no-report")
+    assert record("out")["truth"]["accuracy"]["clusters"] == 1
+
+
+def test_the_report_repeats_the_warnings_of_the_run(run, table):
+    table.assign(batch=table.batch.mask(table.index < 5)).to_csv("in.csv", index=False)
+    run(f"{CLUSTER} --clusters 3")
+    assert "is unknown (empty" in Path("out/report.html").read_text("utf-8")
+
+
 def test_labels_and_groups_alone_are_enough(run, table):
     table[["kind", "batch"]].to_csv("two.csv", index=False)
     out = run("audit two.csv --labels kind --sensitive batch --out out").out

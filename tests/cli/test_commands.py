@@ -24,12 +24,14 @@ def files():
     return {str(path): path.is_file() and path.read_bytes() for path in Path().rglob("*")}
 
 
-def test_a_run_writes_its_three_files_and_compares_with_kmeans(run, table):
+def test_a_run_writes_its_files_and_compares_with_kmeans(run, table):
     outcome = run(CLUSTER)
     assert sorted(path.name for path in Path("out").iterdir()) == [
+        "audit.json",
         "embedding.parquet",
         "labels.csv",
         "model.safetensors",
+        "report.html",
     ]
     assert list(labels()) == ["name", "cluster", "confidence"]
     assert labels().name.tolist() == table.name.tolist()
@@ -155,7 +157,7 @@ def test_a_bad_cell_is_named(run, table, cell, said):
 
 
 def test_an_earlier_result_is_replaced_only_on_request(run, table):
-    run(CLUSTER)
+    run(f"{CLUSTER} --overwrite")
     before = files()
     assert "--overwrite" in run(f"{CLUSTER} --seed 1", expect=2).err
     assert files() == before

@@ -3,7 +3,7 @@ import pytest
 
 from tests.report import browser as chromium
 from tests.support import planted, quick
-from unconfound import audit
+from unconfound import audit, compare
 
 pytestmark = chromium.needs_browser
 MARKUP = ["<b>bold</b> & co", "</script><i>x", "<a href='#'>go</a>"]
@@ -48,3 +48,12 @@ def test_the_notebook_frame_draws_too(browser, result, tmp_path):
     browser.switch_to.frame(0)
     assert browser.execute_script(MARKS)[0] == 240
     browser.switch_to.default_content()
+
+
+def test_the_comparison_is_drawn(browser, tmp_path):
+    data = planted()
+    compare(data.X, data.batch, 3, methods={MARKUP[0]: "kmeans", "ruv": "ruv", "pica": "pica"}, seeds=2, out=tmp_path)
+    browser.get((tmp_path / "compare.html").as_uri())
+    assert browser.execute_script(MARKS) == [2] * 6
+    assert browser.get_log("browser") == []
+    assert MARKUP[0] in {each.text for each in browser.find_elements("css selector", ".ytick")}

@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from unconfound.auditing.readable import Readable
+from unconfound.auditing.shares import natural_order
 from unconfound.confounder import Confounder, group_codes
 from unconfound.dataset import Dataset, as_pandas
 from unconfound.encoding.overview import Overview
 from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError, listing
-from unconfound.matrices import Matrix, pieces
+from unconfound.matrices import Matrix, is_blank, pieces
 from unconfound.selection.count import MOST_CLUSTERS
 
 Encoded: TypeAlias = tuple[Dataset, Encoding, list[Matrix]]
@@ -36,9 +37,7 @@ class Clustering:
     def of(cls, labels: Any, confounder: Confounder, truth: Any = None) -> "Clustering":
         """Labels may be numbers or text. Those that are -1 or missing mark rows without a cluster."""
         codes, found = group_codes(as_pandas(labels))
-        numbers = pd.to_numeric(pd.Series(found, dtype=object), errors="coerce")
-        order = numbers.argsort() if numbers.notna().all() else pd.Series(found).argsort()
-        names = [found[position] for position in order if found[position] != NOISE]
+        names = [found[position] for position in natural_order(found) if found[position] != NOISE]
         if not names:
             raise InputError("Every label is -1 or missing, so no row has a cluster. Give the clusters' labels.")
         if len(names) > MOST_CLUSTERS or len(names) == len(codes) > 2:
@@ -72,6 +71,7 @@ class Sample:
     embedding: np.ndarray | None
     readable: Readable
     all_features: Callable[[], Iterable[np.ndarray]]  # the same components of every row, in pieces
+    is_whole: np.ndarray  # has every view; the others would be each other's neighbours for what they lack
 
     @classmethod
     def of(
@@ -92,7 +92,17 @@ class Sample:
         ids = next(each for each in (ids, encoded and encoded[0].index, range(len(labels))) if each is not None)
         if embedding is not None:
             embedding = Overview.fit([embedding[rows]], rng)([embedding[rows]])
-        sample = cls(rows, np.isin(rows, random), labels[rows], pd.Index(ids)[rows], None, embedding, Readable(), list)
+        sample = cls(
+            rows,
+            np.isin(rows, random),
+            labels[rows],
+            pd.Index(ids)[rows],
+            None,
+            embedding,
+            Readable(),
+            list,
+            np.ones(len(rows), bool),
+        )
         if encoded is None:
             return sample
         views = encoded[2]
@@ -100,6 +110,7 @@ class Sample:
         return replace(
             sample,
             features=overview([view[rows] for view in views]),
+            is_whole=~np.any([is_blank(view[rows]) for view in views], 0),
             readable=Readable.of(*encoded, rows),
             all_features=lambda: (overview([view[run] for view in views]) for run in pieces(len(labels), 1)),
         )

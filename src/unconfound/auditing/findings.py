@@ -13,10 +13,12 @@ from unconfound.auditing import profiles
 from unconfound.auditing.clustering import Clustering, Sample
 from unconfound.auditing.leakage import Leakage, Traces
 from unconfound.auditing.profiles import Profile, StandIn
-from unconfound.auditing.shares import Shares
+from unconfound.auditing.shares import Cell, Shares
 from unconfound.auditing.structure import Structure, Ties
 from unconfound.balance.bounds import Attribute
 
+_FALSE_ALARMS = 0.05
+_NOTABLE_LEAKAGE = 0.1
 _MOST_INTERSECTIONS = 2_000
 
 
@@ -28,6 +30,10 @@ class Reading:
     p_value: float
     max_gap: float
 
+    @property
+    def is_slight(self) -> bool:
+        return self.leakage <= _NOTABLE_LEAKAGE
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -38,7 +44,7 @@ class Evidence:
     clusters: Reading
     kmeans: Reading | None  # plain k-means on the same features
     shares: Shares
-    unassigned: Reading | None = None  # being left without a cluster, as if that were one
+    unassigned: Cell | None = None  # a group whose share of the rows without a cluster is far from its share of all
     features: Traces | None = None
     embedding: Traces | None = None
     stand_ins: list[StandIn] = field(default_factory=list)
@@ -60,10 +66,8 @@ class Findings:
         if sample is not None and sample.features is not None:
             points, rows = sample.features[sample.is_random], sample.rows[sample.is_random]
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # from repeated rows
-                kmeans, structure = (
-                    _plain_kmeans(clustering, points, sample, rng),
-                    _structure(clustering, points, rows, rng),
-                )
+                kmeans, whole = _plain_kmeans(clustering, points, sample, rng), sample.is_whole[sample.is_random]
+                structure = _structure(clustering, points[whole], rows[whole], rng)
         groups = {name: column[clustering.assigned] for name, column in clustering.groups.items()}
         attributes = Attribute.all_of(groups, intersections=_have_intersections(groups))
         evidence = [_evidence(clustering, sample, kmeans, attribute, rng) for attribute in attributes]
@@ -76,6 +80,11 @@ class Findings:
             profiles=_profiles(clustering, sample),
             truth=_scores(clustering, kmeans),
         )
+
+
+def significance(n_confounders: int) -> float:
+    """The level for each confounder's tests, by Bonferroni's correction. Several also have their intersections."""
+    return _FALSE_ALARMS / max(1, n_confounders + (n_confounders > 1))
 
 
 def _have_intersections(groups: dict[str, pd.Categorical]) -> bool:
@@ -91,7 +100,7 @@ def _structure(
     clustering: Clustering, points: np.ndarray, rows: np.ndarray, rng: np.random.Generator
 ) -> Structure | None:
     confounder = clustering.confounder[rows]
-    if len(clustering.names) < 2 or not confounder.variables or np.isnan(confounder.codes).all(0).any():
+    if min(len(clustering.names), len(rows)) < 2 or not confounder.variables or np.isnan(confounder.codes).all(0).any():
         return None
     ties = Ties(points, confounder, len(clustering.names), rng)
     return ties.structure(clustering.labels[rows])
@@ -112,10 +121,11 @@ def _evidence(
     rng: np.random.Generator,
 ) -> Evidence:
     name, labels = attribute.name, clustering.labels[clustering.assigned]
+    level = significance(len(clustering.groups))
     counted = (
         _reading(labels, attribute, rng),
         None if kmeans is None else _reading(kmeans, attribute, rng),
-        Shares.of(labels, clustering.names, attribute),
+        Shares.of(labels, clustering.names, attribute, level),
     )
     if name not in clustering.groups:
         return Evidence(name, False, *counted)
@@ -123,7 +133,7 @@ def _evidence(
     is_continuous = bool(clustering.confounder.is_continuous[position])
     if not clustering.assigned.all():
         (everyone,) = Attribute.all_of({name: clustering.groups[name]}, intersections=False)
-        unassigned = _reading(clustering.assigned.astype(int), everyone, rng)
+        unassigned = Shares.of(clustering.assigned.astype(int), ["none", "any"], everyone, level).skewed
     if sample is None:
         return Evidence(name, is_continuous, *counted, unassigned)
     groups = clustering.groups[name].codes[sample.rows].astype(int)

@@ -18,10 +18,11 @@ class Origin:
     checksums: dict[str, str] = field(default_factory=dict)  # SHA-256, by input
     model: Clusterer | None = None
     stability: Stability | None = None
+    warnings: list[str] = field(default_factory=list)  # those given while reading and fitting
 
     @property
     def bound(self) -> Bound | None:
-        """The one that the labels were balanced to."""
+        """The one that the labels were balanced to. The audit counts whether it holds."""
         if self.model is None or self.model.balance_ is None:
             return None
         return Bound.checked(self.model.max_gap, self.model.min_ratio)
@@ -38,6 +39,7 @@ class Origin:
                 "command": self.command,
                 "method": None if model is None else model._method,
                 "settings": None if model is None else model._plain_settings(),
+                "warnings": self.warnings,
                 "checksums": self.checksums,
                 "versions": {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES},
             },

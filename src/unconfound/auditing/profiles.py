@@ -12,6 +12,7 @@ from unconfound.matrices import Matrix
 _TRAITS, _TYPICAL_ROWS, _CELLS_SHOWN = 8, 3, 4
 _WEAKEST_TRAIT = 0.2  # standard deviations
 _LEAST_Z = 3.5  # among thousands of genes or words, some stand out by chance
+_FEWEST_WITH_A_TRAIT = 5
 _LONGEST_CELL = 200
 _STAND_IN = 0.5
 
@@ -66,6 +67,8 @@ def traits(readable: Readable, labels: np.ndarray, sizes: np.ndarray) -> list[li
         marks = np.abs(strengths) if features.kind in ("number", "date") else strengths
         marks = np.where(marks > np.maximum(chance, 0 if features.kind == "word" else _WEAKEST_TRAIT), marks, 0)
         origin = _origin(features.values)
+        if features.kind not in ("number", "date"):  # a trait of a few rows is chance, and could identify them
+            marks[_totals(sparse.csr_array(features.values > 0), labels, len(sizes))[0] < _FEWEST_WITH_A_TRAIT] = 0
         for cluster, mark in enumerate(marks):
             for n in np.argsort(-mark, kind="stable")[: min(_TRAITS, np.count_nonzero(mark))]:
                 inside, elsewhere = (float(each[cluster, n] + origin[n]) for each in (means, rest))

@@ -43,6 +43,10 @@ class Structure:
     across: Kept | None
 
     @property
+    def worst(self) -> float | None:
+        return min((each.kept for each in (self.within, self.across) if each and each.kept is not None), default=None)
+
+    @property
     def lost(self) -> Kept | None:
         return next((each for each in (self.within, self.across) if each is not None and each.is_lost), None)
 

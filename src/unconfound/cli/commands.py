@@ -10,7 +10,7 @@ from cyclopts import App, Parameter
 
 from unconfound.cli import summary, terminal
 from unconfound.cli.flags import Balance, Features, Named, Reading, cluster_count
-from unconfound.errors import InputError, notice
+from unconfound.errors import InputError, TrainingError, heard, notice
 
 app = App(
     name="unconfound",
@@ -23,6 +23,7 @@ app = App(
 
 typed: ContextVar[str] = ContextVar("the command line")
 
+_Clusters = Annotated[str, Parameter(alias="-k", allow_leading_hyphen=True)]
 _Input = Annotated[Path, Parameter(allow_leading_hyphen=True)]
 
 
@@ -34,7 +35,7 @@ def cluster(
     input: _Input,
     /,
     *,
-    clusters: Annotated[str, Parameter(alias="-k", allow_leading_hyphen=True)],
+    clusters: _Clusters,
     out: Path,
     method: str | None = None,
     recipe: Literal["default", "paper"] = "default",
@@ -61,7 +62,8 @@ def cluster(
     out
         The folder for the labels, the embedding, the model, the audit and the report.
     method
-        scab or fair-mvc. The default is fair-mvc with --sensitive or --view, and scab otherwise.
+        scab, fair-mvc, ruv, ruv:latent, ism, dfc, dec, idec, pica, spice, contrastive or kmeans.
+        The default is fair-mvc with --sensitive or --view, and scab otherwise.
     recipe
         The fast default, or the published settings, which can take hours.
     seed
@@ -79,11 +81,11 @@ def cluster(
     overwrite
         Replace an earlier result in the folder.
     """
-    is_multi_view = bool(named.view) or input.suffix.lower() == ".h5mu"
+    is_multi_view = named.is_multi_view(input)
     named.require_one_kind(or_none=is_multi_view)
 
     from unconfound import workflow
-    from unconfound.methods.registry import default_method, method_named
+    from unconfound.methods.registry import default_method, estimator_named
 
     columns = named.columns(features, reading)
     wanted = workflow.Wanted(
@@ -95,10 +97,12 @@ def cluster(
         sensitive=bool(named.sensitive),
         command=typed.get(),
     )
-    estimator = method_named(method or default_method(is_multi_view=is_multi_view, is_sensitive=bool(named.sensitive)))
+    estimator = estimator_named(
+        method or default_method(is_multi_view=is_multi_view, is_sensitive=bool(named.sensitive))
+    )
     notice(f"Method: {estimator._method}.")
     with terminal.progress_bar() as progress:
-        model = estimator().set_params(
+        model = estimator.set_params(
             **vars(balance),
             **named.settings(features),
             n_clusters=cluster_count(clusters),
@@ -121,7 +125,7 @@ def predict(
     out: Path,
     id: str | None = None,
     view: list[str] | None = None,
-    sensitive: list[str] | None = None,
+    sensitive: Annotated[list[str] | None, Parameter(alias="--confounder")] = None,
     embedding: Path | None = None,
     corrected: Path | None = None,
     correct_to: list[str] | None = None,
@@ -145,6 +149,7 @@ def predict(
         NAME=FILE, for a view that is in a file of its own. May be repeated.
     sensitive
         The columns to balance under a bound. Defaults to those that the model was fitted with.
+        For RUV, also the columns whose effect is subtracted.
     embedding
         A file to write the embedding to.
     corrected
@@ -207,6 +212,51 @@ def audit(
     print(f"{summary.of_audit(result)}\n\nWrote audit.json{'' if no_report else ' and report.html'} in {out}")
 
 
+@app.command(sort_key=4)
+def compare(
+    input: _Input,
+    /,
+    *,
+    clusters: _Clusters,
+    method: list[str] | None = None,
+    seeds: int = 3,
+    out: Path | None = None,
+    device: str = "auto",
+    named: Named = _UNNAMED,
+    features: Features = _AS_FOUND,
+    balance: Balance = _UNBOUND,
+    reading: Reading = _PLAIN,
+) -> None:
+    """Run several methods on a file, and compare their leakage, structure kept, balance, stability and time.
+
+    Parameters
+    ----------
+    input
+        A file as for cluster.
+    clusters
+        The number of clusters; or auto, or a range such as 2-12, to have it chosen.
+    method
+        A method to run, named as for cluster. May be repeated. The default is all that take this data.
+    seeds
+        The number of runs of each.
+    out
+        A folder for compare.csv, the plots in compare.html, and each finished run. The same command resumes from it.
+    device
+        Where to train: auto, cpu or cuda.
+    """
+    named.require_one_kind(or_none=named.is_multi_view(input))
+
+    from unconfound import workflow
+
+    settings = {"n_clusters": cluster_count(clusters), "methods": method, "seeds": seeds, "out": out, "device": device}
+    settings |= vars(balance) | named.settings(features)
+    table = workflow.compare_file(input, reading.spelling(), named.columns(features, reading), **settings)
+    print(summary.of_comparison(table))
+    print("\nAdd --out DIR for plots." if out is None else f"\nWrote compare.csv and compare.html in {out}")
+    if table["error"].notna().all():
+        raise TrainingError("No method gave a result.")
+
+
 @app.command(sort_key=5)
 def demo(*, out: Path = Path("unconfound-demo"), overwrite: bool = False) -> None:
     """Make a table with a strong batch effect, and cluster it.
@@ -236,5 +286,6 @@ def demo(*, out: Path = Path("unconfound-demo"), overwrite: bool = False) -> Non
 
 
 def execute(arguments: Sequence[str]) -> None:
+    heard.set([])
     typed.set(shlex.join(["unconfound", *arguments]))
     app(arguments, exit_on_error=False, print_error=False)

@@ -36,6 +36,9 @@ class Named:
     scale: Literal["auto", "columns", "none"] = "auto"
     "Standardise each column, keep their relative scale, or decide from the columns."
 
+    def is_multi_view(self, path: Path) -> bool:
+        return bool(self.view) or path.suffix.lower() == ".h5mu"
+
     def require_one_kind(self, *, or_none: bool = False) -> None:
         if self.confounder and self.sensitive:
             raise InputError(

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from unconfound.assessment import Audit
     from unconfound.balance.price import Price
     from unconfound.methods.base import Labelling
@@ -28,6 +30,13 @@ def of_audit(audit: "Audit") -> str:
     figures |= {_SCORES[name]: (each["clusters"] or 0.0, each["kmeans"]) for name, each in findings.truth.items()}
     sizes = _sizes((profile.cluster, profile.rows) for profile in findings.profiles)
     return "\n\n".join([sizes, *([_table(figures)] if figures else []), *_price(price), repr(audit)])
+
+
+def of_comparison(table: "pd.DataFrame") -> str:
+    failed = table["error"].notna()
+    figures = table[~failed].drop(columns="error").dropna(axis=1, how="all").rename_axis(None)
+    lines = [] if failed.all() else [figures.to_string(float_format="{:.3f}".format, na_rep="-")]
+    return "\n".join([*lines, *(f"{name} failed: {reason}" for name, reason in table["error"][failed].items())])
 
 
 def _sizes(sizes: Iterable[tuple[object, int]]) -> str:

@@ -48,6 +48,11 @@ class Encoding:
         return sum(view.width for view in self.views)
 
     @property
+    def image_shape(self) -> list[int] | None:
+        """If the features are one picture."""
+        return self.views[0].image_shape if len(self.views) == 1 else None
+
+    @property
     def scale(self) -> str:
         encoders = [*(view.encoder for view in self.views), *(b.scaling for b in self.blocks(Numbers))]
         scales = {"none" if each.spreads is None else "columns" for each in encoders if isinstance(each, Plain)}

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from unconfound.errors import InputError, counted, listing, notice, warn
@@ -41,6 +42,9 @@ def with_metadata(main: Table, metadata: Table, path: Path, id_column: str | Non
         extra = on_ids(metadata.frame, metadata.frame[theirs], main.frame[own], path)
         extra = extra.assign(**{theirs: main.frame[own]})
     else:
+        numbers = pd.to_numeric(metadata.frame.get("row", pd.Series()), "coerce")
+        if np.array_equal(np.sort(numbers), np.arange(1, len(metadata.frame) + 1)):  # a result of ours, perhaps sorted
+            metadata = replace(metadata, frame=metadata.frame.iloc[np.argsort(numbers)])
         if len(metadata.frame) != len(main.frame):
             raise InputError(
                 f"{path} has {counted(len(metadata.frame), 'row')} and the main file {len(main.frame):,}, so they "

@@ -11,6 +11,7 @@ from unconfound.errors import InputError, counted, notice
 LABELS, EMBEDDING, MODEL = "labels.csv", "embedding.parquet", "model.safetensors"
 
 CORRECTED, PRETRAINED, ANNOTATED = "corrected.parquet", "pretrained.parquet", "annotated"
+COMPARISON, COMPARISON_PAGE = "compare.csv", "compare.html"
 AUDIT, REPORT = "audit.json", "report.html"
 NAMES = (LABELS, EMBEDDING, MODEL, AUDIT, REPORT, CORRECTED, PRETRAINED, f"{ANNOTATED}.h5ad", f"{ANNOTATED}.h5mu")
 

@@ -4,8 +4,9 @@ import copy
 import math
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, is_dataclass
+from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -28,14 +29,16 @@ from unconfound.encoding.overview import Overview
 from unconfound.encoding.state import from_state, to_state
 from unconfound.encoding.view import Choices
 from unconfound.encoding.views import Encoding
-from unconfound.errors import InputError, counted, notice, warn
+from unconfound.errors import InputError, counted, listing, notice, unknown_name, warn
 from unconfound.io import atomic, model_file
 from unconfound.matrices import Matrix, pieces
 from unconfound.methods.diagnostics import Territory, warn_of_copies
 from unconfound.methods.intake import as_dataset, encoding_choices, random_source, read_confounder
+from unconfound.methods.settings import Settings, shared_help
 from unconfound.selection.count import ROWS_TO_COUNT_ON, CountChoice, counts_allowed
-from unconfound.training.recipe import Recipe
-from unconfound.training.trainer import History, Progress
+from unconfound.training.device import device_named
+from unconfound.training.recipe import BaseRecipe
+from unconfound.training.trainer import History
 
 _REFITTED_SHARE = 0.8
 
@@ -57,30 +60,25 @@ class Labelling:
         return {"cluster": self.labels, "confidence": confidence, **moved}
 
 
-class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator, ABC):
+class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator, Settings, ABC):
     """A method supplies the four abstract functions, which see only encoded and checked arrays."""
 
     _method: ClassVar[str]
-    _recipe_type: ClassVar[type[Recipe]]
-    _repeatable: ClassVar[float] = 0.99  # the share of the training rows whose labels `_labelling` is sure to repeat
+    _recipe_type: ClassVar[type[BaseRecipe]]
+    _variants: ClassVar[tuple[str, ...]] = ()  # the values of its `variant` argument, if it has one
+    _removes: ClassVar[bool] = True  # whether the confounder plays a part in training
+    _labels_use_groups: ClassVar[bool] = False
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"confounder": True}
     __metadata_request__predict: ClassVar[dict[str, bool]] = {"confounder": True}
 
-    n_clusters: int | str | range
-    recipe: Any
-    max_gap: float | None
-    min_ratio: float | None
-    intersections: bool
-    scale: str
-    inputs: Inputs | None
-    continuous: Collection[str | int] | None
-    categorical: Collection[str | int] | None
-    random_state: Any
-    progress: Progress | None
     n_clusters_: int
-    recipe_: Recipe
+    recipe_: BaseRecipe
     history_: History
     cluster_centers_: np.ndarray
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.__doc__ = f"{(cls.__doc__ or '').rstrip()}\n\n{shared_help()}"
 
     @abstractmethod
     def _fit(self, views: list[Matrix], confounder: Confounder, rng: np.random.Generator) -> None:
@@ -97,6 +95,14 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     @abstractmethod
     def _restore(self, state: dict[str, Any]) -> None:
         """The inverse of `_state`."""
+
+    def _objection(self, recipe: Any, encoding: Encoding | None, confounder: Confounder) -> str | None:
+        """Why the method does not fit this data, as in "needs images". It is asked before and after the encoding."""
+        return None
+
+    def _place_in_groups(self, views: list[Matrix], confounder: Confounder) -> tuple[np.ndarray, np.ndarray]:
+        """`_place`, for a method whose labels use the groups."""
+        return self._place(views)
 
     def fit(self, X: Any, y: Any = None, *, confounder: Any = None) -> Self:
         """Find the clusters of `X` that remain when `confounder` is ignored.
@@ -121,6 +127,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         """Each row's cluster, from its features alone.
 
         A model with `max_gap` or `min_ratio` that is also given the confounder solves its bound afresh on these rows.
+        RUV subtracts the effect of each row's group.
         """
         return self._predict_fully(X, confounder).labels
 
@@ -164,17 +171,21 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         attributes = [] if bound is None else attributes_to_bound(coded, bound, self.intersections)
         if bound is not None:
             require_feasible(attributes, bound, fewest)
-        if not coded.variables:
+        self._require_to_apply(recipe, None, coded)
+        if coded.variables and not self._removes and bound is None:
+            warn(f"{type(self).__name__} ignores the confounder: its clusters are what they would be without one.")
+        if not coded.variables and self._removes:
             ignored = "" if y is None else "The second argument, y, is ignored. "
             remedy = "" if dataset.source.from_file else f" {ignored}Call fit(X, confounder=batch)."
             warn(f"No confounder was given, so nothing is removed.{remedy}")
         encoding, views = Encoding.fit(dataset, coded, choices)
+        self._require_to_apply(recipe, encoding, coded)
         warn_of_copies(views, encoding, coded, rng)
 
         self.__dict__.pop("labels_", None)  # a refit that fails must not pass for fitted
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # from inner k-means; empty clusters are told below
-            self._count = None if isinstance(allowed, int) else _counted_clusters(views, coded, allowed, rng)
+            self._count = None if isinstance(allowed, int) else counted_clusters(views, coded, allowed, rng)
             self.recipe_, self.n_clusters_ = recipe, fewest if self._count is None else self._count.chosen
             if bound is not None and self.n_clusters_ > fewest:
                 require_feasible(attributes, bound, self.n_clusters_)
@@ -186,6 +197,11 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         if (found := len(np.unique(self.labels_))) < self.n_clusters_:
             warn(f"Only {counted(found, 'cluster')} of {self.n_clusters_} got any rows. Ask for fewer.")
         return result
+
+    def _require_to_apply(self, recipe: BaseRecipe, encoding: Encoding | None, confounder: Confounder) -> None:
+        if objection := self._objection(recipe, encoding, confounder):
+            fitting = listing(import_module("unconfound.methods.registry").methods_for(encoding, confounder), 20)
+            raise InputError(f"{type(self).__name__} {objection}. These methods fit this data: {fitting}.")
 
     def _fit_on_a_sample(
         self, views: list[Matrix], confounder: Confounder, most: int, rng: np.random.Generator
@@ -208,17 +224,17 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     def _predict_fully(self, X: Any, confounder: Any) -> Labelling:
         bound = Bound.checked(self.max_gap, self.min_ratio, self.intersections) if confounder is not None else None
         views = self._new_views(X)
-        if bound is None:
+        if confounder is None or (bound is None and not self._labels_use_groups):
             return self._labelling(views, Confounder.read(None, views[0].shape), [], None)
-        coded = read_confounder(
-            as_dataset(X, self._encoding.source), confounder, *kinds_as_fitted(self._variables, confounder)
-        )
-        return self._labelling(views, coded, attributes_to_bound(coded, bound, self.intersections), bound)
+        kinds = kinds_as_fitted(self._variables, confounder)
+        coded = read_confounder(as_dataset(X, self._encoding.source), confounder, *kinds, as_fitted=bound is None)
+        attributes = [] if bound is None else attributes_to_bound(coded, bound, self.intersections)
+        return self._labelling(views, coded, attributes, bound)
 
     def _labelling(
         self, views: list[Matrix], confounder: Confounder, attributes: list[Attribute], bound: Bound | None
     ) -> Labelling:
-        embedding, costs = self._placed(views)
+        embedding, costs = self._placed(views, confounder if self._labels_use_groups and confounder.variables else None)
         labels, price = costs.argmin(1), None
         if bound is not None:
             notice(f"Solving {bound}. With many clusters or groups and few rows, this can take a minute.")
@@ -230,7 +246,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     @classmethod
     def _restored(cls, content: dict[str, Any]) -> Self:
         settings = content["settings"]
-        if isinstance(settings.get("recipe"), dict):
+        if settings["recipe"] == content["recipe"]:  # it was an object, not a name or a few changes
             settings["recipe"] = cls._recipe_type(**settings["recipe"])
         model = cls(**settings | {"inputs": settings["inputs"] and Inputs(**settings["inputs"])})
         model.labels_, model.cluster_centers_ = content["labels"].astype(np.intp), content["centres"]
@@ -257,6 +273,9 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         """Check what every method takes, and return the source of this fit's randomness."""
         if self.progress is not None and not callable(self.progress):
             raise InputError(f"progress must be a function of the steps done and their total, not {self.progress!r}.")
+        if self._variants and (variant := self.get_params()["variant"]) not in self._variants:
+            raise unknown_name("variant", variant, self._variants)
+        device_named(self.device)
         return random_source(self.random_state)
 
     def _choices(self, dataset: Dataset, confounder: Any) -> tuple[Choices, list[Any], list[Any]]:
@@ -275,7 +294,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         """The settings, for a record beside a result."""
         return {"method": self._method, **self.get_params(deep=False), "progress": None, **more}
 
-    def _resolved_recipe(self) -> Recipe:
+    def _resolved_recipe(self) -> BaseRecipe:
         return self._recipe_type.resolve(self.recipe)
 
     def _new_views(self, X: Any) -> list[Matrix]:
@@ -284,9 +303,12 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         self._territory.warn_of_strangers(views)
         return views
 
-    def _placed(self, views: list[Matrix]) -> tuple[np.ndarray, np.ndarray]:
-        runs = pieces(views[0].shape[0], self._encoding.width)
-        embedding, costs = zip(*(self._place([view[run] for view in views]) for run in runs), strict=True)
+    def _placed(self, views: list[Matrix], groups: Confounder | None = None) -> tuple[np.ndarray, np.ndarray]:
+        def placed(run: slice) -> tuple[np.ndarray, np.ndarray]:
+            piece = [view[run] for view in views]
+            return self._place(piece) if groups is None else self._place_in_groups(piece, groups[run])
+
+        embedding, costs = zip(*map(placed, pieces(views[0].shape[0], self._encoding.width)), strict=True)
         return np.concatenate(embedding), np.concatenate(costs)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -299,7 +321,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         return tags
 
 
-def _counted_clusters(
+def counted_clusters(
     views: list[Matrix], confounder: Confounder, allowed: range, rng: np.random.Generator
 ) -> CountChoice:
     rows = confounder.sample(ROWS_TO_COUNT_ON, rng)
@@ -317,4 +339,4 @@ def _plain_setting(value: Any) -> Any:
         return list(value)
     if callable(value) or isinstance(value, np.random.RandomState | np.random.Generator):
         return None
-    return value if value is None or np.isscalar(value) or isinstance(value, list | tuple) else str(value)
+    return value if value is None or np.isscalar(value) or isinstance(value, list | tuple | dict) else str(value)

@@ -23,11 +23,13 @@ def as_dataset(X: Any, source: Source | None = None) -> Dataset:
     return Dataset(annotated.parts(X, source.layer, source.obsm)[0]) if annotated.is_annotated(X) else Dataset.of(X)
 
 
-def read_confounder(dataset: Dataset, confounder: Any, continuous: list[Any], categorical: list[Any]) -> Confounder:
+def read_confounder(
+    dataset: Dataset, confounder: Any, continuous: list[Any], categorical: list[Any], *, as_fitted: bool = False
+) -> Confounder:
     parts = confounder if isinstance(confounder, Mapping) else {"": confounder}
     named = {f"the confounder {name}".strip(): part for name, part in parts.items()}
     require_same_index({f"view {name!r}": view for name, view in dataset.views.items()} | named)
-    return Confounder.read(confounder, dataset.shape, continuous, categorical)
+    return Confounder.read(confounder, dataset.shape, continuous, categorical, as_fitted=as_fitted)
 
 
 def encoding_choices(

@@ -3,25 +3,51 @@
 from os import PathLike
 from pathlib import Path
 
+from unconfound.confounder import Confounder
+from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError, unknown_name
 from unconfound.io import model_file
 from unconfound.io.results import MODEL
 from unconfound.methods.base import Clusterer
+from unconfound.methods.contrastive import ContrastiveClustering
+from unconfound.methods.dec import DEC, IDEC
+from unconfound.methods.dfc import DFC
 from unconfound.methods.fair_mvc.estimator import FairMVC
+from unconfound.methods.ism import ISM
+from unconfound.methods.kmeans import PlainKMeans
+from unconfound.methods.pica import PICA
+from unconfound.methods.ruv import RUV
 from unconfound.methods.scab.estimator import SCAB
+from unconfound.methods.spice import SPICE
 
-METHODS: dict[str, type[Clusterer]] = {method._method: method for method in (SCAB, FairMVC)}
+_ALL: list[type[Clusterer]] = [SCAB, FairMVC, RUV, ISM, DFC, DEC, IDEC, PICA, SPICE, ContrastiveClustering, PlainKMeans]
+METHODS = {method._method: method for method in _ALL}
+
+
+def methods_for(encoding: Encoding | None, confounder: Confounder) -> list[str]:
+    """The names of those that take this data at their defaults."""
+    return [
+        name for name, method in METHODS.items() if not method()._objection(method._recipe_type(), encoding, confounder)
+    ]
 
 
 def default_method(*, is_multi_view: bool, is_sensitive: bool = False) -> str:
     return FairMVC._method if is_multi_view or is_sensitive else SCAB._method
 
 
-def method_named(name: str) -> type[Clusterer]:
-    for key, method in METHODS.items():
-        if name.lower() in (key, method.__name__.lower()):
-            return method
-    raise unknown_name("method", name, METHODS)
+def estimator_named(name: str) -> Clusterer:
+    """From NAME, or NAME:VARIANT."""
+    name, _, variant = name.strip().lower().partition(":")
+    method = next((each for key, each in METHODS.items() if name in (key, each.__name__.lower())), None)
+    if method is None:
+        raise unknown_name("method", name, METHODS)
+    if variant and variant not in method._variants:
+        raise (
+            unknown_name("variant", variant, method._variants)
+            if method._variants
+            else InputError(f"{name} has no variants.")
+        )
+    return method().set_params(**{"variant": variant} if variant else {})
 
 
 def load(path: str | PathLike[str]) -> Clusterer:

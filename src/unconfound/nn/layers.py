@@ -18,6 +18,16 @@ class Linear(nn.Linear):
         pass
 
 
+class Convolution(nn.Conv2d):
+    def reset_parameters(self) -> None:
+        pass
+
+
+class TransposedConvolution(nn.ConvTranspose2d):
+    def reset_parameters(self) -> None:
+        pass
+
+
 def perceptron(*sizes: int, batch_norm: bool = False) -> nn.Sequential:
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(sizes[:-1]):
@@ -28,8 +38,8 @@ def perceptron(*sizes: int, batch_norm: bool = False) -> nn.Sequential:
 def initialise(network: nn.Module, generator: torch.Generator) -> None:
     """Move the network to the generator's device, and draw its weights as torch would by default."""
     for layer in network.to(generator.device).modules():
-        if isinstance(layer, Linear):
-            bound = layer.in_features**-0.5
+        if isinstance(layer, Linear | Convolution | TransposedConvolution):
+            bound = layer.weight[0].numel() ** -0.5
             for values in layer.parameters():
                 nn.init.uniform_(values, -bound, bound, generator=generator)
 
@@ -37,7 +47,11 @@ def initialise(network: nn.Module, generator: torch.Generator) -> None:
 def for_prediction(network: Network) -> Network:
     """A copy in float64 on the CPU: a row's label then depends neither on its batch nor on the device."""
     network.zero_grad()
-    return copy.deepcopy(network).to("cpu", torch.float64).eval().requires_grad_(False)
+    network = copy.deepcopy(network).to("cpu", torch.float64).eval().requires_grad_(False)
+    for layer in network.modules():
+        if isinstance(layer, Convolution | TransposedConvolution | nn.BatchNorm2d):
+            layer.float()  # in float64 they have no fast kernels
+    return network
 
 
 def get_arrays(network: nn.Module) -> dict[str, np.ndarray]:

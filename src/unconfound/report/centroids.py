@@ -35,7 +35,7 @@ class Centroids:
         decoded = [model.centroid_features(held | {first.name: value}) for value in values]
         groups = [value if isinstance(value, str) else f"{value:.4g}" for value in values]
         clusters = range(min(model.n_clusters_, _MOST_CLUSTERS))
-        if len(model._encoding.views) == 1 and (shape := model._encoding.views[0].image_shape):
+        if shape := model._encoding.image_shape:
             images = [np.asarray(each).reshape(-1, *shape) for each in decoded]
             return cls(first.name, groups, [], [picture_addresses(as_picture(i[k]) for i in images) for k in clusters])
         tables = [features_table(each).select_dtypes("number") for each in decoded]

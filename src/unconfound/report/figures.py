@@ -44,6 +44,14 @@ def curves(x: Sequence[float], lines: Mapping[str, Sequence[float | None]], x_ti
     return _figure(traces, showlegend=len(lines) > 1, legend={"orientation": "h", "y": 1, "yanchor": "bottom"}, **axes)
 
 
+def bars(values: Mapping[str, float]) -> Figure:
+    """Horizontal, from the top down in the order given."""
+    places = list(range(len(values)))
+    trace = {"type": "bar", "orientation": "h", "y": places, "x": list(values.values()), "hoverinfo": "x"}
+    names = {"tickvals": places, "ticktext": [_text(name) for name in values], "autorange": "reversed"}
+    return _figure([trace], xaxis={"automargin": True}, yaxis=names | {"automargin": True, "ticklabelstandoff": 6})
+
+
 def with_marks(figure: Figure, *, x: float | None = None, y: float | None = None) -> Figure:
     """Dotted lines across a figure."""
     line = {"type": "line", "line": {"dash": "dot", "color": "#667", "width": 1.5}}
@@ -83,7 +91,7 @@ def _figure(traces: list[dict[str, Any]], **layout: Any) -> Figure:
         "colorway": CLUSTER_COLOURS,
         "dragmode": False,  # on a phone, a drag should scroll the page
     }
-    return {"data": [trace | {"type": "scatter"} for trace in traces], "layout": look | layout}
+    return {"data": [{"type": "scatter"} | trace for trace in traces], "layout": look | layout}
 
 
 def _text(name: str) -> str:

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
@@ -12,7 +13,7 @@ from plotly.offline import get_plotlyjs
 from unconfound.auditing.clustering import Clustering, Sample
 from unconfound.auditing.findings import Findings
 from unconfound.auditing.origin import Origin
-from unconfound.auditing.shares import SMALL_GROUP
+from unconfound.auditing.shares import FEW_GROUPS, SMALL_GROUP
 from unconfound.auditing.verdict import Verdict
 from unconfound.encoding.cells import from_days
 from unconfound.report import figures, maps
@@ -22,8 +23,9 @@ from unconfound.report.pictures import picture_addresses
 from unconfound.selection.count import CLEAR
 
 # With these limits the page stays under 10 MB, of which plotly.js takes about five.
-_MOST_CLUSTERS, _MOST_GROUPS, _MOST_CONFOUNDERS, _MOST_MAPPED = 50, 12, 10, 3
+_MOST_CLUSTERS, _MOST_CONFOUNDERS, _MOST_MAPPED = 50, 10, 3
 _LONGEST_NAME = 120
+_TITLES = {"nmi": "NMI", "ari": "ARI", "max_gap": "Largest gap", "balance_share": "Balance"}
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ def render(findings: Findings, verdict: Verdict, origin: Origin, clustering: Clu
     sizes = np.array([profile.rows for profile in findings.profiles])
     shown = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_CLUSTERS]).tolist()
     picture = sample and sample.readable.picture
-    return filled(
+    return _filled(
         "audit.html",
         findings=findings,
         verdict=verdict,
@@ -44,7 +46,7 @@ def render(findings: Findings, verdict: Verdict, origin: Origin, clustering: Clu
         model=origin.model,
         confounders=findings.confounders[:_MOST_CONFOUNDERS],
         clusters=shown,
-        most_groups=_MOST_GROUPS,
+        most_groups=FEW_GROUPS,
         small_group=SMALL_GROUP,
         maps=[] if sample is None else _maps(clustering, sample),
         pictures={k: picture_addresses(map(picture, sample.central(k))) for k in shown} if sample and picture else {},
@@ -54,17 +56,25 @@ def render(findings: Findings, verdict: Verdict, origin: Origin, clustering: Clu
     )
 
 
-def filled(template: str, **values: Any) -> str:
+def render_comparison(table: pd.DataFrame, seeds: int) -> str:
+    titles = {name: _TITLES.get(name, name.replace("_", " ").capitalize()) for name in table if name != "error"}
+    plots = [
+        Plot(title, figures.bars(dict(found))) for name, title in titles.items() if len(found := table[name].dropna())
+    ]
+    return _filled("compare.html", table=table, titles=titles, plots=plots, seeds=seeds)
+
+
+def _filled(template: str, **values: Any) -> str:
     return _templates().get_template(template).render(plotly=Markup(get_plotlyjs()), **values)
 
 
 def _maps(clustering: Clustering, sample: Sample) -> list[Plot]:
     """For each colouring, the features and then the embedding."""
     rows = maps.rows_to_draw(sample.labels)
-    spaces = {"Before": sample.features, "After": sample.embedding}
+    spaces = {"Before (features)": sample.features, "After (embedding)": sample.embedding}
     planes = {name: maps.flattened(points[rows]) for name, points in spaces.items() if points is not None}
     if len(planes) == 1:
-        planes = {"The embedding" if "After" in planes else "The features": planes.popitem()[1]}
+        planes = {"The embedding" if sample.features is None else "The features": planes.popitem()[1]}
     plots = [
         Plot(f"{space}, by {name}", figures.group_map(plane, groups.codes[sample.rows[rows]], list(groups.categories)))
         for name, groups in list(clustering.groups.items())[:_MOST_MAPPED]
@@ -107,6 +117,7 @@ def _templates() -> Environment:
         "count": lambda value: f"{value:,}",
         "score": lambda value: _formatted(value, ".2f"),
         "percent": _percent,
+        "points": lambda gap: f"{100 * gap:.1f} points",
         "measure": _measure,
         "short": lambda name: name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}…",
         "colour": figures.cluster_colour,

@@ -6,12 +6,48 @@ from numbers import Integral, Real
 from types import UnionType
 from typing import Any, ClassVar, Literal, Self, get_args, get_origin
 
-from unconfound.errors import InputError
+from unconfound.errors import InputError, unknown_name
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recipe:
-    """The schedule. A method's recipe adds its sizes, weights and switches."""
+class BaseRecipe:
+    """A method's sizes, weights and switches."""
+
+    max_rows: int | None = 30_000  # training draws a sample of about this many; every row is labelled
+
+    _SHARES: ClassVar[tuple[str, ...]] = ()  # fields that run from 0 to 1
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if isinstance(value, list):
+                object.__setattr__(self, field.name, value := tuple(value))
+            if demand := _unmet_demand(field.type, value, field.name in self._SHARES):
+                raise InputError(f"The recipe's {field.name} must be {demand}, not {value!r}.")
+
+    @classmethod
+    def paper(cls) -> Self:
+        """The published settings."""
+        raise InputError("This method has no recipe 'paper'. Use 'default'; its page in the docs says how they differ.")
+
+    @classmethod
+    def resolve(cls, recipe: Any) -> Self:
+        """From a recipe, its name, or a dict of the fields that differ from the default."""
+        if isinstance(recipe, cls):
+            return recipe
+        if isinstance(recipe, str) and recipe in ("default", "paper"):
+            return cls() if recipe == "default" else cls.paper()
+        if not isinstance(recipe, dict):
+            raise InputError(f"recipe must be 'default', 'paper', a dict or a {cls.__name__}, not {recipe!r}.")
+        names = [field.name for field in fields(cls)]
+        for name in recipe.keys() - set(names):
+            raise unknown_name("field of the recipe called", name, names)
+        return cls(**recipe)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe(BaseRecipe):
+    """With the schedule of a training."""
 
     steps: int = 800
     epochs: int | None = None  # replaces `steps` when given
@@ -22,33 +58,15 @@ class Recipe:
     ramp_up: float = 0.05  # the share of the steps over which the learning rate rises
     ramp_down: float = 0.25  # and over which it falls to zero
     warm_up: float = 0.5  # the share of the steps in the method's first phase
-    max_rows: int | None = 30_000  # training draws a sample of about this many; every row is labelled
 
     _SHARES: ClassVar[tuple[str, ...]] = ("ramp_up", "ramp_down", "warm_up")
-
-    def __post_init__(self) -> None:
-        for field in fields(self):
-            value = getattr(self, field.name)
-            if isinstance(value, list):
-                object.__setattr__(self, field.name, value := tuple(value))
-            if demand := _unmet_demand(field.type, value, field.name in self._SHARES):
-                raise InputError(f"The recipe's {field.name} must be {demand}, not {value!r}.")
 
     def rows_in_a_batch(self, n_rows: int) -> int:
         return min(n_rows, self.batch_size or n_rows)
 
-    @classmethod
-    def paper(cls) -> Self:
-        """The published settings."""
-        raise NotImplementedError
-
-    @classmethod
-    def resolve(cls, recipe: Any) -> Self:
-        if isinstance(recipe, cls):
-            return recipe
-        if isinstance(recipe, str) and recipe in ("default", "paper"):
-            return cls() if recipe == "default" else cls.paper()
-        raise InputError(f"recipe must be 'default', 'paper' or a {cls.__name__}, not {recipe!r}.")
+    def weights(self) -> dict[str, float]:
+        """Of the terms of the loss, from the fields called TERM_weight."""
+        return {name.removesuffix("_weight"): value for name, value in vars(self).items() if name.endswith("_weight")}
 
 
 def _unmet_demand(kind: Any, value: Any, is_share: bool) -> str | None:

@@ -27,6 +27,8 @@ class Phase:
     share: float
     loss: Callable[[Tensor], Terms]  # from a batch's row numbers to named terms
     begin: Callable[[], None] = lambda: None
+    pace: float = 1.0  # a factor on the learning rate
+    helpers: Sequence[nn.Module] = ()  # trained beside the network, and no part of the model
 
 
 def train(
@@ -42,7 +44,7 @@ def train(
     batches_an_epoch = math.ceil(n_rows / recipe.rows_in_a_batch(n_rows))
     total = recipe.steps if recipe.epochs is None else recipe.epochs * batches_an_epoch
     batches = _batches(n_rows, batches_an_epoch, generator)
-    optimiser = _optimiser(network, recipe)
+    optimiser = _optimiser(nn.ModuleList([network, *(each for phase in phases for each in phase.helpers)]), recipe)
     history: History = []
     recent: dict[str, list[Tensor]] = defaultdict(list)
     record_every = math.ceil(total / _MOST_RECORDS)
@@ -55,10 +57,10 @@ def train(
             share_done += phase.share
             end = round(share_done * total)
             while step < end:
-                optimiser.param_groups[0]["lr"] = learning_rate(recipe, step, total)
+                optimiser.param_groups[0]["lr"] = phase.pace * learning_rate(recipe, step, total)
                 terms = phase.loss(next(batches))
                 optimiser.zero_grad()
-                torch.stack([weights[name] * term for name, term in terms.items()]).sum().backward()
+                torch.stack([weights.get(name, 1.0) * term for name, term in terms.items()]).sum().backward()
                 optimiser.step()
                 step += 1
                 for name, term in terms.items():

@@ -1,13 +1,11 @@
-from collections.abc import Collection
-from dataclasses import asdict
-from typing import Any
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 
 from unconfound.confounder import Confounder
-from unconfound.encoding.inputs import Inputs
-from unconfound.errors import InputError, unknown_name
+from unconfound.errors import InputError
 from unconfound.matrices import Matrix, is_blank
 from unconfound.methods.base import Clusterer
 from unconfound.methods.fair_mvc.network import REGULARISERS, Encoders, joined, split, view_distances
@@ -16,64 +14,29 @@ from unconfound.methods.fair_mvc.preparation import Inlet, prepare
 from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
 from unconfound.nn import layers
 from unconfound.training.device import seeded_generator
-from unconfound.training.trainer import Progress, train
+from unconfound.training.trainer import train
 
 _LARGEST_CONTRASTIVE_BATCH = 20_000
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class FairMVC(Clusterer):
     """Clusters that several views agree on, and that are pressed to mirror a sensitive attribute.
 
     Cells may be missing (NaN), and rows may lack whole views. Only `max_gap` and `min_ratio` guarantee a balance.
 
-    Parameters
-    ----------
-    n_clusters : int, "auto" or a range
-    variant : "contrastive" or "non-contrastive"
-        The regulariser that ties a row's views together.
-    recipe : "default", "paper" or FairMVCRecipe
-
-    The other parameters, and the attributes, are those of `SCAB`.
+    `variant` is "contrastive" or "non-contrastive": the regulariser that ties a row's views together.
     """
+
+    variant: str = "contrastive"
 
     _method = "fair-mvc"
     _recipe_type = FairMVCRecipe
-    recipe_: FairMVCRecipe
-
-    def __init__(
-        self,
-        n_clusters: int | str | range = 8,
-        *,
-        variant: str = "contrastive",
-        recipe: str | FairMVCRecipe = "default",
-        max_gap: float | None = None,
-        min_ratio: float | None = None,
-        intersections: bool = False,
-        scale: str = "auto",
-        inputs: Inputs | None = None,
-        continuous: Collection[str | int] | None = None,
-        categorical: Collection[str | int] | None = None,
-        device: str = "auto",
-        random_state: Any = None,
-        progress: Progress | None = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.variant = variant
-        self.recipe = recipe
-        self.max_gap = max_gap
-        self.min_ratio = min_ratio
-        self.intersections = intersections
-        self.scale = scale
-        self.inputs = inputs
-        self.continuous = continuous
-        self.categorical = categorical
-        self.device = device
-        self.random_state = random_state
-        self.progress = progress
+    _variants = tuple(REGULARISERS)
+    if TYPE_CHECKING:
+        recipe_ = FairMVCRecipe()
 
     def _resolved_recipe(self) -> FairMVCRecipe:
-        if self.variant not in list(REGULARISERS):
-            raise unknown_name("variant", self.variant, REGULARISERS)
         return FairMVCRecipe.paper(self.variant) if self.recipe == "paper" else FairMVCRecipe.resolve(self.recipe)
 
     def _fit(self, views: list[Matrix], confounder: Confounder, rng: np.random.Generator) -> None:

@@ -1,4 +1,3 @@
-from collections.abc import Collection
 from dataclasses import asdict
 from typing import Any
 
@@ -9,90 +8,28 @@ from scipy.special import expit
 from sklearn.utils.validation import check_is_fitted
 
 from unconfound.confounder import Confounder
-from unconfound.encoding.inputs import Inputs
+from unconfound.encoding.scaling import column_moments
+from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError
-from unconfound.matrices import Matrix, pieces, side_by_side, squared_distances
+from unconfound.matrices import Matrix, pieces, side_by_side, squared_distances, typical_size
 from unconfound.methods.base import Clusterer
 from unconfound.methods.intake import as_dataset
+from unconfound.methods.neural import NEEDS_IMAGES
 from unconfound.methods.scab.network import ConditionalAutoencoder
 from unconfound.methods.scab.objective import Objective
 from unconfound.methods.scab.preparation import Components, network_inputs, prepare
 from unconfound.methods.scab.recipe import SCABRecipe
 from unconfound.nn import layers
 from unconfound.training.device import seeded_generator
-from unconfound.training.trainer import Progress, train
+from unconfound.training.trainer import train
 
 
 class SCAB(Clusterer):
-    """Clusters in the code of a variational autoencoder whose decoder is told the confounder.
-
-    Parameters
-    ----------
-    n_clusters : int, "auto" or a range such as "2-12"
-    recipe : "default", "paper" or SCABRecipe
-    max_gap, min_ratio : float
-        Guarantee that each group's share of each cluster is within `max_gap` of its overall share, and at least
-        `min_ratio` times it. `labels_` is then rebalanced using the confounder.
-    intersections : bool
-        With several confounders, also bound the combinations of their groups.
-    scale : "auto", "columns" or "none"
-        "columns" standardises each column. "auto" leaves arrays as they are, and standardises a DataFrame
-        unless its columns seem to share a unit.
-    inputs : Inputs
-        How text, images, dates, counts and signals are encoded, where the defaults will not do.
-    continuous, categorical : lists of names, or of the confounders' positions
-        Confounders or feature columns to read as measurements, or as groups, whatever their type.
-    device : "auto", "cpu", "cuda" or "cuda:N"
-        Where to train. Prediction runs on the CPU.
-    random_state : int, RandomState, Generator or None
-    progress : callable
-        Called with the number of steps done and their total.
-
-    Attributes
-    ----------
-    labels_ : each training row's cluster
-    n_clusters_ : the number of clusters, as given or chosen
-    cluster_centers_ : the centroids, in the space of `transform`
-    balance_ : what the bound cost, or None without one
-    groups_ : for each confounder, the names of its groups, or None if it was read as continuous
-    inputs_ : how each column, or each view that is no table, was read
-    scale_ : the scaling that was used
-    recipe_ : the SCABRecipe that was used
-    history_ : the mean of each term of the loss, at about 100 points of the training
-    """
+    """Clusters in the code of a variational autoencoder whose decoder is told the confounder."""
 
     _method = "scab"
     _recipe_type = SCABRecipe
     recipe_: SCABRecipe
-
-    def __init__(
-        self,
-        n_clusters: int | str | range = 8,
-        *,
-        recipe: str | SCABRecipe = "default",
-        max_gap: float | None = None,
-        min_ratio: float | None = None,
-        intersections: bool = False,
-        scale: str = "auto",
-        inputs: Inputs | None = None,
-        continuous: Collection[str | int] | None = None,
-        categorical: Collection[str | int] | None = None,
-        device: str = "auto",
-        random_state: Any = None,
-        progress: Progress | None = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.recipe = recipe
-        self.max_gap = max_gap
-        self.min_ratio = min_ratio
-        self.intersections = intersections
-        self.scale = scale
-        self.inputs = inputs
-        self.continuous = continuous
-        self.categorical = categorical
-        self.device = device
-        self.random_state = random_state
-        self.progress = progress
 
     def correct(self, X: Any, to: Any = None) -> Any:
         """The rows as the decoder draws them in one group, in the original columns and units.
@@ -108,6 +45,12 @@ class SCAB(Clusterer):
         check_is_fitted(self)
         return self._decode(self.cluster_centers_, self.cluster_centers_, to, None)
 
+    def _objection(self, recipe: Any, encoding: Encoding | None, confounder: Confounder) -> str | None:
+        return NEEDS_IMAGES if recipe.convolutions and encoding is not None and not encoding.image_shape else None
+
+    def _shape(self, width: int) -> list[int]:
+        return (self.recipe_.convolutions and self._encoding.image_shape) or [width]
+
     def _fit(self, views: list[Matrix], confounder: Confounder, rng: np.random.Generator) -> None:
         recipe = self.recipe_
         generator = seeded_generator(self.device, rng)
@@ -120,12 +63,21 @@ class SCAB(Clusterer):
         if not recipe.disentangling:
             confounder = Confounder.read(None, features.shape)
 
+        is_scaled = recipe.convolutions and recipe.reconstruction == "squared"
+        self._pixel_unit = typical_size(column_moments(features)[1]) if is_scaled else 1.0
+        features = features / self._pixel_unit if is_scaled else features
         components, data = prepare(features, confounder, self.n_clusters_, recipe, rng)
-        network = ConditionalAutoencoder(data.inputs.shape[1], confounder.width, recipe)
+        network = ConditionalAutoencoder(self._shape(data.inputs.shape[1]), confounder.width, recipe)
         layers.initialise(network, generator)
         objective = Objective(network, data, self.n_clusters_, recipe, generator)
         self.history_ = train(
-            network, objective.phases(), objective.weights(), recipe, objective.n_rows, generator, self.progress
+            network,
+            objective.phases(),
+            recipe.weights() | {"neighbours": recipe.neighbour_weight},
+            recipe,
+            objective.n_rows,
+            generator,
+            self.progress,
         )
         total_variance = objective.sample_means().var(0, correction=0).sum().item()
         self._distance_unit = (total_variance or 1.0) if recipe.relative_distances else 1.0
@@ -133,7 +85,7 @@ class SCAB(Clusterer):
         self._components, self._network = components, layers.for_prediction(network)
 
     def _place(self, views: list[Matrix]) -> tuple[np.ndarray, np.ndarray]:
-        inputs = network_inputs(side_by_side(views), self._components)
+        inputs = network_inputs(side_by_side(views), self._components) / self._pixel_unit
         codes = self._network.encode(torch.from_numpy(inputs))[0].numpy()
         return codes, squared_distances(codes, self.cluster_centers_) * (self.recipe_.sharpness / self._distance_unit)
 
@@ -151,20 +103,23 @@ class SCAB(Clusterer):
             outputs = self._network.decode(torch.tensor(codes[run]), torch.tensor(centroids[run]), conditions).numpy()
             if self._components is not None:
                 outputs = self._components.features(outputs, design)
-            decoded.append(expit(outputs) if self.recipe_.reconstruction == "cross-entropy" else outputs)
+            decoded.append(
+                expit(outputs) if self.recipe_.reconstruction == "cross-entropy" else outputs * self._pixel_unit
+            )
         return self._encoding.invert(np.concatenate(decoded), index)
 
     def _state(self) -> dict[str, Any]:
         return {
             "distance_unit": self._distance_unit,
+            "pixel_unit": self._pixel_unit,
             "components": None if self._components is None else asdict(self._components),
             "network": layers.get_arrays(self._network),
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
-        self._distance_unit = state["distance_unit"]
+        self._distance_unit, self._pixel_unit = state["distance_unit"], state.get("pixel_unit", 1.0)
         self._components = None if state["components"] is None else Components(**state["components"])
         n_inputs = self._encoding.width if self._components is None else self._components.to_inputs.shape[1]
         n_conditions = sum(variable.width for variable in self._variables) if self.recipe_.disentangling else 0
-        network = ConditionalAutoencoder(n_inputs, n_conditions, self.recipe_)
+        network = ConditionalAutoencoder(self._shape(n_inputs), n_conditions, self.recipe_)
         self._network = layers.set_arrays(network, state["network"])

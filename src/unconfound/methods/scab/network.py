@@ -4,17 +4,19 @@ import torch
 from torch import Tensor, nn
 
 from unconfound.methods.scab.recipe import SCABRecipe
-from unconfound.nn.layers import Linear, perceptron
+from unconfound.nn import images
+from unconfound.nn.layers import Linear
 
 
 class ConditionalAutoencoder(nn.Module):
     """The decoder is told the confounder, so the code has no reason to carry it. The encoder is not."""
 
-    def __init__(self, n_inputs: int, n_conditions: int, recipe: SCABRecipe) -> None:
+    def __init__(self, shape: list[int], n_conditions: int, recipe: SCABRecipe) -> None:
         super().__init__()
-        self.encoder = perceptron(n_inputs, *recipe.hidden, 2 * recipe.code)
+        self.shape = shape
+        self.encoder = images.encoder(shape, recipe.hidden, 2 * recipe.code)
         self.skip = Linear(2 * recipe.code, recipe.code)
-        self.decoder = perceptron(recipe.code + n_conditions, *reversed(recipe.hidden), n_inputs)
+        self.decoder = images.decoder(shape, recipe.hidden, recipe.code + n_conditions)
         self.start_log_variance = math.log(max(recipe.start_variance, 1e-12))
 
     def encode(self, inputs: Tensor) -> tuple[Tensor, Tensor]:

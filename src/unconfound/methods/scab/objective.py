@@ -10,6 +10,7 @@ from unconfound.methods.scab.preparation import TrainingRows
 from unconfound.methods.scab.recipe import SCABRecipe
 from unconfound.nn import losses
 from unconfound.nn.centroids import ROWS_FOR_KMEANS, MovingCentroids
+from unconfound.nn.images import warped
 from unconfound.training.batches import Rows, draw
 from unconfound.training.trainer import Phase, Terms
 
@@ -40,24 +41,15 @@ class Objective:
             Phase(1 - first, lambda rows: self.terms(rows, self.centroids), self._place_centroids),
         ]
 
-    def weights(self) -> dict[str, float]:
-        recipe = self.recipe
-        return {
-            "reconstruction": 1.0,
-            "prior": recipe.prior_weight,
-            "pairwise": recipe.pairwise_weight,
-            "neighbours": recipe.neighbour_weight,
-            "distance": recipe.distance_weight,
-            "entropy": recipe.entropy_weight,
-            "agreement": recipe.agreement_weight,
-        }
-
     def terms(self, rows: Tensor, centroids: MovingCentroids | None) -> Terms:
         size, recipe = len(rows), self.recipe
         mates = self.mates.of(rows)
         both = torch.cat([rows, mates])
         donors = draw(self.n_rows, len(both), self.generator)
-        means, log_variances = self.network.encode(self.inputs.disguised(both, donors))
+        inputs = self.inputs.disguised(both, donors)
+        if recipe.convolutions and recipe.augmentation:
+            inputs = warped(inputs, self.network.shape, recipe.augmentation, self.generator)
+        means, log_variances = self.network.encode(inputs)
         (mean, mate_mean), log_variance = means.split([size, len(mates)]), log_variances[:size]
         noise = torch.randn(mean.shape, generator=self.generator, device=self.device)
         code = own_centroid = mean + (log_variance / 2).exp() * noise

@@ -40,7 +40,7 @@ class TrainingRows:
 def prepare(
     features: Matrix, confounder: Confounder, n_clusters: int, recipe: SCABRecipe, rng: np.random.Generator
 ) -> tuple[Components | None, TrainingRows]:
-    is_raw = recipe.components is None or recipe.reconstruction == "cross-entropy"
+    is_raw = recipe.components is None or recipe.convolutions or recipe.reconstruction == "cross-entropy"
     projection = Projection.principal(features, recipe.components or COMPONENTS, rng)
     scores = projection(features)
     kept = _above_the_noise(scores.var(0), confounder.width, n_clusters)

@@ -10,6 +10,8 @@ class SCABRecipe(Recipe):
 
     components: int | None = 40  # None trains on the raw features, as cross-entropy always does
     hidden: tuple[int, ...] = (192, 192)
+    convolutions: bool = False  # for images, on their pixels
+    augmentation: float = 0.0  # the strength of the warps of the encoder's input, with convolutions
     code: int = 20
     start_variance: float = 0.05
     reconstruction: Literal["squared", "cross-entropy"] = "squared"

@@ -1,0 +1,57 @@
+"""The finished runs of a comparison, kept so that it can be resumed."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from unconfound.errors import InputError
+from unconfound.io import atomic, model_file
+from unconfound.io.results import COMPARISON, COMPARISON_PAGE
+
+_FOLDER = "runs"
+
+
+@dataclass(frozen=True)
+class Run:
+    labels: np.ndarray
+    seconds: float
+
+
+class Runs:
+    """A run is filed under a checksum of its data, its settings and the release, so it is never taken for another."""
+
+    def __init__(self, folder: Path | None, data_checksum: str) -> None:
+        self.folder, self.prefix = folder and folder / _FOLDER, data_checksum[:16]
+        if self.folder is not None:
+            if any(not file.name.startswith(self.prefix) for file in self.folder.glob("*.safetensors")):
+                raise InputError(f"{folder} holds a comparison of other data. Choose another --out, or delete it.")
+            self.folder.mkdir(parents=True, exist_ok=True)
+
+    @staticmethod
+    def require_own(folder: Path) -> None:
+        """Results may be replaced only where a comparison made them."""
+        atomic.require_writable(folder, [COMPARISON, COMPARISON_PAGE], overwrite=(folder / _FOLDER).is_dir())
+
+    def find(self, settings: dict[str, Any]) -> Run | None:
+        if self.folder is None:
+            return None
+        try:
+            content = model_file.read(self.folder / self._name(settings))
+        except InputError:  # absent or damaged, so it is run again
+            return None
+        return Run(content["labels"].astype(np.intp), content["seconds"])
+
+    def keep(self, settings: dict[str, Any], run: Run) -> None:
+        if self.folder is not None:
+            with atomic.staged(self.folder, overwrite=True) as scratch:
+                content = {"labels": run.labels.astype(np.int16), "seconds": run.seconds}
+                (scratch / self._name(settings)).write_bytes(model_file.to_bytes(content))
+
+    def _name(self, settings: dict[str, Any]) -> str:
+        text = json.dumps([version("unconfound"), settings], default=str, sort_keys=True)
+        return f"{self.prefix}-{hashlib.sha256(text.encode()).hexdigest()[:16]}.safetensors"

@@ -1,0 +1,85 @@
+"""What the methods that train one network share. Such a method supplies a recipe, a network and phases."""
+
+from abc import abstractmethod
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from unconfound.confounder import Confounder
+from unconfound.encoding.views import Encoding
+from unconfound.matrices import Matrix, cluster_means, pieces, some_rows
+from unconfound.methods.base import Clusterer
+from unconfound.methods.feed import Batches, Feed
+from unconfound.nn import layers
+from unconfound.training.device import seeded_generator
+from unconfound.training.recipe import Recipe
+from unconfound.training.trainer import Phase, train
+
+NEEDS_IMAGES = "needs images (an array of rows × height × width, or files with --image-encoder pixels)"
+_ROWS_FOR_CENTRES = 5_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkRecipe(Recipe):
+    components: int | None = 64  # None trains on the raw features, as convolutions always do
+    hidden: tuple[int, ...] = (256, 256)
+    images: Literal["auto", "required", "flatten"] = "auto"  # whether they get convolutions and warps
+    image_steps: int = 800  # replaces `steps` for them
+    augmentation: float = 1.0  # the strength of the warps of an image, or of the noise on any other row
+
+
+class Network(nn.Module):
+    @abstractmethod
+    def place(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """The embedding, and the logit of each cluster."""
+
+
+class NetworkClusterer(Clusterer):
+    recipe_: NetworkRecipe
+
+    @abstractmethod
+    def _network_for(self, shape: list[int]) -> Network:
+        """A network for rows of this shape, with its weights not yet drawn."""
+
+    @abstractmethod
+    def _phases(self, network: Any, data: Batches, confounder: Confounder) -> list[Phase]:
+        """The stretches of training. A term of the loss is weighted by the recipe's `TERM_weight`, if it has one."""
+
+    def _objection(self, recipe: Any, encoding: Encoding | None, confounder: Confounder) -> str | None:
+        if recipe.images == "required" and encoding is not None and not encoding.image_shape:
+            return NEEDS_IMAGES
+        return None
+
+    def _fit(self, views: list[Matrix], confounder: Confounder, rng: np.random.Generator) -> None:
+        recipe, generator = self.recipe_, seeded_generator(self.device, rng)
+        image_shape = None if recipe.images == "flatten" else self._encoding.image_shape
+        self._feed = feed = self._feed_for(views, image_shape, rng)
+        runs = pieces(views[0].shape[0], self._encoding.width)
+        inputs = np.concatenate([feed([view[run] for view in views]).astype(np.float32) for run in runs])
+        data = Batches(inputs, feed.shape, recipe.augmentation, generator)
+        network = self._network_for(feed.shape)
+        layers.initialise(network, generator)
+        phases = self._phases(network, data, confounder.imputed(inputs, rng) if self._removes else confounder)
+        schedule = replace(recipe, steps=recipe.image_steps) if image_shape else recipe
+        self.history_ = train(network, phases, recipe.weights(), schedule, len(inputs), generator, self.progress)
+        self._network = layers.for_prediction(network)
+        rows = some_rows(len(inputs), _ROWS_FOR_CENTRES, rng)
+        embedding, costs = self._placed([view[rows] for view in views])
+        self.cluster_centers_ = cluster_means(embedding, costs.argmin(1), self.n_clusters_)
+
+    def _feed_for(self, views: list[Matrix], image_shape: list[int] | None, rng: np.random.Generator) -> Feed:
+        return Feed.fit(views, self.recipe_.components, image_shape, rng)
+
+    def _place(self, views: list[Matrix]) -> tuple[np.ndarray, np.ndarray]:
+        embedding, logits = self._network.place(torch.from_numpy(self._feed(views)))
+        return embedding.numpy(), -logits.log_softmax(1).numpy()
+
+    def _state(self) -> dict[str, Any]:
+        return {"feed": asdict(self._feed), "network": layers.get_arrays(self._network)}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self._feed = Feed(**state["feed"])
+        self._network = layers.set_arrays(self._network_for(self._feed.shape), state["network"])

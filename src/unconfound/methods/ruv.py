@@ -1,0 +1,116 @@
+"""RUV: removal of unwanted variation by regression (Jacob, Gagnon-Bartsch and Speed 2016), then k-means."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from unconfound.confounder import Confounder
+from unconfound.effects import Regression
+from unconfound.matrices import Matrix, pieces
+from unconfound.methods.base import Clusterer
+from unconfound.methods.dec import Autoencoder, reconstruction
+from unconfound.methods.feed import Batches, Feed
+from unconfound.methods.kmeans import Centres, KMeansRecipe
+from unconfound.nn import layers
+from unconfound.training.device import seeded_generator
+from unconfound.training.recipe import Recipe
+from unconfound.training.trainer import Phase, train
+
+_LATENT_COMPONENTS = 64
+
+
+@dataclass(frozen=True, kw_only=True)
+class RUVRecipe(KMeansRecipe, Recipe):
+    """The schedule and sizes are those of the latent variant's autoencoder."""
+
+    hidden: tuple[int, ...] = (256, 256)
+    code: int = 20
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class RUV(Clusterer):
+    """Regress the features on the confounder, subtract, and run k-means.
+
+    It is the one method whose labels use the group: `labels_` and `predict(X, confounder=…)` subtract a known group's
+    effect. For any other row, and in `transform`, the directions of the effects are projected out instead.
+
+    `variant` is "raw", or "latent" to do all this on an autoencoder's code.
+    """
+
+    variant: str = "raw"
+
+    _method = "ruv"
+    _recipe_type = RUVRecipe
+    _variants = ("raw", "latent")
+    _labels_use_groups = True
+    if TYPE_CHECKING:
+        recipe_ = RUVRecipe()
+
+    def _fit(self, views: list[Matrix], confounder: Confounder, rng: np.random.Generator) -> None:
+        recipe, is_latent = self.recipe_, self.variant == "latent"
+        self._feed = Feed.fit(views, recipe.components or (_LATENT_COMPONENTS if is_latent else None), None, rng)
+        self._network: Autoencoder | None = None
+        self.history_ = []
+        if is_latent:
+            self._train_autoencoder(self._feed(views), seeded_generator(self.device, rng))
+        runs = pieces(views[0].shape[0], self._encoding.width)
+        rows = np.concatenate([self._coded([view[run] for view in views]) for run in runs])
+        regression = Regression(confounder.imputed(rows, rng).design())
+        self._effects = regression.coefficients(rows)
+        self._offset = rows.mean(0) - regression.mean @ self._effects
+        shifts = regression.fitted(self._effects)
+        self._span = _span(shifts, rows.var(0).sum())
+        residuals = rows - rows.mean(0) - shifts
+        self._centres = Centres.fit(residuals, self.n_clusters_, recipe.restarts, self.random_state, rng)
+        self.cluster_centers_, self._mean = self._centres.centres, rows.mean(0)
+
+    def _train_autoencoder(self, inputs: np.ndarray, generator: torch.Generator) -> None:
+        network = Autoencoder(self._feed.shape, self.recipe_.hidden, self.recipe_.code)
+        data = Batches(inputs, self._feed.shape, 0.0, generator)
+        layers.initialise(network, generator)
+        phases = [Phase(1.0, lambda rows: reconstruction(network, data, rows))]
+        self.history_ = train(network, phases, {}, self.recipe_, len(inputs), generator, self.progress)
+        self._network = layers.for_prediction(network)
+
+    def _coded(self, views: list[Matrix]) -> np.ndarray:
+        rows = self._feed(views)
+        return rows if self._network is None else self._network.encoder(torch.from_numpy(rows)).numpy()
+
+    def _place(self, views: list[Matrix]) -> tuple[np.ndarray, np.ndarray]:
+        rows, centres = (
+            each - each @ self._span @ self._span.T for each in (self._coded(views) - self._mean, self.cluster_centers_)
+        )
+        return rows, replace(self._centres, centres=centres).costs(rows)
+
+    def _place_in_groups(self, views: list[Matrix], confounder: Confounder) -> tuple[np.ndarray, np.ndarray]:
+        confounder = confounder.recoded(self._variables)
+        rows = self._coded(views) - self._offset - confounder.design() @ self._effects
+        costs = self._centres.costs(rows)
+        if len(unknown := np.flatnonzero(np.isnan(confounder.codes).any(1))):
+            rows[unknown], costs[unknown] = self._place([view[unknown] for view in views])
+        return rows, costs
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "feed": asdict(self._feed),
+            "network": self._network and layers.get_arrays(self._network),
+            "linear": [self._effects, self._offset, self._mean, self._span],
+            "variance": self._centres.variance,
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self._feed, self._centres = Feed(**state["feed"]), Centres(self.cluster_centers_, state["variance"])
+        self._effects, self._offset, self._mean, self._span = state["linear"]
+        self._network = None
+        if state["network"] is not None:
+            network = Autoencoder(self._feed.shape, self.recipe_.hidden, self.recipe_.code)
+            self._network = layers.set_arrays(network, state["network"])
+
+
+def _span(shifts: np.ndarray, total_variance: float) -> np.ndarray:
+    """Orthonormal directions of the effects: the strongest half of all at most, so that some are left to cluster in."""
+    variances, directions = np.linalg.eigh(shifts.T @ shifts / len(shifts))
+    count = min(int((variances > 1e-10 * total_variance).sum()), len(variances) // 2)
+    return directions[:, ::-1][:, :count].copy()

@@ -1,0 +1,97 @@
+"""SPICE: semantic pseudo-labelling (Niu, Shan and Wang 2022), on features that are already pretrained."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from sklearn.preprocessing import normalize
+from torch import Tensor, nn
+from torch.nn import functional
+
+from unconfound.confounder import Confounder
+from unconfound.methods.feed import Batches
+from unconfound.methods.neural import Network, NetworkClusterer, NetworkRecipe
+from unconfound.neighbours import nearest
+from unconfound.nn import assignments
+from unconfound.nn.layers import perceptron
+from unconfound.training.trainer import Phase, Terms
+
+_ROWS_TO_JUDGE_HEADS = 5_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class SPICERecipe(NetworkRecipe):
+    steps: int = 400
+    batch_size: int | None = 512
+    images: Literal["auto", "required", "flatten"] = "flatten"
+    hidden: tuple[int, ...] = (64,)
+    heads: int = 10
+    neighbours: int = 20
+    reliability: float = 0.9  # the share of a row's neighbours that must agree with its label
+    confidence: float = 0.95  # from which an unlabelled row teaches its noisy copy
+
+    _SHARES = (*NetworkRecipe._SHARES, "reliability", "confidence")
+
+
+class Heads(Network):
+    """Rival heads, of which the first is the one that predicts."""
+
+    def __init__(self, width: int, n_clusters: int, recipe: SPICERecipe) -> None:
+        super().__init__()
+        self.heads = nn.ModuleList(perceptron(width, *recipe.hidden, n_clusters) for _ in range(recipe.heads))
+
+    def place(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        return inputs, self.heads[0](inputs)
+
+    def losses(self, inputs: Tensor, variations: Tensor) -> Tensor:
+        found = []
+        for head in self.heads:
+            with torch.no_grad():
+                members = assignments.prototype_members(inputs, head(inputs).softmax(1))
+            found.append(assignments.double_softmax_loss(head(variations).softmax(1), members))
+        return torch.stack(found)
+
+
+class SPICE(NetworkClusterer):
+    """Heads learn from the rows nearest their own prototypes; the best then learns from its reliable rows.
+
+    It expects a pretrained encoder's features, which image files and text get by default. It ignores the confounder.
+    """
+
+    _method = "spice"
+    _recipe_type = SPICERecipe
+    _removes = False
+    recipe_: SPICERecipe
+
+    def _network_for(self, shape: list[int]) -> Heads:
+        return Heads(math.prod(shape), self.n_clusters_, self.recipe_)
+
+    def _phases(self, network: Heads, data: Batches, confounder: Confounder) -> list[Phase]:
+        recipe, everyone = self.recipe_, torch.arange(data.n_rows, device=data.generator.device)
+        labels, is_reliable = torch.zeros_like(everyone), torch.ones_like(everyone, dtype=torch.bool)
+
+        @torch.no_grad()
+        def keep_the_best_head() -> None:
+            sample = data[data.shuffled(_ROWS_TO_JUDGE_HEADS)]
+            network.heads[0].load_state_dict(network.heads[int(network.losses(sample, sample).argmin())].state_dict())
+            labels.copy_(data.through(network.heads[0], everyone).argmax(1))
+            if data.n_rows > 1:
+                count = min(recipe.neighbours, 1 + data.n_rows // (4 * self.n_clusters_))
+                neighbours = everyone.new_tensor(nearest(normalize(data[everyone].cpu().numpy()), count))
+                is_reliable.copy_((labels[neighbours] == labels[:, None]).float().mean(1) >= recipe.reliability)
+
+        def semi_supervised(rows: Tensor) -> Terms:
+            clean, noisy = network.heads[0](torch.cat([data[rows], data.augmented(rows, 2.0)])).chunk(2)
+            certainty, guesses = clean.detach().softmax(1).max(1)
+            taught = functional.cross_entropy(clean, labels[rows], reduction="none")
+            consistent = functional.cross_entropy(noisy, guesses, reduction="none")
+            return {
+                "reliable": (taught * is_reliable[rows]).mean(),
+                "consistency": (consistent * (certainty >= recipe.confidence)).mean(),
+            }
+
+        return [
+            Phase(recipe.warm_up, lambda rows: {"prototypes": network.losses(data[rows], data.augmented(rows)).mean()}),
+            Phase(1 - recipe.warm_up, semi_supervised, keep_the_best_head),
+        ]

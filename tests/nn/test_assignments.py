@@ -1,0 +1,72 @@
+"""Each loss against loops that follow its paper."""
+
+import math
+
+import pytest
+import torch
+
+from unconfound.nn import assignments
+
+
+@pytest.fixture(params=range(3))
+def draw(request):
+    generator = torch.Generator().manual_seed(request.param)
+    return lambda *shape: torch.randn(shape, generator=generator, dtype=torch.float64)
+
+
+def cosine(a, b):
+    return float(a @ b / a.norm() / b.norm())
+
+
+def test_dec(draw):
+    codes, centres = draw(9, 4), draw(3, 4)
+    kernel = [[1 / (1 + float((z - mu).square().sum())) for mu in centres] for z in codes]
+    q = [[k / sum(row) for k in row] for row in kernel]
+    weighted = [[q[i][j] ** 2 / sum(row[j] for row in q) for j in range(3)] for i in range(9)]
+    p = [[w / sum(row) for w in row] for row in weighted]
+    naive = sum(p[i][j] * math.log(p[i][j] / q[i][j]) for i in range(9) for j in range(3)) / 9
+    log_q = assignments.student_logits(codes, centres).log_softmax(1)
+    assert float(assignments.divergence(assignments.sharpened(log_q.exp()), log_q)) == pytest.approx(naive)
+
+
+def test_the_reversed_gradient(draw):
+    values = draw(5).requires_grad_()
+    loss = assignments.reversed_gradient(values).square().sum()
+    torch.testing.assert_close(loss, values.square().sum())
+    torch.testing.assert_close(torch.autograd.grad(loss, values)[0], -2 * values)
+
+
+def test_dfc_structure(draw):
+    p, teacher, groups = draw(9, 3).softmax(1), draw(9, 3).softmax(1), torch.tensor([0, 1, 1, 0, 2, 1, 0, 0, 1])
+    naive = sum((p[g] @ p[g].T - teacher[g] @ teacher[g].T).square().sum() for g in (groups == n for n in range(3)))
+    assert float(assignments.structure_gap(p, teacher, groups)) == pytest.approx(float(naive) / (16 + 16 + 1))
+    assert float(assignments.structure_gap(p, p[:, [2, 0, 1]], groups)) == pytest.approx(0)
+
+
+def test_pica(draw):
+    p, other = draw(9, 3).softmax(1), draw(9, 3).softmax(1)
+    index = [[math.exp(cosine(p[:, i], other[:, j])) for j in range(3)] for i in range(3)]
+    naive = -sum(math.log(row[i] / sum(row)) for i, row in enumerate(index)) / 3
+    assert float(assignments.partition_uncertainty(p, other)) == pytest.approx(naive)
+    sizes = [float(p[:, j].sum() / p.sum()) for j in range(3)]
+    assert float(assignments.unevenness(p)) == pytest.approx(math.log(3) + sum(z * math.log(z) for z in sizes))
+
+
+def test_info_nce(draw):
+    first, second = draw(5, 4), draw(5, 4)
+    both, total = [*first, *second], 0.0
+    for i in range(10):
+        scores = [math.exp(cosine(both[i], both[j]) / 0.5) for j in range(10)]
+        total -= math.log(scores[(i + 5) % 10] / (sum(scores) - scores[i]))
+    assert float(assignments.info_nce(first, second, 0.5)) == pytest.approx(total / 10)
+
+
+def test_spice(draw):
+    features, p, noisy = draw(12, 5), draw(12, 3).softmax(1), draw(12, 3).softmax(1)
+    total = 0.0
+    for k in range(3):
+        prototype = sum(features[i] for i in sorted(range(12), key=lambda i: -p[i, k])[:4]) / 4
+        for i in sorted(range(12), key=lambda i: -cosine(features[i], prototype))[:4]:
+            total -= math.log(math.exp(noisy[i, k]) / sum(map(math.exp, noisy[i])))
+    found = assignments.double_softmax_loss(noisy, assignments.prototype_members(features, p))
+    assert float(found) == pytest.approx(total / 12)

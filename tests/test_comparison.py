@@ -1,0 +1,67 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.support import quick
+from unconfound import SCAB, InputError, PlainKMeans, compare, metrics
+
+
+class Broken(PlainKMeans):
+    def _fit(self, *_):
+        raise ZeroDivisionError("<b>oops</b>")
+
+
+def test_each_method_is_a_row_and_a_failure_does_not_end_the_run(data):
+    methods = {"scab": quick(), "broken": Broken(), "pica": "pica", "kmeans": "kmeans"}
+    table = compare(data.X, data.batch, 3, truth=data.truth, methods=methods, seeds=2)
+    assert list(table.index) == list(methods)
+    assert table.error["broken"] == "ZeroDivisionError: <b>oops</b>"
+    assert "needs images" in table.error["pica"]
+    assert table.leakage["scab"] < 0.05 < 0.9 < table.leakage["kmeans"]
+    assert table.structure_kept["kmeans"] < 0.3 < 0.9 < table.structure_kept["scab"]
+    runs = [quick(SCAB, random_state=seed).fit(data.X, confounder=data.batch).labels_ for seed in range(2)]
+    assert table.accuracy["scab"] == np.mean([metrics.accuracy(data.truth, labels) for labels in runs])
+    assert table.stability["scab"] == metrics.ari(*runs)
+
+
+def test_it_resumes_and_never_takes_one_run_for_another(data, tmp_path, monkeypatch):
+    fits, fit = [], PlainKMeans._fit
+
+    def counted(self, *arguments):
+        fits.append(self.random_state)
+        if len(fits) == 2:
+            raise KeyboardInterrupt
+        fit(self, *arguments)
+
+    monkeypatch.setattr(PlainKMeans, "_fit", counted)
+    with pytest.raises(KeyboardInterrupt):
+        compare(data.X, data.batch, 3, methods="kmeans", out=tmp_path)
+    table = compare(data.X, data.batch, 3, methods="kmeans", out=tmp_path)
+    assert fits == [0, 1, 1, 2]
+    pd.testing.assert_frame_equal(compare(data.X, data.batch, 3, methods="kmeans", out=tmp_path), table)
+    compare(data.X, data.batch, 4, methods="kmeans", out=tmp_path, seeds=1)
+    assert fits == [0, 1, 1, 2, 0]
+    with pytest.raises(InputError, match="other data"):
+        compare(data.X + 1, data.batch, 3, methods="kmeans", out=tmp_path)
+
+
+def test_a_file_that_it_did_not_write_is_spared(data, tmp_path):
+    (tmp_path / "compare.csv").write_text("mine")
+    with pytest.raises(InputError, match="already holds"):
+        compare(data.X, data.batch, 3, methods="kmeans", out=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"methods": ["scba"]}, "Did you mean 'scab'"),
+        ({"methods": ["ruv", "ruv"]}, "Two methods"),
+        ({"methods": [object()]}, "a name or an unconfound estimator"),
+        ({"seeds": 0}, "number of runs"),
+        ({"truth": [1, 2]}, "same length"),
+        ({"max_gap": 5}, "max_gap"),
+    ],
+)
+def test_bad_input_is_refused_before_any_run(data, change, message):
+    with pytest.raises(InputError, match=message):
+        compare(data.X, data.batch, 3, **change)
