@@ -52,9 +52,7 @@ def _ours(contender: str, task: Task, seed: int, warm_up: bool) -> np.ndarray:
     model = estimator_named(name).set_params(n_clusters=task.k, random_state=seed)
     model.set_params(**{key: settings.pop(key) for key in model.get_params() if key in settings})
     recipe = replace(model.set_params(recipe="paper" if "paper" in words else "default")._resolved_recipe(), **settings)
-    brief = {
-        key: value for key, value in {"steps": 4, "image_steps": 4, "epochs": None}.items() if hasattr(recipe, key)
-    }
+    brief = {key: 4 for key in ("steps", "image_steps", "view_steps", "epochs") if getattr(recipe, key, None)}
     model.set_params(recipe=replace(recipe, **brief) if warm_up else recipe)
     confounder = task.c if task.known is None else np.where(task.known, task.c, None)
     X = task.X.reshape(-1, *task.shape) if "images" in words and task.shape is not None else task.views

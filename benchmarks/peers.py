@@ -133,6 +133,23 @@ def harmony_umap(task: Task, seed: int) -> np.ndarray:
     return _kmeans(model.fit_transform(_harmonised(task, seed)), task.k, seed)
 
 
+def harmony_leiden(task: Task, seed: int) -> np.ndarray:
+    """scanpy's neighbours and Leiden, with the resolution bisected until there are k clusters, or as near as it gets."""
+    import scanpy
+
+    data = scanpy.AnnData(np.asarray(_harmonised(task, seed), np.float32))
+    scanpy.pp.neighbors(data, use_rep="X", transformer="sklearn", random_state=seed)
+    low, high, found = -8.0, 2.0, []
+    for _ in range(12):
+        middle = (low + high) / 2
+        scanpy.tl.leiden(data, np.exp(middle), flavor="igraph", n_iterations=2, random_state=seed)
+        found.append(data.obs["leiden"].cat.codes.to_numpy())
+        if found[-1].max() + 1 == task.k:
+            break
+        low, high = (middle, high) if found[-1].max() + 1 < task.k else (low, middle)
+    return min(reversed(found), key=lambda labels: abs(labels.max() + 1 - task.k))
+
+
 def idec(task: Task, seed: int, pretrain_epochs: int = 100, clustering_epochs: int = 150) -> np.ndarray:
     """Deep clustering that is not told the confounder."""
     from clustpy.deep import IDEC
@@ -200,6 +217,7 @@ PEERS: dict[str, Callable[[Task, int], np.ndarray]] = {
     "harmony": harmony,
     "harmony_spectral": harmony_spectral,
     "harmony_umap": harmony_umap,
+    "harmony_leiden": harmony_leiden,
     "clustpy_idec": idec,
     "scvi": scvi,
     "multiview_spectral": multiview_spectral,

@@ -27,7 +27,18 @@ def data():
     return planted()
 
 
-@pytest.fixture(params=METHODS)
-def any_method(request):
-    """Makes a quick model of each registered method in turn."""
-    return partial(quick, METHODS[request.param])
+def _each_method(condition):
+    """A fixture that makes a quick model of each registered method that meets the condition."""
+
+    @pytest.fixture(params=[name for name, method in METHODS.items() if condition(method)])
+    def fixture(request):
+        return partial(quick, METHODS[request.param])
+
+    return fixture
+
+
+any_method = _each_method(lambda method: True)
+blind_method = _each_method(lambda method: not method._labels_use_groups)
+removing_method = _each_method(lambda method: method._removes)
+continuous_method = _each_method(lambda method: method._method != "dfc")
+trained_method = _each_method(lambda method: method._method not in ("ruv", "ism", "kmeans"))

@@ -13,10 +13,11 @@ from unconfound.methods.registry import METHODS
 
 _SMALL = {"steps": 60, "hidden": (48,), "learning_rate": 1e-2}
 _CHANGES = {
+    "auto": _SMALL | {"corrections": 2, "rounds": 2, "restarts": 1, "view_steps": 60},
     "scab": _SMALL | {"code": 6},
     "fair-mvc": _SMALL | {"code": 6},
     "ruv": _SMALL | {"restarts": 3},
-    "ism": {"iterations": 3},
+    "ism": {"iterations": 3, "max_rows": 600},
     "dfc": _SMALL | {"steps": 40, "image_steps": 40, "code": 6},
     "dec": _SMALL | {"steps": 40, "image_steps": 40, "code": 6},
     "idec": _SMALL | {"steps": 40, "image_steps": 40, "code": 6},

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from unconfound.assessment import Audit, audit
     from unconfound.comparison import compare
     from unconfound.encoding.inputs import Inputs
+    from unconfound.methods.auto.estimator import Auto
     from unconfound.methods.contrastive import ContrastiveClustering
     from unconfound.methods.dec import DEC, IDEC
     from unconfound.methods.dfc import DFC
@@ -38,6 +39,7 @@ __all__ = [
     "SCAB",
     "SPICE",
     "Audit",
+    "Auto",
     "ContrastiveClustering",
     "FairMVC",
     "FairMVCRecipe",
@@ -56,6 +58,7 @@ __all__ = [
 
 # Imported on first use: torch and scikit-learn take seconds, and `unconfound --help` needs neither.
 _HOMES = {
+    "Auto": "methods.auto.estimator",
     "RUV": "methods.ruv",
     "ISM": "methods.ism",
     "DFC": "methods.dfc",

@@ -53,6 +53,7 @@ class Confounder:
 
     variables: list[Variable]
     codes: np.ndarray
+    kept: "Confounder | None" = None  # known factors whose effect must survive
 
     @classmethod
     def read(
@@ -109,7 +110,7 @@ class Confounder:
         return Confounder(variables, codes)
 
     def __getitem__(self, rows: Any) -> "Confounder":
-        return Confounder(self.variables, self.codes[rows])
+        return Confounder(self.variables, self.codes[rows], self.kept and self.kept[rows])
 
     @property
     def width(self) -> int:
@@ -165,7 +166,7 @@ class Confounder:
                 forest.fit(features[known], column[known])
                 for piece in pieces(len(unknown), variable.width):
                     column[unknown[piece]] = forest.predict(features[unknown[piece]])
-        return Confounder(self.variables, codes)
+        return Confounder(self.variables, codes, self.kept and self.kept.imputed(features, rng))
 
     def announce(self) -> None:
         """Tell the user how each variable was read, and what is odd about it."""

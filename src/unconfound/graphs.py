@@ -44,3 +44,34 @@ def modularity(graph: sparse.csr_array, labels: np.ndarray) -> float:
     """The share of the weight that lies within clusters, less the share by chance (Newman and Girvan 2004)."""
     between = links(graph, labels) / graph.sum()
     return float(np.trace(between) - (between.sum(1) ** 2).sum())
+
+
+def smoothed(graph: sparse.csr_array, labels: np.ndarray, rounds: int = 4, steps: int = 3) -> np.ndarray:
+    """Move each row to the cluster that a short walk from it reaches most beyond chance, unless that empties one."""
+    walk, count = sparse.diags_array(1 / graph.sum(1)) @ graph, len(np.unique(labels))
+    for _ in range(rounds):
+        reached = np.eye(labels.max() + 1, dtype=np.float32)[labels]
+        reached -= reached.mean(0)
+        for _ in range(steps):
+            reached = walk @ reached
+        moved = reached.argmax(1)
+        if len(np.unique(moved)) != count:
+            break
+        labels = moved
+    return labels
+
+
+def merged(graph: sparse.csr_array, labels: np.ndarray, n_clusters: int) -> np.ndarray:
+    """Join the two clusters with the most edges beyond chance, again and again. A small island is joined last."""
+    labels = np.unique(labels, return_inverse=True)[1]
+    between = links(graph, labels)
+    owners = np.arange(len(between))
+    while len(between) > n_clusters:
+        degrees = between.sum(1)
+        affinity = (between + 1e-6) / np.outer(degrees, degrees)
+        first, second = divmod(int(np.triu(affinity, 1).argmax()), len(between))
+        between[first] += between[second]
+        between[:, first] += between[:, second]
+        between = np.delete(np.delete(between, second, 0), second, 1)
+        owners = np.where(owners == second, first, owners - (owners > second))
+    return owners[labels]

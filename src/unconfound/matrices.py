@@ -48,9 +48,26 @@ def cluster_means(rows: np.ndarray, labels: np.ndarray, n_clusters: int) -> np.n
     return np.where(sizes > 0, members @ rows / sizes.clip(min=1), rows.mean(0))
 
 
+def on_sphere(rows: np.ndarray) -> np.ndarray:
+    """Centred rows as directions, in float32.
+
+    In many dimensions a row's length is mostly noise, and makes short rows everyone's neighbours. In few it matters.
+    So the rows are lifted off the origin first, by more the fewer directions they vary in.
+    """
+    rows = (rows / (typical_size(rows) * np.sqrt(rows.shape[1]))).astype(np.float32)
+    covariance = rows.T @ rows / len(rows)
+    height = min(1.0, 3 * float((covariance**2).sum())) or 1.0
+    lifted = np.column_stack([rows, np.full(len(rows), height, np.float32)])
+    return lifted / np.linalg.norm(lifted, axis=1, keepdims=True)
+
+
 def typical_size(matrix: np.ndarray) -> float:
     """The root mean square, or 1 for a matrix of zeros, so that it can always be divided by."""
     return float(np.sqrt(np.mean(matrix**2))) or 1.0
+
+
+def has_gaps(matrix: Matrix) -> bool:
+    return bool(np.isnan(matrix if isinstance(matrix, np.ndarray) else matrix.data).any())
 
 
 def is_blank(matrix: Matrix) -> np.ndarray:

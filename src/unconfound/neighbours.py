@@ -4,11 +4,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.neighbors import NearestNeighbors
+import torch
+from sklearn.cluster import KMeans
+from torch import Tensor
 
 from unconfound.confounder import Confounder
-from unconfound.matrices import pieces
+from unconfound.matrices import pieces, some_rows
 
+_MOST_FOR_AN_EXACT_SEARCH = 6_000
+_ROWS_A_CELL, _CELLS_A_ROW = 200, 6
 _REACH = 0.3  # standard deviations, for one continuous confounder
 
 
@@ -37,9 +41,40 @@ class Peers:
 
 
 def nearest(rows: np.ndarray, count: int) -> np.ndarray:
-    """The numbers of each row's nearest other rows, in order: `count` of them, or as many as there are."""
-    search = NearestNeighbors(n_neighbors=min(count, len(rows) - 1), algorithm="brute")
-    return search.fit((rows - rows.mean(0)).astype(np.float32)).kneighbors(return_distance=False)
+    """The numbers of each row's nearest other rows, in order: `count` of them, or as many as there are.
+
+    Beyond a few thousand rows the search is approximate. Each row is filed under its few nearest of many centres, and
+    looks for neighbours only among the rows that are filed under its nearest one.
+    """
+    points, count = torch.from_numpy((rows - rows.mean(0)).astype(np.float32)), min(count, len(rows) - 1)
+    everyone = torch.arange(len(rows))
+    if len(rows) <= _MOST_FOR_AN_EXACT_SEARCH:
+        return _nearest_among(points, everyone, everyone, count).numpy()
+    n_cells = min(len(rows) // _ROWS_A_CELL, int(2 * len(rows) ** 0.5))
+    sample = points.numpy()[some_rows(len(rows), 40 * n_cells, np.random.default_rng(0))]
+    centres = torch.from_numpy(
+        KMeans(n_cells, init="random", n_init=1, max_iter=4, random_state=0).fit(sample).cluster_centers_
+    )
+    filed = torch.cat(
+        [torch.cdist(run, centres).topk(_CELLS_A_ROW, largest=False).indices for run in points.split(4096)]
+    )
+    cells = (filed.flatten().argsort(stable=True) // _CELLS_A_ROW).split(filed.flatten().bincount().tolist())
+    found = torch.empty((len(rows), count), dtype=torch.int64)
+    for cell, members in enumerate(cells):
+        if len(own := members[filed[members, 0] == cell]):
+            found[own] = _nearest_among(points, own, members if len(members) > count else everyone, count)
+    return found.numpy()
+
+
+def _nearest_among(points: Tensor, rows: Tensor, candidates: Tensor, count: int) -> Tensor:
+    """`candidates` is sorted, and includes the rows."""
+    others, found = points[candidates], []
+    half_lengths = others.square().sum(1) / 2
+    for run in rows.split(256):
+        remoteness = torch.addmm(half_lengths, points[run], others.T, alpha=-1)
+        remoteness[torch.arange(len(run)), torch.searchsorted(candidates, run)] = torch.inf
+        found.append(candidates[remoteness.topk(count, largest=False).indices])
+    return torch.cat(found)
 
 
 def nearest_peers(rows: np.ndarray, peers: Peers, count: int) -> np.ndarray:

@@ -7,7 +7,7 @@ from unconfound import annotated
 from unconfound.dataset import Dataset, Source
 from unconfound.errors import InputError
 from unconfound.methods.base import Clusterer
-from unconfound.methods.registry import default_method, estimator_named
+from unconfound.methods.registry import estimator_named
 
 
 def cluster_anndata(
@@ -15,6 +15,7 @@ def cluster_anndata(
     n_clusters: int,
     *,
     confounder: str | Sequence[str] = (),
+    keep: str | Sequence[str] = (),
     layer: str | None = None,
     obsm: str | None = None,
     method: str | Clusterer | None = None,
@@ -30,18 +31,25 @@ def cluster_anndata(
     Parameters
     ----------
     confounder : one or several columns of `obs`
+    keep : columns of `obs` whose effect must survive, such as the treatment
     layer, obsm : where the features are, if not in `X`. Raw counts are recognised and prepared.
-    method : a method's name, or an estimator, which is fitted in place so that you can save it or predict with it
+    method : a method's name, or an estimator, which is fitted in place so that you can save it or predict with it.
+        The default is Auto; or with a `recipe`, SCAB or Fair-MVC.
     settings : the estimator's other arguments. `random_state` is 0 unless given.
     """
     if not annotated.is_annotated(adata):
-        raise InputError(f"cluster_anndata takes an AnnData or MuData, not a {type(adata).__name__}. Try SCAB.fit.")
+        raise InputError(f"cluster_anndata takes an AnnData or MuData, not a {type(adata).__name__}. Try Auto.fit.")
     views, obs = annotated.parts(adata, layer, obsm)
     groups = annotated.columns(obs, confounder)
     if not isinstance(method, Clusterer):
-        method = estimator_named(method or default_method(is_multi_view=len(views) > 1)).set_params(random_state=0)
+        method = estimator_named(
+            method or ("auto" if "recipe" not in settings else "fair-mvc" if len(views) > 1 else "scab")
+        ).set_params(random_state=0)
     result = method.set_params(n_clusters=n_clusters, **settings)._fit_fully(
-        Dataset(views, Source(layer=layer, obsm=obsm)), None, groups
+        Dataset(views, Source(layer=layer, obsm=obsm)),
+        None,
+        groups,
+        annotated.columns(obs, keep) if len(keep) else None,
     )
 
     adata = adata.copy() if copy else adata

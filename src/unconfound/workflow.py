@@ -62,7 +62,7 @@ def cluster_file(
             kinds = model._choices(data.dataset, data.confounder)[1:]
             _target(model, Confounder.read(data.confounder, data.dataset.shape, *kinds).variables, wanted)
 
-    result = model._fit_fully(data.dataset, None, data.confounder)
+    result = model._fit_fully(data.dataset, None, data.confounder, data.keep)
     notice("Auditing the result.")
     audit = assess_fit(
         model,

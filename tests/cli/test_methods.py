@@ -1,6 +1,7 @@
 import pandas as pd
 import pytest
 
+from unconfound import load
 from unconfound.methods.registry import METHODS
 
 READ = "in.csv --id name --confounder batch --truth kind --clusters 3"
@@ -20,3 +21,12 @@ def test_compare_runs_the_methods_that_apply(run, table):
     ]
     assert "structure_kept" in out
     assert "kept from an earlier run" in run(f"compare {READ} --seeds 1 --continuous a_level --out out").err
+
+
+def test_auto_is_the_default_and_takes_its_own_flags(run, table):
+    outcome = run(f"cluster {READ} --keep kind --effort quick --strength 0.6 --out out")
+    assert "Tried " in outcome.err
+    assert (load("out").effort, load("out").strength) == ("quick", 0.6)
+    assert "Only Auto can keep" in run(f"cluster {READ} --keep kind --method scab --out other", 2).err
+    assert "--effort is for the method auto" in run(f"cluster {READ} --effort quick --method ruv --out other", 2).err
+    assert "both removed and kept" in run(f"cluster {READ} --keep batch --out other", 2).err

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.support import customers, never, shares
+from tests.support import customers, never, quick, shares
 from unconfound import InputError, UnconfoundWarning, load
 
 
@@ -17,10 +17,10 @@ def gap(labels, groups):
 
 def test_the_bound_is_met_and_its_price_is_true(any_method, tmp_path):
     X, people = customers()
-    model = any_method(max_gap=0.02).fit(X, confounder=people.sex)
-    blind, price = model.predict(X), model.balance_
-    assert gap(model.labels_, people.sex) <= 0.02 < 0.1 < gap(blind, people.sex)
-    np.testing.assert_array_equal(blind, any_method().fit(X, confounder=people.sex).labels_)
+    model, unbound = (any_method(max_gap=limit).fit(X, confounder=people.sex) for limit in (0.005, None))
+    blind, price = unbound.labels_, model.balance_
+    assert gap(model.labels_, people.sex) <= 0.005 < 0.01 < gap(blind, people.sex)
+    np.testing.assert_array_equal(model.predict(X), unbound.predict(X))
     np.testing.assert_array_equal(price.moved, blind != model.labels_)
     np.testing.assert_array_equal(
         [price.sizes_before, price.sizes_after], [np.bincount(blind), np.bincount(model.labels_)]
@@ -28,9 +28,8 @@ def test_the_bound_is_met_and_its_price_is_true(any_method, tmp_path):
     assert (price.gap_before, price.gap_after) == pytest.approx(
         (gap(blind, people.sex), gap(model.labels_, people.sex))
     )
-    before, after = (
-        ((model.transform(X) - model.cluster_centers_[each]) ** 2).sum() for each in (blind, model.labels_)
-    )
+    embedding = model._predict_fully(X, people.sex).embedding
+    before, after = (((embedding - model.cluster_centers_[each]) ** 2).sum() for each in (blind, model.labels_))
     assert price.added_distance == pytest.approx(after / before - 1)
 
     model.save(tmp_path / "model.safetensors")
@@ -41,27 +40,25 @@ def test_the_bound_is_met_and_its_price_is_true(any_method, tmp_path):
 
 def test_new_rows_are_blind_unless_the_attribute_is_given(any_method):
     X, people = customers(1200)
-    model = any_method(min_ratio=0.9).fit(X[:600], confounder=people.sex[:600])
+    model = any_method(min_ratio=0.99).fit(X[:600], confounder=people.sex[:600])
     for confounder, is_met in ((None, False), (people.sex[600:], True)):
         found, overall = shares(model.predict(X[600:], confounder=confounder), people.sex[600:])
-        assert ((found / overall).min(axis=None) >= 0.9 - 1e-12) == is_met
+        assert ((found / overall).min(axis=None) >= 0.99 - 1e-12) == is_met
 
 
-def test_each_attribute_is_bounded_and_their_intersections_on_request(any_method):
+def test_each_attribute_is_bounded_and_their_intersections_on_request():
     X, people = customers()
     both = people.sex + people.region
     for intersections in (False, True):
-        labels = any_method(max_gap=0.02, intersections=intersections).fit_predict(
-            X, confounder=people[["sex", "region"]]
-        )
+        labels = quick(max_gap=0.02, intersections=intersections).fit_predict(X, confounder=people[["sex", "region"]])
         assert max(gap(labels, people.sex), gap(labels, people.region)) <= 0.02 + 1e-12
         assert (gap(labels, both) <= 0.02 + 1e-12) == intersections
 
 
-def test_a_continuous_attribute_is_bounded_in_stated_bins(any_method, caplog):
+def test_a_continuous_attribute_is_bounded_in_stated_bins(continuous_method, caplog):
     X, people = customers()
     with caplog.at_level(logging.INFO, "unconfound"):
-        labels = any_method(max_gap=0.03).fit_predict(X, confounder=people.age)
+        labels = continuous_method(max_gap=0.03).fit_predict(X, confounder=people.age)
     assert "'age' is cut at its quartiles: '(-inf, " in caplog.text
     assert gap(labels, pd.qcut(people.age, 4)) <= 0.03 + 1e-12
 

@@ -29,7 +29,9 @@ def test_a_pipeline_passes_the_confounder_by_step_name_or_by_routing(any_method,
     step = pipeline.steps[-1][0]
     np.testing.assert_array_equal(clone(pipeline).fit_predict(data.X, **{f"{step}__confounder": data.batch}), expected)
     with sklearn.config_context(enable_metadata_routing=True):
-        np.testing.assert_array_equal(clone(pipeline).fit(data.X, confounder=data.batch).predict(data.X), expected)
+        np.testing.assert_array_equal(
+            clone(pipeline).fit(data.X, confounder=data.batch).predict(data.X, confounder=data.batch), expected
+        )
 
 
 def test_fit_transform_and_pandas_output(any_method, data):
@@ -37,7 +39,7 @@ def test_fit_transform_and_pandas_output(any_method, data):
     embedding = model.fit_transform(frame, confounder=data.batch)
     assert embedding.shape == (240, model.cluster_centers_.shape[1])
     assert embedding.index.equals(frame.index)
-    np.testing.assert_array_equal(model.predict(frame), model.labels_)
+    np.testing.assert_array_equal(model.predict(frame, confounder=data.batch), model.labels_)
 
 
 def test_a_fit_prints_nothing_and_leaves_global_randomness_alone(any_method, data, capfd):

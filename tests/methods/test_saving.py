@@ -57,14 +57,14 @@ def test_callbacks_and_generators_are_not_saved(data, path):
 def test_a_file_that_names_a_gpu_predicts_without_one(any_method, data, path):
     model = any_method().fit(data.X, confounder=data.batch)
     model.set_params(device="cuda:7").save(path)
-    np.testing.assert_array_equal(load(path).predict(data.X), model.labels_)
+    np.testing.assert_array_equal(load(path).predict(data.X, confounder=data.batch), model.labels_)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_a_model_trained_on_a_gpu_gives_the_same_labels_when_loaded(any_method, data, path):
     model = any_method(device="cuda").fit(data.X, confounder=data.batch)
     model.save(path)
-    np.testing.assert_array_equal(load(path).predict(data.X), model.labels_)
+    np.testing.assert_array_equal(load(path).predict(data.X, confounder=data.batch), model.labels_)
 
 
 def test_an_unfitted_model_cannot_be_saved(path):

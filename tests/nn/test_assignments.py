@@ -70,3 +70,10 @@ def test_spice(draw):
             total -= math.log(math.exp(noisy[i, k]) / sum(map(math.exp, noisy[i])))
     found = assignments.double_softmax_loss(noisy, assignments.prototype_members(features, p))
     assert float(found) == pytest.approx(total / 12)
+
+
+def test_information(draw):
+    p, groups = draw(9, 3).softmax(1), torch.tensor([0, 1, 1, 0, 3, 1, 0, 0, 1])
+    joint = {(g, k): float(p[groups == g, k].sum()) / 9 for g in (0, 1, 3) for k in range(3)}
+    naive = sum(j * math.log(j / float((groups == g).double().mean() * p[:, k].mean())) for (g, k), j in joint.items())
+    assert float(assignments.information(p, groups)) == pytest.approx(naive)

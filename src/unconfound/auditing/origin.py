@@ -6,6 +6,8 @@ from importlib.metadata import version
 from typing import Any
 
 from unconfound.balance.bounds import Bound
+from unconfound.methods.auto.choice import Choice
+from unconfound.methods.auto.estimator import Auto
 from unconfound.methods.base import Clusterer
 from unconfound.selection.stability import Stability
 
@@ -27,6 +29,10 @@ class Origin:
             return None
         return Bound.checked(self.model.max_gap, self.model.min_ratio)
 
+    @property
+    def choice(self) -> Choice | None:
+        return self.model._choice if isinstance(self.model, Auto) else None
+
     def record(self) -> dict[str, Any]:
         model, stability = self.model, self.stability
         price = None if model is None else model.balance_
@@ -35,6 +41,7 @@ class Origin:
             "stability": stability and {"refits": stability.refits, "ari": stability.ari},
             "bound": price and self.bound and asdict(self.bound) | asdict(price) | {"moved": price.moved.sum()},
             "count": count and asdict(count) | {"chosen": count.chosen, "is_clear": count.is_clear},
+            "choice": self.choice and asdict(self.choice),
             "run": {
                 "command": self.command,
                 "method": None if model is None else model._method,

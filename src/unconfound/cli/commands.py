@@ -37,6 +37,9 @@ def cluster(
     *,
     clusters: _Clusters,
     out: Path,
+    keep: list[str] | None = None,
+    effort: Literal["quick", "normal", "thorough"] | None = None,
+    strength: float | None = None,
     method: str | None = None,
     recipe: Literal["default", "paper"] = "default",
     seed: int = 0,
@@ -61,9 +64,14 @@ def cluster(
         The number of clusters; or auto, or a range such as 2-12, to have it chosen.
     out
         The folder for the labels, the embedding, the model, the audit and the report.
+    keep
+        A known factor whose effect must survive, such as the treatment. May be repeated.
+    effort
+        How hard to try; normal unless given. Thorough uses convolutions on images, and can take minutes.
+    strength
+        From 0, which leaves the data alone, through the usual 0.5, to 1, which presses for independence.
     method
-        scab, fair-mvc, ruv, ruv:latent, ism, dfc, dec, idec, pica, spice, contrastive or kmeans.
-        The default is fair-mvc with --sensitive or --view, and scab otherwise.
+        Instead of auto: scab, fair-mvc, ruv, ruv:latent, ism, dfc, dec, idec, pica, spice, contrastive or kmeans.
     recipe
         The fast default, or the published settings, which can take hours.
     seed
@@ -85,9 +93,9 @@ def cluster(
     named.require_one_kind(or_none=is_multi_view)
 
     from unconfound import workflow
-    from unconfound.methods.registry import default_method, estimator_named
+    from unconfound.methods.registry import estimator_named
 
-    columns = named.columns(features, reading)
+    columns = named.columns(features, reading, keep=keep or [])
     wanted = workflow.Wanted(
         overwrite,
         correct_to or [],
@@ -97,9 +105,13 @@ def cluster(
         sensitive=bool(named.sensitive),
         command=typed.get(),
     )
-    estimator = estimator_named(
-        method or default_method(is_multi_view=is_multi_view, is_sensitive=bool(named.sensitive))
-    )
+    if method is None and (correct_to or recipe == "paper"):  # Auto has neither a decoder nor a paper
+        method = "fair-mvc" if not correct_to and (is_multi_view or named.sensitive) else "scab"
+    estimator = estimator_named(method or "auto")
+    if own := {name: value for name, value in {"effort": effort, "strength": strength}.items() if value is not None}:
+        if estimator._method != "auto":
+            raise InputError(f"--{next(iter(own))} is for the method auto, and this run uses {estimator._method}.")
+        estimator.set_params(**own)
     notice(f"Method: {estimator._method}.")
     with terminal.progress_bar() as progress:
         model = estimator.set_params(

@@ -8,9 +8,9 @@ from scipy import sparse
 from unconfound.encoding.gaps import Filler
 from unconfound.encoding.projection import Projection
 from unconfound.encoding.scaling import column_moments
-from unconfound.matrices import Matrix, side_by_side, typical_size
+from unconfound.matrices import Matrix, side_by_side, some_rows, typical_size
 
-_COMPONENTS = 50
+_SAMPLE = 10_000
 
 
 @dataclass(frozen=True)
@@ -21,13 +21,17 @@ class Overview:
     projection: Projection
 
     @classmethod
-    def fit(cls, views: list[Matrix], rng: np.random.Generator, *, even: bool = False) -> "Overview":
+    def fit(
+        cls, views: list[Matrix], rng: np.random.Generator, *, even: bool = False, components: int = 50
+    ) -> "Overview":
         """With `even`, every view gets the same total variance."""
+        rows = some_rows(views[0].shape[0], _SAMPLE, rng)
+        views = [view[rows] for view in views]
         sizes = [np.linalg.norm(column_moments(view)[1]) or 1.0 if even and len(views) > 1 else 1.0 for view in views]
         weights, joined = 1 / np.repeat(np.array(sizes), [view.shape[1] for view in views]), side_by_side(views)
         filler = Filler.by_means(joined)
         joined = filler(joined) @ sparse.diags_array(weights) if np.ptp(weights) else filler(joined) * weights[0]
-        principal = Projection.principal(joined, _COMPONENTS, rng)
+        principal = Projection.principal(joined, components, rng)
         axes = weights[:, None] * principal.axes / typical_size(principal(joined))
         return cls(filler, Projection(principal.centre / weights, axes))
 

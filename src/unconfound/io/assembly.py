@@ -29,6 +29,7 @@ class Columns:
     drop: Sequence[str] = ()
     views: Sequence[str] = ()  # each is NAME=COLUMNS or NAME=FILE
     metadata: Path | None = None
+    keep: Sequence[str] = ()
     labels: str | None = None  # clusters to audit; there then need be no features
     embedding: str | None = None  # the space that they were found in: columns, an obsm entry or a file
 
@@ -50,13 +51,14 @@ class Assembled:
     truth: pd.Series | None = None
     labels: pd.Series | None = None
     embedding: Any = None
+    keep: pd.DataFrame | None = None
 
 
 def for_fit(path: Path, spelling: Spelling, columns: Columns) -> Assembled:
     selections, files = _views(columns.views)
     table, id_column = _main_table(path, spelling, columns, None)
     frame, joined = table.frame, _joined(files, spelling, table, id_column, columns.verbatim)
-    named = {*columns.confounders, id_column, columns.truth, columns.labels}
+    named = {*columns.confounders, *columns.keep, id_column, columns.truth, columns.labels}
     embedding = _embedding(path, spelling, columns, table, id_column)
     named |= set(embedding) if isinstance(embedding, pd.DataFrame) and not columns.embedding_file else set()
     everywhere = [*frame, *table.views, *(name for view in joined.values() for name in view)]
@@ -87,7 +89,8 @@ def for_fit(path: Path, spelling: Spelling, columns: Columns) -> Assembled:
     )
     truth, labels = (None if name is None else frame[name] for name in (columns.truth, columns.labels))
     confounder = frame[list(dict.fromkeys(columns.confounders))]
-    return Assembled(Dataset(views, source), _ids(frame, id_column), confounder, truth, labels, embedding)
+    keep = frame[list(dict.fromkeys(columns.keep))] if columns.keep else None
+    return Assembled(Dataset(views, source), _ids(frame, id_column), confounder, truth, labels, embedding, keep)
 
 
 def for_prediction(path: Path, spelling: Spelling, columns: Columns, source: Source, fitted: list[str]) -> Assembled:
@@ -156,12 +159,12 @@ def _views(flags: Sequence[str]) -> tuple[dict[str, str], dict[str, Path]]:
 def _main_table(path: Path, spelling: Spelling, columns: Columns, usual_id: str | None) -> tuple[Table, str | None]:
     """The table, with its rows numbered from 1 as messages give them, and its id column."""
     verbatim = [name for name in (columns.id, usual_id, columns.truth, columns.labels, *columns.verbatim) if name]
-    roles = Roles(verbatim, columns.confounders)
+    roles = Roles(verbatim, [*columns.confounders, *columns.keep])
     table = read_table(path, spelling, roles)
     if columns.metadata is not None:
         metadata = read_table(columns.metadata, replace(spelling, header=True), roles)
         table = joining.with_metadata(table, metadata, columns.metadata, columns.id or usual_id)
-    _require_columns(table, path, [*columns.confounders, columns.id, columns.truth, columns.labels])
+    _require_columns(table, path, [*columns.confounders, *columns.keep, columns.id, columns.truth, columns.labels])
     if usual_id not in table.frame or (table.numbered and usual_id and usual_id.isdecimal()):
         usual_id = None  # a position may by now hold another column
     id_column = columns.id or usual_id or table.row_names

@@ -33,7 +33,7 @@ from unconfound.errors import InputError, counted, listing, notice, unknown_name
 from unconfound.io import atomic, model_file
 from unconfound.matrices import Matrix, pieces
 from unconfound.methods.diagnostics import Territory, warn_of_copies
-from unconfound.methods.intake import as_dataset, encoding_choices, random_source, read_confounder
+from unconfound.methods.intake import as_dataset, encoding_choices, random_source, read_confounder, read_with_kept
 from unconfound.methods.settings import Settings, shared_help
 from unconfound.selection.count import ROWS_TO_COUNT_ON, CountChoice, counts_allowed
 from unconfound.training.device import device_named
@@ -68,6 +68,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     _variants: ClassVar[tuple[str, ...]] = ()  # the values of its `variant` argument, if it has one
     _removes: ClassVar[bool] = True  # whether the confounder plays a part in training
     _labels_use_groups: ClassVar[bool] = False
+    _takes_keep: ClassVar[bool] = False
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"confounder": True}
     __metadata_request__predict: ClassVar[dict[str, bool]] = {"confounder": True}
 
@@ -157,12 +158,19 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         with atomic.staged(path.parent, overwrite=True) as scratch:
             (scratch / path.name).write_bytes(model_file.to_bytes(content))
 
-    def _fit_fully(self, X: Any, y: Any, confounder: Any) -> Labelling:
+    def _fit_fully(self, X: Any, y: Any, confounder: Any, keep: Any = None) -> Labelling:
         allowed, rng, recipe = counts_allowed(self.n_clusters), self._checked_settings(), self._resolved_recipe()
         bound = Bound.checked(self.max_gap, self.min_ratio, self.intersections)
         dataset = as_dataset(X)
         choices, continuous, categorical = self._choices(dataset, confounder)
-        coded = read_confounder(dataset, confounder, continuous, categorical)
+        if keep is None:
+            coded = read_confounder(dataset, confounder, continuous, categorical)
+        elif self._takes_keep:
+            coded = read_with_kept(dataset, confounder, keep, continuous, categorical)
+        else:
+            raise InputError(
+                f"Only Auto can keep a factor, and {type(self).__name__} cannot. Leave out the method, or keep."
+            )
         n_rows = dataset.shape[0]
         fewest = allowed if isinstance(allowed, int) else allowed[0]
         if n_rows < fewest:

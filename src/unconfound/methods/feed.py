@@ -9,7 +9,7 @@ from scipy import sparse
 from torch import Tensor
 
 from unconfound.encoding.projection import Projection
-from unconfound.matrices import Matrix, dense, side_by_side, some_rows, typical_size
+from unconfound.matrices import Matrix, dense, pieces, side_by_side, some_rows, typical_size
 from unconfound.nn.images import jittered, warped
 from unconfound.training.batches import Rows
 
@@ -48,6 +48,10 @@ class Feed:
         return (
             dense(joined) - self.centre if self.axes is None else Projection(self.centre, self.axes)(joined)
         ) / self.unit
+
+    def in_float32(self, views: list[Matrix]) -> np.ndarray:
+        runs = pieces(views[0].shape[0], len(self.centre))
+        return np.concatenate([self([view[run] for view in views]).astype(np.float32) for run in runs])
 
 
 class Batches:

@@ -1,20 +1,26 @@
 """A caller's data and settings, checked: what estimators and the audit take alike."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import linalg
 from sklearn.utils import check_random_state
 
 from unconfound import annotated
-from unconfound.confounder import Confounder, as_table
+from unconfound.confounder import UNNAMED, Confounder, as_table
 from unconfound.dataset import Dataset, Source, require_same_index
+from unconfound.effects import Regression
 from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.scaling import SCALES
 from unconfound.encoding.view import Choices
-from unconfound.errors import InputError, unknown_name
+from unconfound.errors import InputError, listing, unknown_name, warn
+
+_ROWS_FOR_OVERLAP = 20_000
+_INSEPARABLE = 0.9  # the share of some contrast of a kept factor that the confounder explains
 
 
 def as_dataset(X: Any, source: Source | None = None) -> Dataset:
@@ -30,6 +36,32 @@ def read_confounder(
     named = {f"the confounder {name}".strip(): part for name, part in parts.items()}
     require_same_index({f"view {name!r}": view for name, view in dataset.views.items()} | named)
     return Confounder.read(confounder, dataset.shape, continuous, categorical, as_fitted=as_fitted)
+
+
+def read_with_kept(
+    dataset: Dataset, confounder: Any, keep: Any, continuous: list[Any], categorical: list[Any]
+) -> Confounder:
+    """The confounder, with the factors whose effect must survive its removal."""
+    table = as_table(keep).rename(columns={UNNAMED: "keep"})
+    theirs = [[name for name in names if name in list(table)] for names in (continuous, categorical)]
+    ours = [[name for name in names if name not in list(table)] for names in (continuous, categorical)]
+    require_same_index({"keep": keep, **{f"view {name!r}": view for name, view in dataset.views.items()}})
+    coded, kept = read_confounder(dataset, confounder, *ours), Confounder.read(table, dataset.shape, *theirs)
+    if both := [variable.name for variable in coded.variables if variable.name in table]:
+        raise InputError(f"{listing(both)} cannot be both removed and kept. Name it once.")
+    kept.announce()
+    rows = coded.sample(_ROWS_FOR_OVERLAP, np.random.default_rng(0))
+    regression = Regression(coded[rows].design())
+    for position, variable in enumerate(kept.variables):
+        own = Confounder([variable], kept.codes[rows, position : position + 1]).design().toarray()
+        basis = linalg.orth(own - own.mean(0), 1e-8)
+        explained = regression.fitted(regression.coefficients(basis))
+        if explained.size and np.linalg.norm(explained, 2) ** 2 > _INSEPARABLE:
+            warn(
+                f"{variable.name!r} cannot be told apart from the confounder, whose groups hardly mix its values. What "
+                "either could explain is kept, so some of the confounder's effect stays with it."
+            )
+    return replace(coded, kept=kept)
 
 
 def encoding_choices(

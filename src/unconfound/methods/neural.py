@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from unconfound.confounder import Confounder
 from unconfound.encoding.views import Encoding
-from unconfound.matrices import Matrix, cluster_means, pieces, some_rows
+from unconfound.matrices import Matrix, cluster_means, some_rows
 from unconfound.methods.base import Clusterer
 from unconfound.methods.feed import Batches, Feed
 from unconfound.nn import layers
@@ -57,8 +57,7 @@ class NetworkClusterer(Clusterer):
         recipe, generator = self.recipe_, seeded_generator(self.device, rng)
         image_shape = None if recipe.images == "flatten" else self._encoding.image_shape
         self._feed = feed = self._feed_for(views, image_shape, rng)
-        runs = pieces(views[0].shape[0], self._encoding.width)
-        inputs = np.concatenate([feed([view[run] for view in views]).astype(np.float32) for run in runs])
+        inputs = feed.in_float32(views)
         data = Batches(inputs, feed.shape, recipe.augmentation, generator)
         network = self._network_for(feed.shape)
         layers.initialise(network, generator)

@@ -8,6 +8,7 @@ from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError, unknown_name
 from unconfound.io import model_file
 from unconfound.io.results import MODEL
+from unconfound.methods.auto.estimator import Auto
 from unconfound.methods.base import Clusterer
 from unconfound.methods.contrastive import ContrastiveClustering
 from unconfound.methods.dec import DEC, IDEC
@@ -20,7 +21,20 @@ from unconfound.methods.ruv import RUV
 from unconfound.methods.scab.estimator import SCAB
 from unconfound.methods.spice import SPICE
 
-_ALL: list[type[Clusterer]] = [SCAB, FairMVC, RUV, ISM, DFC, DEC, IDEC, PICA, SPICE, ContrastiveClustering, PlainKMeans]
+_ALL: list[type[Clusterer]] = [
+    Auto,
+    SCAB,
+    FairMVC,
+    RUV,
+    ISM,
+    DFC,
+    DEC,
+    IDEC,
+    PICA,
+    SPICE,
+    ContrastiveClustering,
+    PlainKMeans,
+]
 METHODS = {method._method: method for method in _ALL}
 
 
@@ -29,10 +43,6 @@ def methods_for(encoding: Encoding | None, confounder: Confounder) -> list[str]:
     return [
         name for name, method in METHODS.items() if not method()._objection(method._recipe_type(), encoding, confounder)
     ]
-
-
-def default_method(*, is_multi_view: bool, is_sensitive: bool = False) -> str:
-    return FairMVC._method if is_multi_view or is_sensitive else SCAB._method
 
 
 def estimator_named(name: str) -> Clusterer:

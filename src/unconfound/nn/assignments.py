@@ -66,3 +66,9 @@ def prototype_members(features: Tensor, assignment: Tensor) -> Tensor:
 def double_softmax_loss(assignment: Tensor, members: Tensor) -> Tensor:
     """Cross-entropy on a softmax of the assignment itself, which keeps wrong labels mild (Niu et al. 2022)."""
     return -assignment.log_softmax(1).T.gather(1, members).mean()
+
+
+def information(assignment: Tensor, groups: Tensor) -> Tensor:
+    """The mutual information between soft clusters and groups."""
+    joint = functional.one_hot(groups).T.to(assignment.dtype) @ assignment / len(groups)
+    return (joint * ((joint + _TINY).log() - (joint.sum(1, keepdim=True) * joint.sum(0) + _TINY).log())).sum()

@@ -70,10 +70,8 @@ class ImageDecoder(nn.Module):
 
 
 def _convolved(layers: nn.Module, images: Tensor) -> Tensor:
-    """In bfloat16 while training, where the hardware has it, and otherwise in float32."""
-    is_fast = torch.cuda.is_bf16_supported(False) if images.is_cuda else torch.cpu._is_avx512_bf16_supported()
-    with torch.autocast(images.device.type, torch.bfloat16, enabled=layers.training and is_fast):
-        return layers(images.to(torch.float32, memory_format=torch.channels_last)).to(images.dtype)
+    """Always in float32. In bfloat16, these narrow layers gain too little to pay for a second path."""
+    return layers(images.to(torch.float32, memory_format=torch.channels_last)).to(images.dtype)
 
 
 def encoder(shape: list[int], hidden: tuple[int, ...], outputs: int) -> nn.Module:

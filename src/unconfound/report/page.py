@@ -51,6 +51,8 @@ def render(findings: Findings, verdict: Verdict, origin: Origin, clustering: Clu
         maps=[] if sample is None else _maps(clustering, sample),
         pictures={k: picture_addresses(map(picture, sample.central(k))) for k in shown} if sample and picture else {},
         centroids=Centroids.of(origin.model),
+        choice=origin.choice,
+        strength_plot=_strength_plot(origin),
         count_plot=_count_plot(origin),
         training_plot=_training_plot(origin),
     )
@@ -91,6 +93,13 @@ def _count_plot(origin: Origin) -> Figure | None:
         return None
     curve = figures.curves(count.counts, {"clarity": count.clarity}, "Number of clusters", "Clarity")
     return figures.with_marks(curve, x=count.chosen, y=CLEAR)
+
+
+def _strength_plot(origin: Origin) -> Figure | None:
+    if origin.model is None or origin.choice is None or (curve := origin.choice.trade_off) is None:
+        return None
+    lines = figures.curves(curve.strengths, {"leakage": curve.leakage, "structure kept": curve.kept}, "Strength", "")
+    return figures.with_marks(lines, x=origin.model.get_params()["strength"])
 
 
 def _training_plot(origin: Origin) -> Figure | None:

@@ -1,0 +1,27 @@
+from dataclasses import dataclass
+from typing import Any
+
+from unconfound.methods.auto.strength import TradeOff
+from unconfound.selection.score import Ranking
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What Auto tried and chose. With no ranking, it handed several views to Fair-MVC."""
+
+    ranking: Ranking | None = None
+    fidelity: float = 1.0  # the share of the chosen labels that the network repeats
+    trade_off: TradeOff | None = None
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Choice":
+        return cls(
+            Ranking(**state["ranking"]), state["fidelity"], state["trade_off"] and TradeOff(**state["trade_off"])
+        )
+
+    def __str__(self) -> str:
+        if self.ranking is None:
+            return "There are several views, so Fair-MVC was used: it makes them agree, and takes rows that lack some."
+        return (
+            f"{self.ranking} One small network learned them, and repeats {self.fidelity:.1%} from the features alone."
+        )

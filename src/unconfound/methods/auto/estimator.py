@@ -1,0 +1,207 @@
+from dataclasses import asdict, dataclass
+from itertools import islice
+from numbers import Real
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+import numpy as np
+import torch
+
+from unconfound.confounder import Confounder
+from unconfound.effects import shrinkage
+from unconfound.encoding.gaps import Filler
+from unconfound.encoding.overview import Overview
+from unconfound.errors import InputError, notice, unknown_name
+from unconfound.matrices import Matrix, cluster_means, has_gaps, some_rows, typical_size
+from unconfound.methods.auto import strength as dial
+from unconfound.methods.auto.candidates import Candidate, Space, candidates
+from unconfound.methods.auto.choice import Choice
+from unconfound.methods.auto.corrections import Corrections, Groupings
+from unconfound.methods.auto.recipe import EFFORTS, AutoRecipe
+from unconfound.methods.auto.student import Lesson, Student
+from unconfound.methods.base import Clusterer
+from unconfound.methods.contrastive import ContrastiveClustering, ContrastiveRecipe
+from unconfound.methods.fair_mvc.estimator import FairMVC
+from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
+from unconfound.methods.feed import Batches, Feed
+from unconfound.nn import layers
+from unconfound.selection.score import Ranking, quality
+from unconfound.training.device import seeded_generator
+from unconfound.training.trainer import Phase, train
+
+Inner = TypeVar("Inner", bound=Clusterer)
+
+_LOUDEST_EFFECT = 5.0  # the variance that an effect may keep in the student's input, in mean corrected variances
+_INDEPENDENCE = 10.0  # the weight of the student's dependence on the groups, at full strength
+_JUDGES = 3  # corrections on whose graphs each candidate is scored; on its own alone, it would be flattered
+_ROWS_FOR_CENTRES = 5_000
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Auto(Clusterer):
+    """Try several corrections and clusterings, choose by a label-free score, and learn the choice with one network.
+
+    `effort` is "quick", "normal" or "thorough". `strength` runs from 0, which leaves the data alone, through 0.5, which
+    removes the confounder's effect, to 1, which presses the clusters to be independent of it. After a fit,
+    `explanation_` says what was tried and chosen. Several views go to Fair-MVC.
+    """
+
+    effort: str = "normal"
+    strength: float = dial.USUAL
+
+    _method = "auto"
+    _recipe_type = AutoRecipe
+    _takes_keep = True
+    if TYPE_CHECKING:
+        recipe_ = AutoRecipe()
+
+    def fit(self, X: Any, y: Any = None, *, confounder: Any = None, keep: Any = None) -> Self:
+        """As for every method. `keep`, a vector or a table, holds known factors whose effect must survive."""
+        self._fit_fully(X, y, confounder, keep)
+        return self
+
+    @property
+    def explanation_(self) -> str:
+        return str(self._choice)
+
+    def _resolved_recipe(self) -> AutoRecipe:
+        if not isinstance(self.effort, str) or self.effort not in EFFORTS:
+            raise unknown_name("effort", self.effort, EFFORTS)
+        if not isinstance(self.strength, Real) or not 0 <= self.strength <= 1:
+            raise InputError(f"strength (--strength) must be from 0 to 1, not {self.strength!r}.")
+        changes = {} if self.recipe == "default" else self.recipe
+        return AutoRecipe.resolve(EFFORTS[self.effort] | changes if isinstance(changes, dict) else changes)
+
+    def _fit(self, views: list[Matrix], confounder: Confounder, rng: np.random.Generator) -> None:
+        self._delegate: FairMVC | None = None
+        if len(views) > 1 and confounder.kept is None and self.strength == dial.USUAL:
+            self._delegate = self._inner(FairMVC, FairMVCRecipe(steps=self.recipe_.view_steps), views, confounder, rng)
+            self.cluster_centers_, self.history_ = self._delegate.cluster_centers_, self._delegate.history_
+            self._choice = Choice()
+        else:
+            self._choose_and_learn(views, confounder, rng)
+        notice(self.explanation_)
+
+    def _choose_and_learn(self, views: list[Matrix], confounder: Confounder, rng: np.random.Generator) -> None:
+        recipe, count = self.recipe_, self.n_clusters_
+        self._fillers = [
+            Filler.fit(view, rng) if has_gaps(view) else Filler.by_means(view[:_ROWS_FOR_CENTRES]) for view in views
+        ]
+        views = self._filled(views)
+        overview = Overview.fit(views, rng, even=True, components=recipe.components)
+        rows = overview(views)
+        confounder = confounder.imputed(rows, rng)
+        groupings, sources = Groupings.of(confounder), {"": rows}
+        if image_shape := recipe.image_steps and self._encoding.image_shape:
+            sources["convolutional features, "] = self._learned_features(views, confounder, rng)
+
+        found: list[Candidate] = []
+        judges, fully, corrections = [], {}, {}
+        for prefix, source in sources.items():
+            correction = Corrections(source, confounder, groupings, count, recipe.rounds, rng)
+            for position, (name, corrected) in enumerate(
+                islice(correction.each(), recipe.corrections if self.strength else 1)
+            ):
+                space = Space.of(prefix + name, dial.corrected(source, corrected, self.strength), count)
+                fully[space.name], corrections[space.name] = corrected, correction
+                found += candidates(space, recipe.restarts, rng)
+                judges += [space] * (position < _JUDGES)
+        scores = [float(np.mean([quality(each.labels, j.graph, j.points, count) for j in judges])) for each in found]
+        best = found[int(np.argmax(scores))]
+        labels = dial.evened(best.labels, best.space.rows, groupings, dial.pressure(self.strength))
+        source, trade_off = corrections[best.space.name], None
+        if confounder.variables:
+            trade_off = dial.TradeOff.of(
+                source.rows, fully[best.space.name], best, groupings, self.strength, count, rng
+            )
+
+        if source.rows is rows:
+            shifts = dial.corrected(0 * rows, source.shifts, self.strength)
+            squeeze = shrinkage(shifts, _LOUDEST_EFFECT * max(typical_size(rows - shifts) ** 2, 1e-12))
+            squeeze /= typical_size((rows - shifts) @ squeeze)
+            self._feed = Feed(overview.projection.centre, overview.projection.axes @ squeeze, 1.0, [rows.shape[1]])
+            inputs, shifts = rows @ squeeze, shifts @ squeeze
+        else:
+            self._feed = Feed.fit(views, None, image_shape or None, rng)
+            inputs, shifts = self._feed.in_float32(views), None
+        self._learn(inputs, shifts, labels, best.space.rows, groupings, rng)
+        sample = some_rows(len(rows), _ROWS_FOR_CENTRES, rng)
+        embedding, costs = self._placed([view[sample] for view in views])
+        self.cluster_centers_ = cluster_means(embedding, costs.argmin(1), count)
+        ranking = Ranking.of([each.name for each in found], scores, [each.labels[sample] for each in found])
+        self._choice = Choice(ranking, float((costs.argmin(1) == labels[sample]).mean()), trade_off)
+
+    def _learned_features(self, views: list[Matrix], confounder: Confounder, rng: np.random.Generator) -> np.ndarray:
+        recipe = ContrastiveRecipe(image_steps=self.recipe_.image_steps or 1)
+        features = [self._inner(ContrastiveClustering, recipe, views, confounder, rng)._placed(views)[0]]
+        return Overview.fit(features, rng, components=self.recipe_.components)(features)
+
+    def _learn(
+        self,
+        inputs: np.ndarray,
+        shifts: np.ndarray | None,
+        labels: np.ndarray,
+        corrected: np.ndarray,
+        groupings: Groupings,
+        rng: np.random.Generator,
+    ) -> None:
+        recipe, generator, pressure = self.recipe_, seeded_generator(self.device, rng), dial.pressure(self.strength)
+        embedding = Overview.fit([corrected], rng, components=recipe.code)([corrected])
+        student = Student(self._feed.shape, embedding.shape[1], self.n_clusters_, recipe)
+        layers.initialise(student, generator)
+        data = Batches(inputs, self._feed.shape, recipe.augmentation, generator)
+        lesson = Lesson(data, shifts, labels, embedding, groupings if pressure and groupings.cells else None)
+        phases, weights = (
+            [Phase(1.0, lambda rows: lesson.terms(student, rows))],
+            {"dependence": _INDEPENDENCE * pressure**2},
+        )
+        self.history_ = train(student, phases, weights, recipe, len(inputs), generator, self.progress)
+        self._network = layers.for_prediction(student)
+
+    def _filled(self, views: list[Matrix]) -> list[Matrix]:
+        return [filler(view) for filler, view in zip(self._fillers, views, strict=True)]
+
+    def _place(self, views: list[Matrix]) -> tuple[np.ndarray, np.ndarray]:
+        if self._delegate is not None:
+            return self._delegate._place(views)
+        embedding, logits = self._network.place(torch.from_numpy(self._feed(self._filled(views))))
+        return embedding.numpy(), -logits.log_softmax(1).numpy()
+
+    def _state(self) -> dict[str, Any]:
+        if self._delegate is not None:
+            return {"recipe": asdict(self._delegate.recipe_), "views": self._delegate._state()}
+        return {
+            "choice": asdict(self._choice),
+            "fillers": [asdict(filler) for filler in self._fillers],
+            "feed": asdict(self._feed),
+            "network": layers.get_arrays(self._network),
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        if "views" in state:
+            self._delegate, self._choice = self._unfitted(FairMVC, FairMVCRecipe(**state["recipe"])), Choice()
+            self._delegate.cluster_centers_ = self.cluster_centers_
+            self._delegate._restore(state["views"])
+            return
+        self._delegate, self._choice = None, Choice.from_state(state["choice"])
+        self._fillers, self._feed = [Filler(**filler) for filler in state["fillers"]], Feed(**state["feed"])
+        student = Student(self._feed.shape, self.cluster_centers_.shape[1], self.n_clusters_, self.recipe_)
+        self._network = layers.set_arrays(student, state["network"])
+
+    def _unfitted(self, method: type[Inner], recipe: Any) -> Inner:
+        """Another method, ready to work on this one's encoded views."""
+        inner = method(self.n_clusters_, device=self.device, progress=self.progress)
+        inner.recipe_, inner.n_clusters_, inner._encoding = recipe, self.n_clusters_, self._encoding
+        return inner
+
+    def _inner(
+        self, method: type[Inner], recipe: Any, views: list[Matrix], confounder: Confounder, rng: np.random.Generator
+    ) -> Inner:
+        inner = self._unfitted(method, recipe)
+        inner._fit_on_a_sample(views, confounder, views[0].shape[0], rng)
+        inner.progress = None
+        return inner
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags

@@ -1,0 +1,86 @@
+"""Between leaving the data alone, at 0, removing the confounder's effect, at 0.5, and forcing independence, at 1."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from unconfound import metrics
+from unconfound.graphs import links
+from unconfound.matrices import cluster_means, some_rows, squared_distances
+from unconfound.methods.auto.candidates import CLUSTERINGS, Candidate, Space
+from unconfound.methods.auto.corrections import Groupings
+
+USUAL = 0.5
+_TRIED = (0.0, 0.25, USUAL, 0.75, 1.0)
+_ROWS_FOR_THE_CURVE = 1_500
+_ROUNDS = 150
+
+
+def corrected(rows: np.ndarray, fully: np.ndarray, strength: float) -> np.ndarray:
+    return rows + min(1.0, strength / USUAL) * (fully - rows)
+
+
+def pressure(strength: float) -> float:
+    """The share of the way to independence."""
+    return max(0.0, (strength - USUAL) / (1 - USUAL))
+
+
+def evened(labels: np.ndarray, rows: np.ndarray, groupings: Groupings, share: float) -> np.ndarray:
+    """Move the rows that mind least, until each group's mix of clusters is `share` of the way to that of its level."""
+    if not share:
+        return labels
+    members = np.eye(labels.max() + 1)[labels]
+    costs = squared_distances(rows, cluster_means(rows, labels, members.shape[1]))
+    costs = (costs - costs[members > 0][:, None]) / (costs.std() + 1e-12)
+    costs = np.where(members > 0, 0.0, np.logaddexp(0, costs))  # a row's own cluster stays its cheapest
+
+    def mixes(members: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        return cluster_means(members, groups, groups.max() + 1)[groups]
+
+    overall = mixes(members, groupings.levels)
+    targets = [(1 - share) * mixes(members, cells) + share * overall for cells in groupings.cells]
+    for step in np.geomspace(2, 0.02, _ROUNDS):
+        for cells, target in zip(groupings.cells, targets, strict=True):
+            costs += step * (mixes(np.eye(members.shape[1])[costs.argmin(1)], cells) - target)
+    return costs.argmin(1)
+
+
+@dataclass(frozen=True)
+class TradeOff:
+    """What other strengths would give, by the chosen method on a sample of the rows.
+
+    `kept` is the share of neighbours in the fully corrected rows that are in one cluster, corrected for chance.
+    """
+
+    strengths: list[float]
+    leakage: list[float]
+    kept: list[float]
+
+    @classmethod
+    def of(
+        cls,
+        rows: np.ndarray,
+        fully: np.ndarray,
+        best: Candidate,
+        groupings: Groupings,
+        strength: float,
+        n_clusters: int,
+        rng: np.random.Generator,
+    ) -> "TradeOff":
+        sample = some_rows(len(rows), max(_ROWS_FOR_THE_CURVE, 3 * n_clusters), rng)
+        rows, fully, groupings = rows[sample], fully[sample], groupings[sample]
+        spaces = {each: Space.of("", corrected(rows, fully, each), n_clusters) for each in _TRIED if each <= USUAL}
+        found = {min(strength, USUAL): best.labels[sample]}
+        found |= {
+            each: CLUSTERINGS[best.clustering](space, 1, rng) for each, space in spaces.items() if each not in found
+        }
+        found |= {
+            each: evened(found[USUAL], fully, groupings, pressure(each)) for each in {*_TRIED, strength} if each > USUAL
+        }
+        strengths, leakage, kept = sorted(found), [], []
+        for labels in map(found.__getitem__, strengths):
+            between = links(spaces[USUAL].graph, labels) / spaces[USUAL].graph.sum()
+            chance = (between.sum(1) ** 2).sum()
+            leakage.append(max(metrics.leakage(labels, groups) for groups in groupings.groups))
+            kept.append(float((np.trace(between) - chance) / max(1 - chance, 1e-9)))
+        return cls(strengths, leakage, kept)

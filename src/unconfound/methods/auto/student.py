@@ -1,0 +1,68 @@
+"""The network that learns the chosen clusters, and the corrected rows, from the features alone."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from unconfound.methods.auto.corrections import Groupings
+from unconfound.methods.auto.recipe import AutoRecipe
+from unconfound.methods.feed import Batches
+from unconfound.methods.neural import Network
+from unconfound.nn import images
+from unconfound.nn.assignments import information
+from unconfound.nn.layers import Linear
+from unconfound.training.batches import Rows, draw
+from unconfound.training.trainer import Terms
+
+
+class Student(Network):
+    def __init__(self, shape: list[int], code: int, n_clusters: int, recipe: AutoRecipe) -> None:
+        super().__init__()
+        self.sizes = [code, n_clusters]
+        self.body = images.encoder(shape, recipe.hidden, code + n_clusters)
+        # Most of a correction is linear.
+        self.shortcut = Linear(shape[0], code + n_clusters, bias=False) if len(shape) == 1 else None
+
+    def place(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        outputs = self.body(inputs) if self.shortcut is None else self.body(inputs) + self.shortcut(inputs)
+        embedding, logits = outputs.split(self.sizes, 1)
+        return embedding, logits
+
+
+class Lesson:
+    """`shifts` is what the confounder adds to each input. The student sees rows with other rows' shifts too."""
+
+    def __init__(
+        self,
+        data: Batches,
+        shifts: np.ndarray | None,
+        labels: np.ndarray,
+        embedding: np.ndarray,
+        groupings: Groupings | None,
+    ) -> None:
+        device, self.data = data.generator.device, data
+        self.shifts, self.embedding = None if shifts is None else Rows(shifts, device), Rows(embedding, device)
+        self.labels = torch.as_tensor(labels, device=device)
+        self.weights = Rows(np.bincount(labels)[labels] ** -0.5, device)  # so that a rare cluster is learned too
+        self.cells = [] if groupings is None else [torch.as_tensor(each, device=device) for each in groupings.cells]
+        self.levels = None if groupings is None else torch.as_tensor(groupings.levels, device=device)
+
+    def terms(self, student: Student, rows: Tensor) -> Terms:
+        inputs = self.data.augmented(rows)
+        if self.shifts is not None:
+            donors = draw(self.data.n_rows, len(rows), self.data.generator)
+            inputs = inputs + self.shifts[donors] - self.shifts[rows]
+        embedding, logits = student.place(inputs)
+        errors, weights = functional.cross_entropy(logits, self.labels[rows], reduction="none"), self.weights[rows]
+        terms = {
+            "labels": errors @ weights / weights.sum(),
+            "embedding": functional.mse_loss(embedding, self.embedding[rows]),
+        }
+        if self.levels is not None:
+            assignment = logits.softmax(1)
+            allowed = information(assignment, self.levels[rows])
+            terms["dependence"] = torch.stack(
+                [information(assignment, each[rows]) - allowed for each in self.cells]
+            ).sum()
+        return terms

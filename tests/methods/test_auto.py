@@ -1,0 +1,154 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks import generated
+from tests.methods.test_baselines import strokes
+from tests.support import customers, never, planted, quick
+from unconfound import RUV, Auto, FairMVC, InputError, UnconfoundWarning, audit, load, metrics
+from unconfound.methods.auto.corrections import locally_shifted, matched_moments
+
+
+def auto(n_clusters, **settings):
+    return Auto(n_clusters, recipe={"steps": 200, "hidden": (64,)}, random_state=0, **settings)
+
+
+def accuracy(model, X, batch, truth):
+    return metrics.accuracy(truth, model.fit(X, confounder=batch).labels_)
+
+
+def pure_and_mixed():
+    """Two batches that each hold one kind, and one that holds both."""
+    rng, batch = np.random.default_rng(0), np.arange(900) % 3
+    kind = np.where(batch == 2, rng.integers(2, size=900), batch)
+    return 8 * np.eye(10)[kind] + rng.normal(size=(3, 10))[batch] + rng.normal(size=(900, 10)), batch, kind
+
+
+@pytest.mark.parametrize("name", ["curves-even-additive", "blobs-even-non_linear", "ellipses-missing-additive"])
+def test_it_succeeds_where_subtracting_means_fails(name):
+    task = generated.HELD_OUT[name](None)
+    ours, subtracted = (
+        accuracy(model, task.X, task.c, task.y) for model in (auto(task.k), RUV(task.k, random_state=0))
+    )
+    assert ours > max(0.9, subtracted + 0.03)
+
+
+def test_unlike_batches_keep_their_kinds():
+    assert accuracy(RUV(2, random_state=0), *pure_and_mixed()) < 0.8 < 0.99 < accuracy(auto(2), *pure_and_mixed())
+
+
+@pytest.mark.parametrize("effort", ["quick", "normal"])
+@pytest.mark.parametrize("in_one_group", [False, True])
+def test_a_class_of_one_in_a_hundred_survives(effort, in_one_group):
+    data = planted(3000, 4, width=20, effect=3)
+    is_rare = data.truth == 3
+    kept = ~is_rare | ((data.batch == "b0") | (not in_one_group))
+    kept &= ~is_rare | ((kept & is_rare).cumsum() <= 23)
+    labels = auto(4, effort=effort).fit(data.X[kept], confounder=data.batch[kept]).labels_
+    assert metrics.accuracy(data.truth[kept], labels) > 0.995
+
+
+def test_a_shuffled_confounder_does_no_harm_even_in_two_dimensions():
+    rng, kind = np.random.default_rng(0), np.arange(900) % 3
+    X = np.array([[-8, 0], [0, 0], [8, 0]])[kind] + rng.normal(size=(900, 2))
+    assert accuracy(auto(3), X, rng.integers(5, size=900), kind) > 0.99
+
+
+def test_strength_runs_from_the_batches_through_the_kinds_to_independence(data):
+    assert accuracy(auto(3, strength=0), data.X, data.batch, data.batch) > 0.99
+    assert accuracy(auto(3), data.X, data.batch, data.truth) > 0.99
+    X, batch, _ = pure_and_mixed()
+    models = [auto(2, strength=strength).fit(X, confounder=batch) for strength in (0.5, 0.75, 1)]
+    usual, more, full = (metrics.leakage(model.labels_, batch) for model in models)
+    assert usual > 0.6 > more > 0.05 > full
+    curve = audit(models[0], batch, X=X).to_dict()["choice"]["trade_off"]
+    assert curve["leakage"][2] == pytest.approx(usual, abs=0.02)
+    assert curve["leakage"][-1] < 0.05
+    assert curve["kept"][-1] < curve["kept"][2] - 0.1
+
+
+def treated(mixing):
+    """A treatment that moves every row, and is mostly given in one batch. `mixing` is the share given in the other."""
+    rng, batch = np.random.default_rng(0), np.arange(1200) % 2
+    treatment = np.where(rng.random(1200) < mixing, 1 - batch, batch)
+    return rng.normal(size=(1200, 12)) + 3 * np.eye(12)[treatment] + 6 * np.eye(12)[2 + batch], batch, treatment
+
+
+def effect_left(model, X, treatment):
+    embedding = model.transform(X)
+    means = [embedding[treatment == level].mean(0) for level in (0, 1)]
+    return np.linalg.norm(means[1] - means[0]) / np.sqrt(embedding[treatment == 0].var(0).mean())
+
+
+def test_a_kept_factor_survives_where_it_would_have_gone_with_the_batch():
+    X, batch, treatment = treated(0.1)
+    kept, lost = (auto(1).fit(X, confounder=batch, keep=keep) for keep in (treatment, None))
+    assert effect_left(lost, X, treatment) < 2.5 < 3.5 < effect_left(kept, X, treatment)
+    assert metrics.accuracy(treatment, auto(2).fit(X, confounder=batch, keep=treatment).labels_) > 0.95
+
+
+def test_a_kept_factor_that_is_the_batch_by_another_name_is_told():
+    X, batch, treatment = treated(0)
+    with pytest.warns(UnconfoundWarning, match="'dose' cannot be told apart"):
+        model = auto(2).fit(X, confounder=batch, keep=pd.Series(treatment, name="dose"))
+    assert metrics.accuracy(treatment, model.labels_) > 0.99
+
+
+def test_it_explains_itself_also_after_loading(data, tmp_path):
+    model = auto(3).fit(data.X, confounder=data.batch)
+    model.save(tmp_path / "model")
+    assert model.explanation_.startswith("Tried 12 ways, and chose ")
+    assert load(tmp_path / "model").explanation_ == model.explanation_
+
+
+def test_several_views_with_gaps_go_to_fair_mvc(tmp_path):
+    X, people = customers()
+    views = [X[:, :3], np.where(np.arange(600)[:, None] < 100, np.nan, X[:, 3:])]
+    model = quick(Auto).fit(views, confounder=people.sex)
+    model.save(tmp_path / "model")
+    expected = FairMVC(3, recipe={"steps": 60}, random_state=0).fit(views, confounder=people.sex).labels_
+    np.testing.assert_array_equal(load(tmp_path / "model").predict(views), expected)
+    assert metrics.accuracy(people.kind, auto(3, strength=0.4).fit(views, confounder=people.sex).labels_) > 0.95
+
+
+def test_thorough_effort_on_images_tries_convolutions_and_is_saved(tmp_path):
+    images, truth = strokes()
+    model = Auto(2, effort="thorough", recipe={"steps": 60, "image_steps": 40, "restarts": 1}, random_state=0)
+    assert accuracy(model, images, np.arange(240) // 120, truth) > 0.95
+    assert any(name.startswith("convolutional") for name in model._choice.ranking.names)
+    model.save(tmp_path / "model")
+    np.testing.assert_array_equal(load(tmp_path / "model").predict(images), model.labels_)
+
+
+def test_local_shifts_undo_an_effect_that_differs_between_clusters():
+    data, rng = planted(1200, width=12, effect=0), np.random.default_rng(0)
+    groups = pd.factorize(data.batch)[0]
+    X = data.X + 0.6 * rng.normal(size=(3, 3, 12))[data.truth, groups]
+
+    def between_groups(rows):
+        return pd.DataFrame(rows).groupby([data.truth, groups]).mean().groupby(level=0).var().mean(axis=None)
+
+    assert between_groups(locally_shifted(X - X.mean(0), groups, 20, 6, rng)) < 0.25 * between_groups(X)
+
+
+def test_matched_groups_have_the_harmonic_mean_of_their_covariances():
+    rng, groups = np.random.default_rng(0), np.arange(40_000) % 2
+    matched = matched_moments(
+        rng.normal(size=(40_000, 2)) * np.array([[1, 3], [2, 1]])[groups] + groups[:, None], groups
+    )
+    for group in (0, 1):
+        np.testing.assert_allclose(np.cov(matched[groups == group].T), np.diag([1.6, 1.8]), atol=0.06)
+
+
+@pytest.mark.parametrize(
+    ("settings", "keep", "message"),
+    [
+        ({"effort": "thorugh"}, None, "Did you mean 'thorough'"),
+        ({"strength": 2}, None, "from 0 to 1"),
+        ({"strength": float("nan")}, None, "from 0 to 1"),
+        ({}, [1, 2], "one value for each row"),
+    ],
+)
+def test_bad_settings_are_refused(data, settings, keep, message):
+    with pytest.raises(InputError, match=message):
+        Auto(3, progress=never, **settings).fit(data.X, confounder=data.batch, keep=keep)
