@@ -1,6 +1,7 @@
 """Run any methods and peers on any tasks: `python -m benchmarks DATA --methods scab kmeans --tasks faces`."""
 
 import argparse
+import operator
 import sys
 import tempfile
 from collections.abc import Callable
@@ -11,8 +12,8 @@ from typing import Any
 
 import pandas as pd
 
+from benchmarks.catalogue import SETS, TASKS
 from benchmarks.measure import build, measure
-from benchmarks.tasks import SETS, TASKS
 
 FIGURES = ["accuracy", "nmi", "ari", "leakage", "balance_ratio", "balance_share", "seconds", "peak_mib"]
 
@@ -29,7 +30,9 @@ def main() -> int:
     parser.add_argument("--tasks", nargs="+", default=["confounded"], choices=[*SETS, *TASKS], metavar="TASK")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--out", type=Path, default=Path("benchmarks/results/runs.csv"))
+    parser.add_argument("--one-process", action="store_true", help="quicker, but peak memory then means nothing")
     options = parser.parse_args()
+    call = operator.call if options.one_process else in_a_new_process
     if not options.data.is_dir():
         parser.error(f"{options.data} is not a folder; docs/benchmarks.md says what it must hold")
     options.out.parent.mkdir(parents=True, exist_ok=True)
@@ -39,12 +42,12 @@ def main() -> int:
         with tempfile.TemporaryDirectory() as folder:
             cache = Path(folder, "task.npz")
             try:
-                in_a_new_process(build, task, options.data, cache)
+                call(build, task, options.data, cache)
             except FileNotFoundError as error:
                 parser.error(f"{task} needs {error.filename}; docs/benchmarks.md says where to get it")
             for method in options.methods:
                 try:
-                    runs = in_a_new_process(measure, method, cache, options.seeds)
+                    runs = call(measure, method, cache, options.seeds)
                 except Exception as error:  # one contender's failure is a row, not the end of the run
                     runs = [{"error": f"{type(error).__name__}: {error}"}]
                 print(task, method, runs[0].get("error", "done"), file=sys.stderr)

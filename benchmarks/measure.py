@@ -8,7 +8,10 @@ from typing import Any
 import numpy as np
 
 from benchmarks import contenders
-from benchmarks.tasks import TASKS, Task
+from benchmarks.catalogue import TASKS
+from benchmarks.tasks import Task
+
+_warm: set[str] = set()
 
 
 def build(name: str, data: Path, cache: Path) -> None:
@@ -21,7 +24,9 @@ def measure(contender: str, cache: Path, seeds: list[int]) -> list[dict[str, Any
     with np.load(cache) as file:
         views = [file[key] for key in file if key.startswith("arr_")]
         task = Task(views, file["y"], file.get("c"), file.get("known"), file.get("shape"))
-    contenders.run(contender, task, 0, warm_up=True)
+    if contender not in _warm:
+        contenders.run(contender, task, 0, warm_up=True)
+        _warm.add(contender)
     outcomes = [contenders.run(contender, task, seed) for seed in seeds]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     return [

@@ -134,7 +134,7 @@ def harmony_umap(task: Task, seed: int) -> np.ndarray:
 
 
 def harmony_leiden(task: Task, seed: int) -> np.ndarray:
-    """scanpy's neighbours and Leiden, with the resolution bisected until there are k clusters, or as near as it gets."""
+    """scanpy's neighbours and Leiden, with the resolution bisected to give k clusters, or as near as it gets."""
     import scanpy
 
     data = scanpy.AnnData(np.asarray(_harmonised(task, seed), np.float32))

@@ -24,7 +24,7 @@ def test_modularity_and_quality_equal_their_definitions(case):
     assert graphs.modularity(graph, labels) == pytest.approx(modularity, rel=1e-5)
     cohesion = np.mean([(weights * same)[labels == k].sum() / degrees[labels == k].sum() for k in range(3)])
     explained = 1 - sum(points[labels == k].var(0).sum() * np.mean(labels == k) for k in range(3)) / points.var(0).sum()
-    assert quality(labels, graph, points, 3) == pytest.approx(cohesion + 0.5 * modularity + 0.1 * explained, rel=1e-5)
+    assert quality(labels, graph, points, 3) == pytest.approx(cohesion + 0.25 * modularity + 0.1 * explained, rel=1e-5)
 
 
 def test_the_spectrum_is_that_of_the_normalised_laplacian(case):

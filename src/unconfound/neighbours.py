@@ -82,10 +82,13 @@ def nearest_peers(rows: np.ndarray, peers: Peers, count: int) -> np.ndarray:
     neighbours = np.tile(np.arange(len(rows))[:, None], count)
     for stratum in np.unique(peers.strata):
         members = np.flatnonzero(peers.strata == stratum)
-        positions = np.zeros(len(members))
-        if peers.measurements.shape[1]:  # in order of a measurement, a run of rows has its peers in one window
-            members = members[np.argsort(peers.measurements[members, 0])]
-            positions = peers.measurements[members, 0]
+        if not peers.measurements.shape[1]:
+            if len(members) > 1:
+                found = members[nearest(rows[members], count)]
+                neighbours[members, : found.shape[1]] = found
+            continue
+        members = members[np.argsort(peers.measurements[members, 0])]  # so a run of rows has its peers in one window
+        positions = peers.measurements[members, 0]
         points = (rows[members] - rows[members].mean(0)).astype(np.float32)
         half_lengths = (points**2).sum(1) / 2
         for run in pieces(len(members), len(members)):
@@ -93,8 +96,7 @@ def nearest_peers(rows: np.ndarray, peers: Peers, count: int) -> np.ndarray:
             window = slice(*np.searchsorted(positions, [low, high]))
             own, candidates = members[run], members[window]
             remoteness = half_lengths[window] - points[run] @ points[window].T
-            if peers.measurements.shape[1]:
-                remoteness[~peers.comparable(own, candidates)] = np.inf
+            remoteness[~peers.comparable(own, candidates)] = np.inf
             each = np.arange(len(own))
             remoteness[each, each + run.start - window.start] = np.inf
             for rank in range(count):  # for a handful, repeated minima are faster than a partition

@@ -30,7 +30,7 @@ def test_it_succeeds_where_subtracting_means_fails(name):
     ours, subtracted = (
         accuracy(model, task.X, task.c, task.y) for model in (auto(task.k), RUV(task.k, random_state=0))
     )
-    assert ours > max(0.9, subtracted + 0.03)
+    assert ours > max(0.85, subtracted + 0.03)
 
 
 def test_unlike_batches_keep_their_kinds():

@@ -10,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 from unconfound.graphs import links
 from unconfound.matrices import cluster_means
 
-_MODULARITY, _COMPACTNESS = 0.5, 0.1  # weights; more of the last would break up curved clusters
+_MODULARITY, _COMPACTNESS = 0.25, 0.1  # weights; more of the last would break up curved clusters
 _ALIKE = 0.8  # the adjusted Rand index from which two candidates are the same answer
 _CLOSE = 0.01
 

@@ -164,7 +164,7 @@ def matched_moments(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
 
 
 def _with_evened_scales(rows: np.ndarray) -> np.ndarray:
-    """Shrink the directions of more than average variance, so that one large contrast does not hide the smaller ones."""
+    """Shrink the directions of more than average variance, so that one large contrast does not hide the rest."""
     variances, directions = np.linalg.eigh(rows.T @ rows / len(rows))
     evened = rows @ (directions * np.maximum(variances, variances.mean() + 1e-12) ** -0.25 @ directions.T)
     return evened * (typical_size(rows) / typical_size(evened))

@@ -1,5 +1,4 @@
 from dataclasses import asdict, dataclass
-from itertools import islice
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -13,10 +12,9 @@ from unconfound.encoding.overview import Overview
 from unconfound.errors import InputError, notice, unknown_name
 from unconfound.matrices import Matrix, cluster_means, has_gaps, some_rows, typical_size
 from unconfound.methods.auto import strength as dial
-from unconfound.methods.auto.candidates import Candidate, Space, candidates
 from unconfound.methods.auto.choice import Choice
-from unconfound.methods.auto.corrections import Corrections, Groupings
 from unconfound.methods.auto.recipe import EFFORTS, AutoRecipe
+from unconfound.methods.auto.search import Search
 from unconfound.methods.auto.student import Lesson, Student
 from unconfound.methods.base import Clusterer
 from unconfound.methods.contrastive import ContrastiveClustering, ContrastiveRecipe
@@ -24,7 +22,6 @@ from unconfound.methods.fair_mvc.estimator import FairMVC
 from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
 from unconfound.methods.feed import Batches, Feed
 from unconfound.nn import layers
-from unconfound.selection.score import Ranking, quality
 from unconfound.training.device import seeded_generator
 from unconfound.training.trainer import Phase, train
 
@@ -32,7 +29,6 @@ Inner = TypeVar("Inner", bound=Clusterer)
 
 _LOUDEST_EFFECT = 5.0  # the variance that an effect may keep in the student's input, in mean corrected variances
 _INDEPENDENCE = 10.0  # the weight of the student's dependence on the groups, at full strength
-_JUDGES = 3  # corrections on whose graphs each candidate is scored; on its own alone, it would be flattered
 _ROWS_FOR_CENTRES = 5_000
 
 
@@ -89,67 +85,41 @@ class Auto(Clusterer):
         views = self._filled(views)
         overview = Overview.fit(views, rng, even=True, components=recipe.components)
         rows = overview(views)
-        confounder = confounder.imputed(rows, rng)
-        groupings, sources = Groupings.of(confounder), {"": rows}
-        if image_shape := recipe.image_steps and self._encoding.image_shape:
+        sources = {"": rows}
+        if image_shape := self._encoding.image_shape if recipe.image_steps else None:
             sources["convolutional features, "] = self._learned_features(views, confounder, rng)
+        search = Search.of(sources, confounder.imputed(rows, rng), count, self.strength, recipe, rng)
 
-        found: list[Candidate] = []
-        judges, fully, corrections = [], {}, {}
-        for prefix, source in sources.items():
-            correction = Corrections(source, confounder, groupings, count, recipe.rounds, rng)
-            for position, (name, corrected) in enumerate(
-                islice(correction.each(), recipe.corrections if self.strength else 1)
-            ):
-                space = Space.of(prefix + name, dial.corrected(source, corrected, self.strength), count)
-                fully[space.name], corrections[space.name] = corrected, correction
-                found += candidates(space, recipe.restarts, rng)
-                judges += [space] * (position < _JUDGES)
-        scores = [float(np.mean([quality(each.labels, j.graph, j.points, count) for j in judges])) for each in found]
-        best = found[int(np.argmax(scores))]
-        labels = dial.evened(best.labels, best.space.rows, groupings, dial.pressure(self.strength))
-        source, trade_off = corrections[best.space.name], None
-        if confounder.variables:
-            trade_off = dial.TradeOff.of(
-                source.rows, fully[best.space.name], best, groupings, self.strength, count, rng
-            )
-
-        if source.rows is rows:
-            shifts = dial.corrected(0 * rows, source.shifts, self.strength)
+        if search.source.rows is rows:
+            shifts = dial.corrected(np.zeros_like(rows), search.source.shifts, self.strength)
             squeeze = shrinkage(shifts, _LOUDEST_EFFECT * max(typical_size(rows - shifts) ** 2, 1e-12))
             squeeze /= typical_size((rows - shifts) @ squeeze)
             self._feed = Feed(overview.projection.centre, overview.projection.axes @ squeeze, 1.0, [rows.shape[1]])
-            inputs, shifts = rows @ squeeze, shifts @ squeeze
+            self._learn(rows @ squeeze, shifts @ squeeze, search, rng)
         else:
-            self._feed = Feed.fit(views, None, image_shape or None, rng)
-            inputs, shifts = self._feed.in_float32(views), None
-        self._learn(inputs, shifts, labels, best.space.rows, groupings, rng)
+            self._feed = Feed.fit(views, None, image_shape, rng)
+            self._learn(self._feed.in_float32(views), None, search, rng)
         sample = some_rows(len(rows), _ROWS_FOR_CENTRES, rng)
         embedding, costs = self._placed([view[sample] for view in views])
         self.cluster_centers_ = cluster_means(embedding, costs.argmin(1), count)
-        ranking = Ranking.of([each.name for each in found], scores, [each.labels[sample] for each in found])
-        self._choice = Choice(ranking, float((costs.argmin(1) == labels[sample]).mean()), trade_off)
+        self._choice = Choice(
+            search.ranking, float((costs.argmin(1) == search.labels[sample]).mean()), search.trade_off
+        )
 
     def _learned_features(self, views: list[Matrix], confounder: Confounder, rng: np.random.Generator) -> np.ndarray:
         recipe = ContrastiveRecipe(image_steps=self.recipe_.image_steps or 1)
         features = [self._inner(ContrastiveClustering, recipe, views, confounder, rng)._placed(views)[0]]
         return Overview.fit(features, rng, components=self.recipe_.components)(features)
 
-    def _learn(
-        self,
-        inputs: np.ndarray,
-        shifts: np.ndarray | None,
-        labels: np.ndarray,
-        corrected: np.ndarray,
-        groupings: Groupings,
-        rng: np.random.Generator,
-    ) -> None:
+    def _learn(self, inputs: np.ndarray, shifts: np.ndarray | None, search: Search, rng: np.random.Generator) -> None:
         recipe, generator, pressure = self.recipe_, seeded_generator(self.device, rng), dial.pressure(self.strength)
-        embedding = Overview.fit([corrected], rng, components=recipe.code)([corrected])
+        embedding = Overview.fit([search.corrected], rng, components=recipe.code)([search.corrected])
         student = Student(self._feed.shape, embedding.shape[1], self.n_clusters_, recipe)
         layers.initialise(student, generator)
         data = Batches(inputs, self._feed.shape, recipe.augmentation, generator)
-        lesson = Lesson(data, shifts, labels, embedding, groupings if pressure and groupings.cells else None)
+        lesson = Lesson(
+            data, shifts, search.labels, embedding, search.source.groupings if pressure and search.trade_off else None
+        )
         phases, weights = (
             [Phase(1.0, lambda rows: lesson.terms(student, rows))],
             {"dependence": _INDEPENDENCE * pressure**2},

@@ -1,0 +1,70 @@
+"""Every correction with every clustering, and the one that scores best."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+
+from unconfound.confounder import Confounder
+from unconfound.matrices import some_rows
+from unconfound.methods.auto import strength as dial
+from unconfound.methods.auto.candidates import Candidate, Space, candidates
+from unconfound.methods.auto.corrections import Corrections, Groupings
+from unconfound.methods.auto.recipe import AutoRecipe
+from unconfound.selection.score import Ranking, quality
+
+_JUDGES = 3  # corrections on whose graphs each candidate is scored; on its own alone, it would be flattered
+_ROWS_FOR_AGREEMENT = 5_000
+
+
+@dataclass(frozen=True)
+class Search:
+    source: Corrections  # of the features that won
+    corrected: np.ndarray
+    labels: np.ndarray
+    ranking: Ranking
+    trade_off: dial.TradeOff | None
+
+    @classmethod
+    def of(
+        cls,
+        sources: Mapping[str, np.ndarray],
+        confounder: Confounder,
+        n_clusters: int,
+        strength: float,
+        recipe: AutoRecipe,
+        rng: np.random.Generator,
+    ) -> "Search":
+        """`sources` holds features of the same rows, each under the words that begin its candidates' names."""
+        found: list[Candidate] = []
+        groupings, judges, origins = Groupings.of(confounder), [], {}
+        for prefix, rows in sources.items():
+            source = Corrections(rows, confounder, groupings, n_clusters, recipe.rounds, rng)
+            spaces = []
+            for name, fully in islice(source.each(), recipe.corrections if strength else 1):
+                title = prefix + (name if strength else "the rows as they are")
+                spaces.append(Space.of(title, dial.corrected(rows, fully, strength), n_clusters))
+                origins[title] = source, fully
+                found += candidates(spaces[-1], recipe.restarts, rng)
+            judges += _judges(spaces[:_JUDGES])
+        scores = [
+            float(np.mean([quality(each.labels, j.graph, j.points, n_clusters) for j in judges])) for each in found
+        ]
+        best, sample = found[int(np.argmax(scores))], some_rows(len(confounder.codes), _ROWS_FOR_AGREEMENT, rng)
+        source, fully = origins[best.space.name]
+        return cls(
+            source,
+            best.space.rows,
+            dial.evened(best.labels, best.space.rows, groupings, dial.pressure(strength)),
+            Ranking.of([each.name for each in found], scores, [each.labels[sample] for each in found]),
+            dial.TradeOff.of(source.rows, fully, best, groupings, strength, n_clusters, rng)
+            if groupings.groups
+            else None,
+        )
+
+
+def _judges(spaces: list[Space]) -> list[Space]:
+    """The first gives way to the edges that all agree on: their weights are summed and squared."""
+    agreed = sum((space.graph for space in spaces[1:]), spaces[0].graph).power(2)
+    return [replace(spaces[0], graph=agreed), *spaces[1:]]
