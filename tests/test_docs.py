@@ -10,7 +10,7 @@ from unconfound import cli
 from unconfound.demo import cells
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 EXAMPLE = re.compile(r"```(python|sh(?=\nunconfound))\n(.*?)```", re.DOTALL)
 
 
