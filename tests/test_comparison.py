@@ -65,3 +65,8 @@ def test_a_file_that_it_did_not_write_is_spared(data, tmp_path):
 def test_bad_input_is_refused_before_any_run(data, change, message):
     with pytest.raises(InputError, match=message):
         compare(data.X, data.batch, 3, **change)
+
+
+def test_an_estimator_keeps_its_own_settings(data):
+    table = compare(data.X, data.batch, 3, methods={"bound": PlainKMeans(max_gap=0.1), "free": "kmeans"}, seeds=1)
+    assert table.max_gap["bound"] <= 0.1 < table.max_gap["free"]

@@ -27,7 +27,7 @@ from unconfound.errors import InputError, listing
 from unconfound.io import atomic
 from unconfound.matrices import Matrix, dense, fingerprint
 from unconfound.methods.base import Clusterer, Labelling
-from unconfound.methods.intake import as_dataset, encoding_choices, random_source, read_confounder
+from unconfound.methods.intake import as_dataset, encoding_choices, random_source, read_confounder, read_with_kept
 from unconfound.report.page import render
 from unconfound.selection.stability import Stability
 
@@ -114,6 +114,7 @@ def audit(
     embedding: Any = None,
     sensitive: bool = False,
     stability: int = 0,
+    keep: Any = None,
     scale: str = "auto",
     inputs: Inputs | None = None,
     continuous: Collection[str | int] | None = None,
@@ -131,6 +132,7 @@ def audit(
     embedding : the space in which the clusters were found, to probe for the confounder. A model brings its own.
     sensitive : whether the confounder is an attribute that the clusters should mirror, and not a nuisance
     stability : the number of refits on resampled rows; it needs a model
+    keep : the factors that a model was told to keep
     scale, inputs, continuous, categorical : as for the estimators. A model brings its own.
     """
     rng = random_source(random_state)
@@ -143,7 +145,9 @@ def audit(
         )
         labels = labels.squeeze("columns") if isinstance(labels, pd.DataFrame) else labels
     if isinstance(labels, Clusterer):
-        return _audit_of_model(labels, X, embedding, confounder, sensitive, stability, rng)
+        return _audit_of_model(labels, X, embedding, confounder, keep, sensitive, stability, rng)
+    if keep is not None:
+        raise InputError("keep is for a model that was fitted with it. Leave it out, or give the model.")
     if stability:
         raise InputError(
             "Stability is measured by refitting, so give a fitted unconfound model in place of the labels."
@@ -177,7 +181,14 @@ def assess(
     ids: Any = None,
 ) -> Audit:
     """The audit of checked input."""
-    sample = Sample.of(clustering, encoded, embedding, ids, rng)
+    return assess_sample(
+        clustering, Sample.of(clustering, encoded, embedding, ids, rng), origin, sensitive=sensitive, rng=rng
+    )
+
+
+def assess_sample(
+    clustering: Clustering, sample: Sample | None, origin: Origin, *, sensitive: bool, rng: np.random.Generator
+) -> Audit:
     findings = Findings.of(clustering, sample, rng)
     if origin.stability is not None:
         scored = [replace(each, stability=origin.stability.clusters[int(each.cluster)]) for each in findings.profiles]
@@ -224,21 +235,38 @@ def require_refits(count: object) -> None:
 
 
 def _audit_of_model(
-    model: Clusterer, X: Any, embedding: Any, confounder: Any, sensitive: bool, refits: int, rng: np.random.Generator
+    model: Clusterer,
+    X: Any,
+    embedding: Any,
+    confounder: Any,
+    keep: Any,
+    sensitive: bool,
+    refits: int,
+    rng: np.random.Generator,
 ) -> Audit:
     check_is_fitted(model)
     remedy = "For other rows, give model.predict(X) as the labels."
     if X is None:
         raise InputError("To audit a model, give X= too: the rows that it was fitted on.")
     dataset = as_dataset(X, model._encoding.source)
-    coded = read_confounder(dataset, confounder, *kinds_as_fitted(model._variables, confounder))
-    result = model._labelling(model._new_views(dataset), coded, [], None)
+    kinds = kinds_as_fitted(model._variables, confounder)
+    coded = (
+        read_confounder(dataset, confounder, *kinds)
+        if keep is None
+        else read_with_kept(dataset, confounder, keep, *kinds)
+    )
+    if keep is None and (choice := Origin(model=model).choice) is not None and choice.kept_a_factor:
+        raise InputError("This model was fitted with keep=. Give the audit the same, so that it judges the same task.")
+    is_as_fitted = [each.groups for each in coded.variables] == list(model.groups_.values())
+    groups = coded if is_as_fitted else Confounder.read(None, dataset.shape)
+    result = replace(model._labelling(model._new_views(dataset), groups, [], None), confounder=coded)
+    can_repeat = is_as_fitted or not model._labels_use_groups
     stayed = np.ones(len(model.labels_), bool) if model.balance_ is None else ~model.balance_.moved
-    if len(result.labels) != len(stayed) or (result.labels == model.labels_)[stayed].mean() < 0.99:
+    if len(result.labels) != len(stayed) or (can_repeat and (result.labels == model.labels_)[stayed].mean() < 0.99):
         raise InputError(
             f"These are not the {len(stayed):,} rows that the model was fitted on, in their order. {remedy}"
         )
-    if refits and [each.groups for each in coded.variables] != list(model.groups_.values()):
+    if refits and not is_as_fitted:
         raise InputError(f"To refit the model, give the confounders that it was fitted with: {listing(model.groups_)}.")
     result = replace(result, labels=model.labels_, price=model.balance_)
     if embedding is not None:

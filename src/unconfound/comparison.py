@@ -2,8 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations
 from numbers import Integral
 from os import PathLike
@@ -13,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
+from sklearn.utils import get_tags
 
 from unconfound import metrics
 from unconfound.auditing.structure import Ties
@@ -21,14 +21,16 @@ from unconfound.confounder import Confounder
 from unconfound.dataset import require_same_index
 from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.overview import Overview
+from unconfound.encoding.tables import TableEncoder
 from unconfound.encoding.views import Encoding
-from unconfound.errors import InputError, logger, notice
+from unconfound.errors import InputError, hushed, notice
 from unconfound.io import atomic, results
 from unconfound.io.runs import Run, Runs
-from unconfound.matrices import Matrix, fingerprint, is_blank, some_rows
+from unconfound.matrices import Matrix, fingerprint, has_gaps, is_blank, some_rows
 from unconfound.methods.base import Clusterer, counted_clusters
 from unconfound.methods.intake import as_dataset, encoding_choices, read_confounder
 from unconfound.methods.registry import estimator_named, methods_for
+from unconfound.methods.settings import Settings
 from unconfound.report.page import render_comparison
 from unconfound.selection.count import counts_allowed
 from unconfound.training.device import device_named
@@ -66,7 +68,7 @@ def compare(
     seeds : the number of runs of each, with the seeds 0, 1, …
     out : a folder for compare.csv, compare.html and each finished run. Calling again resumes from those.
 
-    The other arguments are given to every estimator.
+    The other arguments, where you give them, replace those of every estimator.
     """
     allowed, rng = counts_allowed(n_clusters), np.random.default_rng(0)
     Bound.checked(max_gap, min_ratio, intersections)
@@ -87,9 +89,15 @@ def compare(
     count = allowed if isinstance(allowed, int) else counted_clusters(views, coded, allowed, rng).chosen
     if count > dataset.shape[0]:
         raise InputError(f"n_samples={dataset.shape[0]} is fewer than n_clusters={count}. Ask for fewer.")
-    estimators = estimators or _estimators(methods_for(encoding, coded))
-    shared = {"max_gap": max_gap, "min_ratio": min_ratio, "intersections": intersections, "n_clusters": count}
-    shared |= {"scale": scale, "inputs": inputs, "continuous": continuous, "categorical": categorical, "device": device}
+    if not estimators:
+        pairs = zip(encoding.views, views, strict=True)
+        has_holes = any(has_gaps(matrix) and not isinstance(view.encoder, TableEncoder) for view, matrix in pairs)
+        fitting = _estimators(methods_for(encoding, coded)).items()
+        estimators = {name: each for name, each in fitting if not has_holes or get_tags(each).input_tags.allow_nan}
+    shared = {"max_gap": max_gap, "min_ratio": min_ratio, "intersections": intersections, "scale": scale}
+    shared |= {"inputs": inputs, "continuous": continuous, "categorical": categorical, "device": device}
+    usual = vars(Settings())
+    shared = {name: value for name, value in shared.items() if repr(value) != repr(usual[name])} | {"n_clusters": count}
 
     runs, judge = Runs(folder, fingerprint([*views, coded.codes])), _Judge(views, coded, count, truth, rng)
     rows = {}
@@ -130,22 +138,11 @@ def _run(name: str, model: Clusterer, dataset: Any, confounder: Any, runs: Runs)
         notice(f"{name}, seed {model.random_state}: kept from an earlier run.")
         return run
     notice(f"{name}, seed {model.random_state}.")
-    with _quiet():
+    with hushed():  # what there is to say about the data has been said once
         start = time.perf_counter()
         run = Run(model.fit(dataset, confounder=confounder).labels_, time.perf_counter() - start)
     runs.keep(settings, run)
     return run
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """What there is to say about the data has been said once."""
-    was_disabled, logger.disabled = logger.disabled, True
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logger.disabled = was_disabled
 
 
 class _Judge:
@@ -160,7 +157,7 @@ class _Judge:
         sample = [view[self.rows] for view in views]
         self.ties = None
         if len(self.rows) > 1 and not np.isnan(confounder.codes[self.rows]).all(0).any():
-            with _quiet():
+            with warnings.catch_warnings(action="ignore"):
                 self.ties = Ties(Overview.fit(sample, rng)(sample), confounder[self.rows], count, rng)
         scores = [] if truth is None else [score.__name__ for score in _SCORES]
         self.columns = [*scores, "leakage", "structure_kept", "max_gap", "balance_share", "stability", "seconds"]

@@ -1,8 +1,8 @@
 """What the user wants ignored: read from any container, checked, and coded."""
 
 import unicodedata
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -90,6 +90,20 @@ class Confounder:
             wanted = f"a value for each of {listing(names)}, as a dict if several" if names else "to be left out"
             raise InputError(f"This model has {counted(len(names), 'confounder')}, so `to` needs {wanted}; got {to!r}.")
         return cls(variables, np.tile([variable.code(chosen[variable.name]) for variable in variables], (n_rows, 1)))
+
+    @classmethod
+    def joined(cls, pieces: Sequence["Confounder"]) -> "Confounder":
+        """The rows of several readings of the same columns, one after the other."""
+        variables = []
+        for own in zip(*(piece.variables for piece in pieces), strict=True):
+            names = [group for variable in own for group in variable.groups or []]
+            groups = merged_spellings(np.empty(0, int), list(dict.fromkeys(names)))[1]
+            if len(groups) > MOST_GROUPS:
+                raise InputError(
+                    f"{own[0].name!r} has {len(groups):,} groups, and may have {MOST_GROUPS:,}. Merge some."
+                )
+            variables.append(replace(own[0], groups=None if own[0].groups is None else groups))
+        return cls(variables, np.concatenate([piece.recoded(variables).codes for piece in pieces]))
 
     def recoded(self, variables: list[Variable]) -> "Confounder":
         """In the codes of an earlier fit. A group that it never saw is unknown."""
@@ -255,6 +269,10 @@ def _forced_kinds(names: list[str], continuous: Collection[Any], categorical: Co
 def _read_variable(
     name: str, column: pd.Series, continuous: bool | None, is_known_kind: bool
 ) -> tuple[Variable, np.ndarray]:
+    if (
+        is_known_kind and not group_codes(column.dropna().head(1_000))[1] and not group_codes(column)[1]
+    ):  # a part of a file may have no known value
+        return Variable(name, None if continuous else []), np.full(len(column), np.nan)
     if column.dtype == object:
         column = column.mask(group_codes(column)[0] < 0).infer_objects()
         if pd.api.types.infer_dtype(column) in ("decimal", "mixed-integer-float"):

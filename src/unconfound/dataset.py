@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from numbers import Real
@@ -81,6 +81,16 @@ class Dataset:
             raise InputError("X holds no views. Give at least one matrix.")
         return cls({str(name): _checked(view, f"View {str(name)!r}: ") for name, view in X.items()})
 
+    @classmethod
+    def joined(cls, pieces: Sequence["Dataset"]) -> "Dataset":
+        """Their rows, one after the other."""
+        return replace(
+            pieces[0], views={name: _stacked([each.views[name] for each in pieces]) for name in pieces[0].views}
+        )
+
+    def __getitem__(self, rows: np.ndarray) -> "Dataset":
+        return replace(self, views={name: _taken(view, rows) for name, view in self.views.items()})
+
     @property
     def shape(self) -> tuple[int, int]:
         views = list(self.views.values())
@@ -100,6 +110,22 @@ def require_same_index(named: Mapping[str, Any]) -> None:
                 f"The index of {other_name} ({listing(other, 3)}) differs from that of {name} ({listing(index, 3)}) "
                 "in its labels or their order. Align them with .loc[index], or pass .to_numpy() to pair by position."
             )
+
+
+def _taken(view: Any, rows: np.ndarray) -> Any:
+    if isinstance(view, Labelled):
+        return replace(view, matrix=view.matrix[rows], index=None if view.index is None else view.index[rows])
+    return view.iloc[rows] if isinstance(view, pd.DataFrame) else view[rows]
+
+
+def _stacked(views: list[Any]) -> Any:
+    first = views[0]
+    if isinstance(first, Labelled):
+        index = None if first.index is None else first.index.append([view.index for view in views[1:]])
+        return replace(first, matrix=_stacked([view.matrix for view in views]), index=index)
+    if isinstance(first, pd.DataFrame):
+        return pd.concat(views)
+    return sparse.vstack(views, format="csr") if sparse.issparse(first) else np.concatenate(views)
 
 
 def _is_table(item: Any) -> bool:

@@ -2,16 +2,15 @@
 
 import logging
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from difflib import get_close_matches
 from inspect import currentframe
 from itertools import islice
 
-# Notices say what was decided for the user. The command shows them; a program can turn them on.
-logger = logging.getLogger("unconfound")
-notice = logger.info
 heard: ContextVar[list[str]] = ContextVar("the warnings so far, when a run keeps them for its report")
+_is_hushed = ContextVar("whether notices and warnings are held back", default=False)
 
 
 class InputError(ValueError):
@@ -26,9 +25,29 @@ class UnconfoundWarning(UserWarning):
     """The result stands, but something about it deserves a look."""
 
 
+def notice(message: str) -> None:
+    """Say what was decided for the user. The command shows it; a program can turn it on."""
+    if not _is_hushed.get():
+        logging.getLogger("unconfound").info(message)
+
+
+@contextmanager
+def hushed() -> Iterator[list[str]]:
+    """Hold back this thread's notices and warnings, and give the warnings to the caller."""
+    held: list[str] = []
+    quiet, keeping = _is_hushed.set(True), heard.set(held)
+    try:
+        yield held
+    finally:
+        _is_hushed.reset(quiet)
+        heard.reset(keeping)
+
+
 def warn(message: str) -> None:
     """Warn, pointing at the first line outside this package."""
     heard.get([]).append(message)
+    if _is_hushed.get():
+        return
     frame, level = currentframe(), 1
     while frame is not None and frame.f_globals.get("__name__", "").startswith("unconfound."):
         frame, level = frame.f_back, level + 1

@@ -7,7 +7,9 @@ from unconfound import annotated
 from unconfound.dataset import Dataset, Source
 from unconfound.errors import InputError
 from unconfound.methods.base import Clusterer
+from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
 from unconfound.methods.registry import estimator_named
+from unconfound.methods.scab.recipe import SCABRecipe
 
 
 def cluster_anndata(
@@ -34,7 +36,7 @@ def cluster_anndata(
     keep : columns of `obs` whose effect must survive, such as the treatment
     layer, obsm : where the features are, if not in `X`. Raw counts are recognised and prepared.
     method : a method's name, or an estimator, which is fitted in place so that you can save it or predict with it.
-        The default is Auto; or with a `recipe`, SCAB or Fair-MVC.
+        The default is Auto, unless a `recipe` or `variant` is one of SCAB or Fair-MVC.
     settings : the estimator's other arguments. `random_state` is 0 unless given.
     """
     if not annotated.is_annotated(adata):
@@ -42,9 +44,7 @@ def cluster_anndata(
     views, obs = annotated.parts(adata, layer, obsm)
     groups = annotated.columns(obs, confounder)
     if not isinstance(method, Clusterer):
-        method = estimator_named(
-            method or ("auto" if "recipe" not in settings else "fair-mvc" if len(views) > 1 else "scab")
-        ).set_params(random_state=0)
+        method = estimator_named(method or _default_method(settings, len(views))).set_params(random_state=0)
     result = method.set_params(n_clusters=n_clusters, **settings)._fit_fully(
         Dataset(views, Source(layer=layer, obsm=obsm)),
         None,
@@ -61,3 +61,10 @@ def cluster_anndata(
         adata.obsm[name] = values
     adata.uns.update(notes)
     return adata if copy else None
+
+
+def _default_method(settings: dict[str, Any], n_views: int) -> str:
+    recipe = settings.get("recipe")
+    if "variant" in settings or isinstance(recipe, FairMVCRecipe) or (recipe == "paper" and n_views > 1):
+        return "fair-mvc"
+    return "scab" if isinstance(recipe, SCABRecipe) or recipe == "paper" else "auto"

@@ -1,24 +1,26 @@
 """From a file to a result: read, fit, measure, write."""
 
 import json
-import warnings
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from unconfound import annotated
+from unconfound import annotated, large_files
 from unconfound.assessment import Audit, assess, assess_fit, checked_embedding, require_refits
 from unconfound.auditing.clustering import Clustering
 from unconfound.auditing.origin import Origin
 from unconfound.balance.bounds import Bound
+from unconfound.balance.price import Price
 from unconfound.comparison import compare
 from unconfound.confounder import Confounder, Variable, group_codes
 from unconfound.encoding.views import Encoding
-from unconfound.errors import InputError, counted, heard, listing, notice
+from unconfound.errors import InputError, counted, heard, hushed, listing, notice
 from unconfound.io import assembly, atomic, results, single_cell
 from unconfound.io.assembly import Assembled, Columns
 from unconfound.io.reading import checksum
@@ -27,6 +29,8 @@ from unconfound.methods.base import Clusterer, Labelling
 from unconfound.methods.intake import encoding_choices, random_source
 from unconfound.methods.registry import load
 from unconfound.methods.scab.estimator import SCAB
+from unconfound.passes.files import parts_of
+from unconfound.passes.runner import runner_on
 from unconfound.selection.count import counts_allowed
 
 
@@ -43,6 +47,13 @@ class Wanted:
     refits: int = 0
     sensitive: bool = False  # the verdict is for an attribute, and not for a nuisance
     command: str | None = None
+    resume: bool = False
+    scheduler: str | None = None
+    workers: int | None = None
+
+    @property
+    def on_workers(self) -> bool:
+        return self.scheduler is not None or self.workers is not None
 
 
 def cluster_file(
@@ -53,12 +64,39 @@ def cluster_file(
     _require_new([out / name for name in results.NAMES], [path, *columns.files()], wanted.overwrite)
     if wanted.annotated and path.suffix.lower() not in single_cell.ENDINGS:
         raise InputError("--annotated writes a copy of an .h5ad or .h5mu file, and the input is neither.")
+    model.set_params(checkpoint=_checkpoint(out, wanted))
+    whole = {"--correct-to": wanted.correct_to, "--annotated": wanted.annotated, "--stability": wanted.refits}
+    if not large_files.goes_in_parts(path, spelling, columns, whole, on_workers=wanted.on_workers):
+        return _cluster_in_memory(model, path, spelling, columns, out, wanted)
+    with runner_on(wanted.scheduler, wanted.workers) as runner:
+        parts = parts_of(path.absolute(), spelling, columns, partial(assembly.for_fit, path, spelling))
+        with atomic.staged(out, overwrite=wanted.overwrite, outdated=results.NAMES) as scratch:
+            origin = _origin([path, *columns.files()], wanted)
+            audit = large_files.cluster(model, parts, runner, scratch, origin, sensitive=wanted.sensitive)
+            model.save(scratch / results.MODEL)
+            _write_audit(scratch, audit, wanted)
+    return audit
+
+
+def _checkpoint(out: Path, wanted: Wanted) -> Path:
+    """Beside the result folder, which is whole or absent."""
+    path = Path(f"{out.resolve()}.checkpoint")
+    if wanted.resume and not path.exists():
+        notice(f"There is no {path} to go on from, so this fit starts afresh.")
+    if path.exists() and not wanted.resume:
+        raise InputError(f"An earlier run left {path}. Pass --resume to go on from it, or delete it to start afresh.")
+    return path
+
+
+def _cluster_in_memory(
+    model: Clusterer, path: Path, spelling: Spelling, columns: Columns, out: Path, wanted: Wanted
+) -> Audit:
     data, origin = _read(path, spelling, columns), _origin([path, *columns.files()], wanted)
     (n_rows, n_features), views = data.dataset.shape, data.dataset.views
     widths = " (" + ", ".join(f"{name}: {view.shape[1]:,}" for name, view in views.items()) + ")"
     notice(f"Read {counted(n_rows, 'row')} and {counted(n_features, 'feature')}{widths if len(views) > 1 else ''}.")
     if wanted.correct_to:
-        with warnings.catch_warnings(action="ignore"):  # the fit will give them
+        with hushed():  # the fit will give them
             kinds = model._choices(data.dataset, data.confounder)[1:]
             _target(model, Confounder.read(data.confounder, data.dataset.shape, *kinds).variables, wanted)
 
@@ -130,8 +168,8 @@ def predict_file(
     balance: dict[str, Any],
     out: Path,
     wanted: Wanted,
-) -> Labelling:
-    """Write a label for each row of the file: blind, unless `balance` holds a bound."""
+) -> tuple[np.ndarray, Price | None]:
+    """Write a label for each row: blind, unless `balance` holds a bound. Returns the sizes and the price."""
     bound, targets = Bound.checked(**balance), [out, *filter(None, [wanted.embedding, wanted.corrected])]
     if bool(wanted.correct_to) != bool(wanted.corrected):
         raise InputError("--corrected FILE and --correct-to GROUP go together. Give both, or neither.")
@@ -157,6 +195,16 @@ def predict_file(
     if not (spelling.layer or spelling.obsm):
         spelling = replace(spelling, layer=encoding.source.layer, obsm=encoding.source.obsm)
 
+    if large_files.goes_in_parts(
+        path, spelling, columns, {"--corrected": wanted.corrected}, on_workers=wanted.on_workers
+    ):
+        assemble = partial(assembly.for_prediction, path, spelling, source=encoding.source, fitted=encoding.columns)
+        with runner_on(wanted.scheduler, wanted.workers) as runner, _staged_files(targets, wanted) as (labels, *more):
+            parts = parts_of(path.absolute(), spelling, columns, assemble, encoding.source.id_column)
+            bound = bound and Bound.checked(model.max_gap, model.min_ratio)
+            totals = large_files.predict(model, parts, runner, bound, labels, next(iter(more), None))
+        return np.bincount(totals.labels, minlength=model.n_clusters_), totals.price
+
     data = assembly.for_prediction(path, spelling, columns, encoding.source, encoding.columns)
     result = model._predict_fully(data.dataset, data.confounder if bound or columns.confounders else None)
     tables = {out: pd.DataFrame(result.columns())}
@@ -164,11 +212,19 @@ def predict_file(
         tables[wanted.embedding] = results.embedding_table(result.embedding)
     if wanted.corrected:
         tables[wanted.corrected] = _corrected(model, result, wanted)
-    with ExitStack() as stack:  # all are written before any appears
-        for target, table in tables.items():
-            scratch = stack.enter_context(atomic.staged(target.parent, overwrite=wanted.overwrite))
-            results.write_table(scratch / target.name, data.ids, table)
-    return result
+    with _staged_files(list(tables), wanted) as files:
+        for file, table in zip(files, tables.values(), strict=True):
+            results.write_table(file, data.ids, table)
+    return np.bincount(result.labels, minlength=model.n_clusters_), result.price
+
+
+@contextmanager
+def _staged_files(targets: list[Path], wanted: Wanted) -> Iterator[list[Path]]:
+    """Where to write each, so that all are written before any appears."""
+    with ExitStack() as stack:
+        yield [
+            stack.enter_context(atomic.staged(each.parent, overwrite=wanted.overwrite)) / each.name for each in targets
+        ]
 
 
 def _require_new(targets: list[Path], inputs: list[Path], overwrite: bool) -> None:
@@ -214,6 +270,7 @@ def _origin(inputs: list[Path], wanted: Wanted) -> Origin:
 
 
 def _read(path: Path, spelling: Spelling, columns: Columns) -> Assembled:
+    large_files.require_to_fit(path, spelling)
     data = assembly.for_fit(path, spelling, columns)
     if data.truth is not None and not group_codes(data.truth)[1]:
         raise InputError(f"The column {columns.truth!r} is empty, so nothing can be scored. Leave out --truth.")

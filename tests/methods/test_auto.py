@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,7 +8,8 @@ from benchmarks import generated
 from tests.methods.test_baselines import strokes
 from tests.support import customers, never, planted, quick
 from unconfound import RUV, Auto, FairMVC, InputError, UnconfoundWarning, audit, load, metrics
-from unconfound.methods.auto.corrections import locally_shifted, matched_moments
+from unconfound.confounder import Confounder
+from unconfound.methods.auto.corrections import Corrections, Groupings, locally_shifted, matched_moments
 
 
 def auto(n_clusters, **settings):
@@ -152,3 +155,37 @@ def test_matched_groups_have_the_harmonic_mean_of_their_covariances():
 def test_bad_settings_are_refused(data, settings, keep, message):
     with pytest.raises(InputError, match=message):
         Auto(3, progress=never, **settings).fit(data.X, confounder=data.batch, keep=keep)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_answers_to_a_few_questions_are_not_grouped_by_their_islands(seed):
+    rng = np.random.default_rng(seed)
+    kind, answers = rng.integers(3, size=900), rng.integers(3, size=(3, 900))
+    table = pd.DataFrame(np.array(list("abc"))[np.where(rng.random((3, 900)) < 0.9, kind, answers)].T)
+    assert accuracy(auto(3), table.assign(coin=rng.integers(2, size=900)), rng.integers(2, size=900), kind) > 0.95
+
+
+def test_unlike_batches_keep_their_kinds_in_several_views_too():
+    X, batch, kind = pure_and_mixed()
+    assert accuracy(auto(2), [X[:, ::2], X[:, 1::2]], batch, kind) > 0.99
+
+
+def test_a_continuous_kept_factor_survives_every_correction():
+    rng, batch = np.random.default_rng(0), np.arange(900) % 3
+    age = 1.5 * batch + rng.normal(size=900)
+    rows = rng.normal(size=(900, 6)) + 3 * np.eye(6)[1 + batch] + 2 * np.outer(age, np.eye(6)[0])
+    confounder = replace(Confounder.read(batch, rows.shape), kept=Confounder.read(age, rows.shape))
+    for _, corrected in Corrections(rows - rows.mean(0), confounder, Groupings.of(confounder), 2, 4, rng).each():
+        assert np.corrcoef(corrected[:, 0], age)[0, 1] > 0.85
+
+
+def test_a_measurement_with_ties_is_not_one_bin():
+    assert Groupings.of(Confounder.read(np.where(np.arange(100) < 12, 0.5, 1.5), (100,))).groups[0].max() == 1
+
+
+def test_an_audit_refits_with_the_kept_factor():
+    X, batch, treatment = treated(0.1)
+    model = auto(2, strength=1).fit(X, confounder=batch, keep=treatment)
+    assert audit(model, batch, X=X, keep=treatment, stability=1).to_dict()["stability"]["ari"] > 0.8
+    with pytest.raises(InputError, match="fitted with keep="):
+        audit(model, batch, X=X)

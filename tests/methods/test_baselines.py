@@ -156,3 +156,10 @@ def test_a_method_that_ignores_the_confounder_says_so_and_does(method, data):
 def test_a_method_that_does_not_fit_says_why(data, model, message):
     with pytest.raises(InputError, match=message):
         model.fit(data.X, confounder=np.random.default_rng(0).normal(size=240))
+
+
+def test_ism_removes_a_confounder_from_as_few_features_as_clusters():
+    rng = np.random.default_rng(0)
+    kind, batch = rng.integers(2, size=(2, 400))
+    X = np.column_stack([10 * batch, 4 * kind]) + rng.normal(0, 0.5, (400, 2))
+    assert metrics.accuracy(kind, ISM(2, random_state=0).fit(X, confounder=batch).labels_) > 0.99

@@ -70,8 +70,9 @@ class Sample:
     features: np.ndarray | None  # principal components
     embedding: np.ndarray | None
     readable: Readable
-    all_features: Callable[[], Iterable[np.ndarray]]  # the same components of every row, in pieces
+    all_features: Callable[[], Iterable[np.ndarray]]  # the same components of the population, in pieces
     is_whole: np.ndarray  # has every view; the others would be each other's neighbours for what they lack
+    population: np.ndarray | None = None  # the rows that have features, if not all do
 
     @classmethod
     def of(
@@ -118,5 +119,7 @@ class Sample:
     def central(self, cluster: int) -> np.ndarray:
         """The positions of the few rows nearest to their cluster's median."""
         members = np.flatnonzero(self.labels == cluster)
+        if not len(members):
+            return members
         points = next(space for space in (self.embedding, self.features) if space is not None)[members]
         return members[np.argsort(((points - np.median(points, 0)) ** 2).sum(1), kind="stable")[:_TYPICAL]]

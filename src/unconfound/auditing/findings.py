@@ -1,7 +1,7 @@
 """All that an audit measures, from labels, a confounder and whatever else is at hand."""
 
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -93,7 +93,11 @@ def _have_intersections(groups: dict[str, pd.Categorical]) -> bool:
 
 def _plain_kmeans(clustering: Clustering, points: np.ndarray, sample: Sample, rng: np.random.Generator) -> np.ndarray:
     kmeans = KMeans(min(len(clustering.names), len(points)), n_init=3, random_state=rng.integers(2**31)).fit(points)
-    return np.concatenate([kmeans.predict(piece) for piece in sample.all_features()])[clustering.assigned].astype(int)
+    labels = np.full(len(clustering.labels), -1, np.int16)  # for a row whose features are not at hand
+    labels[slice(None) if sample.population is None else sample.population] = np.concatenate(
+        [kmeans.predict(piece) for piece in sample.all_features()]
+    )
+    return labels[clustering.assigned]
 
 
 def _structure(
@@ -107,7 +111,9 @@ def _structure(
 
 
 def _reading(labels: np.ndarray, attribute: Attribute, rng: np.random.Generator) -> Reading:
-    counts = attribute.counts(labels)
+    if labels.min() < 0:
+        labels, attribute = labels[labels >= 0], replace(attribute, codes=attribute.codes[labels >= 0])
+    counts = attribute.counts(labels.astype(np.intp, copy=False))
     counts, leakage = counts[counts.any(1)], Leakage.of(counts, rng)
     gap = np.abs(counts / counts.sum(1, keepdims=True) - attribute.shares).max()
     return Reading(leakage.score, leakage.p_value, float(gap))
@@ -162,6 +168,9 @@ def _scores(clustering: Clustering, kmeans: np.ndarray | None) -> dict[str, dict
         return {}
     truth, labels = np.asarray(clustering.truth, object)[clustering.assigned], clustering.labels[clustering.assigned]
     return {
-        score.__name__: {"clusters": score(truth, labels), "kmeans": None if kmeans is None else score(truth, kmeans)}
+        score.__name__: {
+            "clusters": score(truth, labels),
+            "kmeans": None if kmeans is None else score(truth[kmeans >= 0], kmeans[kmeans >= 0]),
+        }
         for score in (metrics.accuracy, metrics.nmi, metrics.ari)
     }

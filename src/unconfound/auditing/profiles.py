@@ -56,7 +56,7 @@ def traits(readable: Readable, labels: np.ndarray, sizes: np.ndarray) -> list[li
     found: list[list[Trait]] = [[] for _ in sizes]
     for features in readable.features if len(sizes) > 1 else []:
         sums, squares, counts = _totals(features.values, labels, len(sizes))
-        weights = (sizes / np.bincount(labels).clip(min=1))[:, None]
+        weights = (sizes / np.bincount(labels, minlength=len(sizes)).clip(min=1))[:, None]
         total, rows = (weights * sums).sum(0), (weights * counts).sum(0)
         with np.errstate(divide="ignore", invalid="ignore"):
             means, rest = sums / counts, (total - weights * sums) / (rows - weights * counts)

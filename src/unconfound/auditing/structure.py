@@ -62,6 +62,7 @@ class Ties:
         self.within = _pairs(nearest_peers(points, peers, _NEIGHBOURS))
         first, second = pairs = _pairs(nearest(points, _NEIGHBOURS_ACROSS))
         is_mutual = np.isin(first * len(points) + second, second * len(points) + first)
+        is_mutual &= confounder.kept is None  # the reference would match rows that a kept factor sets apart
         self.across = pairs[:, is_mutual & (self.strata[first] != self.strata[second])]
 
     def structure(self, labels: np.ndarray) -> Structure:

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unconfound.balance.bounds import Attribute, achieved
+from unconfound.balance.assignment import balanced_labels
+from unconfound.balance.bounds import Attribute, Bound, achieved
+from unconfound.errors import counted, notice
 from unconfound.matrices import pieces
 
 
@@ -49,3 +51,13 @@ class Price:
             f"Sizes: {self.sizes_before.tolist()} blind, {self.sizes_after.tolist()} now\n"
             f"Added distance: {self.added_distance:+.1%} in mean squared distance to the centroid"
         )
+
+
+def rebalanced(
+    costs: np.ndarray, attributes: list[Attribute], bound: Bound, rows: np.ndarray, centres: np.ndarray
+) -> tuple[np.ndarray, Price]:
+    notice(f"Solving {bound}. With many clusters or groups and few rows, this can take a minute.")
+    labels = balanced_labels(costs, attributes, bound)
+    price = Price.of(costs.argmin(1), labels, attributes, rows, centres)
+    notice(f"Met {bound} by moving {counted(price.moved.sum(), 'row')}.")
+    return labels, price

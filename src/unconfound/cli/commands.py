@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from cyclopts import App, Parameter
 
 from unconfound.cli import summary, terminal
-from unconfound.cli.flags import Balance, Features, Named, Reading, cluster_count
+from unconfound.cli.flags import Balance, Features, Named, Reading, Workers, cluster_count
 from unconfound.errors import InputError, TrainingError, heard, notice
 
 app = App(
@@ -28,6 +28,7 @@ _Input = Annotated[Path, Parameter(allow_leading_hyphen=True)]
 
 
 _PLAIN, _UNBOUND, _AS_FOUND, _UNNAMED = Reading(), Balance(), Features(), Named()
+_ALONE = Workers()
 
 
 @app.command(sort_key=1)
@@ -47,19 +48,21 @@ def cluster(
     correct_to: list[str] | None = None,
     annotated: bool = False,
     stability: int = 0,
+    resume: bool = False,
     no_report: bool = False,
     overwrite: bool = False,
     named: Named = _UNNAMED,
     features: Features = _AS_FOUND,
     balance: Balance = _UNBOUND,
     reading: Reading = _PLAIN,
+    workers: Workers = _ALONE,
 ) -> None:
     """Cluster the rows of a file, ignoring a column.
 
     Parameters
     ----------
     input
-        One row for each sample: CSV, Excel, Parquet, JSON Lines, .npy, .npz, .h5ad, .h5mu, a folder of images, or -.
+        One row for each sample: CSV, Excel, Parquet, JSON Lines, .npy, .npz, .h5ad, .h5mu, Zarr, a folder, or -.
     clusters
         The number of clusters; or auto, or a range such as 2-12, to have it chosen.
     out
@@ -84,6 +87,8 @@ def cluster(
         Also write a copy of the .h5ad or .h5mu input, with the result in it.
     stability
         Refit this many times on resampled rows, and score how well each cluster and row comes back.
+    resume
+        Go on from the checkpoint that an interrupted long fit left beside the result folder.
     no_report
         Leave out report.html.
     overwrite
@@ -102,6 +107,8 @@ def cluster(
         annotated,
         report=not no_report,
         refits=stability,
+        resume=resume,
+        **vars(workers),
         sensitive=bool(named.sensitive),
         command=typed.get(),
     )
@@ -144,6 +151,7 @@ def predict(
     overwrite: bool = False,
     balance: Balance = _UNBOUND,
     reading: Reading = _PLAIN,
+    workers: Workers = _ALONE,
 ) -> None:
     """Label new rows with a saved model. They need no confounder column, unless you ask for a bound.
 
@@ -175,9 +183,9 @@ def predict(
     from unconfound.io.assembly import Columns
 
     columns = Columns(sensitive or [], id=id, views=view or [], metadata=reading.metadata)
-    wanted = workflow.Wanted(overwrite, correct_to or [], embedding=embedding, corrected=corrected)
+    wanted = workflow.Wanted(overwrite, correct_to or [], embedding=embedding, corrected=corrected, **vars(workers))
     result = workflow.predict_file(model, input, reading.spelling(), columns, vars(balance), out, wanted)
-    print(f"{summary.of_labels(result)}\n\nWrote {out}")
+    print(f"{summary.of_labels(*result)}\n\nWrote {out}")
 
 
 @app.command(sort_key=3)

@@ -127,5 +127,14 @@ class Features:
         return Inputs(**{name: value for name, value in vars(self).items() if value is not None})
 
 
+@Parameter(name="*", group="Working on several processes")
+@dataclass(frozen=True, kw_only=True)
+class Workers:
+    workers: int | None = None
+    "Start this many local Dask workers to read and label the rows."
+    scheduler: str | None = None
+    "Instead, the address of a running Dask scheduler, whose workers see the input at the same path."
+
+
 def cluster_count(text: str) -> int | str:
     return int(text) if text.strip().isdecimal() and len(text) < 20 else text

@@ -8,15 +8,13 @@ if TYPE_CHECKING:
 
     from unconfound.assessment import Audit
     from unconfound.balance.price import Price
-    from unconfound.methods.base import Labelling
 
 _MOST_SIZES = 50
 _SCORES = {"accuracy": "Accuracy", "nmi": "NMI", "ari": "ARI"}
 
 
-def of_labels(result: "Labelling") -> str:
-    sizes = ((cluster, (result.labels == cluster).sum()) for cluster in range(result.costs.shape[1]))
-    return "\n\n".join([_sizes(sizes), *_price(result.price)])
+def of_labels(sizes: Iterable[int], price: "Price | None") -> str:
+    return "\n\n".join([_sizes(enumerate(sizes)), *_price(price)])
 
 
 def of_audit(audit: "Audit") -> str:

@@ -1,7 +1,9 @@
 """NumPy's .npy and .npz files as tables. Pickled content is never loaded."""
 
+import re
 import zlib
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -9,12 +11,34 @@ import pandas as pd
 
 from unconfound.dataset import MOST_COLUMNS, ONLY_VIEW, checked_matrix, repeats
 from unconfound.errors import InputError, listing, notice
+from unconfound.extras import require
 from unconfound.io.table import Table
 
 
 def read_arrays(path: Path) -> Table:
+    return _table(_loaded(path), path)
+
+
+def lazy_array(path: Path) -> Any:
+    """A .npy file or a Zarr array, of which nothing is read yet."""
+    opener = require("zarr", "anndata", "Reading Zarr").open_array if path.is_dir() else None
+    try:
+        return np.load(path, "r", allow_pickle=False) if opener is None else opener(path, mode="r")
+    except (ValueError, EOFError, OSError) as error:
+        raise _unreadable(path, error) from error
+
+
+def read_rows(path: Path, rows: slice) -> Table:
+    return _table({"X": _native(np.array(lazy_array(path)[rows]))}, path)
+
+
+def _unreadable(path: Path, error: Exception) -> InputError:
+    cause = "it holds pickled objects, or is no NumPy file" if re.search("pickle|Python objects", str(error)) else error
+    return InputError(f"{path} cannot be read: {cause}. Save arrays of numbers or text with numpy.")
+
+
+def _table(arrays: dict[str, np.ndarray], path: Path) -> Table:
     """Matrices give the columns 1, 2, … (NAME.1, NAME.2, … when there are several). Vectors describe their rows."""
-    arrays = _loaded(path)
     if len(arrays) == 1 and (records := next(iter(arrays.values()))).dtype.names and records.ndim == 1:
         return Table(pd.DataFrame({name: list(records[name]) for name in records.dtype.names}))
     arrays = {name: array for name, array in arrays.items() if array.ndim and array.size}
@@ -53,8 +77,7 @@ def _loaded(path: Path) -> dict[str, np.ndarray]:
             content = np.load(file, allow_pickle=False)
             arrays = {"X": content} if isinstance(content, np.ndarray) else dict(content)
     except (ValueError, EOFError, BadZipFile, zlib.error) as error:
-        cause = "it holds pickled objects, or is no NumPy file" if "pickle" in str(error) else error
-        raise InputError(f"{path} cannot be read: {cause}. Save arrays of numbers or text with numpy.") from error
+        raise _unreadable(path, error) from error
     if {"format", "shape", "data"} <= set(arrays):
         raise InputError(
             f"{path} is a SciPy sparse matrix, which the command does not read. Give it to SCAB in Python."

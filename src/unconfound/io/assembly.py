@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from unconfound.dataset import ONLY_VIEW, Dataset, Labelled, Source
@@ -34,7 +35,15 @@ class Columns:
     embedding: str | None = None  # the space that they were found in: columns, an obsm entry or a file
 
     def files(self) -> list[Path]:
-        return [*_views(self.views)[1].values(), *filter(None, [self.metadata, self.embedding_file])]
+        return [*self.view_files, *filter(None, [self.metadata, self.embedding_file])]
+
+    def roles(self, usual_id: str | None) -> Roles:
+        verbatim = [name for name in (self.id, usual_id, self.truth, self.labels, *self.verbatim) if name]
+        return Roles(verbatim, [*self.confounders, *self.keep])
+
+    @property
+    def view_files(self) -> list[Path]:
+        return list(_views(self.views)[1].values())
 
     @property
     def embedding_file(self) -> Path | None:
@@ -52,11 +61,32 @@ class Assembled:
     labels: pd.Series | None = None
     embedding: Any = None
     keep: pd.DataFrame | None = None
+    is_numbered: bool = False  # the ids are only the rows' numbers
+
+    @classmethod
+    def joined(cls, pieces: Sequence["Assembled"]) -> "Assembled":
+        tables = {name: pd.concat([getattr(each, name) for each in pieces]) for name in pieces[0]._tables()}
+        return replace(pieces[0], dataset=Dataset.joined([each.dataset for each in pieces]), **tables)
+
+    def __getitem__(self, rows: np.ndarray) -> "Assembled":
+        return replace(
+            self, dataset=self.dataset[rows], **{name: table.iloc[rows] for name, table in self._tables().items()}
+        )
+
+    @property
+    def layout(self) -> list[str]:
+        """The features' names, or else their shape."""
+        views = self.dataset.views.values()
+        return [str(name) for view in views for name in (view if isinstance(view, pd.DataFrame) else [view.shape[1:]])]
+
+    def _tables(self) -> dict[str, Any]:
+        return {name: table for name, table in vars(self).items() if isinstance(table, pd.Series | pd.DataFrame)}
 
 
-def for_fit(path: Path, spelling: Spelling, columns: Columns) -> Assembled:
+def for_fit(path: Path, spelling: Spelling, columns: Columns, table: Table | None = None) -> Assembled:
+    """`table` is a part of the file that has already been read."""
     selections, files = _views(columns.views)
-    table, id_column = _main_table(path, spelling, columns, None)
+    table, id_column = _main_table(path, spelling, columns, None, table)
     frame, joined = table.frame, _joined(files, spelling, table, id_column, columns.verbatim)
     named = {*columns.confounders, *columns.keep, id_column, columns.truth, columns.labels}
     embedding = _embedding(path, spelling, columns, table, id_column)
@@ -90,15 +120,19 @@ def for_fit(path: Path, spelling: Spelling, columns: Columns) -> Assembled:
     truth, labels = (None if name is None else frame[name] for name in (columns.truth, columns.labels))
     confounder = frame[list(dict.fromkeys(columns.confounders))]
     keep = frame[list(dict.fromkeys(columns.keep))] if columns.keep else None
-    return Assembled(Dataset(views, source), _ids(frame, id_column), confounder, truth, labels, embedding, keep)
+    return Assembled(
+        Dataset(views, source), _ids(frame, id_column), confounder, truth, labels, embedding, keep, id_column is None
+    )
 
 
-def for_prediction(path: Path, spelling: Spelling, columns: Columns, source: Source, fitted: list[str]) -> Assembled:
+def for_prediction(
+    path: Path, spelling: Spelling, columns: Columns, source: Source, fitted: list[str], table: Table | None = None
+) -> Assembled:
     """`fitted` holds the names of the model's features, if it knows them."""
     selections, files = _views(columns.views)
     if selections:
         raise InputError("The model knows its views' columns, so predict takes only --view NAME=FILE.")
-    table, id_column = _main_table(path, spelling, columns, source.id_column)
+    table, id_column = _main_table(path, spelling, columns, source.id_column, table)
     frame, width = table.frame, _numbered_width(table)
     views: dict[str, Any]
     if table.views:
@@ -115,7 +149,9 @@ def for_prediction(path: Path, spelling: Spelling, columns: Columns, source: Sou
     else:
         views = {ONLY_VIEW: frame}
     dataset = Dataset(views | _joined(files, spelling, table, id_column, columns.verbatim))
-    return Assembled(dataset, _ids(frame, id_column), frame[list(dict.fromkeys(columns.confounders))])
+    return Assembled(
+        dataset, _ids(frame, id_column), frame[list(dict.fromkeys(columns.confounders))], is_numbered=id_column is None
+    )
 
 
 def _embedding(path: Path, spelling: Spelling, columns: Columns, table: Table, id_column: str | None) -> Any:
@@ -156,11 +192,12 @@ def _views(flags: Sequence[str]) -> tuple[dict[str, str], dict[str, Path]]:
     return {name: text for name, text in views.items() if name not in files}, files
 
 
-def _main_table(path: Path, spelling: Spelling, columns: Columns, usual_id: str | None) -> tuple[Table, str | None]:
+def _main_table(
+    path: Path, spelling: Spelling, columns: Columns, usual_id: str | None, table: Table | None
+) -> tuple[Table, str | None]:
     """The table, with its rows numbered from 1 as messages give them, and its id column."""
-    verbatim = [name for name in (columns.id, usual_id, columns.truth, columns.labels, *columns.verbatim) if name]
-    roles = Roles(verbatim, [*columns.confounders, *columns.keep])
-    table = read_table(path, spelling, roles)
+    roles = columns.roles(usual_id)
+    table = table or read_table(path, spelling, roles)
     if columns.metadata is not None:
         metadata = read_table(columns.metadata, replace(spelling, header=True), roles)
         table = joining.with_metadata(table, metadata, columns.metadata, columns.id or usual_id)
@@ -170,7 +207,7 @@ def _main_table(path: Path, spelling: Spelling, columns: Columns, usual_id: str 
     id_column = columns.id or usual_id or table.row_names
     if id_column is not None and id_column == table.row_names and columns.id is None:
         notice(f"The column {id_column!r} names the rows, and is not a feature.")
-    return replace(table, frame=table.frame.set_axis(pd.RangeIndex(1, len(table.frame) + 1))), id_column
+    return replace(table, frame=table.frame.set_axis(pd.RangeIndex(len(table.frame)) + table.first_row + 1)), id_column
 
 
 def _joined(

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
+from dataclasses import replace
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
@@ -25,18 +26,33 @@ _HEAD_CHARACTERS = 30_000
 _CELLS_FOR_DECIMAL_MARK = 100_000
 
 
-def read_delimited(text: str, path: Path, spelling: Spelling, roles: Roles) -> Table:
+def dialect(text: str, path: Path, spelling: Spelling, roles: Roles) -> tuple[str, Spelling]:
+    """The header of this text, and the separator and decimal mark that the rest of its file is to be read with."""
+    header, spelling, *_ = _parsed(text, path, spelling, roles, 0)
+    return header, spelling
+
+
+def _parsed(
+    text: str, path: Path, spelling: Spelling, roles: Roles, lines_before: int
+) -> tuple[str, Spelling, dict[str, Any], list[str], list[str]]:
+    """The dialect, the columns as text, and the names of those that are an index and of those that may be numbers."""
     head = [line.group() for line in islice(re.finditer(r".*\n?", text), _HEAD_LINES)]
     separator = _given_separator(spelling.separator) or _sniffed_separator(head)
     names, skipped_lines = _header(path, head, separator, spelling.header)
-    body = text[sum(map(len, head[:skipped_lines])) :].encode()
-    cells = _cells(path, body, len(names), separator, skipped_lines)
+    header = "".join(head[:skipped_lines])
+    cells = _cells(path, text[len(header) :].encode(), len(names), separator, lines_before + skipped_lines)
     columns, indexes = _named(path, names, cells)
 
     numeric = [name for name in columns if name not in roles.verbatim and name not in indexes]
     depth = max(2, _CELLS_FOR_DECIMAL_MARK // len(columns))
     sample = ((name, cell) for name in numeric for cell in columns[name][:depth].to_pylist())
     mark = spelling.decimal or decimals.decimal_mark(sample, separator)
+    return header, replace(spelling, separator=separator, decimal=mark), columns, indexes, numeric
+
+
+def read_delimited(text: str, path: Path, spelling: Spelling, roles: Roles, lines_before: int = 0) -> Table:
+    _, spelling, columns, indexes, numeric = _parsed(text, path, spelling, roles, lines_before)
+    mark = spelling.decimal or "."
     for name in numeric:
         if name not in roles.groups:
             columns[name] = decimals.as_numbers(columns[name], mark)

@@ -24,6 +24,13 @@ def on_ids(frame: pd.DataFrame, ids: pd.Series, wanted: pd.Series, path: Path) -
     return frame.set_axis(keys).reindex(targets).set_axis(wanted.index)
 
 
+def in_row_order(table: Table) -> Table:
+    """A result of ours numbers its rows, and may have been sorted since."""
+    numbers = pd.to_numeric(table.frame.get("row", pd.Series()), "coerce")
+    is_ours = np.array_equal(np.sort(numbers), np.arange(1, len(table.frame) + 1))
+    return replace(table, frame=table.frame.iloc[np.argsort(numbers)]) if is_ours else table
+
+
 def with_metadata(main: Table, metadata: Table, path: Path, id_column: str | None) -> Table:
     """The main table with the metadata's columns, which are never features. Without ids on both sides, by position."""
     own = id_column if id_column in main.frame else main.row_names
@@ -42,9 +49,7 @@ def with_metadata(main: Table, metadata: Table, path: Path, id_column: str | Non
         extra = on_ids(metadata.frame, metadata.frame[theirs], main.frame[own], path)
         extra = extra.assign(**{theirs: main.frame[own]})
     else:
-        numbers = pd.to_numeric(metadata.frame.get("row", pd.Series()), "coerce")
-        if np.array_equal(np.sort(numbers), np.arange(1, len(metadata.frame) + 1)):  # a result of ours, perhaps sorted
-            metadata = replace(metadata, frame=metadata.frame.iloc[np.argsort(numbers)])
+        metadata = in_row_order(metadata)
         if len(metadata.frame) != len(main.frame):
             raise InputError(
                 f"{path} has {counted(len(metadata.frame), 'row')} and the main file {len(main.frame):,}, so they "

@@ -6,34 +6,36 @@ from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet
 
 from unconfound.dataset import FOLDER, IMAGE_ENDINGS, require_few_columns, with_vectors_spread
 from unconfound.errors import InputError
-from unconfound.io import json_lines, single_cell, spreadsheet
-from unconfound.io.arrays import read_arrays
+from unconfound.io import json_lines, parquet, single_cell, spreadsheet
+from unconfound.io.arrays import read_arrays, read_rows
 from unconfound.io.delimited import read_delimited
 from unconfound.io.table import Roles, Spelling, Table
 from unconfound.io.text import OPENERS, STANDARD_INPUT, read_text
 
-_ARRAYS, _PARQUET = (".npy", ".npz"), (".parquet", ".pq")
+_ARRAYS = (".npy", ".npz")
 ENDINGS = (
     ".csv",
     ".tsv",
     ".txt",
     *OPENERS,
     *_ARRAYS,
-    *_PARQUET,
+    *parquet.ENDINGS,
     *json_lines.ENDINGS,
     *single_cell.ENDINGS,
     *spreadsheet.ENDINGS,
 )
-_FORMATS = "CSV, Excel, Parquet, JSON Lines, .npy, .npz, .h5ad or .h5mu"
+_FORMATS = "CSV, Excel, Parquet, JSON Lines, .npy, .npz, .h5ad, .h5mu or Zarr"
 _NOT_READ = {".pkl", ".pickle", ".h5", ".json", ".zip", ".zst", ".rds", ".loom", ".mtx", *IMAGE_ENDINGS}
 
 
 def read_table(path: Path, spelling: Spelling, roles: Roles) -> Table:
+    if path.suffix.lower() == ".zarr" and path.is_dir():
+        return single_cell.read_single_cell(path, spelling) if (path / "obs").exists() else read_rows(path, slice(None))
+    if parquet.files_in(path) and path.exists():
+        return finished(parquet.read_parquet(path), path)
     if path.is_dir():
         return _read_image_folder(path)
     if path != STANDARD_INPUT and not path.exists():
@@ -45,9 +47,7 @@ def read_table(path: Path, spelling: Spelling, roles: Roles) -> Table:
         return single_cell.read_single_cell(path, spelling)
     if ending in _ARRAYS:
         return read_arrays(path)
-    if ending in _PARQUET:
-        table = _read_parquet(path)
-    elif ending in spreadsheet.ENDINGS:
+    if ending in spreadsheet.ENDINGS:
         table = spreadsheet.read_spreadsheet(path, spelling, roles)
     else:
         text = read_text(path, spelling.encoding)
@@ -55,6 +55,11 @@ def read_table(path: Path, spelling: Spelling, roles: Roles) -> Table:
         table = (
             json_lines.read_json_lines(text, path, roles) if is_json else read_delimited(text, path, spelling, roles)
         )
+    return finished(table, path)
+
+
+def finished(table: Table, path: Path) -> Table:
+    """With its columns of lists spread out, and the folder from which its paths count."""
     require_few_columns(table.frame.shape[1], str(path))
     frame = with_vectors_spread(table.frame)
     frame.attrs[FOLDER] = str(path.parent)
@@ -62,9 +67,15 @@ def read_table(path: Path, spelling: Spelling, roles: Roles) -> Table:
 
 
 def checksum(path: Path) -> str | None:
-    """SHA-256 of a file, or of the names and checksums of a folder's images. A pipe cannot be read twice."""
+    """SHA-256 of a file, or of the names and checksums of a folder's files. A pipe cannot be read twice."""
     if path.is_dir():
-        lines = (f"{checksum(path / file)}  {file.as_posix()}\n" for file in _images_in(path))
+        files = (
+            [file for file in path.rglob("*") if file.is_file()]
+            if path.suffix.lower() == ".zarr"
+            else parquet.files_in(path)
+        )
+        names = sorted(file.relative_to(path) for file in files) or _images_in(path)
+        lines = (f"{checksum(path / name)}  {name.as_posix()}\n" for name in names)
         return hashlib.sha256(os.fsencode("".join(lines))).hexdigest()
     if path == STANDARD_INPUT or not path.is_file():
         return None
@@ -85,19 +96,3 @@ def _read_image_folder(folder: Path) -> Table:
     frame = pd.DataFrame(rows, columns=["file", "name", "folder", "image"])
     frame.attrs[FOLDER] = str(folder)
     return Table(frame, row_names="file", annotations=["file", "name", "folder"])
-
-
-def _read_parquet(path: Path) -> Table:
-    try:
-        # Whole numbers with gaps would otherwise become floats, and long ids would lose digits.
-        frame = pyarrow.parquet.read_table(path, pre_buffer=False).to_pandas(integer_object_nulls=True)
-    except pa.ArrowException as error:
-        raise InputError(f"{path} cannot be read as Parquet ({error}). Write or copy it again.") from error
-    if frame.empty:
-        raise InputError(f"{path} holds no rows.")
-    frame.columns = [str(name) for name in frame.columns]
-    if isinstance(frame.index, pd.RangeIndex) and frame.index.name is None:
-        return Table(frame)
-    names = [str(name or f"Unnamed: {level}") for level, name in enumerate(frame.index.names)]
-    frame = frame.rename_axis(names).reset_index([name for name in names if name not in frame])
-    return Table(frame, row_names=names[0] if len(names) == 1 else None, annotations=names)

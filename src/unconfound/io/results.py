@@ -1,12 +1,15 @@
 """The tables that a run writes."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
 
 from unconfound.errors import InputError, counted, notice
+from unconfound.io import parquet
 
 LABELS, EMBEDDING, MODEL = "labels.csv", "embedding.parquet", "model.safetensors"
 
@@ -23,17 +26,43 @@ def require_table_name(path: Path) -> None:
         raise InputError(f"A result must name a .csv, .tsv or .parquet file, not {path}.")
 
 
+class TableWriter:
+    """Parquet or text, by the name's ending, with the ids first, a run of rows at a time."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.is_started = path, False
+        self.parquet: Any = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.parquet is not None:
+            self.parquet.close()
+
+    def add(self, ids: pd.Series, table: pd.DataFrame) -> None:
+        table = table.reset_index(drop=True).rename(columns=str)
+        table.attrs = {}
+        table.insert(0, "id" if ids.name in table else ids.name, ids.reset_index(drop=True), allow_duplicates=True)
+        if self.path.suffix.lower() in parquet.ENDINGS:
+            mixed = [name for name in table if pd.api.types.infer_dtype(table[name]).startswith("mixed")]
+            rows = pa.Table.from_pandas(table.astype(dict.fromkeys(mixed, "string")), preserve_index=False)
+            repeating = [field.name for field in rows.schema if not pa.types.is_floating(field.type)]
+            self.parquet = self.parquet or pyarrow.parquet.ParquetWriter(
+                self.path, rows.schema, use_dictionary=repeating
+            )
+            self.parquet.write_table(rows.cast(self.parquet.schema))
+        else:
+            separator, mode = "\t" if self.path.suffix.lower() == ".tsv" else ",", "a" if self.is_started else "w"
+            _defused(table, self.path).to_csv(
+                self.path, sep=separator, index=False, lineterminator="\n", mode=mode, header=not self.is_started
+            )
+        self.is_started = True
+
+
 def write_table(path: Path, ids: pd.Series, table: pd.DataFrame) -> None:
-    """As Parquet or as text, by the name's ending, with the ids first."""
-    table = table.reset_index(drop=True).rename(columns=str)
-    table.attrs = {}
-    table.insert(0, "id" if ids.name in table else ids.name, ids.reset_index(drop=True), allow_duplicates=True)
-    if path.suffix.lower() in (".parquet", ".pq"):
-        mixed = [name for name in table if pd.api.types.infer_dtype(table[name]).startswith("mixed")]
-        table.astype(dict.fromkeys(mixed, "string")).to_parquet(path, index=False)
-    else:
-        separator = "\t" if path.suffix.lower() == ".tsv" else ","
-        _defused(table, path).to_csv(path, sep=separator, index=False, lineterminator="\n")
+    with TableWriter(path) as writer:
+        writer.add(ids, table)
 
 
 def embedding_table(embedding: np.ndarray) -> pd.DataFrame:

@@ -1,7 +1,9 @@
-""".h5ad and .h5mu files. Only the elements that are asked for are read, and the file is never altered."""
+""".h5ad, .h5mu and AnnData in Zarr. Only the elements that are asked for are read, and the file is never altered."""
 
+import math
 import shutil
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,11 +20,16 @@ _PURPOSE = "Reading single-cell files"
 class _Elements(Mapping):
     """A group of a file, whose entries are read when they are asked for."""
 
-    def __init__(self, group: Any) -> None:
-        self.group = {} if group is None else group
+    def __init__(self, group: Any, rows: slice | None = None) -> None:
+        self.group, self.rows = {} if group is None else group, rows
 
     def __getitem__(self, name: str) -> Any:
-        return require("anndata.io", "anndata", _PURPOSE).read_elem(self.group[name])
+        elements, entry = require("anndata.io", "anndata", _PURPOSE), self.group[name]
+        if self.rows is None:
+            return elements.read_elem(entry)
+        if entry.attrs.get("encoding-type") == "dataframe":
+            return elements.read_elem(entry).iloc[self.rows]
+        return (entry if hasattr(entry, "shape") else elements.sparse_dataset(entry))[self.rows]
 
     def __contains__(self, name: object) -> bool:
         return isinstance(name, str) and name in self.group
@@ -37,13 +44,10 @@ class _Elements(Mapping):
 class _OnDisk:
     """As much of an AnnData or MuData as `annotated.parts` needs."""
 
-    def __init__(self, group: Any) -> None:
-        self.elements = _Elements(group)
-        self.obs, self.layers, self.obsm = (
-            self.elements["obs"],
-            _Elements(group.get("layers")),
-            _Elements(group.get("obsm")),
-        )
+    def __init__(self, group: Any, rows: slice | None = None, obs: Any = None) -> None:
+        self.elements, self.matrices = _Elements(group), _Elements(group, rows)
+        self.obs = self.elements["obs"] if obs is None else obs
+        self.layers, self.obsm = _Elements(group.get("layers"), rows), _Elements(group.get("obsm"), rows)
         modalities = group.get("mod", {})
         order = modalities.attrs.get("mod-order", list(modalities)) if modalities else []
         self.mod = {str(name): _OnDisk(modalities[name]) for name in order}
@@ -54,15 +58,38 @@ class _OnDisk:
 
     @cached_property
     def X(self) -> Any:
-        return self.elements.get("X")
+        return self.matrices.get("X")
 
 
-def read_single_cell(path: Path, spelling: Spelling) -> Table:
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
     try:
-        with require("h5py", "anndata", _PURPOSE).File(path, "r") as file:
-            views, obs = annotated.parts(_OnDisk(file), spelling.layer, spelling.obsm)
+        if path.is_dir():
+            yield require("zarr", "anndata", _PURPOSE).open_group(path, mode="r")
+        else:
+            with require("h5py", "anndata", _PURPOSE).File(path, "r") as file:
+                yield file
     except (OSError, KeyError, AttributeError) as error:
         raise InputError(f"{path} cannot be read as {path.suffix} ({error}). Write it again with anndata.") from error
+
+
+def read_obs(path: Path) -> Any:
+    with _opened(path) as file:
+        return _Elements(file)["obs"]
+
+
+def stored_cells(path: Path, spelling: Spelling) -> int:
+    """The number of values in the matrix that is to be read; 0 if there is none such, which reading will tell."""
+    name = f"obsm/{spelling.obsm}" if spelling.obsm else f"layers/{spelling.layer}" if spelling.layer else "X"
+    with _opened(path) as file:
+        entry = file.get(name, {})
+        return math.prod(getattr(entry if hasattr(entry, "shape") else entry.get("data"), "shape", [0]))
+
+
+def read_single_cell(path: Path, spelling: Spelling, rows: slice | None = None, obs: Any = None) -> Table:
+    """All of it, or some rows whose `obs` is at hand."""
+    with _opened(path) as file:
+        views, obs = annotated.parts(_OnDisk(file, rows, obs), spelling.layer, spelling.obsm)
     row_names = str(obs.index.name or "obs_names")
     frame = obs.reset_index(drop=True).assign(**{row_names: obs.index.to_numpy()})
     return Table(frame, row_names=row_names, annotations=list(frame), views=views)

@@ -35,3 +35,4 @@ class Table:
     row_names: str | None = None  # the column that the file itself marks as its index
     annotations: Collection[str] = ()  # columns that describe the rows, and are never features
     views: dict[str, Any] = field(default_factory=dict)  # features that are no table: signals, cells × genes
+    first_row: int = 0  # how many rows of the file come before these

@@ -20,6 +20,13 @@ _PIECE = 1 << 24
 def read_text(path: Path, encoding: str) -> str:
     try:
         binary = sys.stdin.buffer if path == STANDARD_INPUT else OPENERS.get(path.suffix.lower(), open)(path, "rb")
+    except OSError as error:
+        raise InputError(f"{path} cannot be opened ({error}). Check its path and permissions.") from error
+    return decoded(binary, path, encoding)
+
+
+def decoded(binary: Any, path: Path, encoding: str) -> str:
+    try:
         with binary, io.TextIOWrapper(binary, encoding) as file:
             pieces: list[str] = []
             while piece := file.read(_PIECE):

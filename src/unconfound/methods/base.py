@@ -1,12 +1,15 @@
 """What every method shares: checking the input, scikit-learn's contract, prediction and saving."""
 
 import copy
+import json
 import math
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, is_dataclass
 from importlib import import_module
+from importlib.metadata import version
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -18,10 +21,9 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Cluster
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from unconfound.balance.assignment import balanced_labels
 from unconfound.balance.bounds import Attribute, Bound, attributes_to_bound
 from unconfound.balance.feasibility import require_feasible
-from unconfound.balance.price import Price
+from unconfound.balance.price import Price, rebalanced
 from unconfound.confounder import Confounder, Variable, kinds_as_fitted
 from unconfound.dataset import Dataset
 from unconfound.encoding.inputs import Inputs
@@ -29,18 +31,22 @@ from unconfound.encoding.overview import Overview
 from unconfound.encoding.state import from_state, to_state
 from unconfound.encoding.view import Choices
 from unconfound.encoding.views import Encoding
-from unconfound.errors import InputError, counted, listing, notice, unknown_name, warn
+from unconfound.errors import InputError, counted, hushed, listing, notice, unknown_name, warn
 from unconfound.io import atomic, model_file
-from unconfound.matrices import Matrix, pieces
+from unconfound.matrices import Matrix, fingerprint, pieces
+from unconfound.methods import in_parts
 from unconfound.methods.diagnostics import Territory, warn_of_copies
 from unconfound.methods.intake import as_dataset, encoding_choices, random_source, read_confounder, read_with_kept
 from unconfound.methods.settings import Settings, shared_help
+from unconfound.passes.collections import is_dask, parts_of
 from unconfound.selection.count import ROWS_TO_COUNT_ON, CountChoice, counts_allowed
+from unconfound.training.checkpoints import Checkpoint, kept_in
 from unconfound.training.device import device_named
 from unconfound.training.recipe import BaseRecipe
 from unconfound.training.trainer import History
 
 _REFITTED_SHARE = 0.8
+_NARROWEST = 1_000  # so that a piece of rows stays in the cache on its way through a network
 
 
 @dataclass(frozen=True)
@@ -116,13 +122,18 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
             Text, booleans, categories and whole numbers are groups; other numbers are continuous.
             Unknown values are imputed.
         """
-        self._fit_fully(X, y, confounder)
+        return self._fit_any(X, y, confounder, None)
+
+    def _fit_any(self, X: Any, y: Any, confounder: Any, keep: Any) -> Self:
+        if is_dask(X):
+            in_parts.fit(self, *parts_of(X, confounder, keep))
+        else:
+            self._fit_fully(X, y, confounder, keep)
         return self
 
     def transform(self, X: Any) -> np.ndarray:
         """Each row's place in the space where the clusters were found."""
-        views = self._new_views(X)
-        return self._placed(views)[0]
+        return self._for_each_row(X, lambda embedding, costs: embedding)
 
     def predict(self, X: Any, *, confounder: Any = None) -> np.ndarray:
         """Each row's cluster, from its features alone.
@@ -130,11 +141,16 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         A model with `max_gap` or `min_ratio` that is also given the confounder solves its bound afresh on these rows.
         RUV subtracts the effect of each row's group.
         """
+        bound = Bound.checked(self.max_gap, self.min_ratio, self.intersections)
+        if confounder is None or not (bound or self._labels_use_groups):
+            return self._for_each_row(X, lambda embedding, costs: costs.argmin(1))
+        if is_dask(X):
+            return in_parts.predict(self, *parts_of(X, confounder), bound).labels
         return self._predict_fully(X, confounder).labels
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each row's blind soft assignment. It ranks rows by certainty, and is not a calibrated probability."""
-        return softmax(-self._placed(self._new_views(X))[1], axis=1)
+        return self._for_each_row(X, lambda embedding, costs: softmax(-costs, axis=1))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model to a file that `unconfound.load` opens. A file already there is replaced."""
@@ -158,7 +174,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         with atomic.staged(path.parent, overwrite=True) as scratch:
             (scratch / path.name).write_bytes(model_file.to_bytes(content))
 
-    def _fit_fully(self, X: Any, y: Any, confounder: Any, keep: Any = None) -> Labelling:
+    def _fit_fully(self, X: Any, y: Any, confounder: Any, keep: Any = None, *, solve_bound: bool = True) -> Labelling:
         allowed, rng, recipe = counts_allowed(self.n_clusters), self._checked_settings(), self._resolved_recipe()
         bound = Bound.checked(self.max_gap, self.min_ratio, self.intersections)
         dataset = as_dataset(X)
@@ -177,7 +193,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
             raise InputError(f"n_samples={n_rows} is fewer than n_clusters={fewest}. Ask for fewer.")
         coded.announce()
         attributes = [] if bound is None else attributes_to_bound(coded, bound, self.intersections)
-        if bound is not None:
+        if bound is not None and solve_bound:
             require_feasible(attributes, bound, fewest)
         self._require_to_apply(recipe, None, coded)
         if coded.variables and not self._removes and bound is None:
@@ -195,16 +211,28 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
             warnings.simplefilter("ignore", ConvergenceWarning)  # from inner k-means; empty clusters are told below
             self._count = None if isinstance(allowed, int) else counted_clusters(views, coded, allowed, rng)
             self.recipe_, self.n_clusters_ = recipe, fewest if self._count is None else self._count.chosen
-            if bound is not None and self.n_clusters_ > fewest:
+            if bound is not None and solve_bound and self.n_clusters_ > fewest:
                 require_feasible(attributes, bound, self.n_clusters_)
             self._encoding = encoding
-            self._fit_on_a_sample(views, coded, n_rows, rng)
+            with kept_in(self._checkpoint_for(views, coded)):
+                self._fit_on_a_sample(views, coded, n_rows, rng)
+            if self.checkpoint is not None:
+                Path(self.checkpoint).unlink(missing_ok=True)
             self._remember(encoding, coded.variables, Territory.of(views, rng))
-        result = self._labelling(views, coded, attributes, bound)
+        result = self._labelling(views, coded, attributes, bound if solve_bound else None)
         self.labels_, self.balance_ = result.labels, result.price
         if (found := len(np.unique(self.labels_))) < self.n_clusters_:
             warn(f"Only {counted(found, 'cluster')} of {self.n_clusters_} got any rows. Ask for fewer.")
         return result
+
+    def _checkpoint_for(self, views: list[Matrix], confounder: Confounder) -> Checkpoint | None:
+        if self.checkpoint is None:
+            return None
+        if not isinstance(self.random_state, Integral):
+            raise InputError("A fit can go on from a checkpoint only if it repeats. Give random_state a whole number.")
+        settings = [self._method, version("unconfound"), self._plain_settings(), asdict(self.recipe_)]
+        arrays = [*views, confounder.codes, (confounder.kept or confounder).codes]
+        return Checkpoint(Path(self.checkpoint), fingerprint([*arrays, np.array([json.dumps(settings, default=str)])]))
 
     def _require_to_apply(self, recipe: BaseRecipe, encoding: Encoding | None, confounder: Confounder) -> None:
         if objection := self._objection(recipe, encoding, confounder):
@@ -223,7 +251,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         for number in range(count):
             notice(f"Refit {number + 1} of {count}.")
             twin = copy.copy(self)
-            with warnings.catch_warnings(action="ignore"):
+            with hushed(), warnings.catch_warnings(action="ignore"):
                 twin._variables = result.confounder.variables
                 twin._fit_on_a_sample(result.views, result.confounder, int(_REFITTED_SHARE * len(result.labels)), rng)
                 labels = twin._labelling(result.views, result.confounder, [], None).labels
@@ -245,10 +273,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         embedding, costs = self._placed(views, confounder if self._labels_use_groups and confounder.variables else None)
         labels, price = costs.argmin(1), None
         if bound is not None:
-            notice(f"Solving {bound}. With many clusters or groups and few rows, this can take a minute.")
-            blind, labels = labels, balanced_labels(costs, attributes, bound)
-            price = Price.of(blind, labels, attributes, embedding, self.cluster_centers_)
-            notice(f"Met {bound} by moving {counted(price.moved.sum(), 'row')}.")
+            labels, price = rebalanced(costs, attributes, bound, embedding, self.cluster_centers_)
         return Labelling(views, confounder, embedding, costs, labels, price)
 
     @classmethod
@@ -293,17 +318,30 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         )
 
     def _plain_settings(self) -> dict[str, Any]:
-        settings = self.get_params(deep=False)
+        settings = self.get_params(deep=False) | {"checkpoint": None}  # a path that meant something only to one fit
         if isinstance(counts := settings["n_clusters"], range):
             settings["n_clusters"] = f"{counts[0]}-{counts[-1]}"
         return {name: _plain_setting(value) for name, value in settings.items()}
 
     def _described(self, **more: Any) -> dict[str, Any]:
         """The settings, for a record beside a result."""
-        return {"method": self._method, **self.get_params(deep=False), "progress": None, **more}
+        return {"method": self._method, **self.get_params(deep=False), "progress": None, "checkpoint": None, **more}
 
     def _resolved_recipe(self) -> BaseRecipe:
         return self._recipe_type.resolve(self.recipe)
+
+    def _for_each_row(self, X: Any, wanted: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
+        """Something of each row's embedding and costs, of which only a few rows' are held at a time."""
+        check_is_fitted(self)
+        if is_dask(X):
+            found: list[np.ndarray] = []
+            in_parts.predict(
+                self, *parts_of(X, None), None, lambda each: found.append(wanted(each.embedding, each.costs))
+            )
+            return np.concatenate(found)
+        views = self._new_views(X)
+        runs = pieces(views[0].shape[0], self._encoding.width, _NARROWEST)
+        return np.concatenate([wanted(*self._place([view[run] for view in views])) for run in runs])
 
     def _new_views(self, X: Any) -> list[Matrix]:
         check_is_fitted(self)
@@ -316,7 +354,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
             piece = [view[run] for view in views]
             return self._place(piece) if groups is None else self._place_in_groups(piece, groups[run])
 
-        embedding, costs = zip(*map(placed, pieces(views[0].shape[0], self._encoding.width)), strict=True)
+        embedding, costs = zip(*map(placed, pieces(views[0].shape[0], self._encoding.width, _NARROWEST)), strict=True)
         return np.concatenate(embedding), np.concatenate(costs)
 
     def __sklearn_is_fitted__(self) -> bool:

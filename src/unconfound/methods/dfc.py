@@ -67,7 +67,10 @@ class DFC(DEC):
             }
 
         pretraining, clustering = super()._phases(network, data, confounder)
-        return [pretraining, replace(clustering, loss=terms, begin=begin, helpers=[adversary])]
+        return [
+            pretraining,
+            replace(clustering, loss=terms, begin=begin, helpers=[adversary], carried=lambda: [taught]),
+        ]
 
     def _taught(self, pretrained: EmbeddedClusters, data: Batches, members: Tensor, n_groups: int) -> Tensor:
         """The soft assignment of one group's rows by a DEC of its own. A tiny group gets the whole's k-means."""

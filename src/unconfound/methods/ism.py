@@ -69,7 +69,8 @@ class ISM(Clusterer):
 
 def alternate(rows: np.ndarray, known: np.ndarray, n_clusters: int, recipe: ISMRecipe) -> tuple[np.ndarray, np.ndarray]:
     """W and U that maximise HSIC(XW, U) − λ·HSIC(XW, c). `known` is an orthonormal basis of the centred confounder."""
-    dimensions = min(recipe.dimensions or n_clusters, rows.shape[1])
+    room = rows.shape[1] - min(known.shape[1], rows.shape[1] // 2)  # a projection of full rank would remove nothing
+    dimensions = min(recipe.dimensions or n_clusters, room)
     # The paper starts from all of X. Its clusters are then the confounder's, and say nothing of where others lie.
     projected, projection = rows - known @ (known.T @ rows), np.zeros((rows.shape[1], dimensions))
     for _ in range(recipe.iterations):

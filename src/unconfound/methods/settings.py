@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import KW_ONLY, dataclass
+from os import PathLike
 from typing import Any
 
 from unconfound.encoding.inputs import Inputs
@@ -33,6 +34,8 @@ class Settings:
     random_state : int, RandomState, Generator or None
     progress : callable
         Called with the number of steps done and their total.
+    checkpoint : path
+        A file in which a long fit keeps its state every minute. The same fit goes on from it, and removes it when done.
 
     Attributes
     ----------
@@ -60,6 +63,7 @@ class Settings:
     device: str = "auto"
     random_state: Any = None
     progress: Progress | None = None
+    checkpoint: str | PathLike[str] | None = None
 
 
 def shared_help() -> str:

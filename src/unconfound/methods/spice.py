@@ -93,5 +93,5 @@ class SPICE(NetworkClusterer):
 
         return [
             Phase(recipe.warm_up, lambda rows: {"prototypes": network.losses(data[rows], data.augmented(rows)).mean()}),
-            Phase(1 - recipe.warm_up, semi_supervised, keep_the_best_head),
+            Phase(1 - recipe.warm_up, semi_supervised, keep_the_best_head, carried=lambda: [labels, is_reliable]),
         ]

@@ -29,6 +29,9 @@ class MovingCentroids:
         counts = np.bincount(fitted.labels_, minlength=n_clusters) * min(1, batch_size / len(codes))
         return cls(codes.new_tensor(fitted.cluster_centers_), codes.new_tensor(counts), decay)
 
+    def tensors(self) -> list[Tensor]:
+        return [self.centres, self.counts, self.idle_steps]
+
     @torch.no_grad()
     def update(self, codes: Tensor, labels: Tensor, weights: Tensor | None = None) -> None:
         """Each centroid is the moving average of its members' sum over that of their count (Yao et al. 2023)."""

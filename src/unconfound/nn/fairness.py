@@ -18,7 +18,7 @@ class GroupMix:
 
     def __init__(self, decay: float, limit: float | None = None) -> None:
         self.decay, self.limit = decay, limit
-        self.sums = self.counts = torch.zeros(())
+        self.sums, self.counts = torch.zeros(()), torch.zeros(())
 
     @torch.no_grad()
     def update(self, assignment: Tensor, sensitive: Tensor) -> None:

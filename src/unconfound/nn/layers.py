@@ -6,9 +6,11 @@ from typing import TypeVar
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 Network = TypeVar("Network", bound=nn.Module)
+
+_WORK_FOR_BFLOAT16 = 50_000_000  # multiplications; with fewer, the casts cost more than they save
 
 
 class Linear(nn.Linear):
@@ -16,6 +18,25 @@ class Linear(nn.Linear):
 
     def reset_parameters(self) -> None:
         pass
+
+    def forward(self, input: Tensor) -> Tensor:
+        """A large product is done in bfloat16 while training, on a CPU that has it. The weights stay in float32."""
+        if (
+            self.training
+            and input.is_cpu
+            and len(input) * self.weight.numel() >= _WORK_FOR_BFLOAT16
+            and _has_bfloat16()
+        ):
+            with torch.autocast("cpu", torch.bfloat16, cache_enabled=False):
+                return super().forward(input).float()
+        return super().forward(input)
+
+
+def _has_bfloat16() -> bool:
+    capabilities: dict[str, bool] = getattr(
+        torch.cpu, "get_capabilities", dict
+    )()  # older versions of torch cannot tell
+    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
 
 
 class Convolution(nn.Conv2d):

@@ -11,11 +11,14 @@ from unconfound.graphs import links
 from unconfound.matrices import cluster_means
 
 _MODULARITY, _COMPACTNESS = 0.25, 0.1  # weights; more of the last would break up curved clusters
+_COMPACTNESS_AMONG_ISLANDS = 2.0
 _ALIKE = 0.8  # the adjusted Rand index from which two candidates are the same answer
 _CLOSE = 0.01
 
 
-def quality(labels: np.ndarray, graph: sparse.csr_array, points: np.ndarray, n_clusters: int) -> float:
+def quality(
+    labels: np.ndarray, graph: sparse.csr_array, points: np.ndarray, n_clusters: int, n_islands: int = 1
+) -> float:
     """Three figures, which each have a bias that another offsets.
 
     Modularity likes clusters of even size. The mean share of a cluster's edges that stay in it counts a small island as
@@ -25,7 +28,9 @@ def quality(labels: np.ndarray, graph: sparse.csr_array, points: np.ndarray, n_c
     inside, volumes = np.diagonal(between), between.sum(1)
     cohesion = (inside / volumes.clip(min=1e-12)).sum() / n_clusters
     left = (points - cluster_means(points, labels, n_clusters)[labels]).var(0).sum() / max(points.var(0).sum(), 1e-12)
-    return float(cohesion + _MODULARITY * (inside - volumes**2).sum() + _COMPACTNESS * (1 - left))
+    # Repeated rows make islands. With more of them than clusters, any grouping of them cuts no edge.
+    weight = _COMPACTNESS_AMONG_ISLANDS if n_islands > n_clusters else _COMPACTNESS
+    return float(cohesion + _MODULARITY * (inside - volumes**2).sum() + weight * (1 - left))
 
 
 @dataclass(frozen=True)

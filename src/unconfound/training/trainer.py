@@ -2,14 +2,16 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from unconfound.errors import TrainingError
+from unconfound.training.checkpoints import next_training
 from unconfound.training.device import threads_for
 from unconfound.training.recipe import Recipe
 
@@ -29,6 +31,7 @@ class Phase:
     begin: Callable[[], None] = lambda: None
     pace: float = 1.0  # a factor on the learning rate
     helpers: Sequence[nn.Module] = ()  # trained beside the network, and no part of the model
+    carried: Callable[[], Sequence[Tensor]] = tuple  # what `begin` or `loss` changes besides, for a checkpoint
 
 
 def train(
@@ -41,49 +44,94 @@ def train(
     progress: Progress | None = None,
 ) -> History:
     """Minimise the weighted sum of each phase's terms, and return their means along the way."""
-    batches_an_epoch = math.ceil(n_rows / recipe.rows_in_a_batch(n_rows))
-    total = recipe.steps if recipe.epochs is None else recipe.epochs * batches_an_epoch
-    batches = _batches(n_rows, batches_an_epoch, generator)
-    optimiser = _optimiser(nn.ModuleList([network, *(each for phase in phases for each in phase.helpers)]), recipe)
-    history: History = []
+    run = _Run(
+        nn.ModuleList([network, *(each for phase in phases for each in phase.helpers)]), recipe, n_rows, generator
+    )
     recent: dict[str, list[Tensor]] = defaultdict(list)
-    record_every = math.ceil(total / _MOST_RECORDS)
-    step, share_done = 0, 0.0
-    with threads_for(network, recipe.rows_in_a_batch(n_rows)):
-        for phase in phases:
+    record_every, share_done = math.ceil(run.total / _MOST_RECORDS), 0.0
+    with threads_for(network, recipe.rows_in_a_batch(n_rows)), next_training() as checkpoint:
+        earlier = checkpoint and checkpoint.earlier
+        for number, phase in enumerate(phases):
             network.eval()
             phase.begin()
             network.train()
             share_done += phase.share
-            end = round(share_done * total)
-            while step < end:
-                optimiser.param_groups[0]["lr"] = phase.pace * learning_rate(recipe, step, total)
-                terms = phase.loss(next(batches))
-                optimiser.zero_grad()
-                torch.stack([weights.get(name, 1.0) * term for name, term in terms.items()]).sum().backward()
-                optimiser.step()
-                step += 1
-                for name, term in terms.items():
+            end = round(share_done * run.total)
+            if earlier and number < earlier["phase"]:
+                continue
+            if earlier and number == earlier["phase"]:
+                run.restore(earlier, phase)
+            while run.step < end:
+                for name, term in run.advance(phase, weights).items():
                     recent[name].append(term.detach())
-                if step % record_every == 0 or step == end:  # reading a value stalls a GPU, so not at every step
-                    history.append(_record(step, recent, network))
+                if run.step % record_every == 0 or run.step == end:  # reading a value stalls a GPU
+                    run.history.append(_record(run.step, recent, network))
                     recent.clear()
+                    if checkpoint is not None and checkpoint.is_due(is_last_step=run.step == run.total):
+                        checkpoint.write({"phase": number, **run.state(phase)})
                 if progress is not None:
-                    progress(step, total)
+                    progress(run.step, run.total)
     network.eval()
-    return history
+    return run.history
+
+
+class _Run:
+    """All that changes from one step to the next."""
+
+    def __init__(self, modules: nn.Module, recipe: Recipe, n_rows: int, generator: torch.Generator) -> None:
+        self.modules, self.recipe, self.generator = modules, recipe, generator
+        self.optimiser, self.order = _optimiser(modules, recipe), torch.arange(n_rows, device=generator.device)
+        self.batches_an_epoch = math.ceil(n_rows / recipe.rows_in_a_batch(n_rows))
+        self.total = recipe.steps if recipe.epochs is None else recipe.epochs * self.batches_an_epoch
+        self.step, self.history = 0, History()
+
+    def advance(self, phase: Phase, weights: Mapping[str, float]) -> Terms:
+        self.optimiser.param_groups[0]["lr"] = phase.pace * learning_rate(self.recipe, self.step, self.total)
+        terms = phase.loss(self._batch())
+        self.optimiser.zero_grad()
+        torch.stack([weights.get(name, 1.0) * term for name, term in terms.items()]).sum().backward()
+        self.optimiser.step()
+        self.step += 1
+        return terms
+
+    def _batch(self) -> Tensor:
+        """Epochs are shuffled, and cut evenly so that no last batch is tiny."""
+        position, (size, larger) = self.step % self.batches_an_epoch, divmod(len(self.order), self.batches_an_epoch)
+        if position == 0:
+            self.order = torch.randperm(len(self.order), generator=self.generator, device=self.generator.device)
+        start = position * size + min(position, larger)
+        return self.order[start : start + size + (position < larger)]
+
+    def state(self, phase: Phase) -> dict[str, Any]:
+        def arrays(tensors: Mapping[str, Tensor]) -> dict[str, np.ndarray]:
+            return {name: values.cpu().numpy().copy() for name, values in tensors.items()}
+
+        return {
+            "step": self.step,
+            "history": list(self.history),
+            "modules": arrays(self.modules.state_dict()),
+            "optimiser": {str(key): arrays(each) for key, each in self.optimiser.state_dict()["state"].items()},
+            "carried": [values.cpu().numpy().copy() for values in (self.order, *phase.carried())],
+            "generator": self.generator.get_state().numpy(),
+        }
+
+    def restore(self, state: dict[str, Any], phase: Phase) -> None:
+        def tensors(arrays: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
+            return {name: torch.tensor(values) for name, values in arrays.items()}
+
+        self.step, self.history = state["step"], list(state["history"])
+        self.modules.load_state_dict(tensors(state["modules"]))
+        moments = {int(key): tensors(each) for key, each in state["optimiser"].items()}
+        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
+        for values, stored in zip((self.order, *phase.carried()), state["carried"], strict=True):
+            values.data = torch.tensor(stored, device=self.generator.device)
+        self.generator.set_state(torch.tensor(state["generator"]))
 
 
 def learning_rate(recipe: Recipe, step: int, total: int) -> float:
     rising = (step + 1) / max(1, recipe.ramp_up * total)
     falling = (total - step) / max(1, recipe.ramp_down * total)
     return recipe.learning_rate * min(1, rising, falling)
-
-
-def _batches(n_rows: int, batches_an_epoch: int, generator: torch.Generator) -> Iterator[Tensor]:
-    """Shuffled epochs without end, cut evenly so that no last batch is tiny."""
-    while True:
-        yield from torch.randperm(n_rows, generator=generator, device=generator.device).tensor_split(batches_an_epoch)
 
 
 def _optimiser(network: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:

@@ -31,6 +31,10 @@ class Space:
         return cls(name, rows, n_clusters, points, graphs.neighbour_graph(nearest(points, count)))
 
     @cached_property
+    def n_islands(self) -> int:
+        return int(sparse.csgraph.connected_components(self.graph, directed=False)[0])
+
+    @cached_property
     def vectors(self) -> np.ndarray:
         return graphs.spectrum(self.graph, self.n_clusters + min(self.n_clusters + 4, 50), np.random.default_rng(0))[1]
 

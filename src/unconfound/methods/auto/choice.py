@@ -12,16 +12,16 @@ class Choice:
     ranking: Ranking | None = None
     fidelity: float = 1.0  # the share of the chosen labels that the network repeats
     trade_off: TradeOff | None = None
+    kept_a_factor: bool = False
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Choice":
-        return cls(
-            Ranking(**state["ranking"]), state["fidelity"], state["trade_off"] and TradeOff(**state["trade_off"])
-        )
+        trade_off = state["trade_off"] and TradeOff(**state["trade_off"])
+        return cls(Ranking(**state["ranking"]), state["fidelity"], trade_off, state["kept_a_factor"])
 
     def __str__(self) -> str:
         if self.ranking is None:
-            return "There are several views, so Fair-MVC was used: it makes them agree, and takes rows that lack some."
+            return "There are several views, and no group is unlike the rest, so Fair-MVC was used."
         return (
             f"{self.ranking} One small network learned them, and repeats {self.fidelity:.1%} from the features alone."
         )

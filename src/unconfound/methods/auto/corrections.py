@@ -32,9 +32,7 @@ class Groupings:
     @classmethod
     def of(cls, confounder: Confounder) -> "Groupings":
         groups = [
-            pd.factorize(
-                pd.qcut(codes, _BINS, labels=False, duplicates="drop") if is_continuous and np.ptp(codes) else codes
-            )[0]
+            pd.factorize(_binned(codes) if is_continuous else codes)[0]
             for codes, is_continuous in zip(confounder.codes.T, confounder.is_continuous, strict=True)
         ]
         none = np.zeros(len(confounder.codes), int)
@@ -93,8 +91,10 @@ class Corrections:
         return shifts - shifts.mean(0)
 
     def _by_level(self, correct: Callable[[np.ndarray, np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:
-        """Only rows that share their kept level are brought together."""
-        rows = rows.copy()
+        """The kept effect is set aside meanwhile, and only rows that share their kept level are brought together."""
+        of_kept = Regression((self.confounder.kept or Confounder.read(None, rows.shape)).design())
+        kept = of_kept.fitted(of_kept.coefficients(rows))
+        rows = rows - kept
         for grouping in self.groupings.groups:
             for level in np.unique(self.groupings.levels):
                 members = np.flatnonzero(self.groupings.levels == level)
@@ -102,11 +102,22 @@ class Corrections:
                 if groups.max() > 0:
                     centre = rows[members].mean(0)
                     rows[members] = centre + correct(rows[members] - centre, groups)
-        return rows
+        return rows + kept
 
     def _locally(self, rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
         n_patches = min(_MOST_PATCHES, max(self.n_clusters, len(rows) // _ROWS_A_PATCH), len(rows))
         return locally_shifted(rows, groups, n_patches, self.rounds, self.rng)
+
+
+def _binned(values: np.ndarray) -> np.ndarray:
+    """By quantiles. A value that fills a whole bin gets one to itself."""
+    cuts = np.quantile(values, np.arange(1, _BINS) / _BINS)
+    bins = np.searchsorted(cuts, values)
+    return np.where(
+        np.isin(values, cuts) & (pd.Series(values).groupby(values).transform("size") > len(values) / _BINS),
+        -1 - bins,
+        bins,
+    )
 
 
 def locally_shifted(

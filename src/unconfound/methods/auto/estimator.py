@@ -5,14 +5,17 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 import numpy as np
 import torch
 
+from unconfound import metrics
 from unconfound.confounder import Confounder
-from unconfound.effects import shrinkage
+from unconfound.effects import additive_fit, shrinkage
 from unconfound.encoding.gaps import Filler
 from unconfound.encoding.overview import Overview
-from unconfound.errors import InputError, notice, unknown_name
+from unconfound.encoding.views import Encoding
+from unconfound.errors import InputError, notice, unknown_name, warn
 from unconfound.matrices import Matrix, cluster_means, has_gaps, some_rows, typical_size
 from unconfound.methods.auto import strength as dial
 from unconfound.methods.auto.choice import Choice
+from unconfound.methods.auto.corrections import Groupings
 from unconfound.methods.auto.recipe import EFFORTS, AutoRecipe
 from unconfound.methods.auto.search import Search
 from unconfound.methods.auto.student import Lesson, Student
@@ -29,6 +32,8 @@ Inner = TypeVar("Inner", bound=Clusterer)
 
 _LOUDEST_EFFECT = 5.0  # the variance that an effect may keep in the student's input, in mean corrected variances
 _INDEPENDENCE = 10.0  # the weight of the student's dependence on the groups, at full strength
+_UNLIKE = 0.15  # leakage
+_LEAST_FIDELITY = 0.85
 _ROWS_FOR_CENTRES = 5_000
 
 
@@ -52,8 +57,7 @@ class Auto(Clusterer):
 
     def fit(self, X: Any, y: Any = None, *, confounder: Any = None, keep: Any = None) -> Self:
         """As for every method. `keep`, a vector or a table, holds known factors whose effect must survive."""
-        self._fit_fully(X, y, confounder, keep)
-        return self
+        return self._fit_any(X, y, confounder, keep)
 
     @property
     def explanation_(self) -> str:
@@ -67,15 +71,27 @@ class Auto(Clusterer):
         changes = {} if self.recipe == "default" else self.recipe
         return AutoRecipe.resolve(EFFORTS[self.effort] | changes if isinstance(changes, dict) else changes)
 
+    def _objection(self, recipe: Any, encoding: Encoding | None, confounder: Confounder) -> str | None:
+        return "needs at least two rows, not n_samples=1" if len(confounder.codes) < 2 else None
+
     def _fit(self, views: list[Matrix], confounder: Confounder, rng: np.random.Generator) -> None:
         self._delegate: FairMVC | None = None
-        if len(views) > 1 and confounder.kept is None and self.strength == dial.USUAL:
+        if (
+            len(views) > 1
+            and confounder.kept is None
+            and self.strength == dial.USUAL
+            and _are_alike(views, confounder, self.n_clusters_)
+        ):
             self._delegate = self._inner(FairMVC, FairMVCRecipe(steps=self.recipe_.view_steps), views, confounder, rng)
             self.cluster_centers_, self.history_ = self._delegate.cluster_centers_, self._delegate.history_
             self._choice = Choice()
         else:
             self._choose_and_learn(views, confounder, rng)
         notice(self.explanation_)
+        if self._choice.fidelity < _LEAST_FIDELITY and not dial.pressure(self.strength):
+            warn(
+                f"Only {self._choice.fidelity:.0%} of the chosen labels follow from the features alone. Trust them less."
+            )
 
     def _choose_and_learn(self, views: list[Matrix], confounder: Confounder, rng: np.random.Generator) -> None:
         recipe, count = self.recipe_, self.n_clusters_
@@ -103,7 +119,10 @@ class Auto(Clusterer):
         embedding, costs = self._placed([view[sample] for view in views])
         self.cluster_centers_ = cluster_means(embedding, costs.argmin(1), count)
         self._choice = Choice(
-            search.ranking, float((costs.argmin(1) == search.labels[sample]).mean()), search.trade_off
+            search.ranking,
+            float((costs.argmin(1) == search.labels[sample]).mean()),
+            search.trade_off,
+            confounder.kept is not None,
         )
 
     def _learned_features(self, views: list[Matrix], confounder: Confounder, rng: np.random.Generator) -> np.ndarray:
@@ -175,3 +194,16 @@ class Auto(Clusterer):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+def _are_alike(views: list[Matrix], confounder: Confounder, n_clusters: int) -> bool:
+    """Whether the groups hold much the same mix of clusters, so that a pressure towards balance does no harm."""
+    if not confounder.variables:
+        return True
+    rng = np.random.default_rng(0)  # its own, so that Fair-MVC gives what it would alone
+    rows = confounder.sample(max(_ROWS_FOR_CENTRES, n_clusters), rng)
+    sample = [view[rows] for view in views]
+    points = Overview.fit(sample, rng, even=True)(sample)
+    confounder = confounder[rows].imputed(points, rng)
+    labels = additive_fit(points, confounder.design(), n_clusters, rng)[1]
+    return all(metrics.leakage(labels, groups) < _UNLIKE for groups in Groupings.of(confounder).groups)

@@ -49,7 +49,8 @@ class Search:
                 found += candidates(spaces[-1], recipe.restarts, rng)
             judges += _judges(spaces[:_JUDGES])
         scores = [
-            float(np.mean([quality(each.labels, j.graph, j.points, n_clusters) for j in judges])) for each in found
+            float(np.mean([quality(each.labels, j.graph, j.points, n_clusters, j.n_islands) for j in judges]))
+            for each in found
         ]
         best, sample = found[int(np.argmax(scores))], some_rows(len(confounder.codes), _ROWS_FOR_AGREEMENT, rng)
         source, fully = origins[best.space.name]

@@ -54,9 +54,14 @@ class Objective(nn.Module):
         delay = min(self.recipe.fairness_delay, 1 - warm_up)
         return [
             Phase(warm_up, partial(self.terms, clustering=False, fair=False)),
-            Phase(delay, partial(self.terms, clustering=True, fair=False), self._place_centroids),
-            Phase(1 - warm_up - delay, partial(self.terms, clustering=True, fair=True)),
+            Phase(
+                delay, partial(self.terms, clustering=True, fair=False), self._place_centroids, carried=self._carried
+            ),
+            Phase(1 - warm_up - delay, partial(self.terms, clustering=True, fair=True), carried=self._carried),
         ]
+
+    def _carried(self) -> list[Tensor]:
+        return [*self.centroids.tensors(), self.mix.sums, self.mix.counts]
 
     def terms(self, rows: Tensor, *, clustering: bool, fair: bool) -> Terms:
         mates = self.mates.of(rows) if self.weights["neighbours"] else rows[:0]

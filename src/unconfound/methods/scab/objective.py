@@ -38,7 +38,12 @@ class Objective:
         first = self.recipe.warm_up if self.recipe.clustering else 1.0
         return [
             Phase(first, lambda rows: self.terms(rows, None)),
-            Phase(1 - first, lambda rows: self.terms(rows, self.centroids), self._place_centroids),
+            Phase(
+                1 - first,
+                lambda rows: self.terms(rows, self.centroids),
+                self._place_centroids,
+                carried=lambda: self.centroids.tensors(),
+            ),
         ]
 
     def terms(self, rows: Tensor, centroids: MovingCentroids | None) -> Terms:

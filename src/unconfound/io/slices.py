@@ -1,0 +1,145 @@
+"""The formats that can be read a run of rows at a time, and how large a file is once it is read."""
+
+import io
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from unconfound.errors import InputError
+from unconfound.io import arrays, delimited, parquet, single_cell
+from unconfound.io.reading import finished
+from unconfound.io.table import Roles, Spelling, Table
+from unconfound.io.text import decoded
+
+CELLS_IN_A_SLICE = 5_000_000
+_BYTES_A_CELL = 8  # in memory, and about as many in a text file
+_TEXT = (".csv", ".tsv", ".txt")
+
+
+@dataclass(frozen=True)
+class Slice:
+    name: str
+    n_rows: int  # at most
+    tables: Callable[[], Iterator[Table]]
+
+
+def can_be_sliced(path: Path, spelling: Spelling) -> bool:
+    if path.is_file() and path.suffix.lower() in _TEXT:
+        return not spelling.encoding.lower().replace("-", "").replace("_", "").startswith(("utf16", "utf32"))
+    return path.exists() and bool(path.suffix.lower() in (".npy", ".h5ad", ".zarr") or parquet.files_in(path))
+
+
+def is_bare(path: Path) -> bool:
+    """Whether it is one array, whose rows have no names."""
+    return path.suffix.lower() == ".npy" or (path.suffix.lower() == ".zarr" and not (path / "obs").exists())
+
+
+def size_in_memory(path: Path, spelling: Spelling) -> int:
+    """In bytes, roughly, from no more than a file's own record of its shape."""
+    if not path.exists():
+        return 0
+    if files := parquet.files_in(path):
+        return _BYTES_A_CELL * sum(sum(groups) * width for groups, width in map(_row_groups, files))
+    if is_bare(path):
+        return _BYTES_A_CELL * math.prod(arrays.lazy_array(path).shape)
+    if path.suffix.lower() in (".h5ad", ".zarr"):
+        return _BYTES_A_CELL * single_cell.stored_cells(path, spelling)
+    return path.stat().st_size
+
+
+def slices_of(path: Path, spelling: Spelling, roles: Roles) -> list[Slice]:
+    if files := parquet.files_in(path):
+        return [each for file in files for each in _of_parquet(file, path)]
+    if path.suffix.lower() in _TEXT:
+        return _of_text(path, spelling, roles)
+    if is_bare(path):
+        shape = arrays.lazy_array(path).shape or (0,)
+        return [_rows(path, run, partial(arrays.read_rows, path, run)) for run in _runs(shape[0], math.prod(shape))]
+    obs = single_cell.read_obs(path)
+    runs = _runs(len(obs), single_cell.stored_cells(path, spelling))
+    return [_rows(path, run, partial(single_cell.read_single_cell, path, spelling, run, obs.iloc[run])) for run in runs]
+
+
+def _runs(n_rows: int, n_cells: int) -> list[slice]:
+    step = max(1, CELLS_IN_A_SLICE * n_rows // max(n_cells, 1))
+    return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+
+
+def _rows(path: Path, run: slice, read: Callable[[], Table]) -> Slice:
+    return Slice(f"rows {run.start + 1:,} to {run.stop:,} of {path}", run.stop - run.start, partial(_once, read))
+
+
+def _once(read: Callable[[], Table]) -> Iterator[Table]:
+    yield read()
+
+
+def _row_groups(file: Path) -> tuple[list[int], int]:
+    """The rows in each, and the values in a row, which a column of lists has many of."""
+    with parquet.opened(file) as opened:
+        groups = [opened.metadata.row_group(number) for number in range(opened.num_row_groups)]
+    first = next((group for group in groups if group.num_rows), None)
+    width = 1 if first is None else sum(first.column(n).num_values for n in range(first.num_columns)) // first.num_rows
+    return [group.num_rows for group in groups], max(width, 1)
+
+
+def _of_parquet(file: Path, root: Path) -> Iterator[Slice]:
+    (sizes, width), start = _row_groups(file), 0
+    step = max(1, CELLS_IN_A_SLICE // width)
+    for end in range(1, len(sizes) + 1):
+        if (n_rows := sum(sizes[start:end])) >= step or (end == len(sizes) and n_rows):
+            name = str(file) if end - start == len(sizes) else f"row groups {start} to {end - 1} of {file}"
+            yield Slice(name, n_rows, partial(_parquet_tables, file, root, list(range(start, end)), step))
+            start = end
+
+
+def _parquet_tables(file: Path, root: Path, row_groups: list[int], step: int) -> Iterator[Table]:
+    with parquet.opened(file) as opened:
+        for batch in opened.iter_batches(step, row_groups, use_threads=False):
+            yield finished(parquet.as_table(batch, file, root), root)
+
+
+def _of_text(path: Path, spelling: Spelling, roles: Roles) -> list[Slice]:
+    """Cut at line ends that lie outside quotes. Every slice is read with the first one's header, separator and mark."""
+    bounds, start, line, size = [], 0, 1, _BYTES_A_CELL * CELLS_IN_A_SLICE // 4
+    with path.open("rb") as file:
+        while block := file.read(size) + file.readline():
+            lines, quotes = block.count(b"\n"), block.count(b'"')
+            while quotes % 2 and file.tell() - start < 2 * size and (more := file.readline()):
+                lines, quotes = lines + 1, quotes + more.count(b'"')
+            bounds.append((start, file.tell(), line, lines))
+            start, line = file.tell(), line + lines
+    if not bounds:
+        raise InputError(f"{path} is empty.")
+    header, spelling = delimited.dialect(_text(path, 0, bounds[0][1], spelling), path, spelling, roles)
+    return [
+        Slice(
+            f"the lines from {line:,} of {path}",
+            lines,
+            partial(
+                _text_tables,
+                path,
+                start,
+                end,
+                header * (start > 0),
+                spelling,
+                roles,
+                line - 1 - header.count("\n") * (start > 0),
+            ),
+        )
+        for start, end, line, lines in bounds
+    ]
+
+
+def _text(path: Path, start: int, end: int, spelling: Spelling) -> str:
+    with path.open("rb") as file:
+        file.seek(start)
+        return decoded(io.BytesIO(file.read(end - start)), path, spelling.encoding)
+
+
+def _text_tables(
+    path: Path, start: int, end: int, header: str, spelling: Spelling, roles: Roles, lines_before: int
+) -> Iterator[Table]:
+    if (text := _text(path, start, end, spelling)).strip():
+        yield finished(delimited.read_delimited(header + text, path, spelling, roles, lines_before), path)

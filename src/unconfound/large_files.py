@@ -1,0 +1,114 @@
+"""From a file that is too large to hold to a result, a part at a time."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unconfound.assessment import Audit, assess_sample
+from unconfound.auditing.clustering import Clustering, Sample
+from unconfound.auditing.origin import Origin
+from unconfound.balance.bounds import Bound
+from unconfound.errors import InputError, notice
+from unconfound.io import results, slices
+from unconfound.io.assembly import Columns
+from unconfound.io.table import Spelling
+from unconfound.memory import require_memory
+from unconfound.methods import in_parts
+from unconfound.methods.base import Clusterer
+from unconfound.methods.in_parts import Labelled, Totals
+from unconfound.methods.intake import random_source
+from unconfound.passes.runner import Part, Runner
+
+LARGE = 400 * 2**20  # bytes in memory, from which a file is read in parts
+_COPIES_IN_MEMORY = 3
+_FORMATS = "Parquet, uncompressed CSV, .npy, .h5ad or Zarr"
+
+
+def goes_in_parts(path: Path, spelling: Spelling, columns: Columns, flags: dict[str, Any], *, on_workers: bool) -> bool:
+    """Whether to read it so. `flags` holds the values of those that need all the rows at once."""
+    flags = flags | {
+        "--view NAME=FILE": columns.view_files,
+        "--metadata": columns.metadata and not slices.is_bare(path),
+    }
+    obstacle = next((f"Leave out {flag}" for flag, value in flags.items() if value), None)
+    if not slices.can_be_sliced(path, spelling):
+        obstacle = f"Save it as {_FORMATS}"
+    size, remedy = slices.size_in_memory(path, spelling), f"{obstacle}, so that it can be read in parts."
+    if obstacle and on_workers and path.exists():
+        raise InputError(f"{path} cannot be shared out to workers. {remedy}")
+    if obstacle:
+        require_memory(_COPIES_IN_MEMORY * size, f"Reading {path} whole", remedy)
+    return not obstacle and (on_workers or size >= LARGE)
+
+
+def require_to_fit(path: Path, spelling: Spelling) -> None:
+    size = _COPIES_IN_MEMORY * slices.size_in_memory(path, spelling)
+    require_memory(
+        size, f"Reading {path} whole", "Give this command a sample; cluster and predict read a file in parts."
+    )
+
+
+def cluster(
+    model: Clusterer, parts: Sequence[Part], runner: Runner, folder: Path, origin: Origin, *, sensitive: bool
+) -> Audit:
+    """Write the labels and the embedding in the folder."""
+    with _Writer.at(folder / results.LABELS, folder / results.EMBEDDING) as writer:
+        drawn, result, totals = in_parts.fit(model, parts, runner, writer.add)
+        writer.finish(totals)
+    notice("Auditing the result.")
+    rng, rows = random_source(model.random_state), drawn.positions
+    clustering = Clustering.of(totals.labels, totals.confounder, totals.truth)
+    # The sample may lack a tiny cluster, but keeps the numbers of the whole.
+    own = Clustering(clustering.labels[rows], clustering.names, clustering.confounder[rows])
+    sample = Sample.of(own, (drawn.data.dataset, model._encoding, result.views), result.embedding, drawn.data.ids, rng)
+    sample = sample and replace(sample, rows=rows[sample.rows], population=rows)
+    return assess_sample(clustering, sample, replace(origin, model=model), sensitive=sensitive, rng=rng)
+
+
+def predict(
+    model: Clusterer, parts: Sequence[Part], runner: Runner, bound: Bound | None, labels: Path, embedding: Path | None
+) -> Totals:
+    with _Writer.at(labels, embedding) as writer:
+        totals = in_parts.predict(model, parts, runner, bound, writer.add)
+        writer.finish(totals)
+    return totals
+
+
+class _Writer:
+    """The embedding is written as it comes. The ids wait on disk, since a bound may yet change any label."""
+
+    def __init__(self, labels: results.TableWriter, embedding: results.TableWriter | None, waiting: Path) -> None:
+        self.labels, self.embedding, self.waiting = labels, embedding, waiting
+        self.pieces, self.n_rows = list[Path](), 0
+
+    @classmethod
+    @contextmanager
+    def at(cls, labels: Path, embedding: Path | None) -> Iterator["_Writer"]:
+        with ExitStack() as stack:
+            waiting = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=labels.parent)))
+            second = None if embedding is None else stack.enter_context(results.TableWriter(embedding))
+            yield cls(stack.enter_context(results.TableWriter(labels)), second, waiting)
+
+    def add(self, piece: Labelled) -> None:
+        ids = piece.ids.reset_index(drop=True)
+        if piece.is_numbered:  # only now is it known how many lines of a text file were rows
+            ids = pd.Series(np.arange(len(ids)) + self.n_rows + 1, name=ids.name)
+        self.n_rows += len(ids)
+        self.pieces.append(self.waiting / f"{len(self.pieces)}.parquet")
+        results.write_table(self.pieces[-1], ids, pd.DataFrame(index=ids.index))
+        if self.embedding is not None:
+            self.embedding.add(ids, results.embedding_table(piece.embedding))
+
+    def finish(self, totals: Totals) -> None:
+        columns, start = {"cluster": totals.labels, "confidence": totals.confidence}, 0
+        columns |= {} if totals.price is None else {"moved": totals.price.moved}
+        for file in self.pieces:
+            ids = pd.read_parquet(file).iloc[:, 0]
+            self.labels.add(ids, pd.DataFrame({name: each[start : start + len(ids)] for name, each in columns.items()}))
+            start += len(ids)

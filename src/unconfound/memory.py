@@ -1,0 +1,12 @@
+"""Refusing a job that cannot fit, before it starts."""
+
+import psutil
+
+from unconfound.errors import InputError
+
+
+def require_memory(needed: int, job: str, remedy: str) -> None:
+    if needed > (free := psutil.virtual_memory().available):
+        raise InputError(
+            f"{job} needs about {needed / 2**30:,.1f} GiB of memory, and {free / 2**30:,.1f} is free. {remedy}"
+        )

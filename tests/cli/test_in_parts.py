@@ -1,0 +1,142 @@
+"""Files that are read a part at a time."""
+
+import json
+from pathlib import Path
+from types import SimpleNamespace
+
+import anndata
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+import zarr
+from scipy import sparse
+
+from tests.methods.test_bounds import gap
+from tests.support import planted
+from unconfound import large_files, metrics
+from unconfound.io import slices
+from unconfound.methods import in_parts
+from unconfound.training import checkpoints, trainer
+
+CLUSTER = "--confounder batch --clusters 3 --out out --no-report"
+
+
+@pytest.fixture
+def rows(tmp_path, monkeypatch):
+    """3,000 rows sorted by batch, which count as large and go in slices of about 400."""
+    monkeypatch.setattr(large_files, "LARGE", 0)
+    monkeypatch.setattr(slices, "CELLS_IN_A_SLICE", 4_000)
+    monkeypatch.setattr(in_parts, "_SMALLEST_SAMPLE", 500)
+    monkeypatch.setattr(in_parts, "_LARGEST_SAMPLE", 500)
+    data = planted(3000)
+    rows = data.frame.assign(batch=data.batch, kind=data.truth).sort_values("batch", ignore_index=True)
+    return rows.assign(name=[f"r{row:04}" for row in range(3000)])
+
+
+def save(rows, name):
+    """Returns the flags that the file needs."""
+    X, obs = rows.filter(like="level").to_numpy(), rows.set_index("name")[["batch", "kind"]].rename_axis(None)
+    if name == "in.parquet":
+        rows.to_parquet(name, row_group_size=700)
+    elif name == "folder":
+        rows.to_parquet(name, partition_cols=["batch"])
+    elif name == "in.csv":
+        quoted = rows.assign(note='two\nlines; "quoted"').to_csv(
+            sep=";", decimal=",", index=False, lineterminator="\r\n"
+        )
+        Path(name).write_bytes(("\ufeff" + quoted.replace("\r\n", "\r\n\r\n", 50)).encode())
+        return "--id name --drop note"
+    elif name in ("in.h5ad", "cells.zarr"):
+        cells = anndata.AnnData(sparse.csr_matrix(X), obs)
+        cells.write_h5ad(name) if name == "in.h5ad" else cells.write_zarr(name)
+        return ""
+    else:
+        np.save(name, X) if name == "in.npy" else zarr.save_array(name, X)
+        rows[["name", "batch", "kind"]].to_csv("about.csv", index=False)
+        return "--metadata about.csv --id name"
+    return "--id name"
+
+
+@pytest.mark.parametrize("name", ["in.parquet", "folder", "in.csv", "in.npy", "in.h5ad", "cells.zarr", "array.zarr"])
+def test_every_row_is_labelled_in_order_as_it_would_be_in_memory(run, rows, name, monkeypatch):
+    flags = save(rows, name)
+    assert "Read 3,000 rows in parts" in run(f"cluster {name} {CLUSTER} --truth kind {flags}").err
+    labels, record = pd.read_csv("out/labels.csv"), json.loads(Path("out/audit.json").read_text())
+    assert (
+        labels.iloc[:, 0].tolist() == pd.read_parquet("out/embedding.parquet").iloc[:, 0].tolist() == rows.name.tolist()
+    )
+    assert metrics.accuracy(rows.kind, labels.cluster) == record["truth"]["accuracy"]["clusters"] > 0.99
+    assert record["confounders"][0]["shares"]["counts"] == pd.crosstab(labels.cluster, rows.batch).to_numpy().tolist()
+    assert record["confounders"][0]["kmeans"]["leakage"] > 0.5
+
+    flags = flags.replace("--drop note", "")
+    run(f"predict out {name} --out parts.csv {flags}")
+    monkeypatch.setattr(large_files, "LARGE", 2**40)
+    run(f"predict out {name} --out whole.csv {flags}")
+    for other in ("parts.csv", "whole.csv"):
+        pd.testing.assert_frame_equal(pd.read_csv(other), labels, atol=1e-6)
+
+
+def test_a_bound_holds_over_all_parts_and_the_sample_has_every_group(run, rows):
+    rows = rows.assign(batch=np.where(np.random.default_rng(0).random(3000) < 0.3 + 0.2 * rows.kind, "f", "m"))
+    rows.loc[2997:, "batch"], rows.loc[:800, "batch"] = "x", None
+    rows.drop(columns=["name", "kind"]).to_csv("in.csv", index=False)
+    outcome = run("cluster in.csv --sensitive batch --max-gap 0.02 --clusters 3 --out out")
+    labels = pd.read_csv("out/labels.csv")
+    assert "3 groups" in outcome.err
+    assert labels.row.tolist() == list(range(1, 3001))
+    assert gap(labels.cluster, rows.batch) <= 0.02
+    assert labels.moved.any()
+    run("predict out in.csv --max-gap 0.02 --out again.csv")
+    pd.testing.assert_frame_equal(pd.read_csv("again.csv"), labels)
+
+
+def test_a_bad_part_is_named_and_nothing_is_written(run, rows, tmp_path):
+    Path("folder").mkdir()
+    for number in range(3):
+        rows[1000 * number : 1000 * (number + 1)].to_parquet(f"folder/part-{number}.parquet", index=False)
+    for spoil, message in [
+        (lambda file: file.write_text("oops"), "cannot be read as Parquet"),
+        (lambda file: rows[:9].drop(columns="a_level").to_parquet(file), "differ from those before it"),
+        (lambda file: rows[:1].assign(a_level=np.inf).to_parquet(file), "row 1001, column 'a_level' holds inf"),
+    ]:
+        spoil(Path("folder/part-1.parquet"))
+        told = run(f"cluster folder {CLUSTER} --id name", 2).err
+        assert message in told
+        assert "part-1.parquet" in told
+    lines = rows.to_csv(index=False).splitlines()
+    Path("in.csv").write_text("\n".join([*lines[:2500], "1,2", *lines[2500:]]))
+    assert "Line 2,501 of" in run(f"cluster in.csv {CLUSTER} --id name", 2).err
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["folder", "in.csv"]
+
+
+def test_a_job_that_cannot_fit_says_so_first_with_the_way_out(run, rows, monkeypatch):
+    rows.to_parquet("in.parquet")
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=500_000))
+    assert (
+        "Leave out --stability, so that it can be read in parts"
+        in run(f"cluster in.parquet {CLUSTER} --stability 2", 2).err
+    )
+    assert "A bound on 3,000 rows needs" in run(f"cluster in.parquet {CLUSTER} --max-gap 0.1", 2).err
+    run(f"cluster in.parquet {CLUSTER} --id name")
+
+
+def test_resume_gives_the_files_of_an_unbroken_run(run, table, monkeypatch):
+    line, record = "cluster in.csv --id name --confounder batch --clusters 3 --no-report", trainer._record
+    run(f"{line} --out unbroken")
+
+    def interrupt(step, *more):
+        if step == 20:
+            raise KeyboardInterrupt
+        return record(step, *more)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoints, "SECONDS_BETWEEN", 0)
+        patch.setattr(trainer, "_record", interrupt)
+        run(f"{line} --out out", 130)
+    assert "Pass --resume" in run(f"{line} --out out", 2).err
+    assert "no checkpoint of this fit" in run(f"{line} --out out --resume --seed 1", 2).err
+    assert "Going on from" in run(f"{line} --out out --resume").err
+    assert Path("out/model.safetensors").read_bytes() == Path("unbroken/model.safetensors").read_bytes()
+    assert not Path("out.checkpoint").exists()
