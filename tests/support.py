@@ -22,7 +22,7 @@ _CHANGES = {
     "dec": _SMALL | {"steps": 40, "image_steps": 40, "code": 6},
     "idec": _SMALL | {"steps": 40, "image_steps": 40, "code": 6},
     "pica": _SMALL | {"steps": 40, "image_steps": 40, "code": 16, "images": "auto"},
-    "spice": _SMALL | {"steps": 30, "heads": 2, "learning_rate": 3e-2},
+    "spice": _SMALL | {"steps": 30, "heads": 2, "augmentation": 1.0, "learning_rate": 3e-2},
     "contrastive": _SMALL | {"steps": 40, "image_steps": 40, "code": 16, "images": "auto"},
     "kmeans": {"restarts": 3},
 }

@@ -22,11 +22,13 @@ _ROWS_TO_JUDGE_HEADS = 5_000
 
 @dataclass(frozen=True, kw_only=True)
 class SPICERecipe(NetworkRecipe):
-    steps: int = 400
-    batch_size: int | None = 512
+    steps: int = 300
+    batch_size: int | None = 256
+    learning_rate: float = 1e-2
+    augmentation: float = 2.5
     images: Literal["auto", "required", "flatten"] = "flatten"
     hidden: tuple[int, ...] = (64,)
-    heads: int = 10
+    heads: int = 30
     neighbours: int = 20
     reliability: float = 0.9  # the share of a row's neighbours that must agree with its label
     confidence: float = 0.95  # from which an unlabelled row teaches its noisy copy

@@ -94,7 +94,7 @@ def runner_on(scheduler: str | None, workers: int | None) -> Iterator[Runner]:
             )
         )
         try:
-            client = stack.enter_context(distributed.Client(target, timeout=_SECONDS_TO_CONNECT if scheduler else None))
+            client = stack.enter_context(distributed.Client(target, timeout=_SECONDS_TO_CONNECT))
             client.wait_for_workers(1, timeout=6 * _SECONDS_TO_CONNECT)
         except (OSError, ValueError) as error:
             raise InputError(

@@ -1,5 +1,6 @@
 """Where training runs."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -24,6 +25,11 @@ def device_named(device: str) -> str:
     if str(device) not in available:
         raise InputError(f"The device {str(device)!r} is not available here. Choose 'auto' or one of {available}.")
     return device
+
+
+def room_on(device: torch.device) -> float:
+    """The bytes that one matrix may take: half of what is free on a GPU."""
+    return torch.cuda.mem_get_info(device)[0] / 2 if device.type == "cuda" else math.inf
 
 
 @contextmanager

@@ -11,11 +11,12 @@ import torch
 from torch import Tensor, nn
 
 from unconfound.errors import TrainingError
+from unconfound.training import replay
 from unconfound.training.checkpoints import next_training
 from unconfound.training.device import threads_for
 from unconfound.training.recipe import Recipe
 
-Terms: TypeAlias = dict[str, Tensor]
+Terms: TypeAlias = replay.Terms
 Progress: TypeAlias = Callable[[int, int], None]
 History: TypeAlias = list[dict[str, float]]
 
@@ -32,6 +33,7 @@ class Phase:
     pace: float = 1.0  # a factor on the learning rate
     helpers: Sequence[nn.Module] = ()  # trained beside the network, and no part of the model
     carried: Callable[[], Sequence[Tensor]] = tuple  # what `begin` or `loss` changes besides, for a checkpoint
+    is_replayable: bool = False  # `loss` reads no value and changes its state in place, so a GPU can record it
 
 
 def train(
@@ -61,9 +63,10 @@ def train(
                 continue
             if earlier and number == earlier["phase"]:
                 run.restore(earlier, phase)
+            learn = run.learner(phase, weights)
             while run.step < end:
-                for name, term in run.advance(phase, weights).items():
-                    recent[name].append(term.detach())
+                for name, term in run.advance(learn, phase.pace).items():
+                    recent[name].append(term)
                 if run.step % record_every == 0 or run.step == end:  # reading a value stalls a GPU
                     run.history.append(_record(run.step, recent, network))
                     recent.clear()
@@ -80,17 +83,31 @@ class _Run:
 
     def __init__(self, modules: nn.Module, recipe: Recipe, n_rows: int, generator: torch.Generator) -> None:
         self.modules, self.recipe, self.generator = modules, recipe, generator
-        self.optimiser, self.order = _optimiser(modules, recipe), torch.arange(n_rows, device=generator.device)
+        self.optimiser, self.order = (
+            _optimiser(modules, recipe, generator.device),
+            torch.arange(n_rows, device=generator.device),
+        )
         self.batches_an_epoch = math.ceil(n_rows / recipe.rows_in_a_batch(n_rows))
         self.total = recipe.steps if recipe.epochs is None else recipe.epochs * self.batches_an_epoch
         self.step, self.history = 0, History()
 
-    def advance(self, phase: Phase, weights: Mapping[str, float]) -> Terms:
-        self.optimiser.param_groups[0]["lr"] = phase.pace * learning_rate(self.recipe, self.step, self.total)
-        terms = phase.loss(self._batch())
-        self.optimiser.zero_grad()
-        torch.stack([weights.get(name, 1.0) * term for name, term in terms.items()]).sum().backward()
-        self.optimiser.step()
+    def learner(self, phase: Phase, weights: Mapping[str, float]) -> Callable[[Tensor], Terms]:
+        def learn(rows: Tensor) -> Terms:
+            self.optimiser.zero_grad()
+            terms = phase.loss(rows)
+            torch.stack([weights.get(name, 1.0) * term for name, term in terms.items()]).sum().backward()
+            self.optimiser.step()
+            return {name: term.detach() for name, term in terms.items()}
+
+        can_replay = (
+            phase.is_replayable and self.recipe.optimiser == "adam" and replay.is_possible(self.generator.device)
+        )
+        return replay.Replay(learn, self.generator) if can_replay else learn
+
+    def advance(self, learn: Callable[[Tensor], Terms], pace: float) -> Terms:
+        settings, rate = self.optimiser.param_groups[0], pace * learning_rate(self.recipe, self.step, self.total)
+        settings["lr"] = settings["lr"].fill_(rate) if isinstance(settings["lr"], Tensor) else rate
+        terms = learn(self._batch())
         self.step += 1
         return terms
 
@@ -134,10 +151,14 @@ def learning_rate(recipe: Recipe, step: int, total: int) -> float:
     return recipe.learning_rate * min(1, rising, falling)
 
 
-def _optimiser(network: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
+def _optimiser(network: nn.Module, recipe: Recipe, device: torch.device) -> torch.optim.Optimizer:
     if recipe.optimiser == "sgd":
         return torch.optim.SGD(network.parameters(), momentum=0.9, weight_decay=recipe.weight_decay, fused=True)
-    return torch.optim.AdamW(network.parameters(), weight_decay=recipe.weight_decay, fused=True)
+    # A recorded step reads its learning rate from the card.
+    on_card: dict[str, Any] = (
+        {"lr": torch.zeros((), device=device), "capturable": True} if device.type == "cuda" else {}
+    )
+    return torch.optim.AdamW(network.parameters(), weight_decay=recipe.weight_decay, fused=True, **on_card)
 
 
 def _record(step: int, recent: dict[str, list[Tensor]], network: nn.Module) -> dict[str, float]:

@@ -89,9 +89,7 @@ class Auto(Clusterer):
             self._choose_and_learn(views, confounder, rng)
         notice(self.explanation_)
         if self._choice.fidelity < _LEAST_FIDELITY and not dial.pressure(self.strength):
-            warn(
-                f"Only {self._choice.fidelity:.0%} of the chosen labels follow from the features alone. Trust them less."
-            )
+            warn(f"Only {self._choice.fidelity:.0%} of the chosen labels follow from the features. Trust them less.")
 
     def _choose_and_learn(self, views: list[Matrix], confounder: Confounder, rng: np.random.Generator) -> None:
         recipe, count = self.recipe_, self.n_clusters_
@@ -140,7 +138,11 @@ class Auto(Clusterer):
             data, shifts, search.labels, embedding, search.source.groupings if pressure and search.trade_off else None
         )
         phases, weights = (
-            [Phase(1.0, lambda rows: lesson.terms(student, rows))],
+            [
+                Phase(
+                    1.0, lambda rows: lesson.terms(student, rows), is_replayable=data.rows.is_on_device and not pressure
+                )
+            ],
             {"dependence": _INDEPENDENCE * pressure**2},
         )
         self.history_ = train(student, phases, weights, recipe, len(inputs), generator, self.progress)

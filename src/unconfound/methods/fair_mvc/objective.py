@@ -81,7 +81,7 @@ class Objective(nn.Module):
         return terms
 
     def _cluster_terms(self, rows: Tensor, codes: Tensor, present: Tensor, fair: bool) -> Terms:
-        distances, terms = view_distances(codes, self.centroids.centres), {}
+        distances, terms = view_distances(codes, self.centroids.centres.clone()), {}
         logits = -self.recipe.sharpness * distances
         if fair and self.sensitive is not None:
             # Fairness is judged on the blind assignment, which is the one that prediction uses.

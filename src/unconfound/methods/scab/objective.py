@@ -36,13 +36,15 @@ class Objective:
     def phases(self) -> list[Phase]:
         """Autoencoding alone, then with clusters. Without the clustering module the second phase only runs k-means."""
         first = self.recipe.warm_up if self.recipe.clustering else 1.0
+        is_replayable = all(each.is_on_device for each in (self.inputs, self.targets, self.conditions))
         return [
-            Phase(first, lambda rows: self.terms(rows, None)),
+            Phase(first, lambda rows: self.terms(rows, None), is_replayable=is_replayable),
             Phase(
                 1 - first,
                 lambda rows: self.terms(rows, self.centroids),
                 self._place_centroids,
                 carried=lambda: self.centroids.tensors(),
+                is_replayable=is_replayable,
             ),
         ]
 
@@ -67,7 +69,7 @@ class Objective:
         if centroids is not None:
             placed = means if recipe.relative_distances else torch.cat([code, mate_mean])
             unit = mean.detach().var(0, correction=0).sum() + 1e-12 if recipe.relative_distances else 1.0
-            distances = losses.squared_distances(placed, centroids.centres) / unit
+            distances = losses.squared_distances(placed, centroids.centres.clone()) / unit
             log_assignment = (-recipe.sharpness * distances).log_softmax(1)
             nearest, labels = distances[:size].min(1)
             terms["distance"] = nearest.mean() / (1 if recipe.relative_distances else recipe.code)

@@ -1,0 +1,163 @@
+"""Speed and memory on made-up rows by the million: `python -m benchmarks.scale`."""
+
+import argparse
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+import timeit
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks import contenders
+from benchmarks.__main__ import in_a_new_process
+from benchmarks.tasks import Task
+
+WIDTH, CLASSES, BATCHES = 50, 10, 10
+RARE = 0.001
+
+
+def batch_of_rows(batch: int, n_rows: int, *, rare: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Ten classes under a batch effect as large as their distances; and on request, a rare one that stands clear."""
+    rng = np.random.default_rng(0)
+    centres, shifts = 0.7 * rng.normal(size=(CLASSES + 1, WIDTH)), 0.7 * rng.normal(size=(BATCHES, WIDTH))
+    centres[-1] *= 2
+    rng = np.random.default_rng([1, batch])
+    kind = np.where(rng.random(n_rows) < RARE * rare, CLASSES, rng.integers(CLASSES, size=n_rows))
+    return (centres + shifts[batch]).astype(np.float32)[kind] + rng.standard_normal((n_rows, WIDTH), np.float32), kind
+
+
+def _peak_mib(who: int) -> float:
+    return resource.getrusage(who).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def _million() -> Task:
+    X, y = (
+        np.concatenate(each)
+        for each in zip(*(batch_of_rows(b, 100_000, rare=False) for b in range(BATCHES)), strict=True)
+    )
+    return Task([X], y, np.arange(BATCHES).repeat(100_000))
+
+
+def _in_memory(contender: str) -> str:
+    from unconfound import metrics
+
+    task = _million()
+    outcome = contenders.run(contender, task, 0)
+    peak = _peak_mib(resource.RUSAGE_SELF)
+    accuracy = metrics.accuracy(task.y, outcome.labels)
+    return f"{contender}: {outcome.seconds:.1f} s, {peak:,.0f} MiB, accuracy {accuracy:.4f}"
+
+
+def memory() -> None:
+    """A million rows in memory, beside Harmony with k-means."""
+    for contender in ("auto", "harmony"):
+        print(in_a_new_process(_in_memory, contender), flush=True)
+
+
+def _command(folder: Path) -> tuple[float, float]:
+    command = [sys.executable, "-m", "unconfound", "cluster", "rows", "--confounder", "batch", "--out", "out"]
+    start = time.perf_counter()
+    subprocess.run([*command, "--clusters", str(CLASSES + 1)], cwd=folder, check=True, capture_output=True)
+    return time.perf_counter() - start, _peak_mib(resource.RUSAGE_CHILDREN)
+
+
+def _write(folder: Path, n_rows: int) -> np.ndarray:
+    (folder / "rows").mkdir()
+    truth = []
+    for batch in range(BATCHES):
+        X, kind = batch_of_rows(batch, n_rows // BATCHES, rare=True)
+        table = pd.DataFrame(X).add_prefix("x").assign(batch=f"batch {batch}")
+        table.to_parquet(folder / "rows" / f"{batch}.parquet", use_dictionary=["batch"], compression=None)
+        truth.append(kind.astype(np.int8))
+    return np.concatenate(truth)
+
+
+def parquet() -> None:
+    """The command, with its audit and report, on Parquet that is sorted by batch."""
+    for n_rows in (1_000_000, 10_000_000):
+        with tempfile.TemporaryDirectory() as name:
+            truth = in_a_new_process(_write, Path(name), n_rows)
+            seconds, peak = in_a_new_process(_command, Path(name))
+            labels = pd.read_csv(Path(name, "out", "labels.csv"), usecols=["cluster"]).cluster.to_numpy()
+        found = labels == np.bincount(labels[truth == CLASSES]).argmax()
+        overlap = (found & (truth == CLASSES)).sum() / (found | (truth == CLASSES)).sum()
+        print(
+            f"{n_rows:,} rows: {seconds:.0f} s, {peak:,.0f} MiB; the rare class has a Jaccard index of {overlap:.3f}",
+            flush=True,
+        )
+
+
+def predict() -> None:
+    """Labelling, beside the matrix products that it cannot do without."""
+    import torch
+
+    from unconfound import Auto
+
+    task = _million()
+    model = Auto(CLASSES, random_state=0).fit(task.X[::50], confounder=task.c[::50])
+    shapes = [
+        (WIDTH, WIDTH),
+        *(layer.weight.shape[::-1] for layer in model._network.modules() if isinstance(layer, torch.nn.Linear)),
+    ]
+
+    def products(dtype: torch.dtype) -> None:
+        pairs = [
+            (torch.ones(1_000, inputs, dtype=dtype), torch.ones(inputs, outputs, dtype=dtype))
+            for inputs, outputs in shapes
+        ]
+        for _ in range(1_000):
+            for rows, weights in pairs:
+                rows @ weights
+
+    def seconds(function: object, number: int = 1) -> float:
+        return min(timeit.repeat(function, number=number, repeat=3)) / number
+
+    print(f"A million rows: {seconds(lambda: model.predict(task.X)):.2f} s")
+    for dtype in (torch.float64, torch.float32):
+        print(f"Their bare products in {dtype}: {seconds(lambda dtype=dtype: products(dtype)):.2f} s")
+    print(f"One row: {1_000 * seconds(lambda: model.predict(task.X[:1]), 200):.2f} ms")
+
+
+def epoch() -> None:
+    """An epoch of SCAB's paper recipe beside the yardstick's, and the share of the machine's peak that it reaches."""
+    import torch
+
+    from benchmarks.yardstick import seconds_an_epoch
+    from unconfound import SCAB, SCABRecipe
+
+    rng = np.random.default_rng(0)
+    kinds, groups, ticks = rng.integers(5, size=256 * 60), rng.integers(6, size=256 * 60), []
+    X = (rng.random((5, 784), np.float32)[kinds] + rng.random((len(kinds), 784), np.float32)) / 2
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    seconds_an_epoch(X[:1024], groups[:1024], 5, device=device)
+    theirs = min(seconds_an_epoch(X, groups, 5, device=device) for _ in range(2))
+
+    def tick(done: int, total: int) -> None:
+        if done % 60 == 0:
+            torch.cuda.synchronize() if device == "cuda" else None
+            ticks.append(time.perf_counter())
+
+    recipe = vars(SCABRecipe.paper()) | {"epochs": 3}
+    model = SCAB(5, recipe=recipe, random_state=0, progress=tick).fit(X, confounder=groups)
+    ours = np.diff(ticks).min()
+    work = 6 * len(X) * sum(weights.numel() for weights in model._network.parameters())
+    print(
+        f"An epoch of {len(X):,} rows: {ours:.2f} s, and the yardstick {theirs:.2f} s; {work / ours / 1e9:.0f} GFLOP/s"
+    )
+    for dtype in (torch.float32, torch.bfloat16):
+        square = torch.ones(2_048, 2_048, dtype=dtype)
+        fastest = min(timeit.repeat(lambda square=square: square @ square, number=1))
+        print(f"The peak in {dtype}: {2 * 2_048**3 / fastest / 1e9:.0f} GFLOP/s")
+
+
+PARTS = {part.__name__: part for part in (memory, parquet, predict, epoch)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
+    parser.add_argument("--parts", nargs="+", default=list(PARTS), choices=PARTS)
+    for part in parser.parse_args().parts:
+        PARTS[part]()
