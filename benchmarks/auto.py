@@ -11,16 +11,7 @@ from benchmarks.generated import HELD_OUT
 from benchmarks.tasks import CONFOUNDED
 from unconfound import Auto, UnconfoundWarning, metrics
 
-CONTENDERS = [
-    "auto",
-    "auto:effort=quick",
-    "scab",
-    "kmeans",
-    "regress_out",
-    "regress_out_spectral",
-    "harmony",
-    "harmony_spectral",
-]
+CONTENDERS = ["auto", "auto:effort=quick", "scab", "kmeans", "regress_out", "harmony", "harmony_leiden"]
 
 
 def new_tasks(data: Path, seeds: list[int]) -> pd.DataFrame:

@@ -36,7 +36,7 @@ class Drawn:
         is_kept, order = self.tickets < rate, np.argsort(self.tickets)
         for table in (self.data.confounder, self.data.keep):
             for _, column in () if table is None else table.items():
-                groups, names = pd.factorize(column.array[order], use_na_sentinel=False)
+                groups, names = pd.factorize(column.iloc[order], use_na_sentinel=False)
                 if len(names) <= MOST_GROUPS + 1:
                     is_kept[order[pd.Series(groups).groupby(groups).cumcount() < _ROWS_OF_A_GROUP]] = True
         rows = np.flatnonzero(is_kept)
