@@ -46,8 +46,16 @@ def adult(data: Path) -> None:
 
 
 def reviews(data: Path) -> None:
-    cluster(f"'{data}/reviews.csv' --id id --confounder site --truth sentiment --clusters 2", (0, 0))
+    cluster(f"'{data}/reviews.csv' --id id --confounder site --truth sentiment --clusters 2")
     agreement(data / "reviews.npz")
+    cluster(f"'{data}/reviews.csv' --id id --confounder site --truth sentiment --clusters 2 --method ruv")
+
+
+def compare(data: Path) -> None:
+    command = [sys.executable, "-m", "unconfound", "compare", str(data / "har_recomputed.npz"), "--scale", "none"]
+    start = time.perf_counter()
+    subprocess.run([*command, "--confounder", "c", "--truth", "y", "--clusters", "6"], check=True)
+    print(f"== {time.perf_counter() - start:.0f} s", flush=True)
 
 
 def signals(data: Path) -> None:
@@ -85,7 +93,9 @@ def images(data: Path) -> None:
     for name, pixels in zip(names, file["X"], strict=True):
         Image.fromarray(pixels).save(Path("images", name))
     pd.DataFrame({"file": names, "c": file["c"], "y": file["y"]}).to_csv("images.csv", index=False)
-    cluster("images --metadata images.csv --confounder c --truth y --clusters 10 --image-size 112", (0, 1, 2))
+    cluster(
+        "images --metadata images.csv --confounder c --truth y --clusters 10 --image-size 112 --method scab", (0, 1, 2)
+    )
     agreement(data / "cifar10_c.npz")
 
 
@@ -111,7 +121,7 @@ def atlas(data: Path) -> None:
     cluster("atlas.h5ad --confounder c --truth y --clusters 5")
 
 
-CASES = {case.__name__: case for case in (bank, adult, atlas, signals, pbmc, reviews, images, mfeat)}
+CASES = {case.__name__: case for case in (bank, adult, atlas, signals, pbmc, reviews, images, mfeat, compare)}
 
 
 def main() -> None:

@@ -25,8 +25,8 @@ from unconfound.methods.in_parts import Labelled, Totals
 from unconfound.methods.intake import random_source
 from unconfound.passes.runner import Part, Runner
 
-LARGE = 400 * 2**20  # bytes in memory, from which a file is read in parts
-_COPIES_IN_MEMORY = 3
+LARGE = 200 * 2**20  # bytes in memory, from which a file is read in parts
+_COPIES_IN_MEMORY = 4
 _FORMATS = "Parquet, uncompressed CSV, .npy, .h5ad or Zarr"
 
 
