@@ -30,6 +30,7 @@ from unconfound.matrices import Matrix, fingerprint, has_gaps, is_blank, some_ro
 from unconfound.methods.base import Clusterer, counted_clusters
 from unconfound.methods.intake import as_dataset, encoding_choices, read_confounder
 from unconfound.methods.registry import estimator_named, methods_for
+from unconfound.methods.saving import plain_settings
 from unconfound.methods.settings import Settings
 from unconfound.report.page import render_comparison
 from unconfound.selection.count import counts_allowed
@@ -133,7 +134,7 @@ def _listed(methods: Any) -> list[Any]:
 
 
 def _run(name: str, model: Clusterer, dataset: Any, confounder: Any, runs: Runs) -> Run:
-    settings = {"class": type(model).__qualname__, **model._plain_settings()}
+    settings = {"class": type(model).__qualname__, **plain_settings(model)}
     if (run := runs.find(settings)) is not None:
         notice(f"{name}, seed {model.random_state}: kept from an earlier run.")
         return run

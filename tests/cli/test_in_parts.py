@@ -140,3 +140,10 @@ def test_resume_gives_the_files_of_an_unbroken_run(run, table, monkeypatch):
     assert "Going on from" in run(f"{line} --out out --resume").err
     assert Path("out/model.safetensors").read_bytes() == Path("unbroken/model.safetensors").read_bytes()
     assert not Path("out.checkpoint").exists()
+
+
+def test_a_row_of_totals_is_skipped_as_in_a_small_file(run, rows):
+    total = rows.select_dtypes("number").sum().to_frame().T.assign(name="Total")
+    pd.concat([rows, total]).to_csv("in.csv", index=False)
+    run(f"cluster in.csv {CLUSTER} --id name")
+    assert len(pd.read_csv("out/labels.csv")) == 3000

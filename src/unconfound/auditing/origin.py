@@ -9,6 +9,7 @@ from unconfound.balance.bounds import Bound
 from unconfound.methods.auto.choice import Choice
 from unconfound.methods.auto.estimator import Auto
 from unconfound.methods.base import Clusterer
+from unconfound.methods.saving import plain_settings
 from unconfound.selection.stability import Stability
 
 _PACKAGES = ("unconfound", "numpy", "scipy", "pandas", "scikit-learn", "torch")
@@ -45,7 +46,7 @@ class Origin:
             "run": {
                 "command": self.command,
                 "method": None if model is None else model._method,
-                "settings": None if model is None else model._plain_settings(),
+                "settings": None if model is None else plain_settings(model),
                 "warnings": self.warnings,
                 "checksums": self.checksums,
                 "versions": {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES},

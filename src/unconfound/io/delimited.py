@@ -59,15 +59,16 @@ def read_delimited(text: str, path: Path, spelling: Spelling, roles: Roles, line
         elif decimals.has_fractions(columns[name], mark):
             converted = decimals.as_numbers(columns[name], mark)
             columns[name] = converted if converted.type == pa.float64() else columns[name]
-    frame = _without_totals(pa.table(columns).to_pandas())
+    frame = _without_totals(pa.table(columns).to_pandas(), is_part=lines_before > 0)
     return Table(frame, numbered=not spelling.header, row_names=next(iter(indexes), None), annotations=indexes)
 
 
-def _without_totals(frame: pd.DataFrame) -> pd.DataFrame:
-    """A last row goes only if it both says that it is a total and adds up."""
+def _without_totals(frame: pd.DataFrame, *, is_part: bool) -> pd.DataFrame:
+    """A last row goes only if it says that it is a total, and adds up; or in a part of a file, exceeds its sums."""
     if any(re.fullmatch(r"(grand )?(totals?|sum):?", str(cell).lower()) for cell in frame.iloc[-1]):
         numbers = frame.select_dtypes("number")
-        if ((numbers.iloc[:-1].sum() / numbers.iloc[-1] - 1).abs() < 1e-3).any():
+        shares = numbers.iloc[:-1].sum() / numbers.iloc[-1]
+        if shares.between(-1e-3 if is_part else 0.999, 1.001).any():
             notice("Skipped the last row, which holds totals.")
             return frame.iloc[:-1]
     return frame

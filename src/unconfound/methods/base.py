@@ -6,7 +6,7 @@ import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, is_dataclass
+from dataclasses import asdict, dataclass
 from importlib import import_module
 from importlib.metadata import version
 from numbers import Integral
@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
@@ -26,9 +25,7 @@ from unconfound.balance.feasibility import require_feasible
 from unconfound.balance.price import Price, rebalanced
 from unconfound.confounder import Confounder, Variable, kinds_as_fitted
 from unconfound.dataset import Dataset
-from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.overview import Overview
-from unconfound.encoding.state import from_state, to_state
 from unconfound.encoding.view import Choices
 from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError, counted, hushed, listing, notice, unknown_name, warn
@@ -37,6 +34,7 @@ from unconfound.matrices import Matrix, fingerprint, pieces
 from unconfound.methods import in_parts
 from unconfound.methods.diagnostics import Territory, warn_of_copies
 from unconfound.methods.intake import as_dataset, encoding_choices, random_source, read_confounder, read_with_kept
+from unconfound.methods.saving import content_of, plain_settings
 from unconfound.methods.settings import Settings, shared_help
 from unconfound.passes.collections import is_dask, parts_of
 from unconfound.selection.count import ROWS_TO_COUNT_ON, CountChoice, counts_allowed
@@ -157,22 +155,8 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         check_is_fitted(self)
         path = Path(path)
         atomic.require_writable(path.parent, [path.name], overwrite=True)
-        content = {
-            "method": self._method,
-            "settings": self._plain_settings(),
-            "encoding": to_state(self._encoding),
-            "confounders": [asdict(variable) for variable in self._variables],
-            "territory": asdict(self._territory),
-            "labels": self.labels_.astype(np.int16),
-            "centres": self.cluster_centers_,
-            "balance": None if self.balance_ is None else asdict(self.balance_),
-            "recipe": asdict(self.recipe_),
-            "history": self.history_,
-            "count": self._count and asdict(self._count),
-            "state": self._state(),
-        }
         with atomic.staged(path.parent, overwrite=True) as scratch:
-            (scratch / path.name).write_bytes(model_file.to_bytes(content))
+            (scratch / path.name).write_bytes(model_file.to_bytes(content_of(self)))
 
     def _fit_fully(self, X: Any, y: Any, confounder: Any, keep: Any = None, *, solve_bound: bool = True) -> Labelling:
         allowed, rng, recipe = counts_allowed(self.n_clusters), self._checked_settings(), self._resolved_recipe()
@@ -230,7 +214,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
             return None
         if not isinstance(self.random_state, Integral):
             raise InputError("A fit can go on from a checkpoint only if it repeats. Give random_state a whole number.")
-        settings = [self._method, version("unconfound"), self._plain_settings(), asdict(self.recipe_)]
+        settings = [self._method, version("unconfound"), plain_settings(self), asdict(self.recipe_)]
         arrays = [*views, confounder.codes, (confounder.kept or confounder).codes]
         return Checkpoint(Path(self.checkpoint), fingerprint([*arrays, np.array([json.dumps(settings, default=str)])]))
 
@@ -276,22 +260,6 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
             labels, price = rebalanced(costs, attributes, bound, embedding, self.cluster_centers_)
         return Labelling(views, confounder, embedding, costs, labels, price)
 
-    @classmethod
-    def _restored(cls, content: dict[str, Any]) -> Self:
-        settings = content["settings"]
-        if settings["recipe"] == content["recipe"]:  # it was an object, not a name or a few changes
-            settings["recipe"] = cls._recipe_type(**settings["recipe"])
-        model = cls(**settings | {"inputs": settings["inputs"] and Inputs(**settings["inputs"])})
-        model.labels_, model.cluster_centers_ = content["labels"].astype(np.intp), content["centres"]
-        variables = [Variable(**variable) for variable in content["confounders"]]
-        model._remember(from_state(content["encoding"]), variables, Territory(**content["territory"]))
-        model.recipe_, model.history_ = cls._recipe_type(**content["recipe"]), content["history"]
-        model.balance_ = content["balance"] and Price(**content["balance"])
-        model.n_clusters_ = len(model.cluster_centers_)
-        model._count = CountChoice(**content["count"]) if content.get("count") else None
-        model._restore(content["state"])
-        return model
-
     def _remember(self, encoding: Encoding, variables: list[Variable], territory: Territory) -> None:
         self._encoding, self._variables, self._territory = encoding, variables, territory
         self._n_features_out = self.cluster_centers_.shape[1]
@@ -316,12 +284,6 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         return encoding_choices(
             dataset, confounder, *settings, allow_missing=self.__sklearn_tags__().input_tags.allow_nan
         )
-
-    def _plain_settings(self) -> dict[str, Any]:
-        settings = self.get_params(deep=False) | {"checkpoint": None}  # a path that meant something only to one fit
-        if isinstance(counts := settings["n_clusters"], range):
-            settings["n_clusters"] = f"{counts[0]}-{counts[-1]}"
-        return {name: _plain_setting(value) for name, value in settings.items()}
 
     def _described(self, **more: Any) -> dict[str, Any]:
         """The settings, for a record beside a result."""
@@ -375,14 +337,3 @@ def counted_clusters(
     choice = CountChoice.of(Overview.fit(sample, rng, even=True)(sample), confounder[rows], allowed, rng)
     choice.announce()
     return choice
-
-
-def _plain_setting(value: Any) -> Any:
-    """A setting as JSON. A callback or a random generator has no such form, and is saved as None."""
-    if is_dataclass(value) and not isinstance(value, type):
-        return asdict(value)
-    if isinstance(value, set | frozenset | range | pd.Index | np.ndarray):
-        return list(value)
-    if callable(value) or isinstance(value, np.random.RandomState | np.random.Generator):
-        return None
-    return value if value is None or np.isscalar(value) or isinstance(value, list | tuple | dict) else str(value)

@@ -18,6 +18,7 @@ from unconfound.methods.ism import ISM
 from unconfound.methods.kmeans import PlainKMeans
 from unconfound.methods.pica import PICA
 from unconfound.methods.ruv import RUV
+from unconfound.methods.saving import restored
 from unconfound.methods.scab.estimator import SCAB
 from unconfound.methods.spice import SPICE
 
@@ -67,6 +68,6 @@ def load(path: str | PathLike[str]) -> Clusterer:
     try:
         if content["method"] not in METHODS:
             raise InputError(f"its method, {content['method']!r}, is not in this release; upgrade unconfound")
-        return METHODS[content["method"]]._restored(content)
+        return restored(METHODS[content["method"]], content)
     except (KeyError, TypeError, ValueError, RuntimeError, AttributeError) as error:
         raise model_file.damaged(path, f"its content cannot be read ({error})") from error
