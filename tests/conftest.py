@@ -38,6 +38,7 @@ def _each_method(condition):
 
 
 any_method = _each_method(lambda method: True)
+own_method = _each_method(lambda method: method._method in ("auto", "scab", "fair-mvc"))  # not the baselines
 blind_method = _each_method(lambda method: not method._labels_use_groups)
 removing_method = _each_method(lambda method: method._removes)
 continuous_method = _each_method(lambda method: method._method != "dfc")

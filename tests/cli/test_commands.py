@@ -137,7 +137,7 @@ def test_odd_tables_are_labelled_and_the_oddity_is_told(run, table, change, flag
         ("--truth kind", "--continuous batch", "cannot be continuous"),
         ("--clusters 3", "--clusters many", "many"),
         ("--clusters 3", "--clusters 500", "n_samples=240"),
-        ("--clusters 3", "--clusters 3 --method scap", "Did you mean 'scab'?"),
+        ("--clusters 3", "--clusters 3 --method scap", "Did you mean 'scab'"),
         ("--clusters 3", "--clusters 3 --sed 1", "--sed"),
         ("in.csv", "absent.csv", "no file at absent.csv"),
         ("--out out", "--out in.csv/out", "in.csv is a file"),

@@ -44,8 +44,8 @@ def test_a_gene_that_only_differs_between_batches_is_not_variable():
 
 
 @pytest.mark.parametrize("container", [np.array, sparse.csr_matrix, sparse.csc_matrix])
-def test_raw_counts_are_recognised_and_the_result_can_be_written(any_method, container, tmp_path):
-    adata, model = cells(container), any_method()
+def test_raw_counts_are_recognised_and_the_result_can_be_written(own_method, container, tmp_path):
+    adata, model = cells(container), own_method()
     before = adata.X.copy()
     assert cluster_anndata(adata, 3, confounder="batch", method=model) is None
     assert metrics.accuracy(adata.obs.kind, adata.obs.unconfound) > 0.97

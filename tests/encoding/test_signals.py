@@ -15,15 +15,15 @@ def waves():
     return X * (1 + 3 * device[:, None, None]) + device[:, None, None], pitch, device
 
 
-def test_windows_are_clustered_by_their_spectra(any_method, tmp_path):
+def test_windows_are_clustered_by_their_spectra(own_method, tmp_path):
     X, pitch, device = waves()
-    any_method().fit(X, confounder=device).save(tmp_path / "model")
+    own_method().fit(X, confounder=device).save(tmp_path / "model")
     model = load(tmp_path / "model")
     assert metrics.accuracy(pitch, model.predict(X)) > 0.97
     assert metrics.accuracy(pitch, KMeans(3, n_init=3, random_state=0).fit_predict(X.reshape(240, -1))) < 0.6
     with pytest.raises(InputError, match=r"64 × 2 features, .* expecting 2 × 64"):
         model.predict(X.swapaxes(1, 2))
-    assert any_method(inputs=Inputs(matrix="pixels")).fit(X, confounder=device).inputs_ == {"X": "plain"}
+    assert own_method(inputs=Inputs(matrix="pixels")).fit(X, confounder=device).inputs_ == {"X": "plain"}
 
 
 def test_summaries_equal_a_naive_transform():

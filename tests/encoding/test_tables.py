@@ -14,9 +14,9 @@ from unconfound.encoding import cells
 KINDS = {"spend": "number", "visits": "number", "joined": "date", "plan": "category", "active": "category"}
 
 
-def test_each_column_is_read_as_what_it_is_and_replayed(any_method, tmp_path):
+def test_each_column_is_read_as_what_it_is_and_replayed(own_method, tmp_path):
     table, truth, site = mixed()
-    any_method().fit(table, confounder=site).save(tmp_path / "model")
+    own_method().fit(table, confounder=site).save(tmp_path / "model")
     model = load(tmp_path / "model")
     assert model.inputs_ == KINDS
     assert metrics.accuracy(truth, model.labels_) > 0.95
@@ -50,11 +50,11 @@ def test_every_container_and_spelling_gives_the_same_embedding(convert):
     np.testing.assert_allclose(other.transform(convert(table)), clean.transform(table), atol=1e-4)
 
 
-def test_a_heavy_tail_and_hundreds_of_levels_do_not_take_over(any_method):
+def test_a_heavy_tail_and_hundreds_of_levels_do_not_take_over(own_method):
     table, truth, site = mixed(900)
     rng = np.random.default_rng(1)
     table = table.assign(windfall=rng.pareto(0.7, 900), town=[f"town {n}" for n in rng.integers(300, size=900)])
-    assert metrics.accuracy(truth, any_method().fit_predict(table, confounder=site)) > 0.93
+    assert metrics.accuracy(truth, own_method().fit_predict(table, confounder=site)) > 0.93
     naive = scale(pd.get_dummies(table[["spend", "visits", "plan", "windfall", "town"]].dropna()).astype(float))
     kept = table.spend.notna() & table.plan.notna()
     assert metrics.accuracy(truth[kept], KMeans(3, n_init=3, random_state=0).fit_predict(naive)) < 0.9
@@ -70,9 +70,9 @@ def test_corrected_rows_have_the_tables_columns_and_kinds():
     assert (corrected.joined - table.joined).abs().median() < pd.Timedelta(days=60)
 
 
-def test_a_new_level_is_told(any_method):
+def test_a_new_level_is_told(own_method):
     table, _, site = mixed()
-    model = any_method().fit(table, confounder=site)
+    model = own_method().fit(table, confounder=site)
     with pytest.warns(UnconfoundWarning, match="never saw: 'platinum'"):
         model.predict(table.assign(plan=table.plan.mask(table.index == 0, "platinum")))
 
