@@ -26,7 +26,7 @@ from unconfound.methods.intake import random_source
 from unconfound.passes.runner import Part, Runner
 
 LARGE = 200 * 2**20  # bytes in memory, from which a file is read in parts
-_COPIES_IN_MEMORY = 4
+_COPIES_IN_MEMORY = 2  # the fewest that a job needs, so that none is refused that could have run
 _FORMATS = "Parquet, uncompressed CSV, .npy, .h5ad or Zarr"
 
 

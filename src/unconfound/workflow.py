@@ -1,6 +1,7 @@
 """From a file to a result: read, fit, measure, write."""
 
 import json
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -78,14 +79,14 @@ def cluster_file(
     return audit
 
 
-def _checkpoint(out: Path, wanted: Wanted) -> Path:
-    """Beside the result folder, which is whole or absent."""
+def _checkpoint(out: Path, wanted: Wanted) -> Path | None:
+    """Beside the result folder, which is whole or absent. Where nothing may be written there, the fit goes without."""
     path = Path(f"{out.resolve()}.checkpoint")
     if wanted.resume and not path.exists():
         notice(f"There is no {path} to go on from, so this fit starts afresh.")
     if path.exists() and not wanted.resume:
         raise InputError(f"An earlier run left {path}. Pass --resume to go on from it, or delete it to start afresh.")
-    return path
+    return path if not path.parent.exists() or os.access(path.parent, os.W_OK) else None
 
 
 def _cluster_in_memory(

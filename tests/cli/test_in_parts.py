@@ -1,6 +1,7 @@
 """Files that are read a part at a time."""
 
 import json
+import os
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,7 +14,7 @@ import zarr
 from scipy import sparse
 
 from tests.methods.test_bounds import gap
-from tests.support import planted
+from tests.support import never, planted
 from unconfound import large_files, metrics
 from unconfound.io import slices
 from unconfound.methods import in_parts
@@ -147,3 +148,9 @@ def test_a_row_of_totals_is_skipped_as_in_a_small_file(run, rows):
     pd.concat([rows, total]).to_csv("in.csv", index=False)
     run(f"cluster in.csv {CLUSTER} --id name")
     assert len(pd.read_csv("out/labels.csv")) == 3000
+
+
+def test_a_result_folder_in_a_read_only_one_needs_no_checkpoint(run, table, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    monkeypatch.setattr(checkpoints.Checkpoint, "__init__", never)
+    run(f"cluster in.csv {CLUSTER} --id name")

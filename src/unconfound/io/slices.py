@@ -46,7 +46,7 @@ def size_in_memory(path: Path, spelling: Spelling) -> int:
         return _BYTES_A_CELL * math.prod(arrays.lazy_array(path).shape)
     if path.suffix.lower() in (".h5ad", ".zarr"):
         return _BYTES_A_CELL * single_cell.stored_cells(path, spelling)
-    return path.stat().st_size
+    return 0 if path.suffix.lower() in single_cell.ENDINGS else path.stat().st_size  # only some of a .h5mu is read
 
 
 def slices_of(path: Path, spelling: Spelling, roles: Roles) -> list[Slice]:
