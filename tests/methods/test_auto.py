@@ -10,6 +10,7 @@ from tests.support import customers, never, planted, quick
 from unconfound import RUV, Auto, FairMVC, InputError, UnconfoundWarning, audit, load, metrics
 from unconfound.confounder import Confounder
 from unconfound.methods.auto.corrections import Corrections, Groupings, locally_shifted, matched_moments
+from unconfound.methods.auto.search import Search
 
 
 def auto(n_clusters, **settings):
@@ -114,9 +115,14 @@ def test_several_views_with_gaps_go_to_fair_mvc(tmp_path):
     assert metrics.accuracy(people.kind, auto(3, strength=0.4).fit(views, confounder=people.sex).labels_) > 0.95
 
 
-def test_thorough_effort_on_images_tries_convolutions_and_is_saved(tmp_path):
+@pytest.mark.parametrize("convolutions_win", [False, True])
+def test_thorough_effort_on_images_tries_convolutions_and_is_saved(tmp_path, monkeypatch, convolutions_win):
+    if convolutions_win:
+        search = Search.of
+        monkeypatch.setattr(Search, "of", lambda sources, *more: search(dict([*sources.items()][1:]), *more))
     images, truth = strokes()
-    model = Auto(2, effort="thorough", recipe={"steps": 60, "image_steps": 40, "restarts": 1}, random_state=0)
+    images += np.random.default_rng(0).normal(0, 0.4, images.shape)
+    model = Auto(2, effort="thorough", recipe={"steps": 60, "image_steps": 80, "restarts": 1}, random_state=0)
     assert accuracy(model, images, np.arange(240) // 120, truth) > 0.95
     assert any(name.startswith("convolutional") for name in model._choice.ranking.names)
     model.save(tmp_path / "model")
@@ -189,3 +195,8 @@ def test_an_audit_refits_with_the_kept_factor():
     assert audit(model, batch, X=X, keep=treatment, stability=1).to_dict()["stability"]["ari"] > 0.8
     with pytest.raises(InputError, match="fitted with keep="):
         audit(model, batch, X=X)
+
+
+def test_a_network_that_did_not_learn_the_choice_is_told(data):
+    with pytest.warns(UnconfoundWarning, match="follow from the features"):
+        quick(Auto, changes={"steps": 1, "learning_rate": 0.0}).fit(data.X, confounder=data.batch)

@@ -120,7 +120,7 @@ def test_every_container_gives_the_same_clusters_and_is_left_untouched(any_metho
     np.testing.assert_array_equal(X.toarray() if sparse.issparse(X) else X, values)
 
 
-@pytest.mark.filterwarnings("ignore:Only .* got any rows")
+@pytest.mark.filterwarnings("ignore:Only .* (got any rows|follow from)")
 def test_sparse_input_is_never_made_dense(any_method):
     X = sparse.random_array((4000, 10_000), density=0.002, format="csr", dtype=np.float32, rng=0)
     model = any_method(changes={"steps": 4, "components": 4}, scale="columns")
