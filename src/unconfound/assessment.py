@@ -90,12 +90,9 @@ class Audit:
 
     def to_html(self, path: str | PathLike[str] | None = None) -> str:
         """The report, as one page that needs no network. With a path, it is also written there."""
-        if path is not None:
-            atomic.require_writable(Path(path).parent, [Path(path).name], overwrite=True)
         page = render(self._findings, self._verdict, self._origin, self._clustering, self._sample)
         if path is not None:
-            with atomic.staged(Path(path).parent, overwrite=True) as scratch:
-                (scratch / Path(path).name).write_text(page, "utf-8", "backslashreplace")
+            atomic.write(Path(path), page.encode(errors="backslashreplace"))
         return page
 
     def __repr__(self) -> str:

@@ -2,8 +2,8 @@
 
 import numpy as np
 from scipy import linalg, sparse
-from sklearn.cluster import KMeans
 
+from unconfound.lloyd import KMeans
 from unconfound.matrices import squared_distances
 
 _RESTARTS = 4

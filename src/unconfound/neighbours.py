@@ -8,10 +8,11 @@ import torch
 from sklearn.cluster import KMeans
 from torch import Tensor
 
+from unconfound import gpu
 from unconfound.confounder import Confounder
 from unconfound.matrices import pieces, some_rows
 
-_MOST_FOR_AN_EXACT_SEARCH = 6_000
+_MOST_FOR_AN_EXACT_SEARCH, _MOST_ON_A_GPU = 6_000, 200_000
 _ROWS_A_CELL, _CELLS_A_ROW = 200, 6
 _REACH = 0.3  # standard deviations, for one continuous confounder
 
@@ -43,13 +44,14 @@ class Peers:
 def nearest(rows: np.ndarray, count: int) -> np.ndarray:
     """The numbers of each row's nearest other rows, in order: `count` of them, or as many as there are.
 
-    Beyond a few thousand rows the search is approximate. Each row is filed under its few nearest of many centres, and
+    On a CPU, many rows are searched approximately. Each row is filed under its few nearest of many centres, and
     looks for neighbours only among the rows that are filed under its nearest one.
     """
     points, count = torch.from_numpy((rows - rows.mean(0)).astype(np.float32)), min(count, len(rows) - 1)
-    everyone = torch.arange(len(rows))
-    if len(rows) <= _MOST_FOR_AN_EXACT_SEARCH:
-        return _nearest_among(points, everyone, everyone, count).numpy()
+    everyone, device = torch.arange(len(rows)), gpu.for_rows(len(rows))
+    if len(rows) <= (_MOST_FOR_AN_EXACT_SEARCH if device is None else _MOST_ON_A_GPU):
+        everyone = everyone.to(device)
+        return _nearest_among(points.to(device), everyone, everyone, count).cpu().numpy()
     n_cells = min(len(rows) // _ROWS_A_CELL, int(2 * len(rows) ** 0.5))
     sample = points.numpy()[some_rows(len(rows), 40 * n_cells, np.random.default_rng(0))]
     centres = torch.from_numpy(
@@ -72,7 +74,7 @@ def _nearest_among(points: Tensor, rows: Tensor, candidates: Tensor, count: int)
     half_lengths = others.square().sum(1) / 2
     for run in rows.split(256):
         remoteness = torch.addmm(half_lengths, points[run], others.T, alpha=-1)
-        remoteness[torch.arange(len(run)), torch.searchsorted(candidates, run)] = torch.inf
+        remoteness.scatter_(1, torch.searchsorted(candidates, run)[:, None], torch.inf)
         found.append(candidates[remoteness.topk(count, largest=False).indices])
     return torch.cat(found)
 

@@ -8,15 +8,16 @@ from unconfound.balance.assignment import balanced_labels
 from unconfound.balance.bounds import Attribute, Bound, achieved
 from unconfound.errors import counted, notice
 from unconfound.matrices import pieces
+from unconfound.records import Vector
 
 
 @dataclass(frozen=True)
 class Price:
     """ "Before" is the blind labels, which `predict(X)` gives. Gaps and ratios are the worst over all attributes."""
 
-    moved: np.ndarray  # whether each row left its blind cluster
-    sizes_before: np.ndarray
-    sizes_after: np.ndarray
+    moved: Vector  # whether each row left its blind cluster
+    sizes_before: Vector
+    sizes_after: Vector
     gap_before: float
     gap_after: float
     ratio_before: float

@@ -131,8 +131,8 @@ def cluster(
             progress=progress,
         )
         result = workflow.cluster_file(model, input, reading.spelling(), columns, out, wanted)
-    print(summary.of_audit(result))
-    print(f"\nWrote labels.csv{'' if no_report else ', report.html'} and the rest of the result in {out}")
+    terminal.tell(summary.of_audit(result))
+    terminal.tell(f"\nWrote labels.csv{'' if no_report else ', report.html'} and the rest of the result in {out}")
 
 
 @app.command(sort_key=2)
@@ -185,7 +185,7 @@ def predict(
     columns = Columns(sensitive or [], id=id, views=view or [], metadata=reading.metadata)
     wanted = workflow.Wanted(overwrite, correct_to or [], embedding=embedding, corrected=corrected, **vars(workers))
     result = workflow.predict_file(model, input, reading.spelling(), columns, vars(balance), out, wanted)
-    print(f"{summary.of_labels(*result)}\n\nWrote {out}")
+    terminal.tell(f"{summary.of_labels(*result)}\n\nWrote {out}")
 
 
 @app.command(sort_key=3)
@@ -229,7 +229,7 @@ def audit(
     columns = named.columns(features, reading, labels=labels, embedding=embedding)
     wanted = workflow.Wanted(overwrite, report=not no_report, sensitive=bool(named.sensitive), command=typed.get())
     result = workflow.audit_file(input, reading.spelling(), columns, named.settings(features), seed, out, wanted)
-    print(f"{summary.of_audit(result)}\n\nWrote audit.json{'' if no_report else ' and report.html'} in {out}")
+    terminal.tell(f"{summary.of_audit(result)}\n\nWrote audit.json{'' if no_report else ' and report.html'} in {out}")
 
 
 @app.command(sort_key=4)
@@ -271,8 +271,8 @@ def compare(
     settings = {"n_clusters": cluster_count(clusters), "methods": method, "seeds": seeds, "out": out, "device": device}
     settings |= vars(balance) | named.settings(features)
     table = workflow.compare_file(input, reading.spelling(), named.columns(features, reading), **settings)
-    print(summary.of_comparison(table))
-    print("\nAdd --out DIR for plots." if out is None else f"\nWrote compare.csv and compare.html in {out}")
+    terminal.tell(summary.of_comparison(table))
+    terminal.tell("\nAdd --out DIR for plots." if out is None else f"\nWrote compare.csv and compare.html in {out}")
     if table["error"].notna().all():
         raise TrainingError("No method gave a result.")
 

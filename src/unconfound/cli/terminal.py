@@ -1,16 +1,38 @@
-"""Notices, warnings and the progress bar, all on standard error."""
+"""The summary on standard output; notices, warnings and the progress bar on standard error."""
 
 import logging
+import os
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import IO
 
 from rich.console import Console
 from rich.text import Text
 
 from unconfound.errors import UnconfoundWarning
 
-_console = Console(stderr=True, soft_wrap=True, highlight=False)
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Nobody reads the notices any more, which is no reason to drop the work."""
+        _discard(self.file)
+
+
+_console = _Console(stderr=True, soft_wrap=True, highlight=False)
+
+
+def _discard(stream: IO[str]) -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def tell(text: str) -> None:
+    """On standard output. The result is already written, so a reader that has left is no failure."""
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:
+        _discard(sys.stdout)
 
 
 def say(label: str, message: str, style: str = "") -> None:

@@ -11,6 +11,7 @@ from unconfound.encoding.projection import Projection
 from unconfound.encoding.scaling import column_moments
 from unconfound.errors import InputError, counted, listing, notice, warn
 from unconfound.matrices import Matrix, dense, pieces, some_rows
+from unconfound.records import Vector
 
 _DEPTH = 10_000
 _GENES, _COMPONENTS = 2_000, 50
@@ -32,10 +33,10 @@ def looks_like_counts(matrix: Matrix) -> bool:
 
 @dataclass(frozen=True)
 class Counts:
-    genes: np.ndarray  # the positions of the variable ones
+    genes: Vector  # the positions of the variable ones
     names_of_genes: list[str] | None
-    means: np.ndarray
-    spreads: np.ndarray
+    means: Vector
+    spreads: Vector
     usual_depth: float
     projection: Projection | None = None
 

@@ -8,6 +8,7 @@ from scipy import sparse
 from unconfound.encoding.projection import Projection
 from unconfound.encoding.scaling import column_moments
 from unconfound.matrices import Matrix, pieces, some_rows
+from unconfound.records import Grid, Vector, require
 
 _FACTORS = 20
 _MOST_ROWS = 5_000
@@ -18,8 +19,11 @@ _LEAST_NOISE = 0.1  # of the mean variance of a column
 class Filler:
     """A missing cell's expectation under probabilistic PCA. The loadings are in units of the noise."""
 
-    means: np.ndarray
-    loadings: np.ndarray
+    means: Vector
+    loadings: Grid
+
+    def __post_init__(self) -> None:
+        require(np.shape(self.loadings)[-1] <= _FACTORS, "the number of factors")  # the work grows with its square
 
     @classmethod
     def by_means(cls, matrix: Matrix) -> "Filler":

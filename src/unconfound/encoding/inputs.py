@@ -8,7 +8,7 @@ from unconfound.errors import InputError, unknown_name
 MatrixKind = Literal["auto", "numbers", "counts", "signals", "pixels"]
 DateOrder = Literal["day-first", "month-first"]
 PIXELS = "pixels"
-_LARGEST_IMAGE_SIZE = 1_024
+LARGEST_IMAGE_SIZE = 1_024
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,5 +43,5 @@ class Inputs:
         if self.dates not in (None, *get_args(DateOrder)):
             raise unknown_name("order of dates", self.dates, get_args(DateOrder))
         size = self.image_size
-        if size is not None and not (isinstance(size, Integral) and 1 <= size <= _LARGEST_IMAGE_SIZE):
-            raise InputError(f"The image size must be from 1 to {_LARGEST_IMAGE_SIZE:,} pixels, not {size!r}.")
+        if size is not None and not (isinstance(size, Integral) and 1 <= size <= LARGEST_IMAGE_SIZE):
+            raise InputError(f"The image size must be from 1 to {LARGEST_IMAGE_SIZE:,} pixels, not {size!r}.")

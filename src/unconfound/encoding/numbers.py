@@ -11,6 +11,7 @@ from unconfound.encoding import cells
 from unconfound.encoding.scaling import column_moments, share_a_unit
 from unconfound.errors import InputError, counted, listing, notice
 from unconfound.matrices import Matrix, dense, pieces
+from unconfound.records import Vector
 
 LARGEST_VALUE = 1e100  # squares and their sums stay finite
 _HEAVY_KURTOSIS = 10
@@ -22,8 +23,8 @@ class Plain:
     """A matrix as it comes, or with each column standardised."""
 
     width: int
-    centres: np.ndarray | None = None
-    spreads: np.ndarray | None = None
+    centres: Vector | None = None
+    spreads: Vector | None = None
 
     @classmethod
     def standardising(cls, matrix: Matrix) -> "Plain":
@@ -49,8 +50,8 @@ class Numbers:
     columns: list[str]
     dates: list[list[Any]]  # pairs of a column's name and whether its day comes first
     scaling: Plain
-    medians: np.ndarray | None = None
-    tail_units: np.ndarray | None = None  # 0 where a column's tail is left alone
+    medians: Vector | None = None
+    tail_units: Vector | None = None  # 0 where a column's tail is left alone
 
     @classmethod
     def fit(cls, frame: pd.DataFrame, dates: dict[str, bool | None], scale: str, where: str) -> "Numbers":

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+import torch
 
 from unconfound.encoding import cache
 from unconfound.encoding.images import read_image, require_readable
@@ -69,8 +70,6 @@ class Encoder:
         return hashlib.sha256(json.dumps(asdict(self)).encode() + content).digest()
 
     def _loaded(self) -> Callable[[list[str]], np.ndarray]:
-        import torch
-
         transformers = require("transformers", "pretrained", _PURPOSE)
         if Path(self.name).is_dir() and _fingerprint(Path(self.name)) != self.revision:
             raise InputError(f"The encoder in {self.name} has changed since the fit. Restore it, or fit again.")

@@ -3,21 +3,24 @@
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from scipy import sparse
 from sklearn.decomposition import PCA
 
+from unconfound import gpu
 from unconfound.matrices import Matrix, dense, pieces, some_rows
+from unconfound.records import Grid, Vector
 
 _MOST_ROWS = 10_000
-_WIDEST_FOR_COVARIANCE = 1_200
+_WIDEST_FOR_COVARIANCE, _WIDEST_ON_A_GPU = 1_200, 5_000
 
 
 @dataclass(frozen=True)
 class Projection:
     """The affine map `(rows - centre) @ axes`."""
 
-    centre: np.ndarray
-    axes: np.ndarray
+    centre: Vector
+    axes: Grid
 
     @classmethod
     def principal(cls, matrix: Matrix, n_components: int, rng: np.random.Generator) -> "Projection":
@@ -32,6 +35,8 @@ class Projection:
         else:
             sample -= centre  # the covariance solver loses its digits to a far mean
             wide_solver = "randomized"
+            if (device := gpu.for_rows(len(sample))) is not None and len(centre) <= _WIDEST_ON_A_GPU:
+                return cls(centre, _leading_axes(torch.as_tensor(sample, device=device), n_components))
         solver = "covariance_eigh" if len(centre) <= max(n_components, _WIDEST_FOR_COVARIANCE) else wide_solver
         pca = PCA(n_components, svd_solver=solver, copy=False, random_state=rng.integers(2**31)).fit(sample)
         return cls(centre, pca.components_.T)
@@ -42,3 +47,9 @@ class Projection:
             scores = [matrix[run] @ self.axes for run in pieces(matrix.shape[0], stored_width)]
             return np.concatenate(scores) - self.centre @ self.axes
         return np.concatenate([(matrix[run] - self.centre) @ self.axes for run in pieces(*matrix.shape)])
+
+
+def _leading_axes(centred: torch.Tensor, count: int) -> np.ndarray:
+    """Each points the way of its largest entry, as scikit-learn's do."""
+    axes = torch.linalg.eigh(centred.T @ centred).eigenvectors[:, -count:].flip(1)
+    return (axes * axes.gather(0, axes.abs().argmax(0, keepdim=True)).sign()).cpu().numpy()

@@ -8,6 +8,7 @@ import pandas as pd
 from unconfound.encoding.numbers import Plain
 from unconfound.errors import notice
 from unconfound.matrices import pieces
+from unconfound.records import Vector
 
 _BANDS = 6
 _QUIETEST = 1e-6  # of a channel's typical variance: the floor under each logarithm
@@ -15,7 +16,7 @@ _QUIETEST = 1e-6  # of a channel's typical variance: the floor under each logari
 
 @dataclass(frozen=True)
 class Signals:
-    floors: np.ndarray  # one for each channel
+    floors: Vector  # one for each channel
     scaling: Plain
 
     @classmethod

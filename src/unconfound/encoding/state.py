@@ -1,5 +1,6 @@
 """An encoding as plain data, and back. Parts are looked up in this fixed list, never by import path."""
 
+import math
 from dataclasses import fields
 from typing import Any
 
@@ -7,6 +8,7 @@ from unconfound.dataset import Source
 from unconfound.encoding.categories import Category
 from unconfound.encoding.counts import Counts
 from unconfound.encoding.gaps import Filler
+from unconfound.encoding.inputs import LARGEST_IMAGE_SIZE
 from unconfound.encoding.media import Media
 from unconfound.encoding.numbers import Numbers, Plain
 from unconfound.encoding.pretrained import Encoder
@@ -15,6 +17,7 @@ from unconfound.encoding.signals import Signals
 from unconfound.encoding.tables import TableEncoder
 from unconfound.encoding.view import ViewEncoding
 from unconfound.encoding.views import Encoding
+from unconfound.records import require, sound
 
 _PARTS: dict[str, Any] = {
     "encoding": Encoding,
@@ -31,6 +34,7 @@ _PARTS: dict[str, Any] = {
     "filler": Filler,
     "projection": Projection,
 }
+_MOST_AXES = 64  # as in NumPy
 _NAMES = {kind: name for name, kind in _PARTS.items()}
 
 
@@ -43,7 +47,23 @@ def to_state(part: Any) -> Any:
     return [to_state(item) for item in part] if isinstance(part, list) else part
 
 
-def from_state(state: Any) -> Any:
+def from_state(state: Any, width: int) -> Encoding:
+    """`width` is that of the encoded features, by which every size in the encoding is bounded."""
+    encoding = _built(state)
+    require(isinstance(encoding, Encoding) and sound(encoding).views, "the encoding")
+    for media in encoding.blocks(Media):
+        sizes = [media.image_size or 1, (media.encoder and media.encoder.image_size) or 1]
+        require(0 < media.width <= width and max(sizes) <= LARGEST_IMAGE_SIZE, "the size of a text or image column")
+        require(media.encoder is not None or media.width == 3 * sizes[0] ** 2, "the number of pixels")
+    for view in encoding.views:
+        is_plain = isinstance(view.encoder, Plain)
+        require(0 < len(view.shape) <= _MOST_AXES and view.width > 0, "the shape of a view")
+        require(not is_plain or math.prod(view.shape) == view.width, "the shape of a view")
+    require(encoding.width == width, "the number of features")
+    return encoding
+
+
+def _built(state: Any) -> Any:
     if isinstance(state, dict):
-        return _PARTS[state["part"]](**{name: from_state(value) for name, value in state.items() if name != "part"})
-    return [from_state(item) for item in state] if isinstance(state, list) else state
+        return _PARTS[state["part"]](**{name: _built(value) for name, value in state.items() if name != "part"})
+    return [_built(item) for item in state] if isinstance(state, list) else state

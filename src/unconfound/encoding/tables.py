@@ -71,7 +71,7 @@ class TableEncoder:
 
     @property
     def width(self) -> int:
-        return len(self.names)
+        return sum(block.width if isinstance(block, Media) else len(block.names) for block in self.blocks)
 
     def transform(self, frame: pd.DataFrame, where: str) -> Any:
         return side_by_side([block.transform(frame, where) for block in self.blocks])

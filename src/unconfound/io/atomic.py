@@ -1,10 +1,13 @@
 """Writing that leaves all of the new result or all of the old one."""
 
+import hashlib
 import os
 import tempfile
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock
 
 from unconfound.errors import InputError, listing
 
@@ -39,12 +42,43 @@ def staged(folder: Path, *, overwrite: bool, outdated: Collection[str] = ()) -> 
         for name in names:
             with (new / name).open("rb+") as file:  # a full disk may only show when the cache is flushed
                 os.fsync(file.fileno())
-        require_writable(folder, names, overwrite)  # another run may have finished meanwhile
-        if folder.exists():
-            _swap(sorted({*names, *outdated}), new, folder, old)
-        else:
-            folder.parent.mkdir(parents=True, exist_ok=True)
-            new.rename(folder)
+        with _turn():
+            require_writable(folder, names, overwrite)  # another run may have finished meanwhile
+            if not folder.exists():
+                folder.parent.mkdir(parents=True, exist_ok=True)
+                new.rename(folder)
+            elif outdated and {file.name for file in folder.iterdir()} - {*names, *outdated} == {Path(scratch).name}:
+                with _out_of_sight(folder.resolve(), Path(scratch).name) as hidden:
+                    inside = hidden / Path(scratch).name
+                    _swap(sorted({*names, *outdated}), inside / new.name, hidden, inside / old.name)
+            else:
+                _swap(sorted({*names, *outdated}), new, folder, old)
+
+
+def write(path: Path, content: bytes) -> None:
+    """One file, in place of any that is there."""
+    require_writable(path.parent, [path.name], overwrite=True)
+    with staged(path.parent, overwrite=True) as scratch:
+        (scratch / path.name).write_bytes(content)
+
+
+def _turn() -> FileLock:
+    """A user's runs move their files one after the other, which takes each an instant."""
+    user = hashlib.sha256(os.fsencode(os.path.expanduser("~"))).hexdigest()[:16]  # noqa: PTH111 (it never fails)
+    return FileLock(Path(tempfile.gettempdir(), f"unconfound-{user}.lock"))
+
+
+@contextmanager
+def _out_of_sight(folder: Path, name: str) -> Iterator[Path]:
+    """The folder under a hidden name, so that a kill leaves it whole or absent. One that cannot be renamed stays."""
+    hidden = folder
+    try:
+        with suppress(OSError):
+            hidden = folder.rename(folder.with_name(name))
+        yield hidden
+    finally:
+        if folder.with_name(name).exists():
+            folder.with_name(name).rename(folder)
 
 
 def _swap(names: list[str], new: Path, folder: Path, old: Path) -> None:

@@ -47,10 +47,14 @@ def read(path: Path) -> dict[str, Any]:
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
         if document["checksum"] != _checksum(text.replace(document["checksum"], _BLANK, 1), arrays):
             raise damaged(path, "its checksum does not match, so it was altered after it was written")
-        return json.loads(text, object_hook=lambda item: arrays[item[_ARRAY]] if _ARRAY in item else item)["content"]
+        if any(max(array.shape, default=0) > path.stat().st_size for array in arrays.values()):
+            raise damaged(path, "an empty array claims more than the file could hold")
+        # Each array is handed out once, so that a small file cannot stand for a huge model.
+        document = json.loads(text, object_hook=lambda item: arrays.pop(item[_ARRAY]) if _ARRAY in item else item)
+        return {**document["content"]}
     except InputError:
         raise
-    except (safetensors.SafetensorError, ValueError, KeyError, TypeError, RecursionError) as error:
+    except (safetensors.SafetensorError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise damaged(path, f"it is truncated, altered or of another kind ({error})") from error
 
 

@@ -48,9 +48,8 @@ class Runs:
 
     def keep(self, settings: dict[str, Any], run: Run) -> None:
         if self.folder is not None:
-            with atomic.staged(self.folder, overwrite=True) as scratch:
-                content = {"labels": run.labels.astype(np.int16), "seconds": run.seconds}
-                (scratch / self._name(settings)).write_bytes(model_file.to_bytes(content))
+            content = {"labels": run.labels.astype(np.int16), "seconds": run.seconds}
+            atomic.write(self.folder / self._name(settings), model_file.to_bytes(content))
 
     def _name(self, settings: dict[str, Any]) -> str:
         text = json.dumps([version("unconfound"), settings], default=str, sort_keys=True)

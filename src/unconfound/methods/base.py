@@ -1,14 +1,12 @@
 """What every method shares: checking the input, scikit-learn's contract, prediction and saving."""
 
 import copy
-import json
 import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from importlib import import_module
-from importlib.metadata import version
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
@@ -20,6 +18,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Cluster
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from unconfound import gpu
 from unconfound.balance.bounds import Attribute, Bound, attributes_to_bound
 from unconfound.balance.feasibility import require_feasible
 from unconfound.balance.price import Price, rebalanced
@@ -44,6 +43,7 @@ from unconfound.training.recipe import BaseRecipe
 from unconfound.training.trainer import History
 
 _REFITTED_SHARE = 0.8
+_FEWEST_TO_LABEL_ON_A_GPU = 50_000  # for fewer, it is not worth waking
 _NARROWEST = 1_000  # so that a piece of rows stays in the cache on its way through a network
 
 
@@ -153,10 +153,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model to a file that `unconfound.load` opens. A file already there is replaced."""
         check_is_fitted(self)
-        path = Path(path)
-        atomic.require_writable(path.parent, [path.name], overwrite=True)
-        with atomic.staged(path.parent, overwrite=True) as scratch:
-            (scratch / path.name).write_bytes(model_file.to_bytes(content_of(self)))
+        atomic.write(Path(path), model_file.to_bytes(content_of(self)))
 
     def _fit_fully(self, X: Any, y: Any, confounder: Any, keep: Any = None, *, solve_bound: bool = True) -> Labelling:
         allowed, rng, recipe = counts_allowed(self.n_clusters), self._checked_settings(), self._resolved_recipe()
@@ -191,7 +188,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         warn_of_copies(views, encoding, coded, rng)
 
         self.__dict__.pop("labels_", None)  # a refit that fails must not pass for fitted
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), gpu.using(self.device):
             warnings.simplefilter("ignore", ConvergenceWarning)  # from inner k-means; empty clusters are told below
             self._count = None if isinstance(allowed, int) else counted_clusters(views, coded, allowed, rng)
             self.recipe_, self.n_clusters_ = recipe, fewest if self._count is None else self._count.chosen
@@ -214,9 +211,10 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
             return None
         if not isinstance(self.random_state, Integral):
             raise InputError("A fit can go on from a checkpoint only if it repeats. Give random_state a whole number.")
-        settings = [self._method, version("unconfound"), plain_settings(self), asdict(self.recipe_)]
-        arrays = [*views, confounder.codes, (confounder.kept or confounder).codes]
-        return Checkpoint(Path(self.checkpoint), fingerprint([*arrays, np.array([json.dumps(settings, default=str)])]))
+        settings = {"method": self._method, **plain_settings(self), **asdict(self.recipe_), "recipe": None}
+        settings |= settings.pop("inputs") or {}
+        data_checksum = fingerprint([*views, confounder.codes, (confounder.kept or confounder).codes])
+        return Checkpoint(Path(self.checkpoint), data_checksum, settings)
 
     def _require_to_apply(self, recipe: BaseRecipe, encoding: Encoding | None, confounder: Confounder) -> None:
         if objection := self._objection(recipe, encoding, confounder):
@@ -235,7 +233,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         for number in range(count):
             notice(f"Refit {number + 1} of {count}.")
             twin = copy.copy(self)
-            with hushed(), warnings.catch_warnings(action="ignore"):
+            with hushed(), warnings.catch_warnings(action="ignore"), gpu.using(self.device):
                 twin._variables = result.confounder.variables
                 twin._fit_on_a_sample(result.views, result.confounder, int(_REFITTED_SHARE * len(result.labels)), rng)
                 labels = twin._labelling(result.views, result.confounder, [], None).labels
@@ -302,8 +300,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
             )
             return np.concatenate(found)
         views = self._new_views(X)
-        runs = pieces(views[0].shape[0], self._encoding.width, _NARROWEST)
-        return np.concatenate([wanted(*self._place([view[run] for view in views])) for run in runs])
+        return np.concatenate([wanted(*piece) for piece in self._placed_in_pieces(views)])
 
     def _new_views(self, X: Any) -> list[Matrix]:
         check_is_fitted(self)
@@ -312,12 +309,18 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         return views
 
     def _placed(self, views: list[Matrix], groups: Confounder | None = None) -> tuple[np.ndarray, np.ndarray]:
-        def placed(run: slice) -> tuple[np.ndarray, np.ndarray]:
-            piece = [view[run] for view in views]
-            return self._place(piece) if groups is None else self._place_in_groups(piece, groups[run])
-
-        embedding, costs = zip(*map(placed, pieces(views[0].shape[0], self._encoding.width, _NARROWEST)), strict=True)
+        embedding, costs = zip(*self._placed_in_pieces(views, groups), strict=True)
         return np.concatenate(embedding), np.concatenate(costs)
+
+    def _placed_in_pieces(
+        self, views: list[Matrix], groups: Confounder | None = None
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        n_rows = views[0].shape[0]
+        for run in pieces(n_rows, self._encoding.width, _NARROWEST):
+            piece = [view[run] for view in views]
+            with gpu.using(self.device if n_rows >= _FEWEST_TO_LABEL_ON_A_GPU else "cpu"):
+                placed = self._place(piece) if groups is None else self._place_in_groups(piece, groups[run])
+            yield placed
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "labels_")

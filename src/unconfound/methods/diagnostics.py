@@ -10,6 +10,7 @@ from unconfound.encoding.gaps import Filler
 from unconfound.encoding.views import Encoding
 from unconfound.errors import listing, warn
 from unconfound.matrices import Matrix, dense, pieces, side_by_side, some_rows, squared_distances
+from unconfound.records import Grid
 
 _SAMPLE = 2_000
 _MOST_LANDMARKS = 16
@@ -22,7 +23,7 @@ _SHARE_WORTH_A_WARNING = 0.02
 class Territory:
     """Where the training rows lie: within `radius` of a few k-means centres. No row itself is kept."""
 
-    landmarks: np.ndarray
+    landmarks: Grid
     radius: float
 
     @classmethod

@@ -11,6 +11,7 @@ from torch import Tensor
 from unconfound.encoding.projection import Projection
 from unconfound.matrices import Matrix, dense, pieces, side_by_side, some_rows, typical_size
 from unconfound.nn.images import jittered, warped
+from unconfound.records import Grid, Vector
 from unconfound.training.batches import Rows
 
 _WIDEST_DENSE, _WIDEST_SPARSE, _COMPONENTS_IF_WIDE = 5_000, 200, 100
@@ -21,8 +22,8 @@ _SAMPLE = 5_000
 class Feed:
     """Rows less `centre`, times `axes` if there are any, over `unit`: their mean square is then about 1."""
 
-    centre: np.ndarray
-    axes: np.ndarray | None
+    centre: Vector
+    axes: Grid | None
     unit: float
     shape: list[int]  # of a row as a network should see it: one number, or that of an image
 

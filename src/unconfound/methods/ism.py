@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 from scipy import linalg
-from sklearn.cluster import KMeans
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
 from unconfound.confounder import Confounder
+from unconfound.lloyd import KMeans
 from unconfound.matrices import Matrix, cluster_means, pieces, squared_distances
 from unconfound.methods.base import Clusterer
 from unconfound.methods.feed import Feed
+from unconfound.records import Grid, Vector, sound
 from unconfound.training.recipe import BaseRecipe
 
 _SETTLED = 1e-3  # the change in the projection at which the iteration stops
@@ -29,6 +30,13 @@ class ISMRecipe(BaseRecipe):
     neighbours: int = 5  # of each cluster, by which a row is labelled
 
 
+@dataclass(frozen=True)
+class Landmarks:
+    projection: Grid
+    places: Grid
+    labels: Vector
+
+
 class ISM(Clusterer):
     """Spectral clusters in the linear projection that shows them best and the confounder least."""
 
@@ -41,30 +49,29 @@ class ISM(Clusterer):
         rows = self._feed(views)
         design = confounder.imputed(rows, rng).design().toarray()
         known = linalg.orth(design - design.mean(0), 1e-8) if design.size else design
-        self._projection, spectral = alternate(rows - rows.mean(0), known, self.n_clusters_, self.recipe_)
-        self._landmarks = rows @ self._projection
+        projection, spectral = alternate(rows - rows.mean(0), known, self.n_clusters_, self.recipe_)
         kmeans = KMeans(self.n_clusters_, n_init=10, random_state=rng.integers(2**31))
-        self._landmark_labels = kmeans.fit_predict(normalize(spectral))
-        self.cluster_centers_ = cluster_means(self._landmarks, self._landmark_labels, self.n_clusters_)
+        self._landmarks = Landmarks(projection, rows @ projection, kmeans.fit_predict(normalize(spectral)))
+        self.cluster_centers_ = cluster_means(self._landmarks.places, self._landmarks.labels, self.n_clusters_)
         self.history_ = []
 
     def _place(self, views: list[Matrix]) -> tuple[np.ndarray, np.ndarray]:
         """A cluster costs the mean squared distance to its nearest landmarks, in units of the nearest cluster's."""
-        rows = self._feed(views) @ self._projection
+        rows = self._feed(views) @ self._landmarks.projection
         remoteness = np.full((len(rows), self.n_clusters_), np.inf)
-        for cluster in np.unique(self._landmark_labels):
-            own = self._landmarks[self._landmark_labels == cluster]
+        for cluster in np.unique(self._landmarks.labels):
+            own = self._landmarks.places[self._landmarks.labels == cluster]
             count = min(self.recipe_.neighbours, len(own))
             for run in pieces(len(rows), len(own)):
                 remoteness[run, cluster] = np.partition(squared_distances(rows[run], own), count - 1)[:, :count].mean(1)
         return rows, 3 * np.log((remoteness + 1e-9).clip(max=1e100))
 
     def _state(self) -> dict[str, Any]:
-        return {"feed": asdict(self._feed), "arrays": [self._projection, self._landmarks, self._landmark_labels]}
+        return {"feed": asdict(self._feed), "landmarks": asdict(self._landmarks)}
 
     def _restore(self, state: dict[str, Any]) -> None:
-        self._feed = Feed(**state["feed"])
-        self._projection, self._landmarks, self._landmark_labels = state["arrays"]
+        self._feed = sound(Feed(**state["feed"]))
+        self._landmarks = sound(Landmarks(**state["landmarks"]))
 
 
 def alternate(rows: np.ndarray, known: np.ndarray, n_clusters: int, recipe: ISMRecipe) -> tuple[np.ndarray, np.ndarray]:

@@ -11,6 +11,7 @@ from unconfound.confounder import Confounder
 from unconfound.matrices import Matrix, squared_distances
 from unconfound.methods.base import Clusterer
 from unconfound.methods.feed import Feed
+from unconfound.records import Grid, sound
 from unconfound.training.recipe import BaseRecipe
 
 
@@ -25,7 +26,7 @@ class KMeansRecipe(BaseRecipe):
 class Centres:
     """k-means' result, with the spread that turns a distance into a logit."""
 
-    centres: np.ndarray
+    centres: Grid
     variance: float
 
     @classmethod
@@ -60,4 +61,7 @@ class PlainKMeans(Clusterer):
         return {"feed": asdict(self._feed), "variance": self._centres.variance}
 
     def _restore(self, state: dict[str, Any]) -> None:
-        self._feed, self._centres = Feed(**state["feed"]), Centres(self.cluster_centers_, state["variance"])
+        self._feed, self._centres = (
+            sound(Feed(**state["feed"])),
+            sound(Centres(self.cluster_centers_, state["variance"])),
+        )

@@ -5,7 +5,6 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from unconfound.confounder import Confounder
@@ -14,6 +13,7 @@ from unconfound.matrices import Matrix, cluster_means, some_rows
 from unconfound.methods.base import Clusterer
 from unconfound.methods.feed import Batches, Feed
 from unconfound.nn import layers
+from unconfound.records import sound
 from unconfound.training.device import seeded_generator
 from unconfound.training.recipe import Recipe
 from unconfound.training.trainer import Phase, train
@@ -35,6 +35,11 @@ class Network(nn.Module):
     @abstractmethod
     def place(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """The embedding, and the logit of each cluster."""
+
+    def embedding_and_costs(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        network, (rows,) = layers.near(self, inputs)
+        embedding, logits = network.place(rows)
+        return embedding.cpu().numpy(), -logits.log_softmax(1).cpu().numpy()
 
 
 class NetworkClusterer(Clusterer):
@@ -73,12 +78,11 @@ class NetworkClusterer(Clusterer):
         return Feed.fit(views, self.recipe_.components, image_shape, rng)
 
     def _place(self, views: list[Matrix]) -> tuple[np.ndarray, np.ndarray]:
-        embedding, logits = self._network.place(torch.from_numpy(self._feed(views)))
-        return embedding.numpy(), -logits.log_softmax(1).numpy()
+        return self._network.embedding_and_costs(self._feed(views))
 
     def _state(self) -> dict[str, Any]:
         return {"feed": asdict(self._feed), "network": layers.get_arrays(self._network)}
 
     def _restore(self, state: dict[str, Any]) -> None:
-        self._feed = Feed(**state["feed"])
-        self._network = layers.set_arrays(self._network_for(self._feed.shape), state["network"])
+        self._feed = sound(Feed(**state["feed"]))
+        self._network = layers.set_arrays(lambda: self._network_for(self._feed.shape), state["network"])

@@ -69,5 +69,5 @@ def load(path: str | PathLike[str]) -> Clusterer:
         if content["method"] not in METHODS:
             raise InputError(f"its method, {content['method']!r}, is not in this release; upgrade unconfound")
         return restored(METHODS[content["method"]], content)
-    except (KeyError, TypeError, ValueError, RuntimeError, AttributeError) as error:
-        raise model_file.damaged(path, f"its content cannot be read ({error})") from error
+    except (LookupError, TypeError, ValueError, ArithmeticError, RuntimeError, AttributeError) as error:
+        raise model_file.damaged(path, f"its content cannot be read ({str(error)[:300]})") from error

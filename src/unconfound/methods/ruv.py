@@ -1,6 +1,7 @@
 """RUV: removal of unwanted variation by regression (Jacob, Gagnon-Bartsch and Speed 2016), then k-means."""
 
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from unconfound.methods.dec import Autoencoder, reconstruction
 from unconfound.methods.feed import Batches, Feed
 from unconfound.methods.kmeans import Centres, KMeansRecipe
 from unconfound.nn import layers
+from unconfound.records import Grid, Vector, sound
 from unconfound.training.device import seeded_generator
 from unconfound.training.recipe import Recipe
 from unconfound.training.trainer import Phase, train
@@ -27,6 +29,19 @@ class RUVRecipe(KMeansRecipe, Recipe):
 
     hidden: tuple[int, ...] = (256, 256)
     code: int = 20
+
+
+@dataclass(frozen=True)
+class Effects:
+    """`row ≈ offset + design @ coefficients`. `span` holds the directions of the effects."""
+
+    coefficients: Grid
+    offset: Vector
+    mean: Vector
+    span: Grid
+
+    def projected_out(self, centred: np.ndarray) -> np.ndarray:
+        return centred - centred @ self.span @ self.span.T
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -58,13 +73,12 @@ class RUV(Clusterer):
         runs = pieces(views[0].shape[0], self._encoding.width)
         rows = np.concatenate([self._coded([view[run] for view in views]) for run in runs])
         regression = Regression(confounder.imputed(rows, rng).design())
-        self._effects = regression.coefficients(rows)
-        self._offset = rows.mean(0) - regression.mean @ self._effects
-        shifts = regression.fitted(self._effects)
-        self._span = _span(shifts, rows.var(0).sum())
-        residuals = rows - rows.mean(0) - shifts
+        mean, coefficients = rows.mean(0), regression.coefficients(rows)
+        shifts, offset = regression.fitted(coefficients), mean - regression.mean @ coefficients
+        self._effects = Effects(coefficients, offset, mean, _span(shifts, rows.var(0).sum()))
+        residuals = rows - mean - shifts
         self._centres = Centres.fit(residuals, self.n_clusters_, recipe.restarts, self.random_state, rng)
-        self.cluster_centers_, self._mean = self._centres.centres, rows.mean(0)
+        self.cluster_centers_ = self._centres.centres
 
     def _train_autoencoder(self, inputs: np.ndarray, generator: torch.Generator) -> None:
         network = Autoencoder(self._feed.shape, self.recipe_.hidden, self.recipe_.code)
@@ -76,17 +90,19 @@ class RUV(Clusterer):
 
     def _coded(self, views: list[Matrix]) -> np.ndarray:
         rows = self._feed(views)
-        return rows if self._network is None else self._network.encoder(torch.from_numpy(rows)).numpy()
+        if self._network is None:
+            return rows
+        network, inputs = layers.near(self._network, rows)
+        return network.encoder(*inputs).cpu().numpy()
 
     def _place(self, views: list[Matrix]) -> tuple[np.ndarray, np.ndarray]:
-        rows, centres = (
-            each - each @ self._span @ self._span.T for each in (self._coded(views) - self._mean, self.cluster_centers_)
-        )
+        rows = self._effects.projected_out(self._coded(views) - self._effects.mean)
+        centres = self._effects.projected_out(self.cluster_centers_)
         return rows, replace(self._centres, centres=centres).costs(rows)
 
     def _place_in_groups(self, views: list[Matrix], confounder: Confounder) -> tuple[np.ndarray, np.ndarray]:
         confounder = confounder.recoded(self._variables)
-        rows = self._coded(views) - self._offset - confounder.design() @ self._effects
+        rows = self._coded(views) - self._effects.offset - confounder.design() @ self._effects.coefficients
         costs = self._centres.costs(rows)
         if len(unknown := np.flatnonzero(np.isnan(confounder.codes).any(1))):
             rows[unknown], costs[unknown] = self._place([view[unknown] for view in views])
@@ -96,16 +112,19 @@ class RUV(Clusterer):
         return {
             "feed": asdict(self._feed),
             "network": self._network and layers.get_arrays(self._network),
-            "linear": [self._effects, self._offset, self._mean, self._span],
+            "effects": asdict(self._effects),
             "variance": self._centres.variance,
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
-        self._feed, self._centres = Feed(**state["feed"]), Centres(self.cluster_centers_, state["variance"])
-        self._effects, self._offset, self._mean, self._span = state["linear"]
+        self._feed, self._centres = (
+            sound(Feed(**state["feed"])),
+            sound(Centres(self.cluster_centers_, state["variance"])),
+        )
+        self._effects = sound(Effects(**state["effects"]))
         self._network = None
         if state["network"] is not None:
-            network = Autoencoder(self._feed.shape, self.recipe_.hidden, self.recipe_.code)
+            network = partial(Autoencoder, self._feed.shape, self.recipe_.hidden, self.recipe_.code)
             self._network = layers.set_arrays(network, state["network"])
 
 

@@ -11,7 +11,8 @@ from unconfound.confounder import Variable
 from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.state import from_state, to_state
 from unconfound.methods.diagnostics import Territory
-from unconfound.selection.count import CountChoice
+from unconfound.records import require, sound
+from unconfound.selection.count import MOST_CLUSTERS, CountChoice
 
 if TYPE_CHECKING:
     from unconfound.methods.base import Clusterer
@@ -35,18 +36,27 @@ def content_of(model: "Clusterer") -> dict[str, Any]:
 
 
 def restored(method: "type[Clusterer]", content: dict[str, Any]) -> "Clusterer":
-    settings = content["settings"]
+    """Anyone can write a checksum, so every size is held to the arrays that the file really has."""
+    settings = content["settings"] | {"checkpoint": None}
     if settings["recipe"] == content["recipe"]:  # it was an object, not a name or a few changes
         settings["recipe"] = method._recipe_type(**settings["recipe"])
     model = method(**settings | {"inputs": settings["inputs"] and Inputs(**settings["inputs"])})
-    model.labels_, model.cluster_centers_ = content["labels"].astype(np.intp), content["centres"]
-    variables = [Variable(**variable) for variable in content["confounders"]]
-    model._remember(from_state(content["encoding"]), variables, Territory(**content["territory"]))
+    labels, centres = content["labels"], content["centres"]
+    require(labels.ndim == 1 and centres.ndim == 2 and 1 <= len(centres) <= MOST_CLUSTERS, "the centres or labels")
+    model.labels_, model.cluster_centers_, model.n_clusters_ = labels.astype(np.intp), centres, len(centres)
+
+    territory = sound(Territory(**content["territory"]))
+    require(len(territory.landmarks), "the territory")
+    encoding = from_state(content["encoding"], territory.landmarks.shape[1])
+    model._remember(encoding, [sound(Variable(**variable)) for variable in content["confounders"]], territory)
     model.recipe_, model.history_ = method._recipe_type(**content["recipe"]), content["history"]
-    model.balance_ = content["balance"] and Price(**content["balance"])
-    model.n_clusters_ = len(model.cluster_centers_)
-    model._count = CountChoice(**content["count"]) if content.get("count") else None
+    model.balance_ = None if content["balance"] is None else sound(Price(**content["balance"]))
+    model._count = sound(CountChoice(**content["count"])) if content.get("count") else None
     model._restore(content["state"])
+
+    with np.errstate(all="ignore"):
+        embedding, costs = model._place([np.zeros((1, view.width)) for view in encoding.views])
+    require((embedding.shape[1], costs.shape[1]) == centres.shape[::-1], "the size of the model's output")
     return model
 
 

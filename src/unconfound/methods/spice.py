@@ -6,7 +6,7 @@ from typing import Literal
 
 import torch
 from sklearn.preprocessing import normalize
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from unconfound.confounder import Confounder
@@ -14,7 +14,7 @@ from unconfound.methods.feed import Batches
 from unconfound.methods.neural import Network, NetworkClusterer, NetworkRecipe
 from unconfound.neighbours import nearest
 from unconfound.nn import assignments
-from unconfound.nn.layers import perceptron
+from unconfound.nn.layers import SideBySide, perceptron
 from unconfound.training.trainer import Phase, Terms
 
 _ROWS_TO_JUDGE_HEADS = 5_000
@@ -36,23 +36,20 @@ class SPICERecipe(NetworkRecipe):
     _SHARES = (*NetworkRecipe._SHARES, "reliability", "confidence")
 
 
-class Heads(Network):
-    """Rival heads, of which the first is the one that predicts."""
-
+class Head(Network):
     def __init__(self, width: int, n_clusters: int, recipe: SPICERecipe) -> None:
         super().__init__()
-        self.heads = nn.ModuleList(perceptron(width, *recipe.hidden, n_clusters) for _ in range(recipe.heads))
+        self.layers = perceptron(width, *recipe.hidden, n_clusters)
 
     def place(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        return inputs, self.heads[0](inputs)
+        return inputs, self.layers(inputs)
 
-    def losses(self, inputs: Tensor, variations: Tensor) -> Tensor:
-        found = []
-        for head in self.heads:
-            with torch.no_grad():
-                members = assignments.prototype_members(inputs, head(inputs).softmax(1))
-            found.append(assignments.double_softmax_loss(head(variations).softmax(1), members))
-        return torch.stack(found)
+
+def prototype_losses(rivals: SideBySide, inputs: Tensor, variations: Tensor) -> Tensor:
+    """One for each rival."""
+    with torch.no_grad():
+        members = assignments.prototype_members(inputs, rivals(inputs).mT.softmax(1).mT)
+    return assignments.double_softmax_loss(rivals(variations).mT.softmax(1).mT, members)
 
 
 class SPICE(NetworkClusterer):
@@ -66,25 +63,30 @@ class SPICE(NetworkClusterer):
     _removes = False
     recipe_: SPICERecipe
 
-    def _network_for(self, shape: list[int]) -> Heads:
-        return Heads(math.prod(shape), self.n_clusters_, self.recipe_)
+    def _network_for(self, shape: list[int]) -> Head:
+        return Head(math.prod(shape), self.n_clusters_, self.recipe_)
 
-    def _phases(self, network: Heads, data: Batches, confounder: Confounder) -> list[Phase]:
+    def _phases(self, network: Head, data: Batches, confounder: Confounder) -> list[Phase]:
         recipe, everyone = self.recipe_, torch.arange(data.n_rows, device=data.generator.device)
         labels, is_reliable = torch.zeros_like(everyone), torch.ones_like(everyone, dtype=torch.bool)
+
+        rivals = SideBySide(network.layers, recipe.heads, data.generator)
+
+        def rivalry(rows: Tensor) -> Terms:
+            return {"prototypes": prototype_losses(rivals, data[rows], data.augmented(rows)).mean()}
 
         @torch.no_grad()
         def keep_the_best_head() -> None:
             sample = data[data.shuffled(_ROWS_TO_JUDGE_HEADS)]
-            network.heads[0].load_state_dict(network.heads[int(network.losses(sample, sample).argmin())].state_dict())
-            labels.copy_(data.through(network.heads[0], everyone).argmax(1))
+            rivals.copy_into(network.layers, int(prototype_losses(rivals, sample, sample).argmin()))
+            labels.copy_(data.through(network.layers, everyone).argmax(1))
             if data.n_rows > 1:
                 count = min(recipe.neighbours, 1 + data.n_rows // (4 * self.n_clusters_))
                 neighbours = everyone.new_tensor(nearest(normalize(data[everyone].cpu().numpy()), count))
                 is_reliable.copy_((labels[neighbours] == labels[:, None]).float().mean(1) >= recipe.reliability)
 
         def semi_supervised(rows: Tensor) -> Terms:
-            clean, noisy = network.heads[0](torch.cat([data[rows], data.augmented(rows, 2.0)])).chunk(2)
+            clean, noisy = network.layers(torch.cat([data[rows], data.augmented(rows, 2.0)])).chunk(2)
             certainty, guesses = clean.detach().softmax(1).max(1)
             taught = functional.cross_entropy(clean, labels[rows], reduction="none")
             consistent = functional.cross_entropy(noisy, guesses, reduction="none")
@@ -94,6 +96,6 @@ class SPICE(NetworkClusterer):
             }
 
         return [
-            Phase(recipe.warm_up, lambda rows: {"prototypes": network.losses(data[rows], data.augmented(rows)).mean()}),
+            Phase(recipe.warm_up, rivalry, helpers=[rivals]),
             Phase(1 - recipe.warm_up, semi_supervised, keep_the_best_head, carried=lambda: [labels, is_reliable]),
         ]

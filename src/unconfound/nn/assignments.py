@@ -58,14 +58,15 @@ def info_nce(first: Tensor, second: Tensor, temperature: float) -> Tensor:
 
 def prototype_members(features: Tensor, assignment: Tensor) -> Tensor:
     """SPICE's pseudo-labels: for each cluster, the B / K rows nearest to the mean of its B / K most confident ones."""
-    count = max(1, len(features) // assignment.shape[1])
-    prototypes = functional.normalize(features[assignment.T.topk(count).indices].mean(1), dim=1)
-    return (prototypes @ functional.normalize(features, dim=1).T).topk(count).indices
+    count, by_cluster = max(1, len(features) // assignment.shape[-1]), assignment.mT
+    confident = torch.zeros_like(by_cluster).scatter_(-1, by_cluster.topk(count, sorted=False).indices, 1.0)
+    prototypes = functional.normalize(confident @ features, dim=-1)
+    return (prototypes @ functional.normalize(features, dim=1).T).topk(count, sorted=False).indices
 
 
 def double_softmax_loss(assignment: Tensor, members: Tensor) -> Tensor:
     """Cross-entropy on a softmax of the assignment itself, which keeps wrong labels mild (Niu et al. 2022)."""
-    return -assignment.log_softmax(1).T.gather(1, members).mean()
+    return -assignment.mT.log_softmax(-2).gather(-1, members).mean((-2, -1))
 
 
 def information(assignment: Tensor, groups: Tensor) -> Tensor:

@@ -5,9 +5,9 @@ They move in place, so that a step can be replayed. A loss must therefore be com
 
 import numpy as np
 import torch
-from sklearn.cluster import KMeans
 from torch import Tensor
 
+from unconfound.lloyd import KMeans
 from unconfound.nn.losses import squared_distances
 
 ROWS_FOR_KMEANS = 10_000

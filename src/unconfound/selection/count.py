@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from numbers import Integral
 
 import numpy as np
-from sklearn.cluster import KMeans
 from sklearn.metrics import silhouette_score
 from sklearn.preprocessing import normalize
 
@@ -13,6 +12,7 @@ from unconfound.confounder import Confounder
 from unconfound.effects import additive_fit
 from unconfound.errors import InputError, notice, warn
 from unconfound.graphs import modularity, neighbour_graph, spectrum
+from unconfound.lloyd import KMeans
 from unconfound.matrices import some_rows
 from unconfound.neighbours import nearest
 

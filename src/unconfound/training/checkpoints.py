@@ -3,14 +3,16 @@
 What comes before training repeats exactly from the seed, so only the trainings themselves are stored.
 """
 
+import json
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from unconfound.errors import InputError, notice
+from unconfound.errors import InputError, listing, notice
 from unconfound.io import atomic, model_file
 
 SECONDS_BETWEEN = 60.0
@@ -19,20 +21,33 @@ _active: ContextVar["Checkpoint | None"] = ContextVar("the checkpoint of the fit
 
 
 class Checkpoint:
-    def __init__(self, path: Path, identity: str) -> None:
-        """`identity` is a checksum of the data, the settings and the release."""
-        self.path, self.identity, self.begun, self.last_written = path, identity, 0, time.monotonic()
+    def __init__(self, path: Path, data_checksum: str, settings: dict[str, Any]) -> None:
+        self.path, self.begun, self.last_written = path, 0, time.monotonic()
+        settings = {name: json.dumps(value, default=str) for name, value in settings.items()}
+        self.identity: dict[str, Any] = {"data": data_checksum, "settings": settings, "release": version("unconfound")}
         self.trainings: dict[str, dict[str, Any]] = {}
         atomic.require_writable(path.parent, [path.name], overwrite=True)
         if path.exists():
             content = model_file.read(path)
-            if content.get("identity") != identity:
+            if objection := self._objection(content):
                 raise InputError(
-                    f"{path} is no checkpoint of this fit: the data, the settings or the release differ. Repeat the "
-                    "first run exactly, or delete the file to start afresh."
+                    f"{path} is no checkpoint of this fit: {objection}. Repeat the first run exactly, or delete the "
+                    "file to start afresh."
                 )
             self.trainings = content["trainings"]
             notice(f"Going on from {path}.")
+            if content["release"] != self.identity["release"]:
+                notice(
+                    f"Release {content['release']} wrote it, so the result may not be that of an unbroken run."
+                )
+
+    def _objection(self, content: dict[str, Any]) -> str | None:
+        """Only the stored settings are compared, since a later release may have more."""
+        if not {*self.identity, "trainings"} <= set(content):
+            return "it holds something else"
+        if changed := [name for name, was in content["settings"].items() if self.identity["settings"].get(name) != was]:
+            return f"it had other settings ({listing(changed)})"
+        return None if content["data"] == self.identity["data"] else "it was made from other data"
 
     @property
     def earlier(self) -> dict[str, Any] | None:
@@ -44,9 +59,7 @@ class Checkpoint:
 
     def write(self, state: dict[str, Any]) -> None:
         self.trainings[str(self.begun)] = state
-        with atomic.staged(self.path.parent, overwrite=True) as scratch:
-            content = {"identity": self.identity, "trainings": self.trainings}
-            (scratch / self.path.name).write_bytes(model_file.to_bytes(content))
+        atomic.write(self.path, model_file.to_bytes(self.identity | {"trainings": self.trainings}))
         self.last_written = time.monotonic()
 
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
+from unconfound import gpu
 from unconfound.errors import InputError
 
 _WORK_FOR_SEVERAL_THREADS = 100_000_000  # weights × rows in a batch
@@ -18,8 +19,8 @@ def seeded_generator(device: str, rng: np.random.Generator) -> torch.Generator:
 
 
 def device_named(device: str) -> str:
-    gpus = [f"cuda:{number}" for number in range(torch.cuda.device_count())] if torch.cuda.is_available() else []
-    available = ["cpu", "cuda", *gpus] if gpus else ["cpu"]
+    gpus = gpu.available()
+    available = ["cpu", *gpus]
     if device == "auto":
         device = "cuda" if gpus else "cpu"
     if str(device) not in available:

@@ -8,6 +8,8 @@ from typing import Any, ClassVar, Literal, Self, get_args, get_origin
 
 from unconfound.errors import InputError, unknown_name
 
+_MOST_LAYERS = 200
+
 
 @dataclass(frozen=True, kw_only=True)
 class BaseRecipe:
@@ -80,7 +82,8 @@ def _unmet_demand(kind: Any, value: Any, is_share: bool) -> str | None:
         fits = isinstance(value, Real) and 0 <= float(value) < math.inf and (not is_share or value <= 1)
         return None if fits else "from 0 to 1" if is_share else "a finite number of 0 or more"
     if get_origin(kind) is tuple:
-        return None if isinstance(value, tuple) and all(map(_is_count, value)) else "a tuple of positive whole numbers"
+        fits = isinstance(value, tuple) and len(value) <= _MOST_LAYERS and all(map(_is_count, value))
+        return None if fits else f"a tuple of positive whole numbers, {_MOST_LAYERS} at most"
     return None if _is_count(value) else "a positive whole number"
 
 

@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from sklearn.cluster import KMeans
 from sklearn.preprocessing import normalize
 
 from unconfound import graphs
+from unconfound.lloyd import KMeans
 from unconfound.matrices import on_sphere, some_rows
 from unconfound.neighbours import nearest
 

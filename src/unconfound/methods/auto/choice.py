@@ -2,6 +2,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from unconfound.methods.auto.strength import TradeOff
+from unconfound.records import sound
 from unconfound.selection.score import Ranking
 
 
@@ -17,7 +18,7 @@ class Choice:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Choice":
         trade_off = state["trade_off"] and TradeOff(**state["trade_off"])
-        return cls(Ranking(**state["ranking"]), state["fidelity"], trade_off, state["kept_a_factor"])
+        return sound(cls(Ranking(**state["ranking"]), state["fidelity"], trade_off, state["kept_a_factor"]))
 
     def __str__(self) -> str:
         if self.ranking is None:

@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 from scipy import linalg, sparse
-from sklearn.cluster import KMeans
 
 from unconfound.confounder import Confounder
 from unconfound.effects import Regression, additive_fit
+from unconfound.lloyd import KMeans
 from unconfound.matrices import on_sphere, some_rows, typical_size
 
 _ROWS_FOR_EFFECTS = 5_000

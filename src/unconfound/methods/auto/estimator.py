@@ -1,9 +1,9 @@
 from dataclasses import asdict, dataclass
+from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
-import torch
 
 from unconfound import metrics
 from unconfound.confounder import Confounder
@@ -25,6 +25,7 @@ from unconfound.methods.fair_mvc.estimator import FairMVC
 from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
 from unconfound.methods.feed import Batches, Feed
 from unconfound.nn import layers
+from unconfound.records import sound
 from unconfound.training.device import seeded_generator
 from unconfound.training.trainer import Phase, train
 
@@ -137,15 +138,9 @@ class Auto(Clusterer):
         lesson = Lesson(
             data, shifts, search.labels, embedding, search.source.groupings if pressure and search.trade_off else None
         )
-        phases, weights = (
-            [
-                Phase(
-                    1.0, lambda rows: lesson.terms(student, rows), is_replayable=data.rows.is_on_device and not pressure
-                )
-            ],
-            {"dependence": _INDEPENDENCE * pressure**2},
-        )
-        self.history_ = train(student, phases, weights, recipe, len(inputs), generator, self.progress)
+        phase = Phase(1.0, partial(lesson.terms, student), is_replayable=data.rows.is_on_device and not pressure)
+        weights = {"dependence": _INDEPENDENCE * pressure**2}
+        self.history_ = train(student, [phase], weights, recipe, len(inputs), generator, self.progress)
         self._network = layers.for_prediction(student)
 
     def _filled(self, views: list[Matrix]) -> list[Matrix]:
@@ -154,8 +149,7 @@ class Auto(Clusterer):
     def _place(self, views: list[Matrix]) -> tuple[np.ndarray, np.ndarray]:
         if self._delegate is not None:
             return self._delegate._place(views)
-        embedding, logits = self._network.place(torch.from_numpy(self._feed(self._filled(views))))
-        return embedding.numpy(), -logits.log_softmax(1).numpy()
+        return self._network.embedding_and_costs(self._feed(self._filled(views)))
 
     def _state(self) -> dict[str, Any]:
         if self._delegate is not None:
@@ -174,8 +168,11 @@ class Auto(Clusterer):
             self._delegate._restore(state["views"])
             return
         self._delegate, self._choice = None, Choice.from_state(state["choice"])
-        self._fillers, self._feed = [Filler(**filler) for filler in state["fillers"]], Feed(**state["feed"])
-        student = Student(self._feed.shape, self.cluster_centers_.shape[1], self.n_clusters_, self.recipe_)
+        self._fillers, self._feed = (
+            [sound(Filler(**filler)) for filler in state["fillers"]],
+            sound(Feed(**state["feed"])),
+        )
+        student = partial(Student, self._feed.shape, self.cluster_centers_.shape[1], self.n_clusters_, self.recipe_)
         self._network = layers.set_arrays(student, state["network"])
 
     def _unfitted(self, method: type[Inner], recipe: Any) -> Inner:

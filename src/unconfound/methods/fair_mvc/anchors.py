@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.cluster import KMeans
 from sklearn.metrics import pairwise_distances, silhouette_score
 from sklearn.preprocessing import normalize
 
+from unconfound.lloyd import KMeans
 from unconfound.matrices import some_rows, typical_size
 from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
 

@@ -13,6 +13,7 @@ from unconfound.methods.fair_mvc.objective import Objective
 from unconfound.methods.fair_mvc.preparation import Inlet, prepare
 from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
 from unconfound.nn import layers
+from unconfound.records import require
 from unconfound.training.device import seeded_generator
 from unconfound.training.trainer import train
 
@@ -61,7 +62,9 @@ class FairMVC(Clusterer):
 
     def _place(self, views: list[Matrix]) -> tuple[np.ndarray, np.ndarray]:
         present = torch.tensor(np.array([~is_blank(view) for view in views]))[..., None]
-        codes = self._encoders([torch.from_numpy(inlet(view)) for inlet, view in zip(self._inlets, views, strict=True)])
+        filled = [inlet(view) for inlet, view in zip(self._inlets, views, strict=True)]
+        encoders, inputs = layers.near(self._encoders, *filled)
+        codes = encoders(inputs).cpu()
         centres = torch.tensor(self.cluster_centers_)
         votes = (-self.recipe_.sharpness * view_distances(codes, centres)).log_softmax(2)
         log_assignment = votes.masked_fill(~present, -torch.inf).logsumexp(0).log_softmax(1)
@@ -73,8 +76,9 @@ class FairMVC(Clusterer):
 
     def _restore(self, state: dict[str, Any]) -> None:
         self._inlets = [Inlet.from_state(inlet) for inlet in state["inlets"]]
+        require(len(self._inlets) * len(self.recipe_.hidden) < len(state["network"]), "the number of layers")
         widths = [len(i.filler.means) if i.projection is None else i.projection.axes.shape[1] for i in self._inlets]
-        self._encoders = layers.set_arrays(Encoders(widths, self.recipe_), state["network"])
+        self._encoders = layers.set_arrays(lambda: Encoders(widths, self.recipe_), state["network"])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -13,6 +13,7 @@ from unconfound.matrices import Matrix, dense, is_blank, typical_size
 from unconfound.methods.fair_mvc.anchors import Anchors
 from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
 from unconfound.methods.guide import COMPONENTS, Guide
+from unconfound.records import sound
 
 # Trust, by the mean squared distance to a neighbour over that to any row. At the low end neighbours are near copies,
 # and their graph falls into islands that say nothing of how the clusters lie. At the high end they are mostly noise.
@@ -28,7 +29,7 @@ class Inlet:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Inlet":
-        return cls(Filler(**state["filler"]), state["projection"] and Projection(**state["projection"]))
+        return sound(cls(Filler(**state["filler"]), state["projection"] and Projection(**state["projection"])))
 
     def __call__(self, view: Matrix) -> np.ndarray:
         filled = self.filler(view)

@@ -1,4 +1,5 @@
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from unconfound.methods.scab.objective import Objective
 from unconfound.methods.scab.preparation import Components, network_inputs, prepare
 from unconfound.methods.scab.recipe import SCABRecipe
 from unconfound.nn import layers
+from unconfound.records import sound
 from unconfound.training.device import seeded_generator
 from unconfound.training.trainer import train
 
@@ -86,7 +88,8 @@ class SCAB(Clusterer):
 
     def _place(self, views: list[Matrix]) -> tuple[np.ndarray, np.ndarray]:
         inputs = network_inputs(side_by_side(views), self._components) / self._pixel_unit
-        codes = self._network.encode(torch.from_numpy(inputs))[0].numpy()
+        network, rows = layers.near(self._network, inputs)
+        codes = network.encode(*rows)[0].cpu().numpy()
         return codes, squared_distances(codes, self.cluster_centers_) * (self.recipe_.sharpness / self._distance_unit)
 
     def _corrected(self, codes: np.ndarray, costs: np.ndarray, to: Any, index: pd.Index | None = None) -> Any:
@@ -117,9 +120,9 @@ class SCAB(Clusterer):
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
-        self._distance_unit, self._pixel_unit = state["distance_unit"], state.get("pixel_unit", 1.0)
-        self._components = None if state["components"] is None else Components(**state["components"])
+        self._distance_unit, self._pixel_unit = float(state["distance_unit"]), float(state.get("pixel_unit", 1.0))
+        self._components = None if state["components"] is None else sound(Components(**state["components"]))
         n_inputs = self._encoding.width if self._components is None else self._components.to_inputs.shape[1]
         n_conditions = sum(variable.width for variable in self._variables) if self.recipe_.disentangling else 0
-        network = ConditionalAutoencoder(self._shape(n_inputs), n_conditions, self.recipe_)
+        network = partial(ConditionalAutoencoder, self._shape(n_inputs), n_conditions, self.recipe_)
         self._network = layers.set_arrays(network, state["network"])

@@ -9,6 +9,7 @@ from unconfound.encoding.projection import Projection
 from unconfound.matrices import Matrix, dense
 from unconfound.methods.guide import COMPONENTS, Guide
 from unconfound.methods.scab.recipe import SCABRecipe
+from unconfound.records import Grid, Vector
 
 _FEWEST_FOR_A_FLOOR = 16
 _DROWNED = 0.9  # the floor's share of the variance, leaving out the components that the confounder may account for
@@ -19,11 +20,11 @@ _FLAT, _CLEAR = 1.2, 1.15  # the median variance over the least, and a clear com
 class Components:
     """Features to the encoder's input, and the decoder's output back to features."""
 
-    centre: np.ndarray
-    to_inputs: np.ndarray
-    from_outputs: np.ndarray
-    effects: np.ndarray  # one row for each column of the design, in the decoder's units
-    mean_design: np.ndarray
+    centre: Vector
+    to_inputs: Grid
+    from_outputs: Grid
+    effects: Grid  # one row for each column of the design, in the decoder's units
+    mean_design: Vector
 
     def features(self, outputs: np.ndarray, design: np.ndarray) -> np.ndarray:
         return (outputs + (design - self.mean_design) @ self.effects) @ self.from_outputs + self.centre
