@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from unconfound import InputError, UnconfoundWarning
-from unconfound.confounder import Confounder
+from unconfound.confounder.coded import Confounder
 
 
 def read(values, **kinds):

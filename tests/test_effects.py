@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from unconfound.confounder import Confounder
+from unconfound.confounder.coded import Confounder
 from unconfound.effects import additive_fit, shrinkage
 
 

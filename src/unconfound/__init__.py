@@ -10,7 +10,8 @@ from unconfound.errors import InputError, TrainingError, UnconfoundWarning
 
 if TYPE_CHECKING:
     from unconfound import metrics
-    from unconfound.assessment import Audit, audit
+    from unconfound.assessment.entry import audit
+    from unconfound.assessment.result import Audit
     from unconfound.comparison import compare
     from unconfound.encoding.inputs import Inputs
     from unconfound.methods.auto.estimator import Auto
@@ -58,34 +59,21 @@ __all__ = [
 
 # Imported on first use: torch and scikit-learn take seconds, and `unconfound --help` needs neither.
 _HOMES = {
-    "Auto": "methods.auto.estimator",
-    "RUV": "methods.ruv",
-    "ISM": "methods.ism",
-    "DFC": "methods.dfc",
-    "DEC": "methods.dec",
-    "IDEC": "methods.dec",
-    "PICA": "methods.pica",
-    "SPICE": "methods.spice",
-    "ContrastiveClustering": "methods.contrastive",
-    "PlainKMeans": "methods.kmeans",
-    "compare": "comparison",
-    "Audit": "assessment",
-    "audit": "assessment",
-    "FairMVC": "methods.fair_mvc.estimator",
-    "FairMVCRecipe": "methods.fair_mvc.recipe",
-    "SCAB": "methods.scab.estimator",
-    "SCABRecipe": "methods.scab.recipe",
-    "Inputs": "encoding.inputs",
+    "Audit": "assessment.result",
+    "audit": "assessment.entry",
     "cluster_anndata": "scverse",
-    "load": "methods.registry",
+    "compare": "comparison",
+    "FairMVCRecipe": "methods.fair_mvc.recipe",
+    "Inputs": "encoding.inputs",
+    "SCABRecipe": "methods.scab.recipe",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name == "metrics":
         return import_module("unconfound.metrics")
-    if name in _HOMES:
-        return getattr(import_module(f"unconfound.{_HOMES[name]}"), name)
+    if name in __all__:
+        return getattr(import_module(f"unconfound.{_HOMES.get(name, 'methods.registry')}"), name)
     raise AttributeError(f"module 'unconfound' has no attribute {name!r}")
 
 

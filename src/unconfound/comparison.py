@@ -17,7 +17,7 @@ from sklearn.utils import get_tags
 from unconfound import metrics
 from unconfound.auditing.structure import Ties
 from unconfound.balance.bounds import Attribute, Bound, achieved
-from unconfound.confounder import Confounder
+from unconfound.confounder.coded import Confounder
 from unconfound.dataset import require_same_index
 from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.overview import Overview
@@ -27,13 +27,13 @@ from unconfound.errors import InputError, hushed, notice
 from unconfound.io import atomic, results
 from unconfound.io.runs import Run, Runs
 from unconfound.matrices import Matrix, fingerprint, has_gaps, is_blank, some_rows
-from unconfound.methods.base import Clusterer, counted_clusters
+from unconfound.methods.base import Clusterer
 from unconfound.methods.intake import as_dataset, encoding_choices, read_confounder
 from unconfound.methods.registry import estimator_named, methods_for
 from unconfound.methods.saving import plain_settings
 from unconfound.methods.settings import Settings
 from unconfound.report.page import render_comparison
-from unconfound.selection.count import counts_allowed
+from unconfound.selection.count import counted_clusters, counts_allowed
 from unconfound.training.device import device_named
 
 MOST_SEEDS = 100

@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score, normalized_mutual_info_score
 from sklearn.metrics.cluster import contingency_matrix
 
-from unconfound.confounder import group_codes
+from unconfound.confounder.groups import group_codes
 from unconfound.dataset import require_same_index
 from unconfound.errors import InputError
 

@@ -9,7 +9,7 @@ from sklearn.cluster import KMeans
 from torch import Tensor
 
 from unconfound import gpu
-from unconfound.confounder import Confounder
+from unconfound.confounder.coded import Confounder
 from unconfound.matrices import pieces, some_rows
 
 _MOST_FOR_AN_EXACT_SEARCH, _MOST_ON_A_GPU = 6_000, 200_000

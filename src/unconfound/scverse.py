@@ -6,6 +6,7 @@ from typing import Any
 from unconfound import annotated
 from unconfound.dataset import Dataset, Source
 from unconfound.errors import InputError
+from unconfound.methods import fitting
 from unconfound.methods.base import Clusterer
 from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
 from unconfound.methods.registry import estimator_named
@@ -14,7 +15,7 @@ from unconfound.methods.scab.recipe import SCABRecipe
 
 def cluster_anndata(
     adata: Any,
-    n_clusters: int,
+    n_clusters: int | str | range,
     *,
     confounder: str | Sequence[str] = (),
     keep: str | Sequence[str] = (),
@@ -45,7 +46,8 @@ def cluster_anndata(
     groups = annotated.columns(obs, confounder)
     if not isinstance(method, Clusterer):
         method = estimator_named(method or _default_method(settings, len(views))).set_params(random_state=0)
-    result = method.set_params(n_clusters=n_clusters, **settings)._fit_fully(
+    result = fitting.fit(
+        method.set_params(n_clusters=n_clusters, **settings),
         Dataset(views, Source(layer=layer, obsm=obsm)),
         None,
         groups,

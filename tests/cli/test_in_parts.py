@@ -15,10 +15,11 @@ from scipy import sparse
 
 from tests.methods.test_bounds import gap
 from tests.support import never, planted
-from unconfound import large_files, metrics
+from unconfound import metrics
 from unconfound.io import slices
 from unconfound.methods import in_parts
 from unconfound.training import checkpoints, trainer
+from unconfound.workflow import large_files
 
 CLUSTER = "--confounder batch --clusters 3 --out out --no-report"
 

@@ -4,7 +4,7 @@ import pytest
 from scipy import sparse
 
 from unconfound import Inputs
-from unconfound.confounder import Confounder
+from unconfound.confounder.coded import Confounder
 from unconfound.dataset import Dataset
 from unconfound.encoding.scaling import column_moments
 from unconfound.encoding.view import Choices

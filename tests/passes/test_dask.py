@@ -15,8 +15,9 @@ from distributed import Client, LocalCluster
 from tests.cli.conftest import run  # noqa: F401
 from tests.methods.test_bounds import gap
 from tests.support import customers, planted, quick
-from unconfound import RUV, InputError, large_files, metrics
+from unconfound import RUV, InputError, metrics
 from unconfound.io import slices
+from unconfound.workflow import large_files
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning:distributed")
 

@@ -10,7 +10,8 @@ import pandas as pd
 
 from unconfound.auditing.readable import Readable
 from unconfound.auditing.shares import natural_order
-from unconfound.confounder import Confounder, group_codes
+from unconfound.confounder.coded import Confounder
+from unconfound.confounder.groups import group_codes
 from unconfound.dataset import Dataset, as_pandas
 from unconfound.encoding.overview import Overview
 from unconfound.encoding.views import Encoding

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
 
-from unconfound.confounder import folded
+from unconfound.confounder.groups import folded
 from unconfound.dataset import FOLDER, ONLY_VIEW, Dataset
 from unconfound.encoding import cells
 from unconfound.encoding.categories import Category

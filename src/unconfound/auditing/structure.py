@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unconfound.confounder import Confounder
+from unconfound.confounder.coded import Confounder
 from unconfound.effects import additive_fit
 from unconfound.neighbours import Peers, nearest, nearest_peers
 

@@ -97,11 +97,12 @@ def cluster(
     is_multi_view = named.is_multi_view(input)
     named.require_one_kind(or_none=is_multi_view)
 
-    from unconfound import workflow
     from unconfound.methods.registry import estimator_named
+    from unconfound.workflow.cluster import cluster_file
+    from unconfound.workflow.outputs import Wanted
 
     columns = named.columns(features, reading, keep=keep or [])
-    wanted = workflow.Wanted(
+    wanted = Wanted(
         overwrite,
         correct_to or [],
         annotated,
@@ -130,7 +131,7 @@ def cluster(
             random_state=seed,
             progress=progress,
         )
-        result = workflow.cluster_file(model, input, reading.spelling(), columns, out, wanted)
+        result = cluster_file(model, input, reading.spelling(), columns, out, wanted)
     terminal.tell(summary.of_audit(result))
     terminal.tell(f"\nWrote labels.csv{'' if no_report else ', report.html'} and the rest of the result in {out}")
 
@@ -179,12 +180,13 @@ def predict(
     overwrite
         Replace the files if they exist.
     """
-    from unconfound import workflow
     from unconfound.io.assembly import Columns
+    from unconfound.workflow.outputs import Wanted
+    from unconfound.workflow.predict import predict_file
 
     columns = Columns(sensitive or [], id=id, views=view or [], metadata=reading.metadata)
-    wanted = workflow.Wanted(overwrite, correct_to or [], embedding=embedding, corrected=corrected, **vars(workers))
-    result = workflow.predict_file(model, input, reading.spelling(), columns, vars(balance), out, wanted)
+    wanted = Wanted(overwrite, correct_to or [], embedding=embedding, corrected=corrected, **vars(workers))
+    result = predict_file(model, input, reading.spelling(), columns, vars(balance), out, wanted)
     terminal.tell(f"{summary.of_labels(*result)}\n\nWrote {out}")
 
 
@@ -224,11 +226,12 @@ def audit(
     """
     named.require_one_kind()
 
-    from unconfound import workflow
+    from unconfound.workflow.judge import audit_file
+    from unconfound.workflow.outputs import Wanted
 
     columns = named.columns(features, reading, labels=labels, embedding=embedding)
-    wanted = workflow.Wanted(overwrite, report=not no_report, sensitive=bool(named.sensitive), command=typed.get())
-    result = workflow.audit_file(input, reading.spelling(), columns, named.settings(features), seed, out, wanted)
+    wanted = Wanted(overwrite, report=not no_report, sensitive=bool(named.sensitive), command=typed.get())
+    result = audit_file(input, reading.spelling(), columns, named.settings(features), seed, out, wanted)
     terminal.tell(f"{summary.of_audit(result)}\n\nWrote audit.json{'' if no_report else ' and report.html'} in {out}")
 
 
@@ -266,11 +269,11 @@ def compare(
     """
     named.require_one_kind(or_none=named.is_multi_view(input))
 
-    from unconfound import workflow
+    from unconfound.workflow.judge import compare_file
 
     settings = {"n_clusters": cluster_count(clusters), "methods": method, "seeds": seeds, "out": out, "device": device}
     settings |= vars(balance) | named.settings(features)
-    table = workflow.compare_file(input, reading.spelling(), named.columns(features, reading), **settings)
+    table = compare_file(input, reading.spelling(), named.columns(features, reading), **settings)
     terminal.tell(summary.of_comparison(table))
     terminal.tell("\nAdd --out DIR for plots." if out is None else f"\nWrote compare.csv and compare.html in {out}")
     if table["error"].notna().all():

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import pandas as pd
 
-    from unconfound.assessment import Audit
+    from unconfound.assessment.result import Audit
     from unconfound.balance.price import Price
 
 _MOST_SIZES = 50

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from unconfound.confounder import Confounder
+from unconfound.confounder.coded import Confounder
 from unconfound.encoding.projection import Projection
 from unconfound.encoding.scaling import column_moments
 from unconfound.errors import InputError, counted, listing, notice, warn

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unconfound.confounder import Confounder
+from unconfound.confounder.coded import Confounder
 from unconfound.dataset import ONLY_VIEW, Labelled, checked_matrix, repeats
 from unconfound.encoding.cells import Kind
 from unconfound.encoding.counts import Counts, looks_like_counts

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unconfound.confounder import Confounder
+from unconfound.confounder.coded import Confounder
 from unconfound.dataset import ONLY_VIEW, Dataset, Source
 from unconfound.encoding.categories import Category
 from unconfound.encoding.media import Media

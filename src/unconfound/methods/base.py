@@ -1,13 +1,8 @@
-"""What every method shares: checking the input, scikit-learn's contract, prediction and saving."""
+"""What every method shares: scikit-learn's contract, prediction and saving."""
 
-import copy
 import math
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
-from importlib import import_module
-from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -15,53 +10,32 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from unconfound import gpu
 from unconfound.balance.bounds import Attribute, Bound, attributes_to_bound
-from unconfound.balance.feasibility import require_feasible
-from unconfound.balance.price import Price, rebalanced
-from unconfound.confounder import Confounder, Variable, kinds_as_fitted
+from unconfound.balance.price import rebalanced
+from unconfound.confounder.coded import Confounder, kinds_as_fitted
+from unconfound.confounder.variables import Variable
 from unconfound.dataset import Dataset
-from unconfound.encoding.overview import Overview
 from unconfound.encoding.view import Choices
 from unconfound.encoding.views import Encoding
-from unconfound.errors import InputError, counted, hushed, listing, notice, unknown_name, warn
+from unconfound.errors import InputError, unknown_name
 from unconfound.io import atomic, model_file
-from unconfound.matrices import Matrix, fingerprint, pieces
-from unconfound.methods import in_parts
-from unconfound.methods.diagnostics import Territory, warn_of_copies
-from unconfound.methods.intake import as_dataset, encoding_choices, random_source, read_confounder, read_with_kept
-from unconfound.methods.saving import content_of, plain_settings
+from unconfound.matrices import Matrix, pieces
+from unconfound.methods import fitting, in_parts
+from unconfound.methods.diagnostics import Territory
+from unconfound.methods.intake import as_dataset, encoding_choices, random_source, read_confounder
+from unconfound.methods.labelling import Labelling
+from unconfound.methods.saving import content_of
 from unconfound.methods.settings import Settings, shared_help
 from unconfound.passes.collections import is_dask, parts_of
-from unconfound.selection.count import ROWS_TO_COUNT_ON, CountChoice, counts_allowed
-from unconfound.training.checkpoints import Checkpoint, kept_in
 from unconfound.training.device import device_named
 from unconfound.training.recipe import BaseRecipe
 from unconfound.training.trainer import History
 
-_REFITTED_SHARE = 0.8
 _FEWEST_TO_LABEL_ON_A_GPU = 50_000  # for fewer, it is not worth waking
 _NARROWEST = 1_000  # so that a piece of rows stays in the cache on its way through a network
-
-
-@dataclass(frozen=True)
-class Labelling:
-    """All that was worked out about some rows. The model does not keep it; the command writes and measures it."""
-
-    views: list[Matrix]
-    confounder: Confounder
-    embedding: np.ndarray
-    costs: np.ndarray
-    labels: np.ndarray
-    price: Price | None
-
-    def columns(self) -> dict[str, np.ndarray]:
-        confidence = softmax(-self.costs, axis=1)[np.arange(len(self.labels)), self.labels]
-        moved = {} if self.price is None else {"moved": self.price.moved}
-        return {"cluster": self.labels, "confidence": confidence, **moved}
 
 
 class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator, Settings, ABC):
@@ -73,6 +47,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     _removes: ClassVar[bool] = True  # whether the confounder plays a part in training
     _labels_use_groups: ClassVar[bool] = False
     _takes_keep: ClassVar[bool] = False
+    _takes_gaps: ClassVar[bool] = False
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"confounder": True}
     __metadata_request__predict: ClassVar[dict[str, bool]] = {"confounder": True}
 
@@ -126,7 +101,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         if is_dask(X):
             in_parts.fit(self, *parts_of(X, confounder, keep))
         else:
-            self._fit_fully(X, y, confounder, keep)
+            fitting.fit(self, X, y, confounder, keep)
         return self
 
     def transform(self, X: Any) -> np.ndarray:
@@ -155,89 +130,12 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         check_is_fitted(self)
         atomic.write(Path(path), model_file.to_bytes(content_of(self)))
 
-    def _fit_fully(self, X: Any, y: Any, confounder: Any, keep: Any = None, *, solve_bound: bool = True) -> Labelling:
-        allowed, rng, recipe = counts_allowed(self.n_clusters), self._checked_settings(), self._resolved_recipe()
-        bound = Bound.checked(self.max_gap, self.min_ratio, self.intersections)
-        dataset = as_dataset(X)
-        choices, continuous, categorical = self._choices(dataset, confounder)
-        if keep is None:
-            coded = read_confounder(dataset, confounder, continuous, categorical)
-        elif self._takes_keep:
-            coded = read_with_kept(dataset, confounder, keep, continuous, categorical)
-        else:
-            raise InputError(
-                f"Only Auto can keep a factor, and {type(self).__name__} cannot. Leave out the method, or keep."
-            )
-        n_rows = dataset.shape[0]
-        fewest = allowed if isinstance(allowed, int) else allowed[0]
-        if n_rows < fewest:
-            raise InputError(f"n_samples={n_rows} is fewer than n_clusters={fewest}. Ask for fewer.")
-        coded.announce()
-        attributes = [] if bound is None else attributes_to_bound(coded, bound, self.intersections)
-        if bound is not None and solve_bound:
-            require_feasible(attributes, bound, fewest)
-        self._require_to_apply(recipe, None, coded)
-        if coded.variables and not self._removes and bound is None:
-            warn(f"{type(self).__name__} ignores the confounder: its clusters are what they would be without one.")
-        if not coded.variables and self._removes:
-            ignored = "" if y is None else "The second argument, y, is ignored. "
-            remedy = "" if dataset.source.from_file else f" {ignored}Call fit(X, confounder=batch)."
-            warn(f"No confounder was given, so nothing is removed.{remedy}")
-        encoding, views = Encoding.fit(dataset, coded, choices)
-        self._require_to_apply(recipe, encoding, coded)
-        warn_of_copies(views, encoding, coded, rng)
-
-        self.__dict__.pop("labels_", None)  # a refit that fails must not pass for fitted
-        with warnings.catch_warnings(), gpu.using(self.device):
-            warnings.simplefilter("ignore", ConvergenceWarning)  # from inner k-means; empty clusters are told below
-            self._count = None if isinstance(allowed, int) else counted_clusters(views, coded, allowed, rng)
-            self.recipe_, self.n_clusters_ = recipe, fewest if self._count is None else self._count.chosen
-            if bound is not None and solve_bound and self.n_clusters_ > fewest:
-                require_feasible(attributes, bound, self.n_clusters_)
-            self._encoding = encoding
-            with kept_in(self._checkpoint_for(views, coded)):
-                self._fit_on_a_sample(views, coded, n_rows, rng)
-            if self.checkpoint is not None:
-                Path(self.checkpoint).unlink(missing_ok=True)
-            self._remember(encoding, coded.variables, Territory.of(views, rng))
-        result = self._labelling(views, coded, attributes, bound if solve_bound else None)
-        self.labels_, self.balance_ = result.labels, result.price
-        if (found := len(np.unique(self.labels_))) < self.n_clusters_:
-            warn(f"Only {counted(found, 'cluster')} of {self.n_clusters_} got any rows. Ask for fewer.")
-        return result
-
-    def _checkpoint_for(self, views: list[Matrix], confounder: Confounder) -> Checkpoint | None:
-        if self.checkpoint is None:
-            return None
-        if not isinstance(self.random_state, Integral):
-            raise InputError("A fit can go on from a checkpoint only if it repeats. Give random_state a whole number.")
-        settings = {"method": self._method, **plain_settings(self), **asdict(self.recipe_), "recipe": None}
-        settings |= settings.pop("inputs") or {}
-        data_checksum = fingerprint([*views, confounder.codes, (confounder.kept or confounder).codes])
-        return Checkpoint(Path(self.checkpoint), data_checksum, settings)
-
-    def _require_to_apply(self, recipe: BaseRecipe, encoding: Encoding | None, confounder: Confounder) -> None:
-        if objection := self._objection(recipe, encoding, confounder):
-            fitting = listing(import_module("unconfound.methods.registry").methods_for(encoding, confounder), 20)
-            raise InputError(f"{type(self).__name__} {objection}. These methods fit this data: {fitting}.")
-
     def _fit_on_a_sample(
         self, views: list[Matrix], confounder: Confounder, most: int, rng: np.random.Generator
     ) -> None:
         size = max(min(self.recipe_.max_rows or most, most), self.n_clusters_)
         rows = confounder.sample(size, rng) if views[0].shape[0] > size else slice(None)
         self._fit([view[rows] for view in views], confounder[rows], rng)
-
-    def _refits(self, result: Labelling, count: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
-        """Blind labels for all these rows, from fits on other draws of them."""
-        for number in range(count):
-            notice(f"Refit {number + 1} of {count}.")
-            twin = copy.copy(self)
-            with hushed(), warnings.catch_warnings(action="ignore"), gpu.using(self.device):
-                twin._variables = result.confounder.variables
-                twin._fit_on_a_sample(result.views, result.confounder, int(_REFITTED_SHARE * len(result.labels)), rng)
-                labels = twin._labelling(result.views, result.confounder, [], None).labels
-            yield labels
 
     def _predict_fully(self, X: Any, confounder: Any) -> Labelling:
         bound = Bound.checked(self.max_gap, self.min_ratio, self.intersections) if confounder is not None else None
@@ -279,9 +177,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     def _choices(self, dataset: Dataset, confounder: Any) -> tuple[Choices, list[Any], list[Any]]:
         settings = self.scale, self.inputs, self.continuous, self.categorical
-        return encoding_choices(
-            dataset, confounder, *settings, allow_missing=self.__sklearn_tags__().input_tags.allow_nan
-        )
+        return encoding_choices(dataset, confounder, *settings, allow_missing=self._takes_gaps)
 
     def _described(self, **more: Any) -> dict[str, Any]:
         """The settings, for a record beside a result."""
@@ -328,15 +224,6 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.three_d_array = True
+        tags.input_tags.allow_nan = self._takes_gaps
         tags.transformer_tags.preserves_dtype = ["float64"]
         return tags
-
-
-def counted_clusters(
-    views: list[Matrix], confounder: Confounder, allowed: range, rng: np.random.Generator
-) -> CountChoice:
-    rows = confounder.sample(ROWS_TO_COUNT_ON, rng)
-    sample = [view[rows] for view in views]
-    choice = CountChoice.of(Overview.fit(sample, rng, even=True)(sample), confounder[rows], allowed, rng)
-    choice.announce()
-    return choice

@@ -8,7 +8,7 @@ import torch
 from scipy.linalg import block_diag
 from torch import Tensor, nn
 
-from unconfound.confounder import Confounder
+from unconfound.confounder.coded import Confounder
 from unconfound.encoding.views import Encoding
 from unconfound.matrices import Matrix
 from unconfound.methods.feed import Batches, Feed

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from unconfound.confounder import Confounder
+from unconfound.confounder.coded import Confounder
 from unconfound.methods.feed import Batches
 from unconfound.methods.neural import Network, NetworkClusterer, NetworkRecipe
 from unconfound.nn import assignments, images

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from unconfound.confounder import Confounder
+from unconfound.confounder.coded import Confounder
 from unconfound.encoding.views import Encoding
 from unconfound.errors import listing
 from unconfound.methods.dec import DEC, DECRecipe, EmbeddedClusters, sharpening

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unconfound.confounder import Confounder
+from unconfound.confounder.coded import Confounder
 from unconfound.effects import additive_fit, shrinkage
 from unconfound.matrices import typical_size
 from unconfound.neighbours import Peers, nearest_peers

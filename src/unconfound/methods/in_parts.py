@@ -12,16 +12,18 @@ from scipy.special import softmax
 
 from unconfound.balance.bounds import Bound, attributes_to_bound
 from unconfound.balance.price import Price, rebalanced
-from unconfound.confounder import Confounder, kinds_as_fitted
+from unconfound.confounder.coded import Confounder, kinds_as_fitted
 from unconfound.errors import counted, notice, warn
 from unconfound.io.assembly import Assembled
 from unconfound.memory import require_memory
+from unconfound.methods import fitting
 from unconfound.methods.intake import random_source
 from unconfound.passes.runner import Part, Runner
 from unconfound.passes.sampling import Drawn, sampled
 
 if TYPE_CHECKING:
-    from unconfound.methods.base import Clusterer, Labelling
+    from unconfound.methods.base import Clusterer
+    from unconfound.methods.labelling import Labelling
 
 _SMALLEST_SAMPLE, _LARGEST_SAMPLE = 10_000, 200_000
 _MOST_WARNINGS = 3
@@ -29,7 +31,7 @@ _COPIES_IN_THE_SOLVER = 6
 
 
 @dataclass(frozen=True)
-class Labelled:
+class Piece:
     """One piece's result."""
 
     ids: pd.Series
@@ -52,7 +54,7 @@ class Totals:
 
 
 def fit(
-    model: "Clusterer", parts: Sequence[Part], runner: Runner, each_piece: Callable[[Labelled], None] | None = None
+    model: "Clusterer", parts: Sequence[Part], runner: Runner, each_piece: Callable[[Piece], None] | None = None
 ) -> tuple[Drawn, "Labelling", Totals]:
     """The sample, the blind result on it, and the result on all rows."""
     bound, size = Bound.checked(model.max_gap, model.min_ratio, model.intersections), model._resolved_recipe().max_rows
@@ -62,7 +64,7 @@ def fit(
     drawn = sampled(parts, runner, size, random_source(model.random_state))
     data = drawn.data
     notice(f"Read {counted(drawn.n_rows, 'row')} in parts. Until all are labelled, counts are of {len(data.ids):,}.")
-    result = model._fit_fully(data.dataset, None, data.confounder, data.keep, solve_bound=False)
+    result = fitting.fit(model, data.dataset, None, data.confounder, data.keep, solve_bound=False)
     del model.labels_  # until every row has one
     totals = _labelled(model, parts, runner, bound, each_piece, is_new=False)
     model.labels_, model.balance_ = totals.labels, totals.price
@@ -74,7 +76,7 @@ def predict(
     parts: Sequence[Part],
     runner: Runner,
     bound: Bound | None,
-    each_piece: Callable[[Labelled], None] | None = None,
+    each_piece: Callable[[Piece], None] | None = None,
 ) -> Totals:
     _require_room(parts, bound, model.n_clusters_)
     return _labelled(model, parts, runner, bound, each_piece, is_new=True)
@@ -95,7 +97,7 @@ def _labelled(
     parts: Sequence[Part],
     runner: Runner,
     bound: Bound | None,
-    each_piece: Callable[[Labelled], None] | None,
+    each_piece: Callable[[Piece], None] | None,
     *,
     is_new: bool,
 ) -> Totals:
@@ -131,9 +133,9 @@ def _labelled(
     return replace(totals, labels=balanced, confidence=certainty, price=price)
 
 
-def _label(model: "Clusterer", data: Assembled, place: tuple[int, int]) -> Labelled:
+def _label(model: "Clusterer", data: Assembled, place: tuple[int, int]) -> Piece:
     views = model._new_views(data.dataset)
     kinds = kinds_as_fitted(model._variables, data.confounder)
     groups = Confounder.read(data.confounder, data.dataset.shape, *kinds, as_fitted=True)
     embedding, costs = model._placed(views, groups if model._labels_use_groups and groups.variables else None)
-    return Labelled(data.ids, data.is_numbered, data.truth, groups, embedding.astype(np.float32), costs)
+    return Piece(data.ids, data.is_numbered, data.truth, groups, embedding.astype(np.float32), costs)

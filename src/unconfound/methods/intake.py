@@ -11,7 +11,7 @@ from scipy import linalg
 from sklearn.utils import check_random_state
 
 from unconfound import annotated
-from unconfound.confounder import UNNAMED, Confounder, as_table
+from unconfound.confounder.coded import UNNAMED, Confounder, as_table
 from unconfound.dataset import Dataset, Source, require_same_index
 from unconfound.effects import Regression
 from unconfound.encoding.inputs import Inputs

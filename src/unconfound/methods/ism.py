@@ -8,7 +8,7 @@ from scipy import linalg
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
-from unconfound.confounder import Confounder
+from unconfound.confounder.coded import Confounder
 from unconfound.lloyd import KMeans
 from unconfound.matrices import Matrix, cluster_means, pieces, squared_distances
 from unconfound.methods.base import Clusterer

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.cluster import KMeans
 
-from unconfound.confounder import Confounder
+from unconfound.confounder.coded import Confounder
 from unconfound.matrices import Matrix, squared_distances
 from unconfound.methods.base import Clusterer
 from unconfound.methods.feed import Feed

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from torch import Tensor, nn
 
-from unconfound.confounder import Confounder
+from unconfound.confounder.coded import Confounder
 from unconfound.encoding.views import Encoding
 from unconfound.matrices import Matrix, cluster_means, some_rows
 from unconfound.methods.base import Clusterer

@@ -6,7 +6,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from unconfound.confounder import Confounder
+from unconfound.confounder.coded import Confounder
 from unconfound.methods.feed import Batches
 from unconfound.methods.neural import Network, NetworkClusterer, NetworkRecipe
 from unconfound.nn import assignments, images

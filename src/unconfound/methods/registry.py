@@ -3,7 +3,7 @@
 from os import PathLike
 from pathlib import Path
 
-from unconfound.confounder import Confounder
+from unconfound.confounder.coded import Confounder
 from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError, unknown_name
 from unconfound.io import model_file

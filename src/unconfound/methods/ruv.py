@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from unconfound.confounder import Confounder
+from unconfound.confounder.coded import Confounder
 from unconfound.effects import Regression
 from unconfound.matrices import Matrix, pieces
 from unconfound.methods.base import Clusterer

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from unconfound.balance.price import Price
-from unconfound.confounder import Variable
+from unconfound.confounder.variables import Variable
 from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.state import from_state, to_state
 from unconfound.methods.diagnostics import Territory

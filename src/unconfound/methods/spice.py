@@ -9,7 +9,7 @@ from sklearn.preprocessing import normalize
 from torch import Tensor
 from torch.nn import functional
 
-from unconfound.confounder import Confounder
+from unconfound.confounder.coded import Confounder
 from unconfound.methods.feed import Batches
 from unconfound.methods.neural import Network, NetworkClusterer, NetworkRecipe
 from unconfound.neighbours import nearest

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unconfound.confounder import as_table
+from unconfound.confounder.coded import as_table
 from unconfound.dataset import Dataset, require_same_index
 from unconfound.errors import InputError
 from unconfound.io.assembly import Assembled

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from unconfound.confounder import MOST_GROUPS
+from unconfound.confounder.variables import MOST_GROUPS
 from unconfound.errors import InputError
 from unconfound.io.assembly import Assembled
 from unconfound.passes.runner import Part, Runner

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from unconfound.confounder import Variable
+from unconfound.confounder.variables import Variable
 from unconfound.encoding.images import as_picture
 from unconfound.io.results import features_table
 from unconfound.methods.base import Clusterer

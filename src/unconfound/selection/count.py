@@ -8,12 +8,13 @@ import numpy as np
 from sklearn.metrics import silhouette_score
 from sklearn.preprocessing import normalize
 
-from unconfound.confounder import Confounder
+from unconfound.confounder.coded import Confounder
 from unconfound.effects import additive_fit
+from unconfound.encoding.overview import Overview
 from unconfound.errors import InputError, notice, warn
 from unconfound.graphs import modularity, neighbour_graph, spectrum
 from unconfound.lloyd import KMeans
-from unconfound.matrices import some_rows
+from unconfound.matrices import Matrix, some_rows
 from unconfound.neighbours import nearest
 
 MOST_CLUSTERS = 1_000
@@ -100,3 +101,13 @@ class CountChoice:
             " It is the top of the range, so try a wider one." if runner_up and self.chosen == self.counts[-1] else ""
         )
         return f"Chose {self.chosen} clusters {span} (clarity {best}{runner_up}).{edge}"
+
+
+def counted_clusters(
+    views: list[Matrix], confounder: Confounder, allowed: range, rng: np.random.Generator
+) -> CountChoice:
+    rows = confounder.sample(ROWS_TO_COUNT_ON, rng)
+    sample = [view[rows] for view in views]
+    choice = CountChoice.of(Overview.fit(sample, rng, even=True)(sample), confounder[rows], allowed, rng)
+    choice.announce()
+    return choice

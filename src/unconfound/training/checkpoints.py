@@ -37,9 +37,7 @@ class Checkpoint:
             self.trainings = content["trainings"]
             notice(f"Going on from {path}.")
             if content["release"] != self.identity["release"]:
-                notice(
-                    f"Release {content['release']} wrote it, so the result may not be that of an unbroken run."
-                )
+                notice(f"Release {content['release']} wrote it, so the result may not be that of an unbroken run.")
 
     def _objection(self, content: dict[str, Any]) -> str | None:
         """Only the stored settings are compared, since a later release may have more."""

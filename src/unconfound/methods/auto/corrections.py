@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, sparse
 
-from unconfound.confounder import Confounder
+from unconfound.confounder.coded import Confounder
 from unconfound.effects import Regression, additive_fit
 from unconfound.lloyd import KMeans
 from unconfound.matrices import on_sphere, some_rows, typical_size

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 import numpy as np
 
 from unconfound import metrics
-from unconfound.confounder import Confounder
+from unconfound.confounder.coded import Confounder
 from unconfound.effects import additive_fit, shrinkage
 from unconfound.encoding.gaps import Filler
 from unconfound.encoding.overview import Overview
@@ -53,6 +53,7 @@ class Auto(Clusterer):
     _method = "auto"
     _recipe_type = AutoRecipe
     _takes_keep = True
+    _takes_gaps = True
     if TYPE_CHECKING:
         recipe_ = AutoRecipe()
 
@@ -188,11 +189,6 @@ class Auto(Clusterer):
         inner._fit_on_a_sample(views, confounder, views[0].shape[0], rng)
         inner.progress = None
         return inner
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
 
 
 def _are_alike(views: list[Matrix], confounder: Confounder, n_clusters: int) -> bool:

@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from unconfound.confounder import Confounder
+from unconfound.confounder.coded import Confounder
 from unconfound.matrices import some_rows
 from unconfound.methods.auto import strength as dial
 from unconfound.methods.auto.candidates import Candidate, Space, candidates

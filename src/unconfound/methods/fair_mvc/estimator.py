@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from unconfound.confounder import Confounder
+from unconfound.confounder.coded import Confounder
 from unconfound.errors import InputError
 from unconfound.matrices import Matrix, is_blank
 from unconfound.methods.base import Clusterer
@@ -34,6 +34,7 @@ class FairMVC(Clusterer):
     _method = "fair-mvc"
     _recipe_type = FairMVCRecipe
     _variants = tuple(REGULARISERS)
+    _takes_gaps = True
     if TYPE_CHECKING:
         recipe_ = FairMVCRecipe()
 
@@ -79,8 +80,3 @@ class FairMVC(Clusterer):
         require(len(self._inlets) * len(self.recipe_.hidden) < len(state["network"]), "the number of layers")
         widths = [len(i.filler.means) if i.projection is None else i.projection.axes.shape[1] for i in self._inlets]
         self._encoders = layers.set_arrays(lambda: Encoders(widths, self.recipe_), state["network"])
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from unconfound.confounder import Confounder
+from unconfound.confounder.coded import Confounder
 from unconfound.encoding.gaps import Filler
 from unconfound.encoding.projection import Projection
 from unconfound.matrices import Matrix, dense, is_blank, typical_size

@@ -8,7 +8,7 @@ import torch
 from scipy.special import expit
 from sklearn.utils.validation import check_is_fitted
 
-from unconfound.confounder import Confounder
+from unconfound.confounder.coded import Confounder
 from unconfound.encoding.scaling import column_moments
 from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unconfound.confounder import Confounder
+from unconfound.confounder.coded import Confounder
 from unconfound.encoding.projection import Projection
 from unconfound.matrices import Matrix, dense
 from unconfound.methods.guide import COMPONENTS, Guide

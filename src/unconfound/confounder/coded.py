@@ -1,9 +1,7 @@
-"""What the user wants ignored: read from any container, checked, and coded."""
+"""Any number of confounders as a table of codes."""
 
-import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -11,40 +9,13 @@ import pandas as pd
 from scipy import sparse
 from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 
-from unconfound.dataset import MISSING_SPELLINGS, as_pandas
+from unconfound.confounder.groups import folded, merged_spellings
+from unconfound.confounder.variables import MOST_GROUPS, Variable, as_groups, read_variable, warn_of_odd_groups
+from unconfound.dataset import as_pandas
 from unconfound.errors import InputError, counted, listing, notice, unknown_name, warn
 from unconfound.matrices import pieces, some_rows
 
-MOST_GROUPS = 2_000
-QUANTILE_BINS = 4
 UNNAMED = "confounder"
-_MANY_GROUPS = 12
-
-
-@dataclass(frozen=True)
-class Variable:
-    """One confounder: its groups in order of first appearance, or the mean and spread of a continuous one."""
-
-    name: str
-    groups: list[str] | None = None
-    mean: float = 0.0
-    spread: float = 1.0
-
-    @property
-    def width(self) -> int:
-        return 1 if self.groups is None else len(self.groups)
-
-    def code(self, value: Any) -> float:
-        """A group's number, or a standardised measurement."""
-        if self.groups is None:
-            number = pd.to_numeric(value, errors="coerce")
-            if np.ndim(number) or not np.isfinite(number):
-                raise InputError(f"{self.name!r} is continuous: give a number for it, not {value!r}.")
-            return (float(number) - self.mean) / self.spread
-        name, known = _group_name(value), [folded(group) for group in self.groups]
-        if folded(name) not in known:
-            raise unknown_name(f"group of {self.name!r} called", name, self.groups)
-        return known.index(folded(name))
 
 
 @dataclass(frozen=True)
@@ -74,7 +45,7 @@ class Confounder:
                 f"for each row. Rows are samples, always{'; transpose the one that is not' if transposed else ''}."
             )
         forced = _forced_kinds(list(table), continuous, categorical) if values is not None else {}
-        read = [_read_variable(name, column, forced.get(name), as_fitted) for name, column in table.items()]
+        read = [read_variable(name, column, forced.get(name), as_fitted) for name, column in table.items()]
         codes = np.column_stack([codes for _, codes in read]) if read else np.empty((shape[0], 0))
         return cls([variable for variable, _ in read], codes)
 
@@ -151,7 +122,7 @@ class Confounder:
 
     def discrete(self) -> dict[str, pd.Categorical]:
         """Each variable as named groups, with continuous ones cut at their quartiles."""
-        return {each.name: _discrete(each, codes) for each, codes in zip(self.variables, self.codes.T, strict=True)}
+        return {each.name: as_groups(each, codes) for each, codes in zip(self.variables, self.codes.T, strict=True)}
 
     def sample(self, size: int, rng: np.random.Generator) -> np.ndarray:
         """Sorted row numbers: `size` at random, and up to a quarter more so that no group is left out."""
@@ -195,7 +166,7 @@ class Confounder:
                 notice(f"{name} is read as continuous (--categorical or categorical= makes it groups).")
                 continue
             notice(f"{name} is read as {counted(len(groups), 'group')}: {listing(groups, 5)}.")
-            _warn_of_odd_groups(name, groups, np.bincount(codes[~unknown].astype(int)))
+            warn_of_odd_groups(name, groups, np.bincount(codes[~unknown].astype(int)))
 
 
 def as_table(values: Any) -> pd.DataFrame:
@@ -227,32 +198,6 @@ def kinds_as_fitted(variables: list[Variable], values: Any) -> tuple[list[str], 
     return [name for name in names if fitted.get(name)], [name for name in names if fitted.get(name) is False]
 
 
-def group_codes(values: Any) -> tuple[np.ndarray, list[str]]:
-    """Each row's group number, in order of first appearance with -1 for unknown, and the groups' names."""
-    codes, distinct = pd.factorize(pd.Series(values))
-    names = pd.Series([_group_name(value) for value in distinct], dtype=object)
-    merged, groups = pd.factorize(names.mask(names.str.lower().isin(MISSING_SPELLINGS)))
-    return np.append(merged, -1)[codes], list(groups)
-
-
-def folded(name: str) -> str:
-    """The form in which names that differ only in letter case or Unicode spelling are equal."""
-    return unicodedata.normalize("NFKC", name).casefold()
-
-
-def merged_spellings(codes: np.ndarray, names: list[str]) -> tuple[np.ndarray, list[str]]:
-    """Groups whose names fold alike as one, under the first of its spellings."""
-    merged, _ = pd.factorize(pd.Series([folded(name) for name in names], dtype=object))
-    return np.append(merged, -1)[codes], [names[first] for first in np.unique(merged, return_index=True)[1]]
-
-
-def _group_name(value: Any) -> str:
-    if isinstance(value, datetime):
-        return str(value).removesuffix(" 00:00:00")
-    whole = isinstance(value, float | np.floating) and float(value).is_integer()
-    return str(int(value)) if whole else (value.decode() if isinstance(value, bytes) else str(value)).strip()
-
-
 def _forced_kinds(names: list[str], continuous: Collection[Any], categorical: Collection[Any]) -> dict[str, bool]:
     """Whether each variable that the user spoke of is continuous. A variable goes by its name or its position."""
     forced: dict[str, bool] = {}
@@ -264,79 +209,3 @@ def _forced_kinds(names: list[str], continuous: Collection[Any], categorical: Co
             if forced.setdefault(name, is_continuous) != is_continuous:
                 raise InputError(f"{name!r} is named as both continuous and categorical. Choose one.")
     return forced
-
-
-def _read_variable(
-    name: str, column: pd.Series, continuous: bool | None, is_known_kind: bool
-) -> tuple[Variable, np.ndarray]:
-    if (
-        is_known_kind and not group_codes(column.dropna().head(1_000))[1] and not group_codes(column)[1]
-    ):  # a part of a file may have no known value
-        return Variable(name, None if continuous else []), np.full(len(column), np.nan)
-    if column.dtype == object:
-        column = column.mask(group_codes(column)[0] < 0).infer_objects()
-        if pd.api.types.infer_dtype(column) in ("decimal", "mixed-integer-float"):
-            column = column.astype(float)
-    if column.dtype.kind == "f":
-        numbers = column.to_numpy(float, na_value=np.nan)
-        if np.isinf(numbers).any():
-            raise InputError(f"{name!r} is infinite in row {column.index[np.isinf(numbers)][0]}. Fix or blank it.")
-        if continuous or (continuous is None and (numbers % 1 > 0).any()):
-            return _standardised(name, numbers)
-    codes, groups = group_codes(column)
-    if not groups:
-        raise InputError(f"{name!r} has no known value. Give it for at least some rows.")
-    if continuous:
-        values = pd.to_numeric(pd.Series(groups), errors="coerce").to_numpy(float)
-        if not np.isfinite(values).all():
-            word = groups[np.isfinite(values).argmin()]
-            raise InputError(f"{name!r} cannot be continuous: it holds {word!r}, which is not a number.")
-        return _standardised(name, np.append(values, np.nan)[codes])
-    spellings = groups
-    codes, groups = merged_spellings(codes, spellings)
-    if len(groups) < len(spellings):
-        warn(
-            f"In {name!r}, {listing(sorted(set(spellings) - set(groups)))} differ from other groups only in letter "
-            "case or form, and are merged with them. Rename them if they are groups of their own."
-        )
-    n_known = (codes >= 0).sum()
-    hardly_repeats = len(groups) == len(codes) > 2 or len(groups) > max(_MANY_GROUPS, 0.8 * n_known)
-    if len(groups) > MOST_GROUPS or (hardly_repeats and not is_known_kind):
-        raise InputError(
-            f"{name!r} has {len(groups):,} different values in {n_known:,} rows, so it looks like an identifier or a "
-            f"measurement. Name a column whose values repeat, with at most {MOST_GROUPS:,} groups, or for a "
-            f"measurement pass --continuous {name} (continuous=[{name!r}] in Python)."
-        )
-    if continuous is None and len(groups) > _MANY_GROUPS and all(group.lstrip("-").isdigit() for group in groups):
-        warn(
-            f"{name!r} holds whole numbers, which are read as {len(groups):,} groups. If they measure something, pass "
-            f"--continuous {name} (continuous=[{name!r}] in Python); --categorical confirms that they are groups."
-        )
-    return Variable(name, groups), np.where(codes < 0, np.nan, codes)
-
-
-def _standardised(name: str, numbers: np.ndarray) -> tuple[Variable, np.ndarray]:
-    if np.isnan(numbers).all():
-        raise InputError(f"{name!r} has no known value. Give it for at least some rows.")
-    mean, spread = float(np.nanmean(numbers)), float(np.nanstd(numbers)) or 1.0
-    return Variable(name, None, mean, spread), (numbers - mean) / spread
-
-
-def _discrete(variable: Variable, codes: np.ndarray) -> pd.Categorical:
-    if variable.groups is not None:
-        return pd.Categorical.from_codes(np.nan_to_num(codes, nan=-1).astype(int), variable.groups)
-    values = codes * variable.spread + variable.mean
-    cuts = np.unique(np.nanquantile(values, np.arange(1, QUANTILE_BINS) / QUANTILE_BINS, method="lower"))
-    if cuts[-1] == (top := np.nanmax(values)) and (values < top).any():  # ties at the top get a bin of their own
-        cuts = np.unique([*cuts[:-1], values[values < top].max()])
-    edges = ["-inf", *(f"{cut:.10g}" for cut in cuts), "inf"]
-    names = [f"({edges[i]}, {edges[i + 1]}]" for i in range(len(cuts) + 1)]
-    bins = np.where(np.isnan(values), -1, np.searchsorted(cuts, values))
-    return pd.Categorical.from_codes(bins, names).remove_unused_categories()
-
-
-def _warn_of_odd_groups(name: str, groups: list[str], sizes: np.ndarray) -> None:
-    if len(groups) == 1:
-        warn(f"{name} has only one group, so there is nothing to remove.")
-    if lonely := [group for group, size in zip(groups, sizes, strict=True) if size == 1]:
-        warn(f"{name} has groups of one row: {listing(lonely)}. Their effect cannot be told from the row itself.")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unconfound.assessment import Audit, assess_sample
+from unconfound.assessment.result import Audit, assess_sample
 from unconfound.auditing.clustering import Clustering, Sample
 from unconfound.auditing.origin import Origin
 from unconfound.balance.bounds import Bound
@@ -21,7 +21,7 @@ from unconfound.io.table import Spelling
 from unconfound.memory import require_memory
 from unconfound.methods import in_parts
 from unconfound.methods.base import Clusterer
-from unconfound.methods.in_parts import Labelled, Totals
+from unconfound.methods.in_parts import Piece, Totals
 from unconfound.methods.intake import random_source
 from unconfound.passes.runner import Part, Runner
 
@@ -95,7 +95,7 @@ class _Writer:
             second = None if embedding is None else stack.enter_context(results.TableWriter(embedding))
             yield cls(stack.enter_context(results.TableWriter(labels)), second, waiting)
 
-    def add(self, piece: Labelled) -> None:
+    def add(self, piece: Piece) -> None:
         ids = piece.ids.reset_index(drop=True)
         if piece.is_numbered:  # only now is it known how many lines of a text file were rows
             ids = pd.Series(np.arange(len(ids)) + self.n_rows + 1, name=ids.name)

@@ -1,0 +1,1 @@
+"""What the user wants ignored: read from any container, checked, and coded."""

@@ -1,0 +1,45 @@
+"""The work of `unconfound audit` and `unconfound compare`."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from unconfound.assessment.entry import checked_embedding
+from unconfound.assessment.result import Audit, assess
+from unconfound.auditing.clustering import Clustering
+from unconfound.comparison import compare
+from unconfound.confounder.coded import Confounder
+from unconfound.encoding.views import Encoding
+from unconfound.io import atomic, results
+from unconfound.io.assembly import Columns
+from unconfound.io.table import Spelling
+from unconfound.methods.intake import encoding_choices, random_source
+from unconfound.workflow.inputs import origin_of, read_whole
+from unconfound.workflow.outputs import Wanted, require_new, write_audit
+
+
+def audit_file(
+    path: Path, spelling: Spelling, columns: Columns, settings: dict[str, Any], seed: int, out: Path, wanted: Wanted
+) -> Audit:
+    """Audit a column of labels. `settings` are the estimators' arguments on how to read the columns."""
+    names, inputs, rng = [results.AUDIT, results.REPORT], [path, *columns.files()], random_source(seed)
+    require_new([out / name for name in names], inputs, wanted.overwrite)
+    data = read_whole(path, spelling, columns)
+    dataset = data.dataset if data.dataset.views else None
+    choices, *kinds = encoding_choices(dataset, data.confounder, **settings, allow_missing=True)
+    confounder = Confounder.read(data.confounder, data.ids.shape, *kinds)
+    clustering = Clustering.of(data.labels, confounder, data.truth)
+    embedding = None if data.embedding is None else checked_embedding(data.embedding, len(data.ids))
+    confounder.announce()
+    encoded = None if dataset is None else (dataset, *Encoding.fit(dataset, confounder, choices))
+    origin = origin_of(inputs, wanted)
+    audit = assess(clustering, encoded, embedding, origin, sensitive=wanted.sensitive, rng=rng, ids=data.ids)
+    with atomic.staged(out, overwrite=wanted.overwrite, outdated=names) as scratch:
+        write_audit(scratch, audit, wanted)
+    return audit
+
+
+def compare_file(path: Path, spelling: Spelling, columns: Columns, **settings: Any) -> pd.DataFrame:
+    data = read_whole(path, spelling, columns)
+    return compare(data.dataset, data.confounder, truth=data.truth, **settings)

@@ -1,0 +1,76 @@
+"""What a run is to write, checked before it starts."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from unconfound.assessment.result import Audit
+from unconfound.confounder.coded import Confounder
+from unconfound.confounder.variables import Variable
+from unconfound.errors import InputError, listing, notice
+from unconfound.io import atomic, results
+from unconfound.methods.base import Clusterer
+from unconfound.methods.labelling import Labelling
+from unconfound.methods.scab.estimator import SCAB
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What to write besides the labels."""
+
+    overwrite: bool = False
+    correct_to: Sequence[str] = ()  # one group or value for each confounder, in their order
+    annotated: bool = False
+    embedding: Path | None = None
+    corrected: Path | None = None
+    report: bool = True
+    refits: int = 0
+    sensitive: bool = False  # the verdict is for an attribute, and not for a nuisance
+    command: str | None = None
+    resume: bool = False
+    scheduler: str | None = None
+    workers: int | None = None
+
+    @property
+    def on_workers(self) -> bool:
+        return self.scheduler is not None or self.workers is not None
+
+
+def require_new(targets: list[Path], inputs: list[Path], overwrite: bool) -> None:
+    if len({target.resolve() for target in targets}) < len(targets):
+        raise InputError("Two results are to be written to the same file. Give each its own name.")
+    for target in targets:
+        if target.exists() and any(source.exists() and target.samefile(source) for source in inputs):
+            raise InputError(f"{target} is an input of this run, and would be lost. Choose another --out.")
+        atomic.require_writable(target.parent, [target.name], overwrite)
+
+
+def correction_target(model: Clusterer, variables: list[Variable], wanted: Wanted) -> dict[str, str]:
+    """The group to correct to, checked."""
+    if not isinstance(model, SCAB):
+        raise InputError("Only SCAB can correct the features. Pass --method scab, or leave out --correct-to.")
+    names = [variable.name for variable in variables]
+    if len(names) != len(wanted.correct_to):
+        raise InputError(f"Give --correct-to once for each confounder, in their order: {listing(names)}.")
+    target = dict(zip(names, wanted.correct_to, strict=True))
+    Confounder.constant(variables, target, 1)
+    return target
+
+
+def corrected_table(model: Any, result: Labelling, wanted: Wanted) -> pd.DataFrame:
+    target = correction_target(model, model._variables, wanted)
+    notice(
+        "The corrected features are drawn by the decoder, so every row is smoothed, even in the chosen group. "
+        "Raw counts come back as expected counts; text, encoded images and signals as their features."
+    )
+    return results.features_table(model._corrected(result.embedding, result.costs, target))
+
+
+def write_audit(folder: Path, result: Audit, wanted: Wanted) -> None:
+    (folder / results.AUDIT).write_text(json.dumps(result.to_dict(), indent=1) + "\n")
+    if wanted.report:
+        result.to_html(folder / results.REPORT)
