@@ -59,7 +59,8 @@ def compare(data: Path) -> None:
 
 
 def signals(data: Path) -> None:
-    cluster(f"'{data}/har_signals.npz' --confounder c --truth y --clusters 6", (0, 1, 2))
+    for method in ("auto", "scab"):
+        cluster(f"'{data}/har_signals.npz' --confounder c --truth y --clusters 6 --method {method}", (0, 1, 2))
 
 
 def pbmc(data: Path) -> None:

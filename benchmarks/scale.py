@@ -7,10 +7,12 @@ import sys
 import tempfile
 import time
 import timeit
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.special import logsumexp
 
 from benchmarks import contenders
 from benchmarks.__main__ import in_a_new_process
@@ -20,10 +22,14 @@ WIDTH, CLASSES, BATCHES = 50, 10, 10
 RARE = 0.001
 
 
+def _centres_and_shifts() -> tuple[np.ndarray, np.ndarray]:
+    rng = np.random.default_rng(0)
+    return 0.7 * rng.normal(size=(CLASSES + 1, WIDTH)), 0.7 * rng.normal(size=(BATCHES, WIDTH))
+
+
 def batch_of_rows(batch: int, n_rows: int, *, rare: bool) -> tuple[np.ndarray, np.ndarray]:
     """Ten classes under a batch effect as large as their distances; and on request, a rare one that stands clear."""
-    rng = np.random.default_rng(0)
-    centres, shifts = 0.7 * rng.normal(size=(CLASSES + 1, WIDTH)), 0.7 * rng.normal(size=(BATCHES, WIDTH))
+    centres, shifts = _centres_and_shifts()
     centres[-1] *= 2
     rng = np.random.default_rng([1, batch])
     kind = np.where(rng.random(n_rows) < RARE * rare, CLASSES, rng.integers(CLASSES, size=n_rows))
@@ -56,6 +62,15 @@ def memory() -> None:
     """A million rows in memory, beside Harmony with k-means."""
     for contender in ("auto", "harmony"):
         print(in_a_new_process(_in_memory, contender), flush=True)
+    task, (centres, shifts) = _million(), _centres_and_shifts()
+    means = (centres[:CLASSES, None] + shifts).reshape(-1, WIDTH)
+    blind, told = [], []
+    for rows, batch in zip(np.split(task.X, 100), np.split(task.c, 100), strict=True):
+        logits = (rows @ means.T - (means**2).sum(1) / 2).reshape(-1, CLASSES, BATCHES)
+        blind.append(logsumexp(logits, 2).argmax(1))
+        told.append(logits[np.arange(len(rows)), :, batch].argmax(1))
+    blind, told = ((np.concatenate(each) == task.y).mean() for each in (blind, told))
+    print(f"Bayes' rule with the true means: {blind:.4f} blind, and {told:.4f} when told the batch")
 
 
 def _command(folder: Path) -> tuple[float, float]:
@@ -159,5 +174,6 @@ PARTS = {part.__name__: part for part in (memory, parquet, predict, epoch)}
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
     parser.add_argument("--parts", nargs="+", default=list(PARTS), choices=PARTS)
+    warnings.filterwarnings("ignore", "Only 1 cluster")  # three epochs are for timing only
     for part in parser.parse_args().parts:
         PARTS[part]()

@@ -56,7 +56,7 @@ def test_a_file_that_it_did_not_write_is_spared(data, tmp_path):
     [
         ({"methods": ["scba"]}, "Did you mean 'scab'"),
         ({"methods": ["ruv", "ruv"]}, "Two methods"),
-        ({"methods": [object()]}, "a name or an unconfound estimator"),
+        ({"methods": [object()]}, "a name, or an instance"),
         ({"seeds": 0}, "number of runs"),
         ({"truth": [1, 2]}, "same length"),
         ({"max_gap": 5}, "max_gap"),

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from unconfound import metrics
     from unconfound.assessment.entry import audit
     from unconfound.assessment.result import Audit
-    from unconfound.comparison import compare
+    from unconfound.comparison.entry import compare
     from unconfound.encoding.inputs import Inputs
     from unconfound.methods.auto.estimator import Auto
     from unconfound.methods.contrastive import ContrastiveClustering
@@ -62,7 +62,7 @@ _HOMES = {
     "Audit": "assessment.result",
     "audit": "assessment.entry",
     "cluster_anndata": "scverse",
-    "compare": "comparison",
+    "compare": "comparison.entry",
     "FairMVCRecipe": "methods.fair_mvc.recipe",
     "Inputs": "encoding.inputs",
     "SCABRecipe": "methods.scab.recipe",

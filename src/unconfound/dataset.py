@@ -1,6 +1,7 @@
 """The features of some rows, before any encoding."""
 
 import math
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -112,6 +113,12 @@ def require_same_index(named: Mapping[str, Any]) -> None:
             )
 
 
+def stacked_tables(tables: Sequence[Any], **options: Any) -> Any:
+    """pandas 2 warns that it will infer other types for a column that is empty in some. Either type will do."""
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        return pd.concat(tables, **options)
+
+
 def _taken(view: Any, rows: np.ndarray) -> Any:
     if isinstance(view, Labelled):
         return replace(view, matrix=view.matrix[rows], index=None if view.index is None else view.index[rows])
@@ -124,7 +131,7 @@ def _stacked(views: list[Any]) -> Any:
         index = None if first.index is None else first.index.append([view.index for view in views[1:]])
         return replace(first, matrix=_stacked([view.matrix for view in views]), index=index)
     if isinstance(first, pd.DataFrame):
-        return pd.concat(views)
+        return stacked_tables(views)
     return sparse.vstack(views, format="csr") if sparse.issparse(first) else np.concatenate(views)
 
 

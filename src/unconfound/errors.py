@@ -10,7 +10,7 @@ from inspect import currentframe
 from itertools import islice
 
 heard: ContextVar[list[str]] = ContextVar("the warnings so far, when a run keeps them for its report")
-_is_hushed = ContextVar("whether notices and warnings are held back", default=False)
+_held_notices: ContextVar[list[str] | None] = ContextVar("the notices that are held back, if any are", default=None)
 
 
 class InputError(ValueError):
@@ -27,26 +27,28 @@ class UnconfoundWarning(UserWarning):
 
 def notice(message: str) -> None:
     """Say what was decided for the user. The command shows it; a program can turn it on."""
-    if not _is_hushed.get():
+    if (held := _held_notices.get()) is None:
         logging.getLogger("unconfound").info(message)
+    else:
+        held.append(message)
 
 
 @contextmanager
-def hushed() -> Iterator[list[str]]:
-    """Hold back this thread's notices and warnings, and give the warnings to the caller."""
-    held: list[str] = []
-    quiet, keeping = _is_hushed.set(True), heard.set(held)
+def hushed() -> Iterator[tuple[list[str], list[str]]]:
+    """Hold back this thread's notices and warnings, and give them to the caller."""
+    held = list[str](), list[str]()
+    quiet, keeping = _held_notices.set(held[0]), heard.set(held[1])
     try:
         yield held
     finally:
-        _is_hushed.reset(quiet)
+        _held_notices.reset(quiet)
         heard.reset(keeping)
 
 
 def warn(message: str) -> None:
     """Warn, pointing at the first line outside this package."""
     heard.get([]).append(message)
-    if _is_hushed.get():
+    if _held_notices.get() is not None:
         return
     frame, level = currentframe(), 1
     while frame is not None and frame.f_globals.get("__name__", "").startswith("unconfound."):

@@ -21,7 +21,13 @@ from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError, listing
 from unconfound.matrices import Matrix, dense, fingerprint
 from unconfound.methods.base import Clusterer
-from unconfound.methods.intake import as_dataset, encoding_choices, random_source, read_confounder, read_with_kept
+from unconfound.methods.intake import (
+    as_dataset,
+    encoding_choices,
+    random_source,
+    read_confounder,
+    rows_only,
+)
 
 MOST_REFITS = 100
 
@@ -48,11 +54,11 @@ def audit(
     labels : each row's cluster, from any tool, with -1 for none; or a model of ours that was fitted on `X`
     confounder : vector, or table of several
     X : the features, as for `fit`. They add plain k-means to compare with, the structure kept, profiles and maps.
-        With an AnnData, `labels` and `confounder` may be names of columns of `obs`.
+        With an AnnData, `labels`, `confounder` and `keep` may be names of columns of `obs`.
     embedding : the space in which the clusters were found, to probe for the confounder. A model brings its own.
     sensitive : whether the confounder is an attribute that the clusters should mirror, and not a nuisance
     stability : the number of refits on resampled rows; it needs a model
-    keep : the factors that a model was told to keep
+    keep : known factors whose effect was to survive; the audit probes whether it did
     scale, inputs, continuous, categorical : as for the estimators. A model brings its own.
     """
     rng = random_source(random_state)
@@ -60,14 +66,12 @@ def audit(
     if confounder is None:
         raise InputError("An audit needs the confounder: one value for each row.")
     if annotated.is_annotated(X):
-        labels, confounder = (
-            annotated.columns(X.obs, each) if _is_names(each) else each for each in (labels, confounder)
+        labels, confounder, keep = (
+            annotated.columns(X.obs, each) if _is_names(each) else each for each in (labels, confounder, keep)
         )
         labels = labels.squeeze("columns") if isinstance(labels, pd.DataFrame) else labels
     if isinstance(labels, Clusterer):
         return _audit_of_model(labels, X, embedding, confounder, keep, sensitive, stability, rng)
-    if keep is not None:
-        raise InputError("keep is for a model that was fitted with it. Leave it out, or give the model.")
     if stability:
         raise InputError(
             "Stability is measured by refitting, so give a fitted unconfound model in place of the labels."
@@ -81,8 +85,8 @@ def audit(
     choices, *kinds = encoding_choices(dataset, confounder, scale, inputs, continuous, categorical, allow_missing=True)
     parts = confounder if isinstance(confounder, Mapping) else {"the confounder": confounder}
     views = {} if dataset is None else {f"view {name!r}": view for name, view in dataset.views.items()}
-    require_same_index({"the labels": labels, "the embedding": embedding, **views, **parts})
-    coded = Confounder.read(confounder, (len(labels),), *kinds)
+    require_same_index({"the labels": labels, "the embedding": embedding, "keep": keep, **views, **parts})
+    coded = read_confounder(dataset or rows_only(len(labels)), confounder, *kinds, keep=keep)
     clustering = Clustering.of(labels, coded)
     embedding = None if embedding is None else checked_embedding(embedding, len(labels))
     encoded = None if dataset is None else (dataset, *Encoding.fit(dataset, coded, choices))
@@ -119,13 +123,12 @@ def _audit_of_model(
         raise InputError("To audit a model, give X= too: the rows that it was fitted on.")
     dataset = as_dataset(X, model._encoding.source)
     kinds = kinds_as_fitted(model._variables, confounder)
-    coded = (
-        read_confounder(dataset, confounder, *kinds)
-        if keep is None
-        else read_with_kept(dataset, confounder, keep, *kinds)
-    )
-    if keep is None and (choice := Origin(model=model).choice) is not None and choice.kept_a_factor:
+    coded = read_confounder(dataset, confounder, *kinds, keep=keep)
+    has_kept = (choice := Origin(model=model).choice) is not None and choice.kept_a_factor
+    if has_kept and keep is None:
         raise InputError("This model was fitted with keep=. Give the audit the same, so that it judges the same task.")
+    if refits and keep is not None and not has_kept:
+        raise InputError("This model was fitted without keep=, so leave that out to measure its stability.")
     is_as_fitted = [each.groups for each in coded.variables] == list(model.groups_.values())
     groups = coded if is_as_fitted else Confounder.read(None, dataset.shape)
     result = replace(model._labelling(model._new_views(dataset), groups, [], None), confounder=coded)

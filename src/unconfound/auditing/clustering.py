@@ -73,6 +73,7 @@ class Sample:
     readable: Readable
     all_features: Callable[[], Iterable[np.ndarray]]  # the same components of the population, in pieces
     is_whole: np.ndarray  # has every view; the others would be each other's neighbours for what they lack
+    kept: Confounder | None  # the factors whose effect was to survive
     population: np.ndarray | None = None  # the rows that have features, if not all do
 
     @classmethod
@@ -104,6 +105,7 @@ class Sample:
             Readable(),
             list,
             np.ones(len(rows), bool),
+            clustering.confounder[rows].kept,
         )
         if encoded is None:
             return sample

@@ -1,6 +1,7 @@
 """All that an audit measures, from labels, a confounder and whatever else is at hand."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -16,9 +17,11 @@ from unconfound.auditing.profiles import Profile, StandIn
 from unconfound.auditing.shares import Cell, Shares
 from unconfound.auditing.structure import Structure, Ties
 from unconfound.balance.bounds import Attribute
+from unconfound.confounder.variables import as_groups
 
 _FALSE_ALARMS = 0.05
 _NOTABLE_LEAKAGE = 0.1
+NOTABLE_PROBE = 0.3
 _MOST_INTERSECTIONS = 2_000
 
 
@@ -51,6 +54,26 @@ class Evidence:
 
 
 @dataclass(frozen=True)
+class Survival:
+    """How well a held-out probe recovers a factor that was to be kept: from 0, chance, to 1."""
+
+    name: str
+    features: float | None
+    embedding: float | None
+
+    @property
+    def is_lost(self) -> bool:
+        if self.features is None or self.embedding is None:
+            return False
+        return self.features > NOTABLE_PROBE and self.embedding < self.features / 2
+
+    def __str__(self) -> str:
+        spaces = {"embedding": self.embedding, "features": self.features}
+        scores = (f"{score:.2f} from the {space}" for space, score in spaces.items() if score is not None)
+        return f"A probe recovers {self.name!r}, which was to be kept, at {' and '.join(scores)}, out of 1."
+
+
+@dataclass(frozen=True)
 class Findings:
     rows: int
     unassigned: int
@@ -59,15 +82,15 @@ class Findings:
     structure: Structure | None
     profiles: list[Profile]
     truth: dict[str, dict[str, float | None]]  # scores against known classes: {score: {whose: value}}
+    kept: list[Survival]
 
     @classmethod
     def of(cls, clustering: Clustering, sample: Sample | None, rng: np.random.Generator) -> "Findings":
         kmeans, structure = None, None
         if sample is not None and sample.features is not None:
-            points, rows = sample.features[sample.is_random], sample.rows[sample.is_random]
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # from repeated rows
-                kmeans, whole = _plain_kmeans(clustering, points, sample, rng), sample.is_whole[sample.is_random]
-                structure = _structure(clustering, points[whole], rows[whole], rng)
+                kmeans = _plain_kmeans(clustering, sample.features[sample.is_random], sample, rng)
+                structure = _structure(clustering, sample, sample.features, rng)
         groups = {name: column[clustering.assigned] for name, column in clustering.groups.items()}
         attributes = Attribute.all_of(groups, intersections=_have_intersections(groups))
         evidence = [_evidence(clustering, sample, kmeans, attribute, rng) for attribute in attributes]
@@ -79,6 +102,7 @@ class Findings:
             structure=structure,
             profiles=_profiles(clustering, sample),
             truth=_scores(clustering, kmeans),
+            kept=[] if sample is None else list(_survivals(sample, rng)),
         )
 
 
@@ -100,10 +124,25 @@ def _plain_kmeans(clustering: Clustering, points: np.ndarray, sample: Sample, rn
     return labels[clustering.assigned]
 
 
+def _survivals(sample: Sample, rng: np.random.Generator) -> Iterator[Survival]:
+    if (kept := sample.kept) is None:
+        return
+    for variable, codes in zip(kept.variables, kept.codes.T, strict=True):
+        if np.isnan(codes).all():
+            continue
+        groups, measurements = as_groups(variable, codes).codes.astype(int), None if variable.groups else codes
+        spaces = (sample.features, sample.embedding)
+        traces = [None if points is None else Traces.of(points, groups, measurements, rng) for points in spaces]
+        if any(each is not None and each.linear_probe is not None for each in traces):
+            yield Survival(variable.name, *(None if each is None else each.best_probe for each in traces))
+
+
 def _structure(
-    clustering: Clustering, points: np.ndarray, rows: np.ndarray, rng: np.random.Generator
+    clustering: Clustering, sample: Sample, points: np.ndarray, rng: np.random.Generator
 ) -> Structure | None:
-    confounder = clustering.confounder[rows]
+    usable = sample.is_random & sample.is_whole
+    points, rows = points[usable], sample.rows[usable]
+    confounder = replace(clustering.confounder[rows], kept=sample.kept and sample.kept[usable])
     if min(len(clustering.names), len(rows)) < 2 or not confounder.variables or np.isnan(confounder.codes).all(0).any():
         return None
     ties = Ties(points, confounder, len(clustering.names), rng)

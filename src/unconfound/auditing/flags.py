@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from unconfound.auditing.findings import Evidence, Findings, significance
+from unconfound.auditing.findings import NOTABLE_PROBE, Evidence, Findings, significance
 from unconfound.auditing.origin import Origin
 from unconfound.auditing.shares import SMALL_GROUP, Cell
 from unconfound.errors import counted, listing
 
-_NOTABLE_PROBE = 0.3
 _LEAST_STABLE = 0.6
 _ROUNDING = 1e-9
 _CANNOT_TELL = "The data alone cannot tell a real difference between the groups from a leftover effect."
@@ -61,7 +60,7 @@ def _of_dependence(evidence: Evidence, level: float, sensitive: bool) -> Iterato
 
 def _of_traces(evidence: Evidence) -> Iterator[tuple[str, str]]:
     name = repr(evidence.name)
-    if evidence.embedding and (score := evidence.embedding.best_probe) > _NOTABLE_PROBE:
+    if evidence.embedding and (score := evidence.embedding.best_probe) > NOTABLE_PROBE:
         yield (
             "recoverable",
             f"The embedding is not free of {name}: a probe recovers it with a score of {score:.2f} out of 1.",
@@ -96,6 +95,9 @@ def _of_clusters(findings: Findings, origin: Origin) -> Iterator[tuple[str, str]
         pairs = "neighbours within one group" if lost is structure.within else "each other's match in different groups"
         kept = f"structure kept is {lost.kept:.2f}, where a simple correction keeps {lost.reference:.2f}"
         yield "lost-structure", f"Rows that are {pairs} were split up: {kept}. Real differences may have been erased."
+    for factor in findings.kept:
+        if factor.is_lost:
+            yield "lost-factor", f"{factor} Much of its effect went with the confounder's."
     if shaky := [p.cluster for p in findings.profiles if p.stability is not None and p.stability < _LEAST_STABLE]:
         yield "unstable", f"These clusters often do not come back in a refit: {listing(shaky)}."
     if origin.model is not None and (count := origin.model._count) is not None and not count.is_clear:

@@ -17,6 +17,7 @@ _BUTS = {
     "uneven-noise": "some groups are more often left without a cluster",
     "lonely-cluster": "some clusters live in one group",
     "unmeasured": "the groups are mostly unknown in some clusters",
+    "lost-factor": "a factor that was to be kept has faded",
     "lost-structure": "real structure may be lost",
 }
 
@@ -40,6 +41,7 @@ class Verdict:
             details.append(
                 f"{findings.structure.within.together:.0%} of near neighbours within a group share a cluster."
             )
+        details += [str(factor) for factor in findings.kept if not factor.is_lost]
         if origin.bound is not None and "broken-bound" not in kinds and measured:
             details.append(
                 f"The bound {origin.bound} on {listing([e.name for e in measured])} is met, as verified by counting."

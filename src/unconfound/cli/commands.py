@@ -198,6 +198,7 @@ def audit(
     labels: str,
     out: Path,
     embedding: str | None = None,
+    keep: list[str] | None = None,
     seed: int = 0,
     no_report: bool = False,
     overwrite: bool = False,
@@ -217,6 +218,8 @@ def audit(
         The folder for audit.json and report.html.
     embedding
         The space in which the clusters were found: columns, an obsm entry, or a file.
+    keep
+        A known factor whose effect was to survive, such as the treatment. May be repeated.
     seed
         For the samples and shuffles.
     no_report
@@ -229,7 +232,7 @@ def audit(
     from unconfound.workflow.judge import audit_file
     from unconfound.workflow.outputs import Wanted
 
-    columns = named.columns(features, reading, labels=labels, embedding=embedding)
+    columns = named.columns(features, reading, labels=labels, embedding=embedding, keep=keep or [])
     wanted = Wanted(overwrite, report=not no_report, sensitive=bool(named.sensitive), command=typed.get())
     result = audit_file(input, reading.spelling(), columns, named.settings(features), seed, out, wanted)
     terminal.tell(f"{summary.of_audit(result)}\n\nWrote audit.json{'' if no_report else ' and report.html'} in {out}")

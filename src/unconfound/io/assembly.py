@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unconfound.dataset import ONLY_VIEW, Dataset, Labelled, Source
+from unconfound.dataset import ONLY_VIEW, Dataset, Labelled, Source, stacked_tables
 from unconfound.errors import InputError, listing, notice, unknown_name
 from unconfound.io import joining, single_cell
 from unconfound.io.reading import ENDINGS, read_table
@@ -65,7 +65,7 @@ class Assembled:
 
     @classmethod
     def joined(cls, pieces: Sequence["Assembled"]) -> "Assembled":
-        tables = {name: pd.concat([getattr(each, name) for each in pieces]) for name in pieces[0]._tables()}
+        tables = {name: stacked_tables([getattr(each, name) for each in pieces]) for name in pieces[0]._tables()}
         return replace(pieces[0], dataset=Dataset.joined([each.dataset for each in pieces]), **tables)
 
     def __getitem__(self, rows: np.ndarray) -> "Assembled":
@@ -75,9 +75,10 @@ class Assembled:
 
     @property
     def layout(self) -> list[str]:
-        """The features' names, or else their shape."""
+        """The kind of id; and the features' names, or else their shape."""
         views = self.dataset.views.values()
-        return [str(name) for view in views for name in (view if isinstance(view, pd.DataFrame) else [view.shape[1:]])]
+        names = [str(name) for view in views for name in (view if isinstance(view, pd.DataFrame) else [view.shape[1:]])]
+        return [f"{self.ids.name} as {pd.api.types.infer_dtype(self.ids)}", *names]
 
     def _tables(self) -> dict[str, Any]:
         return {name: table for name, table in vars(self).items() if isinstance(table, pd.Series | pd.DataFrame)}

@@ -4,13 +4,12 @@ import csv
 import io
 import re
 from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
 import clevercsv
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -26,52 +25,91 @@ _HEAD_CHARACTERS = 30_000
 _CELLS_FOR_DECIMAL_MARK = 100_000
 
 
-def dialect(text: str, path: Path, spelling: Spelling, roles: Roles) -> tuple[str, Spelling]:
-    """The header of this text, and the separator and decimal mark that the rest of its file is to be read with."""
-    header, spelling, *_ = _parsed(text, path, spelling, roles, 0)
-    return header, spelling
+@dataclass(frozen=True)
+class Survey:
+    """What only all the rows can tell, so that a part of a file is read as the whole would be."""
+
+    filled: frozenset[int] = frozenset()  # the positions of the columns that hold anything
+    fractions: frozenset[str] = frozenset()  # columns of groups that hold some
+    words: frozenset[str] = frozenset()  # and that hold something other than numbers
+
+    def __or__(self, other: "Survey") -> "Survey":
+        return Survey(self.filled | other.filled, self.fractions | other.fractions, self.words | other.words)
 
 
-def _parsed(
-    text: str, path: Path, spelling: Spelling, roles: Roles, lines_before: int
-) -> tuple[str, Spelling, dict[str, Any], list[str], list[str]]:
-    """The dialect, the columns as text, and the names of those that are an index and of those that may be numbers."""
-    head = [line.group() for line in islice(re.finditer(r".*\n?", text), _HEAD_LINES)]
-    separator = _given_separator(spelling.separator) or _sniffed_separator(head)
-    names, skipped_lines = _header(path, head, separator, spelling.header)
-    header = "".join(head[:skipped_lines])
-    cells = _cells(path, text[len(header) :].encode(), len(names), separator, lines_before + skipped_lines)
-    columns, indexes = _named(path, names, cells)
+@dataclass(frozen=True)
+class Cells:
+    """Some lines of a file as columns of text, and the dialect that they were read in."""
 
-    numeric = [name for name in columns if name not in roles.verbatim and name not in indexes]
-    depth = max(2, _CELLS_FOR_DECIMAL_MARK // len(columns))
-    sample = ((name, cell) for name in numeric for cell in columns[name][:depth].to_pylist())
-    mark = spelling.decimal or decimals.decimal_mark(sample, separator)
-    return header, replace(spelling, separator=separator, decimal=mark), columns, indexes, numeric
+    path: Path
+    separator: str
+    names: list[str]
+    columns: list[pa.ChunkedArray]
+
+    @classmethod
+    def of(cls, text: str, path: Path, spelling: Spelling) -> "Cells":
+        """From the start of a file."""
+        head = [line.group() for line in islice(re.finditer(r".*\n?", text), _HEAD_LINES)]
+        separator = _given_separator(spelling.separator) or _sniffed_separator(head)
+        names, skipped_lines = _header(path, head, separator, spelling.header)
+        header = "".join(head[:skipped_lines])
+        return cls(path, separator, names, []).further(text[len(header) :], skipped_lines)
+
+    def further(self, text: str, lines_before: int) -> "Cells":
+        """Other lines of the same file."""
+        return replace(self, columns=_cells(self.path, text.encode(), len(self.names), self.separator, lines_before))
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.columns[0])
+
+    def decimal_mark(self, roles: Roles) -> str:
+        depth = max(2, _CELLS_FOR_DECIMAL_MARK // len(self.columns))
+        pairs = enumerate(zip(self.names, self.columns, strict=True))
+        numeric = (pair for position, pair in pairs if (pair[0] or position) and pair[0] not in roles.verbatim)
+        sample = ((name, cell) for name, column in numeric for cell in column[:depth].to_pylist())
+        return decimals.decimal_mark(sample, self.separator)
+
+    def survey(self, roles: Roles, mark: str) -> Survey:
+        pairs = list(zip(self.names, self.columns, strict=True))
+        filled = (n for n, (name, column) in enumerate(pairs) if name or pc.any(pc.not_equal(column, "")).as_py())
+        groups = {name: column for name, column in pairs if name in roles.groups}
+        return Survey(
+            frozenset(filled),
+            frozenset(name for name, column in groups.items() if decimals.has_fractions(column, mark)),
+            frozenset(name for name in groups if decimals.as_numbers(groups[name], mark).type != pa.float64()),
+        )
+
+    def table(self, spelling: Spelling, roles: Roles, survey: Survey, mark: str) -> Table:
+        columns, indexes = _named(self.path, self.names, self.columns, survey.filled)
+        verbatim = {*roles.verbatim, *indexes, *(set(roles.groups) - (survey.fractions - survey.words))}
+        columns |= {name: decimals.as_numbers(columns[name], mark) for name in columns if name not in verbatim}
+        frame = pa.table(columns).to_pandas()
+        return Table(frame, numbered=not spelling.header, row_names=next(iter(indexes), None), annotations=indexes)
 
 
-def read_delimited(text: str, path: Path, spelling: Spelling, roles: Roles, lines_before: int = 0) -> Table:
-    _, spelling, columns, indexes, numeric = _parsed(text, path, spelling, roles, lines_before)
-    mark = spelling.decimal or "."
-    for name in numeric:
-        if name not in roles.groups:
-            columns[name] = decimals.as_numbers(columns[name], mark)
-        elif decimals.has_fractions(columns[name], mark):
-            converted = decimals.as_numbers(columns[name], mark)
-            columns[name] = converted if converted.type == pa.float64() else columns[name]
-    frame = _without_totals(pa.table(columns).to_pandas(), is_part=lines_before > 0)
-    return Table(frame, numbered=not spelling.header, row_names=next(iter(indexes), None), annotations=indexes)
+def read_delimited(text: str, path: Path, spelling: Spelling, roles: Roles) -> Table:
+    cells = Cells.of(text, path, spelling)
+    if not cells.n_rows:
+        raise InputError(f"{path} has a header but no rows.")
+    mark = spelling.decimal or cells.decimal_mark(roles)
+    return without_totals(cells.table(spelling, roles, cells.survey(roles, mark), mark), is_whole=True)
 
 
-def _without_totals(frame: pd.DataFrame, *, is_part: bool) -> pd.DataFrame:
-    """A last row goes only if it says that it is a total, and adds up; or in a part of a file, exceeds its sums."""
-    if any(re.fullmatch(r"(grand )?(totals?|sum):?", str(cell).lower()) for cell in frame.iloc[-1]):
+def without_totals(table: Table, *, is_whole: bool) -> Table:
+    """A file's last row goes only if it says that it is a total, and adds up.
+
+    In the last part of a file, it need only exceed the sums, so the word must not be a level that other rows have too.
+    """
+    frame = table.frame
+    labelled = [n for n, cell in frame.iloc[-1].items() if re.fullmatch(r"(grand )?(totals?|sum):?", str(cell).lower())]
+    if any(is_whole or (frame[name] == frame[name].iloc[-1]).sum() == 1 for name in labelled):
         numbers = frame.select_dtypes("number")
         shares = numbers.iloc[:-1].sum() / numbers.iloc[-1]
-        if shares.between(-1e-3 if is_part else 0.999, 1.001).any():
+        if shares.between(0.999 if is_whole else -1e-3, 1.001).any():
             notice("Skipped the last row, which holds totals.")
-            return frame.iloc[:-1]
-    return frame
+            return replace(table, frame=frame.iloc[:-1])
+    return table
 
 
 def _given_separator(given: str | None) -> str | None:
@@ -170,12 +208,11 @@ def _cells(path: Path, body: bytes, width: int, separator: str, skipped_lines: i
     return columns if pc.all(filled).as_py() else [column.filter(filled) for column in columns]
 
 
-def _named(path: Path, names: list[str], cells: list[pa.ChunkedArray]) -> tuple[dict[str, Any], list[str]]:
+def _named(
+    path: Path, names: list[str], cells: list[pa.ChunkedArray], filled: frozenset[int]
+) -> tuple[dict[str, Any], list[str]]:
     """The columns by name, and the names of the index columns that came with none."""
-    if not len(cells[0]):
-        raise InputError(f"{path} has a header but no rows.")
-    pairs = zip(names, cells, strict=True)
-    kept = [(name, column) for name, column in pairs if name or pc.any(pc.not_equal(column, "")).as_py()]
+    kept = [(names[position], cells[position]) for position in sorted(filled)]
     names = [
         name or f"Unnamed: {position}" + ".1" * (f"Unnamed: {position}" in names)
         for position, (name, _) in enumerate(kept)

@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
+from unconfound.dataset import stacked_tables
 from unconfound.errors import InputError
 from unconfound.io.table import Table
 
@@ -45,7 +46,8 @@ def read_parquet(path: Path) -> Table:
             raise InputError(f"The columns of {file} differ from those of the files before it. Make them alike.")
     if not tables or tables[0].frame.empty:
         raise InputError(f"{path} holds no rows.")
-    frame = pd.concat([table.frame for table in tables], ignore_index=True) if len(tables) > 1 else tables[0].frame
+    frames = [table.frame for table in tables]
+    frame = stacked_tables(frames, ignore_index=True) if len(frames) > 1 else frames[0]
     return Table(frame, row_names=tables[0].row_names, annotations=tables[0].annotations)
 
 

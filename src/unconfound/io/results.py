@@ -51,7 +51,11 @@ class TableWriter:
             self.parquet = self.parquet or pyarrow.parquet.ParquetWriter(
                 self.path, rows.schema, use_dictionary=repeating
             )
-            self.parquet.write_table(rows.cast(self.parquet.schema))
+            try:
+                rows = rows.cast(self.parquet.schema)
+            except (ValueError, pa.ArrowException) as error:
+                raise InputError(f"The ids differ in kind between parts ({error}). Make them alike.") from error
+            self.parquet.write_table(rows)
         else:
             separator, mode = "\t" if self.path.suffix.lower() == ".tsv" else ",", "a" if self.is_started else "w"
             _defused(table, self.path).to_csv(

@@ -1,28 +1,18 @@
 """The formats that can be read a run of rows at a time, and how large a file is once it is read."""
 
-import io
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from unconfound.errors import InputError
-from unconfound.io import arrays, delimited, parquet, single_cell
+from unconfound.io import arrays, parquet, single_cell
 from unconfound.io.reading import finished
-from unconfound.io.table import Roles, Spelling, Table
-from unconfound.io.text import decoded
+from unconfound.io.table import Roles, Slice, Spelling, Table
+from unconfound.io.text_slices import slices_of_text
 
 CELLS_IN_A_SLICE = 5_000_000
 _BYTES_A_CELL = 8  # in memory, and about as many in a text file
 _TEXT = (".csv", ".tsv", ".txt")
-
-
-@dataclass(frozen=True)
-class Slice:
-    name: str
-    n_rows: int  # at most
-    tables: Callable[[], Iterator[Table]]
 
 
 def can_be_sliced(path: Path, spelling: Spelling) -> bool:
@@ -53,7 +43,7 @@ def slices_of(path: Path, spelling: Spelling, roles: Roles) -> list[Slice]:
     if files := parquet.files_in(path):
         return [each for file in files for each in _of_parquet(file, path)]
     if path.suffix.lower() in _TEXT:
-        return _of_text(path, spelling, roles)
+        return slices_of_text(path, spelling, roles, _BYTES_A_CELL * CELLS_IN_A_SLICE // 4)
     if is_bare(path):
         shape = arrays.lazy_array(path).shape or (0,)
         return [_rows(path, run, partial(arrays.read_rows, path, run)) for run in _runs(shape[0], math.prod(shape))]
@@ -98,48 +88,3 @@ def _parquet_tables(file: Path, root: Path, row_groups: list[int], step: int) ->
     with parquet.opened(file) as opened:
         for batch in opened.iter_batches(step, row_groups, use_threads=False):
             yield finished(parquet.as_table(batch, file, root), root)
-
-
-def _of_text(path: Path, spelling: Spelling, roles: Roles) -> list[Slice]:
-    """Cut at line ends that lie outside quotes. Every slice is read with the first one's header, separator and mark."""
-    bounds, start, line, size = [], 0, 1, _BYTES_A_CELL * CELLS_IN_A_SLICE // 4
-    with path.open("rb") as file:
-        while block := file.read(size) + file.readline():
-            lines, quotes = block.count(b"\n"), block.count(b'"')
-            while quotes % 2 and file.tell() - start < 2 * size and (more := file.readline()):
-                lines, quotes = lines + 1, quotes + more.count(b'"')
-            bounds.append((start, file.tell(), line, lines))
-            start, line = file.tell(), line + lines
-    if not bounds:
-        raise InputError(f"{path} is empty.")
-    header, spelling = delimited.dialect(_text(path, 0, bounds[0][1], spelling), path, spelling, roles)
-    return [
-        Slice(
-            f"the lines from {line:,} of {path}",
-            lines,
-            partial(
-                _text_tables,
-                path,
-                start,
-                end,
-                header * (start > 0),
-                spelling,
-                roles,
-                line - 1 - header.count("\n") * (start > 0),
-            ),
-        )
-        for start, end, line, lines in bounds
-    ]
-
-
-def _text(path: Path, start: int, end: int, spelling: Spelling) -> str:
-    with path.open("rb") as file:
-        file.seek(start)
-        return decoded(io.BytesIO(file.read(end - start)), path, spelling.encoding)
-
-
-def _text_tables(
-    path: Path, start: int, end: int, header: str, spelling: Spelling, roles: Roles, lines_before: int
-) -> Iterator[Table]:
-    if (text := _text(path, start, end, spelling)).strip():
-        yield finished(delimited.read_delimited(header + text, path, spelling, roles, lines_before), path)

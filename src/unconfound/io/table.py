@@ -1,6 +1,6 @@
 """What every reader is given, and what it returns."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -36,3 +36,10 @@ class Table:
     annotations: Collection[str] = ()  # columns that describe the rows, and are never features
     views: dict[str, Any] = field(default_factory=dict)  # features that are no table: signals, cells × genes
     first_row: int = 0  # how many rows of the file come before these
+
+
+@dataclass(frozen=True)
+class Slice:
+    name: str
+    n_rows: int  # at most
+    tables: Callable[[], Iterator[Table]]

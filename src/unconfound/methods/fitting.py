@@ -19,7 +19,7 @@ from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError, counted, hushed, listing, notice, warn
 from unconfound.matrices import Matrix, fingerprint
 from unconfound.methods.diagnostics import Territory, warn_of_copies
-from unconfound.methods.intake import as_dataset, read_confounder, read_with_kept
+from unconfound.methods.intake import as_dataset, read_confounder
 from unconfound.methods.labelling import Labelling
 from unconfound.methods.saving import plain_settings
 from unconfound.selection.count import counted_clusters, counts_allowed
@@ -37,16 +37,11 @@ def fit(
 ) -> Labelling:
     allowed, rng, recipe = counts_allowed(model.n_clusters), model._checked_settings(), model._resolved_recipe()
     bound = Bound.checked(model.max_gap, model.min_ratio, model.intersections)
-    dataset = as_dataset(X)
+    dataset, name = as_dataset(X), type(model).__name__
     choices, continuous, categorical = model._choices(dataset, confounder)
-    if keep is None:
-        coded = read_confounder(dataset, confounder, continuous, categorical)
-    elif model._takes_keep:
-        coded = read_with_kept(dataset, confounder, keep, continuous, categorical)
-    else:
-        raise InputError(
-            f"Only Auto can keep a factor, and {type(model).__name__} cannot. Leave out the method, or keep."
-        )
+    if keep is not None and not model._takes_keep:
+        raise InputError(f"Only Auto can keep a factor, and {name} cannot. Leave out the method, or keep.")
+    coded = read_confounder(dataset, confounder, continuous, categorical, keep=keep)
     n_rows = dataset.shape[0]
     fewest = allowed if isinstance(allowed, int) else allowed[0]
     if n_rows < fewest:
@@ -57,7 +52,7 @@ def fit(
         require_feasible(attributes, bound, fewest)
     _require_to_apply(model, recipe, None, coded)
     if coded.variables and not model._removes and bound is None:
-        warn(f"{type(model).__name__} ignores the confounder: its clusters are what they would be without one.")
+        warn(f"{name} ignores the confounder: its clusters are what they would be without one.")
     if not coded.variables and model._removes:
         ignored = "" if y is None else "The second argument, y, is ignored. "
         remedy = "" if dataset.source.from_file else f" {ignored}Call fit(X, confounder=batch)."

@@ -13,12 +13,12 @@ from scipy.special import softmax
 from unconfound.balance.bounds import Bound, attributes_to_bound
 from unconfound.balance.price import Price, rebalanced
 from unconfound.confounder.coded import Confounder, kinds_as_fitted
-from unconfound.errors import counted, notice, warn
+from unconfound.errors import InputError, counted, notice
 from unconfound.io.assembly import Assembled
 from unconfound.memory import require_memory
 from unconfound.methods import fitting
 from unconfound.methods.intake import random_source
-from unconfound.passes.runner import Part, Runner
+from unconfound.passes.runner import Part, Runner, relayed
 from unconfound.passes.sampling import Drawn, sampled
 
 if TYPE_CHECKING:
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from unconfound.methods.labelling import Labelling
 
 _SMALLEST_SAMPLE, _LARGEST_SAMPLE = 10_000, 200_000
-_MOST_WARNINGS = 3
 _COPIES_IN_THE_SOLVER = 6
 
 
@@ -103,13 +102,10 @@ def _labelled(
 ) -> Totals:
     traveller = copy.copy(model)
     traveller.progress, traveller.labels_, traveller.balance_ = None, np.empty(0, int), None
-    labels, confidence, groups, truth, whole, told = [], [], [], [], [], set[str]()
-    for outcome in runner.each(partial(_label, traveller), parts):
+    labels, confidence, groups, truth, whole = [], [], [], [], []
+    outcomes = runner.each(partial(_label, traveller), parts)
+    for outcome in relayed(outcomes) if is_new else outcomes:  # at a fit, the sample has said it all
         piece = outcome.result
-        for message in outcome.warnings if is_new else []:  # at a fit, the sample has given them
-            if message not in told and len(told) < _MOST_WARNINGS:
-                warn(f"In {outcome.part}: {message}")
-                told.add(message)
         if each_piece is not None:
             each_piece(piece)
         labels.append(piece.costs.argmin(1).astype(np.int16))
@@ -117,6 +113,8 @@ def _labelled(
         groups.append(piece.groups)
         truth += [] if piece.truth is None else [piece.truth]
         whole += [] if bound is None else [(piece.costs, piece.embedding)]
+    if not labels:
+        raise InputError("The data holds no rows.")
     totals = Totals(
         np.concatenate(labels).astype(np.intp),
         np.concatenate(confidence),

@@ -23,6 +23,11 @@ _ROWS_FOR_OVERLAP = 20_000
 _INSEPARABLE = 0.9  # the share of some contrast of a kept factor that the confounder explains
 
 
+def rows_only(n_rows: int) -> Dataset:
+    """Stands in for features where an audit has none."""
+    return Dataset.of(np.zeros((n_rows, 1), bool))
+
+
 def as_dataset(X: Any, source: Source | None = None) -> Dataset:
     """AnnData is read from the layer or entry that `source` names."""
     source = source or Source()
@@ -30,15 +35,23 @@ def as_dataset(X: Any, source: Source | None = None) -> Dataset:
 
 
 def read_confounder(
-    dataset: Dataset, confounder: Any, continuous: list[Any], categorical: list[Any], *, as_fitted: bool = False
+    dataset: Dataset,
+    confounder: Any,
+    continuous: list[Any],
+    categorical: list[Any],
+    *,
+    keep: Any = None,
+    as_fitted: bool = False,
 ) -> Confounder:
+    if keep is not None:
+        return _read_with_kept(dataset, confounder, keep, continuous, categorical)
     parts = confounder if isinstance(confounder, Mapping) else {"": confounder}
     named = {f"the confounder {name}".strip(): part for name, part in parts.items()}
     require_same_index({f"view {name!r}": view for name, view in dataset.views.items()} | named)
     return Confounder.read(confounder, dataset.shape, continuous, categorical, as_fitted=as_fitted)
 
 
-def read_with_kept(
+def _read_with_kept(
     dataset: Dataset, confounder: Any, keep: Any, continuous: list[Any], categorical: list[Any]
 ) -> Confounder:
     """The confounder, with the factors whose effect must survive its removal."""

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from unconfound.errors import InputError, hushed
+from unconfound.errors import InputError, hushed, notice, warn
 from unconfound.extras import require
 from unconfound.io.assembly import Assembled
 
@@ -14,6 +14,7 @@ Result = TypeVar("Result")
 
 MOST_WORKERS = 256
 _SECONDS_TO_CONNECT = 5
+_MOST_MESSAGES = 4
 _PURPOSE = "Working on several processes"
 
 
@@ -22,7 +23,7 @@ class Part:
     """Rows that one task reads: `read(source)` yields them in pieces. `source` may be a task of Dask's."""
 
     name: str
-    n_rows: int  # at most; a text file may have blank lines
+    n_rows: int  # at most; a text file may end in a row of totals
     read: Callable[[Any], Iterable[Assembled]]
     source: Any
 
@@ -31,7 +32,20 @@ class Part:
 class Outcome(Generic[Result]):
     part: str
     result: Result
+    notices: list[str]
     warnings: list[str]
+
+
+def relayed(outcomes: Iterable[Outcome[Result]]) -> Iterator[Outcome[Result]]:
+    """The same outcomes, while the first few things that the parts had to say are passed on."""
+    told: dict[Callable[[str], None], set[str]] = {notice: set(), warn: set()}
+    for outcome in outcomes:
+        for say, messages in ((notice, outcome.notices), (warn, outcome.warnings)):
+            for message in messages:
+                if message not in told[say] and len(told[say]) < _MOST_MESSAGES:
+                    say(f"In {outcome.part}: {message}")
+                    told[say].add(message)
+        yield outcome
 
 
 @dataclass(frozen=True)
@@ -63,9 +77,10 @@ def _run(
 ) -> list[Outcome[Result]]:
     outcomes = []
     try:
-        with hushed() as warnings:
+        with hushed() as (notices, warnings):
             for position, piece in enumerate(read(source)):
-                outcomes.append(Outcome(name, function(piece, (number, position)), list(warnings)))
+                outcomes.append(Outcome(name, function(piece, (number, position)), list(notices), list(warnings)))
+                notices.clear()
                 warnings.clear()
     except (ValueError, OSError) as error:
         raise InputError(f"In {name}: {error}") from error

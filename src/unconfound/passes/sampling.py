@@ -10,7 +10,7 @@ import pandas as pd
 from unconfound.confounder.variables import MOST_GROUPS
 from unconfound.errors import InputError
 from unconfound.io.assembly import Assembled
-from unconfound.passes.runner import Part, Runner
+from unconfound.passes.runner import Part, Runner, relayed
 
 _ROWS_OF_A_GROUP = 20
 _PIECES_BETWEEN_TRIMS = 16
@@ -46,7 +46,7 @@ class Drawn:
 def sampled(parts: Sequence[Part], runner: Runner, size: int, rng: np.random.Generator) -> Drawn:
     """About `size` rows, in their order."""
     rate, draws = size / max(1, sum(part.n_rows for part in parts)), list[Drawn]()
-    for outcome in runner.each(partial(_draw, rate=rate, seed=int(rng.integers(2**63))), parts):
+    for outcome in relayed(runner.each(partial(_draw, rate=rate, seed=int(rng.integers(2**63))), parts)):
         if draws and (columns := outcome.result.data.layout) != draws[0].data.layout:
             odd = sorted(set(columns) ^ set(draws[0].data.layout))[:5] or "their order"
             raise InputError(f"The columns of {outcome.part} differ from those before it, in {odd}. Make them alike.")

@@ -27,10 +27,13 @@ def quality(
     between = links(graph, labels) / graph.sum()
     inside, volumes = np.diagonal(between), between.sum(1)
     cohesion = (inside / volumes.clip(min=1e-12)).sum() / n_clusters
-    left = (points - cluster_means(points, labels, n_clusters)[labels]).var(0).sum() / max(points.var(0).sum(), 1e-12)
+    means, shares = cluster_means(points, labels, n_clusters), np.bincount(labels, minlength=n_clusters) / len(labels)
+    centre = shares @ means
+    spread = np.einsum("ij,ij->", points, points, dtype=float) / len(points) - centre @ centre
+    explained = shares @ ((means - centre) ** 2).sum(1) / max(spread, 1e-6)
     # Repeated rows make islands. With more of them than clusters, any grouping of them cuts no edge.
     weight = _COMPACTNESS_AMONG_ISLANDS if n_islands > n_clusters else _COMPACTNESS
-    return float(cohesion + _MODULARITY * (inside - volumes**2).sum() + weight * (1 - left))
+    return float(cohesion + _MODULARITY * (inside - volumes**2).sum() + weight * explained)
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,12 @@ import pandas as pd
 from unconfound.assessment.entry import checked_embedding
 from unconfound.assessment.result import Audit, assess
 from unconfound.auditing.clustering import Clustering
-from unconfound.comparison import compare
-from unconfound.confounder.coded import Confounder
+from unconfound.comparison.entry import compare
 from unconfound.encoding.views import Encoding
 from unconfound.io import atomic, results
 from unconfound.io.assembly import Columns
 from unconfound.io.table import Spelling
-from unconfound.methods.intake import encoding_choices, random_source
+from unconfound.methods.intake import encoding_choices, random_source, read_confounder, rows_only
 from unconfound.workflow.inputs import origin_of, read_whole
 from unconfound.workflow.outputs import Wanted, require_new, write_audit
 
@@ -28,7 +27,7 @@ def audit_file(
     data = read_whole(path, spelling, columns)
     dataset = data.dataset if data.dataset.views else None
     choices, *kinds = encoding_choices(dataset, data.confounder, **settings, allow_missing=True)
-    confounder = Confounder.read(data.confounder, data.ids.shape, *kinds)
+    confounder = read_confounder(rows_only(len(data.ids)), data.confounder, *kinds, keep=data.keep)
     clustering = Clustering.of(data.labels, confounder, data.truth)
     embedding = None if data.embedding is None else checked_embedding(data.embedding, len(data.ids))
     confounder.announce()

@@ -65,7 +65,8 @@ def cluster(
     rng, rows = random_source(model.random_state), drawn.positions
     clustering = Clustering.of(totals.labels, totals.confounder, totals.truth)
     # The sample may lack a tiny cluster, but keeps the numbers of the whole.
-    own = Clustering(clustering.labels[rows], clustering.names, clustering.confounder[rows])
+    groups = replace(clustering.confounder[rows], kept=result.confounder.kept)
+    own = Clustering(clustering.labels[rows], clustering.names, groups)
     sample = Sample.of(own, (drawn.data.dataset, model._encoding, result.views), result.embedding, drawn.data.ids, rng)
     sample = sample and replace(sample, rows=rows[sample.rows], population=rows)
     return assess_sample(clustering, sample, replace(origin, model=model), sensitive=sensitive, rng=rng)

@@ -1,0 +1,80 @@
+"""What is compared: our methods, and any scikit-learn clusterer."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from inspect import signature
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+
+from unconfound.dataset import Dataset
+from unconfound.encoding.gaps import Filler
+from unconfound.errors import InputError, hushed, notice
+from unconfound.io.runs import Run, Runs
+from unconfound.matrices import Matrix, has_gaps, side_by_side
+from unconfound.methods.base import Clusterer
+from unconfound.methods.registry import METHODS, estimator_named
+from unconfound.methods.saving import plain_settings
+
+_BOUNDS = ("max_gap", "min_ratio")
+
+
+def named_estimators(methods: Any) -> dict[str, BaseEstimator]:
+    listed = [] if methods is None else [methods] if isinstance(methods, str | BaseEstimator) else methods
+    found: dict[str, BaseEstimator] = {}
+    for key, method in methods.items() if isinstance(methods, Mapping) else ((None, each) for each in listed):
+        if not isinstance(method, str | BaseEstimator):
+            raise InputError(f"A method is a name, or an instance of a scikit-learn estimator, not {method!r}.")
+        name = str(key or (method if isinstance(method, str) else getattr(method, "_method", type(method).__name__)))
+        if name in found:
+            raise InputError(f"Two methods are called {name!r}. Name each once, or give a dict of them by name.")
+        found[name] = estimator_named(method) if isinstance(method, str) else method
+    return found
+
+
+@dataclass
+class Arena:
+    """The data and the settings that all contenders get."""
+
+    dataset: Dataset
+    confounder: Any
+    views: list[Matrix]
+    settings: dict[str, Any]
+    runs: Runs
+
+    def run(self, name: str, estimator: BaseEstimator, seed: int) -> Run:
+        model, settings = clone(estimator), self.settings | {"random_state": seed}
+        if not isinstance(model, Clusterer):
+            notice(f"{name}, seed {seed}.")
+            return self._run_foreign(model, settings)
+        record = {"class": type(model).__qualname__, **plain_settings(model.set_params(**settings))}
+        is_settled = type(model) in METHODS.values()  # the code of any other may have changed since
+        if is_settled and (run := self.runs.find(record)) is not None:
+            notice(f"{name}, seed {seed}: kept from an earlier run.")
+            return run
+        notice(f"{name}, seed {seed}.")
+        with hushed():  # what there is to say about the data has been said once
+            start = time.perf_counter()
+            run = Run(model.fit(self.dataset, confounder=self.confounder).labels_, time.perf_counter() - start)
+        if is_settled:
+            self.runs.keep(record, run)
+        return run
+
+    @cached_property
+    def _features(self) -> Matrix:
+        joined = side_by_side(self.views)
+        return Filler.fit(joined, np.random.default_rng(0))(joined) if has_gaps(joined) else joined
+
+    def _run_foreign(self, model: BaseEstimator, settings: dict[str, Any]) -> Run:
+        """It gets the encoded features, and what it has arguments for. Rows that it labels −1 are one more cluster."""
+        if any(bound in settings for bound in _BOUNDS):
+            raise InputError("Only unconfound's own estimators can take a bound.")
+        wanted = {key: key.rpartition("__")[2] for key in model.get_params()}  # a pipeline has them in its steps
+        model.set_params(**{key: settings[own] for key, own in wanted.items() if own in ("n_clusters", "random_state")})
+        given = {"confounder": self.confounder} if "confounder" in signature(model.fit).parameters else {}
+        features, start = self._features.copy(), time.perf_counter()
+        labels = model.fit_predict(features, **given)
+        return Run(np.unique(labels, return_inverse=True)[1], time.perf_counter() - start)
