@@ -26,7 +26,7 @@ _CHANGES = {
     "contrastive": _SMALL | {"steps": 40, "image_steps": 40, "code": 16, "images": "auto"},
     "kmeans": {"restarts": 3},
 }
-QUICK = {method: method._recipe_type(**_CHANGES[name]) for name, method in METHODS.items()}
+QUICK = {method: method._recipe_type(**_CHANGES.get(name, {"steps": 60})) for name, method in METHODS.items()}
 
 
 def quick(method=SCAB, n_clusters=3, *, changes=None, **settings):
@@ -100,3 +100,14 @@ def mixed(n_rows=300):
 
 DATA = Path(os.environ.get("UNCONFOUND_DATA", Path(__file__).parents[2] / "shared/benchmark/data"))
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="needs the benchmark data, in the folder UNCONFOUND_DATA")
+
+STORED = Path(__file__).parent / "stored"
+
+
+def stored_rows(file, most=300):
+    """The rows that a stored model was fitted on. Its name says which: VERSION-METHOD or VERSION-METHOD.ROWS."""
+    kind = file.stem.partition(".")[2]
+    if kind == "images":
+        return np.load(STORED / "images.npy")[:most]
+    table = pd.read_parquet(STORED / "table.parquet").drop(columns="site")[:most]
+    return [table.iloc[:, :3], table.iloc[:, 3:]] if kind == "views" else table

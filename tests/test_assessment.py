@@ -130,3 +130,13 @@ def test_any_small_input_gives_json_and_a_page(n_rows, width, n_clusters, n_valu
         labels >= 0
     )
     assert html.unescape(result.to_html()[:20_000]).count(result.verdict) >= 1
+
+
+def test_it_says_whether_a_kept_factor_survived(data):
+    treated = np.arange(len(data.X)) % 2
+    X = np.column_stack([data.X, 8 * treated])
+    kept, erased = (audit(data.truth, data.batch, X=X, embedding=each, keep=treated) for each in (X, data.X))
+    assert kept.to_dict()["kept"] == [{"name": "keep", "features": 1.0, "embedding": 1.0}]
+    assert "1.00 from the embedding" in repr(kept)
+    assert "faded" not in kept.verdict
+    assert "faded" in erased.verdict

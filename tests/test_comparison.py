@@ -1,6 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.cluster import DBSCAN, KMeans
+from sklearn.decomposition import PCA
+from sklearn.pipeline import make_pipeline
 
 from tests.support import quick
 from unconfound import SCAB, InputError, PlainKMeans, compare, metrics
@@ -70,3 +74,23 @@ def test_bad_input_is_refused_before_any_run(data, change, message):
 def test_an_estimator_keeps_its_own_settings(data):
     table = compare(data.X, data.batch, 3, methods={"bound": PlainKMeans(max_gap=0.1), "free": "kmeans"}, seeds=1)
     assert table.max_gap["bound"] <= 0.1 < table.max_gap["free"]
+
+
+class Centring(ClusterMixin, BaseEstimator):
+    def __init__(self, n_clusters=8, random_state=None):
+        self.n_clusters, self.random_state = n_clusters, random_state
+
+    def fit(self, X, y=None, *, confounder):
+        X -= pd.DataFrame(X).groupby(confounder).transform("mean").to_numpy()
+        self.labels_ = KMeans(self.n_clusters, n_init=3, random_state=self.random_state).fit_predict(X)
+        return self
+
+
+def test_any_scikit_learn_clusterer_can_take_part(data, tmp_path):
+    methods = [Centring(), make_pipeline(PCA(4), KMeans()), DBSCAN(1e-9), Broken()]
+    table = compare(data.X, data.batch, 3, truth=data.truth, methods=methods, seeds=2, out=tmp_path)
+    assert table.accuracy["Centring"] > 0.9
+    assert table.leakage["Pipeline"] > 0.9  # nor did the first one's change in place reach it
+    assert table.leakage["DBSCAN"] == 0
+    assert not list(tmp_path.glob("runs/*"))
+    assert "bound" in compare(data.X, data.batch, 3, methods=Centring(), max_gap=0.1).error["Centring"]

@@ -21,7 +21,7 @@ class Outcome:
 def run(tmp_path, monkeypatch, capsys):
     """Runs a command line in an empty folder, with quick recipes in place of the defaults, and no t-SNE."""
     recipes = {type(recipe): recipe for recipe in QUICK.values()}
-    monkeypatch.setattr(BaseRecipe, "resolve", classmethod(lambda kind, _: recipes[kind]))
+    monkeypatch.setattr(BaseRecipe, "_resolve", classmethod(lambda kind, _: recipes[kind]))
     monkeypatch.setattr(maps, "_FEWEST_FOR_TSNE", math.inf)
     monkeypatch.chdir(tmp_path)
 

@@ -17,6 +17,8 @@ from tests.methods.test_bounds import gap
 from tests.support import never, planted
 from unconfound import metrics
 from unconfound.io import slices
+from unconfound.io.reading import read_table
+from unconfound.io.table import Roles, Spelling
 from unconfound.methods import in_parts
 from unconfound.training import checkpoints, trainer
 from unconfound.workflow import large_files
@@ -155,3 +157,40 @@ def test_a_result_folder_in_a_read_only_one_needs_no_checkpoint(run, table, monk
     monkeypatch.setattr(os, "access", lambda *_: False)
     monkeypatch.setattr(checkpoints.Checkpoint, "__init__", never)
     run(f"cluster in.csv {CLUSTER} --id name")
+
+
+ODD_FILES = {
+    "a level called Total": lambda rows: rows.assign(cover=np.where(rows.index % 9, "Total", "Partial")),
+    "versions as groups": lambda rows: rows.assign(batch=["v"] * 50 + ["1.10", "2.0"] * 1_475),
+    "late fractions": lambda rows: rows.assign(batch=[f"{row % 40}{'.5' * (row > 2_000)}" for row in rows.index]),
+    "a late nameless column": lambda rows: rows.assign(**{"": rows.a_level.where(rows.index > 2_000)}),
+    "empty rows at the end": lambda rows: rows.reindex(range(6_000)),
+}
+
+
+@pytest.mark.parametrize("case", ODD_FILES)
+def test_a_text_file_is_read_in_parts_as_it_is_whole(rows, tmp_path, case):
+    path, roles = tmp_path / "in.csv", Roles(["name"], ["batch"])
+    ODD_FILES[case](rows).to_csv(path, index=False)
+    found = slices.slices_of(path, Spelling(), roles)
+    frames = [table.frame for each in found for table in each.tables()]
+    assert [each.n_rows for each in found] == [len(frame) for frame in frames] != [3_000]
+    pd.testing.assert_frame_equal(pd.concat(frames, ignore_index=True), read_table(path, Spelling(), roles).frame)
+
+
+def test_ids_that_change_their_kind_and_a_folder_without_rows_are_refused(run, rows):
+    Path("folder").mkdir()
+    rows[:1_500].assign(name=range(1_500)).to_parquet("folder/1.parquet")
+    run(f"cluster folder {CLUSTER} --id name")
+    rows[1_500:].to_parquet("folder/2.parquet", index=False)
+    assert "name as string" in run(f"cluster folder {CLUSTER} --id name --overwrite", 2).err
+    assert "ids differ in kind" in run("predict out folder --out labels.parquet", 2).err
+    rows[:0].to_parquet("empty.parquet")
+    assert "no rows" in run("predict out empty.parquet --out labels.csv", 2).err
+
+
+def test_what_the_parts_have_to_say_is_said_once(run, rows):
+    Path("in.csv").write_text("A title\n" + rows.to_csv(index=False))
+    assert run(f"cluster in.csv {CLUSTER} --id name --method scab").err.count("Skipped 1 line") == 1
+    rows.assign(a_level=rows.a_level.where(rows.index != 2_900)).to_csv("in.csv", index=False)
+    assert "have gaps" in run("predict out in.csv --out labels.csv").err

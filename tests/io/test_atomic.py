@@ -1,4 +1,6 @@
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from threading import Barrier
 
 import pytest
 
@@ -45,3 +47,39 @@ def test_an_interruption_between_any_two_moves_restores_what_was_there(tmp_path,
     with pytest.raises(KeyboardInterrupt):
         write(tmp_path, "new")
     assert contents(tmp_path) == before
+
+
+def test_at_every_move_an_overwritten_result_is_whole_or_absent(tmp_path, monkeypatch):
+    folder, seen = tmp_path / "out", []
+    write(folder, "old")
+    identity = folder.stat().st_ino
+
+    def watched(move):
+        def moved(source, target):
+            result = move(source, target)
+            seen.append({path.name: path.read_text() for path in folder.glob("[!.]*")} if folder.exists() else None)
+            return result
+
+        return moved
+
+    for name in ("replace", "rename"):
+        monkeypatch.setattr(Path, name, watched(getattr(Path, name)))
+    with staged(folder, overwrite=True, outdated="abc") as scratch:
+        for name in "ac":
+            (scratch / name).write_text("new")
+    assert seen == [None] * 5 + [{"a": "new", "c": "new"}]
+    assert (folder.stat().st_ino, len(contents(tmp_path))) == (identity, 3)
+
+
+def test_results_that_arrive_together_are_never_mixed(tmp_path):
+    def write_all(text):
+        with staged(tmp_path / "out", overwrite=True, outdated="abcdef") as scratch:
+            for name in "abcdef":
+                (scratch / name).write_text(text)
+            barrier.wait()
+
+    barrier = Barrier(4, timeout=30)
+    with ThreadPoolExecutor(4) as pool:
+        for _ in range(10):
+            list(pool.map(write_all, "1234"))
+            assert len(set(contents(tmp_path / "out").values())) == 1

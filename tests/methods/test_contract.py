@@ -51,5 +51,4 @@ def test_a_fit_prints_nothing_and_leaves_global_randomness_alone(any_method, dat
 
 
 def test_every_method_is_exported():
-    exported = [getattr(unconfound, name) for name in unconfound.__all__]
-    assert all(method in exported for method in METHODS.values())
+    assert all(getattr(unconfound, method.__name__) is method for method in METHODS.values())

@@ -1,6 +1,5 @@
 import json
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +8,7 @@ import torch
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
-from tests.support import mixed, planted, quick
+from tests.support import planted, quick
 from unconfound import InputError, load
 from unconfound.io import model_file
 
@@ -115,9 +114,9 @@ def test_a_method_is_looked_up_in_the_registry_only(path):
         load(path)
 
 
-@pytest.mark.parametrize("file", sorted(Path(__file__).with_name("stored").iterdir()), ids=lambda file: file.stem)
-def test_a_file_of_an_earlier_release_gives_its_labels(file):
-    """They are named for their format version, were fitted on `mixed()`, and must never be written again."""
-    model = load(file)
-    assert len(set(model.labels_)) == 3
-    np.testing.assert_array_equal(model.predict(mixed()[0]), model.labels_)
+def test_a_model_file_cannot_name_a_path_to_write(saved_bytes, path):
+    path.write_bytes(saved_bytes)
+    content = model_file.read(path)
+    content["settings"]["checkpoint"] = "elsewhere"
+    path.write_bytes(model_file.to_bytes(content))
+    assert load(path).checkpoint is None

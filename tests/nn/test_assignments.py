@@ -5,7 +5,8 @@ import math
 import pytest
 import torch
 
-from unconfound.nn import assignments
+from unconfound.methods.spice import prototype_losses
+from unconfound.nn import assignments, layers
 
 
 @pytest.fixture(params=range(3))
@@ -77,3 +78,14 @@ def test_information(draw):
     joint = {(g, k): float(p[groups == g, k].sum()) / 9 for g in (0, 1, 3) for k in range(3)}
     naive = sum(j * math.log(j / float((groups == g).double().mean() * p[:, k].mean())) for (g, k), j in joint.items())
     assert float(assignments.information(p, groups)) == pytest.approx(naive)
+
+
+def test_rivals_side_by_side_each_get_the_loss_that_they_would_alone(draw):
+    model, features = layers.perceptron(4, 5, 3), draw(12, 4).float()
+    rivals = layers.SideBySide(model, 6, torch.Generator().manual_seed(0))
+    losses = prototype_losses(rivals, features, features + 1).tolist()
+    assert len(set(losses)) == 6
+    for number, loss in enumerate(losses):
+        rivals.copy_into(model, number)
+        members = assignments.prototype_members(features, model(features).softmax(1))
+        assert assignments.double_softmax_loss(model(features + 1).softmax(1), members).item() == pytest.approx(loss)

@@ -4,6 +4,7 @@ import pytest
 from tests.methods.test_baselines import strokes
 from tests.support import quick
 from unconfound import Auto, InputError
+from unconfound.io import model_file
 from unconfound.training import checkpoints
 
 
@@ -63,3 +64,12 @@ def test_a_checkpoint_of_other_data_or_settings_is_refused_and_spared(data, tmp_
     assert path.read_bytes() == stored
     with pytest.raises(InputError, match="whole number"):
         quick(checkpoint=path, random_state=None).fit(data.X, confounder=data.batch)
+
+
+def test_a_later_release_with_more_settings_goes_on(data, tmp_path):
+    steps = interrupted(model := quick(checkpoint=tmp_path / "state"), data.X, data.batch, 5)
+    content = model_file.read(model.checkpoint)
+    del content["settings"]["attraction"]
+    model.checkpoint.write_bytes(model_file.to_bytes(content | {"release": "0.0.1"}))
+    model.fit(data.X, confounder=data.batch)
+    assert steps == list(range(1, 61))

@@ -17,14 +17,14 @@ def require_writable(folder: Path, names: Collection[str], overwrite: bool) -> N
     home = _nearest_existing(folder)
     if not home.is_dir():
         raise InputError(f"{home} is a file, so nothing can be written in it. Choose another --out.")
-    if folders := [folder / name for name in names if (folder / name).is_dir()]:
-        raise InputError(f"{folders[0]} is a folder, where a file is to be written. Choose another --out.")
-    if not overwrite and (taken := [name for name in names if (folder / name).exists()]):
-        raise InputError(f"{folder} already holds {listing(taken)}. Choose another --out, or pass --overwrite.")
     try:
         tempfile.TemporaryFile(dir=home).close()
     except OSError as error:
         raise InputError(f"Nothing can be written in {home}: {error.strerror}. Choose another --out.") from error
+    if folders := [folder / name for name in names if (folder / name).is_dir()]:
+        raise InputError(f"{folders[0]} is a folder, where a file is to be written. Choose another --out.")
+    if not overwrite and (taken := [name for name in names if (folder / name).exists()]):
+        raise InputError(f"{folder} already holds {listing(taken)}. Choose another --out, or pass --overwrite.")
 
 
 @contextmanager
@@ -101,4 +101,4 @@ def _swap(names: list[str], new: Path, folder: Path, old: Path) -> None:
 
 
 def _nearest_existing(path: Path) -> Path:
-    return next(each for each in (path, *path.absolute().parents) if each.exists())
+    return next(each for each in (path, *path.absolute().parents) if os.access(each, os.F_OK))

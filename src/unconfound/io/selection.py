@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 
 from unconfound.errors import InputError, listing, unknown_name
 
+_LONGEST = 2_000
 _RANGE_MARK = re.compile(r":|\.\.|-")
 
 
@@ -15,8 +16,12 @@ def select(text: str, columns: list[str], reserved: Collection[str] = ()) -> lis
     A real name always wins, so a column may have a comma, a dash or a star in it.
     """
     places = {name: place for place, name in enumerate(columns)}
+    items = [text] if text in places else list(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))
+    if sum(len(item) for item in items if item not in places) > _LONGEST:
+        unknown = listing([item for item in items if item not in places], 3)
+        raise InputError(f"{unknown} name no column. Ranges and patterns may be {_LONGEST:,} characters in all.")
     chosen = []
-    for item in [text] if text in places else [item.strip() for item in text.split(",") if item.strip()]:
+    for item in items:
         if item in places:
             if item in reserved:
                 raise InputError(

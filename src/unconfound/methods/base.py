@@ -184,7 +184,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         return {"method": self._method, **self.get_params(deep=False), "progress": None, "checkpoint": None, **more}
 
     def _resolved_recipe(self) -> BaseRecipe:
-        return self._recipe_type.resolve(self.recipe)
+        return self._recipe_type._resolve(self.recipe)
 
     def _for_each_row(self, X: Any, wanted: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
         """Something of each row's embedding and costs, of which only a few rows' are held at a time."""

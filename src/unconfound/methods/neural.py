@@ -68,7 +68,7 @@ class NetworkClusterer(Clusterer):
         layers.initialise(network, generator)
         phases = self._phases(network, data, confounder.imputed(inputs, rng) if self._removes else confounder)
         schedule = replace(recipe, steps=recipe.image_steps) if image_shape else recipe
-        self.history_ = train(network, phases, recipe.weights(), schedule, len(inputs), generator, self.progress)
+        self.history_ = train(network, phases, recipe._weights(), schedule, len(inputs), generator, self.progress)
         self._network = layers.for_prediction(network)
         rows = some_rows(len(inputs), _ROWS_FOR_CENTRES, rng)
         embedding, costs = self._placed([view[rows] for view in views])

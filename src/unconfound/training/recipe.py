@@ -33,7 +33,7 @@ class BaseRecipe:
         raise InputError("This method has no recipe 'paper'. Use 'default'; its page in the docs says how they differ.")
 
     @classmethod
-    def resolve(cls, recipe: Any) -> Self:
+    def _resolve(cls, recipe: Any) -> Self:
         """From a recipe, its name, or a dict of the fields that differ from the default."""
         if isinstance(recipe, cls):
             return recipe
@@ -63,10 +63,10 @@ class Recipe(BaseRecipe):
 
     _SHARES: ClassVar[tuple[str, ...]] = ("ramp_up", "ramp_down", "warm_up")
 
-    def rows_in_a_batch(self, n_rows: int) -> int:
+    def _rows_in_a_batch(self, n_rows: int) -> int:
         return min(n_rows, self.batch_size or n_rows)
 
-    def weights(self) -> dict[str, float]:
+    def _weights(self) -> dict[str, float]:
         """Of the terms of the loss, from the fields called TERM_weight."""
         return {name.removesuffix("_weight"): value for name, value in vars(self).items() if name.endswith("_weight")}
 

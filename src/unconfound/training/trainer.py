@@ -51,7 +51,7 @@ def train(
     )
     recent: dict[str, list[Tensor]] = defaultdict(list)
     record_every, share_done = math.ceil(run.total / _MOST_RECORDS), 0.0
-    with threads_for(network, recipe.rows_in_a_batch(n_rows)), next_training() as checkpoint:
+    with threads_for(network, recipe._rows_in_a_batch(n_rows)), next_training() as checkpoint:
         earlier = checkpoint and checkpoint.earlier
         for number, phase in enumerate(phases):
             network.eval()
@@ -87,7 +87,7 @@ class _Run:
             _optimiser(modules, recipe, generator.device),
             torch.arange(n_rows, device=generator.device),
         )
-        self.batches_an_epoch = math.ceil(n_rows / recipe.rows_in_a_batch(n_rows))
+        self.batches_an_epoch = math.ceil(n_rows / recipe._rows_in_a_batch(n_rows))
         self.total = recipe.steps if recipe.epochs is None else recipe.epochs * self.batches_an_epoch
         self.step, self.history = 0, History()
 

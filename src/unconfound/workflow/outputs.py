@@ -1,6 +1,7 @@
 """What a run is to write, checked before it starts."""
 
 import json
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,7 +45,7 @@ def require_new(targets: list[Path], inputs: list[Path], overwrite: bool) -> Non
     if len({target.resolve() for target in targets}) < len(targets):
         raise InputError("Two results are to be written to the same file. Give each its own name.")
     for target in targets:
-        if target.exists() and any(source.exists() and target.samefile(source) for source in inputs):
+        if os.access(target, os.F_OK) and any(source.exists() and target.samefile(source) for source in inputs):
             raise InputError(f"{target} is an input of this run, and would be lost. Choose another --out.")
         atomic.require_writable(target.parent, [target.name], overwrite)
 

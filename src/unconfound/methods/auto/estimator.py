@@ -71,7 +71,7 @@ class Auto(Clusterer):
         if not isinstance(self.strength, Real) or not 0 <= self.strength <= 1:
             raise InputError(f"strength (--strength) must be from 0 to 1, not {self.strength!r}.")
         changes = {} if self.recipe == "default" else self.recipe
-        return AutoRecipe.resolve(EFFORTS[self.effort] | changes if isinstance(changes, dict) else changes)
+        return AutoRecipe._resolve(EFFORTS[self.effort] | changes if isinstance(changes, dict) else changes)
 
     def _objection(self, recipe: Any, encoding: Encoding | None, confounder: Confounder) -> str | None:
         return "needs at least two rows, not n_samples=1" if len(confounder.codes) < 2 else None

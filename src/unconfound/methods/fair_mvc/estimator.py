@@ -39,11 +39,11 @@ class FairMVC(Clusterer):
         recipe_ = FairMVCRecipe()
 
     def _resolved_recipe(self) -> FairMVCRecipe:
-        return FairMVCRecipe.paper(self.variant) if self.recipe == "paper" else FairMVCRecipe.resolve(self.recipe)
+        return FairMVCRecipe.paper(self.variant) if self.recipe == "paper" else FairMVCRecipe._resolve(self.recipe)
 
     def _fit(self, views: list[Matrix], confounder: Confounder, rng: np.random.Generator) -> None:
         recipe, generator, n_rows = self.recipe_, seeded_generator(self.device, rng), views[0].shape[0]
-        batch_size = recipe.rows_in_a_batch(n_rows)
+        batch_size = recipe._rows_in_a_batch(n_rows)
         if self.variant == "contrastive" and len(views) > 1 and batch_size > _LARGEST_CONTRASTIVE_BATCH:
             raise InputError(
                 f"The contrastive variant compares all pairs of rows in a batch, so it takes at most "

@@ -129,5 +129,5 @@ class Objective(nn.Module):
             codes = codes.new_tensor(Filler.fit(gappy, np.random.default_rng(seed))(gappy))
         start = None if self.first_labels is None else self.first_labels[rows.cpu().numpy()]
         self.centroids = MovingCentroids.from_kmeans(
-            codes, self.n_clusters, self.recipe.rows_in_a_batch(self.n_rows), self.recipe.centroid_decay, seed, start
+            codes, self.n_clusters, self.recipe._rows_in_a_batch(self.n_rows), self.recipe.centroid_decay, seed, start
         )

@@ -75,7 +75,7 @@ class SCAB(Clusterer):
         self.history_ = train(
             network,
             objective.phases(),
-            recipe.weights() | {"neighbours": recipe.neighbour_weight},
+            recipe._weights() | {"neighbours": recipe.neighbour_weight},
             recipe,
             objective.n_rows,
             generator,

@@ -93,5 +93,5 @@ class Objective:
     def _place_centroids(self) -> None:
         recipe, seed = self.recipe, int(draw(2**31, 1, self.generator))
         self.centroids = MovingCentroids.from_kmeans(
-            self.sample_means(), self.n_clusters, recipe.rows_in_a_batch(self.n_rows), recipe.centroid_decay, seed
+            self.sample_means(), self.n_clusters, recipe._rows_in_a_batch(self.n_rows), recipe.centroid_decay, seed
         )
