@@ -154,7 +154,7 @@ def test_a_row_of_totals_is_skipped_as_in_a_small_file(run, rows):
 
 
 def test_a_result_folder_in_a_read_only_one_needs_no_checkpoint(run, table, monkeypatch):
-    monkeypatch.setattr(os, "access", lambda *_: False)
+    monkeypatch.setattr(os, "access", lambda path, mode: mode == os.F_OK and Path(path).exists())
     monkeypatch.setattr(checkpoints.Checkpoint, "__init__", never)
     run(f"cluster in.csv {CLUSTER} --id name")
 
