@@ -30,7 +30,7 @@ class Settings:
     continuous, categorical : lists of names, or of the confounders' positions
         Confounders or feature columns to read as measurements, or as groups, whatever their type.
     device : "auto", "cpu", "cuda" or "cuda:N"
-        Where to train. Prediction runs on the CPU.
+        Where to compute. A model gives the same labels on any.
     random_state : int, RandomState, Generator or None
     progress : callable
         Called with the number of steps done and their total.
