@@ -36,9 +36,8 @@ if __name__ == "__main__":
         file, *reading = prepared(extra, table)
         reading += ["--text", "note", "--text-encoder", "encoder"] if extra == "pretrained" else []
         job = ["--confounder", "batch", "--clusters", "4", "--effort", "quick", "--no-report", "--out", "out"]
-        assert (
-            cli.run(["cluster", file, *reading, *job]) == cli.run(["predict", "out", file, "--out", "again.csv"]) == 0
-        )
+        assert cli.run(["cluster", file, *reading, *job]) == 0
+        assert cli.run(["predict", "out", file, "--out", "again.csv"]) == 0
         labels, again = (pd.read_csv(name)["cluster"].to_numpy() for name in ("out/labels.csv", "again.csv"))
         assert (labels == again).all()
         assert metrics.accuracy(table["kind"], labels) > 0.9

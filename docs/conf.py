@@ -10,6 +10,7 @@ myst_heading_anchors = 3
 default_role = "code"
 autodoc_typehints = "none"
 autodoc_member_order = "bysource"
+strip_signature_backslash = True  # so that `labels_` keeps its underscore
 napoleon_use_ivar = True
 napoleon_use_param = False
 

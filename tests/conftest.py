@@ -7,6 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from tests.support import planted, quick
 from unconfound.methods.registry import METHODS
+from unconfound.training.recipe import Recipe
 
 threadpool_limits(1)  # the tests are small, and already run side by side
 torch.set_num_threads(1)
@@ -42,4 +43,4 @@ own_method = _each_method(lambda method: method._method in ("auto", "scab", "fai
 blind_method = _each_method(lambda method: not method._labels_use_groups)
 removing_method = _each_method(lambda method: method._removes)
 continuous_method = _each_method(lambda method: method._method != "dfc")
-trained_method = _each_method(lambda method: method._method not in ("ruv", "ism", "kmeans"))
+trained_method = _each_method(lambda method: issubclass(method._recipe_type, Recipe) and method._method != "ruv")

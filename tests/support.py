@@ -26,7 +26,7 @@ _CHANGES = {
     "contrastive": _SMALL | {"steps": 40, "image_steps": 40, "code": 16, "images": "auto"},
     "kmeans": {"restarts": 3},
 }
-QUICK = {method: method._recipe_type(**_CHANGES.get(name, {"steps": 60})) for name, method in METHODS.items()}
+QUICK = {method: method._recipe_type(**_CHANGES.get(name, {})) for name, method in METHODS.items()}
 
 
 def quick(method=SCAB, n_clusters=3, *, changes=None, **settings):

@@ -7,9 +7,11 @@ import anndata
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
+from sklearn.pipeline import make_pipeline
 
 from tests.auditing.test_leakage import kinds
 from tests.support import customers, planted, quick
@@ -140,3 +142,22 @@ def test_it_says_whether_a_kept_factor_survived(data):
     assert "1.00 from the embedding" in repr(kept)
     assert "faded" not in kept.verdict
     assert "faded" in erased.verdict
+
+
+def test_scikit_learns_pandas_output_changes_nothing(own_method, data):
+    def found():
+        model = own_method().fit(data.X, confounder=data.batch)
+        return audit(model, data.batch, X=data.X).to_html()
+
+    expected = found()
+    with sklearn.config_context(transform_output="pandas"):
+        assert found() == expected
+
+
+def test_an_embedding_goes_by_its_name_and_a_pipeline_is_no_labels(data):
+    adata = anndata.AnnData(data.X, {"batch": data.batch}, obsm={"clean": np.eye(3)[data.truth]})
+    assert (
+        audit(data.truth, "batch", X=adata, embedding="clean").to_dict()["confounders"][0]["embedding"]["mixing"] > 0.8
+    )
+    with pytest.raises(InputError, match="Give its labels"):
+        audit(make_pipeline(quick()), data.batch, X=data.X)

@@ -1,13 +1,15 @@
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.cluster import DBSCAN, KMeans
 from sklearn.decomposition import PCA
+from sklearn.mixture import GaussianMixture
 from sklearn.pipeline import make_pipeline
 
 from tests.support import quick
-from unconfound import SCAB, InputError, PlainKMeans, compare, metrics
+from unconfound import RUV, SCAB, InputError, PlainKMeans, compare, metrics
 
 
 class Broken(PlainKMeans):
@@ -94,3 +96,10 @@ def test_any_scikit_learn_clusterer_can_take_part(data, tmp_path):
     assert table.leakage["DBSCAN"] == 0
     assert not list(tmp_path.glob("runs/*"))
     assert "bound" in compare(data.X, data.batch, 3, methods=Centring(), max_gap=0.1).error["Centring"]
+
+
+def test_mixtures_get_the_number_of_clusters_and_steps_the_confounder(data):
+    adata = anndata.AnnData(data.X, {"batch": data.batch, "kind": data.truth})
+    table = compare(adata, "batch", 3, truth="kind", methods=[GaussianMixture(), make_pipeline(PCA(8), RUV())], seeds=1)
+    assert table.leakage["GaussianMixture"] > 0.9
+    assert table.accuracy["Pipeline"] > 0.9

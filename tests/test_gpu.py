@@ -104,6 +104,14 @@ def test_labels_are_those_of_the_cpu(on_card, trained_method, data):
     np.testing.assert_allclose(on_card(model.predict_proba, data.X), model.predict_proba(data.X), atol=1e-12)
 
 
+def test_wide_rows_go_in_pieces_that_are_large_enough_for_a_gpu(monkeypatch):
+    X, asked = np.random.default_rng(0).random((3_000, 1_500), np.float32), []
+    model = quick(changes={"steps": 2}).fit(X[:50], confounder=np.arange(50) % 2)
+    monkeypatch.setattr(gpu, "for_rows", lambda n_rows: asked.append(n_rows) or torch.device("cpu"))
+    model.predict(X)
+    assert min(asked) >= gpu.FEWEST_ROWS
+
+
 def test_auto_finds_the_clusters(on_card, data):
     assert metrics.accuracy(data.truth, on_card(quick(Auto).fit, data.X, confounder=data.batch).labels_) > 0.95
 

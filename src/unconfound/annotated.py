@@ -9,6 +9,8 @@ import pandas as pd
 from unconfound.dataset import ONLY_VIEW, Labelled, checked_matrix
 from unconfound.errors import InputError, listing, unknown_name
 
+_MOST_NAMES = 10  # a longer list holds the values themselves
+
 
 def is_annotated(data: Any) -> bool:
     return hasattr(data, "obs") and hasattr(data, "obsm")
@@ -39,6 +41,12 @@ def parts(data: Any, layer: str | None, obsm: str | None) -> tuple[dict[str, Lab
         for column in own.columns.difference(obs.columns):
             obs[column] = own[column].array
     return views, obs
+
+
+def by_name(data: Any, value: Any) -> Any:
+    """The columns of `obs` that `value` names, if `data` has an `obs` and `value` is a name or a few; else `value`."""
+    is_list = isinstance(value, list) and len(value) < _MOST_NAMES and all(isinstance(each, str) for each in value)
+    return columns(data.obs, value) if is_annotated(data) and (is_list or isinstance(value, str)) else value
 
 
 def columns(obs: pd.DataFrame, names: str | Sequence[str]) -> pd.DataFrame:

@@ -17,10 +17,12 @@ from sklearn.utils import check_array
 from unconfound.errors import InputError, listing
 
 ONLY_VIEW = "X"
+UNNAMED_TEXT = "text"  # the column that a bare list of texts becomes
 # Compared after trimming and lowering the case. "None" is left out: it is a common name for a control group.
 MISSING_SPELLINGS = ("", "na", "nan", "n/a", "#n/a", "<na>", "null", "?")
 IMAGE_ENDINGS = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp")
 FOLDER = "folder"  # the key, in a frame's attrs, of the folder from which its relative paths count
+MOST_CHANNELS = 4  # of an image; a longer axis is one of its sides
 MOST_COLUMNS = 100_000  # of a table; a matrix may have any number
 
 
@@ -201,8 +203,10 @@ def checked_matrix(data: Any, prefix: str = "") -> Any:
 
 def _checked(view: Any, prefix: str) -> Any:
     view = as_pandas(view)
+    if isinstance(view, list) and view and all(isinstance(item, str) for item in view):
+        view = pd.Series(view)
     if isinstance(view, pd.Series) and view.dtype.kind == "O":
-        view = view.to_frame("text" if view.name is None else view.name)
+        view = view.to_frame(UNNAMED_TEXT if view.name is None else view.name)
     if isinstance(view, pd.DataFrame):
         if view.empty:
             raise InputError(f"{prefix}The table is empty (shape {view.shape}). It needs rows and feature columns.")

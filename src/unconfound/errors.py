@@ -72,4 +72,4 @@ def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
     folded = {each.casefold(): each for each in names}
     nearest = [folded[match] for match in get_close_matches(str(name).casefold(), folded, cutoff=0.5)]
     hint = f"Did you mean {listing(nearest)}?" if nearest else f"Choose from {listing(names, 20)}."
-    return InputError(f"There is no {kind} {str(name)!r}. {hint}")
+    return InputError(f"There is no {kind} {str(name)!r}. {hint if names else 'There are none at all.'}")

@@ -5,7 +5,8 @@ from typing import Any
 
 from unconfound import annotated
 from unconfound.dataset import Dataset, Source
-from unconfound.errors import InputError
+from unconfound.encoding.counts import looks_like_counts
+from unconfound.errors import InputError, warn
 from unconfound.methods import fitting
 from unconfound.methods.base import Clusterer
 from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
@@ -44,6 +45,8 @@ def cluster_anndata(
         raise InputError(f"cluster_anndata takes an AnnData or MuData, not a {type(adata).__name__}. Try Auto.fit.")
     views, obs = annotated.parts(adata, layer, obsm)
     groups = annotated.columns(obs, confounder)
+    if (layer, obsm, settings.get("inputs", getattr(method, "inputs", None))) == (None, None, None) and len(views) == 1:
+        _warn_of_unused_counts(adata, next(iter(views.values())).matrix)
     if not isinstance(method, Clusterer):
         method = estimator_named(method or _default_method(settings, len(views))).set_params(random_state=0)
     result = fitting.fit(
@@ -63,6 +66,15 @@ def cluster_anndata(
         adata.obsm[name] = values
     adata.uns.update(notes)
     return adata if copy else None
+
+
+def _warn_of_unused_counts(adata: Any, matrix: Any) -> None:
+    layers = [] if hasattr(adata, "mod") else [name for name in adata.layers if "count" in str(name).lower()]
+    if layers and not looks_like_counts(matrix):
+        warn(
+            f"X is taken as it is, with no choice of genes. Raw counts usually do better: pass layer={layers[0]!r}, "
+            "or confirm X with inputs=Inputs(matrix='numbers')."
+        )
 
 
 def _default_method(settings: dict[str, Any], n_views: int) -> str:

@@ -140,7 +140,7 @@ def test_odd_tables_are_labelled_and_the_oddity_is_told(run, table, change, flag
         ("--clusters 3", "--clusters 3 --method scap", "Did you mean 'scab'"),
         ("--clusters 3", "--clusters 3 --sed 1", "--sed"),
         ("in.csv", "absent.csv", "no file at absent.csv"),
-        ("--out out", "--out in.csv/out", "in.csv is a file"),
+        ("--out out", "--out in.csv/out", "in.csv is no folder"),
     ],
 )
 def test_a_bad_command_exits_with_2_before_training(run, table, old, new, said):

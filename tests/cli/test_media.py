@@ -10,7 +10,8 @@ import torch
 import transformers
 from PIL import Image
 
-from unconfound import InputError, load, metrics
+from unconfound import InputError, Inputs, PlainKMeans, load, metrics
+from unconfound.dataset import Dataset
 from unconfound.encoding import images
 from unconfound.encoding.pretrained import Encoder
 
@@ -115,3 +116,19 @@ def test_a_missing_extra_gives_its_install_command(run, reviews, monkeypatch):
         monkeypatch.setitem(sys.modules, module, None)
     for source, extra in (("in.csv --text-encoder bert", "pretrained"), ("cells.h5ad", "anndata")):
         assert f'pip install ".[{extra}]"' in run(f"cluster {source} --confounder site -k 3 --out out", expect=2).err
+
+
+def test_an_encoder_that_names_pickled_weights_is_refused(run, reviews):
+    Path("bert/model.safetensors.index.json").write_text('{"weight_map": {"pooler.dense.bias": "weights.bin"}}')
+    with pytest.raises(InputError, match="pickled"):
+        Encoder.named("bert", None)(pd.Series(["cat"]))
+
+
+def test_a_text_column_outweighs_one_of_noise_and_a_bare_list_is_that_column(run, reviews):
+    table = pd.DataFrame({"note": [" ".join(TOPICS[row % 3] * (2 + row % 5)) for row in range(90)]})
+    inputs, noise = Inputs(text=["note"], text_encoder="bert"), np.random.default_rng(0).normal(size=90)
+    encoding = PlainKMeans(3, inputs=inputs).fit(table.assign(noise=noise))._encoding
+    (encoded,) = encoding.transform(Dataset.of(table.assign(noise=noise)), "")
+    assert np.linalg.eigvalsh(np.cov(encoded[:, 1:].T, bias=True))[-1] == pytest.approx(2 * encoded[:, 0].var(), 1e-3)
+    model = PlainKMeans(3, inputs=inputs).fit(table)
+    np.testing.assert_array_equal(model.predict(list(table.note)), model.labels_)

@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.cluster import KMeans
 
 from tests.support import planted, quick
-from unconfound import FairMVC, InputError, UnconfoundWarning, cluster_anndata, load, metrics
+from unconfound import FairMVC, InputError, Inputs, UnconfoundWarning, cluster_anndata, load, metrics
 from unconfound.confounder.coded import Confounder
 from unconfound.encoding.counts import Counts, looks_like_counts, variable_genes
 
@@ -138,3 +138,10 @@ def test_shuffled_metadata_is_joined_on_the_cell_names(run):
     run("cluster whole.h5ad --confounder batch -k 3 --out whole")
     run("cluster bare.h5ad --metadata about.csv --confounder batch -k 3 --out joined")
     pd.testing.assert_frame_equal(pd.read_csv("whole/labels.csv"), pd.read_csv("joined/labels.csv"))
+
+
+def test_a_layer_of_counts_that_goes_unused_is_pointed_out(data):
+    adata = anndata.AnnData(data.X, {"batch": data.batch}, layers={"counts": np.ones_like(data.X)})
+    with pytest.warns(UnconfoundWarning, match="layer='counts'"):
+        cluster_anndata(adata, 3, confounder="batch", method=quick())
+    cluster_anndata(adata, 3, confounder="batch", method=quick(inputs=Inputs(matrix="numbers")))

@@ -116,3 +116,10 @@ def test_a_column_of_vectors_is_spread(data):
 def test_too_many_columns_are_refused():
     with pytest.raises(InputError, match="100,001 columns"):
         quick().fit(pd.DataFrame(np.zeros((3, 100_001))), confounder=[0, 0, 1])
+
+
+def test_columns_that_are_empty_throughout_are_named():
+    table, _, site = mixed()
+    model = quick().fit(table, confounder=site)
+    with pytest.warns(UnconfoundWarning, match="'visits', 'plan' are empty in every row"):
+        model.predict(table.assign(visits=np.nan, plan=None))

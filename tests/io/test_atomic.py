@@ -5,7 +5,7 @@ from threading import Barrier
 import pytest
 
 from unconfound import InputError
-from unconfound.io.atomic import staged
+from unconfound.io.atomic import require_writable, staged
 
 
 def contents(folder):
@@ -83,3 +83,9 @@ def test_results_that_arrive_together_are_never_mixed(tmp_path):
         for _ in range(10):
             list(pool.map(write_all, "1234"))
             assert len(set(contents(tmp_path / "out").values())) == 1
+
+
+def test_a_link_that_leads_nowhere_is_refused_first(tmp_path):
+    (tmp_path / "out").symlink_to(tmp_path / "gone")
+    with pytest.raises(InputError, match="no folder"):
+        require_writable(tmp_path / "out", ["a"], overwrite=False)

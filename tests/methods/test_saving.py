@@ -1,5 +1,6 @@
 import json
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -8,8 +9,8 @@ import torch
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
-from tests.support import planted, quick
-from unconfound import InputError, load
+from tests.support import QUICK, STORED, planted, quick
+from unconfound import DEC, DFC, InputError, load
 from unconfound.io import model_file
 
 
@@ -96,7 +97,7 @@ def test_a_flipped_bit_anywhere_is_refused_by_name(saved_bytes, path):
 
 
 def test_a_newer_file_is_refused_by_name(path):
-    safetensors.numpy.save_file({}, path, {"unconfound": json.dumps({"format_version": 99})})
+    safetensors.numpy.save_file({"0": np.ones(1)}, path, {"unconfound": json.dumps({"format_version": 99})})
     with pytest.raises(InputError, match=r"mine\.safetensors has format version 99.*Upgrade"):
         load(path)
 
@@ -109,7 +110,7 @@ def test_a_foreign_file_is_refused_by_name(path, content):
 
 
 def test_a_method_is_looked_up_in_the_registry_only(path):
-    path.write_bytes(model_file.to_bytes({"method": "os.system"}))
+    path.write_bytes(model_file.to_bytes({"method": "os.system", "labels": np.ones(1)}))
     with pytest.raises(InputError, match=r"'os\.system', is not in this release"):
         load(path)
 
@@ -120,3 +121,33 @@ def test_a_model_file_cannot_name_a_path_to_write(saved_bytes, path):
     content["settings"]["checkpoint"] = "elsewhere"
     path.write_bytes(model_file.to_bytes(content))
     assert load(path).checkpoint is None
+
+
+def test_a_model_with_another_methods_recipe_opens(data, path):
+    model = DEC(3, recipe=QUICK[DFC], random_state=0).fit(data.X)
+    model.save(path)
+    assert load(path).recipe_ == load(path).recipe == model.recipe_
+
+
+def many_long_levels(content):
+    content["encoding"]["views"][0]["encoder"]["blocks"][1] |= {"column": "x" * 10_000, "levels": [""] * 10_000}
+
+
+def recipes_that_broadcast(content):
+    content["settings"]["recipe"], content["recipe"] = np.zeros((10_000, 1), bool), np.zeros((1, 10_000), bool)
+
+
+def a_wide_span(content):
+    content["centres"], content["state"]["effects"]["span"] = np.zeros((1_000, 1)), np.zeros((1, 10_000))
+
+
+@pytest.mark.parametrize("forge", [many_long_levels, recipes_that_broadcast, a_wide_span])
+def test_sizes_that_multiply_are_refused_before_they_do(path, forge):
+    forge(content := model_file.read(STORED / "1-ruv.safetensors"))
+    path.write_bytes(model_file.to_bytes(content))
+    tracemalloc.start()
+    with pytest.raises(InputError, match="not a usable model file"):
+        load(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10_000_000

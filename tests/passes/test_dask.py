@@ -90,3 +90,10 @@ def test_a_confounder_that_does_not_line_up_is_refused(data):
         RUV(3).fit(X, confounder=data.batch[:100])
     with pytest.raises(InputError, match=r"partition .*index"):
         RUV(3).fit(X, confounder=pd.Series(data.batch)[::-1])
+
+
+def test_a_frame_whose_partitions_dask_would_fuse_loses_no_row(data, tmp_path):
+    dask.dataframe.from_pandas(data.frame, npartitions=8).to_parquet(tmp_path)
+    columns, model = ["a_level", "b_level"], quick()
+    model.fit(dask.dataframe.read_parquet(tmp_path)[columns], confounder=data.batch)
+    np.testing.assert_array_equal(model.labels_, model.predict(data.frame[columns]))

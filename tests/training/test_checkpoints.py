@@ -73,3 +73,11 @@ def test_a_later_release_with_more_settings_goes_on(data, tmp_path):
     model.checkpoint.write_bytes(model_file.to_bytes(content | {"release": "0.0.1"}))
     model.fit(data.X, confounder=data.batch)
     assert steps == list(range(1, 61))
+
+
+def test_a_checkpoint_holds_the_real_device_and_sets_in_order(data, tmp_path):
+    model = quick(checkpoint=tmp_path / "state", categorical=set("dcba"))
+    interrupted(model, data.X, dict.fromkeys("abcd", data.batch), 5)
+    settings = model_file.read(model.checkpoint)["settings"]
+    assert settings["device"] in ('"cpu"', '"cuda"')
+    assert settings["categorical"] == '["a", "b", "c", "d"]'

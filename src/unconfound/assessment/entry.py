@@ -19,7 +19,7 @@ from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.numbers import require_finite
 from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError, listing
-from unconfound.matrices import Matrix, dense, fingerprint
+from unconfound.matrices import Matrix, dense, fingerprint, side_by_side
 from unconfound.methods.base import Clusterer
 from unconfound.methods.intake import (
     as_dataset,
@@ -54,7 +54,7 @@ def audit(
     labels : each row's cluster, from any tool, with -1 for none; or a model of ours that was fitted on `X`
     confounder : vector, or table of several
     X : the features, as for `fit`. They add plain k-means to compare with, the structure kept, profiles and maps.
-        With an AnnData, `labels`, `confounder` and `keep` may be names of columns of `obs`.
+        With an AnnData, `labels`, `confounder` and `keep` may name columns of `obs`, and `embedding` one of `obsm`.
     embedding : the space in which the clusters were found, to probe for the confounder. A model brings its own.
     sensitive : whether the confounder is an attribute that the clusters should mirror, and not a nuisance
     stability : the number of refits on resampled rows; it needs a model
@@ -65,13 +65,15 @@ def audit(
     require_refits(stability)
     if confounder is None:
         raise InputError("An audit needs the confounder: one value for each row.")
+    labels, confounder, keep = (annotated.by_name(X, each) for each in (labels, confounder, keep))
     if annotated.is_annotated(X):
-        labels, confounder, keep = (
-            annotated.columns(X.obs, each) if _is_names(each) else each for each in (labels, confounder, keep)
-        )
         labels = labels.squeeze("columns") if isinstance(labels, pd.DataFrame) else labels
+        if isinstance(embedding, str):
+            embedding = side_by_side([view.matrix for view in annotated.parts(X, None, embedding)[0].values()])
     if isinstance(labels, Clusterer):
         return _audit_of_model(labels, X, embedding, confounder, keep, sensitive, stability, rng)
+    if hasattr(labels, "fit"):
+        raise InputError(f"A {type(labels).__name__} cannot be audited as it is. Give its labels, as from predict(X).")
     if stability:
         raise InputError(
             "Stability is measured by refitting, so give a fitted unconfound model in place of the labels."
@@ -145,12 +147,6 @@ def _audit_of_model(
         result = replace(result, embedding=dense(checked_embedding(embedding, len(stayed))))
     return assess_fit(
         model, dataset, result, Origin(checksums=_checksums(result.views)), sensitive=sensitive, refits=refits, rng=rng
-    )
-
-
-def _is_names(value: Any) -> bool:
-    return isinstance(value, str) or (
-        isinstance(value, list) and len(value) < 10 and all(isinstance(v, str) for v in value)
     )
 
 

@@ -18,6 +18,7 @@ _MOST_PROBED_GROUPS = 30
 _FEWEST_TO_PROBE = 8  # rows of a group
 _FEATURES_A_SPLIT = 12
 _NEIGHBOURS = 15
+_BALANCED = {"class_weight": "balanced"}
 
 
 @dataclass(frozen=True)
@@ -74,29 +75,11 @@ class Traces:
         rows = rng.permutation(np.flatnonzero(np.isin(groups, probed)))
         rows = rows[np.argsort(groups[rows], kind="stable")]  # so that every third row is a stratified test set
         test, train = rows[::3], np.delete(rows, np.s_[::3])
-        points, forest = StandardScaler().fit_transform(points), {"n_estimators": 40, "min_samples_leaf": 3}
-        seed = rng.integers(2**31)
-        if measurements is None:
-            target = groups
-            probes = [
-                RidgeClassifier(class_weight="balanced"),
-                ExtraTreesClassifier(
-                    **forest,
-                    max_features=min(points.shape[1], _FEATURES_A_SPLIT),
-                    class_weight="balanced",
-                    random_state=seed,
-                ),
-            ]
-        else:
-            target, probes = (
-                measurements,
-                [
-                    Ridge(),
-                    ExtraTreesRegressor(
-                        **forest, max_features=min(points.shape[1], _FEATURES_A_SPLIT), random_state=seed
-                    ),
-                ],
-            )
+        points, forest = np.asarray(StandardScaler().fit_transform(points)), {"n_estimators": 40, "min_samples_leaf": 3}
+        forest |= {"max_features": min(points.shape[1], _FEATURES_A_SPLIT), "random_state": int(rng.integers(2**31))}
+        target, probes = groups, [RidgeClassifier(**_BALANCED), ExtraTreesClassifier(**forest, **_BALANCED)]
+        if measurements is not None:
+            target, probes = measurements, [Ridge(), ExtraTreesRegressor(**forest)]
         guesses = [probe.fit(points[train], target[train]).predict(points[test]) for probe in probes]
         linear, nonlinear = (
             balanced_accuracy_score(target[test], guess, adjusted=True)

@@ -4,11 +4,12 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from inspect import signature
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator, DensityMixin, clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
 
 from unconfound.dataset import Dataset
 from unconfound.encoding.gaps import Filler
@@ -72,9 +73,14 @@ class Arena:
         """It gets the encoded features, and what it has arguments for. Rows that it labels −1 are one more cluster."""
         if any(bound in settings for bound in _BOUNDS):
             raise InputError("Only unconfound's own estimators can take a bound.")
-        wanted = {key: key.rpartition("__")[2] for key in model.get_params()}  # a pipeline has them in its steps
-        model.set_params(**{key: settings[own] for key, own in wanted.items() if own in ("n_clusters", "random_state")})
-        given = {"confounder": self.confounder} if "confounder" in signature(model.fit).parameters else {}
+        given: dict[str, Any] = {}
+        steps = {f"{name}__": step for name, step in model.steps} if isinstance(model, Pipeline) else {}
+        for prefix, step in (steps or {"": model}).items():
+            if isinstance(step, BaseEstimator):
+                count = "n_components" if isinstance(step, DensityMixin) else "n_clusters"
+                wanted = {count: settings["n_clusters"], "random_state": settings["random_state"]}
+                step.set_params(**{name: value for name, value in wanted.items() if name in step.get_params()})
+                given |= {f"{prefix}confounder": self.confounder} if has_fit_parameter(step, "confounder") else {}
         features, start = self._features.copy(), time.perf_counter()
         labels = model.fit_predict(features, **given)
         return Run(np.unique(labels, return_inverse=True)[1], time.perf_counter() - start)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import get_tags
 
-from unconfound import metrics
+from unconfound import annotated, metrics
 from unconfound.balance.bounds import Bound
 from unconfound.comparison.contenders import Arena, named_estimators
 from unconfound.comparison.judge import Judge
@@ -71,7 +71,8 @@ def compare(
     estimators, folder = named_estimators(methods), None if out is None else Path(out)
     if folder is not None:
         Runs.require_own(folder)
-    dataset = as_dataset(X)
+    dataset, confounder = as_dataset(X), annotated.by_name(X, confounder)
+    truth = annotated.columns(X.obs, truth)[truth] if annotated.is_annotated(X) and isinstance(truth, str) else truth
     if truth is not None:
         require_same_index({"the truth": truth, **dataset.views})
         metrics.accuracy(truth, np.zeros(dataset.shape[0]))  # refuses what cannot be scored

@@ -160,7 +160,7 @@ class Confounder:
             if unknown.any():
                 warn(
                     f"{name} is unknown (empty, or a marker such as NA) in {unknown.sum():,} of {len(codes):,} rows. "
-                    "They are imputed for training and left out of every count by group."
+                    "They are imputed wherever an effect is fitted, and left out of every count by group."
                 )
             if groups is None:
                 notice(f"{name} is read as continuous (--categorical or categorical= makes it groups).")

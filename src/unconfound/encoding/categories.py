@@ -29,6 +29,10 @@ class Category:
         return cls(str(column.name), [names[level] for level in kept], len(names) > len(kept), weight)
 
     @property
+    def width(self) -> int:
+        return len(self.levels)
+
+    @property
     def names(self) -> list[str]:
         return [f"{self.column}={level}" for level in self.levels]
 

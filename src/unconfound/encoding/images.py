@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageOps
 
+from unconfound.dataset import MOST_CHANNELS
 from unconfound.errors import InputError
 
 MOST_PIXELS = 80_000_000
-MOST_CHANNELS = 4
 _FORMATS = ["PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP"]
 
 

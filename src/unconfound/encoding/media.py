@@ -11,9 +11,11 @@ from unconfound.encoding import cells
 from unconfound.encoding.images import read_image
 from unconfound.encoding.inputs import PIXELS, Inputs
 from unconfound.encoding.pretrained import Encoder
+from unconfound.encoding.projection import Projection
 from unconfound.errors import notice
 
 _ENCODER_SIZE, _PIXELS_SIZE = 224, 32
+_LEADING_VARIANCE = 2.0  # in columns; with less, one column of noise decides, and with more the text always does
 
 
 @dataclass(frozen=True)
@@ -25,16 +27,15 @@ class Media:
     weight: float = 1.0
 
     @classmethod
-    def fit(cls, frame: pd.DataFrame, column: str, kind: str, inputs: Inputs, variance: float | None) -> "Media":
-        """`variance` is the total that the column is scaled to, when it stands among others."""
+    def fit(cls, frame: pd.DataFrame, column: str, kind: str, inputs: Inputs, n_others: int, unit: float) -> "Media":
+        """`unit` is the spread of each of the table's other columns."""
         name = inputs.text_encoder if kind == "text" else inputs.image_encoder
         is_pixels = kind == "image" and name == PIXELS
         size = None if kind == "text" else inputs.image_size or (_PIXELS_SIZE if is_pixels else _ENCODER_SIZE)
         notice(f"Column {column!r} is read as {'free text' if size is None else f'images of {size} × {size}'}: {name}.")
         media = cls(column, None if is_pixels else Encoder.named(name, size), size)
         vectors = media.vectors(frame)
-        weight = 1.0 if variance is None else np.sqrt(variance / (np.nanvar(vectors, 0).sum() or 1.0))
-        return replace(media, width=vectors.shape[1], weight=float(weight))
+        return replace(media, width=vectors.shape[1], weight=unit * _weight(vectors, n_others) if n_others else 1.0)
 
     @property
     def names(self) -> list[str]:
@@ -63,3 +64,10 @@ class Media:
     def invert(self, matrix: np.ndarray) -> pd.DataFrame:
         """There is no way back to words or files, so this gives the encoder's features, or the pixels."""
         return pd.DataFrame(matrix / self.weight, columns=self.names)
+
+
+def _weight(vectors: np.ndarray, n_others: int) -> float:
+    """As much variance as the other columns together, but never spread so thin that any one of them outweighs it."""
+    known = vectors[~np.isnan(vectors[:, 0])]
+    leading = Projection.principal(known, 1, np.random.default_rng(0))(known).var()
+    return float(np.sqrt(max(n_others / known.var(0).sum(), _LEADING_VARIANCE / leading))) if leading > 1e-20 else 1.0

@@ -78,6 +78,10 @@ class Numbers:
         return replace(softened, scaling=Plain.standardising(softened._softened(matrix)))
 
     @property
+    def width(self) -> int:
+        return len(self.columns)
+
+    @property
     def names(self) -> list[str]:
         return self.columns
 

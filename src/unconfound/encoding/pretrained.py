@@ -73,6 +73,7 @@ class Encoder:
         transformers = require("transformers", "pretrained", _PURPOSE)
         if Path(self.name).is_dir() and _fingerprint(Path(self.name)) != self.revision:
             raise InputError(f"The encoder in {self.name} has changed since the fit. Restore it, or fit again.")
+        _require_no_pickle(self.name, self.revision)
         source = {"revision": self.revision, "trust_remote_code": False}
         try:
             model = transformers.AutoModel.from_pretrained(self.name, use_safetensors=True, **source).float().eval()
@@ -127,6 +128,14 @@ def _file(name: str, revision: str | None, filename: str) -> Path | None:
 def _settings(name: str, revision: str, filename: str) -> dict[str, Any]:
     path = _file(name, revision, filename)
     return {} if path is None else json.loads(path.read_bytes())
+
+
+def _require_no_pickle(name: str, revision: str) -> None:
+    """`use_safetensors` does not stop an index, a setting or an adapter from naming a pickle."""
+    files = [*_settings(name, revision, "model.safetensors.index.json").get("weight_map", {}).values()]
+    files.append(_settings(name, revision, "config.json").get("transformers_weights") or "model.safetensors")
+    if not all(str(file).endswith(".safetensors") for file in files) or _file(name, revision, "adapter_config.json"):
+        raise InputError(f"The encoder {name!r} names weights that may be pickled. Save it whole, as safetensors.")
 
 
 def _fingerprint(folder: Path) -> str:

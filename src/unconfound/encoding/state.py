@@ -5,7 +5,7 @@ from dataclasses import fields
 from typing import Any
 
 from unconfound.dataset import Source
-from unconfound.encoding.categories import Category
+from unconfound.encoding.categories import MOST_LEVELS, Category
 from unconfound.encoding.counts import Counts
 from unconfound.encoding.gaps import Filler
 from unconfound.encoding.inputs import LARGEST_IMAGE_SIZE
@@ -55,6 +55,7 @@ def from_state(state: Any, width: int) -> Encoding:
         sizes = [media.image_size or 1, (media.encoder and media.encoder.image_size) or 1]
         require(0 < media.width <= width and max(sizes) <= LARGEST_IMAGE_SIZE, "the size of a text or image column")
         require(media.encoder is not None or media.width == 3 * sizes[0] ** 2, "the number of pixels")
+    require(all(category.width <= MOST_LEVELS for category in encoding.blocks(Category)), "the number of levels")
     for view in encoding.views:
         is_plain = isinstance(view.encoder, Plain)
         require(0 < len(view.shape) <= _MOST_AXES and view.width > 0, "the shape of a view")

@@ -1,6 +1,6 @@
 """A table of mixed columns as one matrix."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,9 +14,10 @@ from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.media import Media
 from unconfound.encoding.numbers import Numbers
 from unconfound.encoding.scaling import column_moments
-from unconfound.errors import InputError, listing, notice
+from unconfound.errors import InputError, listing, notice, warn
 from unconfound.matrices import side_by_side
 
+_ROWS_TO_MISS_A_COLUMN = 20
 _TOLD = {
     "identifier": "Set aside {}, whose values hardly repeat, like ids. --id keeps one in the results; "
     "--categorical, --continuous or --text makes it a feature.",
@@ -61,8 +62,7 @@ class TableEncoder:
             if len(numeric) < len(columns):
                 unit = float(np.median(column_moments(blocks[0].transform(frame, where))[1])) or 1.0
         blocks += [Category.fit(frame[name], unit) for name in of("category")]
-        variance = unit**2 * (len(columns) - 1) or None  # text or images count as much as the other columns together
-        blocks += [Media.fit(frame, name, kinds[name], inputs, variance) for name in of("text", "image")]
+        blocks += [Media.fit(frame, name, kinds[name], inputs, len(columns) - 1, unit) for name in of("text", "image")]
         return cls(columns, blocks)
 
     @property
@@ -71,13 +71,21 @@ class TableEncoder:
 
     @property
     def width(self) -> int:
-        return sum(block.width if isinstance(block, Media) else len(block.names) for block in self.blocks)
+        return sum(block.width for block in self.blocks)
 
     def transform(self, frame: pd.DataFrame, where: str) -> Any:
-        return side_by_side([block.transform(frame, where) for block in self.blocks])
+        parts = [block.transform(frame, where) for block in self.blocks]
+        if len(frame) >= _ROWS_TO_MISS_A_COLUMN and (empty := list(self._empty_columns(parts))):
+            warn(f"In {where}, {listing(empty)} are empty in every row, so the labels rest on guesses at them.")
+        return side_by_side(parts)
+
+    def _empty_columns(self, parts: list[np.ndarray]) -> Iterator[str]:
+        for block, part in zip(self.blocks, parts, strict=True):
+            names = block.columns if isinstance(block, Numbers) else [block.column]
+            yield from (names[n] for n in np.flatnonzero(np.isnan(part[0, : len(names)])) if np.isnan(part[:, n]).all())
 
     def invert(self, matrix: np.ndarray) -> pd.DataFrame:
-        parts = np.split(matrix, np.cumsum([len(block.names) for block in self.blocks])[:-1], axis=1)
+        parts = np.split(matrix, np.cumsum([block.width for block in self.blocks])[:-1], axis=1)
         frame = pd.concat([block.invert(part) for block, part in zip(self.blocks, parts, strict=True)], axis=1)
         own = [name for name in self.columns if name in frame]
         return frame[[*own, *frame.columns.difference(own, sort=False)]]

@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 
 from unconfound.confounder.coded import Confounder
-from unconfound.dataset import ONLY_VIEW, Labelled, checked_matrix, repeats
+from unconfound.dataset import MOST_CHANNELS, ONLY_VIEW, UNNAMED_TEXT, Labelled, checked_matrix, repeats
 from unconfound.encoding.cells import Kind
 from unconfound.encoding.counts import Counts, looks_like_counts
 from unconfound.encoding.gaps import Filler
-from unconfound.encoding.images import MOST_CHANNELS
 from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.media import Media
 from unconfound.encoding.numbers import Plain, require_finite
@@ -98,6 +97,8 @@ class ViewEncoding:
         """Gaps are left as NaN."""
         where, encoder = spoken(self.name), self.encoder
         if isinstance(view, pd.DataFrame) and self.columns is not None and not isinstance(encoder, Counts):
+            if list(view) == [UNNAMED_TEXT] and len(self.columns) == 1:
+                view = view.set_axis(self.columns, axis=1)
             view = view.iloc[:, self._positions(column_names(view))].set_axis(self.columns, axis=1)
             if isinstance(encoder, TableEncoder):
                 return encoder.transform(view, where)

@@ -78,7 +78,7 @@ class Encoding:
             for block in view.encoder.blocks if isinstance(view.encoder, TableEncoder) else []:
                 if isinstance(block, Media) and block.encoder is not None:
                     found.append(block.invert(matrix[:, start : start + block.width]).astype(np.float32))
-                start += len(block.names)
+                start += block.width
         return pd.concat(found, axis=1) if found else None
 
     def transform(self, dataset: Dataset, method: str) -> list[Matrix]:

@@ -203,9 +203,12 @@ def _main_table(
         metadata = read_table(columns.metadata, replace(spelling, header=True), roles)
         table = joining.with_metadata(table, metadata, columns.metadata, columns.id or usual_id)
     _require_columns(table, path, [*columns.confounders, *columns.keep, columns.id, columns.truth, columns.labels])
+    is_expected = usual_id is not None
     if usual_id not in table.frame or (table.numbered and usual_id and usual_id.isdecimal()):
         usual_id = None  # a position may by now hold another column
     id_column = columns.id or usual_id or table.row_names
+    if is_expected and id_column is None:
+        notice("The rows are numbered, since the model's id column is not in this file. --id names another.")
     if id_column is not None and id_column == table.row_names and columns.id is None:
         notice(f"The column {id_column!r} names the rows, and is not a feature.")
     return replace(table, frame=table.frame.set_axis(pd.RangeIndex(len(table.frame)) + table.first_row + 1)), id_column

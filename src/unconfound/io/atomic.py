@@ -1,12 +1,12 @@
 """Writing that leaves all of the new result or all of the old one."""
 
-import hashlib
 import os
 import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 from filelock import FileLock
 
 from unconfound.errors import InputError, listing
@@ -16,7 +16,7 @@ def require_writable(folder: Path, names: Collection[str], overwrite: bool) -> N
     """Find out before any long work whether these files can be written in `folder`."""
     home = _nearest_existing(folder)
     if not home.is_dir():
-        raise InputError(f"{home} is a file, so nothing can be written in it. Choose another --out.")
+        raise InputError(f"{home} is no folder, so nothing can be written in it. Choose another --out.")
     try:
         tempfile.TemporaryFile(dir=home).close()
     except OSError as error:
@@ -64,7 +64,7 @@ def write(path: Path, content: bytes) -> None:
 
 def _turn() -> FileLock:
     """A user's runs move their files one after the other, which takes each an instant."""
-    user = hashlib.sha256(os.fsencode(os.path.expanduser("~"))).hexdigest()[:16]  # noqa: PTH111 (it never fails)
+    user = psutil.Process().username().replace("\\", "-")
     return FileLock(Path(tempfile.gettempdir(), f"unconfound-{user}.lock"))
 
 
@@ -101,4 +101,4 @@ def _swap(names: list[str], new: Path, folder: Path, old: Path) -> None:
 
 
 def _nearest_existing(path: Path) -> Path:
-    return next(each for each in (path, *path.absolute().parents) if os.access(each, os.F_OK))
+    return next(each for each in (path, *path.absolute().parents) if os.path.lexists(each))

@@ -35,6 +35,7 @@ from unconfound.training.recipe import BaseRecipe
 from unconfound.training.trainer import History
 
 _FEWEST_TO_LABEL_ON_A_GPU = 50_000  # for fewer, it is not worth waking
+_PIECES_AT_ONCE_ON_A_GPU = 20
 _NARROWEST = 1_000  # so that a piece of rows stays in the cache on its way through a network
 
 
@@ -212,9 +213,12 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         self, views: list[Matrix], groups: Confounder | None = None
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         n_rows = views[0].shape[0]
-        for run in pieces(n_rows, self._encoding.width, _NARROWEST):
+        device, width = self.device if n_rows >= _FEWEST_TO_LABEL_ON_A_GPU else "cpu", self._encoding.width
+        with gpu.using(device):
+            factor = 1 if gpu.for_rows(n_rows) is None else _PIECES_AT_ONCE_ON_A_GPU
+        for run in pieces(n_rows, max(width, _NARROWEST) // factor, 1):
             piece = [view[run] for view in views]
-            with gpu.using(self.device if n_rows >= _FEWEST_TO_LABEL_ON_A_GPU else "cpu"):
+            with gpu.using(device):  # not around the yield, where it would reach the caller
                 placed = self._place(piece) if groups is None else self._place_in_groups(piece, groups[run])
             yield placed
 

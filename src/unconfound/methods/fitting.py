@@ -24,6 +24,7 @@ from unconfound.methods.labelling import Labelling
 from unconfound.methods.saving import plain_settings
 from unconfound.selection.count import counted_clusters, counts_allowed
 from unconfound.training.checkpoints import Checkpoint, kept_in
+from unconfound.training.device import device_named
 from unconfound.training.recipe import BaseRecipe
 
 if TYPE_CHECKING:
@@ -87,7 +88,7 @@ def _checkpoint_for(model: "Clusterer", views: list[Matrix], confounder: Confoun
     if not isinstance(model.random_state, Integral):
         raise InputError("A fit can go on from a checkpoint only if it repeats. Give random_state a whole number.")
     settings = {"method": model._method, **plain_settings(model), **asdict(model.recipe_), "recipe": None}
-    settings |= settings.pop("inputs") or {}
+    settings |= (settings.pop("inputs") or {}) | {"device": str(device_named(model.device)).partition(":")[0]}
     data_checksum = fingerprint([*views, confounder.codes, (confounder.kept or confounder).codes])
     return Checkpoint(Path(model.checkpoint), data_checksum, settings)
 

@@ -65,9 +65,12 @@ def load(path: str | PathLike[str]) -> Clusterer:
     """Open a model file, or the one in a result folder. It holds only numbers and JSON: no code runs."""
     path = Path(path, MODEL) if Path(path).is_dir() else Path(path)
     content = model_file.read(path)
+    if isinstance(name := content.get("method"), str) and name not in METHODS:
+        raise InputError(
+            f"The method of {path}, {name[:60]!r}, is not in this release. Upgrade unconfound, or if the method is "
+            "your own, list it in the registry."
+        )
     try:
-        if content["method"] not in METHODS:
-            raise InputError(f"its method, {content['method']!r}, is not in this release; upgrade unconfound")
         return restored(METHODS[content["method"]], content)
     except (LookupError, TypeError, ValueError, ArithmeticError, RuntimeError, AttributeError) as error:
         raise model_file.damaged(path, f"its content cannot be read ({str(error)[:300]})") from error

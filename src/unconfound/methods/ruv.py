@@ -15,7 +15,7 @@ from unconfound.methods.dec import Autoencoder, reconstruction
 from unconfound.methods.feed import Batches, Feed
 from unconfound.methods.kmeans import Centres, KMeansRecipe
 from unconfound.nn import layers
-from unconfound.records import Grid, Vector, sound
+from unconfound.records import Grid, Vector, require, sound
 from unconfound.training.device import seeded_generator
 from unconfound.training.recipe import Recipe
 from unconfound.training.trainer import Phase, train
@@ -39,6 +39,9 @@ class Effects:
     offset: Vector
     mean: Vector
     span: Grid
+
+    def __post_init__(self) -> None:
+        require(np.shape(self.span)[-1] <= len(self.span), "the span of the effects")
 
     def projected_out(self, centred: np.ndarray) -> np.ndarray:
         return centred - centred @ self.span @ self.span.T

@@ -1,5 +1,6 @@
 """A fitted model as plain data, and back. docs/model-file.md lists the keys."""
 
+import json
 from dataclasses import asdict, is_dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -38,7 +39,7 @@ def content_of(model: "Clusterer") -> dict[str, Any]:
 def restored(method: "type[Clusterer]", content: dict[str, Any]) -> "Clusterer":
     """Anyone can write a checksum, so every size is held to the arrays that the file really has."""
     settings = content["settings"] | {"checkpoint": None}
-    if settings["recipe"] == content["recipe"]:  # it was an object, not a name or a few changes
+    if json.dumps(settings["recipe"]) == json.dumps(content["recipe"]):  # an object, not a name or a few changes
         settings["recipe"] = method._recipe_type(**settings["recipe"])
     model = method(**settings | {"inputs": settings["inputs"] and Inputs(**settings["inputs"])})
     labels, centres = content["labels"], content["centres"]
@@ -62,6 +63,8 @@ def restored(method: "type[Clusterer]", content: dict[str, Any]) -> "Clusterer":
 
 def plain_settings(model: "Clusterer") -> dict[str, Any]:
     settings = model.get_params(deep=False) | {"checkpoint": None}  # a path that meant something only to one fit
+    if is_dataclass(settings["recipe"]):
+        settings["recipe"] = model._resolved_recipe()
     if isinstance(counts := settings["n_clusters"], range):
         settings["n_clusters"] = f"{counts[0]}-{counts[-1]}"
     return {name: _plain_setting(value) for name, value in settings.items()}
@@ -71,7 +74,9 @@ def _plain_setting(value: Any) -> Any:
     """A setting as JSON. A callback or a random generator has no such form, and is saved as None."""
     if is_dataclass(value) and not isinstance(value, type):
         return asdict(value)
-    if isinstance(value, set | frozenset | range | pd.Index | np.ndarray):
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=str)  # their own order differs between processes
+    if isinstance(value, range | pd.Index | np.ndarray):
         return list(value)
     if callable(value) or isinstance(value, np.random.RandomState | np.random.Generator):
         return None

@@ -16,7 +16,7 @@ class Settings:
     Parameters
     ----------
     n_clusters : int, "auto" or a range such as "2-12"
-    recipe : "default", "paper" or the method's recipe object
+    recipe : "default", "paper", a dict of the fields to change, or the method's recipe object
     max_gap, min_ratio : float
         Guarantee that each group's share of each cluster is within `max_gap` of its overall share, and at least
         `min_ratio` times it. `labels_` is then rebalanced using the confounder.

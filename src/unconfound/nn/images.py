@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from unconfound.dataset import MOST_CHANNELS
 from unconfound.nn.layers import Convolution, TransposedConvolution, perceptron
 
-_MOST_CHANNELS = 4
 _SMALLEST_SIDE = 4
 _FIRST_WIDTH, _WIDEST = 16, 64
 
@@ -18,7 +18,7 @@ class Layout:
     """Between flat rows and batches of channels × height × width, for images with channels first, last or absent."""
 
     def __init__(self, shape: list[int]) -> None:
-        self.shape, self.is_last = shape, len(shape) == 3 and shape[2] <= _MOST_CHANNELS
+        self.shape, self.is_last = shape, len(shape) == 3 and shape[2] <= MOST_CHANNELS
         self.channels, self.height, self.width = (shape[2], *shape[:2]) if self.is_last else [1, *shape][-3:]
 
     def images(self, rows: Tensor) -> Tensor:

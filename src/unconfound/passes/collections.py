@@ -10,6 +10,7 @@ import pandas as pd
 from unconfound.confounder.coded import as_table
 from unconfound.dataset import Dataset, require_same_index
 from unconfound.errors import InputError
+from unconfound.extras import require
 from unconfound.io.assembly import Assembled
 from unconfound.passes.runner import Part, Runner
 
@@ -27,7 +28,8 @@ def parts_of(X: Any, confounder: Any, keep: Any = None) -> tuple[list[Part], Run
         X = X.rechunk(dict.fromkeys(range(1, X.ndim), -1))
         lengths, blocks = list(X.chunks[0]), list(X.to_delayed().ravel())
     else:
-        lengths, blocks = list(X.map_partitions(len).compute()), X.to_delayed()
+        dask, blocks = require("dask", "dask", "Reading a Dask frame"), X.to_delayed()
+        lengths = list(dask.compute(*map(dask.delayed(len), blocks)))  # map_partitions may fuse them otherwise
     starts = np.cumsum([0, *lengths])
     tables = [
         None if each is None else as_table(each.compute() if is_dask(each) else each) for each in (confounder, keep)
@@ -41,7 +43,7 @@ def parts_of(X: Any, confounder: Any, keep: Any = None) -> tuple[list[Part], Run
         is_dask(confounder) and hasattr(confounder, "index")
     )
     parts = []
-    for number, (block, start, length) in enumerate(zip(blocks, starts, lengths, strict=False)):
+    for number, (block, start, length) in enumerate(zip(blocks, starts[:-1], lengths, strict=True)):
         own = [None if table is None else table.iloc[start : start + length] for table in tables]
         read = partial(_read, confounder=own[0], keep=own[1], is_indexed=is_indexed)
         parts += [Part(f"partition {number}", length, read, block)] * (length > 0)

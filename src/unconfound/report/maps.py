@@ -20,4 +20,5 @@ def flattened(points: np.ndarray) -> np.ndarray:
     if points.shape[1] <= 2 or len(np.unique(points, axis=0)) < _FEWEST_FOR_TSNE:
         return np.pad(points, ((0, 0), (0, 2)))[:, :2]
     perplexity = min(30, (len(points) - 1) / 3)
-    return TSNE(perplexity=perplexity, max_iter=450, angle=0.8, random_state=0).fit_transform(points / points.std())
+    mapper = TSNE(perplexity=perplexity, max_iter=450, angle=0.8, random_state=0)
+    return mapper.set_output(transform="default").fit_transform(points / points.std())

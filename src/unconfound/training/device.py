@@ -30,7 +30,7 @@ def device_named(device: str) -> str:
 
 def room_on(device: torch.device) -> float:
     """The bytes that one matrix may take: half of what is free on a GPU."""
-    return torch.cuda.mem_get_info(device)[0] / 2 if device.type == "cuda" else math.inf
+    return torch.cuda.mem_get_info(device.index)[0] / 2 if device.type == "cuda" else math.inf
 
 
 @contextmanager

@@ -35,8 +35,8 @@ class BaseRecipe:
     @classmethod
     def _resolve(cls, recipe: Any) -> Self:
         """From a recipe, its name, or a dict of the fields that differ from the default."""
-        if isinstance(recipe, cls):
-            return recipe
+        if isinstance(recipe, cls):  # a subclass may have fields that a model file could not be opened with
+            return cls(**{field.name: getattr(recipe, field.name) for field in fields(cls)})
         if isinstance(recipe, str) and recipe in ("default", "paper"):
             return cls() if recipe == "default" else cls.paper()
         if not isinstance(recipe, dict):

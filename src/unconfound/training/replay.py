@@ -51,9 +51,10 @@ def _aside(step: Callable[[], Terms], device: torch.device) -> Terms:
 
 def _recorded(step: Callable[[], Terms], generator: torch.Generator) -> Callable[[], Terms]:
     graph = torch.cuda.CUDAGraph()
-    graph.register_generator_state(generator)
-    with torch.cuda.device(generator.device), torch.cuda.graph(graph):
-        terms = step()
+    with torch.cuda.device(generator.device):
+        graph.register_generator_state(generator)
+        with torch.cuda.graph(graph, stream=torch.cuda.Stream()):  # the default one stays with the first card used
+            terms = step()
 
     def replay() -> Terms:
         graph.replay()

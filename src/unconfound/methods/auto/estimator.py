@@ -58,7 +58,15 @@ class Auto(Clusterer):
         recipe_ = AutoRecipe()
 
     def fit(self, X: Any, y: Any = None, *, confounder: Any = None, keep: Any = None) -> Self:
-        """As for every method. `keep`, a vector or a table, holds known factors whose effect must survive."""
+        """Find the clusters of `X` that remain when `confounder` is ignored.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, DataFrame or AnnData with one row a sample, or a list or dict of them (views)
+        y : ignored
+        confounder : a vector, or a table of several. Fractions are continuous, and all else is groups.
+        keep : known factors whose effect must survive, given in the same way
+        """
         return self._fit_any(X, y, confounder, keep)
 
     @property
