@@ -64,13 +64,16 @@ def test_the_default_pressure_spares_a_clear_cluster_that_is_lopsided():
 @pytest.mark.parametrize("attribute", ["sex", "age"])
 def test_the_fairness_term_narrows_the_gap_of_blind_labels(attribute):
     X, people = customers(900, hint=0.7)
-    groups, gaps = people.sex if attribute == "sex" else people.age > people.age.median(), []
-    for weight in (0, 3):
-        model = fair(changes={"fairness_weight": weight, "additive_effects": False, "steps": 200})
+    groups = people.sex if attribute == "sex" else people.age > people.age.median()
+
+    def gap(weight, seed):
+        model = fair(changes={"fairness_weight": weight, "additive_effects": False, "steps": 200}, random_state=seed)
         found, overall = shares(model.fit(X, confounder=people[attribute]).predict(X), groups)
-        gaps.append((found - overall).abs().max(axis=None))
         assert ("fairness" in model.history_[-1]) == bool(weight)
-    assert gaps[1] < 0.75 * gaps[0]
+        return (found - overall).abs().max(axis=None)
+
+    # A single seed can stay where it started.
+    assert np.mean([gap(3, seed) for seed in range(3)]) < 0.75 * gap(0, 0)
 
 
 @no_attribute
