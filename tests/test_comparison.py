@@ -103,3 +103,9 @@ def test_mixtures_get_the_number_of_clusters_and_steps_the_confounder(data):
     table = compare(adata, "batch", 3, truth="kind", methods=[GaussianMixture(), make_pipeline(PCA(8), RUV())], seeds=1)
     assert table.leakage["GaussianMixture"] > 0.9
     assert table.accuracy["Pipeline"] > 0.9
+
+
+def test_settings_reach_a_clusterer_at_any_depth(data):
+    flat, nested = make_pipeline(PCA(8), KMeans()), make_pipeline(PCA(8), make_pipeline(KMeans()))
+    table = compare(data.X, data.batch, 3, truth=data.truth, methods={"flat": flat, "nested": nested}, seeds=1)
+    assert table.nmi["nested"] == table.nmi["flat"]

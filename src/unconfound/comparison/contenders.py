@@ -73,14 +73,17 @@ class Arena:
         """It gets the encoded features, and what it has arguments for. Rows that it labels −1 are one more cluster."""
         if any(bound in settings for bound in _BOUNDS):
             raise InputError("Only unconfound's own estimators can take a bound.")
-        given: dict[str, Any] = {}
-        steps = {f"{name}__": step for name, step in model.steps} if isinstance(model, Pipeline) else {}
-        for prefix, step in (steps or {"": model}).items():
-            if isinstance(step, BaseEstimator):
-                count = "n_components" if isinstance(step, DensityMixin) else "n_clusters"
+        for part in (model, *model.get_params().values()):  # estimators at any depth
+            if isinstance(part, BaseEstimator):
+                count = "n_components" if isinstance(part, DensityMixin) else "n_clusters"
                 wanted = {count: settings["n_clusters"], "random_state": settings["random_state"]}
-                step.set_params(**{name: value for name, value in wanted.items() if name in step.get_params()})
-                given |= {f"{prefix}confounder": self.confounder} if has_fit_parameter(step, "confounder") else {}
+                part.set_params(**{name: value for name, value in wanted.items() if name in part.get_params()})
+        steps = {f"{name}__": step for name, step in model.steps} if isinstance(model, Pipeline) else {"": model}
+        given = {
+            f"{prefix}confounder": self.confounder
+            for prefix, step in steps.items()
+            if has_fit_parameter(step, "confounder")
+        }
         features, start = self._features.copy(), time.perf_counter()
         labels = model.fit_predict(features, **given)
         return Run(np.unique(labels, return_inverse=True)[1], time.perf_counter() - start)
