@@ -42,7 +42,8 @@ def test_fit_transform_and_pandas_output(any_method, data):
     np.testing.assert_array_equal(model.predict(frame, confounder=data.batch), model.labels_)
 
 
-def test_a_fit_prints_nothing_and_leaves_global_randomness_alone(any_method, data, capfd):
+def test_a_fit_prints_nothing_and_leaves_global_randomness_alone(any_method, data, capfd, monkeypatch):
+    monkeypatch.setattr(np.random.bit_generator, "randbits", lambda _: 0)  # so that an unseeded fit repeats
     before = torch.get_rng_state(), np.random.get_state()[1:3]  # noqa: NPY002
     any_method(random_state=None).fit(data.X, confounder=data.batch)
     assert torch.equal(before[0], torch.get_rng_state())
