@@ -161,10 +161,11 @@ def _optimiser(network: nn.Module, recipe: Recipe, device: torch.device) -> torc
     return torch.optim.AdamW(network.parameters(), weight_decay=recipe.weight_decay, fused=True, **on_card)
 
 
+@torch.no_grad()
 def _record(step: int, recent: dict[str, list[Tensor]], network: nn.Module) -> dict[str, float]:
     means = {name: torch.stack(values).mean().item() for name, values in recent.items()}
     broken = [f"the {name} term of the loss" for name, mean in means.items() if not math.isfinite(mean)]
-    if broken or not all(weights.sum().isfinite() for weights in network.parameters()):
+    if broken or not torch.stack([weights.sum() for weights in network.parameters()]).isfinite().all():
         raise TrainingError(
             f"Training stopped at step {step}: {(broken or ['a weight'])[0]} is no longer finite. "
             "Standardise the features (--scale columns), or use a recipe with a lower learning rate."

@@ -29,19 +29,23 @@ def evened(labels: np.ndarray, rows: np.ndarray, groupings: Groupings, share: fl
     """Move the rows that mind least, until each group's mix of clusters is `share` of the way to that of its level."""
     if not share:
         return labels
-    members = np.eye(labels.max() + 1)[labels]
-    costs = squared_distances(rows, cluster_means(rows, labels, members.shape[1]))
-    costs = (costs - costs[members > 0][:, None]) / (costs.std() + 1e-12)
-    costs = np.where(members > 0, 0.0, np.logaddexp(0, costs))  # a row's own cluster stays its cheapest
+    n_clusters = labels.max() + 1
+    is_own = labels[:, None] == np.arange(n_clusters)
+    costs = squared_distances(rows, cluster_means(rows, labels, n_clusters))
+    costs = (costs - costs[is_own][:, None]) / (costs.std() + 1e-12)
+    costs = np.where(is_own, 0.0, np.logaddexp(0, costs))  # a row's own cluster stays its cheapest
 
-    def mixes(members: np.ndarray, groups: np.ndarray) -> np.ndarray:
-        return cluster_means(members, groups, groups.max() + 1)[groups]
+    def mixes(clusters: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """For each row, the share of its group in each cluster."""
+        counts = np.zeros((groups.max() + 1, n_clusters))
+        np.add.at(counts, (groups, clusters), 1)
+        return (counts / counts.sum(1, keepdims=True).clip(min=1))[groups]
 
-    overall = mixes(members, groupings.levels)
-    targets = [(1 - share) * mixes(members, cells) + share * overall for cells in groupings.cells]
+    overall = mixes(labels, groupings.levels)
+    targets = [(1 - share) * mixes(labels, cells) + share * overall for cells in groupings.cells]
     for step in np.geomspace(2, 0.02, _ROUNDS):
         for cells, target in zip(groupings.cells, targets, strict=True):
-            costs += step * (mixes(np.eye(members.shape[1])[costs.argmin(1)], cells) - target)
+            costs += step * (mixes(costs.argmin(1), cells) - target)
     return costs.argmin(1)
 
 
