@@ -17,6 +17,7 @@ EXAMPLE = re.compile(r"```(python|sh(?=\nunconfound))\n(.*?)```", re.DOTALL)
 @pytest.mark.parametrize("page", [p for p in PAGES if EXAMPLE.search(p.read_text("utf-8"))], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("unconfound.report.maps._MOST_POINTS", 150)  # full maps would take most of the time
     cells().to_csv("cells.csv", index=False)
     names = {}
     for language, code in EXAMPLE.findall(page.read_text("utf-8")):

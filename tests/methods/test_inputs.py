@@ -122,7 +122,8 @@ def test_every_container_gives_the_same_clusters_and_is_left_untouched(any_metho
 
 @pytest.mark.filterwarnings("ignore:Only .* (got any rows|follow from)")
 def test_sparse_input_is_never_made_dense(any_method):
-    X = sparse.random_array((4000, 10_000), density=0.002, format="csr", dtype=np.float32, random_state=0)
+    rng = np.random.default_rng(0)  # given a bare seed, scipy shuffles all 40 million positions
+    X = sparse.random_array((4000, 10_000), density=0.002, format="csr", dtype=np.float32, random_state=rng)
     model = any_method(changes={"steps": 4, "components": 4}, scale="columns")
     tracemalloc.start()
     model.fit(X, confounder=np.arange(4000) % 2).predict(X)
