@@ -27,6 +27,7 @@ _CHANGES = {
     "kmeans": {"restarts": 3},
 }
 QUICK = {method: method._recipe_type(**_CHANGES.get(name, {})) for name, method in METHODS.items()}
+BARELY = {"steps": 4, "image_steps": 4, "view_steps": 4}  # changes for a test that does not need good clusters
 
 
 def quick(method=SCAB, n_clusters=3, *, changes=None, **settings):

@@ -49,7 +49,10 @@ def test_a_write_that_the_system_refuses_leaves_nothing(table, tmp_path):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
-    done = subprocess.run(COMMAND, cwd=tmp_path, capture_output=True, text=True, preexec_fn=limit)
+    # Under the limit, Python 3.11 would leave cut-off bytecode files that break later imports.
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
+    command = [*COMMAND, "--method", "kmeans"]
+    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, preexec_fn=limit)
     assert done.returncode == 1
     assert "No result was written" in done.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["in.csv"]

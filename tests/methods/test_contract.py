@@ -10,7 +10,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import unconfound
-from tests.support import quick
+from tests.support import BARELY, quick
 from unconfound.methods.registry import METHODS
 
 NOT_A_CLASSIFIER = "it takes whatever has predict_proba for a classifier; test_inputs.py covers sparse input"
@@ -20,7 +20,8 @@ EXCEPTIONS = dict.fromkeys(["check_estimator_sparse_array", "check_estimator_spa
 @pytest.mark.filterwarnings("ignore::unconfound.errors.UnconfoundWarning")  # the checks pass no confounder
 @parametrize_with_checks([quick(method) for method in METHODS.values()], expected_failed_checks=lambda _: EXCEPTIONS)
 def test_estimator_checks(estimator, check):
-    check(estimator)
+    needs_good_clusters = check.func.__name__ == "check_clustering"
+    check(estimator if needs_good_clusters else quick(type(estimator), changes=BARELY))
 
 
 def test_a_pipeline_passes_the_confounder_by_step_name_or_by_routing(any_method, data):

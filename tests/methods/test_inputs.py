@@ -2,6 +2,7 @@
 
 import logging
 import tracemalloc
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,22 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from tests.support import never, planted, quick
+from tests.support import BARELY, never, planted, quick
 from unconfound import InputError, TrainingError, UnconfoundWarning, metrics
 from unconfound.methods.registry import METHODS
+
+
+@pytest.fixture
+def fingerprint(any_method):
+    """Fits barely, and gives numbers that any difference between two fits would change."""
+
+    def fit(X, confounder):
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Only .* (got any rows|follow from)")
+            model = any_method(changes=BARELY).fit(X, confounder=confounder)
+        return np.concatenate([model.cluster_centers_.ravel(), model.transform(X).ravel(), model.labels_])
+
+    return fit
 
 
 def test_a_group_of_one_row(any_method, data):
@@ -21,12 +35,12 @@ def test_a_group_of_one_row(any_method, data):
     assert np.isfinite(model.transform(data.X[:6])).all()
 
 
-def test_groups_as_integers_give_the_result_of_strings(any_method, data, caplog):
+def test_groups_as_integers_give_the_result_of_strings(fingerprint, data, caplog):
     numbers = pd.Series(data.batch).map({"b0": 10, "b1": 2, "b2": 7}).to_numpy()
     with caplog.at_level(logging.INFO, "unconfound"):
-        coded = any_method().fit(data.X, confounder=numbers)
+        coded = fingerprint(data.X, numbers)
     assert "is read as 3 groups" in caplog.text
-    np.testing.assert_array_equal(coded.labels_, any_method().fit(data.X, confounder=data.batch).labels_)
+    np.testing.assert_array_equal(coded, fingerprint(data.X, data.batch))
 
 
 def test_measurements_are_continuous_unless_overridden(continuous_method, data):
@@ -42,21 +56,21 @@ def test_identifiers_are_refused_as_a_confounder(any_method, data, ids):
         any_method(progress=never).fit(data.X, confounder=ids)
 
 
+@pytest.mark.filterwarnings("ignore:Only .* (got any rows|follow from)")
 def test_missing_confounder_values_are_counted_and_never_a_group(any_method, data):
     results = []
     for gap in (np.nan, None, pd.NA, ""):
         data.batch[10:40] = gap
         with pytest.warns(UnconfoundWarning, match="30 of 240 rows"):
-            model = any_method().fit(data.X, confounder=data.batch)
+            model = any_method(changes=BARELY).fit(data.X, confounder=data.batch)
         assert sorted(model.groups_["confounder"]) == ["b0", "b1", "b2"]
-        results.append(model.labels_)
+        results.append(model.cluster_centers_)
     assert (np.array(results) == results[0]).all()
 
 
-def test_a_category_with_no_rows_is_ignored(any_method, data):
+def test_a_category_with_no_rows_is_ignored(fingerprint, data):
     padded = pd.Categorical(data.batch, categories=["ghost", "b2", "b1", "b0"])
-    first, second = (any_method().fit(data.X, confounder=batch) for batch in (padded, data.batch))
-    np.testing.assert_array_equal(first.cluster_centers_, second.cluster_centers_)
+    np.testing.assert_array_equal(fingerprint(data.X, padded), fingerprint(data.X, data.batch))
 
 
 def test_a_transposed_matrix(any_method, data):
@@ -70,10 +84,10 @@ def test_differently_ordered_indexes_are_refused(any_method, data, wrap):
         any_method().fit(data.frame, confounder=wrap(pd.Series(data.batch)[::-1]))
 
 
-def test_repeated_row_names(any_method, data):
+def test_repeated_row_names(fingerprint, data):
     index = ["same", "other"] * 120
-    named = any_method().fit(data.frame.set_axis(index), confounder=pd.Series(data.batch, index))
-    np.testing.assert_array_equal(named.labels_, any_method().fit(data.frame, confounder=data.batch).labels_)
+    named = fingerprint(data.frame.set_axis(index), pd.Series(data.batch, index))
+    np.testing.assert_array_equal(named, fingerprint(data.frame, data.batch))
 
 
 @pytest.mark.parametrize("n_rows", [33, 12])
@@ -106,18 +120,16 @@ def test_one_confounder_nested_in_another(any_method):
     assert metrics.accuracy(data.truth, any_method().fit(data.X, confounder=table).labels_) > 0.95
 
 
-@pytest.mark.parametrize(
-    "convert",
-    [np.int64, np.uint8, np.float32, np.asfortranarray, sparse.csr_matrix, sparse.csc_array, sparse.coo_array],
-)
-def test_every_container_gives_the_same_clusters_and_is_left_untouched(any_method, convert):
+def test_every_container_gives_the_same_clusters_and_is_left_untouched(any_method):
     data = planted(effect=0.3)
     values = (4 * (data.X - data.X.min())).round()
-    X = convert(values)
-    model = any_method().fit(X, confounder=data.batch)
-    labels = model.predict_proba(X).argmax(1)
-    assert metrics.ari(labels, any_method().fit(values, confounder=data.batch).predict(values)) >= 0.99
-    np.testing.assert_array_equal(X.toarray() if sparse.issparse(X) else X, values)
+    expected = any_method().fit(values, confounder=data.batch).predict(values)
+    dense = [np.int64, np.uint8, np.float32, np.asfortranarray]
+    for convert in [*dense, sparse.csr_matrix, sparse.csc_array, sparse.coo_array]:
+        X = convert(values)
+        labels = any_method().fit(X, confounder=data.batch).predict_proba(X).argmax(1)
+        assert metrics.ari(labels, expected) >= 0.99, convert
+        np.testing.assert_array_equal(X.toarray() if sparse.issparse(X) else X, values)
 
 
 @pytest.mark.filterwarnings("ignore:Only .* (got any rows|follow from)")
@@ -166,9 +178,10 @@ def test_fewer_distinct_rows_than_clusters(any_method):
     assert metrics.balance_share(model.labels_, groups, n_clusters=5) == 0
 
 
+@pytest.mark.filterwarnings("ignore:Only .* (got any rows|follow from)")
 def test_seeds(any_method, data):
     seeds = (1, np.uint32(1), np.int8(1), 0)
-    *same, other = (any_method(random_state=seed).fit(data.X, confounder=data.batch) for seed in seeds)
+    *same, other = (any_method(changes=BARELY, random_state=seed).fit(data.X, confounder=data.batch) for seed in seeds)
     assert all((each.cluster_centers_ == same[0].cluster_centers_).all() for each in same)
     assert not other.history_ or other.history_ != same[0].history_  # without training, seeds may well agree
 

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from tests.support import quick, shares
+from tests.support import BARELY, quick, shares
 from unconfound import InputError, UnconfoundWarning, load
 from unconfound.methods.registry import METHODS
 
@@ -63,7 +63,7 @@ def test_a_fit_is_refused_clearly_or_keeps_the_contract(method, tmp_path):
     def check(case):
         X, container, codes, kind, options = case
         contain, confounder = CONTAINERS[container], CONFOUNDERS[kind](codes)
-        model = quick(method, changes={"steps": 4, "image_steps": 4, "view_steps": 4}, **options)
+        model = quick(method, changes=BARELY, **options)
         if method._variants:
             model.set_params(variant=method._variants[len(X) % 2])
         before = X.copy()
