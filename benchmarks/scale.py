@@ -143,6 +143,7 @@ def epoch() -> None:
 
     from benchmarks.yardstick import seconds_an_epoch
     from unconfound import SCAB, SCABRecipe
+    from unconfound.nn.layers import _has_bfloat16
 
     rng = np.random.default_rng(0)
     kinds, groups, ticks = rng.integers(5, size=256 * 60), rng.integers(6, size=256 * 60), []
@@ -163,7 +164,8 @@ def epoch() -> None:
     print(
         f"An epoch of {len(X):,} rows: {ours:.2f} s, and the yardstick {theirs:.2f} s; {work / ours / 1e9:.0f} GFLOP/s"
     )
-    for dtype in (torch.float32, torch.bfloat16):
+    dtypes = [torch.float32, torch.bfloat16] if _has_bfloat16() else [torch.float32]  # emulating it takes minutes
+    for dtype in dtypes:
         square = torch.ones(2_048, 2_048, dtype=dtype)
         fastest = min(timeit.repeat(lambda square=square: square @ square, number=1))
         print(f"The peak in {dtype}: {2 * 2_048**3 / fastest / 1e9:.0f} GFLOP/s")
