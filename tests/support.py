@@ -1,6 +1,7 @@
 """Small planted data, and models that train in a blink."""
 
 import os
+import tracemalloc
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -112,3 +113,17 @@ def stored_rows(file, most=300):
         return np.load(STORED / "images.npy")[:most]
     table = pd.read_parquet(STORED / "table.parquet").drop(columns="site")[:most]
     return [table.iloc[:, :3], table.iloc[:, 3:]] if kind == "views" else table
+
+
+def stays_under(n_bytes, work):
+    """Tries twice, since the peak also counts what the interpreter allocates once, such as a larger table of names."""
+
+    def peak():
+        tracemalloc.start()
+        try:
+            work()
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    return peak() < n_bytes or peak() < n_bytes

@@ -1,7 +1,6 @@
 """Accidents that users have, for every method."""
 
 import logging
-import tracemalloc
 import warnings
 
 import numpy as np
@@ -11,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from tests.support import BARELY, never, planted, quick
+from tests.support import BARELY, never, planted, quick, stays_under
 from unconfound import InputError, TrainingError, UnconfoundWarning, metrics
 from unconfound.methods.registry import METHODS
 
@@ -120,12 +119,18 @@ def test_one_confounder_nested_in_another(any_method):
     assert metrics.accuracy(data.truth, any_method().fit(data.X, confounder=table).labels_) > 0.95
 
 
+def with_long_indices(values):
+    matrix = sparse.csr_array(values)
+    matrix.indices, matrix.indptr = matrix.indices.astype(np.int64), matrix.indptr.astype(np.int64)
+    return matrix
+
+
 def test_every_container_gives_the_same_clusters_and_is_left_untouched(any_method):
     data = planted(effect=0.3)
     values = (4 * (data.X - data.X.min())).round()
     expected = any_method().fit(values, confounder=data.batch).predict(values)
     dense = [np.int64, np.uint8, np.float32, np.asfortranarray]
-    for convert in [*dense, sparse.csr_matrix, sparse.csc_array, sparse.coo_array]:
+    for convert in [*dense, sparse.csr_matrix, sparse.csc_array, sparse.coo_array, with_long_indices]:
         X = convert(values)
         labels = any_method().fit(X, confounder=data.batch).predict_proba(X).argmax(1)
         assert metrics.ari(labels, expected) >= 0.99, convert
@@ -137,11 +142,7 @@ def test_sparse_input_is_never_made_dense(any_method):
     rng = np.random.default_rng(0)  # given a bare seed, scipy shuffles all 40 million positions
     X = sparse.random_array((4000, 10_000), density=0.002, format="csr", dtype=np.float32, random_state=rng)
     model = any_method(changes={"steps": 4, "components": 4}, scale="columns")
-    tracemalloc.start()
-    model.fit(X, confounder=np.arange(4000) % 2).predict(X)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 4000 * 10_000 * 4 / 2
+    assert stays_under(4000 * 10_000 * 4 / 2, lambda: model.fit(X, confounder=np.arange(4000) % 2).predict(X))
 
 
 @pytest.mark.parametrize("value", [np.inf, -np.inf, np.nan, 1e200])

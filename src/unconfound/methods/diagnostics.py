@@ -9,7 +9,7 @@ from unconfound.confounder.coded import Confounder
 from unconfound.encoding.gaps import Filler
 from unconfound.encoding.views import Encoding
 from unconfound.errors import listing, warn
-from unconfound.matrices import Matrix, dense, pieces, side_by_side, some_rows, squared_distances
+from unconfound.matrices import Matrix, dense, pieces, side_by_side, some_rows, squared_distances, with_short_indices
 from unconfound.records import Grid
 
 _SAMPLE = 2_000
@@ -32,7 +32,7 @@ class Territory:
         sample = side_by_side([view[rows] for view in views]).astype(np.float64)
         count = int(np.clip(len(rows) // _ROWS_A_LANDMARK, 1, _MOST_LANDMARKS))
         kmeans = KMeans(count, n_init=1, max_iter=10, random_state=rng.integers(2**31))
-        landmarks = kmeans.fit(Filler.by_means(sample)(sample)).cluster_centers_
+        landmarks = kmeans.fit(with_short_indices(Filler.by_means(sample)(sample))).cluster_centers_
         return cls(landmarks, _MARGIN * float(np.quantile(_distances(sample, landmarks), 0.995)))
 
     def warn_of_strangers(self, views: list[Matrix]) -> None:
