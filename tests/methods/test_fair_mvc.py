@@ -66,14 +66,14 @@ def test_the_fairness_term_narrows_the_gap_of_blind_labels(attribute):
     X, people = customers(900, hint=0.7)
     groups = people.sex if attribute == "sex" else people.age > people.age.median()
 
-    def gap(weight, seed):
-        model = fair(changes={"fairness_weight": weight, "additive_effects": False, "steps": 200}, random_state=seed)
+    def gap(weight):
+        # The quick recipe stops before the term has settled.
+        model = FairMVC(3, recipe={"fairness_weight": weight, "additive_effects": False}, random_state=0)
         found, overall = shares(model.fit(X, confounder=people[attribute]).predict(X), groups)
         assert ("fairness" in model.history_[-1]) == bool(weight)
         return (found - overall).abs().max(axis=None)
 
-    # A single seed can stay where it started.
-    assert np.mean([gap(3, seed) for seed in range(3)]) < 0.75 * gap(0, 0)
+    assert gap(3) < 0.6 * gap(0)
 
 
 @no_attribute

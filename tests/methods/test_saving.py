@@ -1,6 +1,5 @@
 import json
 import pickle
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -9,7 +8,7 @@ import torch
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
-from tests.support import QUICK, STORED, planted, quick
+from tests.support import QUICK, STORED, planted, quick, stays_under
 from unconfound import DEC, DFC, InputError, load
 from unconfound.io import model_file
 
@@ -145,9 +144,9 @@ def a_wide_span(content):
 def test_sizes_that_multiply_are_refused_before_they_do(path, forge):
     forge(content := model_file.read(STORED / "1-ruv.safetensors"))
     path.write_bytes(model_file.to_bytes(content))
-    tracemalloc.start()
-    with pytest.raises(InputError, match="not a usable model file"):
-        load(path)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 10_000_000
+
+    def refuse():
+        with pytest.raises(InputError, match="not a usable model file"):
+            load(path)
+
+    assert stays_under(10_000_000, refuse)
