@@ -63,7 +63,7 @@ def test_missing_confounder_values_are_counted_and_never_a_group(any_method, dat
         with pytest.warns(UnconfoundWarning, match="30 of 240 rows"):
             model = any_method(changes=BARELY).fit(data.X, confounder=data.batch)
         assert sorted(model.groups_["confounder"]) == ["b0", "b1", "b2"]
-        results.append(model.cluster_centers_)
+        results.append(np.append(model.cluster_centers_, model.labels_))
     assert (np.array(results) == results[0]).all()
 
 
