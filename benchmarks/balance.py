@@ -6,9 +6,9 @@ import time
 import numpy as np
 from sklearn.cluster import KMeans
 
-from unconfound.balance.assignment import balanced_labels
-from unconfound.balance.bounds import Attribute, Bound, achieved
-from unconfound.balance.feasibility import require_feasible
+from unconfound.algorithms.balance.assignment import balanced_labels
+from unconfound.algorithms.balance.bounds import Attribute, Bound, achieved
+from unconfound.algorithms.balance.feasibility import require_feasible
 
 CLUSTERS, GROUPS, COLUMNS = 10, 5, 20
 

@@ -43,7 +43,7 @@ def _ours(contender: str, task: Task, seed: int, warm_up: bool) -> np.ndarray:
     A key is an argument of the estimator or a field of its recipe.
     """
     from unconfound import UnconfoundWarning
-    from unconfound.methods.registry import estimator_named
+    from unconfound.estimator.registry import estimator_named
 
     name, _, options = contender.partition(":")
     words = [word for word in options.split(",") if word]

@@ -37,7 +37,7 @@ def measure(contender: str, cache: Path, seeds: list[int]) -> list[dict[str, Any
 
 def scores(task: Task, labels: np.ndarray | None) -> dict[str, float]:
     from unconfound import metrics
-    from unconfound.confounder.coded import Confounder
+    from unconfound.data.confounder import Confounder
 
     if labels is None:
         return {}

@@ -8,9 +8,9 @@ import faiss
 import numpy as np
 
 from benchmarks.tasks import TASKS
+from unconfound.algorithms.neighbours import nearest
+from unconfound.data.matrices import on_sphere
 from unconfound.encoding.overview import Overview
-from unconfound.matrices import on_sphere
-from unconfound.neighbours import nearest
 
 COUNT, CHECKED = 15, 1_000
 

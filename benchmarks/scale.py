@@ -107,7 +107,7 @@ def parquet() -> None:
 
 
 def predict() -> None:
-    """Labelling, beside the matrix products that it cannot do without."""
+    """Labelled, beside the matrix products that it cannot do without."""
     import torch
 
     from unconfound import Auto
@@ -143,7 +143,7 @@ def epoch() -> None:
 
     from benchmarks.yardstick import seconds_an_epoch
     from unconfound import SCAB, SCABRecipe
-    from unconfound.nn.layers import _has_bfloat16
+    from unconfound.deep.layers import _has_bfloat16
 
     rng = np.random.default_rng(0)
     kinds, groups, ticks = rng.integers(5, size=256 * 60), rng.integers(6, size=256 * 60), []

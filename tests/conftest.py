@@ -6,8 +6,8 @@ from hypothesis import Phase, settings
 from threadpoolctl import threadpool_limits
 
 from tests.support import planted, quick
-from unconfound.methods.registry import METHODS
-from unconfound.training.recipe import Recipe
+from unconfound.estimator.registry import METHODS
+from unconfound.model.recipe import Recipe
 
 threadpool_limits(1)  # the tests are small, and already run side by side
 torch.set_num_threads(1)

@@ -16,9 +16,9 @@ import psutil
 
 from tests.support import STORED, stored_rows
 from unconfound import InputError, load
+from unconfound.algorithms.cluster_count import counts_allowed
 from unconfound.io import model_file
 from unconfound.io.selection import select
-from unconfound.selection.count import counts_allowed
 
 MEBIBYTES, SECONDS = 1_024, 10  # to spare, and of processor time for one case
 HUGE = 50_000  # its square does not fit

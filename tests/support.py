@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from unconfound import SCAB
-from unconfound.methods.registry import METHODS
+from unconfound.estimator.registry import METHODS
 
 _SMALL = {"steps": 60, "hidden": (48,), "learning_rate": 1e-2}
 _CHANGES = {

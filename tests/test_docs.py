@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from unconfound import cli
-from unconfound.demo import cells
+from unconfound.cli.demo import cells
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

@@ -8,10 +8,12 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from tests.support import planted, quick
-from unconfound import Auto, gpu, lloyd, metrics
+from unconfound import Auto, metrics
+from unconfound.algorithms import kmeans as lloyd
+from unconfound.algorithms.neighbours import nearest
 from unconfound.encoding.projection import Projection
-from unconfound.methods import base
-from unconfound.neighbours import nearest
+from unconfound.estimator import base
+from unconfound.system import gpu
 
 CARD = torch.device("meta")  # only a name here
 MAY_MIX = {"_has_compatible_shallow_copy_type", "__set__"}

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import STORED, stored_rows
 from unconfound import SCAB, SCABRecipe, cli, load, metrics
-from unconfound.methods.registry import METHODS
+from unconfound.estimator.registry import METHODS
 
 FILES = sorted(STORED.glob("*.safetensors"))
 

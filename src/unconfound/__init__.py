@@ -10,25 +10,25 @@ from unconfound.errors import InputError, TrainingError, UnconfoundWarning
 
 if TYPE_CHECKING:
     from unconfound import metrics
-    from unconfound.assessment.entry import audit
-    from unconfound.assessment.result import Audit
-    from unconfound.comparison.entry import compare
+    from unconfound.api.audit import audit
+    from unconfound.api.audit_result import Audit
+    from unconfound.api.compare import compare
+    from unconfound.api.scverse import cluster_anndata
     from unconfound.encoding.inputs import Inputs
+    from unconfound.estimator.registry import load
     from unconfound.methods.auto.estimator import Auto
-    from unconfound.methods.contrastive import ContrastiveClustering
-    from unconfound.methods.dec import DEC, IDEC
-    from unconfound.methods.dfc import DFC
+    from unconfound.methods.baselines.contrastive import ContrastiveClustering
+    from unconfound.methods.baselines.dec import DEC, IDEC
+    from unconfound.methods.baselines.dfc import DFC
+    from unconfound.methods.baselines.ism import ISM
+    from unconfound.methods.baselines.kmeans import PlainKMeans
+    from unconfound.methods.baselines.pica import PICA
+    from unconfound.methods.baselines.ruv import RUV
+    from unconfound.methods.baselines.spice import SPICE
     from unconfound.methods.fair_mvc.estimator import FairMVC
     from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
-    from unconfound.methods.ism import ISM
-    from unconfound.methods.kmeans import PlainKMeans
-    from unconfound.methods.pica import PICA
-    from unconfound.methods.registry import load
-    from unconfound.methods.ruv import RUV
     from unconfound.methods.scab.estimator import SCAB
     from unconfound.methods.scab.recipe import SCABRecipe
-    from unconfound.methods.spice import SPICE
-    from unconfound.scverse import cluster_anndata
 
 __all__ = [
     "DEC",
@@ -59,10 +59,10 @@ __all__ = [
 
 # Imported on first use: torch and scikit-learn take seconds, and `unconfound --help` needs neither.
 _HOMES = {
-    "Audit": "assessment.result",
-    "audit": "assessment.entry",
-    "cluster_anndata": "scverse",
-    "compare": "comparison.entry",
+    "Audit": "api.audit_result",
+    "audit": "api.audit",
+    "cluster_anndata": "api.scverse",
+    "compare": "api.compare",
     "FairMVCRecipe": "methods.fair_mvc.recipe",
     "Inputs": "encoding.inputs",
     "SCABRecipe": "methods.scab.recipe",
@@ -73,7 +73,7 @@ def __getattr__(name: str) -> Any:
     if name == "metrics":
         return import_module("unconfound.metrics")
     if name in __all__:
-        return getattr(import_module(f"unconfound.{_HOMES.get(name, 'methods.registry')}"), name)
+        return getattr(import_module(f"unconfound.{_HOMES.get(name, 'estimator.registry')}"), name)
     raise AttributeError(f"module 'unconfound' has no attribute {name!r}")
 
 

@@ -9,7 +9,7 @@ from difflib import get_close_matches
 from inspect import currentframe
 from itertools import islice
 
-heard: ContextVar[list[str]] = ContextVar("the warnings so far, when a run keeps them for its report")
+recorded_warnings: ContextVar[list[str]] = ContextVar("the warnings so far, when a run keeps them for its report")
 _held_notices: ContextVar[list[str] | None] = ContextVar("the notices that are held back, if any are", default=None)
 
 
@@ -34,20 +34,20 @@ def notice(message: str) -> None:
 
 
 @contextmanager
-def hushed() -> Iterator[tuple[list[str], list[str]]]:
+def captured_messages() -> Iterator[tuple[list[str], list[str]]]:
     """Hold back this thread's notices and warnings, and give them to the caller."""
     held = list[str](), list[str]()
-    quiet, keeping = _held_notices.set(held[0]), heard.set(held[1])
+    quiet, keeping = _held_notices.set(held[0]), recorded_warnings.set(held[1])
     try:
         yield held
     finally:
         _held_notices.reset(quiet)
-        heard.reset(keeping)
+        recorded_warnings.reset(keeping)
 
 
 def warn(message: str) -> None:
     """Warn, pointing at the first line outside this package."""
-    heard.get([]).append(message)
+    recorded_warnings.get([]).append(message)
     if _held_notices.get() is not None:
         return
     frame, level = currentframe(), 1

@@ -10,8 +10,8 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score, normalized_mutual_info_score
 from sklearn.metrics.cluster import contingency_matrix
 
-from unconfound.confounder.groups import group_codes
-from unconfound.dataset import require_same_index
+from unconfound.data.dataset import require_same_index
+from unconfound.data.groups import group_codes
 from unconfound.errors import InputError
 
 __all__ = ["accuracy", "ari", "balance_ratio", "balance_share", "leakage", "nmi"]

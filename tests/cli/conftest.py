@@ -6,8 +6,8 @@ import pytest
 
 from tests.support import QUICK
 from unconfound import cli
+from unconfound.model.recipe import BaseRecipe
 from unconfound.report import maps
-from unconfound.training.recipe import BaseRecipe
 
 
 @dataclass

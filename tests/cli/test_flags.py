@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from unconfound import cli
-from unconfound.methods.registry import METHODS
+from unconfound.estimator.registry import METHODS
 
 CHOICES = [
     ["--confounder batch", "--sensitive batch", "--confounder batch --confounder a_level", "--sensitive kind"],

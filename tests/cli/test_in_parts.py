@@ -16,11 +16,11 @@ from scipy import sparse
 from tests.methods.test_bounds import gap
 from tests.support import never, planted
 from unconfound import metrics
+from unconfound.deep import checkpoints, trainer
+from unconfound.estimator import in_parts
 from unconfound.io import slices
 from unconfound.io.reading import read_table
-from unconfound.io.table import Roles, Spelling
-from unconfound.methods import in_parts
-from unconfound.training import checkpoints, trainer
+from unconfound.io.table import ReadOptions, Roles
 from unconfound.workflow import large_files
 
 CLUSTER = "--confounder batch --clusters 3 --out out --no-report"
@@ -172,10 +172,10 @@ ODD_FILES = {
 def test_a_text_file_is_read_in_parts_as_it_is_whole(rows, tmp_path, case):
     path, roles = tmp_path / "in.csv", Roles(["name"], ["batch"])
     ODD_FILES[case](rows).to_csv(path, index=False)
-    found = slices.slices_of(path, Spelling(), roles)
+    found = slices.slices_of(path, ReadOptions(), roles)
     frames = [table.frame for each in found for table in each.tables()]
     assert [each.n_rows for each in found] == [len(frame) for frame in frames] != [3_000]
-    pd.testing.assert_frame_equal(pd.concat(frames, ignore_index=True), read_table(path, Spelling(), roles).frame)
+    pd.testing.assert_frame_equal(pd.concat(frames, ignore_index=True), read_table(path, ReadOptions(), roles).frame)
 
 
 def test_ids_that_change_their_kind_and_a_folder_without_rows_are_refused(run, rows):

@@ -11,7 +11,7 @@ import transformers
 from PIL import Image
 
 from unconfound import InputError, Inputs, PlainKMeans, load, metrics
-from unconfound.dataset import Dataset
+from unconfound.data.dataset import Dataset
 from unconfound.encoding import images
 from unconfound.encoding.pretrained import Encoder
 

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from unconfound import load
-from unconfound.methods.registry import METHODS
+from unconfound.estimator.registry import METHODS
 
 READ = "in.csv --id name --confounder batch --truth kind --clusters 3"
 

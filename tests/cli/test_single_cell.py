@@ -8,7 +8,7 @@ from sklearn.cluster import KMeans
 
 from tests.support import planted, quick
 from unconfound import FairMVC, InputError, Inputs, UnconfoundWarning, cluster_anndata, load, metrics
-from unconfound.confounder.coded import Confounder
+from unconfound.data.confounder import Confounder
 from unconfound.encoding.counts import Counts, looks_like_counts, variable_genes
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")

@@ -4,8 +4,8 @@ import pytest
 from scipy import sparse
 
 from unconfound import Inputs
-from unconfound.confounder.coded import Confounder
-from unconfound.dataset import Dataset
+from unconfound.data.confounder import Confounder
+from unconfound.data.dataset import Dataset
 from unconfound.encoding.scaling import column_moments
 from unconfound.encoding.view import Choices
 from unconfound.encoding.views import Encoding

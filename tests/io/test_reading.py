@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from unconfound import InputError, UnconfoundWarning
 from unconfound.io.reading import read_table
-from unconfound.io.table import Roles, Spelling
+from unconfound.io.table import ReadOptions, Roles
 
 CLEAN = "id,site,age,income\n007,01,30,1200.5\nNA,Köln,41,-0.25\nx y,01,52,1234567\n"
 EXPECTED = {
@@ -21,7 +21,7 @@ def read(folder, content, name="table.csv", **spelling):
     path = folder / name
     if content is not None:
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return read_table(path, Spelling(**spelling), Roles(["id"], ["site"]))
+    return read_table(path, ReadOptions(**spelling), Roles(["id"], ["site"]))
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ from benchmarks import generated
 from tests.methods.test_baselines import strokes
 from tests.support import customers, never, planted, quick
 from unconfound import RUV, Auto, FairMVC, InputError, UnconfoundWarning, audit, load, metrics
-from unconfound.confounder.coded import Confounder
-from unconfound.methods.auto.corrections import Corrections, Groupings, locally_shifted, matched_moments
+from unconfound.algorithms.corrections import Corrections, Groupings, locally_shifted, matched_moments
+from unconfound.data.confounder import Confounder
 from unconfound.methods.auto.search import Search
 
 

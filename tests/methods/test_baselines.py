@@ -23,7 +23,7 @@ from unconfound import (
     load,
     metrics,
 )
-from unconfound.methods.ism import scatter
+from unconfound.methods.baselines.ism import scatter
 
 
 def strokes(n_rows=240):

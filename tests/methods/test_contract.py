@@ -11,7 +11,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import unconfound
 from tests.support import BARELY, quick
-from unconfound.methods.registry import METHODS
+from unconfound.estimator.registry import METHODS
 
 NOT_A_CLASSIFIER = "it takes whatever has predict_proba for a classifier; test_inputs.py covers sparse input"
 EXCEPTIONS = dict.fromkeys(["check_estimator_sparse_array", "check_estimator_sparse_matrix"], NOT_A_CLASSIFIER)

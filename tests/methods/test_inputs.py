@@ -12,7 +12,7 @@ from scipy import sparse
 
 from tests.support import BARELY, never, planted, quick, stays_under
 from unconfound import InputError, TrainingError, UnconfoundWarning, metrics
-from unconfound.methods.registry import METHODS
+from unconfound.estimator.registry import METHODS
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from tests.support import BARELY, quick, shares
 from unconfound import InputError, UnconfoundWarning, load
-from unconfound.methods.registry import METHODS
+from unconfound.estimator.registry import METHODS
 
 CONTAINERS = {
     "array": np.asarray,

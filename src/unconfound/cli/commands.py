@@ -10,7 +10,7 @@ from cyclopts import App, Parameter
 
 from unconfound.cli import summary, terminal
 from unconfound.cli.flags import Balance, Features, Named, Reading, Workers, cluster_count
-from unconfound.errors import InputError, TrainingError, heard, notice
+from unconfound.errors import InputError, TrainingError, notice, recorded_warnings
 
 app = App(
     name="unconfound",
@@ -97,12 +97,12 @@ def cluster(
     is_multi_view = named.is_multi_view(input)
     named.require_one_kind(or_none=is_multi_view)
 
-    from unconfound.methods.registry import estimator_named
+    from unconfound.estimator.registry import estimator_named
     from unconfound.workflow.cluster import cluster_file
-    from unconfound.workflow.outputs import Wanted
+    from unconfound.workflow.outputs import RunOptions
 
     columns = named.columns(features, reading, keep=keep or [])
-    wanted = Wanted(
+    options = RunOptions(
         overwrite,
         correct_to or [],
         annotated,
@@ -131,7 +131,7 @@ def cluster(
             random_state=seed,
             progress=progress,
         )
-        result = cluster_file(model, input, reading.spelling(), columns, out, wanted)
+        result = cluster_file(model, input, reading.options(), columns, out, options)
     terminal.tell(summary.of_audit(result))
     terminal.tell(f"\nWrote labels.csv{'' if no_report else ', report.html'} and the rest of the result in {out}")
 
@@ -181,12 +181,12 @@ def predict(
         Replace the files if they exist.
     """
     from unconfound.io.assembly import Columns
-    from unconfound.workflow.outputs import Wanted
+    from unconfound.workflow.outputs import RunOptions
     from unconfound.workflow.predict import predict_file
 
     columns = Columns(sensitive or [], id=id, views=view or [], metadata=reading.metadata)
-    wanted = Wanted(overwrite, correct_to or [], embedding=embedding, corrected=corrected, **vars(workers))
-    result = predict_file(model, input, reading.spelling(), columns, vars(balance), out, wanted)
+    options = RunOptions(overwrite, correct_to or [], embedding=embedding, corrected=corrected, **vars(workers))
+    result = predict_file(model, input, reading.options(), columns, vars(balance), out, options)
     terminal.tell(f"{summary.of_labels(*result)}\n\nWrote {out}")
 
 
@@ -229,12 +229,12 @@ def audit(
     """
     named.require_one_kind()
 
-    from unconfound.workflow.judge import audit_file
-    from unconfound.workflow.outputs import Wanted
+    from unconfound.workflow.evaluate import audit_file
+    from unconfound.workflow.outputs import RunOptions
 
     columns = named.columns(features, reading, labels=labels, embedding=embedding, keep=keep or [])
-    wanted = Wanted(overwrite, report=not no_report, sensitive=bool(named.sensitive), command=typed.get())
-    result = audit_file(input, reading.spelling(), columns, named.settings(features), seed, out, wanted)
+    options = RunOptions(overwrite, report=not no_report, sensitive=bool(named.sensitive), command=typed.get())
+    result = audit_file(input, reading.options(), columns, named.settings(features), seed, out, options)
     terminal.tell(f"{summary.of_audit(result)}\n\nWrote audit.json{'' if no_report else ' and report.html'} in {out}")
 
 
@@ -272,11 +272,11 @@ def compare(
     """
     named.require_one_kind(or_none=named.is_multi_view(input))
 
-    from unconfound.workflow.judge import compare_file
+    from unconfound.workflow.evaluate import compare_file
 
     settings = {"n_clusters": cluster_count(clusters), "methods": method, "seeds": seeds, "out": out, "device": device}
     settings |= vars(balance) | named.settings(features)
-    table = compare_file(input, reading.spelling(), named.columns(features, reading), **settings)
+    table = compare_file(input, reading.options(), named.columns(features, reading), **settings)
     terminal.tell(summary.of_comparison(table))
     terminal.tell("\nAdd --out DIR for plots." if out is None else f"\nWrote compare.csv and compare.html in {out}")
     if table["error"].notna().all():
@@ -294,7 +294,7 @@ def demo(*, out: Path = Path("unconfound-demo"), overwrite: bool = False) -> Non
     overwrite
         Replace whatever result is in the folder, even if the demo did not write it.
     """
-    from unconfound.demo import KINDS, cells
+    from unconfound.cli.demo import KINDS, cells
     from unconfound.io import atomic
 
     table, text = out / "cells.csv", cells().to_csv(index=False, lineterminator="\n").encode()
@@ -312,6 +312,6 @@ def demo(*, out: Path = Path("unconfound-demo"), overwrite: bool = False) -> Non
 
 
 def execute(arguments: Sequence[str]) -> None:
-    heard.set([])
+    recorded_warnings.set([])
     typed.set(shlex.join(["unconfound", *arguments]))
     app(arguments, exit_on_error=False, print_error=False)

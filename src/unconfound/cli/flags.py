@@ -11,7 +11,7 @@ from unconfound.errors import InputError
 if TYPE_CHECKING:
     from unconfound.encoding.inputs import Inputs
     from unconfound.io.assembly import Columns
-    from unconfound.io.table import Spelling
+    from unconfound.io.table import ReadOptions
 
 
 @Parameter(name="*", group="Columns")
@@ -84,10 +84,10 @@ class Reading:
     obsm: str | None = None
     "In single-cell data, the obsm entry to use instead of X."
 
-    def spelling(self) -> "Spelling":
-        from unconfound.io.table import Spelling
+    def options(self) -> "ReadOptions":
+        from unconfound.io.table import ReadOptions
 
-        return Spelling(
+        return ReadOptions(
             not self.no_header, self.encoding, self.separator, self.decimal, self.sheet, self.layer, self.obsm
         )
 

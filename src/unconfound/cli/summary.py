@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import pandas as pd
 
-    from unconfound.assessment.result import Audit
-    from unconfound.balance.price import Price
+    from unconfound.algorithms.balance.price import Price
+    from unconfound.api.audit_result import Audit
 
 _MOST_SIZES = 50
 _SCORES = {"accuracy": "Accuracy", "nmi": "NMI", "ari": "ARI"}

@@ -3,7 +3,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from unconfound.confounder.groups import folded, group_codes, merged_spellings
+from unconfound.data.groups import folded, group_codes, merged_spellings
 from unconfound.errors import counted, listing, warn
 
 MOST_LEVELS = 50

@@ -6,7 +6,7 @@ from typing import Literal, NoReturn
 import numpy as np
 import pandas as pd
 
-from unconfound.dataset import IMAGE_ENDINGS, MISSING_SPELLINGS
+from unconfound.data.dataset import IMAGE_ENDINGS, MISSING_SPELLINGS
 from unconfound.errors import InputError
 
 Kind = Literal["number", "date", "category", "text", "image", "identifier", "empty"]

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from unconfound.confounder.coded import Confounder
+from unconfound.data.confounder import Confounder
+from unconfound.data.matrices import Matrix, dense, pieces, some_rows
+from unconfound.data.records import Vector
 from unconfound.encoding.projection import Projection
 from unconfound.encoding.scaling import column_moments
 from unconfound.errors import InputError, counted, listing, notice, warn
-from unconfound.matrices import Matrix, dense, pieces, some_rows
-from unconfound.records import Vector
 
 _DEPTH = 10_000
 _GENES, _COMPONENTS = 2_000, 50

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from unconfound.data.matrices import Matrix, pieces, some_rows
+from unconfound.data.records import Grid, Vector, require
 from unconfound.encoding.projection import Projection
 from unconfound.encoding.scaling import column_moments
-from unconfound.matrices import Matrix, pieces, some_rows
-from unconfound.records import Grid, Vector, require
 
 _FACTORS = 20
 _MOST_ROWS = 5_000

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageOps
 
-from unconfound.dataset import MOST_CHANNELS
+from unconfound.data.dataset import MOST_CHANNELS
 from unconfound.errors import InputError
 
 MOST_PIXELS = 80_000_000

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from unconfound.dataset import FOLDER
+from unconfound.data.dataset import FOLDER
 from unconfound.encoding import cells
 from unconfound.encoding.images import read_image
 from unconfound.encoding.inputs import PIXELS, Inputs

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from unconfound.data.matrices import Matrix, dense, pieces
+from unconfound.data.records import Vector
 from unconfound.encoding import cells
 from unconfound.encoding.scaling import column_moments, share_a_unit
 from unconfound.errors import InputError, counted, listing, notice
-from unconfound.matrices import Matrix, dense, pieces
-from unconfound.records import Vector
 
 LARGEST_VALUE = 1e100  # squares and their sums stay finite
 _HEAVY_KURTOSIS = 10

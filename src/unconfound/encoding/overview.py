@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from unconfound.data.matrices import Matrix, side_by_side, some_rows, typical_size
 from unconfound.encoding.gaps import Filler
 from unconfound.encoding.projection import Projection
 from unconfound.encoding.scaling import column_moments
-from unconfound.matrices import Matrix, side_by_side, some_rows, typical_size
 
 _SAMPLE = 10_000
 

@@ -15,7 +15,7 @@ import torch
 from unconfound.encoding import cache
 from unconfound.encoding.images import read_image, require_readable
 from unconfound.errors import InputError, counted, notice
-from unconfound.extras import require
+from unconfound.system.extras import require
 
 _BATCH = 32
 _MOST_TOKENS = 256

@@ -7,9 +7,9 @@ import torch
 from scipy import sparse
 from sklearn.decomposition import PCA
 
-from unconfound import gpu
-from unconfound.matrices import Matrix, dense, pieces, some_rows
-from unconfound.records import Grid, Vector
+from unconfound.data.matrices import Matrix, dense, pieces, some_rows
+from unconfound.data.records import Grid, Vector
+from unconfound.system import gpu
 
 _MOST_ROWS = 10_000
 _WIDEST_FOR_COVARIANCE, _WIDEST_ON_A_GPU = 1_200, 5_000

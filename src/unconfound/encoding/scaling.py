@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from unconfound.matrices import Matrix, pieces
+from unconfound.data.matrices import Matrix, pieces
 
 SCALES = ("auto", "columns", "none")
 _SHORTEST_SERIES = 10

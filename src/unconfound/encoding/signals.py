@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from unconfound.data.matrices import pieces
+from unconfound.data.records import Vector
 from unconfound.encoding.numbers import Plain
 from unconfound.errors import notice
-from unconfound.matrices import pieces
-from unconfound.records import Vector
 
 _BANDS = 6
 _QUIETEST = 1e-6  # of a channel's typical variance: the floor under each logarithm

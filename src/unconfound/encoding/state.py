@@ -4,7 +4,8 @@ import math
 from dataclasses import fields
 from typing import Any
 
-from unconfound.dataset import Source
+from unconfound.data.dataset import Source
+from unconfound.data.records import require, sound
 from unconfound.encoding.categories import MOST_LEVELS, Category
 from unconfound.encoding.counts import Counts
 from unconfound.encoding.gaps import Filler
@@ -17,7 +18,6 @@ from unconfound.encoding.signals import Signals
 from unconfound.encoding.tables import TableEncoder
 from unconfound.encoding.view import ViewEncoding
 from unconfound.encoding.views import Encoding
-from unconfound.records import require, sound
 
 _PARTS: dict[str, Any] = {
     "encoding": Encoding,

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unconfound.dataset import ONLY_VIEW
+from unconfound.data.dataset import ONLY_VIEW
+from unconfound.data.matrices import side_by_side
 from unconfound.encoding import cells
 from unconfound.encoding.categories import Category
 from unconfound.encoding.inputs import Inputs
@@ -15,7 +16,6 @@ from unconfound.encoding.media import Media
 from unconfound.encoding.numbers import Numbers
 from unconfound.encoding.scaling import column_moments
 from unconfound.errors import InputError, listing, notice, warn
-from unconfound.matrices import side_by_side
 
 _ROWS_TO_MISS_A_COLUMN = 20
 _TOLD = {

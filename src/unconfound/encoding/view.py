@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unconfound.confounder.coded import Confounder
-from unconfound.dataset import MOST_CHANNELS, ONLY_VIEW, UNNAMED_TEXT, Labelled, checked_matrix, repeats
+from unconfound.data.confounder import Confounder
+from unconfound.data.dataset import MOST_CHANNELS, ONLY_VIEW, UNNAMED_TEXT, NamedMatrix, checked_matrix, repeats
+from unconfound.data.matrices import Matrix, dense
 from unconfound.encoding.cells import Kind
 from unconfound.encoding.counts import Counts, looks_like_counts
 from unconfound.encoding.gaps import Filler
@@ -18,7 +19,6 @@ from unconfound.encoding.numbers import Plain, require_finite
 from unconfound.encoding.signals import Signals
 from unconfound.encoding.tables import TableEncoder
 from unconfound.errors import InputError, counted, listing, notice
-from unconfound.matrices import Matrix, dense
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class ViewEncoding:
 
     @classmethod
     def fit(cls, name: str, view: Any, confounder: Confounder, choices: Choices) -> "ViewEncoding":
-        where, kind = spoken(name), choices.inputs.matrix
+        where, kind = view_in_words(name), choices.inputs.matrix
         if isinstance(view, pd.DataFrame) and kind != "counts":
             frame = view.set_axis(column_names(view), axis=1)
             table = TableEncoder.fit(frame, choices.kinds, choices.scale, choices.inputs, where)
@@ -50,7 +50,9 @@ class ViewEncoding:
         matrix, shape = data.matrix, list(data.matrix.shape[1:])
         if kind == "auto" and matrix.ndim == 3:
             kind = "signals" if shape[1] > 2 * shape[0] else "pixels"
-        elif kind == "auto" and isinstance(view, Labelled) and view.columns is not None and looks_like_counts(matrix):
+        elif (
+            kind == "auto" and isinstance(view, NamedMatrix) and view.columns is not None and looks_like_counts(matrix)
+        ):
             kind = "counts"
         if kind in ("signals", "counts") and matrix.ndim != 2 and (kind, matrix.ndim) != ("signals", 3):
             raise InputError(f"{where} has the shape {matrix.shape}, which is not that of {kind}. Check --matrix.")
@@ -95,7 +97,7 @@ class ViewEncoding:
 
     def transform(self, view: Any, allow_missing: bool, method: str) -> Matrix:
         """Gaps are left as NaN."""
-        where, encoder = spoken(self.name), self.encoder
+        where, encoder = view_in_words(self.name), self.encoder
         if isinstance(view, pd.DataFrame) and self.columns is not None and not isinstance(encoder, Counts):
             if list(view) == [UNNAMED_TEXT] and len(self.columns) == 1:
                 view = view.set_axis(self.columns, axis=1)
@@ -144,7 +146,7 @@ class ViewEncoding:
         return positions
 
 
-def spoken(view_name: str) -> str:
+def view_in_words(view_name: str) -> str:
     return view_name if view_name == ONLY_VIEW else f"view {view_name!r}"
 
 
@@ -155,13 +157,13 @@ def column_names(frame: pd.DataFrame) -> list[str]:
     return names
 
 
-def as_labelled(view: Any) -> Labelled:
+def as_labelled(view: Any) -> NamedMatrix:
     if isinstance(view, pd.DataFrame):
-        return Labelled(checked_matrix(view.to_numpy()), column_names(view), view.index)
-    return view if isinstance(view, Labelled) else Labelled(view)
+        return NamedMatrix(checked_matrix(view.to_numpy()), column_names(view), view.index)
+    return view if isinstance(view, NamedMatrix) else NamedMatrix(view)
 
 
-def _checked(data: Labelled, where: str, allow_missing: bool) -> Matrix:
+def _checked(data: NamedMatrix, where: str, allow_missing: bool) -> Matrix:
     flat = data.matrix if data.matrix.ndim == 2 else data.matrix.reshape(data.matrix.shape[0], -1)
     index = data.index if data.present is None or data.index is None else data.index[data.present]
     require_finite(flat, where, allow_missing=allow_missing, index=index, columns=data.columns)

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unconfound.confounder.coded import Confounder
-from unconfound.dataset import ONLY_VIEW, Dataset, Source
+from unconfound.data.confounder import Confounder
+from unconfound.data.dataset import ONLY_VIEW, Dataset, Source
+from unconfound.data.matrices import Matrix, is_blank
 from unconfound.encoding.categories import Category
 from unconfound.encoding.media import Media
 from unconfound.encoding.numbers import Numbers, Plain
 from unconfound.encoding.scaling import column_moments
 from unconfound.encoding.tables import TableEncoder
-from unconfound.encoding.view import Choices, ViewEncoding, column_names, spoken
+from unconfound.encoding.view import Choices, ViewEncoding, column_names, view_in_words
 from unconfound.errors import InputError, counted, listing, notice, warn
-from unconfound.matrices import Matrix, is_blank
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Encoding:
         matrices = encoding._with_gaps(dataset, "the model")
         for view, matrix in zip(views, matrices, strict=True):
             if len(views) > 1 and not column_moments(matrix)[1].any():
-                warn(f"Nothing varies in {spoken(view.name)}, so it cannot help. Leave it out.")
+                warn(f"Nothing varies in {view_in_words(view.name)}, so it cannot help. Leave it out.")
         if not choices.allow_missing:
             encoding = replace(
                 encoding, views=[view.with_filler(each) for view, each in zip(views, matrices, strict=True)]
@@ -88,7 +88,9 @@ class Encoding:
         filled = []
         for view, matrix in zip(self.views, matrices, strict=True):
             if view.filler is not None and (gappy := np.isnan(matrix).any(1).sum()):
-                notice(f"{counted(gappy, 'row')} of {spoken(view.name)} have gaps, filled from their other columns.")
+                notice(
+                    f"{counted(gappy, 'row')} of {view_in_words(view.name)} have gaps, filled from their other columns."
+                )
                 matrix = view.filler(matrix)
             filled.append(matrix)
         return filled

@@ -9,10 +9,10 @@ from zipfile import BadZipFile
 import numpy as np
 import pandas as pd
 
-from unconfound.dataset import MOST_COLUMNS, ONLY_VIEW, checked_matrix, repeats
+from unconfound.data.dataset import MOST_COLUMNS, ONLY_VIEW, checked_matrix, repeats
 from unconfound.errors import InputError, listing, notice
-from unconfound.extras import require
 from unconfound.io.table import Table
+from unconfound.system.extras import require
 
 
 def read_arrays(path: Path) -> Table:

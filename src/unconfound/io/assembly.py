@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unconfound.dataset import ONLY_VIEW, Dataset, Labelled, Source, stacked_tables
+from unconfound.data.dataset import ONLY_VIEW, Dataset, NamedMatrix, Source, stacked_tables
+from unconfound.data.matrices import side_by_side
 from unconfound.errors import InputError, listing, notice, unknown_name
 from unconfound.io import joining, single_cell
 from unconfound.io.reading import ENDINGS, read_table
 from unconfound.io.selection import select
-from unconfound.io.table import Roles, Spelling, Table
-from unconfound.matrices import side_by_side
+from unconfound.io.table import ReadOptions, Roles, Table
 
 _MAIN_VIEW = "main"
 
@@ -84,13 +84,13 @@ class Assembled:
         return {name: table for name, table in vars(self).items() if isinstance(table, pd.Series | pd.DataFrame)}
 
 
-def for_fit(path: Path, spelling: Spelling, columns: Columns, table: Table | None = None) -> Assembled:
+def for_fit(path: Path, reading: ReadOptions, columns: Columns, table: Table | None = None) -> Assembled:
     """`table` is a part of the file that has already been read."""
     selections, files = _views(columns.views)
-    table, id_column = _main_table(path, spelling, columns, None, table)
-    frame, joined = table.frame, _joined(files, spelling, table, id_column, columns.verbatim)
+    table, id_column = _main_table(path, reading, columns, None, table)
+    frame, joined = table.frame, _joined(files, reading, table, id_column, columns.verbatim)
     named = {*columns.confounders, *columns.keep, id_column, columns.truth, columns.labels}
-    embedding = _embedding(path, spelling, columns, table, id_column)
+    embedding = _embedding(path, reading, columns, table, id_column)
     named |= set(embedding) if isinstance(embedding, pd.DataFrame) and not columns.embedding_file else set()
     everywhere = [*frame, *table.views, *(name for view in joined.values() for name in view)]
     dropped = {name for text in columns.drop for name in select(text, list(dict.fromkeys(everywhere)))}
@@ -112,8 +112,8 @@ def for_fit(path: Path, spelling: Spelling, columns: Columns, table: Table | Non
 
     source = Source(
         from_file=True,
-        layer=spelling.layer,
-        obsm=spelling.obsm,
+        layer=reading.layer,
+        obsm=reading.obsm,
         id_column=id_column,
         numbered_width=_numbered_width(table),
         joined_views=list(joined),
@@ -127,13 +127,13 @@ def for_fit(path: Path, spelling: Spelling, columns: Columns, table: Table | Non
 
 
 def for_prediction(
-    path: Path, spelling: Spelling, columns: Columns, source: Source, fitted: list[str], table: Table | None = None
+    path: Path, reading: ReadOptions, columns: Columns, source: Source, fitted: list[str], table: Table | None = None
 ) -> Assembled:
     """`fitted` holds the names of the model's features, if it knows them."""
     selections, files = _views(columns.views)
     if selections:
         raise InputError("The model knows its views' columns, so predict takes only --view NAME=FILE.")
-    table, id_column = _main_table(path, spelling, columns, source.id_column, table)
+    table, id_column = _main_table(path, reading, columns, source.id_column, table)
     frame, width = table.frame, _numbered_width(table)
     views: dict[str, Any]
     if table.views:
@@ -149,22 +149,22 @@ def for_prediction(
         views = {ONLY_VIEW: features.set_axis(fitted, axis=1) if fitted else features}
     else:
         views = {ONLY_VIEW: frame}
-    dataset = Dataset(views | _joined(files, spelling, table, id_column, columns.verbatim))
+    dataset = Dataset(views | _joined(files, reading, table, id_column, columns.verbatim))
     return Assembled(
         dataset, _ids(frame, id_column), frame[list(dict.fromkeys(columns.confounders))], is_numbered=id_column is None
     )
 
 
-def _embedding(path: Path, spelling: Spelling, columns: Columns, table: Table, id_column: str | None) -> Any:
+def _embedding(path: Path, reading: ReadOptions, columns: Columns, table: Table, id_column: str | None) -> Any:
     if columns.embedding is None:
         return None
     if (file := columns.embedding_file) is not None and id_column is not None:
-        return _joined({"": file}, Spelling(), table, id_column, ())[""]
+        return _joined({"": file}, ReadOptions(), table, id_column, ())[""]
     if file is not None:
-        other = read_table(file, Spelling(), Roles())
+        other = read_table(file, ReadOptions(), Roles())
         return other.frame[_features(other, {"row"})]
     if path.suffix.lower() in single_cell.ENDINGS:
-        entry = read_table(path, replace(spelling, layer=None, obsm=columns.embedding), Roles())
+        entry = read_table(path, replace(reading, layer=None, obsm=columns.embedding), Roles())
         return side_by_side([view.matrix for view in entry.views.values()])
     return table.frame[select(columns.embedding, list(table.frame))]
 
@@ -172,7 +172,8 @@ def _embedding(path: Path, spelling: Spelling, columns: Columns, table: Table, i
 def _own_views(table: Table, joined: Collection[str]) -> dict[str, Any]:
     """Those of a file that is no table. They are already in the order of its rows, and take its numbers."""
     views = {
-        name: replace(v, index=table.frame.index) if isinstance(v, Labelled) else v for name, v in table.views.items()
+        name: replace(v, index=table.frame.index) if isinstance(v, NamedMatrix) else v
+        for name, v in table.views.items()
     }
     return {_MAIN_VIEW if joined and name == ONLY_VIEW else name: view for name, view in views.items()}
 
@@ -194,13 +195,13 @@ def _views(flags: Sequence[str]) -> tuple[dict[str, str], dict[str, Path]]:
 
 
 def _main_table(
-    path: Path, spelling: Spelling, columns: Columns, usual_id: str | None, table: Table | None
+    path: Path, reading: ReadOptions, columns: Columns, usual_id: str | None, table: Table | None
 ) -> tuple[Table, str | None]:
     """The table, with its rows numbered from 1 as messages give them, and its id column."""
     roles = columns.roles(usual_id)
-    table = table or read_table(path, spelling, roles)
+    table = table or read_table(path, reading, roles)
     if columns.metadata is not None:
-        metadata = read_table(columns.metadata, replace(spelling, header=True), roles)
+        metadata = read_table(columns.metadata, replace(reading, header=True), roles)
         table = joining.with_metadata(table, metadata, columns.metadata, columns.id or usual_id)
     _require_columns(table, path, [*columns.confounders, *columns.keep, columns.id, columns.truth, columns.labels])
     is_expected = usual_id is not None
@@ -215,14 +216,14 @@ def _main_table(
 
 
 def _joined(
-    files: dict[str, Path], spelling: Spelling, main: Table, id_column: str | None, verbatim: Sequence[str]
+    files: dict[str, Path], reading: ReadOptions, main: Table, id_column: str | None, verbatim: Sequence[str]
 ) -> dict[str, pd.DataFrame]:
     """Each file's features, in the order of the main table's rows."""
     if files and id_column is None:
         raise InputError("Views in separate files are joined on an id. Name its column with --id.")
     views = {}
     for name, path in files.items():
-        table = read_table(path, spelling, Roles([str(id_column), *verbatim]))
+        table = read_table(path, reading, Roles([str(id_column), *verbatim]))
         if table.views:
             raise InputError(f"{path} is no table, so it cannot be joined. Make it the main file.")
         key = str(id_column if id_column in table.frame else table.row_names or id_column)

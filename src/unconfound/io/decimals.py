@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from unconfound.dataset import MISSING_SPELLINGS
+from unconfound.data.dataset import MISSING_SPELLINGS
 from unconfound.errors import InputError
 
 _SYMBOL = "[ \u00a0]?[$€£¥%][ \u00a0]?"

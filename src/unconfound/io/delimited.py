@@ -14,10 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from unconfound.dataset import repeats, require_few_columns
+from unconfound.data.dataset import repeats, require_few_columns
 from unconfound.errors import InputError, counted, listing, notice, warn
 from unconfound.io import decimals
-from unconfound.io.table import Roles, Spelling, Table
+from unconfound.io.table import ReadOptions, Roles, Table
 
 _SEPARATORS = [",", ";", "\t", "|"]
 _HEAD_LINES = 40
@@ -47,11 +47,11 @@ class Cells:
     columns: list[pa.ChunkedArray]
 
     @classmethod
-    def of(cls, text: str, path: Path, spelling: Spelling) -> "Cells":
+    def of(cls, text: str, path: Path, reading: ReadOptions) -> "Cells":
         """From the start of a file."""
         head = [line.group() for line in islice(re.finditer(r".*\n?", text), _HEAD_LINES)]
-        separator = _given_separator(spelling.separator) or _sniffed_separator(head)
-        names, skipped_lines = _header(path, head, separator, spelling.header)
+        separator = _given_separator(reading.separator) or _sniffed_separator(head)
+        names, skipped_lines = _header(path, head, separator, reading.header)
         header = "".join(head[:skipped_lines])
         return cls(path, separator, names, []).further(text[len(header) :], skipped_lines)
 
@@ -80,20 +80,20 @@ class Cells:
             frozenset(name for name in groups if decimals.as_numbers(groups[name], mark).type != pa.float64()),
         )
 
-    def table(self, spelling: Spelling, roles: Roles, survey: Survey, mark: str) -> Table:
+    def table(self, reading: ReadOptions, roles: Roles, survey: Survey, mark: str) -> Table:
         columns, indexes = _named(self.path, self.names, self.columns, survey.filled)
         verbatim = {*roles.verbatim, *indexes, *(set(roles.groups) - (survey.fractions - survey.words))}
         columns |= {name: decimals.as_numbers(columns[name], mark) for name in columns if name not in verbatim}
         frame = pa.table(columns).to_pandas()
-        return Table(frame, numbered=not spelling.header, row_names=next(iter(indexes), None), annotations=indexes)
+        return Table(frame, numbered=not reading.header, row_names=next(iter(indexes), None), annotations=indexes)
 
 
-def read_delimited(text: str, path: Path, spelling: Spelling, roles: Roles) -> Table:
-    cells = Cells.of(text, path, spelling)
+def read_delimited(text: str, path: Path, reading: ReadOptions, roles: Roles) -> Table:
+    cells = Cells.of(text, path, reading)
     if not cells.n_rows:
         raise InputError(f"{path} has a header but no rows.")
-    mark = spelling.decimal or cells.decimal_mark(roles)
-    return without_totals(cells.table(spelling, roles, cells.survey(roles, mark), mark), is_whole=True)
+    mark = reading.decimal or cells.decimal_mark(roles)
+    return without_totals(cells.table(reading, roles, cells.survey(roles, mark), mark), is_whole=True)
 
 
 def without_totals(table: Table, *, is_whole: bool) -> Table:

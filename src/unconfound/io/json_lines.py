@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from unconfound.dataset import require_few_columns
+from unconfound.data.dataset import require_few_columns
 from unconfound.errors import InputError
 from unconfound.io.table import Roles, Table
 

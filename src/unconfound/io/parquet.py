@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
-from unconfound.dataset import stacked_tables
+from unconfound.data.dataset import stacked_tables
 from unconfound.errors import InputError
 from unconfound.io.table import Table
 

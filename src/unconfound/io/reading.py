@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from unconfound.dataset import FOLDER, IMAGE_ENDINGS, require_few_columns, with_vectors_spread
+from unconfound.data.dataset import FOLDER, IMAGE_ENDINGS, require_few_columns, with_vectors_spread
 from unconfound.errors import InputError
 from unconfound.io import json_lines, parquet, single_cell, spreadsheet
 from unconfound.io.arrays import read_arrays, read_rows
 from unconfound.io.delimited import read_delimited
-from unconfound.io.table import Roles, Spelling, Table
+from unconfound.io.table import ReadOptions, Roles, Table
 from unconfound.io.text import OPENERS, STANDARD_INPUT, read_text
 
 _ARRAYS = (".npy", ".npz")
@@ -31,9 +31,9 @@ _FORMATS = "CSV, Excel, Parquet, JSON Lines, .npy, .npz, .h5ad, .h5mu or Zarr"
 _NOT_READ = {".pkl", ".pickle", ".h5", ".json", ".zip", ".zst", ".rds", ".loom", ".mtx", *IMAGE_ENDINGS}
 
 
-def read_table(path: Path, spelling: Spelling, roles: Roles) -> Table:
+def read_table(path: Path, reading: ReadOptions, roles: Roles) -> Table:
     if path.suffix.lower() == ".zarr" and path.is_dir():
-        return single_cell.read_single_cell(path, spelling) if (path / "obs").exists() else read_rows(path, slice(None))
+        return single_cell.read_single_cell(path, reading) if (path / "obs").exists() else read_rows(path, slice(None))
     if parquet.files_in(path) and path.exists():
         return finished(parquet.read_parquet(path), path)
     if path.is_dir():
@@ -44,17 +44,15 @@ def read_table(path: Path, spelling: Spelling, roles: Roles) -> Table:
     if ending in _NOT_READ:
         raise InputError(f"{ending} files such as {path} are not read. Give a {_FORMATS} file, or a folder of images.")
     if ending in single_cell.ENDINGS:
-        return single_cell.read_single_cell(path, spelling)
+        return single_cell.read_single_cell(path, reading)
     if ending in _ARRAYS:
         return read_arrays(path)
     if ending in spreadsheet.ENDINGS:
-        table = spreadsheet.read_spreadsheet(path, spelling, roles)
+        table = spreadsheet.read_spreadsheet(path, reading, roles)
     else:
-        text = read_text(path, spelling.encoding)
+        text = read_text(path, reading.encoding)
         is_json = ending in json_lines.ENDINGS or (path == STANDARD_INPUT and text.startswith("{"))
-        table = (
-            json_lines.read_json_lines(text, path, roles) if is_json else read_delimited(text, path, spelling, roles)
-        )
+        table = json_lines.read_json_lines(text, path, roles) if is_json else read_delimited(text, path, reading, roles)
     return finished(table, path)
 
 

@@ -8,10 +8,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from unconfound import annotated
+from unconfound.data import annotated
 from unconfound.errors import InputError
-from unconfound.extras import require
-from unconfound.io.table import Spelling, Table
+from unconfound.io.table import ReadOptions, Table
+from unconfound.system.extras import require
 
 ENDINGS = (".h5ad", ".h5mu")
 _PURPOSE = "Reading single-cell files"
@@ -78,18 +78,18 @@ def read_obs(path: Path) -> Any:
         return _Elements(file)["obs"]
 
 
-def stored_cells(path: Path, spelling: Spelling) -> int:
+def stored_cells(path: Path, reading: ReadOptions) -> int:
     """The number of values in the matrix that is to be read; 0 if there is none such, which reading will tell."""
-    name = f"obsm/{spelling.obsm}" if spelling.obsm else f"layers/{spelling.layer}" if spelling.layer else "X"
+    name = f"obsm/{reading.obsm}" if reading.obsm else f"layers/{reading.layer}" if reading.layer else "X"
     with _opened(path) as file:
         entry = file.get(name, {})
         return math.prod(getattr(entry if hasattr(entry, "shape") else entry.get("data"), "shape", [0]))
 
 
-def read_single_cell(path: Path, spelling: Spelling, rows: slice | None = None, obs: Any = None) -> Table:
+def read_single_cell(path: Path, reading: ReadOptions, rows: slice | None = None, obs: Any = None) -> Table:
     """All of it, or some rows whose `obs` is at hand."""
     with _opened(path) as file:
-        views, obs = annotated.parts(_OnDisk(file, rows, obs), spelling.layer, spelling.obsm)
+        views, obs = annotated.parts(_OnDisk(file, rows, obs), reading.layer, reading.obsm)
     row_names = str(obs.index.name or "obs_names")
     frame = obs.reset_index(drop=True).assign(**{row_names: obs.index.to_numpy()})
     return Table(frame, row_names=row_names, annotations=list(frame), views=views)

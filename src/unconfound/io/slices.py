@@ -7,7 +7,7 @@ from pathlib import Path
 
 from unconfound.io import arrays, parquet, single_cell
 from unconfound.io.reading import finished
-from unconfound.io.table import Roles, Slice, Spelling, Table
+from unconfound.io.table import ReadOptions, Roles, Slice, Table
 from unconfound.io.text_slices import slices_of_text
 
 CELLS_IN_A_SLICE = 5_000_000
@@ -15,9 +15,9 @@ _BYTES_A_CELL = 8  # in memory, and about as many in a text file
 _TEXT = (".csv", ".tsv", ".txt")
 
 
-def can_be_sliced(path: Path, spelling: Spelling) -> bool:
+def can_be_sliced(path: Path, reading: ReadOptions) -> bool:
     if path.is_file() and path.suffix.lower() in _TEXT:
-        return not spelling.encoding.lower().replace("-", "").replace("_", "").startswith(("utf16", "utf32"))
+        return not reading.encoding.lower().replace("-", "").replace("_", "").startswith(("utf16", "utf32"))
     return path.exists() and bool(path.suffix.lower() in (".npy", ".h5ad", ".zarr") or parquet.files_in(path))
 
 
@@ -26,7 +26,7 @@ def is_bare(path: Path) -> bool:
     return path.suffix.lower() == ".npy" or (path.suffix.lower() == ".zarr" and not (path / "obs").exists())
 
 
-def size_in_memory(path: Path, spelling: Spelling) -> int:
+def size_in_memory(path: Path, reading: ReadOptions) -> int:
     """In bytes, roughly, from no more than a file's own record of its shape."""
     if not path.exists():
         return 0
@@ -35,21 +35,21 @@ def size_in_memory(path: Path, spelling: Spelling) -> int:
     if is_bare(path):
         return _BYTES_A_CELL * math.prod(arrays.lazy_array(path).shape)
     if path.suffix.lower() in (".h5ad", ".zarr"):
-        return _BYTES_A_CELL * single_cell.stored_cells(path, spelling)
+        return _BYTES_A_CELL * single_cell.stored_cells(path, reading)
     return 0 if path.suffix.lower() in single_cell.ENDINGS else path.stat().st_size  # only some of a .h5mu is read
 
 
-def slices_of(path: Path, spelling: Spelling, roles: Roles) -> list[Slice]:
+def slices_of(path: Path, reading: ReadOptions, roles: Roles) -> list[Slice]:
     if files := parquet.files_in(path):
         return [each for file in files for each in _of_parquet(file, path)]
     if path.suffix.lower() in _TEXT:
-        return slices_of_text(path, spelling, roles, _BYTES_A_CELL * CELLS_IN_A_SLICE // 4)
+        return slices_of_text(path, reading, roles, _BYTES_A_CELL * CELLS_IN_A_SLICE // 4)
     if is_bare(path):
         shape = arrays.lazy_array(path).shape or (0,)
         return [_rows(path, run, partial(arrays.read_rows, path, run)) for run in _runs(shape[0], math.prod(shape))]
     obs = single_cell.read_obs(path)
-    runs = _runs(len(obs), single_cell.stored_cells(path, spelling))
-    return [_rows(path, run, partial(single_cell.read_single_cell, path, spelling, run, obs.iloc[run])) for run in runs]
+    runs = _runs(len(obs), single_cell.stored_cells(path, reading))
+    return [_rows(path, run, partial(single_cell.read_single_cell, path, reading, run, obs.iloc[run])) for run in runs]
 
 
 def _runs(n_rows: int, n_cells: int) -> list[slice]:

@@ -9,20 +9,18 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from unconfound.errors import InputError, listing, notice, unknown_name
 from unconfound.io.delimited import read_delimited
-from unconfound.io.table import Roles, Spelling, Table
+from unconfound.io.table import ReadOptions, Roles, Table
 
 ENDINGS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 
 
-def read_spreadsheet(path: Path, spelling: Spelling, roles: Roles) -> Table:
+def read_spreadsheet(path: Path, reading: ReadOptions, roles: Roles) -> Table:
     try:
         with CalamineWorkbook.from_path(path) as workbook:
             names = workbook.sheet_names
-            if spelling.sheet is not None and spelling.sheet not in names:
-                raise unknown_name("sheet", spelling.sheet, names)
-            sheets = {
-                name: workbook.get_sheet_by_name(name) for name in ([spelling.sheet] if spelling.sheet else names)
-            }
+            if reading.sheet is not None and reading.sheet not in names:
+                raise unknown_name("sheet", reading.sheet, names)
+            sheets = {name: workbook.get_sheet_by_name(name) for name in ([reading.sheet] if reading.sheet else names)}
             name = max(sheets, key=lambda name: sheets[name].height * sheets[name].width)
             rows = sheets[name].to_python()
     except CalamineError as error:
@@ -34,4 +32,4 @@ def read_spreadsheet(path: Path, spelling: Spelling, roles: Roles) -> Table:
     text = io.StringIO()
     whole = ([int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row] for row in rows)
     csv.writer(text, lineterminator="\n").writerows(whole)
-    return read_delimited(text.getvalue(), path, replace(spelling, separator=","), roles)
+    return read_delimited(text.getvalue(), path, replace(reading, separator=","), roles)

@@ -8,7 +8,7 @@ import pandas as pd
 
 
 @dataclass(frozen=True)
-class Spelling:
+class ReadOptions:
     """How a file is written, and which part of it is meant. None is worked out from the file."""
 
     header: bool = True

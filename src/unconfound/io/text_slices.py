@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from unconfound.errors import InputError, hushed
+from unconfound.errors import InputError, captured_messages
 from unconfound.io.delimited import Cells, Survey, without_totals
 from unconfound.io.reading import finished
-from unconfound.io.table import Roles, Slice, Spelling, Table
+from unconfound.io.table import ReadOptions, Roles, Slice, Table
 from unconfound.io.text import decoded
 
 
@@ -20,20 +20,20 @@ class _Lines:
     before: int  # lines
 
 
-def slices_of_text(path: Path, spelling: Spelling, roles: Roles, size: int) -> list[Slice]:
+def slices_of_text(path: Path, reading: ReadOptions, roles: Roles, size: int) -> list[Slice]:
     """One pass finds where to cut, the rows between the cuts, and the kinds of column."""
     if not (runs := list(_runs_of_lines(path, size))):
         raise InputError(f"{path} is empty.")
-    with hushed():  # the first pass will say what it skips
-        first = Cells.of(_text(path, runs[0], spelling), path, spelling)
-    mark, survey, sizes = spelling.decimal or first.decimal_mark(roles), Survey(), {}
-    read = partial(_cells, replace(first, columns=[]), spelling)
+    with captured_messages():  # the first pass will say what it skips
+        first = Cells.of(_text(path, runs[0], reading), path, reading)
+    mark, survey, sizes = reading.decimal or first.decimal_mark(roles), Survey(), {}
+    read = partial(_cells, replace(first, columns=[]), reading)
     for lines in runs:
         if (cells := read(lines) if lines.start else first).n_rows:
             survey, sizes[lines] = survey | cells.survey(roles, mark), cells.n_rows
     if not sizes:
         raise InputError(f"{path} has a header but no rows.")
-    as_table, last = partial(Cells.table, spelling=spelling, roles=roles, survey=survey, mark=mark), list(sizes)[-1]
+    as_table, last = partial(Cells.table, reading=reading, roles=roles, survey=survey, mark=mark), list(sizes)[-1]
     return [
         Slice(
             f"the lines from {run.before + 1:,} of {path}", n_rows, partial(_tables, read, as_table, run, run == last)
@@ -54,15 +54,15 @@ def _runs_of_lines(path: Path, size: int) -> Iterator[_Lines]:
             start, before = file.tell(), before + lines
 
 
-def _text(path: Path, lines: _Lines, spelling: Spelling) -> str:
+def _text(path: Path, lines: _Lines, reading: ReadOptions) -> str:
     with path.open("rb") as file:
         file.seek(lines.start)
-        return decoded(io.BytesIO(file.read(lines.end - lines.start)), path, spelling.encoding)
+        return decoded(io.BytesIO(file.read(lines.end - lines.start)), path, reading.encoding)
 
 
-def _cells(layout: Cells, spelling: Spelling, lines: _Lines) -> Cells:
-    text = _text(layout.path, lines, spelling)
-    return layout.further(text, lines.before) if lines.start else Cells.of(text, layout.path, spelling)
+def _cells(layout: Cells, reading: ReadOptions, lines: _Lines) -> Cells:
+    text = _text(layout.path, lines, reading)
+    return layout.further(text, lines.before) if lines.start else Cells.of(text, layout.path, reading)
 
 
 def _tables(

@@ -1,1 +1,1 @@
-"""The estimators: one base, one registry, and a folder for each method."""
+"""The methods. Each has a `fit` that takes a `Problem` and returns a `Solution`."""

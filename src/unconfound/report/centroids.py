@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from unconfound.confounder.variables import Variable
+from unconfound.data.variables import Variable
 from unconfound.encoding.images import as_picture
+from unconfound.estimator.base import Clusterer
 from unconfound.io.results import features_table
-from unconfound.methods.base import Clusterer
 from unconfound.methods.scab.estimator import SCAB
 from unconfound.report.pictures import picture_addresses
 

@@ -10,17 +10,17 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
-from unconfound.auditing.clustering import Clustering, Sample
-from unconfound.auditing.findings import Findings
-from unconfound.auditing.origin import Origin
-from unconfound.auditing.shares import FEW_GROUPS, SMALL_GROUP
-from unconfound.auditing.verdict import Verdict
+from unconfound.algorithms.cluster_count import CLEAR
 from unconfound.encoding.cells import from_days
+from unconfound.evaluation.clustering import Clustering, Sample
+from unconfound.evaluation.findings import Findings
+from unconfound.evaluation.origin import Origin
+from unconfound.evaluation.shares import FEW_GROUPS, SMALL_GROUP
+from unconfound.evaluation.verdict import Verdict
 from unconfound.report import figures, maps
 from unconfound.report.centroids import Centroids
 from unconfound.report.figures import Figure
 from unconfound.report.pictures import picture_addresses
-from unconfound.selection.count import CLEAR
 
 # With these limits the page stays under 10 MB, of which plotly.js takes about five.
 _MOST_CLUSTERS, _MOST_CONFOUNDERS, _MOST_MAPPED = 50, 10, 3
@@ -143,7 +143,7 @@ def _percent(value: float, digits: int = 1) -> str:
 
 
 def _measure(value: float, kind: str = "number") -> str:
-    """A mean, as its kind of feature is spoken of."""
+    """A mean, as its kind of feature is view_in_words of."""
     if kind == "date":
         return str(from_days(np.array([value]))[0].date())
     if kind in ("level", "word"):

@@ -2,26 +2,28 @@
 
 from pathlib import Path
 
-from unconfound.auditing.origin import Origin
-from unconfound.confounder.groups import group_codes
-from unconfound.errors import InputError, heard
+from unconfound.data.groups import group_codes
+from unconfound.errors import InputError, recorded_warnings
+from unconfound.evaluation.origin import Origin
 from unconfound.io import assembly
 from unconfound.io.assembly import Assembled, Columns
 from unconfound.io.reading import checksum
-from unconfound.io.table import Spelling
+from unconfound.io.table import ReadOptions
 from unconfound.workflow import large_files
-from unconfound.workflow.outputs import Wanted
+from unconfound.workflow.outputs import RunOptions
 
 
-def origin_of(inputs: list[Path], wanted: Wanted) -> Origin:
+def origin_of(inputs: list[Path], options: RunOptions) -> Origin:
     return Origin(
-        wanted.command, {str(path): found for path in inputs if (found := checksum(path))}, warnings=heard.get([])
+        options.command,
+        {str(path): found for path in inputs if (found := checksum(path))},
+        warnings=recorded_warnings.get([]),
     )
 
 
-def read_whole(path: Path, spelling: Spelling, columns: Columns) -> Assembled:
-    large_files.require_to_fit(path, spelling)
-    data = assembly.for_fit(path, spelling, columns)
+def read_whole(path: Path, reading: ReadOptions, columns: Columns) -> Assembled:
+    large_files.require_to_fit(path, reading)
+    data = assembly.for_fit(path, reading, columns)
     if data.truth is not None and not group_codes(data.truth)[1]:
         raise InputError(f"The column {columns.truth!r} is empty, so nothing can be scored. Leave out --truth.")
     return data

@@ -10,36 +10,38 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unconfound.assessment.result import Audit, assess_sample
-from unconfound.auditing.clustering import Clustering, Sample
-from unconfound.auditing.origin import Origin
-from unconfound.balance.bounds import Bound
+from unconfound.algorithms.balance.bounds import Bound
+from unconfound.api.audit_result import Audit, assess_sample
 from unconfound.errors import InputError, notice
+from unconfound.estimator import in_parts
+from unconfound.estimator.base import Clusterer
+from unconfound.estimator.in_parts import Piece, Totals
+from unconfound.estimator.intake import random_source
+from unconfound.evaluation.clustering import Clustering, Sample
+from unconfound.evaluation.origin import Origin
 from unconfound.io import results, slices
 from unconfound.io.assembly import Columns
-from unconfound.io.table import Spelling
-from unconfound.memory import require_memory
-from unconfound.methods import in_parts
-from unconfound.methods.base import Clusterer
-from unconfound.methods.in_parts import Piece, Totals
-from unconfound.methods.intake import random_source
-from unconfound.passes.runner import Part, Runner
+from unconfound.io.table import ReadOptions
+from unconfound.streaming.runner import Part, Runner
+from unconfound.system.memory import require_memory
 
 LARGE = 200 * 2**20  # bytes in memory, from which a file is read in parts
 _COPIES_IN_MEMORY = 2  # the fewest that a job needs, so that none is refused that could have run
 _FORMATS = "Parquet, uncompressed CSV, .npy, .h5ad or Zarr"
 
 
-def goes_in_parts(path: Path, spelling: Spelling, columns: Columns, flags: dict[str, Any], *, on_workers: bool) -> bool:
+def goes_in_parts(
+    path: Path, reading: ReadOptions, columns: Columns, flags: dict[str, Any], *, on_workers: bool
+) -> bool:
     """Whether to read it so. `flags` holds the values of those that need all the rows at once."""
     flags = flags | {
         "--view NAME=FILE": columns.view_files,
         "--metadata": columns.metadata and not slices.is_bare(path),
     }
     obstacle = next((f"Leave out {flag}" for flag, value in flags.items() if value), None)
-    if not slices.can_be_sliced(path, spelling):
+    if not slices.can_be_sliced(path, reading):
         obstacle = f"Save it as {_FORMATS}"
-    size, remedy = slices.size_in_memory(path, spelling), f"{obstacle}, so that it can be read in parts."
+    size, remedy = slices.size_in_memory(path, reading), f"{obstacle}, so that it can be read in parts."
     if obstacle and on_workers and path.exists():
         raise InputError(f"{path} cannot be shared out to workers. {remedy}")
     if obstacle:
@@ -47,8 +49,8 @@ def goes_in_parts(path: Path, spelling: Spelling, columns: Columns, flags: dict[
     return not obstacle and (on_workers or size >= LARGE)
 
 
-def require_to_fit(path: Path, spelling: Spelling) -> None:
-    size = _COPIES_IN_MEMORY * slices.size_in_memory(path, spelling)
+def require_to_fit(path: Path, reading: ReadOptions) -> None:
+    size = _COPIES_IN_MEMORY * slices.size_in_memory(path, reading)
     require_memory(
         size, f"Reading {path} whole", "Give this command a sample; cluster and predict read a file in parts."
     )

@@ -9,18 +9,18 @@ from typing import Any
 
 import pandas as pd
 
-from unconfound.assessment.result import Audit
-from unconfound.confounder.coded import Confounder
-from unconfound.confounder.variables import Variable
+from unconfound.api.audit_result import Audit
+from unconfound.data.confounder import Confounder
+from unconfound.data.variables import Variable
 from unconfound.errors import InputError, listing, notice
+from unconfound.estimator.base import Clusterer
 from unconfound.io import atomic, results
-from unconfound.methods.base import Clusterer
-from unconfound.methods.labelling import Labelling
 from unconfound.methods.scab.estimator import SCAB
+from unconfound.model.labelling import Labelled
 
 
 @dataclass(frozen=True)
-class Wanted:
+class RunOptions:
     """What to write besides the labels."""
 
     overwrite: bool = False
@@ -50,20 +50,20 @@ def require_new(targets: list[Path], inputs: list[Path], overwrite: bool) -> Non
         atomic.require_writable(target.parent, [target.name], overwrite)
 
 
-def correction_target(model: Clusterer, variables: list[Variable], wanted: Wanted) -> dict[str, str]:
+def correction_target(model: Clusterer, variables: list[Variable], options: RunOptions) -> dict[str, str]:
     """The group to correct to, checked."""
     if not isinstance(model, SCAB):
         raise InputError("Only SCAB can correct the features. Pass --method scab, or leave out --correct-to.")
     names = [variable.name for variable in variables]
-    if len(names) != len(wanted.correct_to):
+    if len(names) != len(options.correct_to):
         raise InputError(f"Give --correct-to once for each confounder, in their order: {listing(names)}.")
-    target = dict(zip(names, wanted.correct_to, strict=True))
+    target = dict(zip(names, options.correct_to, strict=True))
     Confounder.constant(variables, target, 1)
     return target
 
 
-def corrected_table(model: Any, result: Labelling, wanted: Wanted) -> pd.DataFrame:
-    target = correction_target(model, model._variables, wanted)
+def corrected_table(model: Any, result: Labelled, options: RunOptions) -> pd.DataFrame:
+    target = correction_target(model, model._variables, options)
     notice(
         "The corrected features are drawn by the decoder, so every row is smoothed, even in the chosen group. "
         "Raw counts come back as expected counts; text, encoded images and signals as their features."
@@ -71,7 +71,7 @@ def corrected_table(model: Any, result: Labelling, wanted: Wanted) -> pd.DataFra
     return results.features_table(model._corrected(result.embedding, result.costs, target))
 
 
-def write_audit(folder: Path, result: Audit, wanted: Wanted) -> None:
+def write_audit(folder: Path, result: Audit, options: RunOptions) -> None:
     (folder / results.AUDIT).write_text(json.dumps(result.to_dict(), indent=1) + "\n")
-    if wanted.report:
+    if options.report:
         result.to_html(folder / results.REPORT)

@@ -10,33 +10,33 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unconfound.balance.bounds import Bound
-from unconfound.balance.price import Price
+from unconfound.algorithms.balance.bounds import Bound
+from unconfound.algorithms.balance.price import Price
 from unconfound.errors import InputError, listing, notice
+from unconfound.estimator.registry import load
 from unconfound.io import assembly, atomic, results
 from unconfound.io.assembly import Columns
-from unconfound.io.table import Spelling
-from unconfound.methods.registry import load
-from unconfound.passes.files import parts_of
-from unconfound.passes.runner import runner_on
+from unconfound.io.table import ReadOptions
+from unconfound.streaming.files import parts_of
+from unconfound.streaming.runner import runner_on
 from unconfound.workflow import large_files
-from unconfound.workflow.outputs import Wanted, corrected_table, correction_target, require_new
+from unconfound.workflow.outputs import RunOptions, corrected_table, correction_target, require_new
 
 
 def predict_file(
     model_path: Path,
     path: Path,
-    spelling: Spelling,
+    reading: ReadOptions,
     columns: Columns,
     balance: dict[str, Any],
     out: Path,
-    wanted: Wanted,
+    options: RunOptions,
 ) -> tuple[np.ndarray, Price | None]:
     """Write a label for each row: blind, unless `balance` holds a bound. Returns the sizes and the price."""
-    bound, targets = Bound.checked(**balance), [out, *filter(None, [wanted.embedding, wanted.corrected])]
-    if bool(wanted.correct_to) != bool(wanted.corrected):
+    bound, targets = Bound.checked(**balance), [out, *filter(None, [options.embedding, options.corrected])]
+    if bool(options.correct_to) != bool(options.corrected):
         raise InputError("--corrected FILE and --correct-to GROUP go together. Give both, or neither.")
-    require_new(targets, [path, *columns.files()], wanted.overwrite)
+    require_new(targets, [path, *columns.files()], options.overwrite)
     for target in targets:
         results.require_table_name(target)
     model = load(model_path)
@@ -53,38 +53,41 @@ def predict_file(
         raise InputError("Labels do not depend on --sensitive. To balance it, add --max-gap or --min-ratio.")
     elif model.balance_ is not None:
         notice("These labels are blind: the model's bound held for its own rows. --max-gap or --min-ratio sets one.")
-    if wanted.correct_to:
-        correction_target(model, model._variables, wanted)
-    if not (spelling.layer or spelling.obsm):
-        spelling = replace(spelling, layer=encoding.source.layer, obsm=encoding.source.obsm)
+    if options.correct_to:
+        correction_target(model, model._variables, options)
+    if not (reading.layer or reading.obsm):
+        reading = replace(reading, layer=encoding.source.layer, obsm=encoding.source.obsm)
 
     if large_files.goes_in_parts(
-        path, spelling, columns, {"--corrected": wanted.corrected}, on_workers=wanted.on_workers
+        path, reading, columns, {"--corrected": options.corrected}, on_workers=options.on_workers
     ):
-        assemble = partial(assembly.for_prediction, path, spelling, source=encoding.source, fitted=encoding.columns)
-        with runner_on(wanted.scheduler, wanted.workers) as runner, _staged_files(targets, wanted) as (labels, *more):
-            parts = parts_of(path.absolute(), spelling, columns, assemble, encoding.source.id_column)
+        assemble = partial(assembly.for_prediction, path, reading, source=encoding.source, fitted=encoding.columns)
+        with (
+            runner_on(options.scheduler, options.workers) as runner,
+            _staged_files(targets, options) as (labels, *more),
+        ):
+            parts = parts_of(path.absolute(), reading, columns, assemble, encoding.source.id_column)
             bound = bound and Bound.checked(model.max_gap, model.min_ratio)
             totals = large_files.predict(model, parts, runner, bound, labels, next(iter(more), None))
         return np.bincount(totals.labels, minlength=model.n_clusters_), totals.price
 
-    data = assembly.for_prediction(path, spelling, columns, encoding.source, encoding.columns)
+    data = assembly.for_prediction(path, reading, columns, encoding.source, encoding.columns)
     result = model._predict_fully(data.dataset, data.confounder if bound or columns.confounders else None)
     tables = {out: pd.DataFrame(result.columns())}
-    if wanted.embedding:
-        tables[wanted.embedding] = results.embedding_table(result.embedding)
-    if wanted.corrected:
-        tables[wanted.corrected] = corrected_table(model, result, wanted)
-    with _staged_files(list(tables), wanted) as files:
+    if options.embedding:
+        tables[options.embedding] = results.embedding_table(result.embedding)
+    if options.corrected:
+        tables[options.corrected] = corrected_table(model, result, options)
+    with _staged_files(list(tables), options) as files:
         for file, table in zip(files, tables.values(), strict=True):
             results.write_table(file, data.ids, table)
     return np.bincount(result.labels, minlength=model.n_clusters_), result.price
 
 
 @contextmanager
-def _staged_files(targets: list[Path], wanted: Wanted) -> Iterator[list[Path]]:
+def _staged_files(targets: list[Path], options: RunOptions) -> Iterator[list[Path]]:
     """Where to write each, so that all are written before any appears."""
     with ExitStack() as stack:
         yield [
-            stack.enter_context(atomic.staged(each.parent, overwrite=wanted.overwrite)) / each.name for each in targets
+            stack.enter_context(atomic.staged(each.parent, overwrite=options.overwrite)) / each.name for each in targets
         ]

@@ -8,10 +8,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import normalize
 
-from unconfound import graphs
-from unconfound.lloyd import KMeans
-from unconfound.matrices import on_sphere, some_rows
-from unconfound.neighbours import nearest
+from unconfound.algorithms import graphs
+from unconfound.algorithms.kmeans import KMeans
+from unconfound.algorithms.neighbours import nearest
+from unconfound.data.matrices import on_sphere, some_rows
 
 _NEIGHBOURS = 15
 _ROWS_FOR_KMEANS = 6_000

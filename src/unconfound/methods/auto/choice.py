@@ -1,9 +1,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+from unconfound.algorithms.score import Ranking
+from unconfound.data.records import sound
 from unconfound.methods.auto.strength import TradeOff
-from unconfound.records import sound
-from unconfound.selection.score import Ranking
 
 
 @dataclass(frozen=True)

@@ -6,28 +6,28 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 import numpy as np
 
 from unconfound import metrics
-from unconfound.confounder.coded import Confounder
-from unconfound.effects import additive_fit, shrinkage
+from unconfound.algorithms.corrections import Groupings
+from unconfound.algorithms.effects import additive_fit, shrinkage
+from unconfound.data.confounder import Confounder
+from unconfound.data.matrices import Matrix, cluster_means, has_gaps, some_rows, typical_size
+from unconfound.data.records import sound
+from unconfound.deep import layers
+from unconfound.deep.device import seeded_generator
+from unconfound.deep.trainer import Phase, train
 from unconfound.encoding.gaps import Filler
 from unconfound.encoding.overview import Overview
 from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError, notice, unknown_name, warn
-from unconfound.matrices import Matrix, cluster_means, has_gaps, some_rows, typical_size
+from unconfound.estimator.base import Clusterer
 from unconfound.methods.auto import strength as dial
 from unconfound.methods.auto.choice import Choice
-from unconfound.methods.auto.corrections import Groupings
 from unconfound.methods.auto.recipe import EFFORTS, AutoRecipe
 from unconfound.methods.auto.search import Search
 from unconfound.methods.auto.student import Lesson, Student
-from unconfound.methods.base import Clusterer
-from unconfound.methods.contrastive import ContrastiveClustering, ContrastiveRecipe
+from unconfound.methods.baselines.contrastive import ContrastiveClustering, ContrastiveRecipe
 from unconfound.methods.fair_mvc.estimator import FairMVC
 from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
-from unconfound.methods.feed import Batches, Feed
-from unconfound.nn import layers
-from unconfound.records import sound
-from unconfound.training.device import seeded_generator
-from unconfound.training.trainer import Phase, train
+from unconfound.model.feed import Batches, Feed
 
 Inner = TypeVar("Inner", bound=Clusterer)
 

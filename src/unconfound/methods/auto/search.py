@@ -6,13 +6,13 @@ from itertools import islice
 
 import numpy as np
 
-from unconfound.confounder.coded import Confounder
-from unconfound.matrices import some_rows
+from unconfound.algorithms.corrections import Corrections, Groupings
+from unconfound.algorithms.score import Ranking, quality
+from unconfound.data.confounder import Confounder
+from unconfound.data.matrices import some_rows
 from unconfound.methods.auto import strength as dial
 from unconfound.methods.auto.candidates import Candidate, Space, candidates
-from unconfound.methods.auto.corrections import Corrections, Groupings
 from unconfound.methods.auto.recipe import AutoRecipe
-from unconfound.selection.score import Ranking, quality
 
 _JUDGES = 3  # corrections on whose graphs each candidate is scored; on its own alone, it would be flattered
 _ROWS_FOR_AGREEMENT = 5_000

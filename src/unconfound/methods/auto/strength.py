@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from unconfound import metrics
-from unconfound.graphs import links
-from unconfound.matrices import cluster_means, some_rows, squared_distances
+from unconfound.algorithms.corrections import Groupings
+from unconfound.algorithms.graphs import links
+from unconfound.data.matrices import cluster_means, some_rows, squared_distances
 from unconfound.methods.auto.candidates import CLUSTERINGS, Candidate, Space
-from unconfound.methods.auto.corrections import Groupings
 
 USUAL = 0.5
 _TRIED = (0.0, 0.25, USUAL, 0.75, 1.0)

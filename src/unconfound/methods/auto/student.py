@@ -5,15 +5,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from unconfound.methods.auto.corrections import Groupings
+from unconfound.algorithms.corrections import Groupings
+from unconfound.deep import images
+from unconfound.deep.assignments import information
+from unconfound.deep.batches import Rows, draw
+from unconfound.deep.clustering import Network
+from unconfound.deep.layers import Linear
+from unconfound.deep.trainer import Terms
 from unconfound.methods.auto.recipe import AutoRecipe
-from unconfound.methods.feed import Batches
-from unconfound.methods.neural import Network
-from unconfound.nn import images
-from unconfound.nn.assignments import information
-from unconfound.nn.layers import Linear
-from unconfound.training.batches import Rows, draw
-from unconfound.training.trainer import Terms
+from unconfound.model.feed import Batches
 
 
 class Student(Network):

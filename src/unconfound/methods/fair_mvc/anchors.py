@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.metrics import pairwise_distances, silhouette_score
 from sklearn.preprocessing import normalize
 
-from unconfound.lloyd import KMeans
-from unconfound.matrices import some_rows, typical_size
+from unconfound.algorithms.kmeans import KMeans
+from unconfound.data.matrices import some_rows, typical_size
 from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
 
 _SAMPLE = 2_500

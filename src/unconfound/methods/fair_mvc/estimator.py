@@ -4,18 +4,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from unconfound.confounder.coded import Confounder
+from unconfound.data.confounder import Confounder
+from unconfound.data.matrices import Matrix, is_blank
+from unconfound.data.records import require
+from unconfound.deep import layers
+from unconfound.deep.device import seeded_generator
+from unconfound.deep.trainer import train
 from unconfound.errors import InputError
-from unconfound.matrices import Matrix, is_blank
-from unconfound.methods.base import Clusterer
+from unconfound.estimator.base import Clusterer
 from unconfound.methods.fair_mvc.network import REGULARISERS, Encoders, joined, split, view_distances
 from unconfound.methods.fair_mvc.objective import Objective
 from unconfound.methods.fair_mvc.preparation import Inlet, prepare
 from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
-from unconfound.nn import layers
-from unconfound.records import require
-from unconfound.training.device import seeded_generator
-from unconfound.training.trainer import train
 
 _LARGEST_CONTRASTIVE_BATCH = 20_000
 

@@ -1,10 +1,10 @@
 import torch
 from torch import Tensor, nn
 
+from unconfound.deep import agreement
+from unconfound.deep.layers import perceptron
+from unconfound.deep.losses import squared_distances
 from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
-from unconfound.nn import agreement
-from unconfound.nn.layers import perceptron
-from unconfound.nn.losses import squared_distances
 
 
 class Encoders(nn.Module):

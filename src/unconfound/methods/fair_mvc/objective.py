@@ -7,16 +7,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from unconfound.deep.agreement import symmetric_divergence
+from unconfound.deep.batches import Rows, draw
+from unconfound.deep.centroids import ROWS_FOR_KMEANS, MovingCentroids
+from unconfound.deep.fairness import GroupMix
+from unconfound.deep.guide import NeighbourSampler
+from unconfound.deep.trainer import Phase, Terms
 from unconfound.encoding.gaps import Filler
 from unconfound.methods.fair_mvc.network import REGULARISERS, Encoders, joined, mean_over_views, split, view_distances
 from unconfound.methods.fair_mvc.preparation import TrainingRows
 from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
-from unconfound.methods.guide import Mates
-from unconfound.nn.agreement import symmetric_divergence
-from unconfound.nn.centroids import ROWS_FOR_KMEANS, MovingCentroids
-from unconfound.nn.fairness import GroupMix
-from unconfound.training.batches import Rows, draw
-from unconfound.training.trainer import Phase, Terms
 
 
 class Objective(nn.Module):
@@ -38,7 +38,7 @@ class Objective(nn.Module):
         self.anchors = None if data.anchors is None else Rows(data.anchors.points, device)
         self.first_labels = data.anchors.labels if data.anchors is not None and data.trust < 0.5 else None
         self.sensitive = Rows(guide.confounder.design(), device) if guide.confounder.variables else None
-        self.mix, self.mates = GroupMix(recipe.centroid_decay, recipe.skew_limit), Mates(guide, generator)
+        self.mix, self.mates = GroupMix(recipe.centroid_decay, recipe.skew_limit), NeighbourSampler(guide, generator)
         self.weights = {
             "neighbours": recipe.neighbour_weight * data.trust,
             "anchor": recipe.anchor_weight * (1 - data.trust),

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from unconfound.confounder.coded import Confounder
+from unconfound.data.confounder import Confounder
+from unconfound.data.matrices import Matrix, dense, is_blank, typical_size
+from unconfound.data.records import sound
+from unconfound.deep.guide import COMPONENTS, Guide
 from unconfound.encoding.gaps import Filler
 from unconfound.encoding.projection import Projection
-from unconfound.matrices import Matrix, dense, is_blank, typical_size
 from unconfound.methods.fair_mvc.anchors import Anchors
 from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
-from unconfound.methods.guide import COMPONENTS, Guide
-from unconfound.records import sound
 
 # Trust, by the mean squared distance to a neighbour over that to any row. At the low end neighbours are near copies,
 # and their graph falls into islands that say nothing of how the clusters lie. At the high end they are mostly noise.

@@ -8,22 +8,22 @@ import torch
 from scipy.special import expit
 from sklearn.utils.validation import check_is_fitted
 
-from unconfound.confounder.coded import Confounder
+from unconfound.data.confounder import Confounder
+from unconfound.data.matrices import Matrix, pieces, side_by_side, squared_distances, typical_size
+from unconfound.data.records import sound
+from unconfound.deep import layers
+from unconfound.deep.clustering import NEEDS_IMAGES
+from unconfound.deep.device import seeded_generator
+from unconfound.deep.trainer import train
 from unconfound.encoding.scaling import column_moments
 from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError
-from unconfound.matrices import Matrix, pieces, side_by_side, squared_distances, typical_size
-from unconfound.methods.base import Clusterer
-from unconfound.methods.intake import as_dataset
-from unconfound.methods.neural import NEEDS_IMAGES
+from unconfound.estimator.base import Clusterer
+from unconfound.estimator.intake import as_dataset
 from unconfound.methods.scab.network import ConditionalAutoencoder
 from unconfound.methods.scab.objective import Objective
 from unconfound.methods.scab.preparation import Components, network_inputs, prepare
 from unconfound.methods.scab.recipe import SCABRecipe
-from unconfound.nn import layers
-from unconfound.records import sound
-from unconfound.training.device import seeded_generator
-from unconfound.training.trainer import train
 
 
 class SCAB(Clusterer):

@@ -3,9 +3,9 @@ import math
 import torch
 from torch import Tensor, nn
 
+from unconfound.deep import images
+from unconfound.deep.layers import Linear
 from unconfound.methods.scab.recipe import SCABRecipe
-from unconfound.nn import images
-from unconfound.nn.layers import Linear
 
 
 class ConditionalAutoencoder(nn.Module):

@@ -4,15 +4,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from unconfound.methods.guide import Mates
+from unconfound.deep import losses
+from unconfound.deep.batches import Rows, draw
+from unconfound.deep.centroids import ROWS_FOR_KMEANS, MovingCentroids
+from unconfound.deep.guide import NeighbourSampler
+from unconfound.deep.images import warped
+from unconfound.deep.trainer import Phase, Terms
 from unconfound.methods.scab.network import ConditionalAutoencoder
 from unconfound.methods.scab.preparation import TrainingRows
 from unconfound.methods.scab.recipe import SCABRecipe
-from unconfound.nn import losses
-from unconfound.nn.centroids import ROWS_FOR_KMEANS, MovingCentroids
-from unconfound.nn.images import warped
-from unconfound.training.batches import Rows, draw
-from unconfound.training.trainer import Phase, Terms
 
 
 class Objective:
@@ -31,7 +31,7 @@ class Objective:
         self.inputs = Rows(data.inputs, self.device, data.shifts)
         self.targets = self.inputs if data.targets is data.inputs else Rows(data.targets, self.device)
         self.conditions = Rows(data.guide.confounder.design(), self.device)
-        self.mates = Mates(data.guide, generator)
+        self.mates = NeighbourSampler(data.guide, generator)
 
     def phases(self) -> list[Phase]:
         """Autoencoding alone, then with clusters. Without the clustering module the second phase only runs k-means."""

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unconfound.confounder.coded import Confounder
+from unconfound.data.confounder import Confounder
+from unconfound.data.matrices import Matrix, dense
+from unconfound.data.records import Grid, Vector
+from unconfound.deep.guide import COMPONENTS, Guide
 from unconfound.encoding.projection import Projection
-from unconfound.matrices import Matrix, dense
-from unconfound.methods.guide import COMPONENTS, Guide
 from unconfound.methods.scab.recipe import SCABRecipe
-from unconfound.records import Grid, Vector
 
 _FEWEST_FOR_A_FLOOR = 16
 _DROWNED = 0.9  # the floor's share of the variance, leaving out the components that the confounder may account for

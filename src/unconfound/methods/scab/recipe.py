@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 from typing import Literal, Self
 
-from unconfound.training.recipe import Recipe
+from unconfound.model.recipe import Recipe
 
 
 @dataclass(frozen=True, kw_only=True)

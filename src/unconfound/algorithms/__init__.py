@@ -1,0 +1,1 @@
+"""Neighbours, graphs, corrections, k-means and balance: arrays in, arrays out."""

@@ -1,0 +1,64 @@
+"""What meeting a bound cost."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from unconfound.algorithms.balance.assignment import balanced_labels
+from unconfound.algorithms.balance.bounds import Attribute, Bound, achieved
+from unconfound.data.matrices import pieces
+from unconfound.data.records import Vector
+from unconfound.errors import counted, notice
+
+
+@dataclass(frozen=True)
+class Price:
+    """ "Before" is the blind labels, which `predict(X)` gives. Gaps and ratios are the worst over all attributes."""
+
+    moved: Vector  # whether each row left its blind cluster
+    sizes_before: Vector
+    sizes_after: Vector
+    gap_before: float
+    gap_after: float
+    ratio_before: float
+    ratio_after: float
+    added_distance: float  # the relative rise in the rows' mean squared distance to their centroids
+
+    @classmethod
+    def of(
+        cls, blind: np.ndarray, labels: np.ndarray, attributes: list[Attribute], rows: np.ndarray, centres: np.ndarray
+    ) -> "Price":
+        (gap_before, ratio_before), (gap_after, ratio_after) = achieved(blind, attributes), achieved(labels, attributes)
+        before, after = (
+            sum(((rows[run] - centres[each[run]]) ** 2).sum() for run in pieces(*rows.shape))
+            for each in (blind, labels)
+        )
+        return cls(
+            moved=blind != labels,
+            sizes_before=np.bincount(blind, minlength=len(centres)),
+            sizes_after=np.bincount(labels, minlength=len(centres)),
+            gap_before=gap_before,
+            gap_after=gap_after,
+            ratio_before=ratio_before,
+            ratio_after=ratio_after,
+            added_distance=float((after - before) / max(before, 1e-12)),
+        )
+
+    def __str__(self) -> str:
+        return (
+            f"Rows moved: {self.moved.sum():,} of {len(self.moved):,} ({self.moved.mean():.1%})\n"
+            f"Largest gap: {self.gap_before:.4f} blind, {self.gap_after:.4f} now\n"
+            f"Smallest ratio: {self.ratio_before:.3f} blind, {self.ratio_after:.3f} now\n"
+            f"Sizes: {self.sizes_before.tolist()} blind, {self.sizes_after.tolist()} now\n"
+            f"Added distance: {self.added_distance:+.1%} in mean squared distance to the centroid"
+        )
+
+
+def rebalanced(
+    costs: np.ndarray, attributes: list[Attribute], bound: Bound, rows: np.ndarray, centres: np.ndarray
+) -> tuple[np.ndarray, Price]:
+    notice(f"Solving {bound}. With many clusters or groups and few rows, this can take a minute.")
+    labels = balanced_labels(costs, attributes, bound)
+    price = Price.of(costs.argmin(1), labels, attributes, rows, centres)
+    notice(f"Met {bound} by moving {counted(price.moved.sum(), 'row')}.")
+    return labels, price

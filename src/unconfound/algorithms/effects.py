@@ -1,0 +1,73 @@
+"""The part of the features that the confounder adds, told apart from the part that clusters add."""
+
+import numpy as np
+from scipy import linalg, sparse
+
+from unconfound.algorithms.kmeans import KMeans
+from unconfound.data.matrices import squared_distances
+
+_RESTARTS = 4
+_MOST_ITERATIONS = 15
+# Clusters that coincide with groups fit equally well under either name. Both constants settle such ties
+# for the smaller effect, and are too small to outweigh a better fit.
+_RIDGE = 1e-7
+_EFFECT_PENALTY = 0.01
+
+
+def additive_fit(
+    rows: np.ndarray, design: sparse.csr_array, n_clusters: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The coefficients B of `row ≈ centre of its cluster + (design − mean design) @ B`, and the clusters.
+
+    Group means would do if every group held the same mix of clusters. When one does not, its mean holds real
+    structure, and subtracting it erases that. So the clusters and B are fitted in turn, from several starts.
+    """
+    regression = Regression(design)
+    rows = rows - rows.mean(0)
+    group_means = regression.coefficients(rows)
+    starts = [rows] + [rows - regression.fitted(group_means)] * (_RESTARTS - 1)
+    fits = []
+    for start in starts:
+        labels = KMeans(n_clusters, n_init=2, random_state=rng.integers(2**31)).fit_predict(start)
+        fits.append(_alternate(rows, labels, regression, group_means))
+    return min(fits, key=lambda fit: fit[0])[1:]
+
+
+def shrinkage(effects: np.ndarray, variance: float) -> np.ndarray:
+    """The symmetric matrix that squeezes each direction of the effects to under `variance`, and leaves the rest."""
+    variances, directions = np.linalg.eigh(effects.T @ effects / len(effects))
+    return directions / np.sqrt(1 + variances.clip(min=0) / variance) @ directions.T
+
+
+class Regression:
+    """Least squares on the centred design, which stays sparse."""
+
+    def __init__(self, design: sparse.csr_array) -> None:
+        self.design, self.mean = design, design.sum(0) / design.shape[0]
+        gram = (design.T @ design).toarray() - design.shape[0] * np.outer(self.mean, self.mean)
+        self.inverse = linalg.pinvh(gram, atol=1e-9 * design.shape[0]) / (1 + _RIDGE) if gram.size else gram
+
+    def coefficients(self, targets: np.ndarray) -> np.ndarray:
+        return self.inverse @ (self.design.T @ (targets - targets.mean(0)))
+
+    def fitted(self, coefficients: np.ndarray) -> np.ndarray:
+        return self.design @ coefficients - self.mean @ coefficients
+
+
+def _alternate(
+    rows: np.ndarray, labels: np.ndarray, regression: Regression, group_means: np.ndarray
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """Lloyd's iteration with the effects solved jointly with the centres. Returns a cost, B and the labels."""
+    for _ in range(_MOST_ITERATIONS):
+        members = (labels[:, None] == np.unique(labels)).astype(float)
+        mix = regression.coefficients(members)
+        unexplained = members - regression.fitted(mix)
+        centres = np.linalg.lstsq(unexplained.T @ members, unexplained.T @ rows, rcond=None)[0]
+        coefficients = group_means - mix @ centres
+        effects = regression.fitted(coefficients)
+        distances = squared_distances(rows - effects, centres)
+        previous, labels = labels, distances.argmin(1)
+        if np.array_equal(previous, labels):
+            break
+    error = distances.min(1).sum()
+    return error * (error + (effects**2).sum()) ** _EFFECT_PENALTY, coefficients, labels

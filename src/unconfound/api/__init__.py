@@ -1,0 +1,1 @@
+"""The public functions that are not estimators: `audit`, `compare` and `cluster_anndata`."""

@@ -1,0 +1,148 @@
+"""`audit`: a caller's labels or model, checked."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from unconfound.api.audit_result import Audit, assess, assess_fit
+from unconfound.data import annotated
+from unconfound.data.confounder import Confounder, kinds_as_fitted
+from unconfound.data.dataset import as_pandas, checked_matrix, require_same_index
+from unconfound.data.matrices import Matrix, dense, fingerprint, side_by_side
+from unconfound.encoding.inputs import Inputs
+from unconfound.encoding.numbers import require_finite
+from unconfound.encoding.views import Encoding
+from unconfound.errors import InputError, listing
+from unconfound.estimator.base import Clusterer
+from unconfound.estimator.intake import as_dataset, encoding_choices, random_source, read_confounder, rows_only
+from unconfound.evaluation.clustering import Clustering
+from unconfound.evaluation.origin import Origin
+
+MOST_REFITS = 100
+
+
+def audit(
+    labels: Any,
+    confounder: Any,
+    *,
+    X: Any = None,
+    embedding: Any = None,
+    sensitive: bool = False,
+    stability: int = 0,
+    keep: Any = None,
+    scale: str = "auto",
+    inputs: Inputs | None = None,
+    continuous: Collection[str | int] | None = None,
+    categorical: Collection[str | int] | None = None,
+    random_state: Any = 0,
+) -> Audit:
+    """Measure what a clustering tells about a confounder, what it kept, and what each cluster is.
+
+    Parameters
+    ----------
+    labels : each row's cluster, from any tool, with -1 for none; or a model of ours that was fitted on `X`
+    confounder : vector, or table of several
+    X : the features, as for `fit`. They add plain k-means to compare with, the structure kept, profiles and maps.
+        With an AnnData, `labels`, `confounder` and `keep` may name columns of `obs`, and `embedding` one of `obsm`.
+    embedding : the space in which the clusters were found, to probe for the confounder. A model brings its own.
+    sensitive : whether the confounder is an attribute that the clusters should mirror, and not a nuisance
+    stability : the number of refits on resampled rows; it needs a model
+    keep : known factors whose effect was to survive; the audit probes whether it did
+    scale, inputs, continuous, categorical : as for the estimators. A model brings its own.
+    """
+    rng = random_source(random_state)
+    require_refits(stability)
+    if confounder is None:
+        raise InputError("An audit needs the confounder: one value for each row.")
+    labels, confounder, keep = (annotated.by_name(X, each) for each in (labels, confounder, keep))
+    if annotated.is_annotated(X):
+        labels = labels.squeeze("columns") if isinstance(labels, pd.DataFrame) else labels
+        if isinstance(embedding, str):
+            embedding = side_by_side([view.matrix for view in annotated.parts(X, None, embedding)[0].values()])
+    if isinstance(labels, Clusterer):
+        return _audit_of_model(labels, X, embedding, confounder, keep, sensitive, stability, rng)
+    if hasattr(labels, "fit"):
+        raise InputError(f"A {type(labels).__name__} cannot be audited as it is. Give its labels, as from predict(X).")
+    if stability:
+        raise InputError(
+            "Stability is measured by refitting, so give a fitted unconfound model in place of the labels."
+        )
+    labels = as_pandas(labels)
+    if np.ndim(labels) != 1 or not len(labels):
+        raise InputError(f"The labels must be a vector with one value for each row, not of shape {np.shape(labels)}.")
+    dataset = None if X is None else as_dataset(X)
+    if dataset is not None and dataset.shape[0] != len(labels):
+        raise InputError(f"X has shape {dataset.shape}, but there are {len(labels):,} labels. Rows are samples.")
+    choices, *kinds = encoding_choices(dataset, confounder, scale, inputs, continuous, categorical, allow_missing=True)
+    parts = confounder if isinstance(confounder, Mapping) else {"the confounder": confounder}
+    views = {} if dataset is None else {f"view {name!r}": view for name, view in dataset.views.items()}
+    require_same_index({"the labels": labels, "the embedding": embedding, "keep": keep, **views, **parts})
+    coded = read_confounder(dataset or rows_only(len(labels)), confounder, *kinds, keep=keep)
+    clustering = Clustering.of(labels, coded)
+    embedding = None if embedding is None else checked_embedding(embedding, len(labels))
+    encoded = None if dataset is None else (dataset, *Encoding.fit(dataset, coded, choices))
+    origin = Origin(checksums={} if encoded is None else _checksums(encoded[2]))
+    return assess(clustering, encoded, embedding, origin, sensitive=sensitive, rng=rng)
+
+
+def checked_embedding(embedding: Any, n_rows: int) -> Matrix:
+    matrix = checked_matrix(as_pandas(embedding), "The embedding: ")
+    if matrix.ndim != 2 or matrix.shape[0] != n_rows:
+        raise InputError(f"The embedding has shape {matrix.shape}. It needs one row for each of the {n_rows:,} labels.")
+    require_finite(matrix, "the embedding", allow_missing=False)
+    return matrix
+
+
+def require_refits(count: object) -> None:
+    if not isinstance(count, Integral) or isinstance(count, bool) or not 0 <= int(count) <= MOST_REFITS:
+        raise InputError(f"stability (--stability) is a number of refits from 0 to {MOST_REFITS}, not {count!r}.")
+
+
+def _audit_of_model(
+    model: Clusterer,
+    X: Any,
+    embedding: Any,
+    confounder: Any,
+    keep: Any,
+    sensitive: bool,
+    refits: int,
+    rng: np.random.Generator,
+) -> Audit:
+    check_is_fitted(model)
+    remedy = "For other rows, give model.predict(X) as the labels."
+    if X is None:
+        raise InputError("To audit a model, give X= too: the rows that it was fitted on.")
+    dataset = as_dataset(X, model._encoding.source)
+    kinds = kinds_as_fitted(model._variables, confounder)
+    coded = read_confounder(dataset, confounder, *kinds, keep=keep)
+    has_kept = (choice := Origin(model=model).choice) is not None and choice.kept_a_factor
+    if has_kept and keep is None:
+        raise InputError("This model was fitted with keep=. Give the audit the same, so that it judges the same task.")
+    if refits and keep is not None and not has_kept:
+        raise InputError("This model was fitted without keep=, so leave that out to measure its stability.")
+    is_as_fitted = [each.groups for each in coded.variables] == list(model.groups_.values())
+    groups = coded if is_as_fitted else Confounder.read(None, dataset.shape)
+    result = replace(model._labelling(model._new_views(dataset), groups, [], None), confounder=coded)
+    can_repeat = is_as_fitted or not model._labels_use_groups
+    stayed = np.ones(len(model.labels_), bool) if model.balance_ is None else ~model.balance_.moved
+    if len(result.labels) != len(stayed) or (can_repeat and (result.labels == model.labels_)[stayed].mean() < 0.99):
+        raise InputError(
+            f"These are not the {len(stayed):,} rows that the model was fitted on, in their order. {remedy}"
+        )
+    if refits and not is_as_fitted:
+        raise InputError(f"To refit the model, give the confounders that it was fitted with: {listing(model.groups_)}.")
+    result = replace(result, labels=model.labels_, price=model.balance_)
+    if embedding is not None:
+        result = replace(result, embedding=dense(checked_embedding(embedding, len(stayed))))
+    return assess_fit(
+        model, dataset, result, Origin(checksums=_checksums(result.views)), sensitive=sensitive, refits=refits, rng=rng
+    )
+
+
+def _checksums(views: list[Matrix]) -> dict[str, str]:
+    return {"the encoded features": fingerprint(views)}

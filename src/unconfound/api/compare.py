@@ -1,0 +1,110 @@
+"""The arguments of `compare`, and its loop over the methods."""
+
+from collections.abc import Collection, Mapping, Sequence
+from numbers import Integral
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import get_tags
+
+from unconfound import metrics
+from unconfound.algorithms.balance.bounds import Bound
+from unconfound.algorithms.cluster_count import counted_clusters, counts_allowed
+from unconfound.data import annotated
+from unconfound.data.dataset import require_same_index
+from unconfound.data.matrices import fingerprint, has_gaps
+from unconfound.deep.device import device_named
+from unconfound.encoding.inputs import Inputs
+from unconfound.encoding.tables import TableEncoder
+from unconfound.encoding.views import Encoding
+from unconfound.errors import InputError
+from unconfound.estimator.intake import as_dataset, encoding_choices, read_confounder
+from unconfound.estimator.registry import methods_for
+from unconfound.estimator.settings import Settings
+from unconfound.evaluation.comparison import Judge
+from unconfound.evaluation.contenders import Arena, named_estimators
+from unconfound.io import atomic, results
+from unconfound.io.runs import Runs
+from unconfound.report.page import render_comparison
+
+MOST_SEEDS = 100
+
+
+def compare(
+    X: Any,
+    confounder: Any,
+    n_clusters: int | str | range,
+    *,
+    truth: Any = None,
+    methods: Sequence[Any] | Mapping[str, Any] | None = None,
+    seeds: int = 3,
+    out: str | PathLike[str] | None = None,
+    max_gap: float | None = None,
+    min_ratio: float | None = None,
+    intersections: bool = False,
+    scale: str = "auto",
+    inputs: Inputs | None = None,
+    continuous: Collection[str | int] | None = None,
+    categorical: Collection[str | int] | None = None,
+    device: str = "auto",
+) -> pd.DataFrame:
+    """One row for each method: the mean over seeds of its leakage, structure kept, balance and time, and its stability.
+
+    Parameters
+    ----------
+    truth : known classes, which only add accuracy, NMI and ARI
+    methods : names, estimators, or a dict of them by name; by default all of ours that take this data.
+        Any scikit-learn clusterer will do, and gets the confounder if its `fit` has that keyword.
+        One that fails is a row with its reason under `error`.
+    seeds : the number of runs of each, with the seeds 0, 1, …
+    out : a folder for compare.csv, compare.html and each finished run. Calling again resumes from those.
+
+    The other arguments, where you give them, replace those of every estimator.
+    """
+    allowed, rng = counts_allowed(n_clusters), np.random.default_rng(0)
+    Bound.checked(max_gap, min_ratio, intersections)
+    device_named(device)
+    if not isinstance(seeds, Integral) or not 1 <= seeds <= MOST_SEEDS:
+        raise InputError(f"seeds is the number of runs of each method, from 1 to {MOST_SEEDS}, not {seeds!r}.")
+    estimators, folder = named_estimators(methods), None if out is None else Path(out)
+    if folder is not None:
+        Runs.require_own(folder)
+    dataset, confounder = as_dataset(X), annotated.by_name(X, confounder)
+    truth = annotated.columns(X.obs, truth)[truth] if annotated.is_annotated(X) and isinstance(truth, str) else truth
+    if truth is not None:
+        require_same_index({"the truth": truth, **dataset.views})
+        metrics.accuracy(truth, np.zeros(dataset.shape[0]))  # refuses what cannot be scored
+    choices, *kinds = encoding_choices(dataset, confounder, scale, inputs, continuous, categorical, allow_missing=True)
+    coded = read_confounder(dataset, confounder, *kinds)
+    coded.announce()
+    encoding, views = Encoding.fit(dataset, coded, choices)
+    count = allowed if isinstance(allowed, int) else counted_clusters(views, coded, allowed, rng).chosen
+    if count > dataset.shape[0]:
+        raise InputError(f"n_samples={dataset.shape[0]} is fewer than n_clusters={count}. Ask for fewer.")
+    if not estimators:
+        pairs = zip(encoding.views, views, strict=True)
+        has_holes = any(has_gaps(matrix) and not isinstance(view.encoder, TableEncoder) for view, matrix in pairs)
+        fitting = named_estimators(methods_for(encoding, coded)).items()
+        estimators = {name: each for name, each in fitting if not has_holes or get_tags(each).input_tags.allow_nan}
+    shared = {"max_gap": max_gap, "min_ratio": min_ratio, "intersections": intersections, "scale": scale}
+    shared |= {"inputs": inputs, "continuous": continuous, "categorical": categorical, "device": device}
+    usual = vars(Settings())
+    shared = {name: value for name, value in shared.items() if repr(value) != repr(usual[name])} | {"n_clusters": count}
+
+    arena = Arena(dataset, confounder, views, shared, Runs(folder, fingerprint([*views, coded.codes])))
+    judge = Judge(views, coded, count, truth, rng)
+    rows = {}
+    for name, estimator in estimators.items():
+        try:
+            rows[name] = judge.row([arena.run(name, estimator, seed) for seed in range(seeds)])
+        except Exception as error:  # whatever goes wrong in one method, the others are still worth having
+            rows[name] = {"error": str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"}
+    table = pd.DataFrame(list(rows.values()), pd.Index(rows, name="method"), [*judge.columns, "error"])
+    if folder is not None:
+        with atomic.staged(folder, overwrite=True) as scratch:
+            results.write_table(scratch / results.COMPARISON, table.index.to_series(), table)
+            (scratch / results.COMPARISON_PAGE).write_text(render_comparison(table, seeds), "utf-8", "backslashreplace")
+    return table

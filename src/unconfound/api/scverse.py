@@ -1,0 +1,84 @@
+"""The entry point for AnnData and MuData."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from unconfound.data import annotated
+from unconfound.data.dataset import Dataset, Source
+from unconfound.encoding.counts import looks_like_counts
+from unconfound.errors import InputError, warn
+from unconfound.estimator import fitting
+from unconfound.estimator.base import Clusterer
+from unconfound.estimator.registry import estimator_named
+from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
+from unconfound.methods.scab.recipe import SCABRecipe
+
+
+def cluster_anndata(
+    adata: Any,
+    n_clusters: int | str | range,
+    *,
+    confounder: str | Sequence[str] = (),
+    keep: str | Sequence[str] = (),
+    layer: str | None = None,
+    obsm: str | None = None,
+    method: str | Clusterer | None = None,
+    key_added: str = "unconfound",
+    copy: bool = False,
+    **settings: Any,
+) -> Any:
+    """Cluster an AnnData, or a MuData with its modalities as views, ignoring columns of `obs`.
+
+    Writes `obs[key_added]`, `obs[key_added + "_confidence"]`, `obsm["X_" + key_added]` and `uns[key_added]`.
+    Returns None, or the annotated copy if `copy` is true. The matrix itself is never changed.
+
+    Parameters
+    ----------
+    confounder : one or several columns of `obs`
+    keep : columns of `obs` whose effect must survive, such as the treatment
+    layer, obsm : where the features are, if not in `X`. Raw counts are recognised and prepared.
+    method : a method's name, or an estimator, which is fitted in place so that you can save it or predict with it.
+        The default is Auto, unless a `recipe` or `variant` is one of SCAB or Fair-MVC.
+    settings : the estimator's other arguments. `random_state` is 0 unless given.
+    """
+    if not annotated.is_annotated(adata):
+        raise InputError(f"cluster_anndata takes an AnnData or MuData, not a {type(adata).__name__}. Try Auto.fit.")
+    views, obs = annotated.parts(adata, layer, obsm)
+    groups = annotated.columns(obs, confounder)
+    if (layer, obsm, settings.get("inputs", getattr(method, "inputs", None))) == (None, None, None) and len(views) == 1:
+        _warn_of_unused_counts(adata, next(iter(views.values())).matrix)
+    if not isinstance(method, Clusterer):
+        method = estimator_named(method or _default_method(settings, len(views))).set_params(random_state=0)
+    result = fitting.fit(
+        method.set_params(n_clusters=n_clusters, **settings),
+        Dataset(views, Source(layer=layer, obsm=obsm)),
+        None,
+        groups,
+        annotated.columns(obs, keep) if len(keep) else None,
+    )
+
+    adata = adata.copy() if copy else adata
+    told = method._described(confounder=", ".join(map(str, groups)), layer=layer, obsm=obsm)
+    columns, embeddings, notes = annotated.slots(key_added, result.columns(), result.embedding, told)
+    for name, values in columns.items():
+        adata.obs[name] = values
+    for name, values in embeddings.items():
+        adata.obsm[name] = values
+    adata.uns.update(notes)
+    return adata if copy else None
+
+
+def _warn_of_unused_counts(adata: Any, matrix: Any) -> None:
+    layers = [] if hasattr(adata, "mod") else [name for name in adata.layers if "count" in str(name).lower()]
+    if layers and not looks_like_counts(matrix):
+        warn(
+            f"X is taken as it is, with no choice of genes. Raw counts usually do better: pass layer={layers[0]!r}, "
+            "or confirm X with inputs=Inputs(matrix='numbers')."
+        )
+
+
+def _default_method(settings: dict[str, Any], n_views: int) -> str:
+    recipe = settings.get("recipe")
+    if "variant" in settings or isinstance(recipe, FairMVCRecipe) or (recipe == "paper" and n_views > 1):
+        return "fair-mvc"
+    return "scab" if isinstance(recipe, SCABRecipe) or recipe == "paper" else "auto"

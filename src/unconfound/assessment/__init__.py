@@ -1,1 +1,0 @@
-"""`audit`, and its result."""

@@ -1,1 +1,0 @@
-"""Evidence about any clustering: leakage, balance, structure kept and profiles, as plain records."""

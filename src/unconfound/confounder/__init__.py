@@ -1,1 +1,0 @@
-"""What the user wants ignored: read from any container, checked, and coded."""

@@ -1,0 +1,1 @@
+"""The features and confounders of some rows, before any encoding."""

@@ -1,0 +1,211 @@
+"""Any number of confounders as a table of codes."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
+
+from unconfound.data.dataset import as_pandas
+from unconfound.data.groups import folded, merged_spellings
+from unconfound.data.matrices import pieces, some_rows
+from unconfound.data.variables import MOST_GROUPS, Variable, as_groups, read_variable, warn_of_odd_groups
+from unconfound.errors import InputError, counted, listing, notice, unknown_name, warn
+
+UNNAMED = "confounder"
+
+
+@dataclass(frozen=True)
+class Confounder:
+    """Any number of variables, none included, and one column of `codes` for each. NaN is unknown."""
+
+    variables: list[Variable]
+    codes: np.ndarray
+    kept: "Confounder | None" = None  # known factors whose effect must survive
+
+    @classmethod
+    def read(
+        cls,
+        values: Any,
+        shape: tuple[int, ...],
+        continuous: Collection[Any] = (),
+        categorical: Collection[Any] = (),
+        *,
+        as_fitted: bool = False,
+    ) -> "Confounder":
+        """Code a vector or a table, for features of the given shape. `as_fitted` rows need not repeat a group."""
+        table = pd.DataFrame(index=range(shape[0])) if values is None else as_table(values)
+        if len(table) != shape[0]:
+            transposed = len(table) in shape[1:] or table.shape[1] == shape[0]
+            raise InputError(
+                f"The features have shape {shape} but the confounder has shape {table.shape}: it needs one value "
+                f"for each row. Rows are samples, always{'; transpose the one that is not' if transposed else ''}."
+            )
+        forced = _forced_kinds(list(table), continuous, categorical) if values is not None else {}
+        read = [read_variable(name, column, forced.get(name), as_fitted) for name, column in table.items()]
+        codes = np.column_stack([codes for _, codes in read]) if read else np.empty((shape[0], 0))
+        return cls([variable for variable, _ in read], codes)
+
+    @classmethod
+    def constant(cls, variables: list[Variable], to: Any, n_rows: int) -> "Confounder":
+        """Every row in the same group: `to` is its name or value, or a dict of them by variable."""
+        names = [variable.name for variable in variables]
+        if isinstance(to, Mapping):
+            chosen = {str(name): value for name, value in to.items()}
+        else:
+            chosen = {} if to is None else dict.fromkeys(names[:1] or [UNNAMED], to)
+        if set(chosen) != set(names):
+            wanted = f"a value for each of {listing(names)}, as a dict if several" if names else "to be left out"
+            raise InputError(f"This model has {counted(len(names), 'confounder')}, so `to` needs {wanted}; got {to!r}.")
+        return cls(variables, np.tile([variable.code(chosen[variable.name]) for variable in variables], (n_rows, 1)))
+
+    @classmethod
+    def joined(cls, pieces: Sequence["Confounder"]) -> "Confounder":
+        """The rows of several readings of the same columns, one after the other."""
+        variables = []
+        for own in zip(*(piece.variables for piece in pieces), strict=True):
+            names = [group for variable in own for group in variable.groups or []]
+            groups = merged_spellings(np.empty(0, int), list(dict.fromkeys(names)))[1]
+            if len(groups) > MOST_GROUPS:
+                raise InputError(
+                    f"{own[0].name!r} has {len(groups):,} groups, and may have {MOST_GROUPS:,}. Merge some."
+                )
+            variables.append(replace(own[0], groups=None if own[0].groups is None else groups))
+        return cls(variables, np.concatenate([piece.recoded(variables).codes for piece in pieces]))
+
+    def recoded(self, variables: list[Variable]) -> "Confounder":
+        """In the codes of an earlier fit. A group that it never saw is unknown."""
+        own = {variable.name: position for position, variable in enumerate(self.variables)}
+        if len(own) == len(variables) == 1:
+            own = {variables[0].name: 0}
+        codes = np.full((len(self.codes), len(variables)), np.nan)
+        for fitted, column in zip(variables, codes.T, strict=True):
+            if fitted.name not in own:
+                raise InputError(f"The confounder lacks {fitted.name!r}, which the model was fitted with. Give it too.")
+            given, values = self.variables[own[fitted.name]], self.codes[:, own[fitted.name]]
+            if fitted.groups is None or given.groups is None:
+                column[:] = (values * given.spread + given.mean - fitted.mean) / fitted.spread
+            else:
+                known = {folded(group): code for code, group in enumerate(fitted.groups)}
+                lookup = np.array([*(known.get(folded(group), np.nan) for group in given.groups), np.nan])
+                column[:] = lookup[np.nan_to_num(values, nan=-1).astype(int)]
+        return Confounder(variables, codes)
+
+    def __getitem__(self, rows: Any) -> "Confounder":
+        return Confounder(self.variables, self.codes[rows], self.kept and self.kept[rows])
+
+    @property
+    def width(self) -> int:
+        return sum(variable.width for variable in self.variables)
+
+    @property
+    def is_continuous(self) -> np.ndarray:
+        return np.array([variable.groups is None for variable in self.variables], bool)
+
+    def design(self) -> sparse.csr_array:
+        """Indicators of the groups and the standardised measurements, side by side. Unknown values are zeros."""
+        starts = np.cumsum([0, *(variable.width for variable in self.variables)])
+        row, which = np.nonzero(~np.isnan(self.codes))
+        code, continuous = self.codes[row, which], self.is_continuous[which]
+        column = starts[which] + np.where(continuous, 0, code).astype(int)
+        return sparse.csr_array((np.where(continuous, code, 1.0), (row, column)), shape=(len(self.codes), starts[-1]))
+
+    def strata(self) -> np.ndarray:
+        """One number for each combination of groups."""
+        strata = np.zeros(len(self.codes), int)
+        for column in self.codes.T[~self.is_continuous]:
+            strata = pd.factorize(strata * (MOST_GROUPS + 1) + np.nan_to_num(column + 1).astype(int))[0]
+        return strata
+
+    def discrete(self) -> dict[str, pd.Categorical]:
+        """Each variable as named groups, with continuous ones cut at their quartiles."""
+        return {each.name: as_groups(each, codes) for each, codes in zip(self.variables, self.codes.T, strict=True)}
+
+    def sample(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        """Sorted row numbers: `size` at random, and up to a quarter more so that no group is left out."""
+        rows = [some_rows(len(self.codes), size, rng)]
+        if len(self.codes) > size and self.variables:
+            order = rng.permutation(len(self.codes))
+            for variable, codes in zip(self.variables, self.codes[order].T, strict=True):
+                group = np.nan_to_num(codes, nan=-1) if variable.groups else np.isnan(codes)
+                quota = max(1, size // (4 * len(self.variables) * (variable.width + 1)))
+                scarce = pd.Series(group).groupby(group).transform("size") * size < quota * len(order)
+                rows.append(order[scarce & (pd.Series(group).groupby(group).cumcount() < quota)])
+        return np.unique(np.concatenate(rows))
+
+    def imputed(self, features: np.ndarray, rng: np.random.Generator) -> "Confounder":
+        """Unknown values filled in by a forest that learns from the rows where they are known."""
+        codes = self.codes.copy()
+        for variable, column in zip(self.variables, codes.T, strict=True):
+            known, unknown = np.flatnonzero(~np.isnan(column)), np.flatnonzero(np.isnan(column))
+            if len(unknown):
+                # Each node of a tree holds one number for each group, so many groups get fewer rows.
+                known = known[some_rows(len(known), min(5_000, 1_000_000 // variable.width), rng)]
+                kind = ExtraTreesClassifier if variable.groups else ExtraTreesRegressor
+                forest = kind(
+                    min(100, 10 + 1_000 // variable.width), max_features=0.3, random_state=rng.integers(2**31)
+                )
+                forest.fit(features[known], column[known])
+                for piece in pieces(len(unknown), variable.width):
+                    column[unknown[piece]] = forest.predict(features[unknown[piece]])
+        return Confounder(self.variables, codes, self.kept and self.kept.imputed(features, rng))
+
+    def announce(self) -> None:
+        """Tell the user how each variable was read, and what is odd about it."""
+        for variable, codes in zip(self.variables, self.codes.T, strict=True):
+            name, groups, unknown = repr(variable.name), variable.groups, np.isnan(codes)
+            if unknown.any():
+                warn(
+                    f"{name} is unknown (empty, or a marker such as NA) in {unknown.sum():,} of {len(codes):,} rows. "
+                    "They are imputed wherever an effect is fitted, and left out of every count by group."
+                )
+            if groups is None:
+                notice(f"{name} is read as continuous (--categorical or categorical= makes it groups).")
+                continue
+            notice(f"{name} is read as {counted(len(groups), 'group')}: {listing(groups, 5)}.")
+            warn_of_odd_groups(name, groups, np.bincount(codes[~unknown].astype(int)))
+
+
+def as_table(values: Any) -> pd.DataFrame:
+    """Any vector or table of confounders, as a DataFrame with distinct text names."""
+    if isinstance(values, str) or np.isscalar(values):
+        raise InputError(
+            f"The confounder must hold one value for each row, not the single value {values!r}. For a column of a "
+            "table, call fit(table.drop(columns=name), confounder=table[name])."
+        )
+    try:
+        if isinstance(values, Mapping):  # by position: pandas would align Series in silence
+            values = {name: getattr(column, "array", column) for name, column in values.items()}
+        table = pd.DataFrame(as_pandas(values))
+    except (ValueError, TypeError) as error:
+        raise InputError(f"The confounder must be a vector, or a table with a column for each: {error}") from error
+    unnamed = table.shape[1] == 1 and table.columns[0] == 0
+    table = table.set_axis([UNNAMED] if unnamed else [str(name) for name in table], axis=1)
+    if table.columns.has_duplicates:
+        raise InputError(f"The confounder {listing(table.columns[table.columns.duplicated()])} is given twice.")
+    return table
+
+
+def kinds_as_fitted(variables: list[Variable], values: Any) -> tuple[list[str], list[str]]:
+    """Which of these columns were continuous at the fit, and which were groups. A few rows might not show it."""
+    names = list(as_table(values))
+    fitted = {variable.name: variable.groups is None for variable in variables}
+    if len(names) == len(variables) == 1 and UNNAMED in (names[0], variables[0].name):
+        fitted = {names[0]: variables[0].groups is None}
+    return [name for name in names if fitted.get(name)], [name for name in names if fitted.get(name) is False]
+
+
+def _forced_kinds(names: list[str], continuous: Collection[Any], categorical: Collection[Any]) -> dict[str, bool]:
+    """Whether each variable that the user spoke of is continuous. A variable goes by its name or its position."""
+    forced: dict[str, bool] = {}
+    for is_continuous, keys in ((True, continuous), (False, categorical)):
+        for key in keys:
+            name = names[key] if isinstance(key, int | np.integer) and 0 <= key < len(names) else str(key)
+            if name not in names:
+                raise unknown_name("confounder", name, names)
+            if forced.setdefault(name, is_continuous) != is_continuous:
+                raise InputError(f"{name!r} is named as both continuous and categorical. Choose one.")
+    return forced

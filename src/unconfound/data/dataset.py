@@ -1,0 +1,215 @@
+"""The features of some rows, before any encoding."""
+
+import math
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import check_array
+
+from unconfound.errors import InputError, listing
+
+ONLY_VIEW = "X"
+UNNAMED_TEXT = "text"  # the column that a bare list of texts becomes
+# Compared after trimming and lowering the case. "None" is left out: it is a common name for a control group.
+MISSING_SPELLINGS = ("", "na", "nan", "n/a", "#n/a", "<na>", "null", "?")
+IMAGE_ENDINGS = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp")
+FOLDER = "folder"  # the key, in a frame's attrs, of the folder from which its relative paths count
+MOST_CHANNELS = 4  # of an image; a longer axis is one of its sides
+MOST_COLUMNS = 100_000  # of a table; a matrix may have any number
+
+
+@dataclass(frozen=True)
+class NamedMatrix:
+    """A dense or sparse matrix with names. If `present` is given, the matrix holds only the rows that it marks."""
+
+    matrix: Any
+    columns: list[str] | None = None
+    index: pd.Index | None = None
+    present: np.ndarray | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.matrix.shape if self.present is None else (len(self.present), *self.matrix.shape[1:])
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a model remembers of its file, so that a later file is read the same way."""
+
+    from_file: bool = False
+    id_column: str | None = None
+    layer: str | None = None
+    obsm: str | None = None
+    numbered_width: int = 0  # the number of columns, if they had no names
+    joined_views: list[str] = field(default_factory=list)  # those that came from files of their own
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Named views of the same rows, each a DataFrame, an array, a CSR matrix or a NamedMatrix one."""
+
+    views: dict[str, Any]
+    source: Source = field(default_factory=Source)
+    listed: int = 0  # the length of the list that the views came in, if they did; they then go by position
+
+    def __post_init__(self) -> None:
+        lengths = {name: view.shape[0] for name, view in self.views.items()}
+        if len(set(lengths.values())) > 1:
+            found = ", ".join(f"{name!r} has {length:,}" for name, length in lengths.items())
+            raise InputError(
+                f"The views differ in their number of rows: {found}. Give each view one row for every sample, "
+                "in the same order, and transpose a view that has its samples in columns."
+            )
+        require_same_index({f"view {name!r}": view for name, view in self.views.items()})
+
+    @classmethod
+    def of(cls, X: Any) -> "Dataset":
+        """Take whatever an estimator was given: one matrix, or a list or dict of them."""
+        if isinstance(X, Dataset):
+            return X
+        if isinstance(X, list | tuple) and X and all(item is None or _is_table(item) for item in X):
+            return replace(cls.of(dict(enumerate(X))), listed=len(X))
+        if not isinstance(X, Mapping):
+            return cls({ONLY_VIEW: _checked(X, "")})
+        X = {name: view for name, view in X.items() if view is not None}
+        if not X:
+            raise InputError("X holds no views. Give at least one matrix.")
+        return cls({str(name): _checked(view, f"View {str(name)!r}: ") for name, view in X.items()})
+
+    @classmethod
+    def joined(cls, pieces: Sequence["Dataset"]) -> "Dataset":
+        """Their rows, one after the other."""
+        return replace(
+            pieces[0], views={name: _stacked([each.views[name] for each in pieces]) for name in pieces[0].views}
+        )
+
+    def __getitem__(self, rows: np.ndarray) -> "Dataset":
+        return replace(self, views={name: _taken(view, rows) for name, view in self.views.items()})
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        views = list(self.views.values())
+        return views[0].shape[0], sum(math.prod(view.shape[1:]) for view in views)
+
+    @property
+    def index(self) -> pd.Index | None:
+        return next((index for view in self.views.values() if (index := _index(view)) is not None), None)
+
+
+def require_same_index(named: Mapping[str, Any]) -> None:
+    """Refuse to pair pandas objects by position when their indexes say otherwise."""
+    indexes = [(name, index) for name, each in named.items() if (index := _index(each)) is not None]
+    for (name, index), (other_name, other) in pairwise(indexes):
+        if len(index) == len(other) and not index.equals(other):
+            raise InputError(
+                f"The index of {other_name} ({listing(other, 3)}) differs from that of {name} ({listing(index, 3)}) "
+                "in its labels or their order. Align them with .loc[index], or pass .to_numpy() to pair by position."
+            )
+
+
+def stacked_tables(tables: Sequence[Any], **options: Any) -> Any:
+    """pandas 2 warns that it will infer other types for a column that is empty in some. Either type will do."""
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        return pd.concat(tables, **options)
+
+
+def _taken(view: Any, rows: np.ndarray) -> Any:
+    if isinstance(view, NamedMatrix):
+        return replace(view, matrix=view.matrix[rows], index=None if view.index is None else view.index[rows])
+    return view.iloc[rows] if isinstance(view, pd.DataFrame) else view[rows]
+
+
+def _stacked(views: list[Any]) -> Any:
+    first = views[0]
+    if isinstance(first, NamedMatrix):
+        index = None if first.index is None else first.index.append([view.index for view in views[1:]])
+        return replace(first, matrix=_stacked([view.matrix for view in views]), index=index)
+    if isinstance(first, pd.DataFrame):
+        return stacked_tables(views)
+    return sparse.vstack(views, format="csr") if sparse.issparse(first) else np.concatenate(views)
+
+
+def _is_table(item: Any) -> bool:
+    if isinstance(item, list | tuple):
+        return bool(item) and isinstance(item[0], list | tuple)
+    return len(getattr(item, "shape", ())) >= 2
+
+
+def _index(item: Any) -> pd.Index | None:
+    return item.index if isinstance(item, pd.Series | pd.DataFrame | NamedMatrix) else None
+
+
+def as_pandas(data: Any) -> Any:
+    """A Polars or Arrow table or column in pandas, and anything else as it is."""
+    is_foreign = type(data).__module__.partition(".")[0] in ("polars", "pyarrow")
+    return (data.collect() if hasattr(data, "collect") else data).to_pandas() if is_foreign else data
+
+
+def repeats(names: Iterable[str]) -> list[str]:
+    return [name for name, count in Counter(names).items() if count > 1]
+
+
+def require_few_columns(count: int, where: str) -> None:
+    if count > MOST_COLUMNS:
+        raise InputError(
+            f"{where} has {count:,} columns, and a table may have {MOST_COLUMNS:,}. Rows are samples: transpose it "
+            "if they are its columns, or give it as a matrix."
+        )
+
+
+def with_vectors_spread(frame: pd.DataFrame) -> pd.DataFrame:
+    """Each column of lists, such as embeddings, as the columns NAME.1, NAME.2, …."""
+    for name in [name for name, kind in frame.dtypes.items() if kind == np.dtype(object) and frame.columns.is_unique]:
+        known = frame[name].notna().to_numpy()
+        if known.any() and isinstance((vectors := frame[name][known]).iloc[0], list | tuple | np.ndarray):
+            try:
+                values = np.array(vectors.tolist(), float).reshape(len(vectors), -1)
+            except (ValueError, TypeError):
+                frame = frame.assign(
+                    **{name: frame[name].map(lambda cell: str(np.array(cell, object).tolist()), "ignore")}
+                )
+                if all(isinstance(item, Real) for item in vectors.iloc[0]) and len(vectors.iloc[0]):
+                    raise InputError(
+                        f"The lists in column {name!r} differ in length or kind. Fix or drop it."
+                    ) from None
+                continue
+            spread = np.full((len(frame), values.shape[1]), np.nan)
+            spread[known] = values
+            names = [f"{name}.{number + 1}" for number in range(values.shape[1])]
+            frame = pd.concat([frame.drop(columns=name), pd.DataFrame(spread, frame.index, names)], axis=1)
+    return frame
+
+
+def checked_matrix(data: Any, prefix: str = "") -> Any:
+    try:
+        matrix = check_array(data, accept_sparse="csr", ensure_all_finite=False, dtype="numeric", allow_nd=True)
+        if matrix.dtype.kind not in "biuf":
+            matrix = matrix.astype(np.float64)
+    except ValueError as error:
+        remedy = (
+            ". An array must hold numbers: give text and categories in a DataFrame." if "string" in str(error) else ""
+        )
+        raise InputError(f"{prefix}{error}{remedy}") from error
+    return sparse.csr_array(matrix) if sparse.issparse(matrix) else matrix
+
+
+def _checked(view: Any, prefix: str) -> Any:
+    view = as_pandas(view)
+    if isinstance(view, list) and view and all(isinstance(item, str) for item in view):
+        view = pd.Series(view)
+    if isinstance(view, pd.Series) and view.dtype.kind == "O":
+        view = view.to_frame(UNNAMED_TEXT if view.name is None else view.name)
+    if isinstance(view, pd.DataFrame):
+        if view.empty:
+            raise InputError(f"{prefix}The table is empty (shape {view.shape}). It needs rows and feature columns.")
+        require_few_columns(view.shape[1], f"{prefix}The table")
+        return with_vectors_spread(view)
+    return view if isinstance(view, NamedMatrix) else checked_matrix(view, prefix)

@@ -1,0 +1,115 @@
+"""One confounder: whether it is groups or a measurement, and its codes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unconfound.data.groups import folded, group_codes, group_name, merged_spellings
+from unconfound.errors import InputError, listing, unknown_name, warn
+
+MOST_GROUPS = 2_000
+QUANTILE_BINS = 4
+_MANY_GROUPS = 12
+
+
+@dataclass(frozen=True)
+class Variable:
+    """One confounder: its groups in order of first appearance, or the mean and spread of a continuous one."""
+
+    name: str
+    groups: list[str] | None = None
+    mean: float = 0.0
+    spread: float = 1.0
+
+    @property
+    def width(self) -> int:
+        return 1 if self.groups is None else len(self.groups)
+
+    def code(self, value: Any) -> float:
+        """A group's number, or a standardised measurement."""
+        if self.groups is None:
+            number = pd.to_numeric(value, errors="coerce")
+            if np.ndim(number) or not np.isfinite(number):
+                raise InputError(f"{self.name!r} is continuous: give a number for it, not {value!r}.")
+            return (float(number) - self.mean) / self.spread
+        name, known = group_name(value), [folded(group) for group in self.groups]
+        if folded(name) not in known:
+            raise unknown_name(f"group of {self.name!r} called", name, self.groups)
+        return known.index(folded(name))
+
+
+def read_variable(
+    name: str, column: pd.Series, continuous: bool | None, is_known_kind: bool
+) -> tuple[Variable, np.ndarray]:
+    # A part of a file may have no known value. The first rows nearly always show that it has one.
+    if is_known_kind and not any(group_codes(each)[1] for each in (column.dropna().head(1_000), column)):
+        return Variable(name, None if continuous else []), np.full(len(column), np.nan)
+    if column.dtype == object:
+        column = column.mask(group_codes(column)[0] < 0).infer_objects()
+        if pd.api.types.infer_dtype(column) in ("decimal", "mixed-integer-float"):
+            column = column.astype(float)
+    if column.dtype.kind == "f":
+        numbers = column.to_numpy(float, na_value=np.nan)
+        if np.isinf(numbers).any():
+            raise InputError(f"{name!r} is infinite in row {column.index[np.isinf(numbers)][0]}. Fix or blank it.")
+        if continuous or (continuous is None and (numbers % 1 > 0).any()):
+            return _standardised(name, numbers)
+    codes, groups = group_codes(column)
+    if not groups:
+        raise InputError(f"{name!r} has no known value. Give it for at least some rows.")
+    if continuous:
+        values = pd.to_numeric(pd.Series(groups), errors="coerce").to_numpy(float)
+        if not np.isfinite(values).all():
+            word = groups[np.isfinite(values).argmin()]
+            raise InputError(f"{name!r} cannot be continuous: it holds {word!r}, which is not a number.")
+        return _standardised(name, np.append(values, np.nan)[codes])
+    spellings = groups
+    codes, groups = merged_spellings(codes, spellings)
+    if len(groups) < len(spellings):
+        warn(
+            f"In {name!r}, {listing(sorted(set(spellings) - set(groups)))} differ from other groups only in letter "
+            "case or form, and are merged with them. Rename them if they are groups of their own."
+        )
+    n_known = (codes >= 0).sum()
+    hardly_repeats = len(groups) == len(codes) > 2 or len(groups) > max(_MANY_GROUPS, 0.8 * n_known)
+    if len(groups) > MOST_GROUPS or (hardly_repeats and not is_known_kind):
+        raise InputError(
+            f"{name!r} has {len(groups):,} different values in {n_known:,} rows, so it looks like an identifier or a "
+            f"measurement. Name a column whose values repeat, with at most {MOST_GROUPS:,} groups, or for a "
+            f"measurement pass --continuous {name} (continuous=[{name!r}] in Python)."
+        )
+    if continuous is None and len(groups) > _MANY_GROUPS and all(group.lstrip("-").isdigit() for group in groups):
+        warn(
+            f"{name!r} holds whole numbers, which are read as {len(groups):,} groups. If they measure something, pass "
+            f"--continuous {name} (continuous=[{name!r}] in Python); --categorical confirms that they are groups."
+        )
+    return Variable(name, groups), np.where(codes < 0, np.nan, codes)
+
+
+def _standardised(name: str, numbers: np.ndarray) -> tuple[Variable, np.ndarray]:
+    if np.isnan(numbers).all():
+        raise InputError(f"{name!r} has no known value. Give it for at least some rows.")
+    mean, spread = float(np.nanmean(numbers)), float(np.nanstd(numbers)) or 1.0
+    return Variable(name, None, mean, spread), (numbers - mean) / spread
+
+
+def as_groups(variable: Variable, codes: np.ndarray) -> pd.Categorical:
+    if variable.groups is not None:
+        return pd.Categorical.from_codes(np.nan_to_num(codes, nan=-1).astype(int), variable.groups)
+    values = codes * variable.spread + variable.mean
+    cuts = np.unique(np.nanquantile(values, np.arange(1, QUANTILE_BINS) / QUANTILE_BINS, method="lower"))
+    if cuts[-1] == (top := np.nanmax(values)) and (values < top).any():  # ties at the top get a bin of their own
+        cuts = np.unique([*cuts[:-1], values[values < top].max()])
+    edges = ["-inf", *(f"{cut:.10g}" for cut in cuts), "inf"]
+    names = [f"({edges[i]}, {edges[i + 1]}]" for i in range(len(cuts) + 1)]
+    bins = np.where(np.isnan(values), -1, np.searchsorted(cuts, values))
+    return pd.Categorical.from_codes(bins, names).remove_unused_categories()
+
+
+def warn_of_odd_groups(name: str, groups: list[str], sizes: np.ndarray) -> None:
+    if len(groups) == 1:
+        warn(f"{name} has only one group, so there is nothing to remove.")
+    if lonely := [group for group, size in zip(groups, sizes, strict=True) if size == 1]:
+        warn(f"{name} has groups of one row: {listing(lonely)}. Their effect cannot be told from the row itself.")

@@ -1,0 +1,1 @@
+"""Layers, losses and the one optimiser loop that every neural method uses."""

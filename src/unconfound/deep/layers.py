@@ -1,0 +1,136 @@
+"""Building blocks whose randomness is local, and whose state is plain arrays."""
+
+import copy
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from unconfound.system import gpu
+
+Network = TypeVar("Network", bound=nn.Module)
+
+_WORK_FOR_BFLOAT16 = 50_000_000  # multiplications; with fewer, the casts cost more than they save
+
+
+_on_gpus: WeakKeyDictionary[nn.Module, dict[torch.device, Any]] = WeakKeyDictionary()
+
+
+class Linear(nn.Linear):
+    """Left empty until `initialise` or `set_arrays` fills it, so that it never draws on torch's global generator."""
+
+    def reset_parameters(self) -> None:
+        pass
+
+    def forward(self, input: Tensor) -> Tensor:
+        """A large product is done in bfloat16 while training, on a CPU that has it. The weights stay in float32."""
+        if (
+            self.training
+            and input.is_cpu
+            and len(input) * self.weight.numel() >= _WORK_FOR_BFLOAT16
+            and _has_bfloat16()
+        ):
+            with torch.autocast("cpu", torch.bfloat16, cache_enabled=False):
+                return super().forward(input).float()
+        return super().forward(input)
+
+
+def _has_bfloat16() -> bool:
+    ask = getattr(torch.cpu, "get_capabilities", dict[str, bool])  # older versions of torch cannot tell
+    return bool(ask().get("avx512_bf16") or ask().get("amx_bf16"))
+
+
+class Convolution(nn.Conv2d):
+    def reset_parameters(self) -> None:
+        pass
+
+
+class TransposedConvolution(nn.ConvTranspose2d):
+    def reset_parameters(self) -> None:
+        pass
+
+
+def perceptron(*sizes: int, batch_norm: bool = False) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for inputs, outputs in pairwise(sizes[:-1]):
+        layers += [Linear(inputs, outputs), *[nn.BatchNorm1d(outputs)] * batch_norm, nn.ReLU(inplace=True)]
+    return nn.Sequential(*layers, Linear(sizes[-2], sizes[-1]))
+
+
+class SideBySide(nn.Module):
+    """Restarts of one perceptron, each with weights of its own, as one batched model: restarts × rows × outputs."""
+
+    def __init__(self, model: nn.Sequential, count: int, generator: torch.Generator) -> None:
+        super().__init__()
+        self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
+        for layer in _linear_layers(model):
+            outputs, inputs = layer.weight.shape
+            for stack, shape in ((self.weights, (count, outputs, inputs)), (self.biases, (count, outputs, 1))):
+                draws = torch.rand(shape, generator=generator, device=generator.device)
+                stack.append(nn.Parameter((2 * draws - 1) * inputs**-0.5))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        values = rows.T.expand(len(self.weights[0]), -1, -1)
+        for depth, (weights, biases) in enumerate(zip(self.weights, self.biases, strict=True)):
+            values = torch.baddbmm(biases, weights, values.relu() if depth else values)
+        return values.mT
+
+    @torch.no_grad()
+    def copy_into(self, model: nn.Sequential, restart: int) -> None:
+        for layer, weights, biases in zip(_linear_layers(model), self.weights, self.biases, strict=True):
+            layer.weight.copy_(weights[restart])
+            layer.bias.copy_(biases[restart, :, 0])
+
+
+def _linear_layers(model: nn.Sequential) -> list[Linear]:
+    return [layer for layer in model if isinstance(layer, Linear)]
+
+
+def initialise(network: nn.Module, generator: torch.Generator) -> None:
+    """Move the network to the generator's device, and draw its weights as torch would by default."""
+    for layer in network.to(generator.device).modules():
+        if isinstance(layer, Linear | Convolution | TransposedConvolution):
+            bound = layer.weight[0].numel() ** -0.5
+            for values in layer.parameters():
+                nn.init.uniform_(values, -bound, bound, generator=generator)
+
+
+def for_prediction(network: Network) -> Network:
+    """A copy in float64 on the CPU: a row's label then depends neither on its batch nor on the device."""
+    network.zero_grad()
+    network = copy.deepcopy(network).to("cpu", torch.float64).eval().requires_grad_(False)
+    for layer in network.modules():
+        if isinstance(layer, Convolution | TransposedConvolution | nn.BatchNorm2d):
+            layer.float()  # in float64 they have no fast kernels
+    return network
+
+
+def near(network: Network, *inputs: np.ndarray) -> tuple[Network, list[Tensor]]:
+    """A network for prediction and its inputs, on the GPU if there is one.
+
+    Convolutions stay on the CPU: in float32, a GPU's would round otherwise, and could change a label.
+    """
+    device = gpu.for_rows(len(inputs[0]))
+    if device is None or any(isinstance(layer, Convolution) for layer in network.modules()):
+        return network, [torch.from_numpy(each) for each in inputs]
+    copies = _on_gpus.setdefault(network, {})
+    if device not in copies:
+        copies[device] = copy.deepcopy(network).to(device)
+    return copies[device], [torch.as_tensor(each, device=device) for each in inputs]
+
+
+def get_arrays(network: nn.Module) -> dict[str, np.ndarray]:
+    """The state in float32, in which it was trained."""
+    return {name: values.float().numpy() for name, values in network.state_dict().items()}
+
+
+def set_arrays(build: Callable[[], Network], arrays: dict[str, np.ndarray]) -> Network:
+    """The network is built without memory, so sizes that these arrays do not bear out allocate nothing."""
+    with torch.device("meta"):
+        network = build()
+    network.load_state_dict({name: torch.tensor(values) for name, values in arrays.items()}, assign=True)
+    return for_prediction(network)

@@ -1,0 +1,124 @@
+"""A caller's data and settings, checked: what estimators and the audit take alike."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+from sklearn.utils import check_random_state
+
+from unconfound.algorithms.effects import Regression
+from unconfound.data import annotated
+from unconfound.data.confounder import UNNAMED, Confounder, as_table
+from unconfound.data.dataset import Dataset, Source, require_same_index
+from unconfound.encoding.inputs import Inputs
+from unconfound.encoding.scaling import SCALES
+from unconfound.encoding.view import Choices
+from unconfound.errors import InputError, listing, unknown_name, warn
+
+_ROWS_FOR_OVERLAP = 20_000
+_INSEPARABLE = 0.9  # the share of some contrast of a kept factor that the confounder explains
+
+
+def rows_only(n_rows: int) -> Dataset:
+    """Stands in for features where an audit has none."""
+    return Dataset.of(np.zeros((n_rows, 1), bool))
+
+
+def as_dataset(X: Any, source: Source | None = None) -> Dataset:
+    """AnnData is read from the layer or entry that `source` names."""
+    source = source or Source()
+    return Dataset(annotated.parts(X, source.layer, source.obsm)[0]) if annotated.is_annotated(X) else Dataset.of(X)
+
+
+def read_confounder(
+    dataset: Dataset,
+    confounder: Any,
+    continuous: list[Any],
+    categorical: list[Any],
+    *,
+    keep: Any = None,
+    as_fitted: bool = False,
+) -> Confounder:
+    if keep is not None:
+        return _read_with_kept(dataset, confounder, keep, continuous, categorical)
+    parts = confounder if isinstance(confounder, Mapping) else {"": confounder}
+    named = {f"the confounder {name}".strip(): part for name, part in parts.items()}
+    require_same_index({f"view {name!r}": view for name, view in dataset.views.items()} | named)
+    return Confounder.read(confounder, dataset.shape, continuous, categorical, as_fitted=as_fitted)
+
+
+def _read_with_kept(
+    dataset: Dataset, confounder: Any, keep: Any, continuous: list[Any], categorical: list[Any]
+) -> Confounder:
+    """The confounder, with the factors whose effect must survive its removal."""
+    table = as_table(keep).rename(columns={UNNAMED: "keep"})
+    theirs = [[name for name in names if name in list(table)] for names in (continuous, categorical)]
+    ours = [[name for name in names if name not in list(table)] for names in (continuous, categorical)]
+    require_same_index({"keep": keep, **{f"view {name!r}": view for name, view in dataset.views.items()}})
+    coded, kept = read_confounder(dataset, confounder, *ours), Confounder.read(table, dataset.shape, *theirs)
+    if both := [variable.name for variable in coded.variables if variable.name in table]:
+        raise InputError(f"{listing(both)} cannot be both removed and kept. Name it once.")
+    kept.announce()
+    rows = coded.sample(_ROWS_FOR_OVERLAP, np.random.default_rng(0))
+    regression = Regression(coded[rows].design())
+    for position, variable in enumerate(kept.variables):
+        own = Confounder([variable], kept.codes[rows, position : position + 1]).design().toarray()
+        basis = linalg.orth(own - own.mean(0), 1e-8)
+        explained = regression.fitted(regression.coefficients(basis))
+        if explained.size and np.linalg.norm(explained, 2) ** 2 > _INSEPARABLE:
+            warn(
+                f"{variable.name!r} cannot be told apart from the confounder, whose groups hardly mix its values. What "
+                "either could explain is kept, so some of the confounder's effect stays with it."
+            )
+    return replace(coded, kept=kept)
+
+
+def encoding_choices(
+    dataset: Dataset | None,
+    confounder: Any,
+    scale: str,
+    inputs: Inputs | None,
+    continuous: Any,
+    categorical: Any,
+    *,
+    allow_missing: bool,
+) -> tuple[Choices, list[Any], list[Any]]:
+    """Also splits `continuous` and `categorical`: it keeps the features that they name, and returns the confounders."""
+    inputs = Inputs() if inputs is None else inputs
+    if not isinstance(inputs, Inputs):
+        raise InputError(f"inputs must be an unconfound.Inputs, not {inputs!r}.")
+    if scale not in SCALES:
+        raise unknown_name("scale", scale, SCALES)
+    views = [] if dataset is None else dataset.views.values()
+    columns = [str(name) for view in views if isinstance(view, pd.DataFrame) for name in view]
+    for name in (*inputs.text, *inputs.images):
+        if name not in columns:
+            raise unknown_name("feature column", name, columns)
+    features = set(columns) - set([] if confounder is None else as_table(confounder))
+    kinds: dict[str, Any] = dict.fromkeys(inputs.text, "text") | dict.fromkeys(inputs.images, "image")
+    others = []
+    for kind, names in (("number", _names(continuous)), ("category", _names(categorical))):
+        kinds |= {name: kind for name in names if name in features}
+        others.append([name for name in names if name not in features])
+    return Choices(scale, inputs, kinds, allow_missing), others[0], others[1]
+
+
+def random_source(random_state: Any) -> np.random.Generator:
+    if isinstance(random_state, np.random.Generator):
+        return random_state
+    if random_state is None:
+        return np.random.default_rng()
+    try:
+        return np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
+    except ValueError as error:
+        raise InputError(f"The seed must be a whole number from 0 to 2³² − 1, not {random_state!r}.") from error
+
+
+def _names(setting: Any) -> list[Any]:
+    if any(isinstance(each, bool | np.bool_) for each in np.ravel(np.array(setting, object))):
+        raise InputError(f"continuous and categorical take confounders' names or positions, not {setting!r}.")
+    return [] if setting is None else [setting] if isinstance(setting, str | Integral) else list(setting)

@@ -1,0 +1,1 @@
+"""Evidence about any clustering: labels in, plain records out."""

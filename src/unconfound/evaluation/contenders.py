@@ -1,0 +1,89 @@
+"""What is compared: our methods, and any scikit-learn clusterer."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, DensityMixin, clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from unconfound.data.dataset import Dataset
+from unconfound.data.matrices import Matrix, has_gaps, side_by_side
+from unconfound.encoding.gaps import Filler
+from unconfound.errors import InputError, captured_messages, notice
+from unconfound.estimator.base import Clusterer
+from unconfound.estimator.registry import METHODS, estimator_named
+from unconfound.estimator.saving import plain_settings
+from unconfound.io.runs import Run, Runs
+
+_BOUNDS = ("max_gap", "min_ratio")
+
+
+def named_estimators(methods: Any) -> dict[str, BaseEstimator]:
+    listed = [] if methods is None else [methods] if isinstance(methods, str | BaseEstimator) else methods
+    found: dict[str, BaseEstimator] = {}
+    for key, method in methods.items() if isinstance(methods, Mapping) else ((None, each) for each in listed):
+        if not isinstance(method, str | BaseEstimator):
+            raise InputError(f"A method is a name, or an instance of a scikit-learn estimator, not {method!r}.")
+        name = str(key or (method if isinstance(method, str) else getattr(method, "_method", type(method).__name__)))
+        if name in found:
+            raise InputError(f"Two methods are called {name!r}. Name each once, or give a dict of them by name.")
+        found[name] = estimator_named(method) if isinstance(method, str) else method
+    return found
+
+
+@dataclass
+class Arena:
+    """The data and the settings that all contenders get."""
+
+    dataset: Dataset
+    confounder: Any
+    views: list[Matrix]
+    settings: dict[str, Any]
+    runs: Runs
+
+    def run(self, name: str, estimator: BaseEstimator, seed: int) -> Run:
+        model, settings = clone(estimator), self.settings | {"random_state": seed}
+        if not isinstance(model, Clusterer):
+            notice(f"{name}, seed {seed}.")
+            return self._run_foreign(model, settings)
+        record = {"class": type(model).__qualname__, **plain_settings(model.set_params(**settings))}
+        is_settled = type(model) in METHODS.values()  # the code of any other may have changed since
+        if is_settled and (run := self.runs.find(record)) is not None:
+            notice(f"{name}, seed {seed}: kept from an earlier run.")
+            return run
+        notice(f"{name}, seed {seed}.")
+        with captured_messages():  # what there is to say about the data has been said once
+            start = time.perf_counter()
+            run = Run(model.fit(self.dataset, confounder=self.confounder).labels_, time.perf_counter() - start)
+        if is_settled:
+            self.runs.keep(record, run)
+        return run
+
+    @cached_property
+    def _features(self) -> Matrix:
+        joined = side_by_side(self.views)
+        return Filler.fit(joined, np.random.default_rng(0))(joined) if has_gaps(joined) else joined
+
+    def _run_foreign(self, model: BaseEstimator, settings: dict[str, Any]) -> Run:
+        """It gets the encoded features, and what it has arguments for. Rows that it labels −1 are one more cluster."""
+        if any(bound in settings for bound in _BOUNDS):
+            raise InputError("Only unconfound's own estimators can take a bound.")
+        for part in (model, *model.get_params().values()):  # estimators at any depth
+            if isinstance(part, BaseEstimator):
+                count = "n_components" if isinstance(part, DensityMixin) else "n_clusters"
+                wanted = {count: settings["n_clusters"], "random_state": settings["random_state"]}
+                part.set_params(**{name: value for name, value in wanted.items() if name in part.get_params()})
+        steps = {f"{name}__": step for name, step in model.steps} if isinstance(model, Pipeline) else {"": model}
+        given = {
+            f"{prefix}confounder": self.confounder
+            for prefix, step in steps.items()
+            if has_fit_parameter(step, "confounder")
+        }
+        features, start = self._features.copy(), time.perf_counter()
+        labels = model.fit_predict(features, **given)
+        return Run(np.unique(labels, return_inverse=True)[1], time.perf_counter() - start)

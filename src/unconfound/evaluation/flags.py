@@ -1,0 +1,107 @@
+"""What in the findings deserves a look."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from unconfound.errors import counted, listing
+from unconfound.evaluation.findings import NOTABLE_PROBE, Evidence, Findings, significance
+from unconfound.evaluation.origin import Origin
+from unconfound.evaluation.shares import SMALL_GROUP, Cell
+
+_LEAST_STABLE = 0.6
+_ROUNDING = 1e-9
+_CANNOT_TELL = "The data alone cannot tell a real difference between the groups from a leftover effect."
+
+
+@dataclass(frozen=True)
+class Flag:
+    """Programs can rely on `kind`; the wording may change."""
+
+    kind: str
+    message: str
+    about: str | None = None  # the confounder
+
+
+def points(gap: float) -> str:
+    return f"{100 * gap:.1f} percentage points"
+
+
+def share_of(cell: Cell) -> str:
+    inside = f"{cell.share:.1%} of cluster {cell.cluster} ({counted(cell.rows, 'row')})"
+    return f"{cell.group!r} is {inside}, against {cell.overall:.1%} of all clusters"
+
+
+def all_flags(findings: Findings, origin: Origin, *, sensitive: bool) -> Iterator[Flag]:
+    if len(findings.profiles) == 1:
+        yield Flag("one-cluster", "All rows with a label are in one cluster, so nothing sets any apart.")
+    for evidence in [*findings.confounders, *filter(None, [findings.intersections] * sensitive)]:
+        found = _of_dependence(evidence, significance(len(findings.confounders)), sensitive)
+        if evidence is not findings.intersections:
+            found = iter([*found, *_of_traces(evidence), *_of_coverage(evidence, origin)])
+        yield from (Flag(kind, message, evidence.name) for kind, message in found)
+    yield from (Flag(*each) for each in _of_clusters(findings, origin))
+
+
+def _of_dependence(evidence: Evidence, level: float, sensitive: bool) -> Iterator[tuple[str, str]]:
+    name, shares, reading = repr(evidence.name), evidence.shares, evidence.clusters
+    if sensitive and shares.skewed:
+        yield "unbalanced", f"The segments do not mirror {name}: {share_of(shares.skewed)}."
+    if not sensitive and reading.p_value < level and not reading.is_slight:
+        caveat = "" if shares.lonely else f" {_CANNOT_TELL}"
+        yield (
+            "confounded",
+            f"The clusters are confounded with {name}: {share_of(shares.skewed or shares.widest)}.{caveat}",
+        )
+    if shares.lonely:
+        homes = "; ".join(f"cluster {c.cluster} is {c.share:.0%} {c.group!r}" for c in shares.lonely[:5])
+        more = f"; and {len(shares.lonely) - 5:,} more" if len(shares.lonely) > 5 else ""
+        yield "lonely-cluster", f"Some clusters live in one group of {name}: {homes}{more}. {_CANNOT_TELL}"
+
+
+def _of_traces(evidence: Evidence) -> Iterator[tuple[str, str]]:
+    name = repr(evidence.name)
+    if evidence.embedding and (score := evidence.embedding.best_probe) > NOTABLE_PROBE:
+        yield (
+            "recoverable",
+            f"The embedding is not free of {name}: a probe recovers it with a score of {score:.2f} out of 1.",
+        )
+    if features := listing([each.feature for each in evidence.stand_ins], 5):
+        yield "stand-in", f"These features stand in for {name}, which explains over half of their variance: {features}."
+
+
+def _of_coverage(evidence: Evidence, origin: Origin) -> Iterator[tuple[str, str]]:
+    name, shares, bound = repr(evidence.name), evidence.shares, origin.bound
+    gap, ratio = (
+        (1.0, 0.0) if bound is None else (1.0 if bound.max_gap is None else bound.max_gap, bound.min_ratio or 0)
+    )
+    if shares.max_gap > gap + _ROUNDING or shares.min_ratio < ratio - _ROUNDING:
+        yield "broken-bound", f"The model's bound, {bound}, does not hold for {name} as it is given here."
+    if shares.widest.overall == 1:
+        yield "one-group", f"{name} has only one group among the rows with a cluster."
+    if cell := evidence.unassigned:
+        rows = "the rows without a cluster" if cell.cluster == "none" else "the rows with one"
+        told = f"{cell.group!r} is {cell.share:.1%} of {rows}, against {cell.overall:.1%} of all"
+        yield "uneven-noise", f"Being left without a cluster depends on {name}: {told}."
+    if shares.unmeasured:
+        yield "unmeasured", f"{name} is unknown for most rows of the clusters {listing(shares.unmeasured)}."
+    if small := listing(shares.small_groups, 5):
+        yield "small-groups", f"Groups of {name} with under {SMALL_GROUP} rows give rough shares: {small}."
+    if unknown := int(shares.unknown.sum()):
+        yield "unknown-values", f"{name} is unknown in {counted(unknown, 'row')}, which no share counts."
+
+
+def _of_clusters(findings: Findings, origin: Origin) -> Iterator[tuple[str, str]]:
+    if (structure := findings.structure) is not None and (lost := structure.lost) is not None:
+        pairs = "neighbours within one group" if lost is structure.within else "each other's match in different groups"
+        kept = f"structure kept is {lost.kept:.2f}, where a simple correction keeps {lost.reference:.2f}"
+        yield "lost-structure", f"Rows that are {pairs} were split up: {kept}. Real differences may have been erased."
+    for factor in findings.kept:
+        if factor.is_lost:
+            yield "lost-factor", f"{factor} Much of its effect went with the confounder's."
+    if shaky := [p.cluster for p in findings.profiles if p.stability is not None and p.stability < _LEAST_STABLE]:
+        yield "unstable", f"These clusters often do not come back in a refit: {listing(shaky)}."
+    if origin.model is not None and (count := origin.model._count) is not None and not count.is_clear:
+        yield "no-clear-clusters", str(count)
+    if findings.unassigned:
+        rows = counted(findings.unassigned, "row")
+        yield "noise", f"The figures leave out {rows} of {findings.rows:,} with no cluster (-1 or no label)."

@@ -1,0 +1,54 @@
+"""Where a clustering came from: enough to repeat it."""
+
+import platform
+from dataclasses import asdict, dataclass, field
+from importlib.metadata import version
+from typing import Any
+
+from unconfound.algorithms.balance.bounds import Bound
+from unconfound.algorithms.stability import Stability
+from unconfound.estimator.base import Clusterer
+from unconfound.estimator.saving import plain_settings
+from unconfound.methods.auto.choice import Choice
+from unconfound.methods.auto.estimator import Auto
+
+_PACKAGES = ("unconfound", "numpy", "scipy", "pandas", "scikit-learn", "torch")
+
+
+@dataclass(frozen=True)
+class Origin:
+    command: str | None = None
+    checksums: dict[str, str] = field(default_factory=dict)  # SHA-256, by input
+    model: Clusterer | None = None
+    stability: Stability | None = None
+    warnings: list[str] = field(default_factory=list)  # those given while reading and fitting
+
+    @property
+    def bound(self) -> Bound | None:
+        """The one that the labels were balanced to. The audit counts whether it holds."""
+        if self.model is None or self.model.balance_ is None:
+            return None
+        return Bound.checked(self.model.max_gap, self.model.min_ratio)
+
+    @property
+    def choice(self) -> Choice | None:
+        return self.model._choice if isinstance(self.model, Auto) else None
+
+    def record(self) -> dict[str, Any]:
+        model, stability = self.model, self.stability
+        price = None if model is None else model.balance_
+        count = None if model is None else model._count
+        return {
+            "stability": stability and {"refits": stability.refits, "ari": stability.ari},
+            "bound": price and self.bound and asdict(self.bound) | asdict(price) | {"moved": price.moved.sum()},
+            "count": count and asdict(count) | {"chosen": count.chosen, "is_clear": count.is_clear},
+            "choice": self.choice and asdict(self.choice),
+            "run": {
+                "command": self.command,
+                "method": None if model is None else model._method,
+                "settings": None if model is None else plain_settings(model),
+                "warnings": self.warnings,
+                "checksums": self.checksums,
+                "versions": {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES},
+            },
+        }

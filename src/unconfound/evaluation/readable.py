@@ -1,0 +1,119 @@
+"""Some rows as the user knows them: their own columns and units, genes, words and pictures."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
+
+from unconfound.data.dataset import FOLDER, ONLY_VIEW, Dataset
+from unconfound.data.groups import folded
+from unconfound.data.matrices import Matrix, dense
+from unconfound.encoding import cells
+from unconfound.encoding.categories import Category
+from unconfound.encoding.counts import Counts, per_ten_thousand
+from unconfound.encoding.images import as_picture, read_image
+from unconfound.encoding.media import Media
+from unconfound.encoding.numbers import Numbers, Plain
+from unconfound.encoding.signals import Signals
+from unconfound.encoding.tables import TableEncoder
+from unconfound.encoding.view import ViewEncoding, as_labelled, column_names
+from unconfound.encoding.views import Encoding
+
+Kind = Literal["number", "date", "level", "gene", "word"]
+PICTURE_SIZE = 64
+_MOST_WORDS = 5_000
+_TELLING = {"not", "no", "never", "nothing", "cannot", "too", "very", "well"}  # stop words elsewhere
+
+
+@dataclass(frozen=True)
+class Features:
+    """Columns of one kind. Dates are in days, levels and words are 0 or 1, and genes are log counts per 10,000."""
+
+    kind: Kind
+    names: list[str]
+    values: Matrix  # NaN where unknown
+
+
+@dataclass
+class Readable:
+    features: list[Features] = field(default_factory=list)
+    cells: dict[str, pd.Series] = field(default_factory=dict)  # a table's own columns
+    texts: list[str] = field(default_factory=list)  # which of them are free text
+    picture: Callable[[int], np.ndarray | None] | None = None  # from a position among the rows to RGB from 0 to 1
+
+    @classmethod
+    def of(cls, dataset: Dataset, encoding: Encoding, views: list[Matrix], rows: np.ndarray) -> "Readable":
+        """`views` holds the whole dataset, encoded. `rows` are the ones to read."""
+        readable = cls()
+        for view, raw, encoded in zip(encoding.views, encoding.paired(dataset), views, strict=True):
+            if isinstance(view.encoder, TableEncoder) and isinstance(raw, pd.DataFrame):
+                readable._add_table(view.encoder, raw.set_axis(column_names(raw), axis=1).iloc[rows])
+            elif raw is not None:
+                readable._add_matrix(view, raw, encoded[rows], rows, is_only=len(views) == 1)
+        return readable
+
+    def _add_table(self, table: TableEncoder, frame: pd.DataFrame) -> None:
+        self.cells |= {name: frame[name] for name in table.columns}
+        for block in table.blocks:
+            if isinstance(block, Numbers):
+                values = Numbers(block.columns, block.dates, Plain(len(block.columns))).transform(frame, ONLY_VIEW)
+                is_date, names = np.isin(block.columns, list(dict(block.dates))), np.array(block.columns, object)
+                self.features.append(Features("number", list(names[~is_date]), values[:, ~is_date]))
+                self.features.append(Features("date", list(names[is_date]), values[:, is_date]))
+            elif isinstance(block, Category):
+                self.features.append(_levels(block, frame[block.column]))
+            elif block.image_size is None:
+                self.texts.append(block.column)
+                self.features += _words(cells.as_text(frame[block.column]).fillna(""))
+            else:
+                self.picture = _from_files(block, frame)
+
+    def _add_matrix(self, view: ViewEncoding, raw: Any, encoded: Matrix, rows: np.ndarray, *, is_only: bool) -> None:
+        prefix, data = "" if is_only else f"{view.name}: ", as_labelled(raw)
+        names = [prefix + name for name in data.columns or (f"column {n + 1}" for n in range(data.shape[1]))]
+        if isinstance(view.encoder, Counts):
+            present = np.ones(data.shape[0], bool) if data.present is None else data.present
+            counts = sparse.csr_array(data.matrix[(present.cumsum() - 1)[rows]]) * present[rows, None]
+            logs = per_ten_thousand(sparse.csr_array(counts), np.arange(len(names)), view.name).log1p()
+            self.features.append(Features("gene", names, logs))
+        elif isinstance(view.encoder, Signals):
+            summaries = view.encoder.invert(dense(encoded))
+            self.features.append(Features("number", [f"{prefix}channel {n}" for n in summaries], summaries.to_numpy()))
+        elif view.image_shape:
+            self.picture = lambda position: as_picture(data.matrix[rows[position]])
+        elif len(view.shape) == 1 and isinstance(view.encoder, Plain):
+            self.features.append(
+                Features(
+                    "number", names, data.matrix[rows] if data.present is None else view.encoder.invert(dense(encoded))
+                )
+            )
+
+
+def _levels(category: Category, column: pd.Series) -> Features:
+    text = cells.as_text(column)
+    found = text.fillna("").map(folded).to_numpy(object)[:, None] == np.array(
+        [folded(n) for n in category.levels], object
+    )
+    names = [f"{category.column} = {level}" for level in category.levels]
+    return Features("level", names, np.where(text.isna().to_numpy()[:, None], np.nan, found))
+
+
+def _words(texts: pd.Series) -> list[Features]:
+    counter = CountVectorizer(binary=True, stop_words=list(ENGLISH_STOP_WORDS - _TELLING), max_features=_MOST_WORDS)
+    try:
+        found = counter.fit_transform(texts)
+    except ValueError:  # no words at all
+        return []
+    return [Features("word", list(counter.get_feature_names_out()), sparse.csr_array(found, dtype=np.float32))]
+
+
+def _from_files(media: Media, frame: pd.DataFrame) -> Callable[[int], np.ndarray | None]:
+    paths, folder = cells.as_text(frame[media.column]), frame.attrs.get(FOLDER, "")
+    return lambda position: (
+        None if pd.isna(path := paths.iloc[position]) else read_image(Path(folder, path), PICTURE_SIZE)
+    )

@@ -1,0 +1,86 @@
+"""Whether the clusters respect what each group shows by itself, where the confounder cannot be the cause."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from unconfound.algorithms.effects import additive_fit
+from unconfound.algorithms.neighbours import Peers, nearest, nearest_peers
+from unconfound.data.confounder import Confounder
+
+_NEIGHBOURS, _NEIGHBOURS_ACROSS = 5, 15
+_SMALLEST_STRATUM = 12
+_FEWEST_CUTS = 0.01  # by chance; with fewer, each group is in one cluster and nothing was at stake
+_FEWEST_PAIRS = 50
+_WORTH_A_FLAG = 0.2
+
+
+@dataclass(frozen=True)
+class Kept:
+    """`together` is the share of some pairs of neighbours that are in the same cluster.
+
+    `kept` corrects it for chance, as Cohen's kappa does. How high that can be depends on the data, so `reference` is
+    the same figure for k-means with an additive effect of each group, which erases no cluster that a group lacks.
+    """
+
+    together: float
+    kept: float | None
+    reference: float | None
+
+    @property
+    def is_lost(self) -> bool:
+        return self.kept is not None and self.reference is not None and self.kept < self.reference - _WORTH_A_FLAG
+
+
+@dataclass(frozen=True)
+class Structure:
+    """Neighbours within a group show clusters that were torn. They miss clusters that were wrongly merged.
+
+    Those show in rows of different groups that are each other's neighbours once the additive effects are gone.
+    """
+
+    within: Kept
+    across: Kept | None
+
+    @property
+    def worst(self) -> float | None:
+        return min((each.kept for each in (self.within, self.across) if each and each.kept is not None), default=None)
+
+    @property
+    def lost(self) -> Kept | None:
+        return next((each for each in (self.within, self.across) if each is not None and each.is_lost), None)
+
+
+class Ties:
+    """Pairs of near neighbours among some rows. Any number of clusterings can be held to them."""
+
+    def __init__(self, points: np.ndarray, confounder: Confounder, n_clusters: int, rng: np.random.Generator) -> None:
+        confounder = confounder.imputed(points, rng)
+        design, peers = confounder.design(), Peers.of(confounder, _SMALLEST_STRATUM)
+        effects, self.reference = additive_fit(points, design, min(n_clusters, len(points)), rng)
+        points, self.strata = points - design @ effects, np.unique(peers.strata, return_inverse=True)[1]
+        self.within = _pairs(nearest_peers(points, peers, _NEIGHBOURS))
+        first, second = pairs = _pairs(nearest(points, _NEIGHBOURS_ACROSS))
+        is_mutual = np.isin(first * len(points) + second, second * len(points) + first)
+        is_mutual &= confounder.kept is None  # the reference would match rows that a kept factor sets apart
+        self.across = pairs[:, is_mutual & (self.strata[first] != self.strata[second])]
+
+    def structure(self, labels: np.ndarray) -> Structure:
+        has_pairs = self.across.shape[1] >= _FEWEST_PAIRS
+        across = self._kept(labels, self.across, np.zeros_like(self.strata)) if has_pairs else None
+        return Structure(self._kept(labels, self.within, self.strata), across)
+
+    def _kept(self, labels: np.ndarray, pairs: np.ndarray, strata: np.ndarray) -> Kept:
+        return Kept(*_agreement(labels, pairs, strata), _agreement(self.reference, pairs, strata)[1])
+
+
+def _pairs(neighbours: np.ndarray) -> np.ndarray:
+    return np.stack([np.arange(len(neighbours)).repeat(neighbours.shape[1]), neighbours.ravel()])
+
+
+def _agreement(labels: np.ndarray, pairs: np.ndarray, strata: np.ndarray) -> tuple[float, float | None]:
+    cut = float((labels[pairs[0]] != labels[pairs[1]]).mean())
+    counts = np.zeros((strata.max() + 1, labels.max() + 1))
+    np.add.at(counts, (strata, labels), 1)
+    by_chance = 1 - ((counts**2).sum(1) / counts.sum(1)).sum() / len(labels)
+    return 1 - cut, float(1 - cut / by_chance) if by_chance > _FEWEST_CUTS else None

@@ -1,0 +1,91 @@
+"""The findings in plain words. A nuisance and a sensitive attribute call for different ones."""
+
+from dataclasses import dataclass
+
+from unconfound.errors import listing
+from unconfound.evaluation.findings import Evidence, Findings, significance
+from unconfound.evaluation.flags import Flag, all_flags, points, share_of
+from unconfound.evaluation.origin import Origin
+from unconfound.evaluation.shares import FOUR_FIFTHS, NOTABLE_GAP
+
+_NOT_IN_LAW = (
+    "These are statistics about these rows. They do not establish that any use of the segments is fair or lawful."
+)
+# What keeps a headline from being good news, by the kind of flag, in order of weight.
+_BUTS = {
+    "broken-bound": "the model's bound does not hold for these groups",
+    "uneven-noise": "some groups are more often left without a cluster",
+    "lonely-cluster": "some clusters live in one group",
+    "unmeasured": "the groups are mostly unknown in some clusters",
+    "lost-factor": "a factor that was to be kept has faded",
+    "lost-structure": "real structure may be lost",
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    headline: str
+    details: list[str]
+    flags: list[Flag]
+    is_clean: bool  # the headline is good news
+
+    @classmethod
+    def of(cls, findings: Findings, origin: Origin, *, sensitive: bool) -> "Verdict":
+        flags = list(all_flags(findings, origin, sensitive=sensitive))
+        kinds = [flag.kind for flag in flags]
+        measured = [
+            each for each in findings.confounders if each.shares.widest.overall < 1 and "one-cluster" not in kinds
+        ]
+        details = [_described(each, significance(len(findings.confounders)), sensitive) for each in measured]
+        if findings.structure is not None and "lost-structure" not in kinds:
+            details.append(
+                f"{findings.structure.within.together:.0%} of near neighbours within a group share a cluster."
+            )
+        details += [str(factor) for factor in findings.kept if not factor.is_lost]
+        if origin.bound is not None and "broken-bound" not in kinds and measured:
+            details.append(
+                f"The bound {origin.bound} on {listing([e.name for e in measured])} is met, as verified by counting."
+            )
+        elif sensitive and origin.model is not None and origin.bound is None:
+            details.append("No balance was enforced. To guarantee one, pass --max-gap 0.02 or --min-ratio 0.8.")
+        if sensitive:
+            details.append(_NOT_IN_LAW)
+
+        if failed := listing([flag.about for flag in flags if flag.kind in ("unbalanced", "confounded")]):
+            headline = f"The segments differ in {failed}." if sensitive else f"The clusters follow {failed}."
+            return cls(headline, details, flags, False)
+        headline, is_clean = _without_a_finding(measured, "one-cluster" in kinds, sensitive)
+        but = next((f", but {words}" for kind, words in _BUTS.items() if kind in kinds), "")
+        return cls(f"{headline}{but}.", details, flags, is_clean and not but)
+
+
+def _without_a_finding(measured: list[Evidence], is_one_cluster: bool, sensitive: bool) -> tuple[str, bool]:
+    """The headline when no dependence is beyond chance, and whether it is good news. Too few rows are not."""
+    if not measured:
+        return f"There {'is only one cluster' if is_one_cluster else 'are no groups'} to compare", False
+    names, gap = listing([each.name for each in measured]), max(each.shares.max_gap for each in measured)
+    if not sensitive:
+        if all(each.clusters.is_slight for each in measured):
+            return f"The clusters tell little or nothing about {names}", True
+        return f"There are too few rows to say whether the clusters follow {names}", False
+    if gap > NOTABLE_GAP:
+        return f"A segment strays {points(gap)} from the mix of {names}, with too few rows to rule out chance", False
+    return f"No segment strays more than {points(gap)} from the mix of {'each of ' * (len(measured) > 1)}{names}", True
+
+
+def _described(evidence: Evidence, level: float, sensitive: bool) -> str:
+    ours, kmeans, shares = evidence.clusters, evidence.kmeans, evidence.shares
+    chance = (
+        "within chance" if ours.p_value >= level else "slight, but beyond chance" if ours.is_slight else "beyond chance"
+    )
+    chance = f"{chance} (p = {ours.p_value:.3f})"
+    if not sensitive:
+        before = "" if kmeans is None else f" Plain k-means leaks {kmeans.leakage:.2f}."
+        return (
+            f"The leakage of {evidence.name!r} is {ours.leakage:.2f} on a scale from 0 to 1, which is {chance}.{before}"
+        )
+    told = f"The largest gap in {evidence.name!r} is {points(ours.max_gap)}: {share_of(shares.widest)}."
+    if (scarce := shares.scarcest_listed).share < FOUR_FIFTHS * scarce.overall and scarce != shares.widest:
+        told += f" The smallest ratio is {scarce.share / scarce.overall:.2f}: {share_of(scarce)}."
+    before = "" if kmeans is None else f" Plain k-means leaves a gap of {points(kmeans.max_gap)}."
+    return f"{told}{before} Over all segments, the dependence is {chance}."

@@ -1,1 +1,0 @@
-"""Networks, losses and the centroid head: tensors in, tensors out."""

@@ -1,0 +1,50 @@
+"""A large file, or a folder of Parquet files, as parts."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from unconfound.errors import InputError
+from unconfound.io import joining, slices
+from unconfound.io.assembly import Assembled, Columns
+from unconfound.io.reading import read_table
+from unconfound.io.table import ReadOptions, Table
+from unconfound.streaming.runner import Part
+
+Assemble = Callable[..., Assembled]  # `assembly.for_fit` or `for_prediction`, lacking only the columns and the table
+
+
+def parts_of(
+    path: Path, reading: ReadOptions, columns: Columns, assemble: Assemble, usual_id: str | None = None
+) -> list[Part]:
+    roles, metadata = columns.roles(usual_id), None
+    found = slices.slices_of(path, reading, roles)
+    if columns.metadata is not None:
+        metadata = joining.in_row_order(read_table(columns.metadata, replace(reading, header=True), roles))
+        if len(metadata.frame) != (n_rows := sum(each.n_rows for each in found)):
+            raise InputError(
+                f"{columns.metadata} has {len(metadata.frame):,} rows and {path} has {n_rows:,}. They go by position."
+            )
+    parts, start = [], 0
+    for each in found:
+        own = metadata and replace(metadata, frame=metadata.frame.iloc[start : start + each.n_rows])
+        read = partial(_read, tables=each.tables, metadata=own, columns=columns, assemble=assemble)
+        parts.append(Part(each.name, each.n_rows, read, start))
+        start += each.n_rows
+    return parts
+
+
+def _read(
+    first_row: int,
+    *,
+    tables: Callable[[], Iterator[Table]],
+    metadata: Table | None,
+    columns: Columns,
+    assemble: Assemble,
+) -> Iterator[Assembled]:
+    for table in tables():
+        if metadata is not None and columns.metadata is not None:
+            table = joining.with_metadata(table, metadata, columns.metadata, None)
+        yield assemble(columns=replace(columns, metadata=None), table=replace(table, first_row=first_row))
+        first_row += len(table.frame)

@@ -1,1 +1,0 @@
-"""The one optimiser loop that every neural method uses."""

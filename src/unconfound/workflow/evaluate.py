@@ -1,0 +1,50 @@
+"""The work of `unconfound audit` and `unconfound compare`."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from unconfound.api.audit import checked_embedding
+from unconfound.api.audit_result import Audit, assess
+from unconfound.api.compare import compare
+from unconfound.encoding.views import Encoding
+from unconfound.estimator.intake import encoding_choices, random_source, read_confounder, rows_only
+from unconfound.evaluation.clustering import Clustering
+from unconfound.io import atomic, results
+from unconfound.io.assembly import Columns
+from unconfound.io.table import ReadOptions
+from unconfound.workflow.inputs import origin_of, read_whole
+from unconfound.workflow.outputs import RunOptions, require_new, write_audit
+
+
+def audit_file(
+    path: Path,
+    reading: ReadOptions,
+    columns: Columns,
+    settings: dict[str, Any],
+    seed: int,
+    out: Path,
+    options: RunOptions,
+) -> Audit:
+    """Audit a column of labels. `settings` are the estimators' arguments on how to read the columns."""
+    names, inputs, rng = [results.AUDIT, results.REPORT], [path, *columns.files()], random_source(seed)
+    require_new([out / name for name in names], inputs, options.overwrite)
+    data = read_whole(path, reading, columns)
+    dataset = data.dataset if data.dataset.views else None
+    choices, *kinds = encoding_choices(dataset, data.confounder, **settings, allow_missing=True)
+    confounder = read_confounder(rows_only(len(data.ids)), data.confounder, *kinds, keep=data.keep)
+    clustering = Clustering.of(data.labels, confounder, data.truth)
+    embedding = None if data.embedding is None else checked_embedding(data.embedding, len(data.ids))
+    confounder.announce()
+    encoded = None if dataset is None else (dataset, *Encoding.fit(dataset, confounder, choices))
+    origin = origin_of(inputs, options)
+    audit = assess(clustering, encoded, embedding, origin, sensitive=options.sensitive, rng=rng, ids=data.ids)
+    with atomic.staged(out, overwrite=options.overwrite, outdated=names) as scratch:
+        write_audit(scratch, audit, options)
+    return audit
+
+
+def compare_file(path: Path, reading: ReadOptions, columns: Columns, **settings: Any) -> pd.DataFrame:
+    data = read_whole(path, reading, columns)
+    return compare(data.dataset, data.confounder, truth=data.truth, **settings)
