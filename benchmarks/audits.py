@@ -51,7 +51,7 @@ def counts(data: Path) -> None:
         task = build(data)
         views = [np.where(np.isnan(view), np.nanmean(view, 0), view) for view in task.views]
         models = [SCAB("auto", recipe=SCABRecipe(steps=1, max_rows=500), random_state=seed) for seed in range(3)]
-        choices = [model.fit(views, confounder=task.c)._count for model in models]
+        choices = [model.fit(views, confounder=task.c).__fitted__.count for model in models]
         told = ", ".join(f"{each.chosen}{'' if each.is_clear else ' (unclear)'}" for each in choices)
         print(f"{name}: {task.k} classes; auto chose {told}", flush=True)
 

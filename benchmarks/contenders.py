@@ -43,7 +43,7 @@ def _ours(contender: str, task: Task, seed: int, warm_up: bool) -> np.ndarray:
     A key is an argument of the estimator or a field of its recipe.
     """
     from unconfound import UnconfoundWarning
-    from unconfound.estimator.registry import estimator_named
+    from unconfound.estimator.classes import estimator_named
 
     name, _, options = contender.partition(":")
     words = [word for word in options.split(",") if word]
@@ -51,7 +51,8 @@ def _ours(contender: str, task: Task, seed: int, warm_up: bool) -> np.ndarray:
     settings = {key: _value(text) for key, _, text in pairs}
     model = estimator_named(name).set_params(n_clusters=task.k, random_state=seed)
     model.set_params(**{key: settings.pop(key) for key in model.get_params() if key in settings})
-    recipe = replace(model.set_params(recipe="paper" if "paper" in words else "default")._resolved_recipe(), **settings)
+    model.set_params(recipe="paper" if "paper" in words else "default")
+    recipe = replace(model.__method__.recipe(model.get_params()), **settings)
     brief = {key: 4 for key in ("steps", "image_steps", "view_steps", "epochs") if getattr(recipe, key, None)}
     model.set_params(recipe=replace(recipe, **brief) if warm_up else recipe)
     confounder = task.c if task.known is None else np.where(task.known, task.c, None)

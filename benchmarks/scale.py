@@ -9,6 +9,7 @@ import time
 import timeit
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -38,6 +39,10 @@ def batch_of_rows(batch: int, n_rows: int, *, rare: bool) -> tuple[np.ndarray, n
 
 def _peak_mib(who: int) -> float:
     return resource.getrusage(who).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def _dense_weights(*networks: Any) -> list[np.ndarray]:
+    return [layer.weights for network in networks for layer in network.layers if hasattr(layer, "weights")]
 
 
 def _million() -> Task:
@@ -116,7 +121,7 @@ def predict() -> None:
     model = Auto(CLASSES, random_state=0).fit(task.X[::50], confounder=task.c[::50])
     shapes = [
         (WIDTH, WIDTH),
-        *(layer.weight.shape[::-1] for layer in model._network.modules() if isinstance(layer, torch.nn.Linear)),
+        *(weights.shape[::-1] for weights in _dense_weights(model.__fitted__.solution.predictor.encoder)),
     ]
 
     def products(dtype: torch.dtype) -> None:
@@ -160,7 +165,8 @@ def epoch() -> None:
     recipe = vars(SCABRecipe.paper()) | {"epochs": 3}
     model = SCAB(5, recipe=recipe, random_state=0, progress=tick).fit(X, confounder=groups)
     ours = np.diff(ticks).min()
-    work = 6 * len(X) * sum(weights.numel() for weights in model._network.parameters())
+    solution = model.__fitted__.solution
+    work = 6 * len(X) * sum(each.size for each in _dense_weights(solution.predictor.encoder, solution.decoder.network))
     print(
         f"An epoch of {len(X):,} rows: {ours:.2f} s, and the yardstick {theirs:.2f} s; {work / ours / 1e9:.0f} GFLOP/s"
     )

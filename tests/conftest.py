@@ -6,7 +6,7 @@ from hypothesis import Phase, settings
 from threadpoolctl import threadpool_limits
 
 from tests.support import planted, quick
-from unconfound.estimator.registry import METHODS
+from unconfound.estimator.classes import ESTIMATORS
 from unconfound.model.recipe import Recipe
 
 threadpool_limits(1)  # the tests are small, and already run side by side
@@ -31,16 +31,18 @@ def data():
 def _each_method(condition):
     """A fixture that makes a quick model of each registered method that meets the condition."""
 
-    @pytest.fixture(params=[name for name, method in METHODS.items() if condition(method)])
+    @pytest.fixture(params=[name for name, method in ESTIMATORS.items() if condition(method)])
     def fixture(request):
-        return partial(quick, METHODS[request.param])
+        return partial(quick, ESTIMATORS[request.param])
 
     return fixture
 
 
 any_method = _each_method(lambda method: True)
-own_method = _each_method(lambda method: method._method in ("auto", "scab", "fair-mvc"))  # not the baselines
-blind_method = _each_method(lambda method: not method._labels_use_groups)
-removing_method = _each_method(lambda method: method._removes)
-continuous_method = _each_method(lambda method: method._method != "dfc")
-trained_method = _each_method(lambda method: issubclass(method._recipe_type, Recipe) and method._method != "ruv")
+own_method = _each_method(lambda method: method.__method__.name in ("auto", "scab", "fair-mvc"))  # not the baselines
+blind_method = _each_method(lambda method: not method.__method__.labels_use_groups)
+removing_method = _each_method(lambda method: method.__method__.removes)
+continuous_method = _each_method(lambda method: method.__method__.name != "dfc")
+trained_method = _each_method(
+    lambda method: issubclass(method.__method__.recipe_type, Recipe) and method.__method__.name != "ruv"
+)

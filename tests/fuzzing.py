@@ -16,9 +16,9 @@ import psutil
 
 from tests.support import STORED, stored_rows
 from unconfound import InputError, load
-from unconfound.algorithms.cluster_count import counts_allowed
 from unconfound.io import model_file
 from unconfound.io.selection import select
+from unconfound.model.counts import counts_allowed
 
 MEBIBYTES, SECONDS = 1_024, 10  # to spare, and of processor time for one case
 HUGE = 50_000  # its square does not fit
@@ -62,10 +62,13 @@ def places(value, path=()):
 
 def models(rng, rounds):
     """Any field of a stored model gets a hostile value, under a right checksum."""
-    outcomes, originals = Counter(), [(file, model_file.read(file)) for file in sorted(STORED.glob("*.safetensors"))]
+    outcomes, originals = Counter(), [(file, *model_file.read(file)) for file in sorted(STORED.glob("*.safetensors"))]
     with tempfile.TemporaryDirectory() as folder:
+        for file, _, _ in list(originals):  # and each as this release would write it
+            load(file).save(Path(folder, "again"))
+            originals.append((file, *model_file.read(Path(folder, "again"))))
         for _ in range(rounds):
-            (file, content), forged = copy.deepcopy(rng.choice(originals)), Path(folder, "forged")
+            (file, version, content), forged = copy.deepcopy(rng.choice(originals)), Path(folder, "forged")
             changes = []
             for _ in range(rng.randint(1, 2)):
                 (*parents, key), value, holder = rng.choice(places(content)), rng.choice(VALUES), content
@@ -73,7 +76,7 @@ def models(rng, rounds):
                     holder = holder[parent]
                 holder[key] = copy.copy(value)
                 changes.append((*parents, key, getattr(value, "shape", str(value)[:20])))
-            forged.write_bytes(model_file.to_bytes(content))
+            forged.write_bytes(model_file.to_bytes(content, version))
             with watched((file.name, changes)):
                 outcomes[_use(forged, stored_rows(file, 20))] += 1
     return outcomes

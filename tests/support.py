@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from unconfound import SCAB
-from unconfound.estimator.registry import METHODS
+from unconfound.estimator.classes import ESTIMATORS
 
 _SMALL = {"steps": 60, "hidden": (48,), "learning_rate": 1e-2}
 _CHANGES = {
@@ -27,7 +27,7 @@ _CHANGES = {
     "contrastive": _SMALL | {"steps": 40, "image_steps": 40, "code": 16, "images": "auto"},
     "kmeans": {"restarts": 3},
 }
-QUICK = {method: method._recipe_type(**_CHANGES.get(name, {})) for name, method in METHODS.items()}
+QUICK = {method: method.__method__.recipe_type(**_CHANGES.get(name, {})) for name, method in ESTIMATORS.items()}
 BARELY = {"steps": 4, "image_steps": 4, "view_steps": 4}  # changes for a test that does not need good clusters
 
 
@@ -115,15 +115,12 @@ def stored_rows(file, most=300):
     return [table.iloc[:, :3], table.iloc[:, 3:]] if kind == "views" else table
 
 
-def stays_under(n_bytes, work):
-    """Tries twice, since the peak also counts what the interpreter allocates once, such as a larger table of names."""
-
-    def peak():
-        tracemalloc.start()
-        try:
-            work()
-            return tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
-
-    return peak() < n_bytes or peak() < n_bytes
+def peak_bytes(work):
+    """Of the second of two runs, so that what Python and the libraries set up only once is never counted."""
+    work()
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()

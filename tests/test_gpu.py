@@ -12,7 +12,6 @@ from unconfound import Auto, metrics
 from unconfound.algorithms import kmeans as lloyd
 from unconfound.algorithms.neighbours import nearest
 from unconfound.encoding.projection import Projection
-from unconfound.estimator import base
 from unconfound.system import gpu
 
 CARD = torch.device("meta")  # only a name here
@@ -55,7 +54,6 @@ def on_card(monkeypatch):
     def call(function, *arguments, **options):
         with monkeypatch.context() as patch:
             patch.setattr(gpu, "FEWEST_ROWS", 0)
-            patch.setattr(base, "_FEWEST_TO_LABEL_ON_A_GPU", 0)
             if torch.cuda.is_available():
                 with gpu.using("cuda"):
                     return function(*arguments, **options)
@@ -99,19 +97,6 @@ def test_neighbours_and_components_are_those_of_the_cpu(on_card):
     assert (on_card(nearest, rows, 5) == nearest(rows, 5)).mean() > 0.99
     found = on_card(Projection.principal, rows, 4, np.random.default_rng(0))
     np.testing.assert_allclose(found(rows), Projection.principal(rows, 4, np.random.default_rng(0))(rows), atol=1e-8)
-
-
-def test_labels_are_those_of_the_cpu(on_card, trained_method, data):
-    model = trained_method().fit(data.X, confounder=data.batch)
-    np.testing.assert_allclose(on_card(model.predict_proba, data.X), model.predict_proba(data.X), atol=1e-12)
-
-
-def test_wide_rows_go_in_pieces_that_are_large_enough_for_a_gpu(monkeypatch):
-    X, asked = np.random.default_rng(0).random((3_000, 1_500), np.float32), []
-    model = quick(changes={"steps": 2}).fit(X[:50], confounder=np.arange(50) % 2)
-    monkeypatch.setattr(gpu, "for_rows", lambda n_rows: asked.append(n_rows) or torch.device("cpu"))
-    model.predict(X)
-    assert min(asked) >= gpu.FEWEST_ROWS
 
 
 def test_auto_finds_the_clusters(on_card, data):

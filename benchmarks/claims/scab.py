@@ -8,7 +8,7 @@ from unconfound import IDEC, SCAB, audit
 
 TASKS = ["faces", "office", "har", "cifar10_c", "rotated_fashion", "mnist_usps"]
 # The baselines get convolutions and warps where a task has images. Elsewhere PICA gets noise in their place.
-METHODS = {
+ESTIMATORS = {
     "SCAB": "scab",
     "RUV": "ruv",
     "RUV latent": "ruv:variant=latent",
@@ -23,12 +23,12 @@ SCORES = ["accuracy", "nmi", "ari"]
 
 
 def _of(*titles: str) -> dict[str, str]:
-    return {title: METHODS[title] for title in titles}
+    return {title: ESTIMATORS[title] for title in titles}
 
 
 def scab_beats_all(bench: Bench) -> pd.DataFrame:
     """SCAB beats every baseline in accuracy, NMI and ARI on every data set."""
-    return bench.table(TASKS, METHODS, SCORES)
+    return bench.table(TASKS, ESTIMATORS, SCORES)
 
 
 def latent_ruv_and_dfc(bench: Bench) -> pd.DataFrame:

@@ -15,19 +15,22 @@ if TYPE_CHECKING:
     from unconfound.api.compare import compare
     from unconfound.api.scverse import cluster_anndata
     from unconfound.encoding.inputs import Inputs
-    from unconfound.estimator.registry import load
-    from unconfound.methods.auto.estimator import Auto
-    from unconfound.methods.baselines.contrastive import ContrastiveClustering
-    from unconfound.methods.baselines.dec import DEC, IDEC
-    from unconfound.methods.baselines.dfc import DFC
-    from unconfound.methods.baselines.ism import ISM
-    from unconfound.methods.baselines.kmeans import PlainKMeans
-    from unconfound.methods.baselines.pica import PICA
-    from unconfound.methods.baselines.ruv import RUV
-    from unconfound.methods.baselines.spice import SPICE
-    from unconfound.methods.fair_mvc.estimator import FairMVC
+    from unconfound.estimator.classes import (
+        DEC,
+        DFC,
+        IDEC,
+        ISM,
+        PICA,
+        RUV,
+        SCAB,
+        SPICE,
+        Auto,
+        ContrastiveClustering,
+        FairMVC,
+        PlainKMeans,
+        load,
+    )
     from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
-    from unconfound.methods.scab.estimator import SCAB
     from unconfound.methods.scab.recipe import SCABRecipe
 
 __all__ = [
@@ -73,7 +76,7 @@ def __getattr__(name: str) -> Any:
     if name == "metrics":
         return import_module("unconfound.metrics")
     if name in __all__:
-        return getattr(import_module(f"unconfound.{_HOMES.get(name, 'estimator.registry')}"), name)
+        return getattr(import_module(f"unconfound.{_HOMES.get(name, 'estimator.classes')}"), name)
     raise AttributeError(f"module 'unconfound' has no attribute {name!r}")
 
 

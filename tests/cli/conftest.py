@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import QUICK
 from unconfound import cli
-from unconfound.model.recipe import BaseRecipe
+from unconfound.model.method import Method
 from unconfound.report import maps
 
 
@@ -19,9 +19,18 @@ class Outcome:
 
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys):
-    """Runs a command line in an empty folder, with quick recipes in place of the defaults, and no t-SNE."""
+    """Runs a command line in an empty folder, with no t-SNE.
+
+    A quick recipe stands in for a method's default one. Any other, such as that of an effort, is used as it is.
+    """
     recipes = {type(recipe): recipe for recipe in QUICK.values()}
-    monkeypatch.setattr(BaseRecipe, "_resolve", classmethod(lambda kind, _: recipes[kind]))
+    resolve = Method.recipe
+
+    def recipe(method, settings):
+        asked = resolve(method, settings)
+        return recipes[method.recipe_type] if asked == method.recipe_type() else asked
+
+    monkeypatch.setattr(Method, "recipe", recipe)
     monkeypatch.setattr(maps, "_FEWEST_FOR_TSNE", math.inf)
     monkeypatch.chdir(tmp_path)
 

@@ -6,8 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from unconfound import load, metrics
+from unconfound import FairMVCRecipe, SCABRecipe, load, metrics
+from unconfound.deep import checkpoints, trainer
 from unconfound.io import model_file
+from unconfound.methods.auto.recipe import EFFORTS, AutoRecipe
+from unconfound.workflow import cluster
 
 CLUSTER = "cluster in.csv --confounder batch --id name --truth kind --clusters 3 --out out"
 
@@ -183,6 +186,41 @@ def test_ctrl_c_or_a_full_disk_while_writing_changes_nothing(run, table, monkeyp
     monkeypatch.setattr(model_file, "to_bytes", fail)  # the last of the three files
     run(f"{CLUSTER} --seed 1 --overwrite", expect=code)
     assert files() == before
+
+
+@pytest.mark.parametrize(("step", "fault", "code"), [("assess_fit", MemoryError, 1), ("write_audit", OSError, 1)])
+def test_a_fit_is_not_lost_to_a_later_step(run, table, monkeypatch, step, fault, code):
+    def fail(*_, **__):
+        raise fault
+
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoints, "SECONDS_BETWEEN", 0)
+        patch.setattr(cluster, step, fail)
+        assert "kept in" in run(CLUSTER, expect=code).err
+    assert not Path("out").exists()
+    run("predict out.unfinished.safetensors in.csv --out rescued.csv")
+    assert "Going on from" in run(f"{CLUSTER} --resume").err
+    assert pd.read_csv("rescued.csv").cluster.tolist() == labels().cluster.tolist()
+    assert not list(Path().glob("out.*"))
+
+
+def test_an_effort_reaches_the_model(run, table):
+    run(f"{CLUSTER} --effort quick --no-report")
+    assert load("out").recipe_ == AutoRecipe(**EFFORTS["quick"])
+
+
+@pytest.mark.parametrize(("method", "recipe"), [("scab", SCABRecipe.paper()), ("fair-mvc", FairMVCRecipe.paper())])
+def test_the_papers_recipe_reaches_the_model(run, table, monkeypatch, method, recipe):
+    advance = trainer._Run.__init__
+
+    def two_steps_of_its_thousand_epochs(self, *arguments):
+        advance(self, *arguments)
+        self.total = 2
+
+    monkeypatch.setattr(trainer._Run, "__init__", two_steps_of_its_thousand_epochs)
+    run(f"{CLUSTER} --method {method} --recipe paper --no-report")
+    assert load("out").recipe_ == recipe
+    assert load("out").cluster_centers_.shape[1] == recipe.code
 
 
 def test_ids_stay_text_in_a_spreadsheet(run, table):

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from unconfound import cli
-from unconfound.estimator.registry import METHODS
+from unconfound.estimator.classes import ESTIMATORS
 
 CHOICES = [
     ["--confounder batch", "--sensitive batch", "--confounder batch --confounder a_level", "--sensitive kind"],
@@ -22,7 +22,7 @@ CHOICES = [
 ]
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", ESTIMATORS)
 def test_any_mix_of_flags(run, table, method, capsys):
     rng, codes = np.random.default_rng(list(method.encode())), []
     while codes.count(0) < 2:

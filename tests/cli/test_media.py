@@ -127,7 +127,7 @@ def test_an_encoder_that_names_pickled_weights_is_refused(run, reviews):
 def test_a_text_column_outweighs_one_of_noise_and_a_bare_list_is_that_column(run, reviews):
     table = pd.DataFrame({"note": [" ".join(TOPICS[row % 3] * (2 + row % 5)) for row in range(90)]})
     inputs, noise = Inputs(text=["note"], text_encoder="bert"), np.random.default_rng(0).normal(size=90)
-    encoding = PlainKMeans(3, inputs=inputs).fit(table.assign(noise=noise))._encoding
+    encoding = PlainKMeans(3, inputs=inputs).fit(table.assign(noise=noise)).__fitted__.encoding
     (encoded,) = encoding.transform(Dataset.of(table.assign(noise=noise)), "")
     assert np.linalg.eigvalsh(np.cov(encoded[:, 1:].T, bias=True))[-1] == pytest.approx(2 * encoded[:, 0].var(), 1e-3)
     model = PlainKMeans(3, inputs=inputs).fit(table)

@@ -2,12 +2,12 @@ import pandas as pd
 import pytest
 
 from unconfound import load
-from unconfound.estimator.registry import METHODS
+from unconfound.estimator.classes import ESTIMATORS
 
 READ = "in.csv --id name --confounder batch --truth kind --clusters 3"
 
 
-@pytest.mark.parametrize("method", [*METHODS, "ruv:latent", "fair-mvc:non-contrastive"])
+@pytest.mark.parametrize("method", [*ESTIMATORS, "ruv:latent", "fair-mvc:non-contrastive"])
 def test_every_method_clusters_reports_and_predicts(run, table, method):
     run(f"cluster {READ} --method {method} --out out")
     run(f"predict out in.csv --out again.csv {'--confounder batch' if 'ruv' in method else ''}")
@@ -17,7 +17,7 @@ def test_every_method_clusters_reports_and_predicts(run, table, method):
 def test_compare_runs_the_methods_that_apply(run, table):
     out = run(f"compare {READ} --seeds 1 --continuous a_level --out out").out
     assert pd.read_csv("out/compare.csv").method.tolist() == [
-        name for name in METHODS if name not in ("pica", "contrastive")
+        name for name in ESTIMATORS if name not in ("pica", "contrastive")
     ]
     assert "structure_kept" in out
     assert "kept from an earlier run" in run(f"compare {READ} --seeds 1 --continuous a_level --out out").err

@@ -68,7 +68,7 @@ def test_a_checkpoint_of_other_data_or_settings_is_refused_and_spared(data, tmp_
 
 def test_a_later_release_with_more_settings_goes_on(data, tmp_path):
     steps = interrupted(model := quick(checkpoint=tmp_path / "state"), data.X, data.batch, 5)
-    content = model_file.read(model.checkpoint)
+    content = model_file.read(model.checkpoint)[1]
     del content["settings"]["attraction"]
     model.checkpoint.write_bytes(model_file.to_bytes(content | {"release": "0.0.1"}))
     model.fit(data.X, confounder=data.batch)
@@ -78,6 +78,6 @@ def test_a_later_release_with_more_settings_goes_on(data, tmp_path):
 def test_a_checkpoint_holds_the_real_device_and_sets_in_order(data, tmp_path):
     model = quick(checkpoint=tmp_path / "state", categorical=set("dcba"))
     interrupted(model, data.X, dict.fromkeys("abcd", data.batch), 5)
-    settings = model_file.read(model.checkpoint)["settings"]
+    settings = model_file.read(model.checkpoint)[1]["settings"]
     assert settings["device"] in ('"cpu"', '"cuda"')
     assert settings["categorical"] == '["a", "b", "c", "d"]'

@@ -21,6 +21,11 @@ def test_the_weighted_sum_is_minimised(optimiser):
     assert history[-1] == pytest.approx({"step": 300, "a": 0.75**2, "b": 0.25**2}, abs=0.01)
 
 
+def test_a_misspelt_weight_is_an_error():
+    with pytest.raises(KeyError, match=r"\['prior'\] have no weight"):
+        run(lambda w, _: {"prior": w**2}, Recipe(steps=1), weights={"priro": 3.0})
+
+
 def test_an_epoch_sees_each_row_once_and_has_no_tiny_batch():
     seen = []
     run(lambda w, rows: seen.append(rows.tolist()) or {"only": w}, Recipe(epochs=1, batch_size=4), n_rows=9)

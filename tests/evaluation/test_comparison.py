@@ -10,6 +10,7 @@ from sklearn.pipeline import make_pipeline
 
 from tests.support import quick
 from unconfound import RUV, SCAB, InputError, PlainKMeans, compare, metrics
+from unconfound.methods.baselines import kmeans
 
 
 class Broken(PlainKMeans):
@@ -31,15 +32,15 @@ def test_each_method_is_a_row_and_a_failure_does_not_end_the_run(data):
 
 
 def test_it_resumes_and_never_takes_one_run_for_another(data, tmp_path, monkeypatch):
-    fits, fit = [], PlainKMeans._fit
+    fits, fit = [], kmeans.fit
 
-    def counted(self, *arguments):
-        fits.append(self.random_state)
+    def counted(problem, recipe):
+        fits.append(problem.settings["random_state"])
         if len(fits) == 2:
             raise KeyboardInterrupt
-        fit(self, *arguments)
+        return fit(problem, recipe)
 
-    monkeypatch.setattr(PlainKMeans, "_fit", counted)
+    monkeypatch.setattr(kmeans, "fit", counted)
     with pytest.raises(KeyboardInterrupt):
         compare(data.X, data.batch, 3, methods="kmeans", out=tmp_path)
     table = compare(data.X, data.batch, 3, methods="kmeans", out=tmp_path)

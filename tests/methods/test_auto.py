@@ -28,9 +28,9 @@ def pure_and_mixed():
     return 8 * np.eye(10)[kind] + rng.normal(size=(3, 10))[batch] + rng.normal(size=(900, 10)), batch, kind
 
 
-@pytest.mark.parametrize("name", ["curves-even-additive", "blobs-even-non_linear", "ellipses-missing-additive"])
+@pytest.mark.parametrize("name", ["curves-missing-none", "blobs-missing-non_linear", "ellipses-missing-multiplicative"])
 def test_it_succeeds_where_subtracting_means_fails(name):
-    task = generated.HELD_OUT[name](None)
+    task = generated.DEVELOPMENT[name](None)  # never a held-out task, which a test would turn into a target
     ours, subtracted = (
         accuracy(model, task.X, task.c, task.y) for model in (auto(task.k), RUV(task.k, random_state=0))
     )
@@ -124,7 +124,7 @@ def test_thorough_effort_on_images_tries_convolutions_and_is_saved(tmp_path, mon
     images += np.random.default_rng(0).normal(0, 0.4, images.shape)
     model = Auto(2, effort="thorough", recipe={"steps": 60, "image_steps": 80, "restarts": 1}, random_state=0)
     assert accuracy(model, images, np.arange(240) // 120, truth) > 0.95
-    assert any(name.startswith("convolutional") for name in model._choice.ranking.names)
+    assert any(name.startswith("convolutional") for name in model.__fitted__.solution.choice.ranking.names)
     model.save(tmp_path / "model")
     np.testing.assert_array_equal(load(tmp_path / "model").predict(images), model.labels_)
 

@@ -24,6 +24,7 @@ from unconfound import (
     metrics,
 )
 from unconfound.methods.baselines.ism import scatter
+from unconfound.model.network import Convolution
 
 
 def strokes(n_rows=240):
@@ -124,7 +125,7 @@ def test_a_convolutional_model_keeps_the_images_shape_and_is_saved(method, tmp_p
     images = (255 * strokes(40)[0][:, :14, :, None].repeat(3, 3)).astype(np.uint8)
     changes = {"steps": 6, "image_steps": 6, "convolutions": True, "augmentation": 0.5}
     model = quick(method, 1, changes=changes).fit(images, confounder=np.arange(40) // 20)
-    assert any(isinstance(layer, torch.nn.Conv2d) for layer in model._network.modules())
+    assert any(isinstance(layer, Convolution) for layer in model.__fitted__.solution.predictor.encoder.layers)
     model.save(tmp_path / "model")
     np.testing.assert_array_equal(load(tmp_path / "model").transform(images), model.transform(images))
     if method is SCAB:

@@ -8,6 +8,7 @@ import pytest
 
 from tests.support import customers, never, quick, shares
 from unconfound import InputError, UnconfoundWarning, load
+from unconfound.estimator.intake import label_new_rows
 
 
 def gap(labels, groups):
@@ -28,7 +29,7 @@ def test_the_bound_is_met_and_its_price_is_true(any_method, tmp_path):
     assert (price.gap_before, price.gap_after) == pytest.approx(
         (gap(blind, people.sex), gap(model.labels_, people.sex))
     )
-    embedding = model._predict_fully(X, people.sex).embedding
+    embedding = label_new_rows(model.__fitted__, X, people.sex).embedding
     before, after = (((embedding - model.cluster_centers_[each]) ** 2).sum() for each in (blind, model.labels_))
     assert price.added_distance == pytest.approx(after / before - 1)
 

@@ -11,14 +11,14 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import unconfound
 from tests.support import BARELY, quick
-from unconfound.estimator.registry import METHODS
+from unconfound.estimator.classes import ESTIMATORS
 
 NOT_A_CLASSIFIER = "it takes whatever has predict_proba for a classifier; test_inputs.py covers sparse input"
 EXCEPTIONS = dict.fromkeys(["check_estimator_sparse_array", "check_estimator_sparse_matrix"], NOT_A_CLASSIFIER)
 
 
 @pytest.mark.filterwarnings("ignore::unconfound.errors.UnconfoundWarning")  # the checks pass no confounder
-@parametrize_with_checks([quick(method) for method in METHODS.values()], expected_failed_checks=lambda _: EXCEPTIONS)
+@parametrize_with_checks([quick(method) for method in ESTIMATORS.values()], expected_failed_checks=lambda _: EXCEPTIONS)
 def test_estimator_checks(estimator, check):
     needs_good_clusters = check.func.__name__ == "check_clustering"
     check(estimator if needs_good_clusters else quick(type(estimator), changes=BARELY))
@@ -53,4 +53,4 @@ def test_a_fit_prints_nothing_and_leaves_global_randomness_alone(any_method, dat
 
 
 def test_every_method_is_exported():
-    assert all(getattr(unconfound, method.__name__) is method for method in METHODS.values())
+    assert all(getattr(unconfound, method.__name__) is method for method in ESTIMATORS.values())

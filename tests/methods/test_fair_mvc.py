@@ -131,7 +131,7 @@ def test_gaps_inside_a_sparse_view():
 def test_the_paper_recipe(variant, distance_weight, tmp_path):
     views, truth = three_views(150)
     views[1][::9] = np.nan
-    assert FairMVC(variant=variant, recipe="paper")._resolved_recipe().distance_weight == distance_weight
+    assert FairMVC.__method__.recipe({"variant": variant, "recipe": "paper"}).distance_weight == distance_weight
     recipe = replace(FairMVCRecipe.paper(variant), epochs=30)
     model = FairMVC(3, variant=variant, recipe=recipe, random_state=0).fit(views, confounder=np.arange(150) % 2)
     assert metrics.accuracy(truth, model.labels_) > 0.95

@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from tests.support import BARELY, never, planted, quick, stays_under
+from tests.support import BARELY, never, peak_bytes, planted, quick
 from unconfound import InputError, TrainingError, UnconfoundWarning, metrics
-from unconfound.estimator.registry import METHODS
+from unconfound.estimator.classes import ESTIMATORS
 
 
 @pytest.fixture
@@ -94,7 +94,7 @@ def test_a_last_batch_of_one_row_or_fewer_rows_than_a_batch(any_method, n_rows):
     data = planted(n_rows, effect=0)
     model = any_method(changes={"batch_size": 32}).fit(data.X, confounder=data.truth.argsort().argsort() % 2)
     assert metrics.accuracy(data.truth, model.labels_) > (
-        0.6 if model._method == "pica" else 0.9
+        0.6 if model.__method__.name == "pica" else 0.9
     )  # its optima are local
 
 
@@ -142,7 +142,7 @@ def test_sparse_input_is_never_made_dense(any_method):
     rng = np.random.default_rng(0)  # given a bare seed, scipy shuffles all 40 million positions
     X = sparse.random_array((4000, 10_000), density=0.002, format="csr", dtype=np.float32, random_state=rng)
     model = any_method(changes={"steps": 4, "components": 4}, scale="columns")
-    assert stays_under(4000 * 10_000 * 4 / 2, lambda: model.fit(X, confounder=np.arange(4000) % 2).predict(X))
+    assert peak_bytes(lambda: model.fit(X, confounder=np.arange(4000) % 2).predict(X)) < 4000 * 10_000 * 4 / 2
 
 
 @pytest.mark.parametrize("value", [np.inf, -np.inf, np.nan, 1e200])
@@ -157,7 +157,7 @@ def test_sparse_input_is_never_made_dense(any_method):
 )
 def test_a_cell_that_is_not_finite_is_named(data, value, convert, place):
     data.X[17, 2] = value
-    for method in METHODS.values():
+    for method in ESTIMATORS.values():
         model = quick(method, progress=never)
         takes_gaps = model.__sklearn_tags__().input_tags.allow_nan or isinstance(convert(data.X), pd.DataFrame)
         if not (np.isnan(value) and takes_gaps):
@@ -255,13 +255,13 @@ def test_bad_settings_are_refused_before_training(any_method, data, setting, mes
 
 
 @pytest.mark.filterwarnings("ignore::unconfound.errors.UnconfoundWarning")
-@pytest.mark.parametrize("method", METHODS.values())
+@pytest.mark.parametrize("method", ESTIMATORS.values())
 @settings(max_examples=30)
 @given(st.integers(4, 30), st.integers(1, 5), st.integers(1, 4), st.integers(1, 3), st.booleans(), st.integers(0, 99))
 def test_any_small_table_gets_finite_repeatable_labels(method, n_rows, width, n_clusters, n_values, measured, seed):
     rng = np.random.default_rng(seed)
     X = rng.integers(n_values, size=(n_rows, width))
-    confounder = rng.random(n_rows) if measured and method._method != "dfc" else rng.integers(3, size=n_rows)
+    confounder = rng.random(n_rows) if measured and method.__method__.name != "dfc" else rng.integers(3, size=n_rows)
     X = sparse.csr_array(X) if seed % 2 else X
     model = quick(method, n_clusters, changes={"steps": 4}).fit(X, confounder=confounder)
     np.testing.assert_allclose(model.predict_proba(X).sum(1), 1)

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from tests.support import BARELY, quick, shares
 from unconfound import InputError, UnconfoundWarning, load
-from unconfound.estimator.registry import METHODS
+from unconfound.estimator.classes import ESTIMATORS
 
 CONTAINERS = {
     "array": np.asarray,
@@ -54,7 +54,7 @@ def cases(draw):
     return X, rng.choice(list(CONTAINERS)), codes, rng.choice(list(CONFOUNDERS)), options
 
 
-@pytest.mark.parametrize("method", METHODS.values(), ids=list(METHODS))
+@pytest.mark.parametrize("method", ESTIMATORS.values(), ids=list(ESTIMATORS))
 def test_a_fit_is_refused_clearly_or_keeps_the_contract(method, tmp_path):
     fits = []
 
@@ -64,8 +64,8 @@ def test_a_fit_is_refused_clearly_or_keeps_the_contract(method, tmp_path):
         X, container, codes, kind, options = case
         contain, confounder = CONTAINERS[container], CONFOUNDERS[kind](codes)
         model = quick(method, changes=BARELY, **options)
-        if method._variants:
-            model.set_params(variant=method._variants[len(X) % 2])
+        if method.__method__.variants:
+            model.set_params(variant=method.__method__.variants[len(X) % 2])
         before = X.copy()
         try:
             labels = model.fit(contain(X), confounder=confounder).labels_

@@ -8,7 +8,7 @@ import torch
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
-from tests.support import QUICK, STORED, planted, quick, stays_under
+from tests.support import QUICK, STORED, peak_bytes, planted, quick
 from unconfound import DEC, DFC, InputError, load
 from unconfound.io import model_file
 
@@ -75,7 +75,7 @@ def test_an_unfitted_model_cannot_be_saved(path):
 def test_arrays_of_any_layout_come_back(path):
     array = np.arange(12.0).reshape(3, 4)
     path.write_bytes(model_file.to_bytes({"views": [array.T, array[:, ::2], array[:0]]}))
-    np.testing.assert_equal(model_file.read(path), {"views": [array.T, array[:, ::2], array[:0]]})
+    np.testing.assert_equal(model_file.read(path)[1], {"views": [array.T, array[:, ::2], array[:0]]})
 
 
 @pytest.mark.parametrize("length", [0, 5, 200, -1])
@@ -116,7 +116,7 @@ def test_a_method_is_looked_up_in_the_registry_only(path):
 
 def test_a_model_file_cannot_name_a_path_to_write(saved_bytes, path):
     path.write_bytes(saved_bytes)
-    content = model_file.read(path)
+    content = model_file.read(path)[1]
     content["settings"]["checkpoint"] = "elsewhere"
     path.write_bytes(model_file.to_bytes(content))
     assert load(path).checkpoint is None
@@ -142,11 +142,11 @@ def a_wide_span(content):
 
 @pytest.mark.parametrize("forge", [many_long_levels, recipes_that_broadcast, a_wide_span])
 def test_sizes_that_multiply_are_refused_before_they_do(path, forge):
-    forge(content := model_file.read(STORED / "1-ruv.safetensors"))
-    path.write_bytes(model_file.to_bytes(content))
+    forge(content := model_file.read(STORED / "1-ruv.safetensors")[1])
+    path.write_bytes(model_file.to_bytes(content, version=1))
 
     def refuse():
         with pytest.raises(InputError, match="not a usable model file"):
             load(path)
 
-    assert stays_under(10_000_000, refuse)
+    assert peak_bytes(refuse) < 10_000_000

@@ -2,14 +2,12 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
-from unconfound.api.audit_result import Audit, assess, assess_fit
+from unconfound.api.audit_result import Audit
 from unconfound.data import annotated
 from unconfound.data.confounder import Confounder, kinds_as_fitted
 from unconfound.data.dataset import as_pandas, checked_matrix, require_same_index
@@ -19,11 +17,14 @@ from unconfound.encoding.numbers import require_finite
 from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError, listing
 from unconfound.estimator.base import Clusterer
+from unconfound.estimator.fitting import Fit
 from unconfound.estimator.intake import as_dataset, encoding_choices, random_source, read_confounder, rows_only
+from unconfound.evaluation.assessment import assess, assess_fit, require_refits
 from unconfound.evaluation.clustering import Clustering
 from unconfound.evaluation.origin import Origin
-
-MOST_REFITS = 100
+from unconfound.model import labelling
+from unconfound.model.fitted import Fitted
+from unconfound.model.labelling import label
 
 
 def audit(
@@ -65,7 +66,7 @@ def audit(
         if isinstance(embedding, str):
             embedding = side_by_side([view.matrix for view in annotated.parts(X, None, embedding)[0].values()])
     if isinstance(labels, Clusterer):
-        return _audit_of_model(labels, X, embedding, confounder, keep, sensitive, stability, rng)
+        return _audit_of_model(labels.__fitted__, X, embedding, confounder, keep, sensitive, stability, rng)
     if hasattr(labels, "fit"):
         raise InputError(f"A {type(labels).__name__} cannot be audited as it is. Give its labels, as from predict(X).")
     if stability:
@@ -87,7 +88,7 @@ def audit(
     embedding = None if embedding is None else checked_embedding(embedding, len(labels))
     encoded = None if dataset is None else (dataset, *Encoding.fit(dataset, coded, choices))
     origin = Origin(checksums={} if encoded is None else _checksums(encoded[2]))
-    return assess(clustering, encoded, embedding, origin, sensitive=sensitive, rng=rng)
+    return Audit(assess(clustering, encoded, embedding, origin, sensitive=sensitive, rng=rng))
 
 
 def checked_embedding(embedding: Any, n_rows: int) -> Matrix:
@@ -98,13 +99,8 @@ def checked_embedding(embedding: Any, n_rows: int) -> Matrix:
     return matrix
 
 
-def require_refits(count: object) -> None:
-    if not isinstance(count, Integral) or isinstance(count, bool) or not 0 <= int(count) <= MOST_REFITS:
-        raise InputError(f"stability (--stability) is a number of refits from 0 to {MOST_REFITS}, not {count!r}.")
-
-
 def _audit_of_model(
-    model: Clusterer,
+    model: Fitted,
     X: Any,
     embedding: Any,
     confounder: Any,
@@ -113,35 +109,33 @@ def _audit_of_model(
     refits: int,
     rng: np.random.Generator,
 ) -> Audit:
-    check_is_fitted(model)
     remedy = "For other rows, give model.predict(X) as the labels."
     if X is None:
         raise InputError("To audit a model, give X= too: the rows that it was fitted on.")
-    dataset = as_dataset(X, model._encoding.source)
-    kinds = kinds_as_fitted(model._variables, confounder)
+    dataset = as_dataset(X, model.encoding.source)
+    kinds = kinds_as_fitted(model.variables, confounder)
     coded = read_confounder(dataset, confounder, *kinds, keep=keep)
-    has_kept = (choice := Origin(model=model).choice) is not None and choice.kept_a_factor
+    has_kept = (choice := model.solution.choice) is not None and choice.kept_a_factor
     if has_kept and keep is None:
         raise InputError("This model was fitted with keep=. Give the audit the same, so that it judges the same task.")
     if refits and keep is not None and not has_kept:
         raise InputError("This model was fitted without keep=, so leave that out to measure its stability.")
-    is_as_fitted = [each.groups for each in coded.variables] == list(model.groups_.values())
+    is_as_fitted = [each.groups for each in coded.variables] == list(model.groups.values())
     groups = coded if is_as_fitted else Confounder.read(None, dataset.shape)
-    result = replace(model._labelling(model._new_views(dataset), groups, [], None), confounder=coded)
-    can_repeat = is_as_fitted or not model._labels_use_groups
-    stayed = np.ones(len(model.labels_), bool) if model.balance_ is None else ~model.balance_.moved
-    if len(result.labels) != len(stayed) or (can_repeat and (result.labels == model.labels_)[stayed].mean() < 0.99):
+    result = replace(label(model, labelling.encoded(model, dataset), groups), confounder=coded)
+    can_repeat = is_as_fitted or not model.method.labels_use_groups
+    stayed = np.ones(len(model.labels), bool) if model.price is None else ~model.price.moved
+    if len(result.labels) != len(stayed) or (can_repeat and (result.labels == model.labels)[stayed].mean() < 0.99):
         raise InputError(
             f"These are not the {len(stayed):,} rows that the model was fitted on, in their order. {remedy}"
         )
     if refits and not is_as_fitted:
-        raise InputError(f"To refit the model, give the confounders that it was fitted with: {listing(model.groups_)}.")
-    result = replace(result, labels=model.labels_, price=model.balance_)
+        raise InputError(f"To refit the model, give the confounders that it was fitted with: {listing(model.groups)}.")
+    result = replace(result, labels=model.labels, price=model.price)
     if embedding is not None:
         result = replace(result, embedding=dense(checked_embedding(embedding, len(stayed))))
-    return assess_fit(
-        model, dataset, result, Origin(checksums=_checksums(result.views)), sensitive=sensitive, refits=refits, rng=rng
-    )
+    origin = Origin(checksums=_checksums(result.views))
+    return Audit(assess_fit(Fit(model, result), dataset, origin, sensitive=sensitive, refits=refits, rng=rng))
 
 
 def _checksums(views: list[Matrix]) -> dict[str, str]:

@@ -12,7 +12,6 @@ from sklearn.utils import get_tags
 
 from unconfound import metrics
 from unconfound.algorithms.balance.bounds import Bound
-from unconfound.algorithms.cluster_count import counted_clusters, counts_allowed
 from unconfound.data import annotated
 from unconfound.data.dataset import require_same_index
 from unconfound.data.matrices import fingerprint, has_gaps
@@ -21,6 +20,7 @@ from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.tables import TableEncoder
 from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError
+from unconfound.estimator.fitting import counted_clusters
 from unconfound.estimator.intake import as_dataset, encoding_choices, read_confounder
 from unconfound.estimator.registry import methods_for
 from unconfound.estimator.settings import Settings
@@ -28,6 +28,7 @@ from unconfound.evaluation.comparison import Judge
 from unconfound.evaluation.contenders import Arena, named_estimators
 from unconfound.io import atomic, results
 from unconfound.io.runs import Runs
+from unconfound.model.counts import counts_allowed
 from unconfound.report.page import render_comparison
 
 MOST_SEEDS = 100

@@ -9,7 +9,9 @@ from unconfound.encoding.counts import looks_like_counts
 from unconfound.errors import InputError, warn
 from unconfound.estimator import fitting
 from unconfound.estimator.base import Clusterer
-from unconfound.estimator.registry import estimator_named
+from unconfound.estimator.classes import estimator_named
+from unconfound.estimator.plan import Plan
+from unconfound.estimator.settings import described
 from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
 from unconfound.methods.scab.recipe import SCABRecipe
 
@@ -49,17 +51,16 @@ def cluster_anndata(
         _warn_of_unused_counts(adata, next(iter(views.values())).matrix)
     if not isinstance(method, Clusterer):
         method = estimator_named(method or _default_method(settings, len(views))).set_params(random_state=0)
-    result = fitting.fit(
-        method.set_params(n_clusters=n_clusters, **settings),
-        Dataset(views, Source(layer=layer, obsm=obsm)),
-        None,
-        groups,
-        annotated.columns(obs, keep) if len(keep) else None,
-    )
+    method.set_params(n_clusters=n_clusters, **settings)
+    plan = Plan.of(method.__method__, method.get_params(deep=False))
+    dataset = Dataset(views, Source(layer=layer, obsm=obsm))
+    fit = fitting.train(plan, dataset, groups, annotated.columns(obs, keep) if len(keep) else None).with_bound_met()
+    method.__fitted__ = fit.fitted
+    fitting.discard_checkpoint(plan)
 
     adata = adata.copy() if copy else adata
-    told = method._described(confounder=", ".join(map(str, groups)), layer=layer, obsm=obsm)
-    columns, embeddings, notes = annotated.slots(key_added, result.columns(), result.embedding, told)
+    told = described(plan.method, plan.settings, confounder=", ".join(map(str, groups)), layer=layer, obsm=obsm)
+    columns, embeddings, notes = annotated.slots(key_added, fit.rows.columns(), fit.rows.embedding, told)
     for name, values in columns.items():
         adata.obs[name] = values
     for name, values in embeddings.items():

@@ -97,7 +97,7 @@ def cluster(
     is_multi_view = named.is_multi_view(input)
     named.require_one_kind(or_none=is_multi_view)
 
-    from unconfound.estimator.registry import estimator_named
+    from unconfound.estimator.classes import estimator_named
     from unconfound.workflow.cluster import cluster_file
     from unconfound.workflow.outputs import RunOptions
 
@@ -117,10 +117,12 @@ def cluster(
         method = "fair-mvc" if not correct_to and (is_multi_view or named.sensitive) else "scab"
     estimator = estimator_named(method or "auto")
     if own := {name: value for name, value in {"effort": effort, "strength": strength}.items() if value is not None}:
-        if estimator._method != "auto":
-            raise InputError(f"--{next(iter(own))} is for the method auto, and this run uses {estimator._method}.")
+        if estimator.__method__.name != "auto":
+            raise InputError(
+                f"--{next(iter(own))} is for the method auto, and this run uses {estimator.__method__.name}."
+            )
         estimator.set_params(**own)
-    notice(f"Method: {estimator._method}.")
+    notice(f"Method: {estimator.__method__.name}.")
     with terminal.progress_bar() as progress:
         model = estimator.set_params(
             **vars(balance),

@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from unconfound.algorithms.balance.price import Price
-    from unconfound.api.audit_result import Audit
+    from unconfound.evaluation.assessment import Assessment
 
 _MOST_SIZES = 50
 _SCORES = {"accuracy": "Accuracy", "nmi": "NMI", "ari": "ARI"}
@@ -17,17 +17,18 @@ def of_labels(sizes: Iterable[int], price: "Price | None") -> str:
     return "\n\n".join([_sizes(enumerate(sizes)), *_price(price)])
 
 
-def of_audit(audit: "Audit") -> str:
-    findings, model = audit._findings, audit._origin.model
-    price = None if model is None else model.balance_
+def of_audit(audit: "Assessment") -> str:
+    findings = audit.findings
+    model = audit.origin.model
+    price = None if model is None else model.price
     figures: dict[str, tuple[float, float | None]] = {}
     for each in findings.confounders:
         figures[f"Leakage of {each.name!r}"] = each.clusters.leakage, each.kmeans.leakage if each.kmeans else None
-        if audit._sensitive or price:
+        if audit.sensitive or price:
             figures[f"Largest gap in {each.name!r}"] = each.shares.max_gap, each.kmeans.max_gap if each.kmeans else None
     figures |= {_SCORES[name]: (each["clusters"] or 0.0, each["kmeans"]) for name, each in findings.truth.items()}
     sizes = _sizes((profile.cluster, profile.rows) for profile in findings.profiles)
-    return "\n\n".join([sizes, *([_table(figures)] if figures else []), *_price(price), repr(audit)])
+    return "\n\n".join([sizes, *([_table(figures)] if figures else []), *_price(price), str(audit)])
 
 
 def of_comparison(table: "pd.DataFrame") -> str:

@@ -1,6 +1,7 @@
 """Rows of a dense or sparse matrix as float32 tensors."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from unconfound.data.matrices import Matrix, dense
 from unconfound.deep.device import room_on
+from unconfound.deep.images import jittered, warped
 
 _WIDEST_TO_HOLD_DENSE = 64
 
@@ -46,3 +48,29 @@ class Rows:
     def disguised(self, rows: Tensor, donors: Tensor) -> Tensor:
         """Each row with its donor's shift in place of its own, so that an encoder learns to ignore the shifts."""
         return self[rows] if self.shifts is None else self[rows] - self.shifts[rows] + self.shifts[donors]
+
+
+class Batches:
+    """The fed training rows on the device, and random variations of them."""
+
+    def __init__(self, inputs: np.ndarray, shape: list[int], strength: float, generator: torch.Generator) -> None:
+        self.rows, self.n_rows = Rows(inputs, generator.device), len(inputs)
+        self.shape, self.strength, self.generator = shape, strength, generator
+
+    def __getitem__(self, rows: Tensor) -> Tensor:
+        return self.rows[rows]
+
+    def augmented(self, rows: Tensor, factor: float = 1.0) -> Tensor:
+        if not (strength := factor * self.strength):
+            return self[rows]
+        if len(self.shape) == 1:
+            return jittered(self[rows], strength, self.generator)
+        return warped(self[rows], self.shape, strength, self.generator)
+
+    def shuffled(self, most: int | None = None) -> Tensor:
+        return torch.randperm(self.n_rows, generator=self.generator, device=self.generator.device)[:most]
+
+    @torch.no_grad()
+    def through(self, network: Any, rows: Tensor) -> Tensor:
+        """A function's output for many rows, a batch at a time."""
+        return torch.cat([network(self[batch]) for batch in rows.split(1024)])

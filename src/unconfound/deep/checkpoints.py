@@ -28,7 +28,7 @@ class Checkpoint:
         self.trainings: dict[str, dict[str, Any]] = {}
         atomic.require_writable(path.parent, [path.name], overwrite=True)
         if path.exists():
-            content = model_file.read(path)
+            _, content = model_file.read(path)
             if objection := self._objection(content):
                 raise InputError(
                     f"{path} is no checkpoint of this fit: {objection}. Repeat the first run exactly, or delete the "

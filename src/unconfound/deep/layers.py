@@ -1,27 +1,15 @@
-"""Building blocks whose randomness is local, and whose state is plain arrays."""
+"""Building blocks whose randomness is local."""
 
-import copy
-from collections.abc import Callable
 from itertools import pairwise
-from typing import Any, TypeVar
-from weakref import WeakKeyDictionary
 
-import numpy as np
 import torch
 from torch import Tensor, nn
-
-from unconfound.system import gpu
-
-Network = TypeVar("Network", bound=nn.Module)
 
 _WORK_FOR_BFLOAT16 = 50_000_000  # multiplications; with fewer, the casts cost more than they save
 
 
-_on_gpus: WeakKeyDictionary[nn.Module, dict[torch.device, Any]] = WeakKeyDictionary()
-
-
 class Linear(nn.Linear):
-    """Left empty until `initialise` or `set_arrays` fills it, so that it never draws on torch's global generator."""
+    """Left empty until `initialise` fills it, so that it never draws on torch's global generator."""
 
     def reset_parameters(self) -> None:
         pass
@@ -97,40 +85,3 @@ def initialise(network: nn.Module, generator: torch.Generator) -> None:
             bound = layer.weight[0].numel() ** -0.5
             for values in layer.parameters():
                 nn.init.uniform_(values, -bound, bound, generator=generator)
-
-
-def for_prediction(network: Network) -> Network:
-    """A copy in float64 on the CPU: a row's label then depends neither on its batch nor on the device."""
-    network.zero_grad()
-    network = copy.deepcopy(network).to("cpu", torch.float64).eval().requires_grad_(False)
-    for layer in network.modules():
-        if isinstance(layer, Convolution | TransposedConvolution | nn.BatchNorm2d):
-            layer.float()  # in float64 they have no fast kernels
-    return network
-
-
-def near(network: Network, *inputs: np.ndarray) -> tuple[Network, list[Tensor]]:
-    """A network for prediction and its inputs, on the GPU if there is one.
-
-    Convolutions stay on the CPU: in float32, a GPU's would round otherwise, and could change a label.
-    """
-    device = gpu.for_rows(len(inputs[0]))
-    if device is None or any(isinstance(layer, Convolution) for layer in network.modules()):
-        return network, [torch.from_numpy(each) for each in inputs]
-    copies = _on_gpus.setdefault(network, {})
-    if device not in copies:
-        copies[device] = copy.deepcopy(network).to(device)
-    return copies[device], [torch.as_tensor(each, device=device) for each in inputs]
-
-
-def get_arrays(network: nn.Module) -> dict[str, np.ndarray]:
-    """The state in float32, in which it was trained."""
-    return {name: values.float().numpy() for name, values in network.state_dict().items()}
-
-
-def set_arrays(build: Callable[[], Network], arrays: dict[str, np.ndarray]) -> Network:
-    """The network is built without memory, so sizes that these arrays do not bear out allocate nothing."""
-    with torch.device("meta"):
-        network = build()
-    network.load_state_dict({name: torch.tensor(values) for name, values in arrays.items()}, assign=True)
-    return for_prediction(network)

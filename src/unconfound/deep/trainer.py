@@ -14,11 +14,10 @@ from unconfound.deep import replay
 from unconfound.deep.checkpoints import next_training
 from unconfound.deep.device import threads_for
 from unconfound.errors import TrainingError
-from unconfound.model.recipe import Recipe
+from unconfound.model.method import History, Progress
+from unconfound.model.recipe import Recipe, rows_in_a_batch
 
 Terms: TypeAlias = replay.Terms
-Progress: TypeAlias = Callable[[int, int], None]
-History: TypeAlias = list[dict[str, float]]
 
 _MOST_RECORDS = 100
 
@@ -45,13 +44,15 @@ def train(
     generator: torch.Generator,
     progress: Progress | None = None,
 ) -> History:
-    """Minimise the weighted sum of each phase's terms, and return their means along the way."""
-    run = _Run(
-        nn.ModuleList([network, *(each for phase in phases for each in phase.helpers)]), recipe, n_rows, generator
-    )
+    """Minimise the weighted sum of each phase's terms, and return their means along the way.
+
+    Every term needs a weight, so that a misspelt one cannot pass for a weight of 1.
+    """
+    helpers = [module for phase in phases for module in phase.helpers]
+    run = _Run(nn.ModuleList([network, *helpers]), recipe, n_rows, generator)
     recent: dict[str, list[Tensor]] = defaultdict(list)
     record_every, share_done = math.ceil(run.total / _MOST_RECORDS), 0.0
-    with threads_for(network, recipe._rows_in_a_batch(n_rows)), next_training() as checkpoint:
+    with threads_for(network, rows_in_a_batch(recipe, n_rows)), next_training() as checkpoint:
         earlier = checkpoint and checkpoint.earlier
         for number, phase in enumerate(phases):
             network.eval()
@@ -83,11 +84,9 @@ class _Run:
 
     def __init__(self, modules: nn.Module, recipe: Recipe, n_rows: int, generator: torch.Generator) -> None:
         self.modules, self.recipe, self.generator = modules, recipe, generator
-        self.optimiser, self.order = (
-            _optimiser(modules, recipe, generator.device),
-            torch.arange(n_rows, device=generator.device),
-        )
-        self.batches_an_epoch = math.ceil(n_rows / recipe._rows_in_a_batch(n_rows))
+        self.optimiser = _optimiser(modules, recipe, generator.device)
+        self.order = torch.arange(n_rows, device=generator.device)
+        self.batches_an_epoch = math.ceil(n_rows / rows_in_a_batch(recipe, n_rows))
         self.total = recipe.steps if recipe.epochs is None else recipe.epochs * self.batches_an_epoch
         self.step, self.history = 0, History()
 
@@ -95,7 +94,9 @@ class _Run:
         def learn(rows: Tensor) -> Terms:
             self.optimiser.zero_grad()
             terms = phase.loss(rows)
-            torch.stack([weights.get(name, 1.0) * term for name, term in terms.items()]).sum().backward()
+            if unweighted := terms.keys() - weights.keys():
+                raise KeyError(f"The terms {sorted(unweighted)} have no weight among {sorted(weights)}.")
+            torch.stack([weights[name] * term for name, term in terms.items()]).sum().backward()
             self.optimiser.step()
             return {name: term.detach() for name, term in terms.items()}
 

@@ -12,12 +12,14 @@ from sklearn.utils import check_random_state
 
 from unconfound.algorithms.effects import Regression
 from unconfound.data import annotated
-from unconfound.data.confounder import UNNAMED, Confounder, as_table
+from unconfound.data.confounder import UNNAMED, Confounder, as_table, kinds_as_fitted
 from unconfound.data.dataset import Dataset, Source, require_same_index
 from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.scaling import SCALES
 from unconfound.encoding.view import Choices
 from unconfound.errors import InputError, listing, unknown_name, warn
+from unconfound.model.fitted import Fitted
+from unconfound.model.labelling import Labelled, balanced, encoded, label
 
 _ROWS_FOR_OVERLAP = 20_000
 _INSEPARABLE = 0.9  # the share of some contrast of a kept factor that the confounder explains
@@ -32,6 +34,17 @@ def as_dataset(X: Any, source: Source | None = None) -> Dataset:
     """AnnData is read from the layer or entry that `source` names."""
     source = source or Source()
     return Dataset(annotated.parts(X, source.layer, source.obsm)[0]) if annotated.is_annotated(X) else Dataset.of(X)
+
+
+def label_new_rows(fitted: Fitted, X: Any, confounder: Any) -> Labelled:
+    """Given the confounder, the model's bound is solved afresh on these rows."""
+    dataset = as_dataset(X, fitted.encoding.source)
+    views = encoded(fitted, dataset)
+    if confounder is None or (fitted.bound is None and not fitted.method.labels_use_groups):
+        return label(fitted, views)
+    kinds = kinds_as_fitted(fitted.variables, confounder)
+    coded = read_confounder(dataset, confounder, *kinds, as_fitted=fitted.bound is None)
+    return balanced(fitted, label(fitted, views, coded), fitted.bound)
 
 
 def read_confounder(

@@ -1,12 +1,15 @@
 """The arguments that every estimator takes."""
 
-from collections.abc import Collection
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import KW_ONLY, asdict, dataclass, is_dataclass
 from os import PathLike
 from typing import Any
 
-from unconfound.deep.trainer import Progress
+import numpy as np
+import pandas as pd
+
 from unconfound.encoding.inputs import Inputs
+from unconfound.model.method import Method, Progress
 
 
 @dataclass(eq=False, repr=False)
@@ -30,7 +33,7 @@ class Settings:
     continuous, categorical : lists of names, or of the confounders' positions
         Confounders or feature columns to read as measurements, or as groups, whatever their type.
     device : "auto", "cpu", "cuda" or "cuda:N"
-        Where to compute. A model gives the same labels on any.
+        Where to train. Labelling always runs on the CPU.
     random_state : int, RandomState, Generator or None
     progress : callable
         Called with the number of steps done and their total.
@@ -69,3 +72,39 @@ class Settings:
 def shared_help() -> str:
     """The sections above, for the end of each estimator's docstring."""
     return (Settings.__doc__ or "").partition("\n\n")[2]
+
+
+def complete_settings(method: Method, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a model file, with the defaults of any that were added since it was written."""
+    settings = vars(Settings()) | dict(stored)
+    if settings.keys() != {*vars(Settings()), *method.own_settings}:
+        raise ValueError(f"the settings are not those of {method.title}")
+    return settings
+
+
+def plain_settings(method: Method, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """As JSON values."""
+    plain = {**settings, "checkpoint": None}  # a path that meant something only to one fit
+    if is_dataclass(plain["recipe"]):
+        plain["recipe"] = method.recipe(settings)
+    if isinstance(counts := plain["n_clusters"], range):
+        plain["n_clusters"] = f"{counts[0]}-{counts[-1]}"
+    return {name: _plain_setting(value) for name, value in sorted(plain.items())}
+
+
+def described(method: Method, settings: Mapping[str, Any], **more: Any) -> dict[str, Any]:
+    """For a record beside a result."""
+    return {"method": method.name, **settings, "progress": None, "checkpoint": None, **more}
+
+
+def _plain_setting(value: Any) -> Any:
+    """A callback or a random generator has no form in JSON, and is saved as None."""
+    if is_dataclass(value) and not isinstance(value, type):
+        return asdict(value)
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=str)  # their own order differs between processes
+    if isinstance(value, range | pd.Index | np.ndarray):
+        return list(value)
+    if callable(value) or isinstance(value, np.random.RandomState | np.random.Generator):
+        return None
+    return value if value is None or np.isscalar(value) or isinstance(value, list | tuple | dict) else str(value)

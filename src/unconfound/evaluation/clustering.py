@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from unconfound.algorithms.cluster_count import MOST_CLUSTERS
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import Dataset, as_pandas
 from unconfound.data.groups import group_codes
@@ -18,6 +17,7 @@ from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError, listing
 from unconfound.evaluation.readable import Readable
 from unconfound.evaluation.shares import natural_order
+from unconfound.model.counts import MOST_CLUSTERS
 
 Encoded: TypeAlias = tuple[Dataset, Encoding, list[Matrix]]
 

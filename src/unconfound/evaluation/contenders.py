@@ -16,8 +16,8 @@ from unconfound.data.matrices import Matrix, has_gaps, side_by_side
 from unconfound.encoding.gaps import Filler
 from unconfound.errors import InputError, captured_messages, notice
 from unconfound.estimator.base import Clusterer
-from unconfound.estimator.registry import METHODS, estimator_named
-from unconfound.estimator.saving import plain_settings
+from unconfound.estimator.classes import ESTIMATORS, estimator_named
+from unconfound.estimator.settings import plain_settings
 from unconfound.io.runs import Run, Runs
 
 _BOUNDS = ("max_gap", "min_ratio")
@@ -29,11 +29,17 @@ def named_estimators(methods: Any) -> dict[str, BaseEstimator]:
     for key, method in methods.items() if isinstance(methods, Mapping) else ((None, each) for each in listed):
         if not isinstance(method, str | BaseEstimator):
             raise InputError(f"A method is a name, or an instance of a scikit-learn estimator, not {method!r}.")
-        name = str(key or (method if isinstance(method, str) else getattr(method, "_method", type(method).__name__)))
+        name = str(key or (_name_of(method)))
         if name in found:
             raise InputError(f"Two methods are called {name!r}. Name each once, or give a dict of them by name.")
         found[name] = estimator_named(method) if isinstance(method, str) else method
     return found
+
+
+def _name_of(method: str | BaseEstimator) -> str:
+    if isinstance(method, Clusterer):
+        return method.__method__.name
+    return method if isinstance(method, str) else type(method).__name__
 
 
 @dataclass
@@ -51,8 +57,9 @@ class Arena:
         if not isinstance(model, Clusterer):
             notice(f"{name}, seed {seed}.")
             return self._run_foreign(model, settings)
-        record = {"class": type(model).__qualname__, **plain_settings(model.set_params(**settings))}
-        is_settled = type(model) in METHODS.values()  # the code of any other may have changed since
+        settings = model.set_params(**settings).get_params(deep=False)
+        record = {"class": type(model).__qualname__, **plain_settings(model.__method__, settings)}
+        is_settled = type(model) in ESTIMATORS.values()  # the code of any other may have changed since
         if is_settled and (run := self.runs.find(record)) is not None:
             notice(f"{name}, seed {seed}: kept from an earlier run.")
             return run

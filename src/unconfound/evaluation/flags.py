@@ -100,7 +100,7 @@ def _of_clusters(findings: Findings, origin: Origin) -> Iterator[tuple[str, str]
             yield "lost-factor", f"{factor} Much of its effect went with the confounder's."
     if shaky := [p.cluster for p in findings.profiles if p.stability is not None and p.stability < _LEAST_STABLE]:
         yield "unstable", f"These clusters often do not come back in a refit: {listing(shaky)}."
-    if origin.model is not None and (count := origin.model._count) is not None and not count.is_clear:
+    if origin.model is not None and (count := origin.model.count) is not None and not count.is_clear:
         yield "no-clear-clusters", str(count)
     if findings.unassigned:
         rows = counted(findings.unassigned, "row")

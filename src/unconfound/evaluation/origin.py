@@ -7,10 +7,9 @@ from typing import Any
 
 from unconfound.algorithms.balance.bounds import Bound
 from unconfound.algorithms.stability import Stability
-from unconfound.estimator.base import Clusterer
-from unconfound.estimator.saving import plain_settings
-from unconfound.methods.auto.choice import Choice
-from unconfound.methods.auto.estimator import Auto
+from unconfound.estimator.settings import plain_settings
+from unconfound.model.choice import Choice
+from unconfound.model.fitted import Fitted
 
 _PACKAGES = ("unconfound", "numpy", "scipy", "pandas", "scikit-learn", "torch")
 
@@ -19,25 +18,25 @@ _PACKAGES = ("unconfound", "numpy", "scipy", "pandas", "scikit-learn", "torch")
 class Origin:
     command: str | None = None
     checksums: dict[str, str] = field(default_factory=dict)  # SHA-256, by input
-    model: Clusterer | None = None
+    model: Fitted | None = None
     stability: Stability | None = None
     warnings: list[str] = field(default_factory=list)  # those given while reading and fitting
 
     @property
     def bound(self) -> Bound | None:
         """The one that the labels were balanced to. The audit counts whether it holds."""
-        if self.model is None or self.model.balance_ is None:
+        if self.model is None or self.model.price is None:
             return None
-        return Bound.checked(self.model.max_gap, self.model.min_ratio)
+        return self.model.bound
 
     @property
     def choice(self) -> Choice | None:
-        return self.model._choice if isinstance(self.model, Auto) else None
+        return None if self.model is None else self.model.solution.choice
 
     def record(self) -> dict[str, Any]:
         model, stability = self.model, self.stability
-        price = None if model is None else model.balance_
-        count = None if model is None else model._count
+        price = None if model is None else model.price
+        count = None if model is None else model.count
         return {
             "stability": stability and {"refits": stability.refits, "ari": stability.ari},
             "bound": price and self.bound and asdict(self.bound) | asdict(price) | {"moved": price.moved.sum()},
@@ -45,8 +44,8 @@ class Origin:
             "choice": self.choice and asdict(self.choice),
             "run": {
                 "command": self.command,
-                "method": None if model is None else model._method,
-                "settings": None if model is None else plain_settings(model),
+                "method": None if model is None else model.method.name,
+                "settings": None if model is None else plain_settings(model.method, model.settings),
                 "warnings": self.warnings,
                 "checksums": self.checksums,
                 "versions": {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES},

@@ -11,13 +11,13 @@ import safetensors.numpy
 
 from unconfound.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _METADATA_KEY = "unconfound"
 _ARRAY = "$array"
 _BLANK = "0" * 64  # stands in the checksum's place while it is computed
 
 
-def to_bytes(content: dict[str, Any]) -> bytes:
+def to_bytes(content: dict[str, Any], version: int = FORMAT_VERSION) -> bytes:
     """Serialise nested dicts, lists, JSON values and NumPy arrays."""
     arrays: dict[str, np.ndarray] = {}
 
@@ -28,11 +28,12 @@ def to_bytes(content: dict[str, Any]) -> bytes:
         arrays[name] = np.array(value, order="C")  # the writer scrambles any other layout
         return {_ARRAY: name}
 
-    text = json.dumps({"format_version": FORMAT_VERSION, "checksum": _BLANK, "content": content}, default=plain)
+    text = json.dumps({"format_version": version, "checksum": _BLANK, "content": content}, default=plain)
     return safetensors.numpy.save(arrays, {_METADATA_KEY: text.replace(_BLANK, _checksum(text, arrays), 1)})
 
 
-def read(path: Path) -> dict[str, Any]:
+def read(path: Path) -> tuple[int, dict[str, Any]]:
+    """The format version and the content, verified against the checksum."""
     if path.suffix.lower() in (".csv", ".tsv", ".parquet", ".npy", ".npz"):
         raise InputError(f"{path} is a data file. Name the model first, and then the data.")
     if not path.is_file():
@@ -51,7 +52,7 @@ def read(path: Path) -> dict[str, Any]:
             raise damaged(path, "an empty array claims more than the file could hold")
         # Each array is handed out once, so that a small file cannot stand for a huge model.
         document = json.loads(text, object_hook=lambda item: arrays.pop(item[_ARRAY]) if _ARRAY in item else item)
-        return {**document["content"]}
+        return document["format_version"], {**document["content"]}
     except InputError:
         raise
     except (safetensors.SafetensorError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:

@@ -1,20 +1,16 @@
 """From encoded views to what a method computes on: dense, of a bounded width, and of a known size."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-import torch
 from scipy import sparse
-from torch import Tensor
 
 from unconfound.data.matrices import Matrix, dense, pieces, side_by_side, some_rows, typical_size
-from unconfound.data.records import Grid, Vector
-from unconfound.deep.batches import Rows
-from unconfound.deep.images import jittered, warped
 from unconfound.encoding.projection import Projection
 
-_WIDEST_DENSE, _WIDEST_SPARSE, _COMPONENTS_IF_WIDE = 5_000, 200, 100
+_WIDEST_DENSE = 5_000  # columns; wider rows are too large to hold for training
+_WIDEST_SPARSE = 200
+_COMPONENTS_IF_WIDE = 100
 _SAMPLE = 5_000
 
 
@@ -22,8 +18,8 @@ _SAMPLE = 5_000
 class Feed:
     """Rows less `centre`, times `axes` if there are any, over `unit`: their mean square is then about 1."""
 
-    centre: Vector
-    axes: Grid | None
+    centre: np.ndarray
+    axes: np.ndarray | None
     unit: float
     shape: list[int]  # of a row as a network should see it: one number, or that of an image
 
@@ -46,36 +42,9 @@ class Feed:
 
     def __call__(self, views: list[Matrix]) -> np.ndarray:
         joined = side_by_side(views)
-        return (
-            dense(joined) - self.centre if self.axes is None else Projection(self.centre, self.axes)(joined)
-        ) / self.unit
+        centred = dense(joined) - self.centre if self.axes is None else Projection(self.centre, self.axes)(joined)
+        return centred / self.unit
 
     def in_float32(self, views: list[Matrix]) -> np.ndarray:
         runs = pieces(views[0].shape[0], len(self.centre))
         return np.concatenate([self([view[run] for view in views]).astype(np.float32) for run in runs])
-
-
-class Batches:
-    """The fed training rows on the device, and random variations of them."""
-
-    def __init__(self, inputs: np.ndarray, shape: list[int], strength: float, generator: torch.Generator) -> None:
-        self.rows, self.n_rows = Rows(inputs, generator.device), len(inputs)
-        self.shape, self.strength, self.generator = shape, strength, generator
-
-    def __getitem__(self, rows: Tensor) -> Tensor:
-        return self.rows[rows]
-
-    def augmented(self, rows: Tensor, factor: float = 1.0) -> Tensor:
-        if not (strength := factor * self.strength):
-            return self[rows]
-        if len(self.shape) == 1:
-            return jittered(self[rows], strength, self.generator)
-        return warped(self[rows], self.shape, strength, self.generator)
-
-    def shuffled(self, most: int | None = None) -> Tensor:
-        return torch.randperm(self.n_rows, generator=self.generator, device=self.generator.device)[:most]
-
-    @torch.no_grad()
-    def through(self, network: Any, rows: Tensor) -> Tensor:
-        """A function's output for many rows, a batch at a time."""
-        return torch.cat([network(self[batch]) for batch in rows.split(1024)])

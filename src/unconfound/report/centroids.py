@@ -7,9 +7,9 @@ import pandas as pd
 
 from unconfound.data.variables import Variable
 from unconfound.encoding.images import as_picture
-from unconfound.estimator.base import Clusterer
 from unconfound.io.results import features_table
-from unconfound.methods.scab.estimator import SCAB
+from unconfound.model import labelling
+from unconfound.model.fitted import Fitted
 from unconfound.report.pictures import picture_addresses
 
 _MOST_CLUSTERS, _MOST_GROUPS, _MOST_FEATURES = 20, 6, 6
@@ -25,23 +25,24 @@ class Centroids:
     cells: list[list[str]] | list[list[list[float]]]
 
     @classmethod
-    def of(cls, model: Clusterer | None) -> "Centroids | None":
+    def of(cls, model: Fitted | None) -> "Centroids | None":
         """Under the first confounder, with any others held at their first group or their mean."""
-        if not isinstance(model, SCAB) or not model._variables or not model.recipe_.disentangling:
+        if model is None or not model.variables or not (model.solution.decoder and model.solution.decoder.takes_groups):
             return None
-        first, *others = model._variables
+        first, *others = model.variables
         held = {each.name: each.mean if each.groups is None else each.groups[0] for each in others}
         values = _values(first)
-        decoded = [model.centroid_features(held | {first.name: value}) for value in values]
+        centroids = (model.solution.centres, np.arange(model.n_clusters))
+        decoded = [labelling.decoded(model, *centroids, held | {first.name: value}) for value in values]
         groups = [value if isinstance(value, str) else f"{value:.4g}" for value in values]
-        clusters = range(min(model.n_clusters_, _MOST_CLUSTERS))
-        if shape := model._encoding.image_shape:
+        clusters = range(min(model.n_clusters, _MOST_CLUSTERS))
+        if shape := model.encoding.image_shape:
             images = [np.asarray(each).reshape(-1, *shape) for each in decoded]
             return cls(first.name, groups, [], [picture_addresses(as_picture(i[k]) for i in images) for k in clusters])
         tables = [features_table(each).select_dtypes("number") for each in decoded]
-        if tables[0].empty or {"text", "image"} & set(model.inputs_.values()):
+        if tables[0].empty or {"text", "image"} & set(model.encoding.treatments().values()):
             return None  # an encoder's features mean nothing to a reader
-        if "counts" in model.inputs_.values():
+        if "counts" in model.encoding.treatments().values():
             telling = tables[0].map(np.log1p).std()
         else:
             telling = tables[0].std() / pd.concat(tables).std()

@@ -10,13 +10,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
-from unconfound.algorithms.cluster_count import CLEAR
 from unconfound.encoding.cells import from_days
+from unconfound.evaluation.assessment import Assessment
 from unconfound.evaluation.clustering import Clustering, Sample
-from unconfound.evaluation.findings import Findings
 from unconfound.evaluation.origin import Origin
 from unconfound.evaluation.shares import FEW_GROUPS, SMALL_GROUP
-from unconfound.evaluation.verdict import Verdict
+from unconfound.model.choice import CLEAR
 from unconfound.report import figures, maps
 from unconfound.report.centroids import Centroids
 from unconfound.report.figures import Figure
@@ -34,21 +33,24 @@ class Plot:
     figure: Figure
 
 
-def render(findings: Findings, verdict: Verdict, origin: Origin, clustering: Clustering, sample: Sample | None) -> str:
+def render(assessment: Assessment) -> str:
+    findings = assessment.findings
+    origin = assessment.origin
+    sample = assessment.sample
     sizes = np.array([profile.rows for profile in findings.profiles])
     shown = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_CLUSTERS]).tolist()
     picture = sample and sample.readable.picture
     return _filled(
         "audit.html",
         findings=findings,
-        verdict=verdict,
+        verdict=assessment.verdict,
         record=origin.record(),
         model=origin.model,
         confounders=findings.confounders[:_MOST_CONFOUNDERS],
         clusters=shown,
         most_groups=FEW_GROUPS,
         small_group=SMALL_GROUP,
-        maps=[] if sample is None else _maps(clustering, sample),
+        maps=[] if sample is None else _maps(assessment.clustering, sample),
         pictures={k: picture_addresses(map(picture, sample.central(k))) for k in shown} if sample and picture else {},
         centroids=Centroids.of(origin.model),
         choice=origin.choice,
@@ -89,7 +91,7 @@ def _maps(clustering: Clustering, sample: Sample) -> list[Plot]:
 
 
 def _count_plot(origin: Origin) -> Figure | None:
-    if origin.model is None or (count := origin.model._count) is None:
+    if origin.model is None or (count := origin.model.count) is None:
         return None
     curve = figures.curves(count.counts, {"clarity": count.clarity}, "Number of clusters", "Clarity")
     return figures.with_marks(curve, x=count.chosen, y=CLEAR)
@@ -99,12 +101,12 @@ def _strength_plot(origin: Origin) -> Figure | None:
     if origin.model is None or origin.choice is None or (curve := origin.choice.trade_off) is None:
         return None
     lines = figures.curves(curve.strengths, {"leakage": curve.leakage, "structure kept": curve.kept}, "Strength", "")
-    return figures.with_marks(lines, x=origin.model.get_params()["strength"])
+    return figures.with_marks(lines, x=origin.model.settings["strength"])
 
 
 def _training_plot(origin: Origin) -> Figure | None:
     """Each term over its own largest size, since they differ by orders of magnitude."""
-    history = [] if origin.model is None else origin.model.history_
+    history = [] if origin.model is None else origin.model.solution.history
     lines = {}
     for term in dict.fromkeys(name for record in history for name in record if name != "step"):
         largest = max(abs(record.get(term, 0.0)) for record in history) or 1.0

@@ -1,103 +1,168 @@
 """The work of `unconfound cluster`."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
-from unconfound.algorithms.cluster_count import counts_allowed
-from unconfound.api.audit import require_refits
-from unconfound.api.audit_result import Audit, assess_fit
 from unconfound.data import annotated
 from unconfound.data.confounder import Confounder
 from unconfound.errors import InputError, captured_messages, counted, notice
-from unconfound.estimator import fitting
+from unconfound.estimator import fitting, in_parts, storage
 from unconfound.estimator.base import Clusterer
 from unconfound.estimator.intake import random_source
+from unconfound.estimator.plan import Plan
+from unconfound.estimator.settings import described
+from unconfound.evaluation.assessment import Assessment, assess_fit, assess_fit_in_parts, require_refits
+from unconfound.evaluation.origin import Origin
 from unconfound.io import assembly, atomic, results, single_cell
-from unconfound.io.assembly import Columns
+from unconfound.io.assembly import Assembled, Columns
 from unconfound.io.table import ReadOptions
+from unconfound.model.fitted import Fitted
 from unconfound.streaming.files import parts_of
 from unconfound.streaming.runner import runner_on
 from unconfound.workflow import large_files
+from unconfound.workflow.audits import write_audit
 from unconfound.workflow.inputs import origin_of, read_whole
-from unconfound.workflow.outputs import RunOptions, corrected_table, correction_target, require_new, write_audit
+from unconfound.workflow.outputs import RunOptions, corrected_table, correction_target, require_new
 
 
 def cluster_file(
     model: Clusterer, path: Path, reading: ReadOptions, columns: Columns, out: Path, options: RunOptions
-) -> Audit:
-    counts_allowed(model.n_clusters)
+) -> Assessment:
+    plan = Plan.of(model.__method__, model.get_params(deep=False))
     require_refits(options.refits)
     require_new([out / name for name in results.NAMES], [path, *columns.files()], options.overwrite)
     if options.annotated and path.suffix.lower() not in single_cell.ENDINGS:
         raise InputError("--annotated writes a copy of an .h5ad or .h5mu file, and the input is neither.")
-    model.set_params(checkpoint=_checkpoint(out, options))
-    whole = {"--correct-to": options.correct_to, "--annotated": options.annotated, "--stability": options.refits}
-    if not large_files.goes_in_parts(path, reading, columns, whole, on_workers=options.on_workers):
-        return _cluster_in_memory(model, path, reading, columns, out, options)
-    with runner_on(options.scheduler, options.workers) as runner:
-        parts = parts_of(path.absolute(), reading, columns, partial(assembly.for_fit, path, reading))
-        with atomic.staged(out, overwrite=options.overwrite, outdated=results.NAMES) as scratch:
-            origin = origin_of([path, *columns.files()], options)
-            audit = large_files.cluster(model, parts, runner, scratch, origin, sensitive=options.sensitive)
-            model.save(scratch / results.MODEL)
-            write_audit(scratch, audit, options)
-    return audit
+    plan = replace(plan, settings={**plan.settings, "checkpoint": _checkpoint(out, options)})
 
-
-def _checkpoint(out: Path, options: RunOptions) -> Path | None:
-    """Beside the result folder, which is whole or absent. Where nothing may be written there, the fit goes without."""
-    path = Path(f"{out.resolve()}.checkpoint")
-    if options.resume and not path.exists():
-        notice(f"There is no {path} to go on from, so this fit starts afresh.")
-    if path.exists() and not options.resume:
-        raise InputError(f"An earlier run left {path}. Pass --resume to go on from it, or delete it to start afresh.")
-    return path if not path.parent.exists() or os.access(path.parent, os.W_OK) else None
+    need_all_rows = {
+        "--correct-to": options.correct_to,
+        "--annotated": options.annotated,
+        "--stability": options.refits,
+    }
+    is_large = large_files.goes_in_parts(path, reading, columns, need_all_rows, on_workers=options.on_workers)
+    assessment = (_cluster_in_parts if is_large else _cluster_in_memory)(plan, path, reading, columns, out, options)
+    fitting.discard_checkpoint(plan)
+    return assessment
 
 
 def _cluster_in_memory(
-    model: Clusterer, path: Path, reading: ReadOptions, columns: Columns, out: Path, options: RunOptions
-) -> Audit:
-    data, origin = read_whole(path, reading, columns), origin_of([path, *columns.files()], options)
-    (n_rows, n_features), views = data.dataset.shape, data.dataset.views
-    widths = " (" + ", ".join(f"{name}: {view.shape[1]:,}" for name, view in views.items()) + ")"
-    notice(f"Read {counted(n_rows, 'row')} and {counted(n_features, 'feature')}{widths if len(views) > 1 else ''}.")
+    plan: Plan, path: Path, reading: ReadOptions, columns: Columns, out: Path, options: RunOptions
+) -> Assessment:
+    data = read_whole(path, reading, columns)
+    origin = origin_of([path, *columns.files()], options)
+    _announce_shape(data)
     if options.correct_to:
         with captured_messages():  # the fit will give them
-            kinds = model._choices(data.dataset, data.confounder)[1:]
-            correction_target(model, Confounder.read(data.confounder, data.dataset.shape, *kinds).variables, options)
+            kinds = plan.choices(data.dataset, data.confounder)[1:]
+            variables = Confounder.read(data.confounder, data.dataset.shape, *kinds).variables
+        correction_target(plan.method, variables, options)
 
-    result = fitting.fit(model, data.dataset, None, data.confounder, data.keep)
+    fit = fitting.train(plan, data.dataset, data.confounder, data.keep)
+    with _kept_on_failure(fit.fitted, out):
+        return write_result(fit.with_bound_met(), data, origin, path, out, options)
+
+
+def write_result(
+    fit: fitting.Fit, data: Assembled, origin: Origin, path: Path, out: Path, options: RunOptions
+) -> Assessment:
+    """Audit a fit on rows in memory, and write its folder. `path` is the file that the rows came from."""
+    fitted = fit.fitted
+    rows = fit.rows
     notice("Auditing the result.")
-    audit = assess_fit(
-        model,
+    assessment = assess_fit(
+        fit,
         data.dataset,
-        result,
         origin,
         sensitive=options.sensitive,
         refits=options.refits,
-        rng=random_source(model.random_state),
+        rng=random_source(fitted.settings["random_state"]),
         truth=data.truth,
         ids=data.ids,
     )
-    stability = {} if audit.row_stability is None else {"stability": audit.row_stability}
+    stability = {} if assessment.origin.stability is None else {"stability": assessment.origin.stability.rows}
     tables = {
-        results.LABELS: pd.DataFrame(result.columns() | stability),
-        results.EMBEDDING: results.embedding_table(result.embedding),
+        results.LABELS: pd.DataFrame(rows.columns() | stability),
+        results.EMBEDDING: results.embedding_table(rows.embedding),
     }
     if options.correct_to:
-        tables[results.CORRECTED] = corrected_table(model, result, options)
-    if (pretrained := model._encoding.pretrained_features(result.views)) is not None:
+        tables[results.CORRECTED] = corrected_table(fitted, rows, options)
+    if (pretrained := fitted.encoding.pretrained_features(rows.views)) is not None:
         tables[results.PRETRAINED] = pretrained
+
     with atomic.staged(out, overwrite=options.overwrite, outdated=results.NAMES) as scratch:
         for name, table in tables.items():
             results.write_table(scratch / name, data.ids, table)
         if options.annotated:
-            told = model._described(confounder=", ".join(columns.confounders), layer=reading.layer, obsm=reading.obsm)
-            slots = annotated.slots("unconfound", result.columns(), result.embedding, told)
+            source = fitted.encoding.source
+            where = {"confounder": ", ".join(fitted.groups), "layer": source.layer, "obsm": source.obsm}
+            settings = described(fitted.method, fitted.settings, **where)
+            slots = annotated.slots("unconfound", rows.columns(), rows.embedding, settings)
             single_cell.write_annotated(path, scratch / f"{results.ANNOTATED}{path.suffix.lower()}", *slots)
-        model.save(scratch / results.MODEL)
-        write_audit(scratch, audit, options)
-    return audit
+        storage.write(fitted, scratch / results.MODEL)
+        write_audit(scratch, assessment, options)
+    return assessment
+
+
+def _cluster_in_parts(
+    plan: Plan, path: Path, reading: ReadOptions, columns: Columns, out: Path, options: RunOptions
+) -> Assessment:
+    with runner_on(options.scheduler, options.workers) as runner:
+        parts = parts_of(path.absolute(), reading, columns, partial(assembly.for_fit, path, reading))
+        origin = origin_of([path, *columns.files()], options)
+        drawn, fit = in_parts.train(plan, parts, runner)
+        staging = atomic.staged(out, overwrite=options.overwrite, outdated=results.NAMES)
+        with _kept_on_failure(fit.fitted, out), staging as scratch:
+            with large_files.PartWriter.at(scratch / results.LABELS, scratch / results.EMBEDDING) as writer:
+                fitted, totals = in_parts.label_all(fit.fitted, parts, runner, writer.add)
+                writer.finish(totals)
+            notice("Auditing the result.")
+            assessment = assess_fit_in_parts(fitted, drawn, fit.rows, totals, origin, sensitive=options.sensitive)
+            storage.write(fitted, scratch / results.MODEL)
+            write_audit(scratch, assessment, options)
+    return assessment
+
+
+def _announce_shape(data: Assembled) -> None:
+    n_rows, n_features = data.dataset.shape
+    views = data.dataset.views
+    widths = " (" + ", ".join(f"{name}: {view.shape[1]:,}" for name, view in views.items()) + ")"
+    notice(f"Read {counted(n_rows, 'row')} and {counted(n_features, 'feature')}{widths if len(views) > 1 else ''}.")
+
+
+@contextmanager
+def _kept_on_failure(fitted: Fitted, out: Path) -> Iterator[None]:
+    """The trained model lies beside the result folder until the block ends well, so that not even a kill loses it."""
+    path = _beside(out, "unfinished.safetensors")
+    if path is None:
+        yield
+        return
+    storage.write(fitted.without_rows(), path)
+    try:
+        yield
+    except BaseException:
+        notice(f"The trained model is kept in {path}. `unconfound predict` labels rows with it.")
+        raise
+    path.unlink(missing_ok=True)
+
+
+def _checkpoint(out: Path, options: RunOptions) -> Path | None:
+    path = _beside(out, "checkpoint")
+    exists = path is not None and path.exists()
+    if options.resume and not exists:
+        notice(f"There is no {out.resolve()}.checkpoint to go on from, so this fit starts afresh.")
+    if exists and not options.resume:
+        raise InputError(f"An earlier run left {path}. Pass --resume to go on from it, or delete it to start afresh.")
+    return path
+
+
+def _beside(out: Path, ending: str) -> Path | None:
+    """Not in the result folder, which is whole or absent. None where nothing may be written there."""
+    path = Path(f"{out.resolve()}.{ending}")
+    return path if not path.parent.exists() or os.access(path.parent, os.W_OK) else None

@@ -6,16 +6,17 @@ from typing import Any
 import pandas as pd
 
 from unconfound.api.audit import checked_embedding
-from unconfound.api.audit_result import Audit, assess
 from unconfound.api.compare import compare
 from unconfound.encoding.views import Encoding
 from unconfound.estimator.intake import encoding_choices, random_source, read_confounder, rows_only
+from unconfound.evaluation.assessment import Assessment, assess
 from unconfound.evaluation.clustering import Clustering
 from unconfound.io import atomic, results
 from unconfound.io.assembly import Columns
 from unconfound.io.table import ReadOptions
+from unconfound.workflow.audits import write_audit
 from unconfound.workflow.inputs import origin_of, read_whole
-from unconfound.workflow.outputs import RunOptions, require_new, write_audit
+from unconfound.workflow.outputs import RunOptions, require_new
 
 
 def audit_file(
@@ -26,7 +27,7 @@ def audit_file(
     seed: int,
     out: Path,
     options: RunOptions,
-) -> Audit:
+) -> Assessment:
     """Audit a column of labels. `settings` are the estimators' arguments on how to read the columns."""
     names, inputs, rng = [results.AUDIT, results.REPORT], [path, *columns.files()], random_source(seed)
     require_new([out / name for name in names], inputs, options.overwrite)

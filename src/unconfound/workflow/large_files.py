@@ -3,7 +3,6 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +10,13 @@ import numpy as np
 import pandas as pd
 
 from unconfound.algorithms.balance.bounds import Bound
-from unconfound.api.audit_result import Audit, assess_sample
-from unconfound.errors import InputError, notice
-from unconfound.estimator import in_parts
-from unconfound.estimator.base import Clusterer
-from unconfound.estimator.in_parts import Piece, Totals
-from unconfound.estimator.intake import random_source
-from unconfound.evaluation.clustering import Clustering, Sample
-from unconfound.evaluation.origin import Origin
+from unconfound.errors import InputError
 from unconfound.io import results, slices
 from unconfound.io.assembly import Columns
 from unconfound.io.table import ReadOptions
+from unconfound.model.fitted import Fitted
+from unconfound.model.labelling import row_outputs
+from unconfound.streaming.labelling import Piece, Totals, label_parts
 from unconfound.streaming.runner import Part, Runner
 from unconfound.system.memory import require_memory
 
@@ -56,34 +51,16 @@ def require_to_fit(path: Path, reading: ReadOptions) -> None:
     )
 
 
-def cluster(
-    model: Clusterer, parts: Sequence[Part], runner: Runner, folder: Path, origin: Origin, *, sensitive: bool
-) -> Audit:
-    """Write the labels and the embedding in the folder."""
-    with _Writer.at(folder / results.LABELS, folder / results.EMBEDDING) as writer:
-        drawn, result, totals = in_parts.fit(model, parts, runner, writer.add)
-        writer.finish(totals)
-    notice("Auditing the result.")
-    rng, rows = random_source(model.random_state), drawn.positions
-    clustering = Clustering.of(totals.labels, totals.confounder, totals.truth)
-    # The sample may lack a tiny cluster, but keeps the numbers of the whole.
-    groups = replace(clustering.confounder[rows], kept=result.confounder.kept)
-    own = Clustering(clustering.labels[rows], clustering.names, groups)
-    sample = Sample.of(own, (drawn.data.dataset, model._encoding, result.views), result.embedding, drawn.data.ids, rng)
-    sample = sample and replace(sample, rows=rows[sample.rows], population=rows)
-    return assess_sample(clustering, sample, replace(origin, model=model), sensitive=sensitive, rng=rng)
-
-
 def predict(
-    model: Clusterer, parts: Sequence[Part], runner: Runner, bound: Bound | None, labels: Path, embedding: Path | None
+    fitted: Fitted, parts: Sequence[Part], runner: Runner, bound: Bound | None, labels: Path, embedding: Path | None
 ) -> Totals:
-    with _Writer.at(labels, embedding) as writer:
-        totals = in_parts.predict(model, parts, runner, bound, writer.add)
+    with PartWriter.at(labels, embedding) as writer:
+        totals = label_parts(fitted, parts, runner, bound, writer.add)
         writer.finish(totals)
     return totals
 
 
-class _Writer:
+class PartWriter:
     """The embedding is written as it comes. The ids wait on disk, since a bound may yet change any label."""
 
     def __init__(self, labels: results.TableWriter, embedding: results.TableWriter | None, waiting: Path) -> None:
@@ -92,7 +69,7 @@ class _Writer:
 
     @classmethod
     @contextmanager
-    def at(cls, labels: Path, embedding: Path | None) -> Iterator["_Writer"]:
+    def at(cls, labels: Path, embedding: Path | None) -> Iterator["PartWriter"]:
         with ExitStack() as stack:
             waiting = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=labels.parent)))
             second = None if embedding is None else stack.enter_context(results.TableWriter(embedding))
@@ -109,8 +86,8 @@ class _Writer:
             self.embedding.add(ids, results.embedding_table(piece.embedding))
 
     def finish(self, totals: Totals) -> None:
-        columns, start = {"cluster": totals.labels, "confidence": totals.confidence}, 0
-        columns |= {} if totals.price is None else {"moved": totals.price.moved}
+        columns = row_outputs(totals.labels, totals.confidence, totals.price)
+        start = 0
         for file in self.pieces:
             ids = pd.read_parquet(file).iloc[:, 0]
             self.labels.add(ids, pd.DataFrame({name: each[start : start + len(ids)] for name, each in columns.items()}))

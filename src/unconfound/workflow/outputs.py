@@ -1,22 +1,19 @@
 """What a run is to write, checked before it starts."""
 
-import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from unconfound.api.audit_result import Audit
 from unconfound.data.confounder import Confounder
 from unconfound.data.variables import Variable
 from unconfound.errors import InputError, listing, notice
-from unconfound.estimator.base import Clusterer
 from unconfound.io import atomic, results
-from unconfound.methods.scab.estimator import SCAB
-from unconfound.model.labelling import Labelled
+from unconfound.model.fitted import Fitted
+from unconfound.model.labelling import Labelled, decoded
+from unconfound.model.method import Method
 
 
 @dataclass(frozen=True)
@@ -50,9 +47,9 @@ def require_new(targets: list[Path], inputs: list[Path], overwrite: bool) -> Non
         atomic.require_writable(target.parent, [target.name], overwrite)
 
 
-def correction_target(model: Clusterer, variables: list[Variable], options: RunOptions) -> dict[str, str]:
+def correction_target(method: Method, variables: list[Variable], options: RunOptions) -> dict[str, str]:
     """The group to correct to, checked."""
-    if not isinstance(model, SCAB):
+    if method.name != "scab":
         raise InputError("Only SCAB can correct the features. Pass --method scab, or leave out --correct-to.")
     names = [variable.name for variable in variables]
     if len(names) != len(options.correct_to):
@@ -62,16 +59,10 @@ def correction_target(model: Clusterer, variables: list[Variable], options: RunO
     return target
 
 
-def corrected_table(model: Any, result: Labelled, options: RunOptions) -> pd.DataFrame:
-    target = correction_target(model, model._variables, options)
+def corrected_table(fitted: Fitted, result: Labelled, options: RunOptions) -> pd.DataFrame:
+    target = correction_target(fitted.method, fitted.variables, options)
     notice(
         "The corrected features are drawn by the decoder, so every row is smoothed, even in the chosen group. "
         "Raw counts come back as expected counts; text, encoded images and signals as their features."
     )
-    return results.features_table(model._corrected(result.embedding, result.costs, target))
-
-
-def write_audit(folder: Path, result: Audit, options: RunOptions) -> None:
-    (folder / results.AUDIT).write_text(json.dumps(result.to_dict(), indent=1) + "\n")
-    if options.report:
-        result.to_html(folder / results.REPORT)
+    return results.features_table(decoded(fitted, result.embedding, result.costs.argmin(1), target))

@@ -13,7 +13,8 @@ import pandas as pd
 from unconfound.algorithms.balance.bounds import Bound
 from unconfound.algorithms.balance.price import Price
 from unconfound.errors import InputError, listing, notice
-from unconfound.estimator.registry import load
+from unconfound.estimator import storage
+from unconfound.estimator.intake import label_new_rows
 from unconfound.io import assembly, atomic, results
 from unconfound.io.assembly import Columns
 from unconfound.io.table import ReadOptions
@@ -33,28 +34,32 @@ def predict_file(
     options: RunOptions,
 ) -> tuple[np.ndarray, Price | None]:
     """Write a label for each row: blind, unless `balance` holds a bound. Returns the sizes and the price."""
-    bound, targets = Bound.checked(**balance), [out, *filter(None, [options.embedding, options.corrected])]
+    bound = Bound.checked(**balance)
+    targets = [out, *filter(None, [options.embedding, options.corrected])]
     if bool(options.correct_to) != bool(options.corrected):
         raise InputError("--corrected FILE and --correct-to GROUP go together. Give both, or neither.")
     require_new(targets, [path, *columns.files()], options.overwrite)
     for target in targets:
         results.require_table_name(target)
-    model = load(model_path)
-    encoding, groups = model._encoding, [name for name, groups in model.groups_.items() if groups is not None]
-    texts = [name for name, kind in model.inputs_.items() if kind in ("category", "text", "image")]
+    model = storage.read(model_path)
+    encoding = model.encoding
+    groups = [name for name, groups in model.groups.items() if groups is not None]
+    texts = [name for name, kind in encoding.treatments().items() if kind in ("category", "text", "image")]
     columns = replace(columns, verbatim=[*groups, *texts])
     if bound is not None:
-        model.set_params(**{name: value for name, value in balance.items() if value is not None and value is not False})
-        columns = replace(columns, confounders=columns.confounders or list(model.groups_))
+        model = model.with_settings(
+            **{name: value for name, value in balance.items() if value is not None and value is not False}
+        )
+        columns = replace(columns, confounders=columns.confounders or list(model.groups))
         notice(f"Balancing {listing(columns.confounders) or 'nothing'} (--sensitive names other columns).")
-    elif model._labels_use_groups and not columns.confounders:
+    elif model.method.labels_use_groups and not columns.confounders:
         notice("These labels are blind: the effects are projected out. Name --confounder to subtract each row's own.")
-    elif columns.confounders and not model._labels_use_groups:
+    elif columns.confounders and not model.method.labels_use_groups:
         raise InputError("Labels do not depend on --sensitive. To balance it, add --max-gap or --min-ratio.")
-    elif model.balance_ is not None:
+    elif model.price is not None:
         notice("These labels are blind: the model's bound held for its own rows. --max-gap or --min-ratio sets one.")
     if options.correct_to:
-        correction_target(model, model._variables, options)
+        correction_target(model.method, model.variables, options)
     if not (reading.layer or reading.obsm):
         reading = replace(reading, layer=encoding.source.layer, obsm=encoding.source.obsm)
 
@@ -67,12 +72,12 @@ def predict_file(
             _staged_files(targets, options) as (labels, *more),
         ):
             parts = parts_of(path.absolute(), reading, columns, assemble, encoding.source.id_column)
-            bound = bound and Bound.checked(model.max_gap, model.min_ratio)
+            bound = bound and model.bound
             totals = large_files.predict(model, parts, runner, bound, labels, next(iter(more), None))
-        return np.bincount(totals.labels, minlength=model.n_clusters_), totals.price
+        return np.bincount(totals.labels, minlength=model.n_clusters), totals.price
 
     data = assembly.for_prediction(path, reading, columns, encoding.source, encoding.columns)
-    result = model._predict_fully(data.dataset, data.confounder if bound or columns.confounders else None)
+    result = label_new_rows(model, data.dataset, data.confounder if bound or columns.confounders else None)
     tables = {out: pd.DataFrame(result.columns())}
     if options.embedding:
         tables[options.embedding] = results.embedding_table(result.embedding)
@@ -81,7 +86,7 @@ def predict_file(
     with _staged_files(list(tables), options) as files:
         for file, table in zip(files, tables.values(), strict=True):
             results.write_table(file, data.ids, table)
-    return np.bincount(result.labels, minlength=model.n_clusters_), result.price
+    return np.bincount(result.labels, minlength=model.n_clusters), result.price
 
 
 @contextmanager

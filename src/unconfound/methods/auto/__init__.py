@@ -1,1 +1,40 @@
 """The default method: several corrections and clusterings, one label-free score, and one small model at the end."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+from unconfound.data.confounder import Confounder
+from unconfound.encoding.views import Encoding
+from unconfound.errors import InputError, unknown_name
+from unconfound.methods.auto.recipe import EFFORTS, AutoRecipe
+from unconfound.model.method import Method
+from unconfound.model.recipe import resolved
+
+
+def _recipe(settings: Mapping[str, Any]) -> AutoRecipe:
+    effort = settings["effort"]
+    if not isinstance(effort, str) or effort not in EFFORTS:
+        raise unknown_name("effort", effort, EFFORTS)
+    strength = settings["strength"]
+    if not isinstance(strength, Real) or not 0 <= float(strength) <= 1:
+        raise InputError(f"strength (--strength) must be from 0 to 1, not {strength!r}.")
+    changes = {} if settings["recipe"] == "default" else settings["recipe"]
+    return resolved(AutoRecipe, EFFORTS[effort] | changes if isinstance(changes, dict) else changes)
+
+
+def _objection(recipe: AutoRecipe, encoding: Encoding | None, confounder: Confounder) -> str | None:
+    return "needs at least two rows, not n_samples=1" if len(confounder.codes) < 2 else None
+
+
+METHOD = Method(
+    "auto",
+    "Auto",
+    "auto.fit:fit",
+    AutoRecipe,
+    _objection,
+    _recipe,
+    own_settings=("effort", "strength"),
+    takes_keep=True,
+    takes_gaps=True,
+)

@@ -1,27 +1,29 @@
 from dataclasses import dataclass
 from typing import Any
 
-from unconfound.model.recipe import Recipe
+from unconfound.model.recipe import Amount, Count, Recipe, Share, Widths
+
+USUAL_STRENGTH = 0.5  # removes the confounder's effect, and no more
 
 
 @dataclass(frozen=True, kw_only=True)
 class AutoRecipe(Recipe):
     """The defaults are those of normal effort. The schedule is that of the network that learns the chosen clusters."""
 
-    steps: int = 600
-    learning_rate: float = 8e-3
-    weight_decay: float = 0.05
-    ramp_down: float = 0.6
-    hidden: tuple[int, ...] = (192, 192)
-    code: int = 30
-    augmentation: float = 1.0
+    steps: Count = 600
+    learning_rate: Amount = 8e-3
+    weight_decay: Amount = 0.05
+    ramp_down: Share = 0.6
+    hidden: Widths = (192, 192)
+    code: Count = 30
+    augmentation: Amount = 1.0
 
-    components: int = 50
-    corrections: int = 4  # how many of them are tried, the most useful first
-    rounds: int = 8  # of the local correction
-    restarts: int = 2
-    view_steps: int = 600  # of Fair-MVC, for several views
-    image_steps: int | None = None  # of the contrastive network for images; None takes pixels as any other numbers
+    components: Count = 50
+    corrections: Count = 4  # how many of them are tried, the most useful first
+    rounds: Count = 8  # of the local correction
+    restarts: Count = 2
+    view_steps: Count = 600  # of Fair-MVC, for several views
+    image_steps: Count | None = None  # of the contrastive network for images; None takes pixels as any other numbers
 
 
 EFFORTS: dict[str, dict[str, Any]] = {

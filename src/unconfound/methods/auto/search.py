@@ -5,14 +5,16 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
+from sklearn.metrics import adjusted_rand_score
 
 from unconfound.algorithms.corrections import Corrections, Groupings
-from unconfound.algorithms.score import Ranking, quality
+from unconfound.algorithms.score import quality
 from unconfound.data.confounder import Confounder
 from unconfound.data.matrices import some_rows
 from unconfound.methods.auto import strength as dial
 from unconfound.methods.auto.candidates import Candidate, Space, candidates
 from unconfound.methods.auto.recipe import AutoRecipe
+from unconfound.model.choice import Ranking, TradeOff
 
 _JUDGES = 3  # corrections on whose graphs each candidate is scored; on its own alone, it would be flattered
 _ROWS_FOR_AGREEMENT = 5_000
@@ -24,7 +26,7 @@ class Search:
     corrected: np.ndarray
     labels: np.ndarray
     ranking: Ranking
-    trade_off: dial.TradeOff | None
+    trade_off: TradeOff | None
 
     @classmethod
     def of(
@@ -58,8 +60,8 @@ class Search:
             source,
             best.space.rows,
             dial.evened(best.labels, best.space.rows, groupings, dial.pressure(strength)),
-            Ranking.of([each.name for each in found], scores, [each.labels[sample] for each in found]),
-            dial.TradeOff.of(source.rows, fully, best, groupings, strength, n_clusters, rng)
+            _ranking([each.name for each in found], scores, [each.labels[sample] for each in found]),
+            dial.trade_off(source.rows, fully, best, groupings, strength, n_clusters, rng)
             if groupings.groups
             else None,
         )
@@ -69,3 +71,12 @@ def _judges(spaces: list[Space]) -> list[Space]:
     """The first gives way to the edges that all agree on: their weights are summed and squared."""
     agreed = sum((space.graph for space in spaces[1:]), spaces[0].graph).power(2)
     return [replace(spaces[0], graph=agreed), *spaces[1:]]
+
+
+def _ranking(names: list[str], scores: list[float], labels: list[np.ndarray]) -> Ranking:
+    best: dict[str, int] = {}
+    for position in np.argsort(np.negative(scores), kind="stable"):
+        best.setdefault(names[position], position)
+    ranked = list(best.values())
+    agreement = [float(adjusted_rand_score(labels[ranked[0]], labels[each])) for each in ranked]
+    return Ranking(list(best), [scores[each] for each in ranked], agreement)

@@ -1,7 +1,5 @@
 """Between leaving the data alone, at 0, removing the confounder's effect, at 0.5, and forcing independence, at 1."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from unconfound import metrics
@@ -9,20 +7,21 @@ from unconfound.algorithms.corrections import Groupings
 from unconfound.algorithms.graphs import links
 from unconfound.data.matrices import cluster_means, some_rows, squared_distances
 from unconfound.methods.auto.candidates import CLUSTERINGS, Candidate, Space
+from unconfound.methods.auto.recipe import USUAL_STRENGTH
+from unconfound.model.choice import TradeOff
 
-USUAL = 0.5
-_TRIED = (0.0, 0.25, USUAL, 0.75, 1.0)
+_TRIED = (0.0, 0.25, USUAL_STRENGTH, 0.75, 1.0)
 _ROWS_FOR_THE_CURVE = 1_500
 _ROUNDS = 150
 
 
 def corrected(rows: np.ndarray, fully: np.ndarray, strength: float) -> np.ndarray:
-    return rows + min(1.0, strength / USUAL) * (fully - rows)
+    return rows + min(1.0, strength / USUAL_STRENGTH) * (fully - rows)
 
 
 def pressure(strength: float) -> float:
     """The share of the way to independence."""
-    return max(0.0, (strength - USUAL) / (1 - USUAL))
+    return max(0.0, (strength - USUAL_STRENGTH) / (1 - USUAL_STRENGTH))
 
 
 def evened(labels: np.ndarray, rows: np.ndarray, groupings: Groupings, share: float) -> np.ndarray:
@@ -49,42 +48,29 @@ def evened(labels: np.ndarray, rows: np.ndarray, groupings: Groupings, share: fl
     return costs.argmin(1)
 
 
-@dataclass(frozen=True)
-class TradeOff:
-    """What other strengths would give, by the chosen method on a sample of the rows.
-
-    `kept` is the share of neighbours in the fully corrected rows that are in one cluster, corrected for chance.
-    """
-
-    strengths: list[float]
-    leakage: list[float]
-    kept: list[float]
-
-    @classmethod
-    def of(
-        cls,
-        rows: np.ndarray,
-        fully: np.ndarray,
-        best: Candidate,
-        groupings: Groupings,
-        strength: float,
-        n_clusters: int,
-        rng: np.random.Generator,
-    ) -> "TradeOff":
-        sample = some_rows(len(rows), max(_ROWS_FOR_THE_CURVE, 3 * n_clusters), rng)
-        rows, fully, groupings = rows[sample], fully[sample], groupings[sample]
-        spaces = {each: Space.of("", corrected(rows, fully, each), n_clusters) for each in _TRIED if each <= USUAL}
-        found = {min(strength, USUAL): best.labels[sample]}
-        found |= {
-            each: CLUSTERINGS[best.clustering](space, 1, rng) for each, space in spaces.items() if each not in found
-        }
-        found |= {
-            each: evened(found[USUAL], fully, groupings, pressure(each)) for each in {*_TRIED, strength} if each > USUAL
-        }
-        strengths, leakage, kept = sorted(found), [], []
-        for labels in map(found.__getitem__, strengths):
-            between = links(spaces[USUAL].graph, labels) / spaces[USUAL].graph.sum()
-            chance = (between.sum(1) ** 2).sum()
-            leakage.append(max(metrics.leakage(labels, groups) for groups in groupings.groups))
-            kept.append(float((np.trace(between) - chance) / max(1 - chance, 1e-9)))
-        return cls(strengths, leakage, kept)
+def trade_off(
+    rows: np.ndarray,
+    fully: np.ndarray,
+    best: Candidate,
+    groupings: Groupings,
+    strength: float,
+    n_clusters: int,
+    rng: np.random.Generator,
+) -> TradeOff:
+    sample = some_rows(len(rows), max(_ROWS_FOR_THE_CURVE, 3 * n_clusters), rng)
+    rows, fully, groupings = rows[sample], fully[sample], groupings[sample]
+    spaces = {each: Space.of("", corrected(rows, fully, each), n_clusters) for each in _TRIED if each <= USUAL_STRENGTH}
+    found = {min(strength, USUAL_STRENGTH): best.labels[sample]}
+    found |= {each: CLUSTERINGS[best.clustering](space, 1, rng) for each, space in spaces.items() if each not in found}
+    found |= {
+        each: evened(found[USUAL_STRENGTH], fully, groupings, pressure(each))
+        for each in {*_TRIED, strength}
+        if each > USUAL_STRENGTH
+    }
+    strengths, leakage, kept = sorted(found), [], []
+    for labels in map(found.__getitem__, strengths):
+        between = links(spaces[USUAL_STRENGTH].graph, labels) / spaces[USUAL_STRENGTH].graph.sum()
+        chance = (between.sum(1) ** 2).sum()
+        leakage.append(max(metrics.leakage(labels, groups) for groups in groupings.groups))
+        kept.append(float((np.trace(between) - chance) / max(1 - chance, 1e-9)))
+    return TradeOff(strengths, leakage, kept)

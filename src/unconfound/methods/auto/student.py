@@ -8,15 +8,17 @@ from torch.nn import functional
 from unconfound.algorithms.corrections import Groupings
 from unconfound.deep import images
 from unconfound.deep.assignments import information
-from unconfound.deep.batches import Rows, draw
-from unconfound.deep.clustering import Network
+from unconfound.deep.batches import Batches, Rows, draw
+from unconfound.deep.clustering import ClusteringNetwork
+from unconfound.deep.export import exported
 from unconfound.deep.layers import Linear
 from unconfound.deep.trainer import Terms
 from unconfound.methods.auto.recipe import AutoRecipe
-from unconfound.model.feed import Batches
+from unconfound.model.heads import Head, Logits
+from unconfound.model.network import Network
 
 
-class Student(Network):
+class Student(ClusteringNetwork):
     def __init__(self, shape: list[int], code: int, n_clusters: int, recipe: AutoRecipe) -> None:
         super().__init__()
         self.sizes = [code, n_clusters]
@@ -28,6 +30,9 @@ class Student(Network):
         outputs = self.body(inputs) if self.shortcut is None else self.body(inputs) + self.shortcut(inputs)
         embedding, logits = outputs.split(self.sizes, 1)
         return embedding, logits
+
+    def export(self) -> tuple[Network, Head]:
+        return exported(self.body, self.shortcut), Logits(self.sizes[0])
 
 
 class Lesson:

@@ -1,43 +1,21 @@
 """DEC (Xie, Girshick and Farhadi 2016) and IDEC (Guo, Gao, Liu and Yin 2017)."""
 
-from dataclasses import dataclass
 from functools import partial
-from typing import Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from unconfound.data.confounder import Confounder
 from unconfound.deep import assignments, images
-from unconfound.deep.batches import draw
+from unconfound.deep.batches import Batches, draw
 from unconfound.deep.centroids import ROWS_FOR_KMEANS, MovingCentroids
-from unconfound.deep.clustering import Network, NetworkClusterer, NetworkRecipe
+from unconfound.deep.clustering import ClusteringNetwork, fit_network
+from unconfound.deep.export import as_array, exported
 from unconfound.deep.trainer import Phase, Terms
-from unconfound.model.feed import Batches
-
-
-@dataclass(frozen=True, kw_only=True)
-class DECRecipe(NetworkRecipe):
-    steps: int = 1_200
-    image_steps: int = 2_000
-    augmentation: float = 0.5
-    code: int = 10
-    clustering_pace: float = 0.25  # the learning rate once there are clusters, as a share of that before
-    sharpening_weight: float = 0.1  # IDEC's γ
-
-    @classmethod
-    def paper(cls) -> Self:
-        """The papers' network on the raw features, with as many steps as DEC gives to fine-tuning."""
-        return cls(
-            steps=100_000,
-            learning_rate=1e-3,
-            max_rows=None,
-            components=None,
-            hidden=(500, 500, 2000),
-            images="flatten",
-            augmentation=0.0,
-        )
+from unconfound.methods.baselines.recipes import DECRecipe
+from unconfound.model.heads import Head, StudentT
+from unconfound.model.method import Problem, Solution
+from unconfound.model.network import Network
 
 
 class Autoencoder(nn.Module):
@@ -46,7 +24,7 @@ class Autoencoder(nn.Module):
         self.encoder, self.decoder = images.encoder(shape, hidden, code), images.decoder(shape, hidden, code)
 
 
-class EmbeddedClusters(Autoencoder, Network):
+class EmbeddedClusters(Autoencoder, ClusteringNetwork):
     def __init__(self, shape: list[int], n_clusters: int, recipe: DECRecipe) -> None:
         super().__init__(shape, recipe.hidden, recipe.code)
         self.centres = nn.Parameter(torch.zeros(n_clusters, recipe.code))
@@ -54,6 +32,9 @@ class EmbeddedClusters(Autoencoder, Network):
     def place(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         codes = self.encoder(inputs)
         return codes, assignments.student_logits(codes, self.centres)
+
+    def export(self) -> tuple[Network, Head]:
+        return exported(self.encoder), StudentT(as_array(self.centres))
 
     @torch.no_grad()
     def place_centres(self, data: Batches, rows: Tensor) -> None:
@@ -84,32 +65,28 @@ def _error(rebuilt: Tensor, inputs: Tensor, data: Batches, rows: Tensor) -> Tens
     return functional.mse_loss(rebuilt, data[rows] if len(data.shape) == 1 else inputs)
 
 
-class DEC(NetworkClusterer):
-    """Pretrain an autoencoder, then sharpen soft assignments in its code. It ignores the confounder."""
-
-    _method = "dec"
-    _recipe_type = DECRecipe
-    _removes = False
-    _keeps_decoding = False
-    recipe_: DECRecipe
-
-    def _network_for(self, shape: list[int]) -> EmbeddedClusters:
-        return EmbeddedClusters(shape, self.n_clusters_, self.recipe_)
-
-    def _phases(self, network: EmbeddedClusters, data: Batches, confounder: Confounder) -> list[Phase]:
-        return [
-            Phase(self.recipe_.warm_up, partial(reconstruction, network, data)),
-            Phase(
-                1 - self.recipe_.warm_up,
-                lambda rows: sharpening(network, data, rows, decode=self._keeps_decoding)[0],
-                lambda: network.place_centres(data, data.shuffled()),
-                self.recipe_.clustering_pace,
-            ),
-        ]
+def phases(network: EmbeddedClusters, data: Batches, recipe: DECRecipe, *, decode: bool = False) -> list[Phase]:
+    """Pretraining, and then clustering."""
+    return [
+        Phase(recipe.warm_up, partial(reconstruction, network, data)),
+        Phase(
+            1 - recipe.warm_up,
+            lambda rows: sharpening(network, data, rows, decode=decode)[0],
+            lambda: network.place_centres(data, data.shuffled()),
+            recipe.clustering_pace,
+        ),
+    ]
 
 
-class IDEC(DEC):
-    """DEC that goes on reconstructing while it clusters, which keeps the code faithful. It ignores the confounder."""
+def fit(problem: Problem, recipe: DECRecipe, *, decode: bool = False) -> Solution:
+    return fit_network(
+        problem,
+        recipe,
+        lambda shape: EmbeddedClusters(shape, problem.n_clusters, recipe),
+        lambda network, data, _: phases(network, data, recipe, decode=decode),
+        {"reconstruction": 1.0, "sharpening": recipe.sharpening_weight},
+    )
 
-    _method = "idec"
-    _keeps_decoding = True
+
+def fit_idec(problem: Problem, recipe: DECRecipe) -> Solution:
+    return fit(problem, recipe, decode=True)

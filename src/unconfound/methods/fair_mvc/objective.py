@@ -17,6 +17,7 @@ from unconfound.encoding.gaps import Filler
 from unconfound.methods.fair_mvc.network import REGULARISERS, Encoders, joined, mean_over_views, split, view_distances
 from unconfound.methods.fair_mvc.preparation import TrainingRows
 from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
+from unconfound.model.recipe import rows_in_a_batch
 
 
 class Objective(nn.Module):
@@ -129,5 +130,5 @@ class Objective(nn.Module):
             codes = codes.new_tensor(Filler.fit(gappy, np.random.default_rng(seed))(gappy))
         start = None if self.first_labels is None else self.first_labels[rows.cpu().numpy()]
         self.centroids = MovingCentroids.from_kmeans(
-            codes, self.n_clusters, self.recipe._rows_in_a_batch(self.n_rows), self.recipe.centroid_decay, seed, start
+            codes, self.n_clusters, rows_in_a_batch(self.recipe, self.n_rows), self.recipe.centroid_decay, seed, start
         )

@@ -2,38 +2,21 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from unconfound.data.confounder import Confounder
-from unconfound.data.matrices import Matrix, dense, is_blank, typical_size
-from unconfound.data.records import sound
+from unconfound.data.matrices import Matrix, is_blank, typical_size
 from unconfound.deep.guide import COMPONENTS, Guide
 from unconfound.encoding.gaps import Filler
 from unconfound.encoding.projection import Projection
 from unconfound.methods.fair_mvc.anchors import Anchors
 from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
+from unconfound.model.predictors import ViewInput
 
 # Trust, by the mean squared distance to a neighbour over that to any row. At the low end neighbours are near copies,
 # and their graph falls into islands that say nothing of how the clusters lie. At the high end they are mostly noise.
 _REMOTENESS, _TRUST = (0.15, 0.21, 0.3, 0.4), (0, 1, 1, 0)
-
-
-@dataclass(frozen=True)
-class Inlet:
-    """One view's way to its encoder."""
-
-    filler: Filler
-    projection: Projection | None
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Inlet":
-        return sound(cls(Filler(**state["filler"]), state["projection"] and Projection(**state["projection"])))
-
-    def __call__(self, view: Matrix) -> np.ndarray:
-        filled = self.filler(view)
-        return dense(filled).astype(np.float64) if self.projection is None else self.projection(filled)
 
 
 @dataclass(frozen=True)
@@ -48,7 +31,7 @@ class TrainingRows:
 
 def prepare(
     views: list[Matrix], confounder: Confounder, n_clusters: int, recipe: FairMVCRecipe, rng: np.random.Generator
-) -> tuple[list[Inlet], TrainingRows]:
+) -> tuple[list[ViewInput], TrainingRows]:
     present = np.array([~is_blank(view) for view in views])
     fillers, projections, filled, scores = [], [], [], []
     for view, has in zip(views, present, strict=True):
@@ -73,16 +56,16 @@ def prepare(
     trust = _trust_in_neighbours(guide)
     anchors = Anchors.of(guide.residuals, n_clusters, recipe, rng) if recipe.anchor_weight and trust < 1 else None
     if recipe.components is None:
-        return [Inlet(filler, None) for filler in fillers], TrainingRows(
+        return [ViewInput(filler, None) for filler in fillers], TrainingRows(
             filled, [None] * len(views), present, guide, trust, anchors
         )
     edges = np.cumsum([0, *(each.shape[1] for each in scores)])
     maps, inputs, shifts = zip(*(guide.for_encoder(slice(*ends)) for ends in pairwise(edges)), strict=True)
-    inlets = [
-        Inlet(filler, Projection(projection.centre, projection.axes @ to_inputs))
+    view_inputs = [
+        ViewInput(filler, Projection(projection.centre, projection.axes @ to_inputs))
         for filler, projection, to_inputs in zip(fillers, projections, maps, strict=True)
     ]
-    return inlets, TrainingRows(list(inputs), list(shifts), present, guide, trust, anchors)
+    return view_inputs, TrainingRows(list(inputs), list(shifts), present, guide, trust, anchors)
 
 
 def _trust_in_neighbours(guide: Guide) -> float:

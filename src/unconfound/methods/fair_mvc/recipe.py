@@ -1,43 +1,41 @@
 from dataclasses import dataclass
 from typing import Literal, Self
 
-from unconfound.model.recipe import Recipe
+from unconfound.model.recipe import Amount, Count, Recipe, Share, Widths
 
 
 @dataclass(frozen=True, kw_only=True)
 class FairMVCRecipe(Recipe):
     """Every size, weight and switch of Fair-MVC. `FairMVCRecipe()` is the default, `.paper()` the published one."""
 
-    steps: int = 600
-    learning_rate: float = 6e-3
-    fairness_delay: float = 0.0  # the share of the steps that have clusters but no fairness yet
+    steps: Count = 600
+    learning_rate: Amount = 6e-3
+    fairness_delay: Share = 0.0  # the share of the steps that have clusters but no fairness yet
 
-    components: int | None = 40  # for each view; None trains on the raw features
-    hidden: tuple[int, ...] = (128, 128)
-    code: int = 16
+    components: Count | None = 40  # for each view; None trains on the raw features
+    hidden: Widths = (128, 128)
+    code: Count = 16
     batch_norm: bool = False
 
     additive_effects: bool = True  # needs components
-    neighbours: int = 3
-    attraction: float = 1.7
-    radius: float = 8.0  # of the sphere of codes, as the neighbour term sees it
-    emphasis: float = 1.5  # the most that the anchors' strong components may be stretched
-    height: float = 2.0  # of the anchors' plane above the sphere's centre; the higher, the less it is bent
+    neighbours: Count = 3
+    attraction: Amount = 1.7
+    radius: Amount = 8.0  # of the sphere of codes, as the neighbour term sees it
+    emphasis: Amount = 1.5  # the most that the anchors' strong components may be stretched
+    height: Amount = 2.0  # of the anchors' plane above the sphere's centre; the higher, the less it is bent
 
-    sharpness: float = 15.0
-    temperature: float = 1.0
-    centroid_decay: float = 0.95
-    skew_limit: float | None = 0.05  # the unfairness of a cluster beyond which the pressure on it stops growing
+    sharpness: Amount = 15.0
+    temperature: Amount = 1.0
+    centroid_decay: Share = 0.95
+    skew_limit: Amount | None = 0.05  # the unfairness of a cluster beyond which the pressure on it stops growing
     view_pairs: Literal["all", "one"] = "one"  # for the regulariser: one at random in each step has the same mean
 
-    fairness_weight: float = 0.3  # the paper's α; 0 ignores the attribute altogether
-    regulariser_weight: float = 0.01  # β
-    distance_weight: float = 0.1  # γ
-    agreement_weight: float = 0.03
-    neighbour_weight: float = 0.3
-    anchor_weight: float = 1.0
-
-    _SHARES = (*Recipe._SHARES, "centroid_decay", "fairness_delay")
+    fairness_weight: Amount = 0.3  # the paper's α; 0 ignores the attribute altogether
+    regulariser_weight: Amount = 0.01  # β
+    distance_weight: Amount = 0.1  # γ
+    agreement_weight: Amount = 0.03
+    neighbour_weight: Amount = 0.3
+    anchor_weight: Amount = 1.0
 
     @classmethod
     def paper(cls, variant: str = "contrastive") -> Self:

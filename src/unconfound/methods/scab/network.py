@@ -1,11 +1,14 @@
 import math
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
 from unconfound.deep import images
+from unconfound.deep.export import exported
 from unconfound.deep.layers import Linear
 from unconfound.methods.scab.recipe import SCABRecipe
+from unconfound.model.network import Dense, Network
 
 
 class ConditionalAutoencoder(nn.Module):
@@ -26,3 +29,10 @@ class ConditionalAutoencoder(nn.Module):
 
     def decode(self, codes: Tensor, centroids: Tensor, conditions: Tensor) -> Tensor:
         return self.decoder(torch.cat([self.skip(torch.cat([codes, centroids], 1)), conditions], 1))
+
+    def export_means(self) -> Network:
+        """The encoder without its variances, which only training needs."""
+        *layers, last = exported(self.encoder).layers
+        last = cast(Dense, last)
+        code = len(last.bias) // 2
+        return Network([*layers, Dense(last.weights[:code], last.bias[:code])])

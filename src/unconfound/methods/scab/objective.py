@@ -13,6 +13,7 @@ from unconfound.deep.trainer import Phase, Terms
 from unconfound.methods.scab.network import ConditionalAutoencoder
 from unconfound.methods.scab.preparation import TrainingRows
 from unconfound.methods.scab.recipe import SCABRecipe
+from unconfound.model.recipe import rows_in_a_batch
 
 
 class Objective:
@@ -32,6 +33,15 @@ class Objective:
         self.targets = self.inputs if data.targets is data.inputs else Rows(data.targets, self.device)
         self.conditions = Rows(data.guide.confounder.design(), self.device)
         self.mates = NeighbourSampler(data.guide, generator)
+        self.weights = {
+            "reconstruction": 1.0,
+            "prior": recipe.prior_weight,
+            "pairwise": recipe.pairwise_weight,
+            "neighbours": recipe.neighbour_weight,
+            "distance": recipe.distance_weight,
+            "entropy": recipe.entropy_weight,
+            "agreement": recipe.agreement_weight,
+        }
 
     def phases(self) -> list[Phase]:
         """Autoencoding alone, then with clusters. Without the clustering module the second phase only runs k-means."""
@@ -93,5 +103,5 @@ class Objective:
     def _place_centroids(self) -> None:
         recipe, seed = self.recipe, int(draw(2**31, 1, self.generator))
         self.centroids = MovingCentroids.from_kmeans(
-            self.sample_means(), self.n_clusters, recipe._rows_in_a_batch(self.n_rows), recipe.centroid_decay, seed
+            self.sample_means(), self.n_clusters, rows_in_a_batch(recipe, self.n_rows), recipe.centroid_decay, seed
         )

@@ -5,29 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from unconfound.data.confounder import Confounder
-from unconfound.data.matrices import Matrix, dense
-from unconfound.data.records import Grid, Vector
+from unconfound.data.matrices import Matrix
 from unconfound.deep.guide import COMPONENTS, Guide
 from unconfound.encoding.projection import Projection
 from unconfound.methods.scab.recipe import SCABRecipe
+from unconfound.model.decoder import Components
+from unconfound.model.feed import Feed
 
 _FEWEST_FOR_A_FLOOR = 16
 _DROWNED = 0.9  # the floor's share of the variance, leaving out the components that the confounder may account for
 _FLAT, _CLEAR = 1.2, 1.15  # the median variance over the least, and a clear component's over the median
-
-
-@dataclass(frozen=True)
-class Components:
-    """Features to the encoder's input, and the decoder's output back to features."""
-
-    centre: Vector
-    to_inputs: Grid
-    from_outputs: Grid
-    effects: Grid  # one row for each column of the design, in the decoder's units
-    mean_design: Vector
-
-    def features(self, outputs: np.ndarray, design: np.ndarray) -> np.ndarray:
-        return (outputs + (design - self.mean_design) @ self.effects) @ self.from_outputs + self.centre
 
 
 @dataclass(frozen=True)
@@ -40,7 +27,7 @@ class TrainingRows:
 
 def prepare(
     features: Matrix, confounder: Confounder, n_clusters: int, recipe: SCABRecipe, rng: np.random.Generator
-) -> tuple[Components | None, TrainingRows]:
+) -> tuple[Feed, Components | None, TrainingRows]:
     is_raw = recipe.components is None or recipe.convolutions or recipe.reconstruction == "cross-entropy"
     projection = Projection.principal(features, recipe.components or COMPONENTS, rng)
     scores = projection(features)
@@ -55,11 +42,13 @@ def prepare(
         n_neighbours=recipe.neighbours if recipe.neighbour_weight or recipe.agreement_weight else 0,
     )
     if is_raw:
-        return None, TrainingRows(features, None, features, guide)
+        width = features.shape[1]
+        return Feed(np.zeros(width), None, 1.0, [width]), None, TrainingRows(features, None, features, guide)
     to_inputs, inputs, shifts = guide.for_encoder()
-    axes, mean_design = projection.axes, guide.confounder.design().sum(0) / len(inputs)
-    components = Components(projection.centre, axes @ to_inputs, axes.T * guide.unit, guide.effects, mean_design)
-    return components, TrainingRows(inputs, shifts, guide.residuals, guide)
+    mean_design = guide.confounder.design().sum(0) / len(inputs)
+    feed = Feed(projection.centre, projection.axes @ to_inputs, 1.0, [inputs.shape[1]])
+    components = Components(projection.centre, projection.axes.T * guide.unit, guide.effects, mean_design)
+    return feed, components, TrainingRows(inputs, shifts, guide.residuals, guide)
 
 
 def _above_the_noise(variances: np.ndarray, n_effects: int, n_clusters: int) -> int:
@@ -72,9 +61,3 @@ def _above_the_noise(variances: np.ndarray, n_effects: int, n_clusters: int) -> 
     is_flat = len(variances) >= _FEWEST_FOR_A_FLOOR and floor < _FLAT * variances.min()
     is_drowned = is_flat and n_clear > n_effects and floor > _DROWNED * variances[n_effects:].mean()
     return max(n_clear, n_effects + n_clusters) if is_drowned else len(variances)
-
-
-def network_inputs(features: Matrix, components: Components | None) -> np.ndarray:
-    if components is None:
-        return dense(features).astype(np.float64)
-    return Projection(components.centre, components.to_inputs)(features)

@@ -1,39 +1,37 @@
 from dataclasses import dataclass
 from typing import Literal, Self
 
-from unconfound.model.recipe import Recipe
+from unconfound.model.recipe import Amount, Count, Recipe, Share, Widths
 
 
 @dataclass(frozen=True, kw_only=True)
 class SCABRecipe(Recipe):
     """Every size, weight and switch of SCAB. `SCABRecipe()` is the default, `SCABRecipe.paper()` the published one."""
 
-    components: int | None = 40  # None trains on the raw features, as cross-entropy always does
-    hidden: tuple[int, ...] = (192, 192)
+    components: Count | None = 40  # None trains on the raw features, as cross-entropy always does
+    hidden: Widths = (192, 192)
     convolutions: bool = False  # for images, on their pixels
-    augmentation: float = 0.0  # the strength of the warps of the encoder's input, with convolutions
-    code: int = 20
-    start_variance: float = 0.05
+    augmentation: Amount = 0.0  # the strength of the warps of the encoder's input, with convolutions
+    code: Count = 20
+    start_variance: Amount = 0.05
     reconstruction: Literal["squared", "cross-entropy"] = "squared"
 
     clustering: bool = True  # off: a conditional autoencoder, then k-means
     disentangling: bool = True  # off: the confounder and the bound on mutual information are left out
     additive_effects: bool = True  # needs components
-    neighbours: int = 3
-    attraction: float = 1.7
+    neighbours: Count = 3
+    attraction: Amount = 1.7
 
-    sharpness: float = 5.0  # the paper's τ
-    centroid_decay: float = 0.95
+    sharpness: Amount = 5.0  # the paper's τ
+    centroid_decay: Share = 0.95
     relative_distances: bool = True  # measure from the code's mean, in units of the batch's total variance
 
-    prior_weight: float = 7e-3
-    pairwise_weight: float = 1e-4
-    neighbour_weight: float = 0.3
-    distance_weight: float = 0.5
-    entropy_weight: float = 0.015
-    agreement_weight: float = 0.015
-
-    _SHARES = (*Recipe._SHARES, "centroid_decay")
+    prior_weight: Amount = 7e-3
+    pairwise_weight: Amount = 1e-4
+    neighbour_weight: Amount = 0.3
+    distance_weight: Amount = 0.5
+    entropy_weight: Amount = 0.015
+    agreement_weight: Amount = 0.015
 
     @classmethod
     def paper(cls) -> Self:

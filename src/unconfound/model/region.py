@@ -1,11 +1,9 @@
-"""Warnings about the data that every method gives."""
+"""Where the training rows lie, so that rows far from them can be told."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.cluster import KMeans
 
-from unconfound.data.confounder import Confounder
 from unconfound.data.matrices import (
     Matrix,
     dense,
@@ -15,10 +13,8 @@ from unconfound.data.matrices import (
     squared_distances,
     with_short_indices,
 )
-from unconfound.data.records import Grid
 from unconfound.encoding.gaps import Filler
-from unconfound.encoding.views import Encoding
-from unconfound.errors import listing, warn
+from unconfound.errors import warn
 
 _SAMPLE = 2_000
 _MOST_LANDMARKS = 16
@@ -31,11 +27,13 @@ _SHARE_WORTH_A_WARNING = 0.02
 class TrainingRegion:
     """Where the training rows lie: within `radius` of a few k-means centres. No row itself is kept."""
 
-    landmarks: Grid
+    landmarks: np.ndarray
     radius: float
 
     @classmethod
     def of(cls, views: list[Matrix], rng: np.random.Generator) -> "TrainingRegion":
+        from sklearn.cluster import KMeans  # slow to import, and labelling does not need it
+
         rows = some_rows(views[0].shape[0], _SAMPLE, rng)
         sample = side_by_side([view[rows] for view in views]).astype(np.float64)
         count = int(np.clip(len(rows) // _ROWS_A_LANDMARK, 1, _MOST_LANDMARKS))
@@ -43,7 +41,7 @@ class TrainingRegion:
         landmarks = kmeans.fit(with_short_indices(Filler.by_means(sample)(sample))).cluster_centers_
         return cls(landmarks, _MARGIN * float(np.quantile(_distances(sample, landmarks), 0.995)))
 
-    def warn_of_strangers(self, views: list[Matrix]) -> None:
+    def warn_of_far_rows(self, views: list[Matrix]) -> None:
         rows = some_rows(views[0].shape[0], _SAMPLE, np.random.default_rng(0))
         distances = _distances(side_by_side([view[rows] for view in views]), self.landmarks)
         share = (distances > self.radius + 1e-6 * np.abs(self.landmarks).max()).mean()
@@ -52,32 +50,6 @@ class TrainingRegion:
                 f"{share:.0%} of these rows lie far from everything the model was fitted on, so their labels are "
                 "guesses. Check their units. If they are from a new group, fit again with that group included."
             )
-
-
-def warn_of_copies(views: list[Matrix], encoding: Encoding, confounder: Confounder, rng: np.random.Generator) -> None:
-    """Name the features that a confounder determines entirely."""
-    rows = some_rows(len(confounder.codes), _SAMPLE, rng)
-    joined = side_by_side([view[rows] for view in views])
-    names = [name for view in encoding.views for name in view.names]
-    for variable, codes in zip(confounder.variables, confounder.codes[rows].T, strict=True):
-        known = np.flatnonzero(~np.isnan(codes))
-        if len(known) < 2 * variable.width + 2:
-            continue
-        order = known[np.argsort(codes[known])]
-        codes, copies = codes[order], []
-        for run in pieces(joined.shape[1], len(order)):
-            values = dense(joined[:, run][order]).astype(np.float64)
-            values -= values.mean(0)
-            if variable.groups is None:
-                centred = codes - codes.mean()
-                left = values - np.outer(centred, centred @ values) / (centred @ centred or 1)
-                is_copy = (left**2).sum(0) < 1e-6 * (values**2).sum(0)
-            else:
-                changes = np.diff(values, axis=0) != 0
-                is_copy = changes.any(0) & ~changes[np.diff(codes) == 0].any(0)
-            copies += [names[run.start + column] for column in np.flatnonzero(is_copy & (np.ptp(values, axis=0) > 0))]
-        if copies:
-            warn(f"These features are copies of {variable.name!r}: {listing(copies)}. Leave them out (--drop).")
 
 
 def _distances(rows: Matrix, landmarks: np.ndarray) -> np.ndarray:

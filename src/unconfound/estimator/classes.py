@@ -1,0 +1,185 @@
+"""The public estimators: one small class for each method, and `load`."""
+
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+
+from unconfound.errors import InputError, unknown_name
+from unconfound.estimator import storage
+from unconfound.estimator.base import Clusterer
+from unconfound.estimator.intake import as_dataset
+from unconfound.methods import auto, baselines, fair_mvc, scab
+from unconfound.methods.auto.recipe import USUAL_STRENGTH
+from unconfound.model.fitted import Fitted
+from unconfound.model.labelling import decoded, encoded, label
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Auto(Clusterer):
+    """Try several corrections and clusterings, choose by a label-free score, and learn the choice with one network.
+
+    `effort` is "quick", "normal" or "thorough". `strength` runs from 0, which leaves the data alone, through 0.5, which
+    removes the confounder's effect, to 1, which presses the clusters to be independent of it. After a fit,
+    `explanation_` says what was tried and chosen. Several views go to Fair-MVC.
+    """
+
+    effort: str = "normal"
+    strength: float = USUAL_STRENGTH
+
+    __method__ = auto.METHOD
+
+    def fit(self, X: Any, y: Any = None, *, confounder: Any = None, keep: Any = None) -> Self:
+        """Find the clusters of `X` that remain when `confounder` is ignored.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, DataFrame or AnnData with one row a sample, or a list or dict of them (views)
+        y : ignored
+        confounder : a vector, or a table of several. Fractions are continuous, and all else is groups.
+        keep : known factors whose effect must survive, given in the same way
+        """
+        return self._fit(X, y, confounder, keep)
+
+    @property
+    def explanation_(self) -> str:
+        return str(self.__fitted__.solution.choice)
+
+
+class SCAB(Clusterer):
+    """Clusters in the code of a variational autoencoder whose decoder is told the confounder."""
+
+    __method__ = scab.METHOD
+
+    def correct(self, X: Any, to: Any = None) -> Any:
+        """The rows as the decoder draws them in one group, in the original columns and units.
+
+        `to` is a group's name, a continuous confounder's value, or a dict of them by confounder.
+        The rows pass through the code, so they also lose their noise.
+        """
+        fitted = self.__fitted__
+        dataset = as_dataset(X, fitted.encoding.source)
+        rows = label(fitted, encoded(fitted, dataset))
+        return decoded(fitted, rows.embedding, rows.labels, to, dataset.index)
+
+    def centroid_features(self, to: Any = None) -> Any:
+        """Each cluster's centroid as the decoder draws it in one group. `to` is as in `correct`."""
+        fitted = self.__fitted__
+        return decoded(fitted, fitted.solution.centres, np.arange(fitted.n_clusters), to)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class FairMVC(Clusterer):
+    """Clusters that several views agree on, and that are pressed to mirror a sensitive attribute.
+
+    Cells may be missing (NaN), and rows may lack whole views. Only `max_gap` and `min_ratio` guarantee a balance.
+    `variant` is "contrastive" or "non-contrastive": the regulariser that ties a row's views together.
+    """
+
+    variant: str = "contrastive"
+
+    __method__ = fair_mvc.METHOD
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class RUV(Clusterer):
+    """Regress the features on the confounder, subtract, and run k-means.
+
+    It is the one method whose labels use the group: `labels_` and `predict(X, confounder=…)` subtract a known group's
+    effect. For any other row, and in `transform`, the directions of the effects are projected out instead.
+    `variant` is "raw", or "latent" to do all this on an autoencoder's code.
+    """
+
+    variant: str = "raw"
+
+    __method__ = baselines.RUV
+
+
+class ISM(Clusterer):
+    """Spectral clusters in the linear projection that shows them best and the confounder least."""
+
+    __method__ = baselines.ISM
+
+
+class DEC(Clusterer):
+    """Pretrain an autoencoder, then sharpen soft assignments in its code. It ignores the confounder."""
+
+    __method__ = baselines.DEC
+
+
+class IDEC(DEC):
+    """DEC that goes on reconstructing while it clusters, which keeps the code faithful. It ignores the confounder."""
+
+    __method__ = baselines.IDEC
+
+
+class DFC(DEC):
+    """DEC with an adversary that guesses the group, held to the clusters that each group shows alone.
+
+    It takes groups only, at most 100 combinations of them.
+    """
+
+    __method__ = baselines.DFC
+
+
+class PICA(Clusterer):
+    """The partition of images that is most confident and survives their augmentation. It ignores the confounder."""
+
+    __method__ = baselines.PICA
+
+
+class SPICE(Clusterer):
+    """Heads learn from the rows nearest their own prototypes; the best then learns from its reliable rows.
+
+    It expects a pretrained encoder's features, which image files and text get by default. It ignores the confounder.
+    """
+
+    __method__ = baselines.SPICE
+
+
+class ContrastiveClustering(Clusterer):
+    """Two augmentations of an image, or two views of a row, must agree in their rows and in their clusters.
+
+    It ignores the confounder.
+    """
+
+    __method__ = baselines.CONTRASTIVE
+
+
+class PlainKMeans(Clusterer):
+    """k-means on the encoded features. It ignores the confounder, unless a bound is set."""
+
+    __method__ = baselines.KMEANS
+
+
+ESTIMATORS: dict[str, type[Clusterer]] = {
+    kind.__method__.name: kind
+    for kind in (Auto, SCAB, FairMVC, RUV, ISM, DFC, DEC, IDEC, PICA, SPICE, ContrastiveClustering, PlainKMeans)
+}
+
+
+def estimator_named(name: str) -> Clusterer:
+    """From NAME, or NAME:VARIANT."""
+    name, _, variant = name.strip().lower().partition(":")
+    kind = next((each for key, each in ESTIMATORS.items() if name in (key, each.__name__.lower())), None)
+    if kind is None:
+        raise unknown_name("method", name, ESTIMATORS)
+    if not variant:
+        return kind()
+    if not kind.__method__.variants:
+        raise InputError(f"{name} has no variants.")
+    if variant not in kind.__method__.variants:
+        raise unknown_name("variant", variant, kind.__method__.variants)
+    return kind().set_params(variant=variant)
+
+
+def estimator_of(fitted: Fitted) -> Clusterer:
+    model = ESTIMATORS[fitted.method.name](**fitted.settings)
+    model.__fitted__ = fitted
+    return model
+
+
+def load(path: str | PathLike[str]) -> Clusterer:
+    """Open a model file, or the one in a result folder. It holds only numbers and JSON: no code runs."""
+    return estimator_of(storage.read(path))

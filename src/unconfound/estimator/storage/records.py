@@ -1,0 +1,125 @@
+"""Between the stored schema and the records in memory. Classes are looked up in this fixed table, never by name."""
+
+import json
+from dataclasses import asdict, fields, replace
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from unconfound.algorithms.balance.price import Price
+from unconfound.data.dataset import Source
+from unconfound.data.variables import Variable
+from unconfound.encoding.categories import Category
+from unconfound.encoding.counts import Counts
+from unconfound.encoding.gaps import Filler
+from unconfound.encoding.inputs import Inputs
+from unconfound.encoding.media import Media
+from unconfound.encoding.numbers import Numbers, Plain
+from unconfound.encoding.pretrained import Encoder
+from unconfound.encoding.projection import Projection
+from unconfound.encoding.signals import Signals
+from unconfound.encoding.tables import TableEncoder
+from unconfound.encoding.view import ViewEncoding
+from unconfound.encoding.views import Encoding
+from unconfound.estimator.registry import METHODS
+from unconfound.estimator.settings import complete_settings, plain_settings
+from unconfound.estimator.storage import schema
+from unconfound.model import choice, decoder, heads, network, predictors
+from unconfound.model.feed import Feed
+from unconfound.model.fitted import Fitted
+from unconfound.model.method import Solution
+from unconfound.model.region import TrainingRegion
+
+RECORDS: dict[type[schema.Part], type] = {
+    schema.Source: Source,
+    schema.Plain: Plain,
+    schema.Projection: Projection,
+    schema.Filler: Filler,
+    schema.Numbers: Numbers,
+    schema.Category: Category,
+    schema.Encoder: Encoder,
+    schema.Media: Media,
+    schema.Table: TableEncoder,
+    schema.Counts: Counts,
+    schema.Signals: Signals,
+    schema.View: ViewEncoding,
+    schema.Encoding: Encoding,
+    schema.Variable: Variable,
+    schema.Dense: network.Dense,
+    schema.ReLU: network.ReLU,
+    schema.BatchNorm: network.BatchNorm,
+    schema.Convolution: network.Convolution,
+    schema.TransposedConvolution: network.TransposedConvolution,
+    schema.PixelShuffle: network.PixelShuffle,
+    schema.Unflatten: network.Unflatten,
+    schema.Flatten: network.Flatten,
+    schema.Network: network.Network,
+    schema.Feed: Feed,
+    schema.Centroids: heads.Centroids,
+    schema.StudentT: heads.StudentT,
+    schema.Classifier: heads.Classifier,
+    schema.Logits: heads.Logits,
+    schema.Landmarks: heads.Landmarks,
+    schema.JoinedViews: predictors.JoinedViews,
+    schema.ViewInput: predictors.ViewInput,
+    schema.VotingViews: predictors.VotingViews,
+    schema.Effects: predictors.Effects,
+    schema.Residuals: predictors.Residuals,
+    schema.Components: decoder.Components,
+    schema.Decoder: decoder.Decoder,
+    schema.Ranking: choice.Ranking,
+    schema.TradeOff: choice.TradeOff,
+    schema.Choice: choice.Choice,
+    schema.Solution: Solution,
+    schema.Region: TrainingRegion,
+    schema.Count: choice.CountChoice,
+    schema.Price: Price,
+    schema.Model: Fitted,
+}
+_PARTS = {record: part for part, record in RECORDS.items()}
+
+
+def content_of(fitted: Fitted) -> dict[str, Any]:
+    """As JSON values and arrays."""
+    plain: dict[str, Any] = {
+        "method": fitted.method.name,
+        "settings": plain_settings(fitted.method, fitted.settings),
+        "recipe": asdict(fitted.recipe),
+        "labels": fitted.labels.astype(np.int16),
+    }
+    return _stored(replace(fitted, **plain))
+
+
+def fitted_from(content: dict[str, Any]) -> Fitted:
+    stored = msgspec.convert(content, schema.Model, dec_hook=_array_of_rank)
+    method = METHODS[stored.method]
+    settings = complete_settings(method, stored.settings) | {"checkpoint": None}
+    if json.dumps(settings["recipe"]) == json.dumps(stored.recipe):  # an object, not a name or a few changes
+        settings["recipe"] = method.recipe_type(**stored.recipe)
+    settings["inputs"] = settings["inputs"] and Inputs(**settings["inputs"])
+    recipe = method.recipe_type(**stored.recipe)
+    labels = np.array(stored.labels, np.intp)
+    return replace(_built(stored), method=method, settings=settings, recipe=recipe, labels=labels)
+
+
+def _array_of_rank(kind: Any, value: Any) -> np.ndarray:
+    """An array of another rank could broadcast without end."""
+    if not isinstance(value, np.ndarray) or value.ndim != kind.RANK:
+        raise TypeError(f"Expected an array of rank {kind.RANK}")
+    return value.view(kind)
+
+
+def _stored(value: Any) -> Any:
+    if (part := _PARTS.get(type(value))) is not None:
+        pairs = zip(part.__struct_fields__, fields(value), strict=True)
+        return {"part": part.__struct_config__.tag, **{key: _stored(getattr(value, own.name)) for key, own in pairs}}
+    return [_stored(item) for item in value] if isinstance(value, list) else value
+
+
+def _built(value: Any) -> Any:
+    if isinstance(value, schema.Part):
+        return RECORDS[type(value)](*map(_built, msgspec.structs.astuple(value)))
+    if isinstance(value, np.ndarray):
+        return np.asarray(value)
+    return [_built(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,324 @@
+"""The content of a model file, in format version 2. docs/model-file.md says what each part means.
+
+The names here *are* the format. The classes in memory are matched to them by the order of their fields, so those can
+be renamed freely. A change here, once it is released, needs a new version and a migration.
+"""
+
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+
+
+class Vector(np.ndarray):
+    RANK = 1
+
+
+class Grid(np.ndarray):
+    RANK = 2
+
+
+class Kernels(np.ndarray):
+    RANK = 4
+
+
+class Part(msgspec.Struct, tag_field="part", tag=str.lower):
+    """Each object names its kind under "part"."""
+
+
+# How the features are encoded
+
+
+class Source(Part):
+    from_file: bool
+    id_column: str | None
+    layer: str | None
+    obsm: str | None
+    numbered_width: int
+    joined_views: list[str]
+
+
+class Plain(Part):
+    width: int
+    centres: Vector | None
+    spreads: Vector | None
+
+
+class Projection(Part):
+    centre: Vector
+    axes: Grid
+
+
+class Filler(Part):
+    means: Vector
+    loadings: Grid
+
+
+class Numbers(Part):
+    columns: list[str]
+    dates: list[tuple[str, bool | None]]
+    scaling: Plain
+    medians: Vector | None
+    tail_units: Vector | None
+
+
+class Category(Part):
+    column: str
+    levels: list[str]
+    has_others: bool
+    weight: float
+
+
+class Encoder(Part):
+    name: str
+    revision: str
+    pooling: Literal["mean", "first token", "pooler"]
+    image_size: int | None
+
+
+class Media(Part):
+    column: str
+    encoder: Encoder | None
+    image_size: int | None
+    width: int
+    weight: float
+
+
+class Table(Part):
+    columns: list[str]
+    blocks: list[Numbers | Category | Media]
+
+
+class Counts(Part):
+    genes: Vector
+    names_of_genes: list[str] | None
+    means: Vector
+    spreads: Vector
+    usual_depth: float
+    projection: Projection
+
+
+class Signals(Part):
+    floors: Vector
+    scaling: Plain
+
+
+class View(Part):
+    name: str
+    shape: list[int]
+    columns: list[str] | None
+    encoder: Table | Plain | Counts | Signals
+    filler: Filler | None
+
+
+class Encoding(Part):
+    views: list[View]
+    source: Source
+    allow_missing: bool
+
+
+class Variable(Part):
+    name: str
+    groups: list[str] | None
+    mean: float
+    spread: float
+
+
+# Networks
+
+
+class Dense(Part):
+    weights: Grid
+    bias: Vector
+
+
+class ReLU(Part):
+    pass
+
+
+class BatchNorm(Part):
+    mean: Vector
+    variance: Vector
+    scale: Vector
+    bias: Vector
+
+
+class Convolution(Part):
+    kernels: Kernels
+    bias: Vector
+    stride: int
+
+
+class TransposedConvolution(Part):
+    kernels: Kernels
+    bias: Vector
+
+
+class PixelShuffle(Part):
+    pass
+
+
+class Unflatten(Part):
+    height: int
+    width: int
+    channels_last: bool
+
+
+class Flatten(Part):
+    height: int
+    width: int
+    channels_last: bool
+
+
+class Network(Part):
+    layers: list[Dense | ReLU | BatchNorm | Convolution | TransposedConvolution | PixelShuffle | Unflatten | Flatten]
+    shortcut: Grid | None = None
+
+
+# From encoded features to clusters
+
+
+class Feed(Part):
+    centre: Vector
+    axes: Grid | None
+    unit: float
+    shape: list[int]
+
+
+class Centroids(Part):
+    centres: Grid
+    sharpness: float
+
+
+class StudentT(Part):
+    centres: Grid
+
+
+class Classifier(Part):
+    network: Network
+
+
+class Logits(Part):
+    embedding_width: int
+
+
+class Landmarks(Part):
+    projection: Grid
+    places: Grid
+    labels: Vector
+    n_clusters: int
+    n_neighbours: int
+
+
+class JoinedViews(Part):
+    feed: Feed
+    encoder: Network
+    head: Centroids | StudentT | Classifier | Logits | Landmarks
+    fillers: list[Filler] = []
+
+
+class ViewInput(Part):
+    filler: Filler
+    projection: Projection | None
+
+
+class VotingViews(Part):
+    inputs: list[ViewInput]
+    encoders: list[Network]
+    centres: Grid
+    sharpness: float
+
+
+class Effects(Part):
+    coefficients: Grid
+    offset: Vector
+    mean: Vector
+    span: Grid
+
+
+class Residuals(Part):
+    feed: Feed
+    encoder: Network
+    effects: Effects
+    head: Centroids
+
+
+class Components(Part):
+    centre: Vector
+    axes: Grid
+    effects: Grid
+    mean_design: Vector
+
+
+class Decoder(Part):
+    skip: Network
+    network: Network
+    components: Components | None
+    unit: float
+    gives_logits: bool
+    takes_centroids: bool
+    takes_groups: bool
+
+
+# What the fit found
+
+
+class Ranking(Part):
+    names: list[str]
+    scores: list[float]
+    agreement: list[float]
+
+
+class TradeOff(Part):
+    strengths: list[float]
+    leakage: list[float]
+    kept: list[float]
+
+
+class Choice(Part):
+    ranking: Ranking | None = None
+    fidelity: float = 1.0
+    trade_off: TradeOff | None = None
+    kept_a_factor: bool = False
+
+
+class Solution(Part):
+    predictor: JoinedViews | VotingViews | Residuals
+    centres: Grid
+    history: list[dict[str, int | float]]
+    decoder: Decoder | None = None
+    choice: Choice | None = None
+
+
+class Region(Part):
+    landmarks: Grid
+    radius: float
+
+
+class Count(Part):
+    counts: list[int]
+    clarity: list[float]
+
+
+class Price(Part):
+    moved: Vector
+    sizes_before: Vector
+    sizes_after: Vector
+    gap_before: float
+    gap_after: float
+    ratio_before: float
+    ratio_after: float
+    added_distance: float
+
+
+class Model(Part):
+    method: str
+    settings: dict[str, Any]
+    recipe: dict[str, Any]
+    encoding: Encoding
+    confounders: list[Variable]
+    solution: Solution
+    region: Region
+    count: Count | None
+    labels: Vector
+    balance: Price | None

@@ -1,0 +1,82 @@
+"""Anyone can write a checksum, so every size in a model file is held to the arrays that the file really has."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+import numpy as np
+
+from unconfound.encoding.categories import MOST_LEVELS, Category
+from unconfound.encoding.gaps import MOST_FACTORS, Filler
+from unconfound.encoding.inputs import LARGEST_IMAGE_SIZE
+from unconfound.encoding.media import Media
+from unconfound.encoding.numbers import Plain
+from unconfound.encoding.view import ViewEncoding
+from unconfound.model import network
+from unconfound.model.counts import MOST_CLUSTERS
+from unconfound.model.fitted import Fitted
+from unconfound.model.heads import Landmarks
+from unconfound.model.predictors import Effects
+
+_MOST_AXES = 64  # as in NumPy
+_MOST_CHANNELS = 64
+_LARGEST_KERNEL = 5
+_MOST_LAYERS = 1_000
+
+
+def require_sound_sizes(fitted: Fitted) -> None:
+    centres = fitted.solution.centres
+    width = fitted.region.landmarks.shape[1]
+    _require(1 <= len(centres) <= MOST_CLUSTERS, "the number of clusters")
+    _require(len(fitted.region.landmarks) and fitted.encoding.views, "the training region or the encoding")
+    for part in _parts([fitted.encoding, fitted.solution]):
+        _require(_is_sound(part, width), f"a size in {type(part).__name__}")
+    _require(fitted.encoding.width == width, "the number of features")
+    with np.errstate(all="ignore"):
+        embedding, costs = fitted.solution.predictor([np.zeros((1, view.width)) for view in fitted.encoding.views])
+    _require((costs.shape[1], embedding.shape[1]) == centres.shape, "the size of the model's output")
+
+
+def _is_sound(part: Any, width: int) -> bool:
+    """`width` is that of the encoded features."""
+    match part:
+        case Media():
+            size = part.image_size or 1
+            largest = max(size, (part.encoder and part.encoder.image_size) or 1)
+            has_its_pixels = part.encoder is not None or part.width == 3 * size**2
+            return 0 < part.width <= width and largest <= LARGEST_IMAGE_SIZE and has_its_pixels
+        case Category():
+            return part.width <= MOST_LEVELS
+        case ViewEncoding():
+            has_its_shape = 0 < len(part.shape) <= _MOST_AXES and part.width > 0
+            return has_its_shape and (not isinstance(part.encoder, Plain) or math.prod(part.shape) == part.width)
+        case Filler():
+            return part.loadings.shape[1] <= MOST_FACTORS  # the work grows with its square
+        case Effects():
+            return part.span.shape[1] <= len(part.span)
+        case Landmarks():
+            return 1 <= part.n_clusters <= MOST_CLUSTERS
+        case network.Convolution() | network.TransposedConvolution():
+            channels = max(*part.kernels.shape[:2], len(part.bias))
+            return channels <= _MOST_CHANNELS and max(part.kernels.shape[2:]) <= _LARGEST_KERNEL
+        case network.Network():
+            doublings = sum(
+                isinstance(each, network.PixelShuffle | network.TransposedConvolution) for each in part.layers
+            )
+            return len(part.layers) <= _MOST_LAYERS and 2**doublings <= 2 * width
+    return True
+
+
+def _parts(value: Any) -> Iterator[Any]:
+    if is_dataclass(value):
+        yield value
+        value = [getattr(value, field.name) for field in fields(value)]
+    if isinstance(value, list):
+        for item in value:
+            yield from _parts(item)
+
+
+def _require(condition: object, what: str) -> None:
+    if not condition:
+        raise ValueError(f"{what} is not what unconfound writes")

@@ -1,0 +1,146 @@
+"""Findings with their verdict and origin: all that the report and audit.json show."""
+
+import math
+from dataclasses import asdict, dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from unconfound.algorithms.stability import Stability
+from unconfound.data.dataset import Dataset
+from unconfound.data.matrices import Matrix
+from unconfound.errors import InputError
+from unconfound.estimator import fitting
+from unconfound.estimator.intake import random_source
+from unconfound.evaluation.clustering import Clustering, Encoded, Sample
+from unconfound.evaluation.findings import Findings
+from unconfound.evaluation.origin import Origin
+from unconfound.evaluation.verdict import Verdict
+from unconfound.model.fitted import Fitted
+from unconfound.model.labelling import Labelled
+from unconfound.streaming.labelling import Totals
+from unconfound.streaming.sampling import Drawn
+
+AUDIT_FORMAT = 1
+MOST_REFITS = 100
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """With several confounders, each of its figures is that of the worst."""
+
+    findings: Findings
+    verdict: Verdict
+    origin: Origin
+    clustering: Clustering
+    sample: Sample | None
+    sensitive: bool
+
+    @property
+    def leakage(self) -> float:
+        return max((each.clusters.leakage for each in self.findings.confounders), default=0.0)
+
+    @property
+    def p_value(self) -> float:
+        values = [each.clusters.p_value for each in self.findings.confounders]
+        return min(1.0, len(values) * min(values)) if values else 1.0
+
+    @property
+    def max_gap(self) -> float:
+        return max((each.shares.max_gap for each in self.findings.confounders), default=0.0)
+
+    @property
+    def min_ratio(self) -> float:
+        return min((each.shares.min_ratio for each in self.findings.confounders), default=1.0)
+
+    def to_dict(self) -> dict[str, Any]:
+        head = {"format_version": AUDIT_FORMAT, "sensitive": self.sensitive}
+        flags = [asdict(flag) for flag in self.verdict.flags]
+        verdict = {"verdict": self.verdict.headline, "details": self.verdict.details, "flags": flags}
+        worst = {name: getattr(self, name) for name in ("leakage", "p_value", "max_gap", "min_ratio")}
+        return _plain(head | verdict | worst | asdict(self.findings) | self.origin.record())
+
+    def __str__(self) -> str:
+        warnings = [f"- {flag.message}" for flag in self.verdict.flags]
+        return "\n".join([self.verdict.headline, *self.verdict.details, *warnings])
+
+
+def require_refits(count: object) -> None:
+    if not isinstance(count, Integral) or isinstance(count, bool) or not 0 <= int(count) <= MOST_REFITS:
+        raise InputError(f"stability (--stability) is a number of refits from 0 to {MOST_REFITS}, not {count!r}.")
+
+
+def assess(
+    clustering: Clustering,
+    encoded: Encoded | None,
+    embedding: Matrix | None,
+    origin: Origin,
+    *,
+    sensitive: bool,
+    rng: np.random.Generator,
+    ids: Any = None,
+) -> Assessment:
+    """The audit of checked input."""
+    return assess_sample(
+        clustering, Sample.of(clustering, encoded, embedding, ids, rng), origin, sensitive=sensitive, rng=rng
+    )
+
+
+def assess_sample(
+    clustering: Clustering, sample: Sample | None, origin: Origin, *, sensitive: bool, rng: np.random.Generator
+) -> Assessment:
+    findings = Findings.of(clustering, sample, rng)
+    if origin.stability is not None:
+        scored = [replace(each, stability=origin.stability.clusters[int(each.cluster)]) for each in findings.profiles]
+        findings = replace(findings, profiles=scored)
+    verdict = Verdict.of(findings, origin, sensitive=sensitive)
+    return Assessment(findings, verdict, origin, clustering, sample, sensitive)
+
+
+def assess_fit(
+    fit: fitting.Fit,
+    dataset: Dataset,
+    origin: Origin,
+    *,
+    sensitive: bool,
+    refits: int,
+    rng: np.random.Generator,
+    truth: Any = None,
+    ids: Any = None,
+) -> Assessment:
+    """The audit of a model on its training rows. Stability compares blind labels, before any bound."""
+    model = fit.fitted
+    result = fit.rows
+    stability = None
+    if refits:
+        stability = Stability.of(result.costs.argmin(1), fitting.refits(fit, refits, rng), model.n_clusters)
+    clustering = Clustering.of(result.labels, result.confounder, truth)
+    encoded = (dataset, model.encoding, result.views)
+    origin = replace(origin, model=model, stability=stability)
+    return assess(clustering, encoded, result.embedding, origin, sensitive=sensitive, rng=rng, ids=ids)
+
+
+def assess_fit_in_parts(
+    model: Fitted, drawn: Drawn, rows: Labelled, totals: Totals, origin: Origin, *, sensitive: bool
+) -> Assessment:
+    """Counts are of all the rows. Whatever needs their features is measured on those `drawn` for training."""
+    rng = random_source(model.settings["random_state"])
+    positions = drawn.positions
+    clustering = Clustering.of(totals.labels, totals.confounder, totals.truth)
+    # The sample may lack a tiny cluster, but keeps the numbers of the whole.
+    groups = replace(clustering.confounder[positions], kept=rows.confounder.kept)
+    own = Clustering(clustering.labels[positions], clustering.names, groups)
+    sample = Sample.of(own, (drawn.data.dataset, model.encoding, rows.views), rows.embedding, drawn.data.ids, rng)
+    sample = sample and replace(sample, rows=positions[sample.rows], population=positions)
+    return assess_sample(clustering, sample, replace(origin, model=model), sensitive=sensitive, rng=rng)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,123 @@
+"""Search for the best clusters, and teach them to one network."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from unconfound import metrics
+from unconfound.algorithms.corrections import Groupings
+from unconfound.algorithms.effects import additive_fit, shrinkage
+from unconfound.data.confounder import Confounder
+from unconfound.data.matrices import Matrix, cluster_means, has_gaps, some_rows, typical_size
+from unconfound.deep import layers
+from unconfound.deep.batches import Batches
+from unconfound.deep.device import seeded_generator
+from unconfound.deep.trainer import Phase, train
+from unconfound.encoding.gaps import Filler
+from unconfound.encoding.overview import Overview
+from unconfound.errors import notice, warn
+from unconfound.methods import baselines, fair_mvc
+from unconfound.methods.auto import strength as dial
+from unconfound.methods.auto.recipe import USUAL_STRENGTH, AutoRecipe
+from unconfound.methods.auto.search import Search
+from unconfound.methods.auto.student import Lesson, Student
+from unconfound.methods.baselines.recipes import ContrastiveRecipe
+from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
+from unconfound.model.choice import Choice
+from unconfound.model.feed import Feed
+from unconfound.model.method import History, Problem, Solution
+from unconfound.model.predictors import JoinedViews, placed
+
+_LOUDEST_EFFECT = 5.0  # the variance that an effect may keep in the student's input, in mean corrected variances
+_INDEPENDENCE = 10.0  # the weight of the student's dependence on the groups, at full strength
+_UNLIKE = 0.15  # leakage
+_LEAST_FIDELITY = 0.85
+_ROWS_FOR_CENTRES = 5_000
+
+
+def fit(problem: Problem, recipe: AutoRecipe) -> Solution:
+    strength = problem.settings["strength"]
+    is_usual = problem.confounder.kept is None and strength == USUAL_STRENGTH
+    if len(problem.views) > 1 and is_usual and _are_alike(problem.views, problem.confounder, problem.n_clusters):
+        problem = replace(problem, settings={**problem.settings, "variant": "contrastive"})
+        solution = replace(fair_mvc.METHOD.fit(problem, FairMVCRecipe(steps=recipe.view_steps)), choice=Choice())
+    else:
+        solution = _choose_and_learn(problem, recipe)
+    notice(str(solution.choice))
+    if solution.choice and solution.choice.fidelity < _LEAST_FIDELITY and not dial.pressure(strength):
+        warn(f"Only {solution.choice.fidelity:.0%} of the chosen labels follow from the features. Trust them less.")
+    return solution
+
+
+def _choose_and_learn(problem: Problem, recipe: AutoRecipe) -> Solution:
+    rng = problem.rng
+    strength = problem.settings["strength"]
+    fillers = [
+        Filler.fit(view, rng) if has_gaps(view) else Filler.by_means(view[:_ROWS_FOR_CENTRES]) for view in problem.views
+    ]
+    views = [filler(view) for filler, view in zip(fillers, problem.views, strict=True)]
+    problem = replace(problem, views=views)
+    overview = Overview.fit(views, rng, even=True, components=recipe.components)
+    rows = overview(views)
+    sources = {"": rows}
+    if recipe.image_steps and problem.image_shape:
+        sources["convolutional features, "] = _learned_features(problem, recipe)
+    search = Search.of(sources, problem.confounder.imputed(rows, rng), problem.n_clusters, strength, recipe, rng)
+
+    if search.source.rows is rows:
+        shifts = dial.corrected(np.zeros_like(rows), search.source.shifts, strength)
+        squeeze = shrinkage(shifts, _LOUDEST_EFFECT * max(typical_size(rows - shifts) ** 2, 1e-12))
+        squeeze /= typical_size((rows - shifts) @ squeeze)
+        feed = Feed(overview.projection.centre, overview.projection.axes @ squeeze, 1.0, [rows.shape[1]])
+        student, history = _taught(rows @ squeeze, feed.shape, shifts @ squeeze, search, problem, recipe)
+    else:
+        feed = Feed.fit(views, None, problem.image_shape, rng)
+        student, history = _taught(feed.in_float32(views), feed.shape, None, search, problem, recipe)
+    predictor = JoinedViews(feed, *student.export(), fillers)
+
+    sample = some_rows(len(rows), _ROWS_FOR_CENTRES, rng)
+    embedding, costs = placed(predictor, [view[sample] for view in views])
+    fidelity = float((costs.argmin(1) == search.labels[sample]).mean())
+    choice = Choice(search.ranking, fidelity, search.trade_off, problem.confounder.kept is not None)
+    return Solution(predictor, cluster_means(embedding, costs.argmin(1), problem.n_clusters), history, choice=choice)
+
+
+def _learned_features(problem: Problem, recipe: AutoRecipe) -> np.ndarray:
+    solution = baselines.CONTRASTIVE.fit(problem, ContrastiveRecipe(image_steps=recipe.image_steps or 1))
+    features: list[Matrix] = [placed(solution.predictor, problem.views)[0]]
+    return Overview.fit(features, problem.rng, components=recipe.components)(features)
+
+
+def _taught(
+    inputs: np.ndarray,
+    shape: list[int],
+    shifts: np.ndarray | None,
+    search: Search,
+    problem: Problem,
+    recipe: AutoRecipe,
+) -> tuple[Student, History]:
+    generator = seeded_generator(problem.settings["device"], problem.rng)
+    pressure = dial.pressure(problem.settings["strength"])
+    embedding = Overview.fit([search.corrected], problem.rng, components=recipe.code)([search.corrected])
+    student = Student(shape, embedding.shape[1], problem.n_clusters, recipe)
+    layers.initialise(student, generator)
+    data = Batches(inputs, shape, recipe.augmentation, generator)
+    groupings = search.source.groupings if pressure and search.trade_off else None
+    lesson = Lesson(data, shifts, search.labels, embedding, groupings)
+    phase = Phase(1.0, partial(lesson.terms, student), is_replayable=data.rows.is_on_device and not pressure)
+    weights = {"labels": 1.0, "embedding": 1.0, "dependence": _INDEPENDENCE * pressure**2}
+    return student, train(student, [phase], weights, recipe, len(inputs), generator, problem.settings["progress"])
+
+
+def _are_alike(views: list[Matrix], confounder: Confounder, n_clusters: int) -> bool:
+    """Whether the groups hold much the same mix of clusters, so that a pressure towards balance does no harm."""
+    if not confounder.variables:
+        return True
+    rng = np.random.default_rng(0)  # its own, so that Fair-MVC gives what it would alone
+    rows = confounder.sample(max(_ROWS_FOR_CENTRES, n_clusters), rng)
+    sample = [view[rows] for view in views]
+    points = Overview.fit(sample, rng, even=True)(sample)
+    confounder = confounder[rows].imputed(points, rng)
+    labels = additive_fit(points, confounder.design(), n_clusters, rng)[1]
+    return all(metrics.leakage(labels, groups) < _UNLIKE for groups in Groupings.of(confounder).groups)

@@ -1,0 +1,88 @@
+"""The choices that a fit made without labels, as they are told to the user."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+CLEAR = 0.6  # the clarity of single lumps, lines and squares is up to about 0.55
+_ALIKE = 0.8  # the adjusted Rand index from which two candidates are the same answer
+_CLOSE = 0.01
+
+
+@dataclass(frozen=True)
+class CountChoice:
+    """The clarity of the best clusters at each number that was tried."""
+
+    counts: list[int]
+    clarity: list[float]
+
+    @property
+    def chosen(self) -> int:
+        return self.counts[int(np.argmax(self.clarity))]
+
+    @property
+    def is_clear(self) -> bool:
+        return max(self.clarity) >= CLEAR
+
+    def __str__(self) -> str:
+        span = f"from {self.counts[0]} to {self.counts[-1]}"
+        best = f"{max(self.clarity):.2f}"
+        if not self.is_clear:
+            return (
+                f"The data has no clear clusters at any number {span} (clarity {best}, where {CLEAR} is clear). "
+                f"{self.chosen} is the least unclear: take them as a way to divide the rows, not as natural kinds."
+            )
+        ranked = sorted(zip(self.clarity, self.counts, strict=True), reverse=True)
+        runner_up = "".join(f"; next best is {count}, with {clarity:.2f}" for clarity, count in ranked[1:2])
+        is_at_the_top = runner_up and self.chosen == self.counts[-1]
+        advice = " It is the top of the range, so try a wider one." if is_at_the_top else ""
+        return f"Chose {self.chosen} clusters {span} (clarity {best}{runner_up}).{advice}"
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Candidates from the best down, each name once. `agreement` is the adjusted Rand index with the best."""
+
+    names: list[str]
+    scores: list[float]
+    agreement: list[float]
+
+    def __str__(self) -> str:
+        chose = f"Tried {len(self.names)} ways, and chose {self.names[0]} (score {self.scores[0]:.2f})."
+        rival = next((position for position, ari in enumerate(self.agreement) if ari < _ALIKE), None)
+        if rival is None:
+            return f"{chose} All gave nearly the same clusters."
+        lead = self.scores[0] - self.scores[rival]
+        return (
+            f"{chose} It was a {'close' if lead < _CLOSE else 'clear'} call: the best with other clusters "
+            f"({self.names[rival]}; agreement {self.agreement[rival]:.2f}) scored {lead:.3f} less."
+        )
+
+
+@dataclass(frozen=True)
+class TradeOff:
+    """What other strengths would give, by the chosen method on a sample of the rows.
+
+    `kept` is the share of neighbours in the fully corrected rows that are in one cluster, corrected for chance.
+    """
+
+    strengths: list[float]
+    leakage: list[float]
+    kept: list[float]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What Auto tried and chose. With no ranking, it handed several views to Fair-MVC."""
+
+    ranking: Ranking | None = None
+    fidelity: float = 1.0  # the share of the chosen labels that the network repeats
+    trade_off: TradeOff | None = None
+    kept_a_factor: bool = False
+
+    def __str__(self) -> str:
+        if self.ranking is None:
+            return "There are several views, and no group is unlike the rest, so Fair-MVC was used."
+        return (
+            f"{self.ranking} One small network learned them, and repeats {self.fidelity:.1%} from the features alone."
+        )
