@@ -3,15 +3,16 @@
 import numpy as np
 from scipy import linalg, sparse
 
-from unconfound.algorithms.kmeans import KMeans
 from unconfound.data.matrices import squared_distances
 
-_RESTARTS = 4
+_RESTARTS = 4  # one from the rows as they are, the others from the rows less their group's mean
+_KMEANS_RESTARTS = 2  # few, since the alternation refines each start
 _MOST_ITERATIONS = 15
 # Clusters that coincide with groups fit equally well under either name. Both constants settle such ties
 # for the smaller effect, and are too small to outweigh a better fit.
 _RIDGE = 1e-7
 _EFFECT_PENALTY = 0.01
+_RANK_TOLERANCE = 1e-9  # for each row: centred indicators are collinear, up to rounding that grows with the rows
 
 
 def additive_fit(
@@ -22,15 +23,18 @@ def additive_fit(
     Group means would do if every group held the same mix of clusters. When one does not, its mean holds real
     structure, and subtracting it erases that. So the clusters and B are fitted in turn, from several starts.
     """
+    from unconfound.algorithms.kmeans import KMeans  # brings torch, which labelling must do without
+
     regression = Regression(design)
     rows = rows - rows.mean(0)
     group_means = regression.coefficients(rows)
     starts = [rows] + [rows - regression.fitted(group_means)] * (_RESTARTS - 1)
     fits = []
     for start in starts:
-        labels = KMeans(n_clusters, n_init=2, random_state=rng.integers(2**31)).fit_predict(start)
-        fits.append(_alternate(rows, labels, regression, group_means))
-    return min(fits, key=lambda fit: fit[0])[1:]
+        kmeans = KMeans(n_clusters, n_init=_KMEANS_RESTARTS, random_state=rng.integers(2**31))
+        fits.append(_alternate(rows, kmeans.fit_predict(start), regression, group_means))
+    _, coefficients, labels = min(fits, key=lambda fit: fit[0])
+    return coefficients, labels
 
 
 def shrinkage(effects: np.ndarray, variance: float) -> np.ndarray:
@@ -43,9 +47,14 @@ class Regression:
     """Least squares on the centred design, which stays sparse."""
 
     def __init__(self, design: sparse.csr_array) -> None:
-        self.design, self.mean = design, design.sum(0) / design.shape[0]
-        gram = (design.T @ design).toarray() - design.shape[0] * np.outer(self.mean, self.mean)
-        self.inverse = linalg.pinvh(gram, atol=1e-9 * design.shape[0]) / (1 + _RIDGE) if gram.size else gram
+        n_rows = design.shape[0]
+        self.design = design
+        self.mean = design.sum(0) / n_rows
+        gram = (design.T @ design).toarray() - n_rows * np.outer(self.mean, self.mean)
+        if gram.size:
+            self.inverse = linalg.pinvh(gram, atol=_RANK_TOLERANCE * n_rows) / (1 + _RIDGE)
+        else:  # no confounder
+            self.inverse = gram
 
     def coefficients(self, targets: np.ndarray) -> np.ndarray:
         return self.inverse @ (self.design.T @ (targets - targets.mean(0)))
@@ -66,8 +75,10 @@ def _alternate(
         coefficients = group_means - mix @ centres
         effects = regression.fitted(coefficients)
         distances = squared_distances(rows - effects, centres)
-        previous, labels = labels, distances.argmin(1)
+        previous = labels
+        labels = distances.argmin(1)
         if np.array_equal(previous, labels):
             break
-    error = distances.min(1).sum()
-    return error * (error + (effects**2).sum()) ** _EFFECT_PENALTY, coefficients, labels
+    inertia = distances.min(1).sum()
+    cost = inertia * (inertia + (effects**2).sum()) ** _EFFECT_PENALTY
+    return cost, coefficients, labels

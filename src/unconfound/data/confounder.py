@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 
 from unconfound.data.dataset import as_pandas
 from unconfound.data.groups import folded, merged_spellings
@@ -16,6 +15,16 @@ from unconfound.data.variables import MOST_GROUPS, Variable, as_groups, read_var
 from unconfound.errors import InputError, counted, listing, notice, unknown_name, warn
 
 UNNAMED = "confounder"
+
+_TOP_UP_DIVISOR = 4  # scarce groups add at most a quarter to a sample
+
+# The forest that imputes. Each node holds one number for each group, so many groups get fewer rows and trees.
+_FOREST_MOST_ROWS = 5_000
+_FOREST_ROWS_TIMES_GROUPS = 1_000_000
+_FEWEST_TREES = 10
+_MOST_TREES = 100
+_EXTRA_TREES_TIMES_GROUPS = 1_000
+_FEATURE_SHARE_IN_A_SPLIT = 0.3
 
 
 @dataclass(frozen=True)
@@ -140,18 +149,14 @@ class Confounder:
         """Unknown values filled in by a forest that learns from the rows where they are known."""
         codes = self.codes.copy()
         for variable, column in zip(self.variables, codes.T, strict=True):
-            known, unknown = np.flatnonzero(~np.isnan(column)), np.flatnonzero(np.isnan(column))
-            if len(unknown):
-                # Each node of a tree holds one number for each group, so many groups get fewer rows.
-                known = known[some_rows(len(known), min(5_000, 1_000_000 // variable.width), rng)]
-                kind = ExtraTreesClassifier if variable.groups else ExtraTreesRegressor
-                forest = kind(
-                    min(100, 10 + 1_000 // variable.width), max_features=0.3, random_state=rng.integers(2**31)
-                )
-                forest.fit(features[known], column[known])
-                for piece in pieces(len(unknown), variable.width):
-                    column[unknown[piece]] = forest.predict(features[unknown[piece]])
-        return Confounder(self.variables, codes, self.kept and self.kept.imputed(features, rng))
+            unknown = np.flatnonzero(np.isnan(column))
+            if not len(unknown):
+                continue
+            forest = _fit_forest(variable, features, column, rng)
+            for piece in pieces(len(unknown), variable.width):
+                column[unknown[piece]] = forest.predict(features[unknown[piece]])
+        kept = None if self.kept is None else self.kept.imputed(features, rng)
+        return Confounder(self.variables, codes, kept)
 
     def announce(self) -> None:
         """Tell the user how each variable was read, and what is odd about it."""
@@ -196,6 +201,19 @@ def kinds_as_fitted(variables: list[Variable], values: Any) -> tuple[list[str], 
     if len(names) == len(variables) == 1 and UNNAMED in (names[0], variables[0].name):
         fitted = {names[0]: variables[0].groups is None}
     return [name for name in names if fitted.get(name)], [name for name in names if fitted.get(name) is False]
+
+
+def _fit_forest(variable: Variable, features: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> Any:
+    """A forest that predicts a variable's codes, from a sample of the rows where they are known."""
+    from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor  # slow to import, and seldom needed
+
+    known = np.flatnonzero(~np.isnan(codes))
+    most_rows = min(_FOREST_MOST_ROWS, _FOREST_ROWS_TIMES_GROUPS // variable.width)
+    rows = known[some_rows(len(known), most_rows, rng)]
+    n_trees = min(_MOST_TREES, _FEWEST_TREES + _EXTRA_TREES_TIMES_GROUPS // variable.width)
+    forest_type = ExtraTreesClassifier if variable.groups else ExtraTreesRegressor
+    forest = forest_type(n_trees, max_features=_FEATURE_SHARE_IN_A_SPLIT, random_state=rng.integers(2**31))
+    return forest.fit(features[rows], codes[rows])
 
 
 def _forced_kinds(names: list[str], continuous: Collection[Any], categorical: Collection[Any]) -> dict[str, bool]:

@@ -5,17 +5,18 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from PIL import Image, ImageOps
 
 from unconfound.data.dataset import MOST_CHANNELS
 from unconfound.errors import InputError
 
-MOST_PIXELS = 80_000_000
+MOST_PIXELS = 80_000_000  # a small file can unpack to more than memory holds
 _FORMATS = ["PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP"]
 
 
 def read_image(path: Path, size: int) -> np.ndarray:
     """Upright, in RGB from 0 to 1, with transparency over white, and stretched to size × size."""
+    from PIL import Image, ImageOps  # only a model of image files needs it
+
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_FORMATS) as file:
             if file.width * file.height > MOST_PIXELS:

@@ -10,15 +10,14 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-import torch
 
 from unconfound.encoding import cache
 from unconfound.encoding.images import read_image, require_readable
 from unconfound.errors import InputError, counted, notice
 from unconfound.system.extras import require
 
-_BATCH = 32
-_MOST_TOKENS = 256
+_BATCH_SIZE = 32
+_MOST_TOKENS = 256  # attention costs the square of the length, so longer texts are cut
 _PURPOSE = "Encoding text or images"
 
 
@@ -50,18 +49,25 @@ class Encoder:
         codes, distinct = pd.factorize(items)
         keys = [self._key(item) for item in distinct]
         vectors = cache.fetch(keys)
-        if new := [(key, item) for key, item in zip(keys, distinct, strict=True) if key not in vectors]:
-            if self.image_size is not None:
-                require_readable(pd.Series([item for _, item in new]))
-            notice(f"Encoding {counted(len(new), 'image' if self.image_size else 'text')} with {self.name}.")
-            embed = self._loaded()
-            new.sort(key=lambda pair: len(pair[1]))  # texts of a length need little padding
-            for start in range(0, len(new), _BATCH):
-                batch_keys, batch = zip(*new[start : start + _BATCH], strict=True)
-                found = dict(zip(batch_keys, embed(list(batch)), strict=True))
-                cache.store(found)
-                vectors |= found
+        uncached = [(key, item) for key, item in zip(keys, distinct, strict=True) if key not in vectors]
+        if uncached:
+            vectors |= self._embed_and_cache(uncached)
         return np.stack([vectors[key] for key in keys])[codes]
+
+    def _embed_and_cache(self, keyed_items: list[tuple[bytes, str]]) -> dict[bytes, np.ndarray]:
+        """Each batch is cached as it is done, so that an interrupted run loses little."""
+        if self.image_size is not None:
+            require_readable(pd.Series([item for _, item in keyed_items]))
+        notice(f"Encoding {counted(len(keyed_items), 'image' if self.image_size else 'text')} with {self.name}.")
+        embed = self._loaded()
+        by_length = sorted(keyed_items, key=lambda pair: len(pair[1]))  # texts of a length need little padding
+        vectors: dict[bytes, np.ndarray] = {}
+        for start in range(0, len(by_length), _BATCH_SIZE):
+            keys, batch = zip(*by_length[start : start + _BATCH_SIZE], strict=True)
+            embedded = dict(zip(keys, embed(list(batch)), strict=True))
+            cache.store(embedded)
+            vectors |= embedded
+        return vectors
 
     def _key(self, item: str) -> bytes:
         if self.image_size is not None and not Path(item).is_file():
@@ -70,19 +76,23 @@ class Encoder:
         return hashlib.sha256(json.dumps(asdict(self)).encode() + content).digest()
 
     def _loaded(self) -> Callable[[list[str]], np.ndarray]:
+        """The function from a batch of texts or paths to their vectors."""
+        import torch  # slow to import, and needless when every vector is cached
+
         transformers = require("transformers", "pretrained", _PURPOSE)
         if Path(self.name).is_dir() and _fingerprint(Path(self.name)) != self.revision:
             raise InputError(f"The encoder in {self.name} has changed since the fit. Restore it, or fit again.")
         _require_no_pickle(self.name, self.revision)
+        is_text = self.image_size is None
         source = {"revision": self.revision, "trust_remote_code": False}
         try:
             model = transformers.AutoModel.from_pretrained(self.name, use_safetensors=True, **source).float().eval()
-            is_text = self.image_size is None
             tokenizer = transformers.AutoTokenizer.from_pretrained(self.name, **source) if is_text else None
         except (OSError, ValueError) as error:
             raise InputError(f"The encoder {self.name!r} cannot be loaded: {error}") from error
         model = getattr(model, "text_model" if is_text else "vision_model", model)  # one tower of a model such as CLIP
-        if ("input_ids" if is_text else "pixel_values") not in inspect.signature(model.forward).parameters:
+        input_name = "input_ids" if is_text else "pixel_values"
+        if input_name not in inspect.signature(model.forward).parameters:
             raise InputError(f"{self.name!r} is not an encoder of {'text' if is_text else 'images'}. Name one that is.")
         settings = {} if is_text else _settings(self.name, self.revision, "preprocessor_config.json")
 
@@ -91,7 +101,9 @@ class Encoder:
             if self.image_size is None:
                 return _text_vectors(model, tokenizer, batch, self.pooling)
             pixels = np.stack([read_image(Path(path), self.image_size) for path in batch])
-            pixels = (pixels - np.float32(settings.get("image_mean", 0.5))) / np.float32(settings.get("image_std", 0.5))
+            mean = np.float32(settings.get("image_mean", 0.5))
+            spread = np.float32(settings.get("image_std", 0.5))
+            pixels = (pixels - mean) / spread
             return _image_vectors(model, torch.from_numpy(pixels).permute(0, 3, 1, 2))
 
         return embed
@@ -101,14 +113,16 @@ def _text_vectors(model: Any, tokenizer: Any, texts: list[str], pooling: str) ->
     length = min(_MOST_TOKENS, tokenizer.model_max_length)
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
     tokens = tokenizer(texts, padding=True, truncation=True, max_length=length, return_tensors="pt")
-    states = (model.get_encoder() if model.config.is_encoder_decoder else model)(**tokens).last_hidden_state
+    encoder = model.get_encoder() if model.config.is_encoder_decoder else model
+    states = encoder(**tokens).last_hidden_state
     pooled = (states * tokens["attention_mask"][..., None]).sum(1) if pooling == "mean" else states[:, 0]
     return (pooled / pooled.norm(dim=1, keepdim=True)).numpy()
 
 
 def _image_vectors(model: Any, pixels: Any) -> np.ndarray:
     resizes = "interpolate_pos_encoding" in inspect.signature(model.forward).parameters
-    output = model(pixel_values=pixels, **({"interpolate_pos_encoding": True} if resizes else {}))
+    options = {"interpolate_pos_encoding": True} if resizes else {}
+    output = model(pixel_values=pixels, **options)
     # ViT's pooler has weights that most checkpoints lack, and that would then be random.
     if getattr(output, "pooler_output", None) is None or hasattr(getattr(model, "pooler", None), "dense"):
         return output.last_hidden_state[:, 0].numpy()
@@ -139,7 +153,8 @@ def _require_no_pickle(name: str, revision: str) -> None:
 
 
 def _fingerprint(folder: Path) -> str:
-    if not (weights := sorted(folder.glob("*.safetensors"))):
+    weights = sorted(folder.glob("*.safetensors"))
+    if not weights:
         raise InputError(f"{folder} holds no .safetensors weights. Save the encoder there with save_pretrained.")
     digest = hashlib.sha256()
     for path in weights:

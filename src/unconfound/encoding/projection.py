@@ -1,18 +1,22 @@
 """Principal components, from dense or sparse rows."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 from scipy import sparse
-from sklearn.decomposition import PCA
 
 from unconfound.data.matrices import Matrix, dense, pieces, some_rows
 from unconfound.data.records import Grid, Vector
 from unconfound.system import gpu
 
-_MOST_ROWS = 10_000
-_WIDEST_FOR_COVARIANCE, _WIDEST_ON_A_GPU = 1_200, 5_000
+if TYPE_CHECKING:
+    import torch
+
+_MOST_ROWS = 10_000  # enough to settle the leading axes
+# Decomposing the covariance costs the cube of the width, so wider matrices go to an iterative solver.
+_WIDEST_FOR_COVARIANCE = 1_200
+_WIDEST_ON_A_GPU = 5_000
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,8 @@ class Projection:
     @classmethod
     def principal(cls, matrix: Matrix, n_components: int, rng: np.random.Generator) -> "Projection":
         """The leading orthonormal axes of a sample of the rows."""
+        from sklearn.decomposition import PCA  # slow to import, and only a fit needs it
+
         sample = matrix[some_rows(matrix.shape[0], _MOST_ROWS, rng)].astype(np.float64)
         centre = np.asarray(sample.mean(0)).ravel()
         n_components = min(n_components, sample.shape[0] - 1, sample.shape[1])
@@ -35,9 +41,11 @@ class Projection:
         else:
             sample -= centre  # the covariance solver loses its digits to a far mean
             wide_solver = "randomized"
-            if (device := gpu.for_rows(len(sample))) is not None and len(centre) <= _WIDEST_ON_A_GPU:
-                return cls(centre, _leading_axes(torch.as_tensor(sample, device=device), n_components))
-        solver = "covariance_eigh" if len(centre) <= max(n_components, _WIDEST_FOR_COVARIANCE) else wide_solver
+            device = gpu.for_rows(len(sample))
+            if device is not None and len(centre) <= _WIDEST_ON_A_GPU:
+                return cls(centre, _leading_axes(sample, n_components, device))
+        is_narrow = len(centre) <= max(n_components, _WIDEST_FOR_COVARIANCE)
+        solver = "covariance_eigh" if is_narrow else wide_solver
         pca = PCA(n_components, svd_solver=solver, copy=False, random_state=rng.integers(2**31)).fit(sample)
         return cls(centre, pca.components_.T)
 
@@ -49,7 +57,11 @@ class Projection:
         return np.concatenate([(matrix[run] - self.centre) @ self.axes for run in pieces(*matrix.shape)])
 
 
-def _leading_axes(centred: torch.Tensor, count: int) -> np.ndarray:
+def _leading_axes(centred: np.ndarray, count: int, device: "torch.device") -> np.ndarray:
     """Each points the way of its largest entry, as scikit-learn's do."""
-    axes = torch.linalg.eigh(centred.T @ centred).eigenvectors[:, -count:].flip(1)
-    return (axes * axes.gather(0, axes.abs().argmax(0, keepdim=True)).sign()).cpu().numpy()
+    import torch
+
+    rows = torch.as_tensor(centred, device=device)
+    axes = torch.linalg.eigh(rows.T @ rows).eigenvectors[:, -count:].flip(1)
+    largest_entries = axes.gather(0, axes.abs().argmax(0, keepdim=True))
+    return (axes * largest_entries.sign()).cpu().numpy()

@@ -6,7 +6,9 @@ from unconfound.errors import InputError
 
 
 def require_memory(needed: int, job: str, remedy: str) -> None:
-    if needed > (free := psutil.virtual_memory().available):
+    """`needed` is in bytes."""
+    free = psutil.virtual_memory().available
+    if needed > free:
         raise InputError(
             f"{job} needs about {needed / 2**30:,.1f} GiB of memory, and {free / 2**30:,.1f} is free. {remedy}"
         )
