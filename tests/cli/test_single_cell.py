@@ -9,6 +9,7 @@ from sklearn.cluster import KMeans
 from tests.support import planted, quick
 from unconfound import FairMVC, InputError, Inputs, UnconfoundWarning, cluster_anndata, load, metrics
 from unconfound.data.confounder import Confounder
+from unconfound.data.dataset import NamedMatrix
 from unconfound.encoding.counts import Counts, looks_like_counts, variable_genes
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
@@ -29,7 +30,7 @@ def test_the_preparation_equals_a_dense_naive_one():
     logs = np.log1p(X / X.sum(1, keepdims=True) * 1e4)
     scaled = ((logs - logs.mean(0)) / logs.std(0)).clip(max=10)
     left, singular, _ = np.linalg.svd(scaled - scaled.mean(0), full_matrices=False)
-    found = Counts.fit(sparse.csr_array(X), None, Confounder.read(None, X.shape), "X").transform(X, None, "X")
+    _, found = Counts.fit(NamedMatrix(sparse.csr_array(X)), Confounder.read(None, X.shape), "X")
     np.testing.assert_allclose(np.abs(found[:, :5]), np.abs(left[:, :5] * singular[:5]), atol=1e-3)
 
 

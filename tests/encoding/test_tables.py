@@ -103,9 +103,11 @@ def test_the_user_settles_it():
     table = table.assign(joined=["01/02/2024", "03/04/2024"] * 150, number=range(300))
     model = quick(inputs=Inputs(dates="month-first"), categorical=["visits"], continuous=["number"])
     assert model.fit(table, confounder=site).inputs_ == KINDS | {"visits": "category", "number": "number"}
-    assert np.diff(cells.as_days(table.joined[:2], day_first=False)) == [62]
-    assert np.diff(cells.as_days(table.joined[:2], day_first=True)) == [62]
-    assert cells.as_days(table.joined[:1], day_first=True) - cells.as_days(table.joined[:1], day_first=False) == [30]
+    assert np.diff(cells.Column(table.joined[:2]).days(day_first=False)) == [62]
+    assert np.diff(cells.Column(table.joined[:2]).days(day_first=True)) == [62]
+    assert cells.Column(table.joined[:1]).days(day_first=True) - cells.Column(table.joined[:1]).days(
+        day_first=False
+    ) == [30]
 
 
 def test_a_column_of_vectors_is_spread(data):

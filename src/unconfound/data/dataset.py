@@ -39,6 +39,10 @@ class NamedMatrix:
     def shape(self) -> tuple[int, ...]:
         return self.matrix.shape if self.present is None else (len(self.present), *self.matrix.shape[1:])
 
+    def flattened(self) -> Any:
+        """The matrix with each row, such as an image, as one vector."""
+        return self.matrix if self.matrix.ndim == 2 else self.matrix.reshape(self.matrix.shape[0], -1)
+
 
 @dataclass(frozen=True)
 class Source:
@@ -54,7 +58,7 @@ class Source:
 
 @dataclass(frozen=True)
 class Dataset:
-    """Named views of the same rows, each a DataFrame, an array, a CSR matrix or a NamedMatrix one."""
+    """Named views of the same rows, each a DataFrame, an array, a CSR matrix or a NamedMatrix."""
 
     views: dict[str, Any]
     source: Source = field(default_factory=Source)
@@ -87,9 +91,9 @@ class Dataset:
     @classmethod
     def joined(cls, pieces: Sequence["Dataset"]) -> "Dataset":
         """Their rows, one after the other."""
-        return replace(
-            pieces[0], views={name: _stacked([each.views[name] for each in pieces]) for name in pieces[0].views}
-        )
+        first = pieces[0]
+        views = {name: _stacked([piece.views[name] for piece in pieces]) for name in first.views}
+        return replace(first, views=views)
 
     def __getitem__(self, rows: np.ndarray) -> "Dataset":
         return replace(self, views={name: _taken(view, rows) for name, view in self.views.items()})
@@ -97,11 +101,14 @@ class Dataset:
     @property
     def shape(self) -> tuple[int, int]:
         views = list(self.views.values())
-        return views[0].shape[0], sum(math.prod(view.shape[1:]) for view in views)
+        n_features = sum(math.prod(view.shape[1:]) for view in views)
+        return views[0].shape[0], n_features
 
     @property
     def index(self) -> pd.Index | None:
-        return next((index for view in self.views.values() if (index := _index(view)) is not None), None)
+        """The names of the rows, from the first view that has any."""
+        indexes = map(_index, self.views.values())
+        return next((index for index in indexes if index is not None), None)
 
 
 def require_same_index(named: Mapping[str, Any]) -> None:
@@ -149,8 +156,12 @@ def _index(item: Any) -> pd.Index | None:
 
 def as_pandas(data: Any) -> Any:
     """A Polars or Arrow table or column in pandas, and anything else as it is."""
-    is_foreign = type(data).__module__.partition(".")[0] in ("polars", "pyarrow")
-    return (data.collect() if hasattr(data, "collect") else data).to_pandas() if is_foreign else data
+    library = type(data).__module__.partition(".")[0]
+    if library not in ("polars", "pyarrow"):
+        return data
+    if hasattr(data, "collect"):  # a lazy frame
+        data = data.collect()
+    return data.to_pandas()
 
 
 def repeats(names: Iterable[str]) -> list[str]:
@@ -167,25 +178,32 @@ def require_few_columns(count: int, where: str) -> None:
 
 def with_vectors_spread(frame: pd.DataFrame) -> pd.DataFrame:
     """Each column of lists, such as embeddings, as the columns NAME.1, NAME.2, …."""
-    for name in [name for name, kind in frame.dtypes.items() if kind == np.dtype(object) and frame.columns.is_unique]:
-        known = frame[name].notna().to_numpy()
-        if known.any() and isinstance((vectors := frame[name][known]).iloc[0], list | tuple | np.ndarray):
-            try:
-                values = np.array(vectors.tolist(), float).reshape(len(vectors), -1)
-            except (ValueError, TypeError):
-                frame = frame.assign(
-                    **{name: frame[name].map(lambda cell: str(np.array(cell, object).tolist()), "ignore")}
-                )
-                if all(isinstance(item, Real) for item in vectors.iloc[0]) and len(vectors.iloc[0]):
-                    raise InputError(
-                        f"The lists in column {name!r} differ in length or kind. Fix or drop it."
-                    ) from None
-                continue
-            spread = np.full((len(frame), values.shape[1]), np.nan)
-            spread[known] = values
-            names = [f"{name}.{number + 1}" for number in range(values.shape[1])]
-            frame = pd.concat([frame.drop(columns=name), pd.DataFrame(spread, frame.index, names)], axis=1)
+    if not frame.columns.is_unique:
+        return frame  # the encoding refuses it, and names the columns
+    object_columns = [name for name, dtype in frame.dtypes.items() if dtype == np.dtype(object)]
+    for name in object_columns:
+        cells = frame[name].dropna()
+        if len(cells) and isinstance(cells.iloc[0], list | tuple | np.ndarray):
+            frame = _spread_column(frame, name)
     return frame
+
+
+def _spread_column(frame: pd.DataFrame, name: Any) -> pd.DataFrame:
+    """Lists of numbers become columns. Other lists, such as tags, become text."""
+    known = frame[name].notna().to_numpy()
+    vectors = frame[name][known]
+    try:
+        values = np.array(vectors.tolist(), float).reshape(len(vectors), -1)
+    except (ValueError, TypeError):
+        first = vectors.iloc[0]
+        if len(first) and all(isinstance(item, Real) for item in first):
+            raise InputError(f"The lists in column {name!r} differ in length or kind. Fix or drop it.") from None
+        text = frame[name].map(lambda cell: str(np.array(cell, object).tolist()), na_action="ignore")
+        return frame.assign(**{name: text})
+    spread = np.full((len(frame), values.shape[1]), np.nan)
+    spread[known] = values
+    names = [f"{name}.{number + 1}" for number in range(values.shape[1])]
+    return pd.concat([frame.drop(columns=name), pd.DataFrame(spread, frame.index, names)], axis=1)
 
 
 def checked_matrix(data: Any, prefix: str = "") -> Any:
@@ -194,9 +212,9 @@ def checked_matrix(data: Any, prefix: str = "") -> Any:
         if matrix.dtype.kind not in "biuf":
             matrix = matrix.astype(np.float64)
     except ValueError as error:
-        remedy = (
-            ". An array must hold numbers: give text and categories in a DataFrame." if "string" in str(error) else ""
-        )
+        remedy = ""
+        if "string" in str(error):
+            remedy = ". An array must hold numbers: give text and categories in a DataFrame."
         raise InputError(f"{prefix}{error}{remedy}") from error
     return sparse.csr_array(matrix) if sparse.issparse(matrix) else matrix
 

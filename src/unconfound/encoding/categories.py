@@ -1,3 +1,5 @@
+"""A column of categories as indicators."""
+
 from dataclasses import dataclass
 
 import numpy as np
@@ -6,7 +8,7 @@ import pandas as pd
 from unconfound.data.groups import folded, group_codes, merged_spellings
 from unconfound.errors import counted, listing, warn
 
-MOST_LEVELS = 50
+MOST_LEVELS = 50  # bounds the width that one column can add
 
 
 @dataclass(frozen=True)
@@ -23,10 +25,14 @@ class Category:
     weight: float
 
     @classmethod
-    def fit(cls, column: pd.Series, weight: float) -> "Category":
+    def fit(cls, column: pd.Series, weight: float) -> tuple["Category", np.ndarray]:
+        """The block, and the column under it."""
         codes, names = merged_spellings(*group_codes(column))
-        kept = np.sort(np.argsort(-np.bincount(codes[codes >= 0]), kind="stable")[:MOST_LEVELS])
-        return cls(str(column.name), [names[level] for level in kept], len(names) > len(kept), weight)
+        sizes = np.bincount(codes[codes >= 0])
+        commonest = np.sort(np.argsort(-sizes, kind="stable")[:MOST_LEVELS])
+        levels = [names[code] for code in commonest]
+        category = cls(str(column.name), levels, len(names) > len(levels), weight)
+        return category, category._indicators(codes, names)
 
     @property
     def width(self) -> int:
@@ -37,18 +43,24 @@ class Category:
         return [f"{self.column}={level}" for level in self.levels]
 
     def transform(self, frame: pd.DataFrame, where: str) -> np.ndarray:
-        codes, names = group_codes(frame[self.column])
-        known = {folded(level): position for position, level in enumerate(self.levels)}
-        positions = np.array([known.get(folded(name), -1) for name in names], int)
-        if not self.has_others and (new := [name for name, found in zip(names, positions, strict=True) if found < 0]):
-            warn(
-                f"Column {self.column!r} has {counted(len(new), 'level')} that the model never saw: {listing(new)}. "
-                f"They count as none of {listing(self.levels)}; respell them if they are one."
-            )
-        indicators = (positions[:, None] == np.arange(len(self.levels))) * self.weight
-        return np.vstack([indicators, np.full(len(self.levels), np.nan)])[codes]
+        return self._indicators(*group_codes(frame[self.column]))
 
     def invert(self, matrix: np.ndarray) -> pd.DataFrame:
         """The likeliest level, or None where that is one without an indicator."""
         others = self.weight - matrix.sum(1) if self.has_others else np.full(len(matrix), -np.inf)
-        return pd.DataFrame({self.column: np.array([*self.levels, None])[np.column_stack([matrix, others]).argmax(1)]})
+        likeliest = np.column_stack([matrix, others]).argmax(1)
+        return pd.DataFrame({self.column: np.array([*self.levels, None])[likeliest]})
+
+    def _indicators(self, codes: np.ndarray, names: list[str]) -> np.ndarray:
+        """`codes` holds each row's position in `names`, or -1 for a missing cell, which becomes a row of NaN."""
+        known = {folded(level): position for position, level in enumerate(self.levels)}
+        positions = np.array([known.get(folded(name), -1) for name in names], int)
+        unseen = [name for name, position in zip(names, positions, strict=True) if position < 0]
+        if unseen and not self.has_others:
+            warn(
+                f"Column {self.column!r} has {counted(len(unseen), 'level')} that the model never saw: "
+                f"{listing(unseen)}. They count as none of {listing(self.levels)}; respell them if they are one."
+            )
+        indicators = (positions[:, None] == np.arange(self.width)) * self.weight
+        missing = np.full(self.width, np.nan)
+        return np.vstack([indicators, missing])[codes]

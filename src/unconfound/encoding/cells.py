@@ -1,6 +1,7 @@
 """One column's cells read as text, numbers or dates, and the judgement of which they are."""
 
 import re
+from functools import cached_property
 from typing import Literal, NoReturn
 
 import numpy as np
@@ -11,9 +12,16 @@ from unconfound.errors import InputError
 
 Kind = Literal["number", "date", "category", "text", "image", "identifier", "empty"]
 
-LONGEST_CELL = 100_000
-_FEW_VALUES = 12
-_WORDS_IN_FREE_TEXT = 4
+LONGEST_CELL = 100_000  # characters; more is nearly always a quote that was not closed
+_SAMPLE_SIZE = 5_000  # evenly spaced cells, by which a long column is judged
+_FEW_VALUES = 12  # so few distinct values are categories, whatever they look like
+_MAJORITY = 0.5
+_NEARLY_ALL = 0.9
+_WORDS_IN_FREE_TEXT = 4  # on average; names and labels have fewer
+_DISTINCT_SHARE_OF_FREE_TEXT = 0.1  # sentences that repeat more are the answers on a form
+_UNSPACED_SCRIPTS = r"[\u0e00-\u0e7f\u3040-\u9fff]"  # Thai, Japanese and Chinese
+_CHARACTERS_IN_AN_UNSPACED_WORD = 2
+_MONTHS_IN_A_YEAR = 12
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY_AND_MONTH = r"(\d{1,2})[./-](\d{1,2})[./-](?:\d{4}|\d{2})"
 _DATE = (
@@ -22,101 +30,131 @@ _DATE = (
     rf"|{_MONTH} (?:\d{{1,2}}(?:st|nd|rd|th)?,? )?\d{{4}})(?:,?[ T]\d{{1,2}}:\d\d.*)?"
 )
 _NUMBER_WITH_A_UNIT = r"[+-]?[\d.,]*\d ?[A-Za-zµ°/²³]{1,6}|[A-Z]{3} [+-]?[\d.,]*\d"
-_EPOCH, _DAY = pd.Timestamp(0, tz="UTC"), pd.Timedelta(days=1)
+_EPOCH = pd.Timestamp(0, tz="UTC")
+_DAY = pd.Timedelta(days=1)
+_SECONDS_IN_A_DAY = 86_400
+_PRINTABLE_SECONDS = (-6e10, 2e11)  # from 1970: within the years 1 to 9999
 
 
 def as_text(column: pd.Series) -> pd.Series:
     """Trimmed strings, with None for whatever is missing."""
     text = column.astype(object).astype(str).str.strip().astype(object)
-    return text.where(column.notna().to_numpy() & ~text.str.lower().isin(MISSING_SPELLINGS), None)
+    is_known = column.notna().to_numpy() & ~text.str.lower().isin(MISSING_SPELLINGS)
+    return text.where(is_known, None)
 
 
-def as_floats(column: pd.Series) -> np.ndarray:
-    if column.dtype.kind in "biuf":
-        return column.to_numpy(np.float64, na_value=np.nan)
-    text = as_text(column)
-    numbers = pd.to_numeric(text, errors="coerce")
-    _require_all(text, numbers, "a number")
-    return numbers.to_numpy(np.float64, na_value=np.nan)
+class Column:
+    """A table's column, which keeps what it has parsed, so that judging its kind and encoding it share the work."""
 
+    def __init__(self, values: pd.Series) -> None:
+        self.values = values
 
-def as_days(column: pd.Series, day_first: bool | None) -> np.ndarray:
-    """Days since 1970."""
-    if column.dtype.kind == "M":
-        moments = pd.to_datetime(column, utc=True)
-    else:
-        text = as_text(column)
-        moments = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True).dt.as_unit("us").copy()
-        if (others := (moments.isna() & text.notna()).to_numpy()).any():
-            rest = text[others]
-            if day_first is None:
-                day_first = is_day_first(rest, None)
-            spelled = rest.where(rest.str.fullmatch(_DATE))
-            parsed = pd.to_datetime(spelled, format="mixed", dayfirst=bool(day_first), errors="coerce", utc=True)
-            moments[others] = parsed.dt.as_unit("us").array
-        _require_all(text, moments, "a date")
-    return ((moments - _EPOCH.as_unit("s")) / _DAY).to_numpy(np.float64, na_value=np.nan)
+    @cached_property
+    def text(self) -> pd.Series:
+        return as_text(self.values)
+
+    @cached_property
+    def _numbers(self) -> pd.Series:
+        """NaN where a cell is missing or is not a number."""
+        return pd.to_numeric(self.text, errors="coerce")
+
+    def floats(self) -> np.ndarray:
+        if self.values.dtype.kind in "biuf":
+            return self.values.to_numpy(np.float64, na_value=np.nan)
+        _require_all(self.text, self._numbers, "a number")
+        return self._numbers.to_numpy(np.float64, na_value=np.nan)
+
+    def days(self, day_first: bool | None) -> np.ndarray:
+        """Days since 1970."""
+        if self.values.dtype.kind == "M":
+            moments = pd.to_datetime(self.values, utc=True)
+        else:
+            moments = _parse_dates(self.text, day_first)
+        return ((moments - _EPOCH.as_unit("s")) / _DAY).to_numpy(np.float64, na_value=np.nan)
+
+    def kind(self) -> Kind:
+        """What most of the column is. A cell that disagrees is an error later, never a reason for another kind."""
+        values = self.values
+        if values.isna().all():
+            return "empty"
+        if values.dtype.kind in "iuf":
+            return "identifier" if _is_row_number(values) else "number"
+        if values.dtype.kind == "M":
+            return "date"
+        if values.dtype.kind == "b":
+            return "category"
+        return self._kind_of_text()
+
+    def _kind_of_text(self) -> Kind:
+        text = self.text.dropna()
+        if text.empty:
+            return "empty"
+        require_short(text)
+        sample = text.iloc[:: max(1, len(text) // _SAMPLE_SIZE)]
+
+        # The levels of a pandas Categorical stay levels, even if they look like numbers or dates.
+        is_declared = isinstance(self.values.dtype, pd.CategoricalDtype)
+        if not is_declared:
+            numbers = self._numbers_in(sample, is_every_cell=len(sample) == len(text))
+            if numbers.notna().mean() > _MAJORITY:
+                is_complete = len(numbers) == len(self.values)
+                return "identifier" if is_complete and _is_row_number(numbers) else "number"
+            if sample.str.fullmatch(_DATE).mean() > _MAJORITY:
+                return "date"
+        if sample.str.lower().str.endswith(IMAGE_ENDINGS).mean() > _MAJORITY:
+            return "image"
+
+        n_distinct = text.nunique()
+        if n_distinct <= _FEW_VALUES:
+            return "category"
+        may_be_measured = not is_declared and not _has_id_name(self.values)
+        if may_be_measured and sample.str.fullmatch(_NUMBER_WITH_A_UNIT).mean() > _NEARLY_ALL:
+            _refuse(text, 0, "a plain number")
+        is_wordy = _word_counts(sample).mean() >= _WORDS_IN_FREE_TEXT
+        if is_wordy and n_distinct > _DISTINCT_SHARE_OF_FREE_TEXT * len(text):
+            return "text"
+        return "identifier" if n_distinct > _NEARLY_ALL * len(text) else "category"
+
+    def _numbers_in(self, sample: pd.Series, *, is_every_cell: bool) -> pd.Series:
+        """A long column is not parsed whole until its sample has shown that it holds numbers."""
+        if is_every_cell:
+            return self._numbers[self.text.notna().to_numpy()]
+        return pd.to_numeric(sample, errors="coerce")
 
 
 def from_days(days: np.ndarray) -> pd.DatetimeIndex:
-    return pd.DatetimeIndex((days * 86_400).clip(-6e10, 2e11).round().astype("int64").astype("datetime64[s]"))
+    seconds = (days * _SECONDS_IN_A_DAY).clip(*_PRINTABLE_SECONDS).round()
+    return pd.DatetimeIndex(seconds.astype("int64").astype("datetime64[s]"))
 
 
-def is_day_first(column: pd.Series, given: str | None) -> bool | None:
-    """Whether 01/02/2024 is in February. None if the column has no such date."""
-    text = as_text(column).dropna()
+def is_day_first(text: pd.Series, given: str | None) -> bool | None:
+    """Whether 01/02/2024 is in February, in a column's text. None if it has no such date and no order is given."""
+    text = text.dropna()
     parts = text.astype("string").str.extract(f"^{_DAY_AND_MONTH}").dropna().astype(int)
-    day_first, month_first = (parts[0] > 12).any(), (parts[1] > 12).any()
-    if given is not None and not (month_first if given == "day-first" else day_first):
-        return given == "day-first"
+    shows_day_first = (parts[0] > _MONTHS_IN_A_YEAR).any()
+    shows_month_first = (parts[1] > _MONTHS_IN_A_YEAR).any()
+    if given == "day-first" and not shows_month_first:
+        return True
+    if given == "month-first" and not shows_day_first:
+        return False
     if parts.empty:
         return None
-    if given is None and day_first != month_first:
-        return bool(day_first)
+    if given is None and shows_day_first != shows_month_first:
+        return bool(shows_day_first)
+
     example = text[text.str.match(_DAY_AND_MONTH)].iloc[0]
-    remedy = "Write them as 2024-12-31, or fit with --dates day-first or month-first (Inputs(dates=…) in Python)."
-    if day_first or month_first:
+    if shows_day_first or shows_month_first:
         remedy = "Its dates disagree with each other or with --dates. Write them as 2024-12-31."
+    else:
+        remedy = "Write them as 2024-12-31, or fit with --dates day-first or month-first (Inputs(dates=…) in Python)."
     raise InputError(
-        f"Column {str(column.name)!r} holds dates such as {example!r}, with the day or the month first. {remedy}"
+        f"Column {str(text.name)!r} holds dates such as {example!r}, with the day or the month first. {remedy}"
     )
 
 
-def kind_of(column: pd.Series) -> Kind:
-    """What most of a column is. A cell that disagrees is an error later, never a reason for another kind."""
-    if column.isna().all():
-        return "empty"
-    if column.dtype.kind in "iuf":
-        return "identifier" if _only_numbers_rows(column) else "number"
-    if column.dtype.kind == "M":
-        return "date"
-    if column.dtype.kind == "b":
-        return "category"
-    text = as_text(column).dropna()
-    if text.empty:
-        return "empty"
-    require_short(text)
-    sample, n_values = text.iloc[:: max(1, len(text) // 5_000)], text.nunique()
-    is_declared = isinstance(column.dtype, pd.CategoricalDtype)
-    if not is_declared and (numbers := pd.to_numeric(sample, errors="coerce")).notna().mean() > 0.5:
-        return "identifier" if len(numbers) == len(column) and _only_numbers_rows(numbers) else "number"
-    if not is_declared and sample.str.fullmatch(_DATE).mean() > 0.5:
-        return "date"
-    if sample.str.lower().str.endswith(IMAGE_ENDINGS).mean() > 0.5:
-        return "image"
-    if n_values <= _FEW_VALUES:
-        return "category"
-    if not is_declared and not _has_id_name(column) and sample.str.fullmatch(_NUMBER_WITH_A_UNIT).mean() > 0.9:
-        _refuse(text, 0, "a plain number")
-    # Scripts without spaces show as long cells that are mostly not ASCII.
-    words = sample.str.split().str.len() + sample.str.count(r"[\u0e00-\u0e7f\u3040-\u9fff]") / 2
-    if words.mean() >= _WORDS_IN_FREE_TEXT and n_values > 0.1 * len(text):
-        return "text"
-    return "identifier" if n_values > 0.9 * len(text) else "category"
-
-
 def require_short(text: pd.Series) -> None:
-    if (too_long := (text.str.len() > LONGEST_CELL).to_numpy()).any():
+    too_long = (text.str.len() > LONGEST_CELL).to_numpy()
+    if too_long.any():
         raise InputError(
             f"Row {text.index[too_long.argmax()]}, column {str(text.name)!r} holds more than {LONGEST_CELL:,} "
             "characters. Shorten it, or look for a quote that is not closed."
@@ -127,16 +165,37 @@ def _has_id_name(column: pd.Series) -> bool:
     return re.search(r"(^|[\W_])(id|ID|Id)$|[a-z]I[dD]$", str(column.name)) is not None
 
 
-def _only_numbers_rows(column: pd.Series) -> bool:
+def _is_row_number(column: pd.Series) -> bool:
+    """Whether numbers only name the rows: distinct whole ones under a name such as "id", or a count from 0 or 1."""
     if len(column) <= _FEW_VALUES or column.hasnans:
         return False
     if _has_id_name(column):
-        return column.nunique() > 0.9 * len(column) and bool((column % 1 == 0).all())
+        return column.nunique() > _NEARLY_ALL * len(column) and bool((column % 1 == 0).all())
     return column.iloc[0] in (0, 1) and bool((np.diff(column.to_numpy(float)) == 1).all())
 
 
+def _word_counts(text: pd.Series) -> pd.Series:
+    return text.str.split().str.len() + text.str.count(_UNSPACED_SCRIPTS) / _CHARACTERS_IN_AN_UNSPACED_WORD
+
+
+def _parse_dates(text: pd.Series, day_first: bool | None) -> pd.Series:
+    """ISO 8601 first, which is quick and unambiguous; then the other spellings, cell by cell."""
+    moments = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True).dt.as_unit("us").copy()
+    is_left = (moments.isna() & text.notna()).to_numpy()
+    if is_left.any():
+        rest = text[is_left]
+        if day_first is None:
+            day_first = is_day_first(rest, None)
+        date_like = rest.where(rest.str.fullmatch(_DATE))
+        parsed = pd.to_datetime(date_like, format="mixed", dayfirst=bool(day_first), errors="coerce", utc=True)
+        moments[is_left] = parsed.dt.as_unit("us").array
+    _require_all(text, moments, "a date")
+    return moments
+
+
 def _require_all(text: pd.Series, parsed: pd.Series, expected: str) -> None:
-    if (stray := (parsed.isna() & text.notna()).to_numpy()).any():
+    stray = (parsed.isna() & text.notna()).to_numpy()
+    if stray.any():
         _refuse(text, int(stray.argmax()), expected)
 
 

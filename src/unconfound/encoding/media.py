@@ -14,7 +14,9 @@ from unconfound.encoding.pretrained import Encoder
 from unconfound.encoding.projection import Projection
 from unconfound.errors import notice
 
-_ENCODER_SIZE, _PIXELS_SIZE = 224, 32
+_ENCODER_SIZE = 224  # the side that most image encoders were trained at
+_PIXELS_SIZE = 32  # raw pixels are features, so their number must stay small
+_NO_VARIANCE = 1e-20  # what rounding leaves when all the vectors are equal
 _LEADING_VARIANCE = 2.0  # in columns; with less, one column of noise decides, and with more the text always does
 
 
@@ -27,39 +29,53 @@ class Media:
     weight: float = 1.0
 
     @classmethod
-    def fit(cls, frame: pd.DataFrame, column: str, kind: str, inputs: Inputs, n_others: int, unit: float) -> "Media":
-        """`unit` is the spread of each of the table's other columns."""
-        name = inputs.text_encoder if kind == "text" else inputs.image_encoder
-        is_pixels = kind == "image" and name == PIXELS
-        size = None if kind == "text" else inputs.image_size or (_PIXELS_SIZE if is_pixels else _ENCODER_SIZE)
-        notice(f"Column {column!r} is read as {'free text' if size is None else f'images of {size} × {size}'}: {name}.")
-        media = cls(column, None if is_pixels else Encoder.named(name, size), size)
-        vectors = media.vectors(frame)
-        return replace(media, width=vectors.shape[1], weight=unit * _weight(vectors, n_others) if n_others else 1.0)
+    def fit(
+        cls, text: pd.Series, folder: str, kind: str, inputs: Inputs, *, n_others: int, unit: float
+    ) -> tuple["Media", np.ndarray]:
+        """The block, and the column under it.
+
+        `text` is the column as `cells.as_text` gives it, and paths in it count from `folder`. The table has
+        `n_others` other columns, each with a spread of about `unit`.
+        """
+        column = str(text.name)
+        if kind == "text":
+            notice(f"Column {column!r} is read as free text: {inputs.text_encoder}.")
+            size = None
+            encoder: Encoder | None = Encoder.named(inputs.text_encoder, None)
+        else:
+            is_pixels = inputs.image_encoder == PIXELS
+            size = inputs.image_size or (_PIXELS_SIZE if is_pixels else _ENCODER_SIZE)
+            notice(f"Column {column!r} is read as images of {size} × {size}: {inputs.image_encoder}.")
+            encoder = None if is_pixels else Encoder.named(inputs.image_encoder, size)
+        media = cls(column, encoder, size)
+        vectors = media.vectors(text, folder)
+        weight = unit * _weight(vectors, n_others) if n_others else 1.0
+        return replace(media, width=vectors.shape[1], weight=weight), vectors * weight
 
     @property
     def names(self) -> list[str]:
         return [f"{self.column}.{number + 1}" for number in range(self.width)]
 
-    def vectors(self, frame: pd.DataFrame) -> np.ndarray:
-        """As the encoder gives them. An empty cell is a row of NaN."""
-        text = cells.as_text(frame[self.column])
+    def vectors(self, text: pd.Series, folder: str) -> np.ndarray:
+        """The vectors as the encoder gives them. An empty cell is a row of NaN."""
         items = text.dropna()
         if items.empty:
             return np.full((len(text), self.width), np.nan, np.float32)
         cells.require_short(items)
         if self.image_size is not None:
-            items = items.map(lambda path: str(Path(frame.attrs.get(FOLDER, ""), path)))
+            items = items.map(lambda path: str(Path(folder, path)))
         if self.encoder is not None:
-            found = self.encoder(items)
+            embedded = self.encoder(items)
         else:
-            found = np.stack([read_image(Path(path), self.image_size or _PIXELS_SIZE).ravel() for path in items])
-        vectors = np.full((len(text), found.shape[1]), np.nan, np.float32)
-        vectors[text.notna().to_numpy()] = found
+            size = self.image_size or _PIXELS_SIZE
+            embedded = np.stack([read_image(Path(path), size).ravel() for path in items])
+        vectors = np.full((len(text), embedded.shape[1]), np.nan, np.float32)
+        vectors[text.notna().to_numpy()] = embedded
         return vectors
 
     def transform(self, frame: pd.DataFrame, where: str) -> np.ndarray:
-        return self.vectors(frame) * self.weight
+        text = cells.as_text(frame[self.column])
+        return self.vectors(text, frame.attrs.get(FOLDER, "")) * self.weight
 
     def invert(self, matrix: np.ndarray) -> pd.DataFrame:
         """There is no way back to words or files, so this gives the encoder's features, or the pixels."""
@@ -69,5 +85,10 @@ class Media:
 def _weight(vectors: np.ndarray, n_others: int) -> float:
     """As much variance as the other columns together, but never spread so thin that any one of them outweighs it."""
     known = vectors[~np.isnan(vectors[:, 0])]
-    leading = Projection.principal(known, 1, np.random.default_rng(0))(known).var()
-    return float(np.sqrt(max(n_others / known.var(0).sum(), _LEADING_VARIANCE / leading))) if leading > 1e-20 else 1.0
+    first_component = Projection.principal(known, 1, np.random.default_rng(0))
+    leading_variance = first_component(known).var()
+    if leading_variance > _NO_VARIANCE:
+        to_match_all = n_others / known.var(0).sum()
+        to_outweigh_each = _LEADING_VARIANCE / leading_variance
+        return float(np.sqrt(max(to_match_all, to_outweigh_each)))
+    return 1.0

@@ -1,12 +1,14 @@
 """Numbers and dates: checked, scaled, and kept from ruling the distances by their tails."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from unconfound.data.dataset import NamedMatrix
 from unconfound.data.matrices import Matrix, dense, pieces
 from unconfound.data.records import Vector
 from unconfound.encoding import cells
@@ -14,7 +16,9 @@ from unconfound.encoding.scaling import column_moments, share_a_unit
 from unconfound.errors import InputError, counted, listing, notice
 
 LARGEST_VALUE = 1e100  # squares and their sums stay finite
-_HEAVY_KURTOSIS = 10
+_HEAVY_KURTOSIS = 10  # a Gaussian has 3, and an exponential 9
+_TAIL_UNIT = 2  # median deviations, within which a heavy-tailed column stays nearly linear
+_LARGEST_SINH_ARGUMENT = 200  # keeps an inverted tail below LARGEST_VALUE
 _KNEE = 3.0  # standard deviations, beyond which a table's values grow only logarithmically
 
 
@@ -27,12 +31,22 @@ class Plain:
     spreads: Vector | None = None
 
     @classmethod
+    def fit(cls, data: NamedMatrix, scale: str) -> tuple["Plain", Matrix]:
+        """The encoder, and the data under it."""
+        matrix = data.flattened()
+        plain = cls.standardising(matrix) if scale == "columns" else cls(matrix.shape[1])
+        return plain, plain.scaled(matrix)
+
+    @classmethod
     def standardising(cls, matrix: Matrix) -> "Plain":
         centres, spreads = column_moments(matrix)
         shift = None if sparse.issparse(matrix) else centres  # centring would fill in the zeros
         return cls(matrix.shape[1], shift, np.where(spreads > 0, spreads, 1.0))
 
-    def transform(self, matrix: Matrix) -> Matrix:
+    def transform(self, data: NamedMatrix, where: str) -> Matrix:
+        return self.scaled(data.flattened())
+
+    def scaled(self, matrix: Matrix) -> Matrix:
         if self.spreads is None:
             return matrix
         if self.centres is not None:
@@ -40,7 +54,10 @@ class Plain:
         return matrix @ sparse.diags_array(1 / self.spreads)
 
     def invert(self, matrix: np.ndarray) -> np.ndarray:
-        return matrix if self.spreads is None else matrix * self.spreads + (0 if self.centres is None else self.centres)
+        if self.spreads is None:
+            return matrix
+        shift = 0 if self.centres is None else self.centres
+        return matrix * self.spreads + shift
 
 
 @dataclass(frozen=True)
@@ -54,28 +71,35 @@ class Numbers:
     tail_units: Vector | None = None  # 0 where a column's tail is left alone
 
     @classmethod
-    def fit(cls, frame: pd.DataFrame, dates: dict[str, bool | None], scale: str, where: str) -> "Numbers":
+    def fit(
+        cls,
+        frame: pd.DataFrame,
+        parsed: Mapping[str, cells.Column],
+        dates: dict[str, bool | None],
+        scale: str,
+        where: str,
+    ) -> tuple["Numbers", np.ndarray]:
+        """The block, and the frame under it. `parsed` holds the frame's columns, with what is known of them."""
         columns = list(frame)
-        raw = cls(columns, [list(pair) for pair in dates.items()], Plain(len(columns)))
+        date_orders = [list(pair) for pair in dates.items()]
+        matrix = _as_matrix(frame, parsed, dates, where)
+        unscaled = cls(columns, date_orders, Plain(len(columns)))
         if scale == "none":
-            return raw
-        matrix, these = raw.transform(frame, where), f"the {counted(len(columns), 'numeric column')} of {where}"
+            return unscaled, matrix
+
         centres, spreads = column_moments(matrix)
+        these = f"the {counted(len(columns), 'numeric column')} of {where}"
         if scale == "auto" and not dates and share_a_unit(columns, spreads):
             notice(f"Scale: {these} seem to share a unit, and keep their relative scale (--scale columns overrides).")
-            return raw
+            return unscaled, matrix
+
         notice(f"Scale: each of {these} is standardised (--scale none keeps their relative scale).")
-        medians, units = np.zeros(len(columns)), np.zeros(len(columns))
-        for position in np.flatnonzero(spreads):
-            values = matrix[:, position][~np.isnan(matrix[:, position])]
-            if np.mean(((values - centres[position]) / spreads[position]) ** 4) > _HEAVY_KURTOSIS:
-                medians[position] = np.median(values)
-                offsets = np.abs(values - medians[position])
-                units[position] = 2 * np.median(offsets[offsets > 0])
-        if units.any():
-            notice(f"Heavy tails are compressed in {listing(np.array(columns)[units > 0])}.")
-        softened = replace(raw, medians=medians, tail_units=units)
-        return replace(softened, scaling=Plain.standardising(softened._softened(matrix)))
+        medians, tail_units = _heavy_tails(matrix, centres, spreads)
+        if tail_units.any():
+            notice(f"Heavy tails are compressed in {listing(np.array(columns)[tail_units > 0])}.")
+        compressed = _compress_tails(matrix, medians, tail_units)
+        scaling = Plain.standardising(compressed)
+        return cls(columns, date_orders, scaling, medians, tail_units), _soft_clip(scaling.scaled(compressed))
 
     @property
     def width(self) -> int:
@@ -86,49 +110,91 @@ class Numbers:
         return self.columns
 
     def transform(self, frame: pd.DataFrame, where: str) -> np.ndarray:
-        frame, dates = frame[self.columns], dict(self.dates)
-        if not dates and all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in frame.dtypes):
-            matrix = frame.to_numpy(np.result_type(np.float32, *set(frame.dtypes)))
-        else:
-            read = [
-                cells.as_days(frame[n], dates[n]) if n in dates else cells.as_floats(frame[n]) for n in self.columns
-            ]
-            matrix = np.column_stack(read)
-        require_finite(matrix, where, allow_missing=True, index=frame.index, columns=self.columns)
-        if self.tail_units is None:
+        matrix = _as_matrix(frame[self.columns], {}, dict(self.dates), where)
+        if self.tail_units is None or self.medians is None:
             return matrix
-        scores = self.scaling.transform(self._softened(matrix))
-        inner = scores.clip(-_KNEE, _KNEE)
-        return inner + np.sign(scores) * np.log1p(np.abs(scores - inner))
+        compressed = _compress_tails(matrix, self.medians, self.tail_units)
+        return _soft_clip(self.scaling.scaled(compressed))
 
     def invert(self, matrix: np.ndarray) -> pd.DataFrame:
         if self.tail_units is not None and self.medians is not None:
-            inner = matrix.clip(-_KNEE, _KNEE)
-            matrix = self.scaling.invert(inner + np.sign(matrix) * np.expm1(np.abs(matrix - inner)))
+            matrix = self.scaling.invert(_undo_soft_clip(matrix))
             heavy = self.tail_units > 0
-            matrix[:, heavy] = np.sinh(matrix[:, heavy].clip(-200, 200)) * self.tail_units[heavy] + self.medians[heavy]
+            compressed = matrix[:, heavy].clip(-_LARGEST_SINH_ARGUMENT, _LARGEST_SINH_ARGUMENT)
+            matrix[:, heavy] = np.sinh(compressed) * self.tail_units[heavy] + self.medians[heavy]
         frame = pd.DataFrame(matrix, columns=self.columns)
-        return frame.assign(**{name: cells.from_days(frame[name].to_numpy()) for name, _ in self.dates})
+        dates = {name: cells.from_days(frame[name].to_numpy()) for name, _ in self.dates}
+        return frame.assign(**dates)
 
-    def _softened(self, matrix: np.ndarray) -> np.ndarray:
-        matrix = matrix.astype(np.float64)
-        if self.tail_units is not None and self.medians is not None:
-            heavy = self.tail_units > 0
-            matrix[:, heavy] = np.arcsinh((matrix[:, heavy] - self.medians[heavy]) / self.tail_units[heavy])
-        return matrix
+
+def _as_matrix(
+    frame: pd.DataFrame, parsed: Mapping[str, cells.Column], dates: Mapping[str, bool | None], where: str
+) -> np.ndarray:
+    """The values in their own units, with dates in days. Columns that are not in `parsed` are read afresh."""
+    is_numeric = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in frame.dtypes)
+    if is_numeric and not dates:
+        matrix = frame.to_numpy(np.result_type(np.float32, *set(frame.dtypes)))
+    else:
+        vectors = []
+        for name in frame:
+            column = parsed.get(name) or cells.Column(frame[name])
+            vectors.append(column.days(dates[name]) if name in dates else column.floats())
+        matrix = np.column_stack(vectors)
+    require_finite(matrix, where, allow_missing=True, index=frame.index, columns=list(frame))
+    return matrix
+
+
+def _heavy_tails(matrix: np.ndarray, centres: np.ndarray, spreads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The median and a robust unit of each heavy-tailed column. Both are 0 for the other columns."""
+    medians = np.zeros(len(centres))
+    units = np.zeros(len(centres))
+    for position in np.flatnonzero(spreads):
+        column = matrix[:, position]
+        values = column[~np.isnan(column)]
+        kurtosis = np.mean(((values - centres[position]) / spreads[position]) ** 4)
+        if kurtosis > _HEAVY_KURTOSIS:
+            medians[position] = np.median(values)
+            deviations = np.abs(values - medians[position])
+            units[position] = _TAIL_UNIT * np.median(deviations[deviations > 0])
+    return medians, units
+
+
+def _compress_tails(matrix: np.ndarray, medians: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """A copy with the heavy-tailed columns under arcsinh, which is a logarithm that takes either sign."""
+    compressed = matrix.astype(np.float64)
+    heavy = units > 0
+    compressed[:, heavy] = np.arcsinh((compressed[:, heavy] - medians[heavy]) / units[heavy])
+    return compressed
+
+
+def _soft_clip(scores: np.ndarray) -> np.ndarray:
+    inner = scores.clip(-_KNEE, _KNEE)
+    return inner + np.sign(scores) * np.log1p(np.abs(scores - inner))
+
+
+def _undo_soft_clip(clipped: np.ndarray) -> np.ndarray:
+    inner = clipped.clip(-_KNEE, _KNEE)
+    return inner + np.sign(clipped) * np.expm1(np.abs(clipped - inner))
 
 
 def require_finite(matrix: Matrix, where: str, *, allow_missing: bool, index: Any = None, columns: Any = None) -> None:
-    if matrix.dtype.kind != "f" or not (cell := _first_bad_cell(matrix, allow_missing)):
+    """Refuse the first cell that is infinite, too large or, unless that is allowed, missing."""
+    if matrix.dtype.kind != "f":
+        return
+    cell = _first_bad_cell(matrix, allow_missing)
+    if cell is None:
         return
     row, column = cell
+    if index is None:
+        place = f"row {row}, column {column} (counting from 0)"
+    else:
+        name = column if columns is None else columns[column]
+        place = f"row {index[row]}, column {str(name)!r}"
     value = float(matrix[row, column])
-    place = f"row {row}, column {column} (counting from 0)"
-    if index is not None:
-        place = f"row {index[row]}, column {str(column if columns is None else columns[column])!r}"
-    problem = f"{value}. Replace it with a finite number of a size below {LARGEST_VALUE:g}"
     if np.isnan(value):
         problem = "a missing value (NaN), which cannot be taken here. Fill it in, or give plain numbers as a DataFrame"
+    else:
+        problem = f"{value}. Replace it with a finite number of a size below {LARGEST_VALUE:g}"
     raise InputError(f"In {where}, {place} holds {problem}.")
 
 
@@ -136,15 +202,20 @@ def _first_bad_cell(matrix: Matrix, allow_missing: bool) -> tuple[int, int] | No
     largest = min(LARGEST_VALUE, float(np.finfo(matrix.dtype).max))
 
     def is_bad(values: np.ndarray) -> np.ndarray:
+        # NaN fails every comparison, so only the second form catches it.
         return np.abs(values) > largest if allow_missing else ~(np.abs(values) <= largest)
 
     if not isinstance(matrix, np.ndarray):
         for run in pieces(matrix.nnz, 1, narrowest=1):
-            for position in run.start + np.flatnonzero(is_bad(matrix.data[run]))[:1]:
-                return int(np.searchsorted(matrix.indptr, position, "right")) - 1, int(matrix.indices[position])
+            bad = np.flatnonzero(is_bad(matrix.data[run]))
+            if len(bad):
+                position = run.start + bad[0]
+                row = np.searchsorted(matrix.indptr, position, "right") - 1
+                return int(row), int(matrix.indices[position])
         return None
     for run in pieces(*matrix.shape):
-        if (bad := is_bad(matrix[run])).any():
+        bad = is_bad(matrix[run])
+        if bad.any():
             row, column = np.argwhere(bad)[0]
             return run.start + int(row), int(column)
     return None

@@ -1,14 +1,13 @@
 """A table of mixed columns as one matrix."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from unconfound.data.dataset import ONLY_VIEW
-from unconfound.data.matrices import side_by_side
+from unconfound.data.dataset import FOLDER, ONLY_VIEW, NamedMatrix
+from unconfound.data.matrices import dense, side_by_side
 from unconfound.encoding import cells
 from unconfound.encoding.categories import Category
 from unconfound.encoding.inputs import Inputs
@@ -17,8 +16,10 @@ from unconfound.encoding.numbers import Numbers
 from unconfound.encoding.scaling import column_moments
 from unconfound.errors import InputError, listing, notice, warn
 
-_ROWS_TO_MISS_A_COLUMN = 20
-_TOLD = {
+_ROWS_TO_MISS_A_COLUMN = 20  # in fewer rows, a column may be empty by chance
+_NUMERIC = ("number", "date")
+_MEDIA = ("text", "image")
+_NOTICES = {
     "identifier": "Set aside {}, whose values hardly repeat, like ids. --id keeps one in the results; "
     "--categorical, --continuous or --text makes it a feature.",
     "empty": "Set aside {}, which are empty.",
@@ -35,35 +36,36 @@ class TableEncoder:
     @classmethod
     def fit(
         cls, frame: pd.DataFrame, forced: Mapping[str, cells.Kind], scale: str, inputs: Inputs, where: str
-    ) -> "TableEncoder":
-        kinds = {name: forced.get(name) or cells.kind_of(column) for name, column in frame.items()}
-        kinds |= {name: "empty" for name in forced if name in frame and cells.as_text(frame[name]).isna().all()}
-
-        def of(*wanted: str) -> list[str]:
-            return [name for name, kind in kinds.items() if kind in wanted]
-
-        for kind, message in _TOLD.items():
-            if of(kind):
-                notice(message.format(listing(of(kind))))
-        if not (columns := of("number", "date", "category", "text", "image")):
-            raise InputError(
-                f"No column of {where} can be a feature: {listing(kinds)} are empty or only name the rows. "
-                "--text, --categorical or --continuous says how to read one."
-            )
-        if where == ONLY_VIEW and columns == of("text", "image"):  # said now, and not after minutes of encoding
-            blank = frame[columns].apply(cells.as_text).isna().all(axis=1).to_numpy()
+    ) -> tuple["TableEncoder", np.ndarray]:
+        """The encoder, and the table under it. `forced` holds the kinds that the user has named."""
+        kinds, parsed = _read_columns(frame, forced)
+        columns = _feature_columns(kinds, where)
+        numeric = _of_kind(kinds, *_NUMERIC)
+        media = _of_kind(kinds, *_MEDIA)
+        if where == ONLY_VIEW and columns == media:  # said now, and not after minutes of encoding
+            blank = np.all([parsed[name].text.isna() for name in media], axis=0)
             if blank.any():
                 raise InputError(f"{listing(columns)} is empty in the rows {listing(frame.index[blank])}. Drop them.")
-        blocks: list[Numbers | Category | Media] = []
+
+        fitted: list[tuple[Numbers | Category | Media, np.ndarray]] = []
         unit = 1.0  # the spread of a typical numeric column, which the other kinds are matched to
-        if numeric := of("number", "date"):
-            dates = {name: cells.is_day_first(frame[name], inputs.dates) for name in of("date")}
-            blocks.append(Numbers.fit(frame[numeric], dates, scale, where))
+        if numeric:
+            dates = {name: cells.is_day_first(parsed[name].text, inputs.dates) for name in _of_kind(kinds, "date")}
+            numbers, encoded = Numbers.fit(frame[numeric], parsed, dates, scale, where)
+            fitted.append((numbers, encoded))
             if len(numeric) < len(columns):
-                unit = float(np.median(column_moments(blocks[0].transform(frame, where))[1])) or 1.0
-        blocks += [Category.fit(frame[name], unit) for name in of("category")]
-        blocks += [Media.fit(frame, name, kinds[name], inputs, len(columns) - 1, unit) for name in of("text", "image")]
-        return cls(columns, blocks)
+                _, spreads = column_moments(encoded)
+                unit = float(np.median(spreads)) or 1.0
+        for name in _of_kind(kinds, "category"):
+            fitted.append(Category.fit(frame[name], unit))
+        folder = frame.attrs.get(FOLDER, "")
+        for name in media:
+            fitted.append(
+                Media.fit(parsed[name].text, folder, kinds[name], inputs, n_others=len(columns) - 1, unit=unit)
+            )
+
+        table = cls(columns, [block for block, _ in fitted])
+        return table, table._join([part for _, part in fitted], where)
 
     @property
     def names(self) -> list[str]:
@@ -73,19 +75,69 @@ class TableEncoder:
     def width(self) -> int:
         return sum(block.width for block in self.blocks)
 
-    def transform(self, frame: pd.DataFrame, where: str) -> Any:
-        parts = [block.transform(frame, where) for block in self.blocks]
-        if len(frame) >= _ROWS_TO_MISS_A_COLUMN and (empty := list(self._empty_columns(parts))):
-            warn(f"In {where}, {listing(empty)} are empty in every row, so the labels rest on guesses at them.")
-        return side_by_side(parts)
-
-    def _empty_columns(self, parts: list[np.ndarray]) -> Iterator[str]:
-        for block, part in zip(self.blocks, parts, strict=True):
-            names = block.columns if isinstance(block, Numbers) else [block.column]
-            yield from (names[n] for n in np.flatnonzero(np.isnan(part[0, : len(names)])) if np.isnan(part[:, n]).all())
+    def transform(self, data: pd.DataFrame | NamedMatrix, where: str) -> np.ndarray:
+        """A matrix must have the table's columns, in order."""
+        frame = pd.DataFrame(dense(data.matrix), columns=self.columns) if isinstance(data, NamedMatrix) else data
+        return self._join([block.transform(frame, where) for block in self.blocks], where)
 
     def invert(self, matrix: np.ndarray) -> pd.DataFrame:
-        parts = np.split(matrix, np.cumsum([block.width for block in self.blocks])[:-1], axis=1)
+        ends = np.cumsum([block.width for block in self.blocks])
+        parts = np.split(matrix, ends[:-1], axis=1)
         frame = pd.concat([block.invert(part) for block, part in zip(self.blocks, parts, strict=True)], axis=1)
-        own = [name for name in self.columns if name in frame]
-        return frame[[*own, *frame.columns.difference(own, sort=False)]]
+        restored = [name for name in self.columns if name in frame]
+        media_features = frame.columns.difference(restored, sort=False)
+        return frame[[*restored, *media_features]]
+
+    def _join(self, parts: list[np.ndarray], where: str) -> np.ndarray:
+        """The blocks' rows side by side, with a warning of any column that has no value."""
+        if len(parts[0]) >= _ROWS_TO_MISS_A_COLUMN:
+            empty = self._empty_columns(parts)
+            if empty:
+                warn(f"In {where}, {listing(empty)} are empty in every row, so the labels rest on guesses at them.")
+        return side_by_side(parts)
+
+    def _empty_columns(self, parts: list[np.ndarray]) -> list[str]:
+        empty = []
+        for block, part in zip(self.blocks, parts, strict=True):
+            # A category or a text is missing in all of its features at once, so its first stands for it.
+            names = block.columns if isinstance(block, Numbers) else [block.column]
+            missing_in_first_row = np.flatnonzero(np.isnan(part[0, : len(names)]))
+            empty += [names[position] for position in missing_in_first_row if np.isnan(part[:, position]).all()]
+        return empty
+
+
+def _read_columns(
+    frame: pd.DataFrame, forced: Mapping[str, cells.Kind]
+) -> tuple[dict[str, cells.Kind], dict[str, cells.Column]]:
+    """Each column's kind, and the columns whose parsed cells the blocks will need. The rest would only hold memory."""
+    kinds: dict[str, cells.Kind] = {}
+    parsed = {}
+    for name, values in frame.items():
+        column = cells.Column(values)
+        if name not in forced:
+            kinds[name] = column.kind()
+        elif column.text.isna().all():
+            kinds[name] = "empty"
+        else:
+            kinds[name] = forced[name]
+        if kinds[name] in _NUMERIC + _MEDIA:
+            parsed[name] = column
+    return kinds, parsed
+
+
+def _feature_columns(kinds: Mapping[str, cells.Kind], where: str) -> list[str]:
+    """The columns that can be features. The user is told how they are read, and which are set aside."""
+    for kind, message in _NOTICES.items():
+        if names := _of_kind(kinds, kind):
+            notice(message.format(listing(names)))
+    columns = _of_kind(kinds, *_NUMERIC, "category", *_MEDIA)
+    if not columns:
+        raise InputError(
+            f"No column of {where} can be a feature: {listing(kinds)} are empty or only name the rows. "
+            "--text, --categorical or --continuous says how to read one."
+        )
+    return columns
+
+
+def _of_kind(kinds: Mapping[str, cells.Kind], *wanted: str) -> list[str]:
+    return [name for name, kind in kinds.items() if kind in wanted]

@@ -13,12 +13,14 @@ from unconfound.data.matrices import Matrix, dense
 from unconfound.encoding.cells import Kind
 from unconfound.encoding.counts import Counts, looks_like_counts
 from unconfound.encoding.gaps import Filler
-from unconfound.encoding.inputs import Inputs
+from unconfound.encoding.inputs import Inputs, MatrixKind
 from unconfound.encoding.media import Media
 from unconfound.encoding.numbers import Plain, require_finite
 from unconfound.encoding.signals import Signals
 from unconfound.encoding.tables import TableEncoder
 from unconfound.errors import InputError, counted, listing, notice
+
+_STEPS_TO_A_CHANNEL = 2  # a grid that is more than this many times as wide as it is high is taken for signals
 
 
 @dataclass(frozen=True)
@@ -40,35 +42,29 @@ class ViewEncoding:
     filler: Filler | None = None  # for a table's gaps, when the method cannot take them
 
     @classmethod
-    def fit(cls, name: str, view: Any, confounder: Confounder, choices: Choices) -> "ViewEncoding":
-        where, kind = view_in_words(name), choices.inputs.matrix
-        if isinstance(view, pd.DataFrame) and kind != "counts":
+    def fit(cls, name: str, view: Any, confounder: Confounder, choices: Choices) -> tuple["ViewEncoding", Matrix]:
+        """The encoding, and the view under it. Gaps are left as NaN."""
+        where = view_in_words(name)
+        if isinstance(view, pd.DataFrame) and choices.inputs.matrix != "counts":
             frame = view.set_axis(column_names(view), axis=1)
-            table = TableEncoder.fit(frame, choices.kinds, choices.scale, choices.inputs, where)
-            return cls(name, [len(table.columns)], table.columns, table)
+            table, encoded = TableEncoder.fit(frame, choices.kinds, choices.scale, choices.inputs, where)
+            return cls(name, [len(table.columns)], table.columns, table), encoded
+
         data = as_labelled(view)
-        matrix, shape = data.matrix, list(data.matrix.shape[1:])
-        if kind == "auto" and matrix.ndim == 3:
-            kind = "signals" if shape[1] > 2 * shape[0] else "pixels"
-        elif (
-            kind == "auto" and isinstance(view, NamedMatrix) and view.columns is not None and looks_like_counts(matrix)
-        ):
-            kind = "counts"
-        if kind in ("signals", "counts") and matrix.ndim != 2 and (kind, matrix.ndim) != ("signals", 3):
-            raise InputError(f"{where} has the shape {matrix.shape}, which is not that of {kind}. Check --matrix.")
-        flat = _checked(data, where, choices.allow_missing and kind not in ("signals", "counts"))
-        encoder: Plain | Counts | Signals = Plain(flat.shape[1])
+        shape = list(data.matrix.shape[1:])
+        kind = _matrix_kind(data, choices.inputs.matrix, where)
+        _require_finite(data, where, choices.allow_missing and kind not in ("signals", "counts"))
+        encoder: Plain | Counts | Signals
         if kind == "counts":
-            encoder = Counts.fit(
-                flat, data.columns, confounder if data.present is None else confounder[data.present], where
-            )
+            encoder, encoded = Counts.fit(data, confounder, where)
         elif kind == "signals":
-            encoder = Signals.fit(_windows(matrix), where)
-        elif choices.scale == "columns":
-            encoder = Plain.standardising(flat)
-        if matrix.ndim > 2 and kind != "signals":
-            notice(f"{where} is read as pixels of shape {tuple(shape)}; signals must be rows × channels × time.")
-        return cls(name, shape, data.columns, encoder)
+            encoder, encoded = Signals.fit(data, where)
+        else:
+            encoder, encoded = Plain.fit(data, choices.scale)
+            if len(shape) > 1:
+                notice(f"{where} is read as pixels of shape {tuple(shape)}; signals must be rows × channels × time.")
+        encoded = _with_absent_rows(encoded, data.present, choices.allow_missing, where)
+        return cls(name, shape, data.columns, encoder), encoded
 
     @property
     def width(self) -> int:
@@ -79,66 +75,83 @@ class ViewEncoding:
         """Of the encoded features."""
         if isinstance(self.encoder, TableEncoder):
             return self.encoder.names
-        return self.columns if self.columns and isinstance(self.encoder, Plain) else list(range(self.width))
+        if isinstance(self.encoder, Plain) and self.columns:
+            return self.columns
+        return list(range(self.width))
 
     @property
     def image_shape(self) -> list[int] | None:
         """The shape in which the encoded features are a picture, with its channels first, last or absent."""
         if isinstance(self.encoder, TableEncoder):
             block, *others = self.encoder.blocks
-            is_pixels = isinstance(block, Media) and block.encoder is None and not others
-            return [block.image_size or 0] * 2 + [3] if isinstance(block, Media) and is_pixels else None
-        is_picture = len(self.shape) == 2 or (len(self.shape) == 3 and min(self.shape[::2]) <= MOST_CHANNELS)
-        return self.shape if isinstance(self.encoder, Plain) and is_picture else None
+            if others or not isinstance(block, Media) or block.encoder is not None:
+                return None
+            side = block.image_size or 0
+            return [side, side, 3]
+        if not isinstance(self.encoder, Plain):
+            return None
+        is_grey = len(self.shape) == 2
+        has_channels = len(self.shape) == 3 and min(self.shape[0], self.shape[2]) <= MOST_CHANNELS
+        return self.shape if is_grey or has_channels else None
 
     def with_filler(self, encoded: Matrix) -> "ViewEncoding":
-        is_table = isinstance(self.encoder, TableEncoder)
-        return replace(self, filler=Filler.fit(encoded, np.random.default_rng(0))) if is_table else self
+        """Only a table gets one: gaps in other views are refused."""
+        if not isinstance(self.encoder, TableEncoder):
+            return self
+        return replace(self, filler=Filler.fit(encoded, np.random.default_rng(0)))
 
     def transform(self, view: Any, allow_missing: bool, method: str) -> Matrix:
         """Gaps are left as NaN."""
-        where, encoder = view_in_words(self.name), self.encoder
-        if isinstance(view, pd.DataFrame) and self.columns is not None and not isinstance(encoder, Counts):
-            if list(view) == [UNNAMED_TEXT] and len(self.columns) == 1:
-                view = view.set_axis(self.columns, axis=1)
-            view = view.iloc[:, self._positions(column_names(view))].set_axis(self.columns, axis=1)
-            if isinstance(encoder, TableEncoder):
-                return encoder.transform(view, where)
-        data = as_labelled(view)
-        is_named = data.columns is not None and self.columns is not None
-        if is_named and data.columns != self.columns and not isinstance(encoder, Counts):
-            data = replace(data, matrix=data.matrix[:, self._positions(data.columns or [])], columns=self.columns)
-        if not is_named and list(data.matrix.shape[1:]) != self.shape:
-            found, expected = (" × ".join(map(str, each)) for each in (data.matrix.shape[1:], self.shape))
-            raise InputError(
-                f"{where} has {found} features, but {method} is expecting {expected} features as input. Its shape is "
-                f"{data.matrix.shape}. Give one row for each sample, shaped as at the fit; it may need transposing."
-            )
-        if isinstance(encoder, TableEncoder):
-            encoded = encoder.transform(pd.DataFrame(dense(data.matrix), columns=self.columns), where)
-        else:
-            flat = _checked(data, where, allow_missing and isinstance(encoder, Plain))
-            if isinstance(encoder, Counts):
-                encoded = encoder.transform(flat, data.columns, where)
-            else:
-                encoded = encoder.transform(_windows(data.matrix) if isinstance(encoder, Signals) else flat)
-        if data.present is None:
-            return encoded
-        if not allow_missing:
-            raise InputError(f"{counted((~data.present).sum(), 'row')} lack {where}. Use Fair-MVC, or drop them.")
-        spread_out = np.full((len(data.present), self.width), np.nan)
-        spread_out[data.present] = dense(encoded)
-        return spread_out
+        where = view_in_words(self.name)
+        if isinstance(view, pd.DataFrame) and self._selects_columns:
+            view = self._aligned_frame(view)
+            if isinstance(self.encoder, TableEncoder):
+                return self.encoder.transform(view, where)
+        data = self._aligned_matrix(as_labelled(view), method)
+        if not isinstance(self.encoder, TableEncoder):  # a table checks its own cells
+            _require_finite(data, where, allow_missing and isinstance(self.encoder, Plain))
+        encoded = self.encoder.transform(data, where)
+        return _with_absent_rows(encoded, data.present, allow_missing, where)
 
     def invert(self, matrix: np.ndarray, index: pd.Index | None) -> Any:
         decoded = self.encoder.invert(matrix)
         if isinstance(decoded, pd.DataFrame):
             return decoded if index is None else decoded.set_axis(index)
-        return decoded.reshape(-1, *self.shape) if self.columns is None else pd.DataFrame(decoded, index, self.columns)
+        if self.columns is None:
+            return decoded.reshape(-1, *self.shape)
+        return pd.DataFrame(decoded, index, self.columns)
+
+    @property
+    def _selects_columns(self) -> bool:
+        """Whether new data must have each fitted column. Counts find their own genes, and may lack a few."""
+        return self.columns is not None and not isinstance(self.encoder, Counts)
+
+    def _aligned_frame(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The fitted columns, in their order. A bare list of texts stands for a model's only column."""
+        if list(frame) == [UNNAMED_TEXT] and len(self.columns or []) == 1:
+            frame = frame.set_axis(self.columns, axis=1)
+        positions = self._positions(column_names(frame))
+        return frame.iloc[:, positions].set_axis(self.columns, axis=1)
+
+    def _aligned_matrix(self, data: NamedMatrix, method: str) -> NamedMatrix:
+        """Columns are matched by name if both sides have names. Otherwise the shape must be that of the fit."""
+        if data.columns is not None and self.columns is not None:
+            if self._selects_columns and data.columns != self.columns:
+                return replace(data, matrix=data.matrix[:, self._positions(data.columns)], columns=self.columns)
+        elif list(data.matrix.shape[1:]) != self.shape:
+            found = " × ".join(map(str, data.matrix.shape[1:]))
+            expected = " × ".join(map(str, self.shape))
+            raise InputError(
+                f"{view_in_words(self.name)} has {found} features, but {method} is expecting {expected} features as "
+                f"input. Its shape is {data.matrix.shape}. Give one row for each sample, shaped as at the fit; it may "
+                "need transposing."
+            )
+        return data
 
     def _positions(self, names: list[str]) -> np.ndarray:
         positions = pd.Index(names).get_indexer(self.columns)
-        if absent := [name for name, position in zip(self.columns or [], positions, strict=True) if position < 0]:
+        absent = [name for name, position in zip(self.columns or [], positions, strict=True) if position < 0]
+        if absent:
             raise InputError(
                 f"The data lacks {counted(len(absent), 'column')} that the model was fitted on: "
                 f"{listing(absent, 20)}. Add or rename them; their order does not matter."
@@ -163,12 +176,35 @@ def as_labelled(view: Any) -> NamedMatrix:
     return view if isinstance(view, NamedMatrix) else NamedMatrix(view)
 
 
-def _checked(data: NamedMatrix, where: str, allow_missing: bool) -> Matrix:
-    flat = data.matrix if data.matrix.ndim == 2 else data.matrix.reshape(data.matrix.shape[0], -1)
-    index = data.index if data.present is None or data.index is None else data.index[data.present]
-    require_finite(flat, where, allow_missing=allow_missing, index=index, columns=data.columns)
-    return flat
+def _matrix_kind(data: NamedMatrix, requested: MatrixKind, where: str) -> MatrixKind:
+    """What a matrix holds: what the user says, if its shape allows that, or else what it looks like."""
+    matrix = data.matrix
+    if requested != "auto":
+        allowed_axes = {"counts": (2,), "signals": (2, 3)}.get(requested)
+        if allowed_axes is not None and matrix.ndim not in allowed_axes:
+            raise InputError(f"{where} has the shape {matrix.shape}, which is not that of {requested}. Check --matrix.")
+        return requested
+    if matrix.ndim == 3:
+        _, height, width = matrix.shape
+        return "signals" if width > _STEPS_TO_A_CHANNEL * height else "pixels"
+    if data.columns is not None and looks_like_counts(matrix):
+        return "counts"
+    return "numbers"
 
 
-def _windows(matrix: Matrix) -> np.ndarray:
-    return matrix if matrix.ndim == 3 else dense(matrix)[:, None]
+def _require_finite(data: NamedMatrix, where: str, allow_missing: bool) -> None:
+    index = data.index
+    if index is not None and data.present is not None:
+        index = index[data.present]
+    require_finite(data.flattened(), where, allow_missing=allow_missing, index=index, columns=data.columns)
+
+
+def _with_absent_rows(encoded: Matrix, present: np.ndarray | None, allow_missing: bool, where: str) -> Matrix:
+    """The encoded rows in their places, with a row of NaN for each sample that lacks the view."""
+    if present is None:
+        return encoded
+    if not allow_missing:
+        raise InputError(f"{counted((~present).sum(), 'row')} lack {where}. Use Fair-MVC, or drop them.")
+    every_row = np.full((len(present), encoded.shape[1]), np.nan)
+    every_row[present] = dense(encoded)
+    return every_row

@@ -1,0 +1,117 @@
+"""A fit does each piece of work once, and a transform needs no heavy library."""
+
+import pickle
+import subprocess
+import sys
+from collections import Counter
+from unittest.mock import Mock
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from scipy import sparse
+
+from tests.support import mixed
+from unconfound import Inputs
+from unconfound.data.confounder import Confounder
+from unconfound.data.dataset import Dataset, NamedMatrix
+from unconfound.data.matrices import dense
+from unconfound.encoding import cells, numbers, signals
+from unconfound.encoding.view import Choices
+from unconfound.encoding.views import Encoding
+
+
+def fit(X, scale="auto", *, allow_missing=False):
+    dataset = Dataset.of(X)
+    choices = Choices(scale, Inputs(image_encoder="pixels", image_size=4), {}, allow_missing)
+    return Encoding.fit(dataset, Confounder.read(None, dataset.shape), choices)
+
+
+def every_kind_of_view():
+    rng = np.random.default_rng(0)
+    table, _, _ = mixed(60)
+    return {
+        "table": table,
+        "text": table.astype(str),
+        "numbers": rng.normal(size=(60, 5)),
+        "sparse": sparse.random_array((60, 8), density=0.5, format="csr", random_state=rng),
+        "pixels": rng.random((60, 4, 4)),
+        "signals": rng.normal(size=(60, 2, 32)),
+        "counts": NamedMatrix(rng.poisson(1, (60, 120)), [f"gene{number}" for number in range(120)]),
+    }
+
+
+def spy(monkeypatch, owner, name):
+    watched = Mock(wraps=getattr(owner, name))
+    monkeypatch.setattr(owner, name, watched)
+    return watched
+
+
+@pytest.fixture
+def photos(tmp_path):
+    rng = np.random.default_rng(0)
+    paths = [tmp_path / f"{row}.png" for row in range(60)]
+    for path in paths:
+        Image.fromarray(rng.integers(256, size=(6, 6, 3), dtype=np.uint8)).save(path)
+    return pd.DataFrame({"photo": [str(path) for path in paths], "size": rng.normal(size=60)})
+
+
+@pytest.mark.parametrize("allow_missing", [False, True])
+@pytest.mark.parametrize("scale", ["auto", "columns", "none"])
+def test_a_fit_gives_the_matrices_that_a_transform_does(photos, scale, allow_missing):
+    views = every_kind_of_view() | {"photos": photos}
+    encoding, fitted = fit(views, scale, allow_missing=allow_missing)
+    assert set(encoding.treatments().values()) == {"number", "date", "category", "image", "plain", "signals", "counts"}
+    for from_fit, replayed in zip(fitted, encoding.transform(Dataset.of(views), "the model"), strict=True):
+        np.testing.assert_array_equal(dense(from_fit), dense(replayed), strict=True)
+
+
+def test_a_fit_decodes_each_image_once(photos, monkeypatch):
+    opened = spy(monkeypatch, Image, "open")
+    fit(photos)
+    assert Counter(str(call.args[0]) for call in opened.call_args_list) == dict.fromkeys(photos.photo, 1)
+
+
+def test_a_fit_parses_each_column_of_text_once(monkeypatch):
+    table = every_kind_of_view()["text"]
+    trimmed = spy(monkeypatch, cells, "as_text")
+    parsed = spy(monkeypatch, pd, "to_numeric")
+    dates = spy(monkeypatch, cells, "_parse_dates")
+    scaled = spy(monkeypatch, numbers, "_soft_clip")
+    fit(table)
+    for step in (trimmed, parsed):
+        assert Counter(call.args[0].name for call in step.call_args_list) == dict.fromkeys(table, 1)
+    assert dates.call_count == 1
+    assert scaled.call_count == 1
+
+
+def test_a_fit_summarises_signals_once(monkeypatch):
+    summarised = spy(monkeypatch, signals, "summaries")
+    fit(every_kind_of_view()["signals"])
+    assert summarised.call_count == 1
+
+
+TRANSFORM = """
+import pickle, sys
+import unconfound.algorithms.effects, unconfound.data.confounder, unconfound.encoding.views
+from unconfound.system import gpu
+
+encoding, dataset = pickle.load(sys.stdin.buffer)
+with gpu.using("cpu"):
+    assert gpu.for_rows(10**6) is None
+    encoding.transform(dataset, "the model")
+with gpu.using("auto"):
+    assert gpu.for_rows(10) is None
+print(*sys.modules)
+"""
+
+
+def test_a_transform_imports_no_heavy_library():
+    views = every_kind_of_view()
+    encoding, _ = fit(views)
+    job = pickle.dumps((encoding, Dataset.of(views)))
+    finished = subprocess.run([sys.executable, "-c", TRANSFORM], input=job, stdout=subprocess.PIPE, check=True)
+    imported = set(finished.stdout.decode().split())
+    assert "unconfound.encoding.counts" in imported
+    assert not imported & {"torch", "sklearn.decomposition", "sklearn.ensemble", "sklearn.cluster", "PIL"}
