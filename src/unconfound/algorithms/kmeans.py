@@ -19,27 +19,37 @@ class KMeans(cluster.KMeans):
         device = gpu.for_rows(X.shape[0])
         is_suited = isinstance(X, np.ndarray) and isinstance(self.init, str)
         if device is not None and is_suited and restarts * len(X) * self.n_clusters <= _MOST_DISTANCES:
-            origin, rng = X.mean(0), np.random.default_rng(self.random_state)
-            unit = np.abs(X - origin).max() or 1.0  # so that float32 holds the squares
-            points = torch.as_tensor((X - origin) / unit, dtype=torch.float32, device=device)
-            centres = best_centres(points, seeded_centres(points, self.n_clusters, restarts, rng), self.max_iter)
-            self.set_params(init=centres.cpu().numpy() * unit + origin, n_init=1, max_iter=1)
+            # One step of scikit-learn's from the best centres sets all of its fitted attributes.
+            self.set_params(init=self._centres_from_gpu(X, restarts, device), n_init=1, max_iter=1)
         return super().fit(X, y, sample_weight)
+
+    def _centres_from_gpu(self, X: np.ndarray, restarts: int, device: torch.device) -> np.ndarray:
+        rng = np.random.default_rng(self.random_state)
+        origin = X.mean(0)
+        unit = np.abs(X - origin).max() or 1.0  # so that float32 holds the squares
+        points = torch.as_tensor((X - origin) / unit, dtype=torch.float32, device=device)
+        starts = seeded_centres(points, self.n_clusters, restarts, rng)
+        centres = best_centres(points, starts, self.max_iter)
+        return centres.cpu().numpy() * unit + origin
 
 
 def seeded_centres(points: Tensor, n_clusters: int, restarts: int, rng: np.random.Generator) -> Tensor:
     """Greedy k-means++ (Arthur and Vassilvitskii 2007): restarts × clusters × columns."""
-    draws = points.new_tensor(rng.random((n_clusters, restarts, 2 + int(np.log(n_clusters)))))
-    each, centres = torch.arange(restarts, device=points.device), []
-    remoteness = points.new_ones((restarts, len(points)))
+    n_candidates = 2 + int(np.log(n_clusters))  # as in scikit-learn
+    draws = points.new_tensor(rng.random((n_clusters, restarts, n_candidates)))
+    each_restart = torch.arange(restarts, device=points.device)
+    closest = points.new_ones((restarts, len(points)))  # squared distances to the centres so far; at first all equal
+    centres = []
     for number, draw in enumerate(draws):
-        totals = remoteness.cumsum(1)
-        candidates = points[torch.searchsorted(totals, draw * totals[:, -1:]).clamp_max(len(points) - 1)]
-        left = _distances(points, candidates)
-        left = torch.minimum(left, remoteness[:, None]) if number else left
-        best = left.sum(2).argmin(1)
-        remoteness = left[each, best]
-        centres.append(candidates[each, best])
+        totals = closest.cumsum(1)
+        drawn_rows = torch.searchsorted(totals, draw * totals[:, -1:]).clamp_max(len(points) - 1)
+        candidates = points[drawn_rows]
+        distances = _distances(points, candidates)
+        if number:
+            distances = torch.minimum(distances, closest[:, None])
+        best = distances.sum(2).argmin(1)
+        closest = distances[each_restart, best]
+        centres.append(candidates[each_restart, best])
     return torch.stack(centres, 1)
 
 
@@ -47,12 +57,15 @@ def best_centres(points: Tensor, centres: Tensor, most_steps: int) -> Tensor:
     """Lloyd's iteration from every start at once, and the end with the least squared error."""
     numbers = torch.arange(centres.shape[1], device=points.device)[:, None]
     for step in range(1, most_steps + 1):
-        members = (_distances(points, centres).argmin(1, keepdim=True) == numbers).to(points.dtype)
+        labels = _distances(points, centres).argmin(1, keepdim=True)
+        members = (labels == numbers).to(points.dtype)
         sizes = members.sum(2, keepdim=True)
-        previous, centres = centres, torch.where(sizes > 0, members @ points / sizes.clamp_min(1), centres)
+        previous = centres
+        centres = torch.where(sizes > 0, members @ points / sizes.clamp_min(1), centres)
         if step % _STEPS_BETWEEN_CHECKS == 0 and torch.equal(previous, centres):
             break
-    return centres[int(_distances(points, centres).amin(1).sum(1).argmin())]
+    inertia = _distances(points, centres).amin(1).sum(1)
+    return centres[int(inertia.argmin())]
 
 
 def _distances(points: Tensor, centres: Tensor) -> Tensor:

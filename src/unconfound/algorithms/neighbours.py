@@ -12,9 +12,22 @@ from unconfound.data.confounder import Confounder
 from unconfound.data.matrices import pieces, some_rows
 from unconfound.system import gpu
 
-_MOST_FOR_AN_EXACT_SEARCH, _MOST_ON_A_GPU = 6_000, 200_000
-_ROWS_A_CELL, _CELLS_A_ROW = 200, 6
+# Rows. An exact search costs the square of their number.
+_MOST_FOR_AN_EXACT_SEARCH = 6_000
+_MOST_ON_A_GPU = 200_000
+
+# The inverted file of the approximate search. benchmarks/neighbours.py measures it.
+_ROWS_A_CELL = 200
+_CELLS_A_ROW = 6
+_SAMPLED_ROWS_A_CELL = 40  # the cells need only be of similar sizes, so their k-means is rough
+_KMEANS_STEPS = 4
+
+# Rows taken at once, which bounds the memory of their distances.
+_ROWS_TO_FILE = 4_096
+_ROWS_TO_SEARCH = 256
+
 _REACH = 0.3  # standard deviations, for one continuous confounder
+_WINDOW = 1.001  # reaches: a little over one, so that rounding loses no peer
 
 
 @dataclass(frozen=True)
@@ -47,35 +60,49 @@ def nearest(rows: np.ndarray, count: int) -> np.ndarray:
     On a CPU, many rows are searched approximately. Each row is filed under its few nearest of many centres, and
     looks for neighbours only among the rows that are filed under its nearest one.
     """
-    points, count = torch.from_numpy((rows - rows.mean(0)).astype(np.float32)), min(count, len(rows) - 1)
-    everyone, device = torch.arange(len(rows)), gpu.for_rows(len(rows))
-    if len(rows) <= (_MOST_FOR_AN_EXACT_SEARCH if device is None else _MOST_ON_A_GPU):
+    points = torch.from_numpy((rows - rows.mean(0)).astype(np.float32))
+    count = min(count, len(rows) - 1)
+    everyone = torch.arange(len(rows))
+    device = gpu.for_rows(len(rows))
+    most_for_exact = _MOST_FOR_AN_EXACT_SEARCH if device is None else _MOST_ON_A_GPU
+    if len(rows) <= most_for_exact:
         everyone = everyone.to(device)
         return _nearest_among(points.to(device), everyone, everyone, count).cpu().numpy()
-    n_cells = min(len(rows) // _ROWS_A_CELL, int(2 * len(rows) ** 0.5))
-    sample = points.numpy()[some_rows(len(rows), 40 * n_cells, np.random.default_rng(0))]
-    centres = torch.from_numpy(
-        KMeans(n_cells, init="random", n_init=1, max_iter=4, random_state=0).fit(sample).cluster_centers_
-    )
-    filed = torch.cat(
-        [torch.cdist(run, centres).topk(_CELLS_A_ROW, largest=False).indices for run in points.split(4096)]
-    )
-    cells = (filed.flatten().argsort(stable=True) // _CELLS_A_ROW).split(filed.flatten().bincount().tolist())
+
+    filed = _nearest_cells(points)
+    cell_sizes = filed.flatten().bincount().tolist()
+    rows_by_cell = filed.flatten().argsort(stable=True) // _CELLS_A_ROW
     found = torch.empty((len(rows), count), dtype=torch.int64)
-    for cell, members in enumerate(cells):
-        if len(own := members[filed[members, 0] == cell]):
-            found[own] = _nearest_among(points, own, members if len(members) > count else everyone, count)
+    for cell, members in enumerate(rows_by_cell.split(cell_sizes)):
+        queries = members[filed[members, 0] == cell]
+        if len(queries):
+            candidates = members if len(members) > count else everyone
+            found[queries] = _nearest_among(points, queries, candidates, count)
     return found.numpy()
+
+
+def _nearest_cells(points: Tensor) -> Tensor:
+    """The cells that each row is filed under, nearest first."""
+    n_rows = len(points)
+    n_cells = min(n_rows // _ROWS_A_CELL, int(2 * n_rows**0.5))  # about the root balances filing and searching
+    sample = points.numpy()[some_rows(n_rows, _SAMPLED_ROWS_A_CELL * n_cells, np.random.default_rng(0))]
+    kmeans = KMeans(n_cells, init="random", n_init=1, max_iter=_KMEANS_STEPS, random_state=0).fit(sample)
+    centres = torch.from_numpy(kmeans.cluster_centers_)
+    runs = points.split(_ROWS_TO_FILE)
+    return torch.cat([torch.cdist(run, centres).topk(_CELLS_A_ROW, largest=False).indices for run in runs])
 
 
 def _nearest_among(points: Tensor, rows: Tensor, candidates: Tensor, count: int) -> Tensor:
     """`candidates` is sorted, and includes the rows."""
-    others, found = points[candidates], []
+    others = points[candidates]
+    found = []
     half_lengths = others.square().sum(1) / 2
-    for run in rows.split(256):
-        remoteness = torch.addmm(half_lengths, points[run], others.T, alpha=-1)
-        remoteness.scatter_(1, torch.searchsorted(candidates, run)[:, None], torch.inf)
-        found.append(candidates[remoteness.topk(count, largest=False).indices])
+    for run in rows.split(_ROWS_TO_SEARCH):
+        # Half the squared distance, less the row's own term, which does not change the order.
+        distances = torch.addmm(half_lengths, points[run], others.T, alpha=-1)
+        itself = torch.searchsorted(candidates, run)[:, None]
+        distances.scatter_(1, itself, torch.inf)
+        found.append(candidates[distances.topk(count, largest=False).indices])
     return torch.cat(found)
 
 
@@ -84,25 +111,33 @@ def nearest_peers(rows: np.ndarray, peers: Peers, count: int) -> np.ndarray:
     neighbours = np.tile(np.arange(len(rows))[:, None], count)
     for stratum in np.unique(peers.strata):
         members = np.flatnonzero(peers.strata == stratum)
-        if not peers.measurements.shape[1]:
-            if len(members) > 1:
-                found = members[nearest(rows[members], count)]
-                neighbours[members, : found.shape[1]] = found
-            continue
-        members = members[np.argsort(peers.measurements[members, 0])]  # so a run of rows has its peers in one window
-        positions = peers.measurements[members, 0]
-        points = (rows[members] - rows[members].mean(0)).astype(np.float32)
-        half_lengths = (points**2).sum(1) / 2
-        for run in pieces(len(members), len(members)):
-            low, high = positions[run][0] - 1.001, positions[run][-1] + 1.001
-            window = slice(*np.searchsorted(positions, [low, high]))
-            own, candidates = members[run], members[window]
-            remoteness = half_lengths[window] - points[run] @ points[window].T
-            remoteness[~peers.comparable(own, candidates)] = np.inf
-            each = np.arange(len(own))
-            remoteness[each, each + run.start - window.start] = np.inf
-            for rank in range(count):  # for a handful, repeated minima are faster than a partition
-                best = remoteness.argmin(1)
-                neighbours[own, rank] = np.where(np.isfinite(remoteness[each, best]), candidates[best], own)
-                remoteness[each, best] = np.inf
+        if peers.measurements.shape[1]:
+            members = members[np.argsort(peers.measurements[members, 0])]
+            neighbours[members] = _nearest_within_reach(rows, members, peers, count)
+        elif len(members) > 1:
+            found = members[nearest(rows[members], count)]
+            neighbours[members, : found.shape[1]] = found
     return neighbours
+
+
+def _nearest_within_reach(rows: np.ndarray, members: np.ndarray, peers: Peers, count: int) -> np.ndarray:
+    """`members` is one stratum, sorted by its first measurement, so that a run of rows has its peers in one window."""
+    positions = peers.measurements[members, 0]
+    points = (rows[members] - rows[members].mean(0)).astype(np.float32)
+    half_lengths = (points**2).sum(1) / 2
+    found = np.empty((len(members), count), int)
+    for run in pieces(len(members), len(members)):
+        low = positions[run][0] - _WINDOW
+        high = positions[run][-1] + _WINDOW
+        window = slice(*np.searchsorted(positions, [low, high]))
+        queries = members[run]
+        candidates = members[window]
+        distances = half_lengths[window] - points[run] @ points[window].T
+        distances[~peers.comparable(queries, candidates)] = np.inf
+        each = np.arange(len(queries))
+        distances[each, each + run.start - window.start] = np.inf  # the row itself
+        for rank in range(count):  # for a handful, repeated minima are faster than a partition
+            best = distances.argmin(1)
+            found[run, rank] = np.where(np.isfinite(distances[each, best]), candidates[best], queries)
+            distances[each, best] = np.inf
+    return found

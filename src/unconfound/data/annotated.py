@@ -23,19 +23,23 @@ def parts(data: Any, layer: str | None, obsm: str | None) -> tuple[dict[str, Nam
     modalities = getattr(data, "mod", None)
     if not modalities or (obsm is not None and obsm in data.obsm and obsm not in modalities):
         return {ONLY_VIEW: _view(data, layer, obsm)}, data.obs
-    obs, views = data.obs.copy(), {}
-    if not any(layer in each.layers or obsm in each.obsm for each in modalities.values()) and (layer or obsm):
+    is_found = any(layer in each.layers or obsm in each.obsm for each in modalities.values())
+    if (layer or obsm) and not is_found:
         _view(next(iter(modalities.values())), layer, obsm)  # raises, with the names that there are
-    for name, each in modalities.items():
-        view = _view(each, layer if layer in each.layers else None, obsm if obsm in each.obsm else None)
-        own = each.obs
+    obs = data.obs.copy()
+    views = {}
+    for name, modality in modalities.items():
+        # A modality that lacks the layer or the entry gives its X.
+        own_layer = layer if layer in modality.layers else None
+        own_obsm = obsm if obsm in modality.obsm else None
+        view = _view(modality, own_layer, own_obsm)
+        own = modality.obs
         if not own.index.equals(obs.index):
             if own.index.has_duplicates:
                 raise InputError(f"Row names repeat in the modality {name!r}. Call obs_names_make_unique().")
             rows = own.index.get_indexer(obs.index)
-            view = NamedMatrix(
-                view.matrix[rows[rows >= 0]], view.columns, obs.index, None if rows.min() >= 0 else rows >= 0
-            )
+            present = rows >= 0
+            view = NamedMatrix(view.matrix[rows[present]], view.columns, obs.index, None if present.all() else present)
             own = own.reindex(obs.index)
         views[name] = view
         for column in own.columns.difference(obs.columns):
@@ -67,7 +71,10 @@ def slots(
     params = {
         name: value if np.isscalar(value) else str(value) for name, value in settings.items() if value is not None
     }
-    return {key: clusters, **columns}, {f"X_{key}": embedding.astype(np.float32)}, {key: {"params": params}}
+    obs = {key: clusters, **columns}
+    obsm = {f"X_{key}": embedding.astype(np.float32)}
+    uns = {key: {"params": params}}
+    return obs, obsm, uns
 
 
 def _view(data: Any, layer: str | None, obsm: str | None) -> NamedMatrix:

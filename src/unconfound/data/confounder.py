@@ -46,14 +46,16 @@ class Confounder:
         as_fitted: bool = False,
     ) -> "Confounder":
         """Code a vector or a table, for features of the given shape. `as_fitted` rows need not repeat a group."""
-        table = pd.DataFrame(index=range(shape[0])) if values is None else as_table(values)
+        if values is None:
+            return cls([], np.empty((shape[0], 0)))
+        table = as_table(values)
         if len(table) != shape[0]:
             transposed = len(table) in shape[1:] or table.shape[1] == shape[0]
             raise InputError(
                 f"The features have shape {shape} but the confounder has shape {table.shape}: it needs one value "
                 f"for each row. Rows are samples, always{'; transpose the one that is not' if transposed else ''}."
             )
-        forced = _forced_kinds(list(table), continuous, categorical) if values is not None else {}
+        forced = _forced_kinds(list(table), continuous, categorical)
         read = [read_variable(name, column, forced.get(name), as_fitted) for name, column in table.items()]
         codes = np.column_stack([codes for _, codes in read]) if read else np.empty((shape[0], 0))
         return cls([variable for variable, _ in read], codes)
@@ -64,37 +66,43 @@ class Confounder:
         names = [variable.name for variable in variables]
         if isinstance(to, Mapping):
             chosen = {str(name): value for name, value in to.items()}
+        elif to is None:
+            chosen = {}
         else:
-            chosen = {} if to is None else dict.fromkeys(names[:1] or [UNNAMED], to)
+            chosen = {names[0] if names else UNNAMED: to}
         if set(chosen) != set(names):
             wanted = f"a value for each of {listing(names)}, as a dict if several" if names else "to be left out"
             raise InputError(f"This model has {counted(len(names), 'confounder')}, so `to` needs {wanted}; got {to!r}.")
-        return cls(variables, np.tile([variable.code(chosen[variable.name]) for variable in variables], (n_rows, 1)))
+        row = [variable.code(chosen[variable.name]) for variable in variables]
+        return cls(variables, np.tile(row, (n_rows, 1)))
 
     @classmethod
     def joined(cls, pieces: Sequence["Confounder"]) -> "Confounder":
         """The rows of several readings of the same columns, one after the other."""
         variables = []
-        for own in zip(*(piece.variables for piece in pieces), strict=True):
-            names = [group for variable in own for group in variable.groups or []]
-            groups = merged_spellings(np.empty(0, int), list(dict.fromkeys(names)))[1]
+        for readings in zip(*(piece.variables for piece in pieces), strict=True):
+            first = readings[0]
+            names = [group for reading in readings for group in reading.groups or []]
+            _, groups = merged_spellings(np.empty(0, int), list(dict.fromkeys(names)))
             if len(groups) > MOST_GROUPS:
                 raise InputError(
-                    f"{own[0].name!r} has {len(groups):,} groups, and may have {MOST_GROUPS:,}. Merge some."
+                    f"{first.name!r} has {len(groups):,} groups, and may have {MOST_GROUPS:,}. Merge some."
                 )
-            variables.append(replace(own[0], groups=None if own[0].groups is None else groups))
+            variables.append(replace(first, groups=None if first.groups is None else groups))
         return cls(variables, np.concatenate([piece.recoded(variables).codes for piece in pieces]))
 
     def recoded(self, variables: list[Variable]) -> "Confounder":
         """In the codes of an earlier fit. A group that it never saw is unknown."""
         own = {variable.name: position for position, variable in enumerate(self.variables)}
         if len(own) == len(variables) == 1:
-            own = {variables[0].name: 0}
+            own = {variables[0].name: 0}  # an only variable need not keep its name
         codes = np.full((len(self.codes), len(variables)), np.nan)
         for fitted, column in zip(variables, codes.T, strict=True):
             if fitted.name not in own:
                 raise InputError(f"The confounder lacks {fitted.name!r}, which the model was fitted with. Give it too.")
-            given, values = self.variables[own[fitted.name]], self.codes[:, own[fitted.name]]
+            position = own[fitted.name]
+            given = self.variables[position]
+            values = self.codes[:, position]
             if fitted.groups is None or given.groups is None:
                 column[:] = (values * given.spread + given.mean - fitted.mean) / fitted.spread
             else:
@@ -104,7 +112,8 @@ class Confounder:
         return Confounder(variables, codes)
 
     def __getitem__(self, rows: Any) -> "Confounder":
-        return Confounder(self.variables, self.codes[rows], self.kept and self.kept[rows])
+        kept = None if self.kept is None else self.kept[rows]
+        return Confounder(self.variables, self.codes[rows], kept)
 
     @property
     def width(self) -> int:
@@ -118,15 +127,18 @@ class Confounder:
         """Indicators of the groups and the standardised measurements, side by side. Unknown values are zeros."""
         starts = np.cumsum([0, *(variable.width for variable in self.variables)])
         row, which = np.nonzero(~np.isnan(self.codes))
-        code, continuous = self.codes[row, which], self.is_continuous[which]
+        code = self.codes[row, which]
+        continuous = self.is_continuous[which]
         column = starts[which] + np.where(continuous, 0, code).astype(int)
-        return sparse.csr_array((np.where(continuous, code, 1.0), (row, column)), shape=(len(self.codes), starts[-1]))
+        values = np.where(continuous, code, 1.0)
+        return sparse.csr_array((values, (row, column)), shape=(len(self.codes), starts[-1]))
 
     def strata(self) -> np.ndarray:
         """One number for each combination of groups."""
         strata = np.zeros(len(self.codes), int)
         for column in self.codes.T[~self.is_continuous]:
-            strata = pd.factorize(strata * (MOST_GROUPS + 1) + np.nan_to_num(column + 1).astype(int))[0]
+            group = np.nan_to_num(column + 1).astype(int)  # 0 is unknown
+            strata, _ = pd.factorize(strata * (MOST_GROUPS + 1) + group)
         return strata
 
     def discrete(self) -> dict[str, pd.Categorical]:
@@ -135,14 +147,17 @@ class Confounder:
 
     def sample(self, size: int, rng: np.random.Generator) -> np.ndarray:
         """Sorted row numbers: `size` at random, and up to a quarter more so that no group is left out."""
-        rows = [some_rows(len(self.codes), size, rng)]
-        if len(self.codes) > size and self.variables:
-            order = rng.permutation(len(self.codes))
+        n_rows = len(self.codes)
+        rows = [some_rows(n_rows, size, rng)]
+        if n_rows > size and self.variables:
+            order = rng.permutation(n_rows)
             for variable, codes in zip(self.variables, self.codes[order].T, strict=True):
+                # Unknown counts as a group. A measurement has two: known and unknown.
                 group = np.nan_to_num(codes, nan=-1) if variable.groups else np.isnan(codes)
-                quota = max(1, size // (4 * len(self.variables) * (variable.width + 1)))
-                scarce = pd.Series(group).groupby(group).transform("size") * size < quota * len(order)
-                rows.append(order[scarce & (pd.Series(group).groupby(group).cumcount() < quota)])
+                by_group = pd.Series(group).groupby(group)
+                quota = max(1, size // (_TOP_UP_DIVISOR * len(self.variables) * (variable.width + 1)))
+                is_scarce = by_group.transform("size") * size < quota * n_rows  # its fair share is under the quota
+                rows.append(order[is_scarce & (by_group.cumcount() < quota)])
         return np.unique(np.concatenate(rows))
 
     def imputed(self, features: np.ndarray, rng: np.random.Generator) -> "Confounder":
@@ -161,7 +176,9 @@ class Confounder:
     def announce(self) -> None:
         """Tell the user how each variable was read, and what is odd about it."""
         for variable, codes in zip(self.variables, self.codes.T, strict=True):
-            name, groups, unknown = repr(variable.name), variable.groups, np.isnan(codes)
+            name = repr(variable.name)
+            groups = variable.groups
+            unknown = np.isnan(codes)
             if unknown.any():
                 warn(
                     f"{name} is unknown (empty, or a marker such as NA) in {unknown.sum():,} of {len(codes):,} rows. "
@@ -200,7 +217,9 @@ def kinds_as_fitted(variables: list[Variable], values: Any) -> tuple[list[str], 
     fitted = {variable.name: variable.groups is None for variable in variables}
     if len(names) == len(variables) == 1 and UNNAMED in (names[0], variables[0].name):
         fitted = {names[0]: variables[0].groups is None}
-    return [name for name in names if fitted.get(name)], [name for name in names if fitted.get(name) is False]
+    continuous = [name for name in names if fitted.get(name) is True]
+    categorical = [name for name in names if fitted.get(name) is False]
+    return continuous, categorical
 
 
 def _fit_forest(variable: Variable, features: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> Any:
@@ -221,7 +240,8 @@ def _forced_kinds(names: list[str], continuous: Collection[Any], categorical: Co
     forced: dict[str, bool] = {}
     for is_continuous, keys in ((True, continuous), (False, categorical)):
         for key in keys:
-            name = names[key] if isinstance(key, int | np.integer) and 0 <= key < len(names) else str(key)
+            is_position = isinstance(key, int | np.integer) and 0 <= key < len(names)
+            name = names[key] if is_position else str(key)
             if name not in names:
                 raise unknown_name("confounder", name, names)
             if forced.setdefault(name, is_continuous) != is_continuous:

@@ -9,7 +9,8 @@ from scipy import sparse
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
 
-_CELLS_IN_A_PIECE = 1_000_000
+_CELLS_IN_A_PIECE = 1_000_000  # 8 MB in float64
+_LIFT = 3  # rows that vary evenly in this many directions, or fewer, are lifted by their whole typical length
 
 
 def dense(matrix: Matrix) -> np.ndarray:
@@ -28,7 +29,8 @@ def with_short_indices(sample: Matrix) -> Matrix:
     """scikit-learn's k-means refuses the 64-bit indices that a sample inherits from a large sparse matrix."""
     if isinstance(sample, np.ndarray):
         return sample
-    indices, starts = sample.indices.astype(np.int32), sample.indptr.astype(np.int32)
+    indices = sample.indices.astype(np.int32)
+    starts = sample.indptr.astype(np.int32)
     return sparse.csr_array((sample.data, indices, starts), shape=sample.shape)
 
 
@@ -45,13 +47,15 @@ def some_rows(n_rows: int, most: int, rng: np.random.Generator) -> np.ndarray:
 
 def squared_distances(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
     origin = centres.mean(0)  # a far origin would cost the expansion its precision
-    rows, centres = rows - origin, centres - origin
+    rows = rows - origin
+    centres = centres - origin
     return ((rows**2).sum(1)[:, None] - 2 * rows @ centres.T + (centres**2).sum(1)).clip(min=0)
 
 
 def cluster_means(rows: np.ndarray, labels: np.ndarray, n_clusters: int) -> np.ndarray:
     """An empty cluster gets the mean of all rows."""
-    members = sparse.csr_array((np.ones(len(labels)), (labels, np.arange(len(labels)))), (n_clusters, len(labels)))
+    n_rows = len(labels)
+    members = sparse.csr_array((np.ones(n_rows), (labels, np.arange(n_rows))), shape=(n_clusters, n_rows))
     sizes = members.sum(1)[:, None]
     return np.where(sizes > 0, members @ rows / sizes.clip(min=1), rows.mean(0))
 
@@ -64,7 +68,8 @@ def on_sphere(rows: np.ndarray) -> np.ndarray:
     """
     rows = (rows / (typical_size(rows) * np.sqrt(rows.shape[1]))).astype(np.float32)
     covariance = rows.T @ rows / len(rows)
-    height = min(1.0, 3 * float((covariance**2).sum())) or 1.0
+    concentration = float((covariance**2).sum())  # 1 over the effective number of directions
+    height = min(1.0, _LIFT * concentration) or 1.0
     lifted = np.column_stack([rows, np.full(len(rows), height, np.float32)])
     return lifted / np.linalg.norm(lifted, axis=1, keepdims=True)
 
@@ -90,7 +95,8 @@ def fingerprint(matrices: list[Matrix]) -> str:
     """SHA-256 of their values."""
     digest = hashlib.sha256()
     for matrix in matrices:
-        for array in [matrix] if isinstance(matrix, np.ndarray) else [matrix.data, matrix.indices, matrix.indptr]:
-            for run in pieces(len(array), array[:1].size, 1):
+        arrays = [matrix] if isinstance(matrix, np.ndarray) else [matrix.data, matrix.indices, matrix.indptr]
+        for array in arrays:
+            for run in pieces(len(array), array[:1].size, narrowest=1):
                 digest.update(array[run].tobytes())
     return digest.hexdigest()

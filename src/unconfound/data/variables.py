@@ -1,6 +1,7 @@
 """One confounder: whether it is groups or a measurement, and its codes."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,11 @@ import pandas as pd
 from unconfound.data.groups import folded, group_codes, group_name, merged_spellings
 from unconfound.errors import InputError, listing, unknown_name, warn
 
-MOST_GROUPS = 2_000
-QUANTILE_BINS = 4
-_MANY_GROUPS = 12
+MOST_GROUPS = 2_000  # a regression on the groups inverts a square matrix of this size
+QUANTILE_BINS = 4  # into which a continuous variable is cut, to be counted by group
+_MANY_GROUPS = 12  # more than this may be a measurement or an identifier
+_MOST_GROUPS_A_ROW = 0.8  # beyond it, most groups are single rows
+_FIRST_ROWS = 1_000  # they nearly always show that a column has a known value
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,8 @@ class Variable:
             if np.ndim(number) or not np.isfinite(number):
                 raise InputError(f"{self.name!r} is continuous: give a number for it, not {value!r}.")
             return (float(number) - self.mean) / self.spread
-        name, known = group_name(value), [folded(group) for group in self.groups]
+        name = group_name(value)
+        known = [folded(group) for group in self.groups]
         if folded(name) not in known:
             raise unknown_name(f"group of {self.name!r} called", name, self.groups)
         return known.index(folded(name))
@@ -43,11 +47,15 @@ class Variable:
 def read_variable(
     name: str, column: pd.Series, continuous: bool | None, is_known_kind: bool
 ) -> tuple[Variable, np.ndarray]:
-    # A part of a file may have no known value. The first rows nearly always show that it has one.
-    if is_known_kind and not any(group_codes(each)[1] for each in (column.dropna().head(1_000), column)):
+    """The variable and its codes. With `continuous` None, fractions make it a measurement, and all else groups.
+
+    `is_known_kind` is for rows that come after a fit. They need neither repeat a group nor have any known value.
+    """
+    if is_known_kind and not _has_known_value(column):
         return Variable(name, None if continuous else []), np.full(len(column), np.nan)
     if column.dtype == object:
-        column = column.mask(group_codes(column)[0] < 0).infer_objects()
+        codes, _ = group_codes(column)
+        column = column.mask(codes < 0).infer_objects()  # numbers may hide behind markers such as NA
         if pd.api.types.infer_dtype(column) in ("decimal", "mixed-integer-float"):
             column = column.astype(float)
     if column.dtype.kind == "f":
@@ -65,7 +73,20 @@ def read_variable(
             word = groups[np.isfinite(values).argmin()]
             raise InputError(f"{name!r} cannot be continuous: it holds {word!r}, which is not a number.")
         return _standardised(name, np.append(values, np.nan)[codes])
-    spellings = groups
+    return _as_categorical(name, codes, groups, is_declared=continuous is not None, is_known_kind=is_known_kind)
+
+
+def _has_known_value(column: pd.Series) -> bool:
+    for values in (column.dropna().head(_FIRST_ROWS), column):
+        _, groups = group_codes(values)
+        if groups:
+            return True
+    return False
+
+
+def _as_categorical(
+    name: str, codes: np.ndarray, spellings: list[str], *, is_declared: bool, is_known_kind: bool
+) -> tuple[Variable, np.ndarray]:
     codes, groups = merged_spellings(codes, spellings)
     if len(groups) < len(spellings):
         warn(
@@ -73,14 +94,15 @@ def read_variable(
             "case or form, and are merged with them. Rename them if they are groups of their own."
         )
     n_known = (codes >= 0).sum()
-    hardly_repeats = len(groups) == len(codes) > 2 or len(groups) > max(_MANY_GROUPS, 0.8 * n_known)
+    never_repeats = len(groups) == len(codes) > 2
+    hardly_repeats = never_repeats or len(groups) > max(_MANY_GROUPS, _MOST_GROUPS_A_ROW * n_known)
     if len(groups) > MOST_GROUPS or (hardly_repeats and not is_known_kind):
         raise InputError(
             f"{name!r} has {len(groups):,} different values in {n_known:,} rows, so it looks like an identifier or a "
             f"measurement. Name a column whose values repeat, with at most {MOST_GROUPS:,} groups, or for a "
             f"measurement pass --continuous {name} (continuous=[{name!r}] in Python)."
         )
-    if continuous is None and len(groups) > _MANY_GROUPS and all(group.lstrip("-").isdigit() for group in groups):
+    if not is_declared and len(groups) > _MANY_GROUPS and all(group.lstrip("-").isdigit() for group in groups):
         warn(
             f"{name!r} holds whole numbers, which are read as {len(groups):,} groups. If they measure something, pass "
             f"--continuous {name} (continuous=[{name!r}] in Python); --categorical confirms that they are groups."
@@ -91,7 +113,8 @@ def read_variable(
 def _standardised(name: str, numbers: np.ndarray) -> tuple[Variable, np.ndarray]:
     if np.isnan(numbers).all():
         raise InputError(f"{name!r} has no known value. Give it for at least some rows.")
-    mean, spread = float(np.nanmean(numbers)), float(np.nanstd(numbers)) or 1.0
+    mean = float(np.nanmean(numbers))
+    spread = float(np.nanstd(numbers)) or 1.0
     return Variable(name, None, mean, spread), (numbers - mean) / spread
 
 
@@ -100,10 +123,11 @@ def as_groups(variable: Variable, codes: np.ndarray) -> pd.Categorical:
         return pd.Categorical.from_codes(np.nan_to_num(codes, nan=-1).astype(int), variable.groups)
     values = codes * variable.spread + variable.mean
     cuts = np.unique(np.nanquantile(values, np.arange(1, QUANTILE_BINS) / QUANTILE_BINS, method="lower"))
-    if cuts[-1] == (top := np.nanmax(values)) and (values < top).any():  # ties at the top get a bin of their own
+    top = np.nanmax(values)
+    if cuts[-1] == top and (values < top).any():  # ties at the top get a bin of their own
         cuts = np.unique([*cuts[:-1], values[values < top].max()])
     edges = ["-inf", *(f"{cut:.10g}" for cut in cuts), "inf"]
-    names = [f"({edges[i]}, {edges[i + 1]}]" for i in range(len(cuts) + 1)]
+    names = [f"({low}, {high}]" for low, high in pairwise(edges)]
     bins = np.where(np.isnan(values), -1, np.searchsorted(cuts, values))
     return pd.Categorical.from_codes(bins, names).remove_unused_categories()
 
@@ -111,5 +135,6 @@ def as_groups(variable: Variable, codes: np.ndarray) -> pd.Categorical:
 def warn_of_odd_groups(name: str, groups: list[str], sizes: np.ndarray) -> None:
     if len(groups) == 1:
         warn(f"{name} has only one group, so there is nothing to remove.")
-    if lonely := [group for group, size in zip(groups, sizes, strict=True) if size == 1]:
-        warn(f"{name} has groups of one row: {listing(lonely)}. Their effect cannot be told from the row itself.")
+    singletons = [group for group, size in zip(groups, sizes, strict=True) if size == 1]
+    if singletons:
+        warn(f"{name} has groups of one row: {listing(singletons)}. Their effect cannot be told from the row itself.")

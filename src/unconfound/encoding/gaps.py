@@ -10,9 +10,10 @@ from unconfound.data.records import Grid, Vector, require
 from unconfound.encoding.projection import Projection
 from unconfound.encoding.scaling import column_moments
 
-_FACTORS = 20
-_MOST_ROWS = 5_000
+_FACTORS = 20  # each incomplete row solves a system of this size
+_MOST_ROWS = 5_000  # enough to settle so few factors
 _LEAST_NOISE = 0.1  # of the mean variance of a column
+_LEAST_KNOWN_SHARE = 0.2  # so that a nearly empty column is not blown up
 
 
 @dataclass(frozen=True)
@@ -37,28 +38,33 @@ class Filler:
             return by_means
         sample = matrix[some_rows(matrix.shape[0], _MOST_ROWS, rng)]
         # Dividing by each column's known share undoes the shrinkage of the covariances that means in gaps cause.
-        centred = (by_means(sample) - means) / np.maximum((~np.isnan(sample)).mean(0), 0.2)
+        known_share = np.maximum((~np.isnan(sample)).mean(0), _LEAST_KNOWN_SHARE)
+        centred = (by_means(sample) - means) / known_share
         projection = Projection.principal(centred, _FACTORS, rng)
         variances = projection(centred).var(0)
-        excess = np.mean(centred.var(0) - spreads**2).clip(min=0)
-        signal = (variances - excess).clip(min=0)
-        noise = max(np.mean(spreads**2) - signal.sum() / len(means), _LEAST_NOISE * np.mean(spreads**2))
+        # It also inflates each column's own variance, which is not signal.
+        inflation = np.mean(centred.var(0) - spreads**2).clip(min=0)
+        signal = (variances - inflation).clip(min=0)
+        mean_variance = np.mean(spreads**2)
+        noise = max(mean_variance - signal.sum() / len(means), _LEAST_NOISE * mean_variance)
         return cls(means, projection.axes * np.sqrt(signal / noise))
 
     def __call__(self, matrix: Matrix) -> Matrix:
         if not isinstance(matrix, np.ndarray):
             values = np.where(np.isnan(matrix.data), self.means[matrix.indices], matrix.data)
             return sparse.csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
-        gappy = np.flatnonzero(np.isnan(matrix).any(1))
-        if not len(gappy):
+        incomplete = np.flatnonzero(np.isnan(matrix).any(1))
+        if not len(incomplete):
             return matrix
-        filled, (width, rank) = matrix.astype(np.float64), self.loadings.shape
-        products = (self.loadings[:, :, None] * self.loadings[:, None]).reshape(width, rank**2)
-        for run in pieces(len(gappy), max(width, rank**2)):
-            rows = filled[gappy[run]]
+        filled = matrix.astype(np.float64)
+        width, rank = self.loadings.shape
+        outer_products = (self.loadings[:, :, None] * self.loadings[:, None]).reshape(width, rank**2)
+        for run in pieces(len(incomplete), max(width, rank**2)):
+            rows = filled[incomplete[run]]
             known = ~np.isnan(rows)
-            precision = (known @ products).reshape(len(rows), rank, rank) + np.eye(rank)
+            # The posterior mean of each row's factors, given its known cells.
+            precision = (known @ outer_products).reshape(len(rows), rank, rank) + np.eye(rank)
             evidence = np.nan_to_num(rows - self.means) @ self.loadings
             factors = np.linalg.solve(precision, evidence[..., None])[..., 0]
-            filled[gappy[run]] = np.where(known, rows, self.means + factors @ self.loadings.T)
+            filled[incomplete[run]] = np.where(known, rows, self.means + factors @ self.loadings.T)
         return filled

@@ -1,3 +1,5 @@
+"""What the user can say about how features are encoded."""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
@@ -35,7 +37,8 @@ class Inputs:
     def __post_init__(self) -> None:
         for name in ("text", "images"):
             value = getattr(self, name)
-            object.__setattr__(self, name, (value,) if isinstance(value, str) else tuple(map(str, value)))
+            columns = (value,) if isinstance(value, str) else tuple(map(str, value))
+            object.__setattr__(self, name, columns)
         for name in ("text_encoder", "image_encoder"):
             object.__setattr__(self, name, str(getattr(self, name)))
         if self.matrix not in get_args(MatrixKind):

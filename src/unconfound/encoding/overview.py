@@ -10,7 +10,7 @@ from unconfound.encoding.gaps import Filler
 from unconfound.encoding.projection import Projection
 from unconfound.encoding.scaling import column_moments
 
-_SAMPLE = 10_000
+_SAMPLE_SIZE = 10_000  # enough to settle the leading components
 
 
 @dataclass(frozen=True)
@@ -25,15 +25,27 @@ class Overview:
         cls, views: list[Matrix], rng: np.random.Generator, *, even: bool = False, components: int = 50
     ) -> "Overview":
         """With `even`, every view gets the same total variance."""
-        rows = some_rows(views[0].shape[0], _SAMPLE, rng)
+        rows = some_rows(views[0].shape[0], _SAMPLE_SIZE, rng)
         views = [view[rows] for view in views]
-        sizes = [np.linalg.norm(column_moments(view)[1]) or 1.0 if even and len(views) > 1 else 1.0 for view in views]
-        weights, joined = 1 / np.repeat(np.array(sizes), [view.shape[1] for view in views]), side_by_side(views)
+        sizes = np.ones(len(views))
+        if even and len(views) > 1:
+            sizes = np.array([_total_spread(view) for view in views])
+        weights = 1 / np.repeat(sizes, [view.shape[1] for view in views])
+
+        joined = side_by_side(views)
         filler = Filler.by_means(joined)
-        joined = filler(joined) @ sparse.diags_array(weights) if np.ptp(weights) else filler(joined) * weights[0]
+        joined = filler(joined)
+        joined = joined @ sparse.diags_array(weights) if np.ptp(weights) else joined * weights[0]
         principal = Projection.principal(joined, components, rng)
+        # The weights are folded into the projection, so that it takes the views as they are.
         axes = weights[:, None] * principal.axes / typical_size(principal(joined))
         return cls(filler, Projection(principal.centre / weights, axes))
 
     def __call__(self, views: list[Matrix]) -> np.ndarray:
         return self.projection(self.filler(side_by_side(views)))
+
+
+def _total_spread(view: Matrix) -> float:
+    """The root of the total variance, or 1 if nothing varies."""
+    _, spreads = column_moments(view)
+    return float(np.linalg.norm(spreads)) or 1.0

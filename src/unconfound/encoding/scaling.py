@@ -9,10 +9,12 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 from unconfound.data.matrices import Matrix, pieces
 
 SCALES = ("auto", "columns", "none")
-_SHORTEST_SERIES = 10
-_TOO_WIDE_TO_BE_MIXED = 200
-_WIDEST_SPREAD_IN_ONE_UNIT = 30
-_WIDEST_LEAD = 3
+_SHORTEST_SERIES = 10  # of numbered columns; fewer could be the questions on a form
+_TOO_WIDE_TO_BE_MIXED = 200  # so many columns come from one instrument or model
+_WIDEST_SPREAD_IN_ONE_UNIT = 30  # the largest spread, over the median one
+_WIDEST_LEAD = 3  # the largest spread, over the next
+_MOSTLY_FALLING = 0.8  # a share of the steps: a sample may swap two close components
+_ROUNDING = 1e-13  # of the mean: the spread that float64 leaves in a constant
 
 
 def share_a_unit(columns: list[str], spreads: np.ndarray) -> bool:
@@ -28,7 +30,7 @@ def share_a_unit(columns: list[str], spreads: np.ndarray) -> bool:
     if ranked[0] > _WIDEST_SPREAD_IN_ONE_UNIT * np.median(ranked):
         return False
     # Components come in falling order, and the first may tower. Any other column that does is in another unit.
-    is_sorted = (np.diff(spreads[:_SHORTEST_SERIES]) <= 0).mean() > 0.8
+    is_sorted = (np.diff(spreads[:_SHORTEST_SERIES]) <= 0).mean() > _MOSTLY_FALLING
     towers = len(ranked) > 1 and ranked[0] > _WIDEST_LEAD * ranked[1] and not is_sorted
     return not (towers and len(columns) < _TOO_WIDE_TO_BE_MIXED)
 
@@ -44,4 +46,4 @@ def column_moments(matrix: Matrix) -> tuple[np.ndarray, np.ndarray]:
         variances = sum(np.nansum((matrix[run] - means) ** 2, 0) for run in runs) / known
     spreads = np.sqrt(np.nan_to_num(variances))
     means = np.nan_to_num(means)
-    return means, np.where(spreads > 1e-13 * np.abs(means), spreads, 0.0)
+    return means, np.where(spreads > _ROUNDING * np.abs(means), spreads, 0.0)
