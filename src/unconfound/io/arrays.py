@@ -1,7 +1,9 @@
 """NumPy's .npy and .npz files as tables. Pickled content is never loaded."""
 
+import math
 import re
 import zlib
+from functools import partial
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -11,40 +13,60 @@ import pandas as pd
 
 from unconfound.data.dataset import MOST_COLUMNS, ONLY_VIEW, checked_matrix, repeats
 from unconfound.errors import InputError, listing, notice
-from unconfound.io.table import Table
+from unconfound.io.table import BYTES_PER_VALUE, ReadOptions, Roles, Slice, Table, row_ranges
 from unconfound.system.extras import require
 
 
-def read_arrays(path: Path) -> Table:
+def read(path: Path, reading: ReadOptions, roles: Roles) -> Table:
     return _table(_loaded(path), path)
 
 
-def lazy_array(path: Path) -> Any:
+def read_rows(path: Path, rows: slice) -> Table:
+    """Some rows of a .npy file or a Zarr array."""
+    array = np.array(_lazy_array(path)[rows])
+    return _table({"X": _native(array)}, path)
+
+
+def slices(path: Path, reading: ReadOptions, roles: Roles, values_per_slice: int) -> list[Slice]:
+    shape = _lazy_array(path).shape or (0,)  # a scalar has no rows
+    ranges = row_ranges(shape[0], math.prod(shape), values_per_slice)
+    return [Slice.of_rows(path, rows, partial(read_rows, path, rows)) for rows in ranges]
+
+
+def size(path: Path, reading: ReadOptions) -> int:
+    return BYTES_PER_VALUE * math.prod(_lazy_array(path).shape)
+
+
+def _lazy_array(path: Path) -> Any:
     """A .npy file or a Zarr array, of which nothing is read yet."""
-    opener = require("zarr", "anndata", "Reading Zarr").open_array if path.is_dir() else None
+    if path.is_dir():
+        zarr = require("zarr", "anndata", "Reading Zarr")
+        open_array = partial(zarr.open_array, mode="r")
+    else:
+        open_array = partial(np.load, mmap_mode="r", allow_pickle=False)
     try:
-        return np.load(path, "r", allow_pickle=False) if opener is None else opener(path, mode="r")
+        return open_array(path)
     except (ValueError, EOFError, OSError) as error:
         raise _unreadable(path, error) from error
 
 
-def read_rows(path: Path, rows: slice) -> Table:
-    return _table({"X": _native(np.array(lazy_array(path)[rows]))}, path)
-
-
 def _unreadable(path: Path, error: Exception) -> InputError:
-    cause = "it holds pickled objects, or is no NumPy file" if re.search("pickle|Python objects", str(error)) else error
+    cause = str(error)
+    if re.search("pickle|Python objects", cause):  # NumPy's message advises allowing pickles
+        cause = "it holds pickled objects, or is no NumPy file"
     return InputError(f"{path} cannot be read: {cause}. Save arrays of numbers or text with numpy.")
 
 
 def _table(arrays: dict[str, np.ndarray], path: Path) -> Table:
-    """Matrices give the columns 1, 2, … (NAME.1, NAME.2, … when there are several). Vectors describe their rows."""
-    if len(arrays) == 1 and (records := next(iter(arrays.values()))).dtype.names and records.ndim == 1:
-        return Table(pd.DataFrame({name: list(records[name]) for name in records.dtype.names}))
+    if len(arrays) == 1:
+        (only,) = arrays.values()
+        if only.dtype.names and only.ndim == 1:  # a structured array names its own columns
+            return Table(pd.DataFrame({name: list(only[name]) for name in only.dtype.names}))
     arrays = {name: array for name, array in arrays.items() if array.ndim and array.size}
     if not arrays:
         raise InputError(f"{path} holds no rows.")
-    n_rows = len(max(arrays.values(), key=lambda array: (array.ndim > 1, array.size)))
+    largest = max(arrays.values(), key=lambda array: (array.ndim > 1, array.size))  # any matrix before a vector
+    n_rows = len(largest)
     if others := [name for name, array in arrays.items() if len(array) != n_rows]:
         notice(
             f"Set aside {listing(others)} of {path}, for not having the {n_rows:,} rows of its largest array. "
@@ -52,11 +74,23 @@ def _table(arrays: dict[str, np.ndarray], path: Path) -> Table:
         )
     arrays = {name: array for name, array in arrays.items() if name not in others}
     if any(array.ndim > 2 or array[0].size > MOST_COLUMNS for array in arrays.values()):
-        frame = pd.DataFrame({name: array for name, array in arrays.items() if array.ndim == 1}, range(n_rows))
-        views = {name: checked_matrix(array) for name, array in arrays.items() if array.ndim > 1}
-        return Table(
-            frame, annotations=list(frame), views={ONLY_VIEW: views.popitem()[1]} if len(views) == 1 else views
-        )
+        return _as_views(arrays, n_rows)
+    return _as_columns(arrays, n_rows, path)
+
+
+def _as_views(arrays: dict[str, np.ndarray], n_rows: int) -> Table:
+    """Images, signals and very wide matrices stay arrays. Vectors describe their rows."""
+    vectors = {name: array for name, array in arrays.items() if array.ndim == 1}
+    views = {name: checked_matrix(array) for name, array in arrays.items() if array.ndim > 1}
+    if len(views) == 1:
+        (only,) = views.values()
+        views = {ONLY_VIEW: only}
+    frame = pd.DataFrame(vectors, index=range(n_rows))
+    return Table(frame, annotations=list(frame), views=views)
+
+
+def _as_columns(arrays: dict[str, np.ndarray], n_rows: int, path: Path) -> Table:
+    """Matrices give the columns 1, 2, … (NAME.1, NAME.2, … when there are several). Vectors describe their rows."""
     arrays = {name: array.reshape(n_rows, -1) for name, array in arrays.items()}
     matrices = {name: array for name, array in arrays.items() if array.shape[1] > 1 or len(arrays) == 1}
     vectors = {name: array[:, 0] for name, array in arrays.items() if name not in matrices}
@@ -64,11 +98,13 @@ def _table(arrays: dict[str, np.ndarray], path: Path) -> Table:
     frames = []
     for name, matrix in matrices.items():
         prefix = f"{name}." if len(matrices) > 1 else ""
-        frames.append(pd.DataFrame(matrix, columns=[f"{prefix}{number + 1}" for number in range(matrix.shape[1])]))
+        names = [f"{prefix}{number + 1}" for number in range(matrix.shape[1])]
+        frames.append(pd.DataFrame(matrix, columns=names))
     frame = pd.concat([*frames, pd.DataFrame(vectors)], axis=1)
     if repeated := repeats(frame.columns):
         raise InputError(f"In {path}, {listing(repeated)} names both an array and a column. Rename the array.")
-    return Table(frame, numbered=len(matrices) == 1, annotations=list(vectors) if matrices else ())
+    annotations = list(vectors) if matrices else ()  # with no matrix, the vectors are the features
+    return Table(frame, numbered=len(matrices) == 1, annotations=annotations)
 
 
 def _loaded(path: Path) -> dict[str, np.ndarray]:

@@ -9,26 +9,34 @@ import pandas as pd
 
 from unconfound.data.dataset import require_few_columns
 from unconfound.errors import InputError
-from unconfound.io.table import Roles, Table
+from unconfound.io.table import ReadOptions, Roles, Table
+from unconfound.io.text import read_text
 
 ENDINGS = (".jsonl", ".ndjson")
+_CHARACTERS_QUOTED = 30  # of a bad line, in its message
 
 
-def read_json_lines(text: str, path: Path, roles: Roles) -> Table:
-    records = []
-    for number, line in enumerate(text.split("\n"), 1):
-        if line.strip():
-            try:
-                records.append(dict(_flattened(json.loads(line), "")))
-            except (ValueError, AttributeError, RecursionError) as error:
-                cause = error.msg if isinstance(error, json.JSONDecodeError) else f"it starts {line[:30]!r}"
-                raise InputError(f"Line {number:,} of {path} is not one JSON object: {cause}. Fix the line.") from error
+def read(path: Path, reading: ReadOptions, roles: Roles) -> Table:
+    return parse(read_text(path, reading.encoding), path, roles)
+
+
+def parse(text: str, path: Path, roles: Roles) -> Table:
+    records = [_record(line, number, path) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     if not records:
         raise InputError(f"{path} is empty.")
-    require_few_columns(len({name for record in records for name in record}), str(path))
+    names = {name for record in records for name in record}
+    require_few_columns(len(names), str(path))
     frame = pd.DataFrame(records, dtype=object)  # so that a long id keeps its digits beside a gap
-    kept = {name: frame[name].astype(str).mask(frame[name].isna()) for name in roles.verbatim if name in frame}
-    return Table(frame.infer_objects().assign(**kept))
+    as_text = {name: frame[name].astype(str).mask(frame[name].isna()) for name in roles.verbatim if name in frame}
+    return Table(frame.infer_objects().assign(**as_text))
+
+
+def _record(line: str, number: int, path: Path) -> dict[str, Any]:
+    try:
+        return dict(_flattened(json.loads(line), ""))
+    except (ValueError, AttributeError, RecursionError) as error:
+        cause = error.msg if isinstance(error, json.JSONDecodeError) else f"it starts {line[:_CHARACTERS_QUOTED]!r}"
+        raise InputError(f"Line {number:,} of {path} is not one JSON object: {cause}. Fix the line.") from error
 
 
 def _flattened(record: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:

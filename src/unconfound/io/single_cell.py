@@ -4,32 +4,36 @@ import math
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from unconfound.data import annotated
 from unconfound.errors import InputError
-from unconfound.io.table import ReadOptions, Table
+from unconfound.io.table import BYTES_PER_VALUE, ReadOptions, Roles, Slice, Table, row_ranges
 from unconfound.system.extras import require
 
 ENDINGS = (".h5ad", ".h5mu")
 _PURPOSE = "Reading single-cell files"
 
 
-class _Elements(Mapping):
+class _LazyGroup(Mapping):
     """A group of a file, whose entries are read when they are asked for."""
 
     def __init__(self, group: Any, rows: slice | None = None) -> None:
-        self.group, self.rows = {} if group is None else group, rows
+        self.group = {} if group is None else group
+        self.rows = rows
 
     def __getitem__(self, name: str) -> Any:
-        elements, entry = require("anndata.io", "anndata", _PURPOSE), self.group[name]
+        anndata_io = require("anndata.io", "anndata", _PURPOSE)
+        entry = self.group[name]
         if self.rows is None:
-            return elements.read_elem(entry)
+            return anndata_io.read_elem(entry)
         if entry.attrs.get("encoding-type") == "dataframe":
-            return elements.read_elem(entry).iloc[self.rows]
-        return (entry if hasattr(entry, "shape") else elements.sparse_dataset(entry))[self.rows]
+            return anndata_io.read_elem(entry).iloc[self.rows]
+        if _is_dense(entry):
+            return entry[self.rows]
+        return anndata_io.sparse_dataset(entry)[self.rows]
 
     def __contains__(self, name: object) -> bool:
         return isinstance(name, str) and name in self.group
@@ -41,24 +45,26 @@ class _Elements(Mapping):
         return len(self.group)
 
 
-class _OnDisk:
+class _LazyAnnData:
     """As much of an AnnData or MuData as `annotated.parts` needs."""
 
     def __init__(self, group: Any, rows: slice | None = None, obs: Any = None) -> None:
-        self.elements, self.matrices = _Elements(group), _Elements(group, rows)
-        self.obs = self.elements["obs"] if obs is None else obs
-        self.layers, self.obsm = _Elements(group.get("layers"), rows), _Elements(group.get("obsm"), rows)
+        self._all_rows = _LazyGroup(group)
+        self._chosen_rows = _LazyGroup(group, rows)
+        self.obs = self._all_rows["obs"] if obs is None else obs
+        self.layers = _LazyGroup(group.get("layers"), rows)
+        self.obsm = _LazyGroup(group.get("obsm"), rows)
         modalities = group.get("mod", {})
         order = modalities.attrs.get("mod-order", list(modalities)) if modalities else []
-        self.mod = {str(name): _OnDisk(modalities[name]) for name in order}
+        self.mod = {str(name): _LazyAnnData(modalities[name]) for name in order}
 
     @cached_property
     def var(self) -> Any:
-        return self.elements["var"]
+        return self._all_rows["var"]
 
     @cached_property
     def X(self) -> Any:
-        return self.matrices.get("X")
+        return self._chosen_rows.get("X")
 
 
 @contextmanager
@@ -73,35 +79,58 @@ def _opened(path: Path) -> Iterator[Any]:
         raise InputError(f"{path} cannot be read as {path.suffix} ({error}). Write it again with anndata.") from error
 
 
-def read_obs(path: Path) -> Any:
+def read(path: Path, reading: ReadOptions, roles: Roles) -> Table:
+    return _read_rows(path, reading, rows=None, obs=None)
+
+
+def slices(path: Path, reading: ReadOptions, roles: Roles, values_per_slice: int) -> list[Slice]:
     with _opened(path) as file:
-        return _Elements(file)["obs"]
+        obs = _LazyGroup(file)["obs"]
+    ranges = row_ranges(len(obs), _stored_values(path, reading), values_per_slice)
+    return [Slice.of_rows(path, rows, partial(_read_rows, path, reading, rows, obs.iloc[rows])) for rows in ranges]
 
 
-def stored_cells(path: Path, reading: ReadOptions) -> int:
+def size(path: Path, reading: ReadOptions) -> int:
+    return BYTES_PER_VALUE * _stored_values(path, reading)
+
+
+def _stored_values(path: Path, reading: ReadOptions) -> int:
     """The number of values in the matrix that is to be read; 0 if there is none such, which reading will tell."""
-    name = f"obsm/{reading.obsm}" if reading.obsm else f"layers/{reading.layer}" if reading.layer else "X"
+    if reading.obsm:
+        name = f"obsm/{reading.obsm}"
+    elif reading.layer:
+        name = f"layers/{reading.layer}"
+    else:
+        name = "X"
     with _opened(path) as file:
         entry = file.get(name, {})
-        return math.prod(getattr(entry if hasattr(entry, "shape") else entry.get("data"), "shape", [0]))
+        values = entry if _is_dense(entry) else entry.get("data")
+        return math.prod(values.shape) if _is_dense(values) else 0
 
 
-def read_single_cell(path: Path, reading: ReadOptions, rows: slice | None = None, obs: Any = None) -> Table:
+def _is_dense(entry: Any) -> bool:
+    """A sparse matrix or a table is stored as a group of arrays, which has no shape."""
+    return hasattr(entry, "shape")
+
+
+def _read_rows(path: Path, reading: ReadOptions, rows: slice | None, obs: Any) -> Table:
     """All of it, or some rows whose `obs` is at hand."""
     with _opened(path) as file:
-        views, obs = annotated.parts(_OnDisk(file, rows, obs), reading.layer, reading.obsm)
+        views, obs = annotated.parts(_LazyAnnData(file, rows, obs), reading.layer, reading.obsm)
     row_names = str(obs.index.name or "obs_names")
     frame = obs.reset_index(drop=True).assign(**{row_names: obs.index.to_numpy()})
     return Table(frame, row_names=row_names, annotations=list(frame), views=views)
 
 
 def write_annotated(source: Path, target: Path, obs: dict[str, Any], obsm: dict[str, Any], uns: dict[str, Any]) -> None:
-    elements = require("anndata.io", "anndata", _PURPOSE)
+    """Copy the file, and add these columns and entries to the copy."""
+    anndata_io = require("anndata.io", "anndata", _PURPOSE)
     shutil.copyfile(source, target)
     with require("h5py", "anndata", _PURPOSE).File(target, "r+") as file:
-        elements.write_elem(file, "obs", elements.read_elem(file["obs"]).assign(**obs))
+        old_obs = anndata_io.read_elem(file["obs"])
+        anndata_io.write_elem(file, "obs", old_obs.assign(**obs))
         for slot, entries in (("obsm", obsm), ("uns", uns)):
             if slot not in file:
-                elements.write_elem(file, slot, {})
+                anndata_io.write_elem(file, slot, {})
             for name, value in entries.items():
-                elements.write_elem(file[slot], name, value)
+                anndata_io.write_elem(file[slot], name, value)

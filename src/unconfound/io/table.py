@@ -2,9 +2,13 @@
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
+
+BYTES_PER_VALUE = 8  # a float64 in memory, and about as many characters in a text file
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,8 @@ class Roles:
 
 @dataclass(frozen=True)
 class Table:
+    """The rows of a file, before any column is chosen as a feature."""
+
     frame: pd.DataFrame  # columns have distinct text names
     numbered: bool = False  # the names are 1, 2, … because the file gave none
     row_names: str | None = None  # the column that the file itself marks as its index
@@ -40,6 +46,24 @@ class Table:
 
 @dataclass(frozen=True)
 class Slice:
-    name: str
+    """Consecutive rows of a file, not yet read. It is sent to Dask's workers, so it must be picklable."""
+
+    name: str  # for messages
     n_rows: int  # at most
     tables: Callable[[], Iterator[Table]]
+
+    @classmethod
+    def of_rows(cls, path: Path, rows: slice, read: Callable[[], Table]) -> "Slice":
+        """Rows that one call reads."""
+        name = f"rows {rows.start + 1:,} to {rows.stop:,} of {path}"
+        return cls(name, rows.stop - rows.start, partial(_one_table, read))
+
+
+def row_ranges(n_rows: int, n_values: int, values_per_slice: int) -> list[slice]:
+    """Divide a matrix that holds `n_values` in all into ranges of about `values_per_slice`."""
+    step = max(1, values_per_slice * n_rows // max(n_values, 1))
+    return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+
+
+def _one_table(read: Callable[[], Table]) -> Iterator[Table]:
+    yield read()

@@ -12,30 +12,34 @@ from typing import Any
 from unconfound.errors import InputError
 
 STANDARD_INPUT = Path("-")
-OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-MOST_CHARACTERS = 2_000_000_000
-_PIECE = 1 << 24
+DECOMPRESSORS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_MOST_CHARACTERS = 2_000_000_000  # so that a small compressed file cannot fill the memory
+_CHARACTERS_PER_READ = 2**24
 
 
 def read_text(path: Path, encoding: str) -> str:
+    if path == STANDARD_INPUT:
+        return decoded(sys.stdin.buffer, path, encoding)
+    open_file = DECOMPRESSORS.get(path.suffix.lower(), open)
     try:
-        binary = sys.stdin.buffer if path == STANDARD_INPUT else OPENERS.get(path.suffix.lower(), open)(path, "rb")
+        binary = open_file(path, "rb")
     except OSError as error:
         raise InputError(f"{path} cannot be opened ({error}). Check its path and permissions.") from error
     return decoded(binary, path, encoding)
 
 
 def decoded(binary: Any, path: Path, encoding: str) -> str:
+    """The text of an open file, which is then closed. Every kind of line end becomes a newline."""
     try:
         with binary, io.TextIOWrapper(binary, encoding) as file:
             pieces: list[str] = []
-            while piece := file.read(_PIECE):
+            while piece := file.read(_CHARACTERS_PER_READ):
                 if "\0" in piece:
                     raise InputError(
                         f"{path} holds zero bytes. Pass --encoding utf-16 if it is that, or save it as UTF-8."
                     )
-                if len(pieces) * _PIECE > MOST_CHARACTERS:
-                    raise InputError(f"{path} holds over {MOST_CHARACTERS:,} characters. Save it as Parquet.")
+                if len(pieces) * _CHARACTERS_PER_READ > _MOST_CHARACTERS:
+                    raise InputError(f"{path} holds over {_MOST_CHARACTERS:,} characters. Save it as Parquet.")
                 pieces.append(piece)
     except LookupError as error:
         raise InputError(f"There is no text encoding {encoding!r}. Try --encoding cp1252 or utf-16.") from error

@@ -1,0 +1,98 @@
+"""The table of file formats. A new format is one module and one entry in `READERS`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from unconfound.io import (
+    arrays,
+    delimited,
+    image_folder,
+    json_lines,
+    parquet,
+    single_cell,
+    spreadsheet,
+    standard_input,
+    text_slices,
+    zarr_store,
+)
+from unconfound.io.table import ReadOptions, Roles, Slice, Table
+from unconfound.io.text import DECOMPRESSORS
+
+
+@dataclass(frozen=True)
+class Reader:
+    """One format. Only its endings and `read` are required."""
+
+    endings: tuple[str, ...]
+    read: Callable[[Path, ReadOptions, Roles], Table]
+    # Claims a path that an ending does not identify, such as a folder.
+    recognises: Callable[[Path], bool] = lambda path: False
+    # The files of such a folder, which its checksum covers.
+    files_in: Callable[[Path], list[Path]] = lambda folder: []
+    # Divides a large file into slices of about the given number of values. Without it, a file is read whole.
+    slices: Callable[[Path, ReadOptions, Roles, int], list[Slice]] | None = None
+    # Rules out slices for some files of the format.
+    can_slice: Callable[[Path, ReadOptions], bool] = lambda path, reading: True
+    # Roughly the bytes in memory once it is read, found without reading the values.
+    size: Callable[[Path, ReadOptions], int] = lambda path, reading: path.stat().st_size
+    # Whether the file is one array, whose rows have no names.
+    is_bare: Callable[[Path], bool] = lambda path: False
+    # Whether cells may hold lists, or paths of images. Not so for matrices, which are used as they come.
+    is_tabular: bool = True
+
+
+# The names appear in messages. Of two entries that recognise a path, the earlier wins.
+READERS = {
+    "CSV": Reader(delimited.ENDINGS, delimited.read, slices=text_slices.slices, can_slice=text_slices.can_slice),
+    "Excel": Reader(spreadsheet.ENDINGS, spreadsheet.read),
+    "Parquet": Reader(
+        parquet.ENDINGS,
+        parquet.read,
+        recognises=parquet.is_folder,
+        files_in=parquet.files_in,
+        slices=parquet.slices,
+        size=parquet.size,
+    ),
+    "JSON Lines": Reader(json_lines.ENDINGS, json_lines.read),
+    ".npy": Reader(
+        (".npy",), arrays.read, slices=arrays.slices, size=arrays.size, is_bare=lambda path: True, is_tabular=False
+    ),
+    ".npz": Reader((".npz",), arrays.read, is_tabular=False),
+    ".h5ad": Reader((".h5ad",), single_cell.read, slices=single_cell.slices, size=single_cell.size, is_tabular=False),
+    # Only some of a .h5mu is read, so its size on disk says nothing.
+    ".h5mu": Reader((".h5mu",), single_cell.read, size=lambda path, reading: 0, is_tabular=False),
+    "Zarr": Reader(
+        zarr_store.ENDINGS,
+        zarr_store.read,
+        recognises=zarr_store.is_store,
+        files_in=zarr_store.files_in,
+        slices=zarr_store.slices,
+        size=zarr_store.size,
+        is_bare=zarr_store.is_array,
+        is_tabular=False,
+    ),
+    "images": Reader(
+        (), image_folder.read, recognises=image_folder.has_images, files_in=image_folder.files_in, is_tabular=False
+    ),
+    "standard input": Reader((), standard_input.read, recognises=standard_input.is_named_by),
+}
+
+
+def reader_for(path: Path) -> Reader:
+    """The reader that recognises the path, or else has its ending. Anything unknown is taken for CSV."""
+    for reader in READERS.values():
+        if reader.recognises(path):
+            return reader
+    if not path.is_dir():
+        for reader in READERS.values():
+            if format_ending(path) in reader.endings:
+                return reader
+    return READERS["CSV"]
+
+
+def format_ending(path: Path) -> str:
+    """The ending in lower case, looking past that of compression: `.csv` for `rows.CSV.gz`."""
+    if path.suffix.lower() in DECOMPRESSORS:
+        path = path.with_suffix("")
+    return path.suffix.lower()
