@@ -14,7 +14,7 @@ from unconfound.io.assembly import Assembled
 from unconfound.streaming.runner import Part, Runner
 from unconfound.system.extras import require
 
-_PARTS_AT_ONCE = 16
+_PARTS_AT_ONCE = 16  # bounds the memory, as the number of the user's workers is not known
 
 
 def is_dask(data: Any) -> bool:
@@ -23,31 +23,61 @@ def is_dask(data: Any) -> bool:
 
 def parts_of(X: Any, confounder: Any, keep: Any = None) -> tuple[list[Part], Runner]:
     """They run on whatever scheduler Dask is set to. The confounder is small, and is brought into memory."""
-    if hasattr(X, "chunks"):
-        X = X.compute_chunk_sizes() if np.isnan(X.shape).any() else X
-        X = X.rechunk(dict.fromkeys(range(1, X.ndim), -1))
-        lengths, blocks = list(X.chunks[0]), list(X.to_delayed().ravel())
-    else:
-        dask, blocks = require("dask", "dask", "Reading a Dask frame"), X.to_delayed()
-        lengths = list(dask.compute(*map(dask.delayed(len), blocks)))  # map_partitions may fuse them otherwise
-    starts = np.cumsum([0, *lengths])
-    tables = [
-        None if each is None else as_table(each.compute() if is_dask(each) else each) for each in (confounder, keep)
-    ]
-    for table in tables:
-        if table is not None and len(table) != starts[-1]:
-            raise InputError(
-                f"X has {starts[-1]:,} rows, but the confounder has {len(table):,}. It needs one for each."
-            )
-    is_indexed = isinstance(getattr(confounder, "index", None), pd.Index) or (
-        is_dask(confounder) and hasattr(confounder, "index")
-    )
+    blocks, lengths = _array_blocks(X) if hasattr(X, "chunks") else _frame_blocks(X)
+    confounder_table = _in_memory(confounder)
+    keep_table = _in_memory(keep)
+    n_rows = sum(lengths)
+    for table in (confounder_table, keep_table):
+        if table is not None and len(table) != n_rows:
+            raise InputError(f"X has {n_rows:,} rows, but the confounder has {len(table):,}. It needs one for each.")
+
+    is_indexed = _has_index(confounder)
     parts = []
-    for number, (block, start, length) in enumerate(zip(blocks, starts[:-1], lengths, strict=True)):
-        own = [None if table is None else table.iloc[start : start + length] for table in tables]
-        read = partial(_read, confounder=own[0], keep=own[1], is_indexed=is_indexed)
-        parts += [Part(f"partition {number}", length, read, block)] * (length > 0)
+    start = 0
+    for number, (block, length) in enumerate(zip(blocks, lengths, strict=True)):
+        if not length:
+            continue
+        rows = slice(start, start + length)
+        read = partial(
+            _read, confounder=_rows(confounder_table, rows), keep=_rows(keep_table, rows), is_indexed=is_indexed
+        )
+        parts.append(Part(f"partition {number}", length, read, block))
+        start += length
     return parts, Runner(_PARTS_AT_ONCE)
+
+
+def _array_blocks(X: Any) -> tuple[list[Any], list[int]]:
+    """A task for each block of whole rows, and their lengths."""
+    if np.isnan(X.shape).any():
+        X = X.compute_chunk_sizes()
+    X = X.rechunk(dict.fromkeys(range(1, X.ndim), -1))  # -1 is one chunk along that axis
+    return list(X.to_delayed().ravel()), list(X.chunks[0])
+
+
+def _frame_blocks(X: Any) -> tuple[list[Any], list[int]]:
+    dask = require("dask", "dask", "Reading a Dask frame")
+    blocks = X.to_delayed()
+    # The tasks themselves are counted, since map_partitions may fuse the partitions otherwise.
+    lengths = dask.compute(*map(dask.delayed(len), blocks))
+    return blocks, list(lengths)
+
+
+def _in_memory(columns: Any) -> pd.DataFrame | None:
+    if columns is None:
+        return None
+    if is_dask(columns):
+        columns = columns.compute()
+    return as_table(columns)
+
+
+def _has_index(data: Any) -> bool:
+    if is_dask(data):
+        return hasattr(data, "index")
+    return isinstance(getattr(data, "index", None), pd.Index)  # a list's `index` is a method
+
+
+def _rows(table: pd.DataFrame | None, rows: slice) -> pd.DataFrame | None:
+    return None if table is None else table.iloc[rows]
 
 
 def _read(
@@ -59,6 +89,6 @@ def _read(
         confounder = pd.DataFrame(index=index)
     elif is_indexed and dataset.index is not None:
         require_same_index({"X": block, "the confounder": confounder})
-    yield Assembled(
-        dataset, index.to_series(), confounder.set_axis(index), keep=None if keep is None else keep.set_axis(index)
-    )
+    if keep is not None:
+        keep = keep.set_axis(index)
+    yield Assembled(dataset, index.to_series(), confounder.set_axis(index), keep=keep)

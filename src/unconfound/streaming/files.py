@@ -18,18 +18,25 @@ Assemble = Callable[..., Assembled]  # `assembly.for_fit` or `for_prediction`, l
 def parts_of(
     path: Path, reading: ReadOptions, columns: Columns, assemble: Assemble, usual_id: str | None = None
 ) -> list[Part]:
-    roles, metadata = columns.roles(usual_id), None
-    found = slices.slices_of(path, reading, roles)
+    """The file is only measured here. Each part reads its own rows when it runs."""
+    roles = columns.roles(usual_id)
+    file_slices = slices.slices_of(path, reading, roles)
+    metadata = None
     if columns.metadata is not None:
-        metadata = joining.in_row_order(read_table(columns.metadata, replace(reading, header=True), roles))
-        if len(metadata.frame) != (n_rows := sum(each.n_rows for each in found)):
+        metadata = read_table(columns.metadata, replace(reading, header=True), roles)
+        metadata = joining.in_row_order(metadata)
+        n_rows = sum(each.n_rows for each in file_slices)
+        if len(metadata.frame) != n_rows:
             raise InputError(
                 f"{columns.metadata} has {len(metadata.frame):,} rows and {path} has {n_rows:,}. They go by position."
             )
-    parts, start = [], 0
-    for each in found:
-        own = metadata and replace(metadata, frame=metadata.frame.iloc[start : start + each.n_rows])
-        read = partial(_read, tables=each.tables, metadata=own, columns=columns, assemble=assemble)
+    parts = []
+    start = 0
+    for each in file_slices:
+        own_metadata = None
+        if metadata is not None:
+            own_metadata = replace(metadata, frame=metadata.frame.iloc[start : start + each.n_rows])
+        read = partial(_read, tables=each.tables, metadata=own_metadata, columns=columns, assemble=assemble)
         parts.append(Part(each.name, each.n_rows, read, start))
         start += each.n_rows
     return parts

@@ -12,9 +12,11 @@ from unconfound.system.extras import require
 
 Result = TypeVar("Result")
 
-MOST_WORKERS = 256
+MOST_WORKERS = 256  # more on one machine is a slip of the hand
 _SECONDS_TO_CONNECT = 5
-_MOST_MESSAGES = 4
+_SECONDS_FOR_A_WORKER = 30  # it has to start Python first
+_MOST_MESSAGES = 4  # of each kind, since a thousand parts may each say much the same
+_PARTS_PER_THREAD = 2  # so that a thread that finishes early has another to take
 _PURPOSE = "Working on several processes"
 
 
@@ -30,6 +32,8 @@ class Part:
 
 @dataclass(frozen=True)
 class Outcome(Generic[Result]):
+    """What a function returned for one piece of a part, with the messages that a worker could not show."""
+
     part: str
     result: Result
     notices: list[str]
@@ -38,21 +42,26 @@ class Outcome(Generic[Result]):
 
 def relayed(outcomes: Iterable[Outcome[Result]]) -> Iterator[Outcome[Result]]:
     """The same outcomes, while the first few things that the parts had to say are passed on."""
-    told: dict[Callable[[str], None], set[str]] = {notice: set(), warn: set()}
+    notices_told: set[str] = set()
+    warnings_told: set[str] = set()
     for outcome in outcomes:
-        for say, messages in ((notice, outcome.notices), (warn, outcome.warnings)):
-            for message in messages:
-                if message not in told[say] and len(told[say]) < _MOST_MESSAGES:
-                    say(f"In {outcome.part}: {message}")
-                    told[say].add(message)
+        _relay(notice, outcome.part, outcome.notices, notices_told)
+        _relay(warn, outcome.part, outcome.warnings, warnings_told)
         yield outcome
+
+
+def _relay(say: Callable[[str], None], part: str, messages: list[str], told: set[str]) -> None:
+    for message in messages:
+        if message not in told and len(told) < _MOST_MESSAGES:
+            say(f"In {part}: {message}")
+            told.add(message)
 
 
 @dataclass(frozen=True)
 class Runner:
-    """`width` parts are in memory at once. With none, they run one by one in this process."""
+    """`parts_at_once` are in memory together. With none, they run one by one in this process."""
 
-    width: int | None = None
+    parts_at_once: int | None = None
 
     def each(
         self, function: Callable[[Assembled, tuple[int, int]], Result], parts: Sequence[Part]
@@ -62,13 +71,14 @@ class Runner:
         It must have no effects, as Dask runs it again when a worker is lost.
         """
         tasks = [(function, number, part.name, part.read, part.source) for number, part in enumerate(parts)]
-        if self.width is None:
+        if self.parts_at_once is None:
             for task in tasks:
                 yield from _run(*task)
             return
         dask = require("dask", "dask", _PURPOSE)
-        for start in range(0, len(tasks), self.width):
-            for outcomes in dask.compute(*(dask.delayed(_run)(*task) for task in tasks[start : start + self.width])):
+        for start in range(0, len(tasks), self.parts_at_once):
+            batch = [dask.delayed(_run)(*task) for task in tasks[start : start + self.parts_at_once]]
+            for outcomes in dask.compute(*batch):
                 yield from outcomes
 
 
@@ -79,7 +89,8 @@ def _run(
     try:
         with captured_messages() as (notices, warnings):
             for position, piece in enumerate(read(source)):
-                outcomes.append(Outcome(name, function(piece, (number, position)), list(notices), list(warnings)))
+                result = function(piece, (number, position))
+                outcomes.append(Outcome(name, result, list(notices), list(warnings)))
                 notices.clear()
                 warnings.clear()
     except (ValueError, OSError) as error:
@@ -110,10 +121,11 @@ def runner_on(scheduler: str | None, workers: int | None) -> Iterator[Runner]:
         )
         try:
             client = stack.enter_context(distributed.Client(target, timeout=_SECONDS_TO_CONNECT))
-            client.wait_for_workers(1, timeout=6 * _SECONDS_TO_CONNECT)
+            client.wait_for_workers(1, timeout=_SECONDS_FOR_A_WORKER)
         except (OSError, ValueError) as error:
             raise InputError(
                 f"No Dask scheduler with workers answers at {scheduler!r} ({error}). Check the address, as in "
                 "tcp://host:8786, or pass --workers to start local ones."
             ) from error
-        yield Runner(2 * sum(client.nthreads().values()))
+        n_threads = sum(client.nthreads().values())
+        yield Runner(_PARTS_PER_THREAD * n_threads)

@@ -12,52 +12,81 @@ from unconfound.errors import InputError
 from unconfound.io.assembly import Assembled
 from unconfound.streaming.runner import Part, Runner, relayed
 
-_ROWS_OF_A_GROUP = 20
-_PIECES_BETWEEN_TRIMS = 16
+_ROWS_PER_GROUP = 20  # kept of every group however rare, so that the model meets it
+_PIECES_BETWEEN_TRIMS = 16  # each piece brings its own rows of every group, which would otherwise pile up
+_COLUMNS_QUOTED = 5  # in a message
 
 
 @dataclass(frozen=True)
-class Drawn:
-    """Every row draws a ticket from 0 to 1. The sample is those under a rate, and each group's lowest few."""
+class RowSample:
+    """Every row gets a uniform random key. The sample is the rows with keys under a rate, and each group's lowest few.
+
+    The samples of pieces can therefore be joined and trimmed again, to give that of the whole.
+    """
 
     data: Assembled
-    tickets: np.ndarray
-    positions: np.ndarray
+    keys: np.ndarray
+    positions: np.ndarray  # among the rows that these were drawn from
     n_rows: int  # that these were drawn from
 
     @classmethod
-    def joined(cls, draws: Sequence["Drawn"]) -> "Drawn":
-        starts = np.cumsum([0, *(each.n_rows for each in draws)])
-        positions = np.concatenate([each.positions + start for each, start in zip(draws, starts, strict=False)])
-        tickets = np.concatenate([each.tickets for each in draws])
-        return cls(Assembled.joined([each.data for each in draws]), tickets, positions, int(starts[-1]))
+    def joined(cls, samples: Sequence["RowSample"]) -> "RowSample":
+        positions = []
+        n_rows = 0
+        for sample in samples:
+            positions.append(sample.positions + n_rows)
+            n_rows += sample.n_rows
+        data = Assembled.joined([sample.data for sample in samples])
+        keys = np.concatenate([sample.keys for sample in samples])
+        return cls(data, keys, np.concatenate(positions), n_rows)
 
-    def trimmed(self, rate: float) -> "Drawn":
-        is_kept, order = self.tickets < rate, np.argsort(self.tickets)
-        for table in (self.data.confounder, self.data.keep):
-            for _, column in () if table is None else table.items():
-                groups, names = pd.factorize(column.iloc[order], use_na_sentinel=False)
-                if len(names) <= MOST_GROUPS + 1:
-                    is_kept[order[pd.Series(groups).groupby(groups).cumcount() < _ROWS_OF_A_GROUP]] = True
+    def trimmed(self, rate: float) -> "RowSample":
+        is_kept = self.keys < rate
+        order = np.argsort(self.keys)
+        for column in self._group_columns():
+            groups, names = pd.factorize(column.iloc[order], use_na_sentinel=False)
+            is_categorical = len(names) <= MOST_GROUPS + 1  # the missing are one more group
+            if is_categorical:
+                rank_in_group = pd.Series(groups).groupby(groups).cumcount()
+                is_kept[order[rank_in_group < _ROWS_PER_GROUP]] = True
         rows = np.flatnonzero(is_kept)
-        return Drawn(self.data[rows], self.tickets[rows], self.positions[rows], self.n_rows)
+        return RowSample(self.data[rows], self.keys[rows], self.positions[rows], self.n_rows)
+
+    def _group_columns(self) -> list[pd.Series]:
+        tables = [table for table in (self.data.confounder, self.data.keep) if table is not None]
+        return [column for table in tables for _, column in table.items()]
 
 
-def sampled(parts: Sequence[Part], runner: Runner, size: int, rng: np.random.Generator) -> Drawn:
+Drawn = RowSample  # the name that the estimator imports
+
+
+def sampled(parts: Sequence[Part], runner: Runner, size: int, rng: np.random.Generator) -> RowSample:
     """About `size` rows, in their order."""
-    rate, draws = size / max(1, sum(part.n_rows for part in parts)), list[Drawn]()
-    for outcome in relayed(runner.each(partial(_draw, rate=rate, seed=int(rng.integers(2**63))), parts)):
-        if draws and (columns := outcome.result.data.layout) != draws[0].data.layout:
-            odd = sorted(set(columns) ^ set(draws[0].data.layout))[:5] or "their order"
-            raise InputError(f"The columns of {outcome.part} differ from those before it, in {odd}. Make them alike.")
-        draws.append(outcome.result)
-        if len(draws) >= _PIECES_BETWEEN_TRIMS:
-            draws = [Drawn.joined(draws).trimmed(rate)]
-    if not draws:
+    n_rows = sum(part.n_rows for part in parts)
+    rate = size / max(1, n_rows)
+    seed = int(rng.integers(2**63))
+    outcomes = runner.each(partial(_sample_piece, rate=rate, seed=seed), parts)
+    samples: list[RowSample] = []
+    for outcome in relayed(outcomes):
+        if samples:
+            _require_same_layout(outcome.result.data, samples[0].data, outcome.part)
+        samples.append(outcome.result)
+        if len(samples) >= _PIECES_BETWEEN_TRIMS:
+            samples = [RowSample.joined(samples).trimmed(rate)]
+    if not samples:
         raise InputError("The data holds no rows.")
-    return Drawn.joined(draws).trimmed(rate)
+    return RowSample.joined(samples).trimmed(rate)
 
 
-def _draw(data: Assembled, place: tuple[int, int], *, rate: float, seed: int) -> Drawn:
+def _require_same_layout(piece: Assembled, first: Assembled, part: str) -> None:
+    if piece.layout != first.layout:
+        unshared = sorted(set(piece.layout) ^ set(first.layout))
+        difference = unshared[:_COLUMNS_QUOTED] or "their order"
+        raise InputError(f"The columns of {part} differ from those before it, in {difference}. Make them alike.")
+
+
+def _sample_piece(data: Assembled, place: tuple[int, int], *, rate: float, seed: int) -> RowSample:
+    """Seeded by the piece's place, so that the result does not depend on which worker runs it, or when."""
     n_rows = len(data.ids)
-    return Drawn(data, np.random.default_rng([seed, *place]).random(n_rows), np.arange(n_rows), n_rows).trimmed(rate)
+    keys = np.random.default_rng([seed, *place]).random(n_rows)
+    return RowSample(data, keys, np.arange(n_rows), n_rows).trimmed(rate)
