@@ -35,25 +35,31 @@ class Columns:
     embedding: str | None = None  # the space that they were found in: columns, an obsm entry or a file
 
     def files(self) -> list[Path]:
-        return [*self.view_files, *filter(None, [self.metadata, self.embedding_file])]
+        """Those that are read besides the main one."""
+        others = [path for path in (self.metadata, self.embedding_file) if path is not None]
+        return [*self.view_files, *others]
 
     def roles(self, usual_id: str | None) -> Roles:
+        """`usual_id` is the id column that a model was fitted with."""
         verbatim = [name for name in (self.id, usual_id, self.truth, self.labels, *self.verbatim) if name]
         return Roles(verbatim, [*self.confounders, *self.keep])
 
     @property
     def view_files(self) -> list[Path]:
-        return list(_views(self.views)[1].values())
+        _, files = _parse_views(self.views)
+        return list(files.values())
 
     @property
     def embedding_file(self) -> Path | None:
-        return (
-            Path(self.embedding).expanduser() if self.embedding and self.embedding.lower().endswith(ENDINGS) else None
-        )
+        if self.embedding is None or not _names_a_file(self.embedding):
+            return None
+        return Path(self.embedding).expanduser()
 
 
 @dataclass(frozen=True)
 class Assembled:
+    """The features of some rows, with the columns that the flags gave other roles."""
+
     dataset: Dataset
     ids: pd.Series
     confounder: pd.DataFrame
@@ -65,49 +71,58 @@ class Assembled:
 
     @classmethod
     def joined(cls, pieces: Sequence["Assembled"]) -> "Assembled":
-        tables = {name: stacked_tables([getattr(each, name) for each in pieces]) for name in pieces[0]._tables()}
-        return replace(pieces[0], dataset=Dataset.joined([each.dataset for each in pieces]), **tables)
+        first = pieces[0]
+        dataset = Dataset.joined([piece.dataset for piece in pieces])
+        tables = {name: stacked_tables([getattr(piece, name) for piece in pieces]) for name in _row_tables(first)}
+        return replace(first, dataset=dataset, **tables)
 
     def __getitem__(self, rows: np.ndarray) -> "Assembled":
-        return replace(
-            self, dataset=self.dataset[rows], **{name: table.iloc[rows] for name, table in self._tables().items()}
-        )
+        tables = {name: table.iloc[rows] for name, table in _row_tables(self).items()}
+        return replace(self, dataset=self.dataset[rows], **tables)
 
     @property
     def layout(self) -> list[str]:
-        """The kind of id; and the features' names, or else their shape."""
-        views = self.dataset.views.values()
-        names = [str(name) for view in views for name in (view if isinstance(view, pd.DataFrame) else [view.shape[1:]])]
-        return [f"{self.ids.name} as {pd.api.types.infer_dtype(self.ids)}", *names]
+        """What all parts of a file must share: the kind of id, and the features' names or else their shape."""
+        layout = [f"{self.ids.name} as {pd.api.types.infer_dtype(self.ids)}"]
+        for view in self.dataset.views.values():
+            if isinstance(view, pd.DataFrame):
+                layout += [str(name) for name in view]
+            else:
+                layout.append(str(view.shape[1:]))
+        return layout
 
-    def _tables(self) -> dict[str, Any]:
-        return {name: table for name, table in vars(self).items() if isinstance(table, pd.Series | pd.DataFrame)}
+
+def _row_tables(data: Assembled) -> dict[str, Any]:
+    """The fields that are pandas objects, with an entry for each row."""
+    return {name: table for name, table in vars(data).items() if isinstance(table, pd.Series | pd.DataFrame)}
 
 
 def for_fit(path: Path, reading: ReadOptions, columns: Columns, table: Table | None = None) -> Assembled:
     """`table` is a part of the file that has already been read."""
-    selections, files = _views(columns.views)
+    selections, files = _parse_views(columns.views)
     table, id_column = _main_table(path, reading, columns, None, table)
-    frame, joined = table.frame, _joined(files, reading, table, id_column, columns.verbatim)
-    named = {*columns.confounders, *columns.keep, id_column, columns.truth, columns.labels}
+    frame = table.frame
+    joined = _joined_views(files, reading, table, id_column, columns.verbatim)
     embedding = _embedding(path, reading, columns, table, id_column)
-    named |= set(embedding) if isinstance(embedding, pd.DataFrame) and not columns.embedding_file else set()
-    everywhere = [*frame, *table.views, *(name for view in joined.values() for name in view)]
-    dropped = {name for text in columns.drop for name in select(text, list(dict.fromkeys(everywhere)))}
+    dropped = _dropped(columns.drop, table, joined)
+
+    # A column that has another role is not a feature.
+    named = {*columns.confounders, *columns.keep, id_column, columns.truth, columns.labels}
+    if isinstance(embedding, pd.DataFrame) and not columns.embedding_file:
+        named |= set(embedding)
     reserved = {name for name in named | dropped if name}
 
-    views: dict[str, Any] = {name: frame[select(text, list(frame), reserved)] for name, text in selections.items()}
-    if views:
-        if unused := [name for name in frame if name not in reserved and all(name not in v for v in views.values())]:
-            notice(f"Set aside {listing(unused)}, which no view names.")
+    views: dict[str, Any]
+    if selections:
+        views = _selected_views(frame, selections, reserved)
     elif table.views:
         views = {name: view for name, view in _own_views(table, joined).items() if name not in dropped}
-    elif features := _features(table, reserved):
-        if _MAIN_VIEW in joined:
-            raise InputError(f"The view of {path}'s own columns is called {_MAIN_VIEW!r}. Give yours another name.")
-        views = {_MAIN_VIEW if joined else ONLY_VIEW: frame[features]}
-    views |= {name: view[[column for column in view if column not in reserved]] for name, view in joined.items()}
-    if (not views and columns.labels is None) or any(not view.shape[1] for view in views.values()):
+    else:
+        views = _view_of_free_columns(path, table, reserved, joined)
+    for name, view in joined.items():
+        views[name] = view[[column for column in view if column not in reserved]]
+    lacks_features = not views and columns.labels is None
+    if lacks_features or any(view.shape[1] == 0 for view in views.values()):
         raise InputError("No column is left to be a feature. Each file needs columns besides those that you named.")
 
     source = Source(
@@ -118,11 +133,15 @@ def for_fit(path: Path, reading: ReadOptions, columns: Columns, table: Table | N
         numbered_width=_numbered_width(table),
         joined_views=list(joined),
     )
-    truth, labels = (None if name is None else frame[name] for name in (columns.truth, columns.labels))
-    confounder = frame[list(dict.fromkeys(columns.confounders))]
-    keep = frame[list(dict.fromkeys(columns.keep))] if columns.keep else None
     return Assembled(
-        Dataset(views, source), _ids(frame, id_column), confounder, truth, labels, embedding, keep, id_column is None
+        dataset=Dataset(views, source),
+        ids=_ids(frame, id_column),
+        confounder=_each_once(frame, columns.confounders),
+        truth=None if columns.truth is None else frame[columns.truth],
+        labels=None if columns.labels is None else frame[columns.labels],
+        embedding=embedding,
+        keep=_each_once(frame, columns.keep) if columns.keep else None,
+        is_numbered=id_column is None,
     )
 
 
@@ -130,36 +149,77 @@ def for_prediction(
     path: Path, reading: ReadOptions, columns: Columns, source: Source, fitted: list[str], table: Table | None = None
 ) -> Assembled:
     """`fitted` holds the names of the model's features, if it knows them."""
-    selections, files = _views(columns.views)
+    selections, files = _parse_views(columns.views)
     if selections:
         raise InputError("The model knows its views' columns, so predict takes only --view NAME=FILE.")
     table, id_column = _main_table(path, reading, columns, source.id_column, table)
-    frame, width = table.frame, _numbered_width(table)
+    numbers_have_shifted = _numbered_width(table) not in (0, source.numbered_width)
     views: dict[str, Any]
     if table.views:
         views = _own_views(table, files)
-    elif not fitted or (width and width != source.numbered_width):
-        # One side has no names, or the numbers have shifted. Features then go by position, and their count must match.
-        features = frame[_features(table, {name for name in (*columns.confounders, id_column) if name})]
-        if fitted and features.shape[1] != len(fitted):
-            raise InputError(
-                f"{path} has {len(frame):,} rows of {features.shape[1]:,} unnamed columns, but the model takes "
-                f"{len(fitted):,} features. Give just those, in their order, with one row for each sample."
-            )
-        views = {ONLY_VIEW: features.set_axis(fitted, axis=1) if fitted else features}
+    elif not fitted or numbers_have_shifted:
+        reserved = {name for name in (*columns.confounders, id_column) if name}
+        views = {ONLY_VIEW: _features_by_position(path, table, reserved, fitted)}
     else:
-        views = {ONLY_VIEW: frame}
-    dataset = Dataset(views | _joined(files, reading, table, id_column, columns.verbatim))
+        views = {ONLY_VIEW: table.frame}  # the model picks its columns by name
+    views |= _joined_views(files, reading, table, id_column, columns.verbatim)
     return Assembled(
-        dataset, _ids(frame, id_column), frame[list(dict.fromkeys(columns.confounders))], is_numbered=id_column is None
+        dataset=Dataset(views),
+        ids=_ids(table.frame, id_column),
+        confounder=_each_once(table.frame, columns.confounders),
+        is_numbered=id_column is None,
     )
 
 
+def _dropped(flags: Sequence[str], table: Table, joined: dict[str, pd.DataFrame]) -> set[str]:
+    """--drop may name a column of any file, or a view of the main one."""
+    names = [*table.frame, *table.views]
+    for view in joined.values():
+        names += list(view)
+    distinct = list(dict.fromkeys(names))
+    return {name for text in flags for name in select(text, distinct)}
+
+
+def _selected_views(frame: pd.DataFrame, selections: dict[str, str], reserved: set[str]) -> dict[str, pd.DataFrame]:
+    views = {name: frame[select(text, list(frame), reserved)] for name, text in selections.items()}
+    used = reserved.union(*views.values())
+    if unused := [name for name in frame if name not in used]:
+        notice(f"Set aside {listing(unused)}, which no view names.")
+    return views
+
+
+def _view_of_free_columns(
+    path: Path, table: Table, reserved: set[str], joined: Collection[str]
+) -> dict[str, pd.DataFrame]:
+    features = _features(table, reserved)
+    if not features:
+        return {}
+    if _MAIN_VIEW in joined:
+        raise InputError(f"The view of {path}'s own columns is called {_MAIN_VIEW!r}. Give yours another name.")
+    name = _MAIN_VIEW if joined else ONLY_VIEW
+    return {name: table.frame[features]}
+
+
+def _features_by_position(path: Path, table: Table, reserved: set[str], fitted: list[str]) -> pd.DataFrame:
+    """For when the file or the model has no names to go by. The count of features must then match."""
+    features = table.frame[_features(table, reserved)]
+    if not fitted:
+        return features
+    if features.shape[1] != len(fitted):
+        raise InputError(
+            f"{path} has {len(features):,} rows of {features.shape[1]:,} unnamed columns, but the model takes "
+            f"{len(fitted):,} features. Give just those, in their order, with one row for each sample."
+        )
+    return features.set_axis(fitted, axis=1)
+
+
 def _embedding(path: Path, reading: ReadOptions, columns: Columns, table: Table, id_column: str | None) -> Any:
+    """From a file of its own, an obsm entry, or columns of the main file."""
     if columns.embedding is None:
         return None
-    if (file := columns.embedding_file) is not None and id_column is not None:
-        return _joined({"": file}, ReadOptions(), table, id_column, ())[""]
+    file = columns.embedding_file
+    if file is not None and id_column is not None:
+        return _joined_view(file, ReadOptions(), table, id_column, ())
     if file is not None:
         other = read_table(file, ReadOptions(), Roles())
         return other.frame[_features(other, {"row"})]
@@ -171,14 +231,21 @@ def _embedding(path: Path, reading: ReadOptions, columns: Columns, table: Table,
 
 def _own_views(table: Table, joined: Collection[str]) -> dict[str, Any]:
     """Those of a file that is no table. They are already in the order of its rows, and take its numbers."""
-    views = {
-        name: replace(v, index=table.frame.index) if isinstance(v, NamedMatrix) else v
-        for name, v in table.views.items()
-    }
-    return {_MAIN_VIEW if joined and name == ONLY_VIEW else name: view for name, view in views.items()}
+    views = {}
+    for name, view in table.views.items():
+        if isinstance(view, NamedMatrix):
+            view = replace(view, index=table.frame.index)
+        if joined and name == ONLY_VIEW:
+            name = _MAIN_VIEW
+        views[name] = view
+    return views
 
 
-def _views(flags: Sequence[str]) -> tuple[dict[str, str], dict[str, Path]]:
+def _names_a_file(text: str) -> bool:
+    return text.lower().endswith(ENDINGS)
+
+
+def _parse_views(flags: Sequence[str]) -> tuple[dict[str, str], dict[str, Path]]:
     """The views that are columns of the main file, and those that are files of their own."""
     views: dict[str, str] = {}
     for flag in flags:
@@ -190,8 +257,9 @@ def _views(flags: Sequence[str]) -> tuple[dict[str, str], dict[str, Path]]:
         if name in views:
             raise InputError(f"Two views are called {name!r}. Give each its own name.")
         views[name] = text
-    files = {name: Path(text).expanduser() for name, text in views.items() if text.lower().endswith(ENDINGS)}
-    return {name: text for name, text in views.items() if name not in files}, files
+    selections = {name: text for name, text in views.items() if not _names_a_file(text)}
+    files = {name: Path(text).expanduser() for name, text in views.items() if _names_a_file(text)}
+    return selections, files
 
 
 def _main_table(
@@ -204,44 +272,69 @@ def _main_table(
         metadata = read_table(columns.metadata, replace(reading, header=True), roles)
         table = joining.with_metadata(table, metadata, columns.metadata, columns.id or usual_id)
     _require_columns(table, path, [*columns.confounders, *columns.keep, columns.id, columns.truth, columns.labels])
-    is_expected = usual_id is not None
-    if usual_id not in table.frame or (table.numbered and usual_id and usual_id.isdecimal()):
-        usual_id = None  # a position may by now hold another column
-    id_column = columns.id or usual_id or table.row_names
-    if is_expected and id_column is None:
+    id_column = columns.id or _find_id_column(table, usual_id)
+    row_numbers = pd.RangeIndex(len(table.frame)) + table.first_row + 1
+    return replace(table, frame=table.frame.set_axis(row_numbers)), id_column
+
+
+def _find_id_column(table: Table, usual_id: str | None) -> str | None:
+    """Where no flag names it: the one that the model was fitted with, or else the file's own index."""
+    id_column = table.row_names
+    if usual_id and usual_id in table.frame:
+        is_position = table.numbered and usual_id.isdecimal()  # which may by now hold another column
+        if not is_position:
+            id_column = usual_id
+    if id_column is None and usual_id is not None:
         notice("The rows are numbered, since the model's id column is not in this file. --id names another.")
-    if id_column is not None and id_column == table.row_names and columns.id is None:
+    if id_column is not None and id_column == table.row_names:
         notice(f"The column {id_column!r} names the rows, and is not a feature.")
-    return replace(table, frame=table.frame.set_axis(pd.RangeIndex(len(table.frame)) + table.first_row + 1)), id_column
+    return id_column
 
 
-def _joined(
+def _joined_views(
     files: dict[str, Path], reading: ReadOptions, main: Table, id_column: str | None, verbatim: Sequence[str]
 ) -> dict[str, pd.DataFrame]:
-    """Each file's features, in the order of the main table's rows."""
-    if files and id_column is None:
+    if not files:
+        return {}
+    if id_column is None:
         raise InputError("Views in separate files are joined on an id. Name its column with --id.")
-    views = {}
-    for name, path in files.items():
-        table = read_table(path, reading, Roles([str(id_column), *verbatim]))
-        if table.views:
-            raise InputError(f"{path} is no table, so it cannot be joined. Make it the main file.")
-        key = str(id_column if id_column in table.frame else table.row_names or id_column)
-        _require_columns(table, path, [key])
-        features = table.frame[_features(table, {key})]
-        views[name] = joining.on_ids(features, table.frame[key], main.frame[id_column], path)
-    return views
+    return {name: _joined_view(path, reading, main, id_column, verbatim) for name, path in files.items()}
+
+
+def _joined_view(
+    path: Path, reading: ReadOptions, main: Table, id_column: str, verbatim: Sequence[str]
+) -> pd.DataFrame:
+    """The file's features, in the order of the main table's rows."""
+    table = read_table(path, reading, Roles([id_column, *verbatim]))
+    if table.views:
+        raise InputError(f"{path} is no table, so it cannot be joined. Make it the main file.")
+    key = id_column
+    if key not in table.frame and table.row_names:
+        key = table.row_names
+    _require_columns(table, path, [key])
+    features = table.frame[_features(table, {key})]
+    return joining.on_ids(features, table.frame[key], main.frame[id_column], path)
 
 
 def _require_columns(table: Table, path: Path, names: Sequence[str | None]) -> None:
     for name in names:
         if name is not None and name not in table.frame:
-            hint = ""
-            if table.frame.shape[1] == 1:
-                hint = " The file was read as one column: --separator says what divides them."
-            elif name.isdecimal():
-                hint = " Columns count from 1." if table.numbered else " If the file has no header, pass --no-header."
-            raise InputError(f"{path}: {unknown_name('column', name, [*table.annotations, *table.frame])}{hint}")
+            problem = unknown_name("column", name, [*table.annotations, *table.frame])
+            raise InputError(f"{path}: {problem}{_hint_for_missing(name, table)}")
+
+
+def _hint_for_missing(name: str, table: Table) -> str:
+    if table.frame.shape[1] == 1:
+        return " The file was read as one column: --separator says what divides them."
+    if not name.isdecimal():
+        return ""
+    if table.numbered:
+        return " Columns count from 1."
+    return " If the file has no header, pass --no-header."
+
+
+def _each_once(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    return frame[list(dict.fromkeys(names))]
 
 
 def _features(table: Table, reserved: set[str]) -> list[str]:
@@ -253,6 +346,7 @@ def _features(table: Table, reserved: set[str]) -> list[str]:
 
 
 def _numbered_width(table: Table) -> int:
+    """How many columns go by their numbers, for want of a header."""
     return table.frame.shape[1] - len(table.annotations) if table.numbered else 0
 
 

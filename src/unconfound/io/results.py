@@ -6,18 +6,24 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet
 
 from unconfound.errors import InputError, counted, notice
 from unconfound.io import parquet
 
-LABELS, EMBEDDING, MODEL = "labels.csv", "embedding.parquet", "model.safetensors"
-
-CORRECTED, PRETRAINED, ANNOTATED = "corrected.parquet", "pretrained.parquet", "annotated"
-COMPARISON, COMPARISON_PAGE = "compare.csv", "compare.html"
-AUDIT, REPORT = "audit.json", "report.html"
+LABELS = "labels.csv"
+EMBEDDING = "embedding.parquet"
+MODEL = "model.safetensors"
+CORRECTED = "corrected.parquet"
+PRETRAINED = "pretrained.parquet"
+ANNOTATED = "annotated"  # with the ending of the input
+COMPARISON = "compare.csv"
+COMPARISON_PAGE = "compare.html"
+AUDIT = "audit.json"
+REPORT = "report.html"
+# All that one clustering may write, and so all that the next must clear away.
 NAMES = (LABELS, EMBEDDING, MODEL, AUDIT, REPORT, CORRECTED, PRETRAINED, f"{ANNOTATED}.h5ad", f"{ANNOTATED}.h5mu")
 
+# How a formula starts in a spreadsheet. A signed number is none.
 _FORMULA = r"[=@\t\r]|[+\-](?!\d*\.?\d+$)"
 
 
@@ -30,38 +36,53 @@ class TableWriter:
     """Parquet or text, by the name's ending, with the ids first, a run of rows at a time."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.is_started = path, False
-        self.parquet: Any = None
+        self.path = path
+        self._has_header = False
+        self._parquet_writer: Any = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self.parquet is not None:
-            self.parquet.close()
+        if self._parquet_writer is not None:
+            self._parquet_writer.close()
 
     def add(self, ids: pd.Series, table: pd.DataFrame) -> None:
         table = table.reset_index(drop=True).rename(columns=str)
-        table.attrs = {}
-        table.insert(0, "id" if ids.name in table else ids.name, ids.reset_index(drop=True), allow_duplicates=True)
+        table.attrs = {}  # Parquet would store them
+        id_name = "id" if ids.name in table else ids.name
+        table.insert(0, id_name, ids.reset_index(drop=True), allow_duplicates=True)
         if self.path.suffix.lower() in parquet.ENDINGS:
-            mixed = [name for name in table if pd.api.types.infer_dtype(table[name]).startswith("mixed")]
-            rows = pa.Table.from_pandas(table.astype(dict.fromkeys(mixed, "string")), preserve_index=False)
-            repeating = [field.name for field in rows.schema if not pa.types.is_floating(field.type)]
-            self.parquet = self.parquet or pyarrow.parquet.ParquetWriter(
-                self.path, rows.schema, use_dictionary=repeating
-            )
-            try:
-                rows = rows.cast(self.parquet.schema)
-            except (ValueError, pa.ArrowException) as error:
-                raise InputError(f"The ids differ in kind between parts ({error}). Make them alike.") from error
-            self.parquet.write_table(rows)
+            self._add_parquet(table)
         else:
-            separator, mode = "\t" if self.path.suffix.lower() == ".tsv" else ",", "a" if self.is_started else "w"
-            _defused(table, self.path).to_csv(
-                self.path, sep=separator, index=False, lineterminator="\n", mode=mode, header=not self.is_started
-            )
-        self.is_started = True
+            self._add_text(table)
+
+    def _add_parquet(self, table: pd.DataFrame) -> None:
+        from pyarrow.parquet import ParquetWriter  # slow to import
+
+        mixed = [name for name in table if pd.api.types.infer_dtype(table[name]).startswith("mixed")]
+        table = table.astype(dict.fromkeys(mixed, "string"))
+        rows = pa.Table.from_pandas(table, preserve_index=False)
+        if self._parquet_writer is None:
+            # Floats seldom repeat, so a dictionary of them only costs time.
+            repeating = [field.name for field in rows.schema if not pa.types.is_floating(field.type)]
+            self._parquet_writer = ParquetWriter(self.path, rows.schema, use_dictionary=repeating)
+        try:
+            rows = rows.cast(self._parquet_writer.schema)
+        except (ValueError, pa.ArrowException) as error:
+            raise InputError(f"The ids differ in kind between parts ({error}). Make them alike.") from error
+        self._parquet_writer.write_table(rows)
+
+    def _add_text(self, table: pd.DataFrame) -> None:
+        _escape_formulas(table, self.path).to_csv(
+            self.path,
+            sep="\t" if self.path.suffix.lower() == ".tsv" else ",",
+            index=False,
+            lineterminator="\n",
+            mode="a" if self._has_header else "w",
+            header=not self._has_header,
+        )
+        self._has_header = True
 
 
 def write_table(path: Path, ids: pd.Series, table: pd.DataFrame) -> None:
@@ -70,9 +91,8 @@ def write_table(path: Path, ids: pd.Series, table: pd.DataFrame) -> None:
 
 
 def embedding_table(embedding: np.ndarray) -> pd.DataFrame:
-    return pd.DataFrame(
-        embedding.astype(np.float32), columns=[f"z{number + 1}" for number in range(embedding.shape[1])]
-    )
+    names = [f"z{number + 1}" for number in range(embedding.shape[1])]
+    return pd.DataFrame(embedding.astype(np.float32), columns=names)
 
 
 def features_table(features: Any) -> pd.DataFrame:
@@ -89,17 +109,20 @@ def features_table(features: Any) -> pd.DataFrame:
     return pd.DataFrame(flat, columns=[str(number + 1) for number in range(flat.shape[1])])
 
 
-def _defused(table: pd.DataFrame, path: Path) -> pd.DataFrame:
+def _escape_formulas(table: pd.DataFrame, path: Path) -> pd.DataFrame:
     """Put an apostrophe before each text that a spreadsheet would run as a formula."""
+    header, n_escaped = _escaped(pd.Series(table.columns, dtype="string"))
+    texts = {}
+    for name in table:
+        if table[name].dtype.kind == "O":
+            texts[name], count = _escaped(table[name].astype("string"))
+            n_escaped += count
+    if n_escaped:
+        notice(f"{counted(n_escaped, 'cell')} of {path.name} got a leading apostrophe, so no spreadsheet runs them.")
+    return table.assign(**texts).set_axis(header, axis=1)
 
-    def defuse(text: pd.Series) -> pd.Series:
-        risky = text.str.match(_FORMULA).fillna(False).astype(bool)
-        changes.append(risky.sum())
-        return text.mask(risky, "'" + text)
 
-    changes: list[int] = []
-    texts = {name: defuse(table[name].astype("string")) for name in table if table[name].dtype.kind == "O"}
-    table = table.assign(**texts).set_axis(defuse(pd.Series(table.columns, dtype="string")), axis=1)
-    if sum(changes):
-        notice(f"{counted(sum(changes), 'cell')} of {path.name} got a leading apostrophe, so no spreadsheet runs them.")
-    return table
+def _escaped(text: pd.Series) -> tuple[pd.Series, int]:
+    """The cells, and how many of them were changed."""
+    is_formula = text.str.match(_FORMULA).fillna(False).astype(bool)
+    return text.mask(is_formula, "'" + text), int(is_formula.sum())

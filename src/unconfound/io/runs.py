@@ -14,6 +14,7 @@ from unconfound.io import atomic, model_file
 from unconfound.io.results import COMPARISON, COMPARISON_PAGE
 
 _FOLDER = "runs"
+_CHECKSUM_DIGITS = 16  # 64 bits tell runs apart, and keep the names short
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,8 @@ class Runs:
     """A run is filed under a checksum of its data, its settings and the release, so it is never taken for another."""
 
     def __init__(self, folder: Path | None, data_checksum: str) -> None:
-        self.folder, self.prefix = folder and folder / _FOLDER, data_checksum[:16]
+        self.folder = None if folder is None else folder / _FOLDER
+        self.prefix = data_checksum[:_CHECKSUM_DIGITS]
         if self.folder is not None:
             if any(not file.name.startswith(self.prefix) for file in self.folder.glob("*.safetensors")):
                 raise InputError(f"{folder} holds a comparison of other data. Choose another --out, or delete it.")
@@ -53,4 +55,5 @@ class Runs:
 
     def _name(self, settings: dict[str, Any]) -> str:
         text = json.dumps([version("unconfound"), settings], default=str, sort_keys=True)
-        return f"{self.prefix}-{hashlib.sha256(text.encode()).hexdigest()[:16]}.safetensors"
+        settings_checksum = hashlib.sha256(text.encode()).hexdigest()[:_CHECKSUM_DIGITS]
+        return f"{self.prefix}-{settings_checksum}.safetensors"
