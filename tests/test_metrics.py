@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.metrics import adjusted_mutual_info_score, mutual_info_score
 
 from unconfound import InputError, metrics
 
@@ -54,6 +55,31 @@ def test_leakage_runs_from_chance_to_nesting():
     assert metrics.leakage(groups % 5, groups) == pytest.approx(1)
     assert metrics.leakage(groups, groups % 5) == pytest.approx(1)
     assert metrics.leakage(np.zeros(1000), np.zeros(1000)) == 0
+
+
+def test_leakage_equals_a_naive_mean_over_every_shuffle():
+    labels = [0, 0, 0, 1, 1, 2, 2]
+    groups = [0, 0, 0, 1, 1, 1, 0]
+    by_chance = np.mean([mutual_info_score(labels, shuffled) for shuffled in set(permutations(groups))])
+    smaller_entropy = min(mutual_info_score(each, each) for each in (labels, groups))
+    expected = (mutual_info_score(labels, groups) - by_chance) / (smaller_entropy - by_chance)
+    assert 0 < metrics.leakage(labels, groups) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "n_clusters", "n_groups"), [(30, 3, 2), (500, 6, 200), (20_000, 2, 3), (5000, 40, 30)]
+)
+def test_leakage_equals_the_adjusted_mutual_information_of_scikit_learn(n_rows, n_clusters, n_groups):
+    rng = np.random.default_rng(0)
+    groups = rng.choice(n_groups, n_rows, p=rng.dirichlet(np.ones(n_groups)))
+    labels = np.where(rng.random(n_rows) < 0.6, groups % n_clusters, rng.integers(n_clusters, size=n_rows))
+    expected = adjusted_mutual_info_score(labels, groups, average_method="min")
+    assert metrics.leakage(labels, groups) == pytest.approx(expected, abs=1e-9)
+
+
+@pytest.mark.parametrize("n_rows", [4, 7, 100])
+def test_groups_of_one_row_leak_no_more_than_chance(n_rows):
+    assert metrics.leakage(np.arange(n_rows) % 3, np.arange(n_rows)) == 0
 
 
 def test_unequal_lengths_are_refused():

@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 from fractions import Fraction
 from itertools import product
 
@@ -159,3 +161,13 @@ def test_a_group_with_fewer_rows_than_clusters_meets_no_ratio():
 def test_too_many_combinations_are_refused():
     with pytest.raises(InputError, match="Merge small groups"):
         require_feasible([attribute(np.arange(4000) % 1000)], Bound(0.1), 30)
+
+
+def test_a_bound_and_its_price_import_no_torch_and_only_the_base_of_scikit_learn():
+    program = """
+import sys, sklearn.base, sklearn.utils
+before = set(sys.modules)
+import unconfound.algorithms.balance.bounds, unconfound.algorithms.balance.price
+print(*(name for name in set(sys.modules) - before if name.startswith(("torch", "sklearn"))))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == []

@@ -4,7 +4,7 @@ import pytest
 from sklearn.metrics import mutual_info_score
 
 from unconfound import audit, metrics
-from unconfound.evaluation.leakage import Leakage
+from unconfound.evaluation.leakage import permutation_p_value
 
 
 def kinds(result):
@@ -25,9 +25,16 @@ def test_drawing_tables_is_shuffling_rows():
     groups = rng.integers(3, size=90)
     labels = np.where(rng.random(90) < 0.15, groups, rng.integers(3, size=90))
     shuffled = np.array([mutual_info_score(labels, rng.permutation(groups)) for _ in range(1000)])
-    found = Leakage.of(pd.crosstab(labels, groups).to_numpy(), rng)
-    assert found.p_value == pytest.approx(np.mean(shuffled >= mutual_info_score(labels, groups)), abs=0.05)
-    assert found.score == pytest.approx(metrics.leakage(labels, groups), abs=0.003)
+    p_value = permutation_p_value(pd.crosstab(labels, groups).to_numpy(), rng)
+    assert p_value == pytest.approx(np.mean(shuffled >= mutual_info_score(labels, groups)), abs=0.05)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_audit_and_the_metric_give_the_same_leakage(seed):
+    rng = np.random.default_rng(0)
+    groups = rng.integers(3, size=90)
+    labels = np.where(rng.random(90) < 0.4, groups, rng.integers(4, size=90))
+    assert 0 < audit(labels, groups, random_state=seed).leakage == pytest.approx(metrics.leakage(labels, groups))
 
 
 @pytest.mark.parametrize("continuous", [False, True])

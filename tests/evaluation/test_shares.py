@@ -9,6 +9,7 @@ from scipy.stats import binomtest
 from tests.evaluation.test_leakage import kinds
 from tests.support import customers
 from unconfound import audit, metrics
+from unconfound.algorithms.balance.bounds import Attribute, achieved
 from unconfound.evaluation.shares import wilson_interval
 
 
@@ -112,3 +113,20 @@ def test_a_flag_cites_the_cell_that_raised_it():
 def test_several_attributes_raise_no_more_false_alarms_than_one():
     draws = [np.random.default_rng(seed).integers(3, size=(300, 4)) for seed in range(100)]
     assert sum("unbalanced" in kinds(audit(each[:, 0], each[:, 1:], sensitive=True)) for each in draws) <= 7
+
+
+def test_the_audit_and_the_bound_measure_the_gap_and_ratio_of_a_naive_count():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(4, size=300)
+    codes = np.where(labels == 1, -1, rng.integers(-1, 3, size=300))  # one cluster has no row of known group
+    known = codes >= 0
+    pairs = [
+        (np.mean(codes[known & (labels == k)] == g), np.mean(codes[known] == g)) for k in (0, 2, 3) for g in range(3)
+    ]
+    gap = max(abs(share - overall) for share, overall in pairs)
+    ratio = min(share / overall for share, overall in pairs)
+
+    assert achieved(labels, [Attribute("group", list("abc"), codes)]) == pytest.approx((gap, ratio))
+    result = audit(labels, pd.Categorical.from_codes(codes, list("abc")))
+    assert (result.max_gap, result.min_ratio) == pytest.approx((gap, ratio))
+    assert result.to_dict()["confounders"][0]["clusters"]["max_gap"] == result.max_gap

@@ -1,4 +1,7 @@
-"""All that an audit measures, from labels, a confounder and whatever else is at hand."""
+"""All that an audit measures, from labels, a confounder and whatever else is at hand.
+
+The fields of these records, and of the records in them, are the keys of audit.json.
+"""
 
 import warnings
 from collections.abc import Iterator
@@ -10,28 +13,41 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
 from unconfound import metrics
-from unconfound.algorithms.balance.bounds import Attribute
+from unconfound.algorithms.balance.bounds import Attribute, Composition
 from unconfound.data.variables import as_groups
 from unconfound.evaluation import profiles
 from unconfound.evaluation.clustering import Clustering, Sample
-from unconfound.evaluation.leakage import Leakage, Traces
+from unconfound.evaluation.leakage import ProbeScores, permutation_p_value
 from unconfound.evaluation.profiles import Profile, StandIn
 from unconfound.evaluation.shares import Cell, Shares
 from unconfound.evaluation.structure import Structure, Ties
 
-_FALSE_ALARMS = 0.05
-_NOTABLE_LEAKAGE = 0.1
-NOTABLE_PROBE = 0.3
-_MOST_INTERSECTIONS = 2_000
+_FALSE_ALARMS = 0.05  # the chance of one, over all the confounders
+_NOTABLE_LEAKAGE = 0.1  # with many rows, far less than this is significant but of no account
+NOTABLE_PROBE = 0.3  # on a scale from 0, chance, to 1
+_LEAST_SHARE_KEPT = 0.5  # of a kept factor's probe score, from the features to the embedding
+_MOST_INTERSECTIONS = 2_000  # as many groups as one confounder may have
+_KMEANS_RESTARTS = 3  # it is only a point of comparison
 
 
 @dataclass(frozen=True)
-class Reading:
+class Dependence:
     """What one set of labels tells about one confounder."""
 
     leakage: float
     p_value: float
     max_gap: float
+
+    @classmethod
+    def of(cls, labels: np.ndarray, attribute: Attribute, rng: np.random.Generator) -> "Dependence":
+        """Rows whose label is -1 are left out."""
+        has_label = labels >= 0
+        counts = replace(attribute, codes=attribute.codes[has_label]).counts(labels[has_label].astype(np.intp))
+        return cls(
+            leakage=metrics.leakage_of_table(counts),
+            p_value=permutation_p_value(counts, rng),
+            max_gap=Composition.of(counts).max_gap,
+        )
 
     @property
     def is_slight(self) -> bool:
@@ -44,17 +60,17 @@ class Evidence:
 
     name: str
     continuous: bool  # its groups are then its quartiles
-    clusters: Reading
-    kmeans: Reading | None  # plain k-means on the same features
+    clusters: Dependence
+    kmeans: Dependence | None  # plain k-means on the same features
     shares: Shares
     unassigned: Cell | None = None  # a group whose share of the rows without a cluster is far from its share of all
-    features: Traces | None = None
-    embedding: Traces | None = None
+    features: ProbeScores | None = None
+    embedding: ProbeScores | None = None
     stand_ins: list[StandIn] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
-class Survival:
+class KeptFactor:
     """How well a held-out probe recovers a factor that was to be kept: from 0, chance, to 1."""
 
     name: str
@@ -65,7 +81,7 @@ class Survival:
     def is_lost(self) -> bool:
         if self.features is None or self.embedding is None:
             return False
-        return self.features > NOTABLE_PROBE and self.embedding < self.features / 2
+        return self.features > NOTABLE_PROBE and self.embedding < _LEAST_SHARE_KEPT * self.features
 
     def __str__(self) -> str:
         spaces = {"embedding": self.embedding, "features": self.features}
@@ -82,11 +98,12 @@ class Findings:
     structure: Structure | None
     profiles: list[Profile]
     truth: dict[str, dict[str, float | None]]  # scores against known classes: {score: {whose: value}}
-    kept: list[Survival]
+    kept: list[KeptFactor]
 
     @classmethod
     def of(cls, clustering: Clustering, sample: Sample | None, rng: np.random.Generator) -> "Findings":
-        kmeans, structure = None, None
+        kmeans = None
+        structure = None
         if sample is not None and sample.features is not None:
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # from repeated rows
                 kmeans = _plain_kmeans(clustering, sample.features[sample.is_random], sample, rng)
@@ -102,60 +119,71 @@ class Findings:
             structure=structure,
             profiles=_profiles(clustering, sample),
             truth=_scores(clustering, kmeans),
-            kept=[] if sample is None else list(_survivals(sample, rng)),
+            kept=[] if sample is None else list(_kept_factors(sample, rng)),
         )
 
 
 def significance(n_confounders: int) -> float:
     """The level for each confounder's tests, by Bonferroni's correction. Several also have their intersections."""
-    return _FALSE_ALARMS / max(1, n_confounders + (n_confounders > 1))
+    n_tests = n_confounders + 1 if n_confounders > 1 else 1
+    return _FALSE_ALARMS / n_tests
 
 
 def _have_intersections(groups: dict[str, pd.Categorical]) -> bool:
-    return len(groups) > 1 and 0 < len(pd.DataFrame(groups).dropna().drop_duplicates()) <= _MOST_INTERSECTIONS
+    if len(groups) < 2:
+        return False
+    combinations = pd.DataFrame(groups).dropna().drop_duplicates()
+    return 0 < len(combinations) <= _MOST_INTERSECTIONS
 
 
 def _plain_kmeans(clustering: Clustering, points: np.ndarray, sample: Sample, rng: np.random.Generator) -> np.ndarray:
-    kmeans = KMeans(min(len(clustering.names), len(points)), n_init=3, random_state=rng.integers(2**31)).fit(points)
-    labels = np.full(len(clustering.labels), -1, np.int16)  # for a row whose features are not at hand
-    labels[slice(None) if sample.population is None else sample.population] = np.concatenate(
-        [kmeans.predict(piece) for piece in sample.all_features()]
-    )
+    """Fitted to `points`, it labels each row that has a cluster: with -1 if its features are not at hand."""
+    n_clusters = min(len(clustering.names), len(points))
+    kmeans = KMeans(n_clusters, n_init=_KMEANS_RESTARTS, random_state=rng.integers(2**31)).fit(points)
+    with_features = slice(None) if sample.population is None else sample.population
+    labels = np.full(len(clustering.labels), -1, np.int16)
+    labels[with_features] = np.concatenate([kmeans.predict(piece) for piece in sample.all_features()])
     return labels[clustering.assigned]
 
 
-def _survivals(sample: Sample, rng: np.random.Generator) -> Iterator[Survival]:
-    if (kept := sample.kept) is None:
+def _probe(
+    points: np.ndarray | None, groups: np.ndarray, measurements: np.ndarray | None, rng: np.random.Generator
+) -> ProbeScores | None:
+    return None if points is None else ProbeScores.of(points, groups, measurements, rng)
+
+
+def _kept_factors(sample: Sample, rng: np.random.Generator) -> Iterator[KeptFactor]:
+    """Those that have enough rows to be probed."""
+    if sample.kept is None:
         return
-    for variable, codes in zip(kept.variables, kept.codes.T, strict=True):
+    for variable, codes in zip(sample.kept.variables, sample.kept.codes.T, strict=True):
         if np.isnan(codes).all():
             continue
-        groups, measurements = as_groups(variable, codes).codes.astype(int), None if variable.groups else codes
-        spaces = (sample.features, sample.embedding)
-        traces = [None if points is None else Traces.of(points, groups, measurements, rng) for points in spaces]
-        if any(each is not None and each.linear_probe is not None for each in traces):
-            yield Survival(variable.name, *(None if each is None else each.best_probe for each in traces))
+        groups = as_groups(variable, codes).codes.astype(int)
+        measurements = None if variable.groups else codes
+        features = _probe(sample.features, groups, measurements, rng)
+        embedding = _probe(sample.embedding, groups, measurements, rng)
+        if any(scores is not None and scores.linear_probe is not None for scores in (features, embedding)):
+            yield KeptFactor(
+                variable.name,
+                features=None if features is None else features.best_probe,
+                embedding=None if embedding is None else embedding.best_probe,
+            )
 
 
 def _structure(
     clustering: Clustering, sample: Sample, points: np.ndarray, rng: np.random.Generator
 ) -> Structure | None:
     usable = sample.is_random & sample.is_whole
-    points, rows = points[usable], sample.rows[usable]
+    rows = sample.rows[usable]
+    n_clusters = len(clustering.names)
     confounder = replace(clustering.confounder[rows], kept=sample.kept and sample.kept[usable])
-    if min(len(clustering.names), len(rows)) < 2 or not confounder.variables or np.isnan(confounder.codes).all(0).any():
+    if n_clusters < 2 or len(rows) < 2 or not confounder.variables:
         return None
-    ties = Ties(points, confounder, len(clustering.names), rng)
-    return ties.structure(clustering.labels[rows])
-
-
-def _reading(labels: np.ndarray, attribute: Attribute, rng: np.random.Generator) -> Reading:
-    if labels.min() < 0:
-        labels, attribute = labels[labels >= 0], replace(attribute, codes=attribute.codes[labels >= 0])
-    counts = attribute.counts(labels.astype(np.intp, copy=False))
-    counts, leakage = counts[counts.any(1)], Leakage.of(counts, rng)
-    gap = np.abs(counts / counts.sum(1, keepdims=True) - attribute.shares).max()
-    return Reading(leakage.score, leakage.p_value, float(gap))
+    if np.isnan(confounder.codes).all(0).any():  # some confounder is unknown in all these rows
+        return None
+    pairs = Ties(points[usable], confounder, n_clusters, rng)
+    return pairs.structure(clustering.labels[rows])
 
 
 def _evidence(
@@ -165,47 +193,59 @@ def _evidence(
     attribute: Attribute,
     rng: np.random.Generator,
 ) -> Evidence:
-    name, labels = attribute.name, clustering.labels[clustering.assigned]
+    name = attribute.name
+    labels = clustering.labels[clustering.assigned]
     level = significance(len(clustering.groups))
-    counted = (
-        _reading(labels, attribute, rng),
-        None if kmeans is None else _reading(kmeans, attribute, rng),
-        Shares.of(labels, clustering.names, attribute, level),
+    evidence = Evidence(
+        name,
+        continuous=False,
+        clusters=Dependence.of(labels, attribute, rng),
+        kmeans=None if kmeans is None else Dependence.of(kmeans, attribute, rng),
+        shares=Shares.of(labels, clustering.names, attribute, level),
     )
-    if name not in clustering.groups:
-        return Evidence(name, False, *counted)
-    position, unassigned = list(clustering.groups).index(name), None
+    if name not in clustering.groups:  # the intersections are only counted
+        return evidence
+
+    position = list(clustering.groups).index(name)
     is_continuous = bool(clustering.confounder.is_continuous[position])
-    if not clustering.assigned.all():
-        (everyone,) = Attribute.all_of({name: clustering.groups[name]}, intersections=False)
-        unassigned = Shares.of(clustering.assigned.astype(int), ["none", "any"], everyone, level).skewed
+    evidence = replace(evidence, continuous=is_continuous, unassigned=_skew_of_unassigned(clustering, name, level))
     if sample is None:
-        return Evidence(name, is_continuous, *counted, unassigned)
+        return evidence
+
     groups = clustering.groups[name].codes[sample.rows].astype(int)
     measurements = clustering.confounder.codes[sample.rows, position] if is_continuous else None
-    features, embedding = (
-        None if points is None else Traces.of(points, groups, measurements, rng)
-        for points in (sample.features, sample.embedding)
+    return replace(
+        evidence,
+        features=_probe(sample.features, groups, measurements, rng),
+        embedding=_probe(sample.embedding, groups, measurements, rng),
+        stand_ins=profiles.stand_ins(sample.readable.features, groups),
     )
-    stand_ins = profiles.stand_ins(sample.readable.features, groups)
-    return Evidence(name, is_continuous, *counted, unassigned, features, embedding, stand_ins)
+
+
+def _skew_of_unassigned(clustering: Clustering, name: str, level: float) -> Cell | None:
+    """Treats the rows with a cluster and those without as two clusters."""
+    if clustering.assigned.all():
+        return None
+    (attribute,) = Attribute.all_of({name: clustering.groups[name]}, intersections=False)
+    return Shares.of(clustering.assigned.astype(int), ["none", "any"], attribute, level).skewed
 
 
 def _profiles(clustering: Clustering, sample: Sample | None) -> list[Profile]:
     sizes = np.bincount(clustering.labels[clustering.assigned])
     if sample is None:
         return [Profile(name, int(size), [], []) for name, size in zip(clustering.names, sizes, strict=True)]
-    traits = profiles.traits(sample.readable, sample.labels, sizes)
-    return [
-        Profile(name, int(size), marked, profiles.typical_rows(sample.readable, sample.ids, sample.central(k), marked))
-        for k, (name, size, marked) in enumerate(zip(clustering.names, sizes, traits, strict=True))
-    ]
+    found = []
+    for cluster, traits in enumerate(profiles.traits(sample.readable, sample.labels, sizes)):
+        typical = profiles.typical_rows(sample.readable, sample.ids, sample.central(cluster), traits)
+        found.append(Profile(clustering.names[cluster], int(sizes[cluster]), traits, typical))
+    return found
 
 
 def _scores(clustering: Clustering, kmeans: np.ndarray | None) -> dict[str, dict[str, float | None]]:
     if clustering.truth is None:
         return {}
-    truth, labels = np.asarray(clustering.truth, object)[clustering.assigned], clustering.labels[clustering.assigned]
+    truth = np.asarray(clustering.truth, object)[clustering.assigned]
+    labels = clustering.labels[clustering.assigned]
     return {
         score.__name__: {
             "clusters": score(truth, labels),

@@ -1,6 +1,7 @@
 """How much of a confounder is left in the clusters, and in the space that they were found in."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import stats
@@ -12,46 +13,48 @@ from sklearn.preprocessing import StandardScaler
 
 from unconfound.algorithms.neighbours import nearest
 
-_MOST_SHUFFLES, _FEWEST_SHUFFLES = 999, 39
-_CELLS_TO_SHUFFLE = 10_000_000
-_MOST_PROBED_GROUPS = 30
-_FEWEST_TO_PROBE = 8  # rows of a group
+_MOST_SHUFFLES = 999  # the smallest p-value is then 0.001
+_FEWEST_SHUFFLES = 39  # and then 0.025, which can still be significant
+_CELLS_TO_SHUFFLE = 10_000_000  # over all shuffles, to bound the time
+_SHUFFLE_BATCHES = 10  # to bound the memory
+_ROUNDING = 1e-12
+
+_MOST_PROBED_GROUPS = 30  # the forest's memory grows with the number of classes
+_FEWEST_TO_PROBE = 8  # rows of a group, so that at least two are held out
+_HELD_OUT_EVERY = 3  # rows
+# A small forest, since an audit fits two for each confounder and must stay at seconds.
+_TREES = 40
+_ROWS_A_LEAF = 3
 _FEATURES_A_SPLIT = 12
-_NEIGHBOURS = 15
-_BALANCED = {"class_weight": "balanced"}
+_NEIGHBOURS = 15  # as is usual for the neighbour graphs of single cells
+
+
+def permutation_p_value(counts: np.ndarray, rng: np.random.Generator) -> float:
+    """The share of shuffles of the rows that leak as much as this cluster × group table.
+
+    Shuffling the rows is drawing tables with the same margins, whose cost does not grow with the rows.
+    """
+    counts = counts[counts.any(1)][:, counts.any(0)]
+    if min(counts.shape) < 2:
+        return 1.0
+    n_rows = counts.sum()
+
+    def entropy(tables: np.ndarray) -> np.ndarray:
+        return entr(tables / n_rows).sum((-2, -1))
+
+    shuffles = stats.random_table(counts.sum(1), counts.sum(0), seed=rng)
+    n_shuffles = int(np.clip(_CELLS_TO_SHUFFLE // counts.size, _FEWEST_SHUFFLES, _MOST_SHUFFLES))
+    batches = np.array_split(np.arange(n_shuffles), _SHUFFLE_BATCHES)
+    # Boyett's sampler, which SciPy would pick for sparse tables, is the slower one at every size that matters here.
+    by_chance = np.concatenate([entropy(shuffles.rvs(len(batch), method="patefield")) for batch in batches])
+    # With the margins fixed, a table leaks more exactly when its entropy is lower.
+    n_as_leaky = (by_chance <= entropy(counts) + _ROUNDING).sum()
+    return float((1 + n_as_leaky) / (1 + n_shuffles))
 
 
 @dataclass(frozen=True)
-class Leakage:
-    """`score` runs from 0, no more than chance, to 1. `p_value` is the share of shuffles that leak as much."""
-
-    score: float
-    p_value: float
-
-    @classmethod
-    def of(cls, counts: np.ndarray, rng: np.random.Generator) -> "Leakage":
-        """From a cluster × group table. Shuffling the rows is drawing tables with its margins, at any row count."""
-        counts = counts[counts.any(1)][:, counts.any(0)]
-        if min(counts.shape) < 2:
-            return cls(0.0, 1.0)
-        tables = stats.random_table(counts.sum(1), counts.sum(0), seed=rng)
-        n_shuffles = int(np.clip(_CELLS_TO_SHUFFLE // counts.size, _FEWEST_SHUFFLES, _MOST_SHUFFLES))
-        batches = np.array_split(np.arange(n_shuffles), min(n_shuffles, 10))
-        entropies = [entr(margin / counts.sum()).sum() for margin in (counts.sum(0), counts.sum(1))]
-
-        def information(table: np.ndarray) -> np.ndarray:
-            return sum(entropies) - entr(table / counts.sum()).sum((-2, -1))
-
-        # Boyett's sampler, which SciPy would pick for sparse tables, is the slower one at every size that matters here.
-        chance = np.concatenate([information(tables.rvs(len(batch), method="patefield")) for batch in batches])
-        found, room = information(counts), min(entropies) - chance.mean()
-        score = np.clip((found - chance.mean()) / room, 0, 1) if room > 1e-9 else 0.0
-        return cls(float(score), float((1 + (chance >= found - 1e-12).sum()) / (1 + n_shuffles)))
-
-
-@dataclass(frozen=True)
-class Traces:
-    """What a space shows of a confounder. A figure is None where there are too few rows to measure it.
+class ProbeScores:
+    """How well a confounder can be recovered from a space. A figure is None where there are too few rows to measure it.
 
     The probes score from 0, chance, to 1 on rows that they did not learn from: balanced accuracy for groups, and R²
     for a measurement. `mixing` is the share of a row's neighbours that are in another group, over the share by chance.
@@ -64,7 +67,8 @@ class Traces:
     @classmethod
     def of(
         cls, points: np.ndarray, groups: np.ndarray, measurements: np.ndarray | None, rng: np.random.Generator
-    ) -> "Traces":
+    ) -> "ProbeScores":
+        """The probes predict `measurements` if there are any, and otherwise `groups`, in which -1 is unknown."""
         known = groups >= 0
         mixing = _mixing(points[known], groups[known])
         sizes = np.bincount(groups[known], minlength=1)
@@ -72,26 +76,51 @@ class Traces:
         probed = largest[sizes[largest] >= _FEWEST_TO_PROBE]
         if len(probed) < 2:
             return cls(None, None, mixing)
-        rows = rng.permutation(np.flatnonzero(np.isin(groups, probed)))
-        rows = rows[np.argsort(groups[rows], kind="stable")]  # so that every third row is a stratified test set
-        test, train = rows[::3], np.delete(rows, np.s_[::3])
-        points, forest = np.asarray(StandardScaler().fit_transform(points)), {"n_estimators": 40, "min_samples_leaf": 3}
-        forest |= {"max_features": min(points.shape[1], _FEATURES_A_SPLIT), "random_state": int(rng.integers(2**31))}
-        target, probes = groups, [RidgeClassifier(**_BALANCED), ExtraTreesClassifier(**forest, **_BALANCED)]
-        if measurements is not None:
-            target, probes = measurements, [Ridge(), ExtraTreesRegressor(**forest)]
-        guesses = [probe.fit(points[train], target[train]).predict(points[test]) for probe in probes]
-        linear, nonlinear = (
-            balanced_accuracy_score(target[test], guess, adjusted=True)
-            if measurements is None
-            else r2_score(target[test], guess)
-            for guess in guesses
-        )
-        return cls(max(0.0, float(linear)), max(0.0, float(nonlinear)), mixing)
+        train, test = _stratified_split(groups, probed, rng)
+        linear, nonlinear = _held_out_scores(points, groups, measurements, train, test, rng)
+        return cls(linear, nonlinear, mixing)
 
     @property
     def best_probe(self) -> float:
         return max(self.linear_probe or 0.0, self.nonlinear_probe or 0.0)
+
+
+def _stratified_split(
+    groups: np.ndarray, probed: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of the probed groups to train on, and those to test on."""
+    rows = rng.permutation(np.flatnonzero(np.isin(groups, probed)))
+    rows = rows[np.argsort(groups[rows], kind="stable")]
+    is_held_out = np.arange(len(rows)) % _HELD_OUT_EVERY == 0
+    return rows[~is_held_out], rows[is_held_out]
+
+
+def _held_out_scores(
+    points: np.ndarray,
+    groups: np.ndarray,
+    measurements: np.ndarray | None,
+    train: np.ndarray,
+    test: np.ndarray,
+    rng: np.random.Generator,
+) -> list[float]:
+    """The scores of a ridge model and of a forest. Worse than chance counts as chance."""
+    points = np.asarray(StandardScaler().fit_transform(points))
+    forest = {
+        "n_estimators": _TREES,
+        "min_samples_leaf": _ROWS_A_LEAF,
+        "max_features": min(points.shape[1], _FEATURES_A_SPLIT),
+        "random_state": int(rng.integers(2**31)),
+    }
+    if measurements is None:
+        target = groups
+        probes = [RidgeClassifier(class_weight="balanced"), ExtraTreesClassifier(class_weight="balanced", **forest)]
+        score = partial(balanced_accuracy_score, adjusted=True)
+    else:
+        target = measurements
+        probes = [Ridge(), ExtraTreesRegressor(**forest)]
+        score = r2_score
+    predictions = [probe.fit(points[train], target[train]).predict(points[test]) for probe in probes]
+    return [max(0.0, float(score(target[test], predicted))) for predicted in predictions]
 
 
 def _mixing(points: np.ndarray, groups: np.ndarray) -> float | None:
@@ -99,4 +128,5 @@ def _mixing(points: np.ndarray, groups: np.ndarray) -> float | None:
     if np.count_nonzero(sizes) < 2:
         return None
     by_chance = 1 - (sizes * (sizes - 1)).sum() / (len(groups) * (len(groups) - 1))
-    return float((groups[nearest(points, _NEIGHBOURS)] != groups[:, None]).mean() / by_chance)
+    is_in_another_group = groups[nearest(points, _NEIGHBOURS)] != groups[:, None]
+    return float(is_in_another_group.mean() / by_chance)

@@ -6,18 +6,26 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from unconfound.algorithms.balance.bounds import Attribute
+from unconfound.algorithms.balance.bounds import Attribute, Composition
 
-SMALL_GROUP = 30  # rows
-MOST_LISTED, FEW_GROUPS = 50, 12  # a few are put in their natural order, and more by size
-NOTABLE_GAP, FOUR_FIFTHS = 0.05, 0.8
-_MOST_CELLS_TESTED = 1_000
+SMALL_GROUP = 30  # rows; with fewer, shares are too rough to list
+MOST_LISTED = 50  # groups, to keep the tables of audit.json small
+FEW_GROUPS = 12  # a few are put in their natural order, and more by size
+NOTABLE_GAP = 0.05
+FOUR_FIFTHS = 0.8  # the usual rule of thumb for disparate impact
+_MOST_CELLS_TESTED = 1_000  # the exact test is slow
 _Z = 1.959964  # for 95% intervals
+_ROUNDING = 1e-9
+# A cluster lives in one group if that group holds this share of it, and the others are this many times scarcer in
+# it than overall. Without the second rule, a group that holds most rows would own every cluster.
 _LONELY_SHARE = 0.9
+_LONELY_SCARCITY = 4
 
 
 @dataclass(frozen=True)
 class Cell:
+    """One group in one cluster."""
+
     cluster: str
     group: str
     rows: int
@@ -54,74 +62,102 @@ class Shares:
     @classmethod
     def of(cls, labels: np.ndarray, clusters: list[str], attribute: Attribute, level: float) -> "Shares":
         """`level` is the chance of a false alarm that all the cells together may have."""
-        counts, overall, names = attribute.counts(labels), attribute.shares, attribute.groups
-        sizes, totals = counts.sum(1, keepdims=True), counts.sum(0)
-        shares = np.where(sizes > 0, counts / sizes.clip(min=1), np.nan)
-        low, high = wilson_interval(counts, sizes)
-        gaps, ratios = np.abs(shares - overall), shares / overall
+        names = attribute.groups
+        counts = attribute.counts(labels)
+        composition = Composition.of(counts)
+        shares = composition.shares
+        overall = composition.overall
+        known = counts.sum(1)
+        unknown = np.bincount(labels) - known
+        group_sizes = counts.sum(0)
+        occupied = counts[known > 0]
+        low, high = wilson_interval(counts, known[:, None])
 
         def cell(cluster: int, group: int) -> Cell:
             return Cell(
-                clusters[cluster],
-                names[group],
-                int(counts[cluster, group]),
-                float(shares[cluster, group]),
-                float(overall[group]),
+                cluster=clusters[cluster],
+                group=names[group],
+                rows=int(counts[cluster, group]),
+                share=float(shares[cluster, group]),
+                overall=float(overall[group]),
             )
 
-        is_small = totals < SMALL_GROUP
-        largest = np.argsort(-totals, kind="stable")[:MOST_LISTED]
-        listed = largest if is_small.all() else largest[~is_small[largest]]
-        if len(listed) <= FEW_GROUPS:
-            listed = listed[natural_order([names[group] for group in listed])]
-        # A group that holds most rows also holds most of every cluster, so the others must be scarce for their share.
-        is_lonely = (shares >= _LONELY_SHARE) & (1 - shares < (1 - overall) / 4) & (low > overall)
-        counted, lowest = counts[counts.any(1)], int(np.nanargmin(ratios[:, listed]))
-        is_real = _beyond_chance(counts, level)
-        skews = [
-            is_real * np.where(gaps > NOTABLE_GAP, gaps, 0),
-            is_real * np.where(ratios < FOUR_FIFTHS - 1e-9, 2 - ratios, 0),
-        ]
+        listed = _listed_groups(names, group_sizes)
+        scarcest_cluster, scarcest_column = _position_of_max(-composition.ratios[:, listed])
+        skewed = _most_skewed(counts, composition, level)
+        others_are_scarce = 1 - shares < (1 - overall) / _LONELY_SCARCITY
+        is_lonely = (shares >= _LONELY_SHARE) & others_are_scarce & (low > overall)
         return cls(
-            max_gap=float(np.nanmax(gaps)),
-            widest=cell(*divmod(int(np.nanargmax(gaps)), len(names))),
-            min_ratio=float(np.nanmin(ratios)),
-            scarcest=cell(*divmod(int(np.nanargmin(ratios)), len(names))),
-            scarcest_listed=cell(lowest // len(listed), listed[lowest % len(listed)]),
-            skewed=next((cell(*divmod(int(each.argmax()), len(names))) for each in skews if each.max() > 0), None),
-            unmeasured=[clusters[k] for k in np.flatnonzero(2 * sizes[:, 0] < np.bincount(labels))],
-            parity_difference=float(np.ptp(counts / totals, axis=1).max()),
-            balance_ratio=float((counted.min(1) / counted.max(1)).min()),
+            max_gap=composition.max_gap,
+            widest=cell(*_position_of_max(composition.gaps)),
+            min_ratio=composition.min_ratio,
+            scarcest=cell(*_position_of_max(-composition.ratios)),
+            scarcest_listed=cell(scarcest_cluster, listed[scarcest_column]),
+            skewed=None if skewed is None else cell(*skewed),
+            unmeasured=[clusters[cluster] for cluster in np.flatnonzero(known < unknown)],
+            parity_difference=float(np.ptp(counts / group_sizes, axis=1).max()),
+            balance_ratio=float((occupied.min(1) / occupied.max(1)).min()),
             balance_share=float(np.nanmin(shares)),
             best_balances=(float(overall.min() / overall.max()), float(overall.min())),
-            lonely=[cell(*place) for place in np.argwhere(is_lonely)],
+            lonely=[cell(*position) for position in np.argwhere(is_lonely)],
             groups=[names[group] for group in listed],
             overall=overall[listed],
             counts=counts[:, listed],
             shares=shares[:, listed],
             low=low[:, listed],
             high=high[:, listed],
-            small_groups={names[group]: int(totals[group]) for group in np.flatnonzero(is_small)},
-            unlisted=sizes[:, 0] - counts[:, listed].sum(1),
-            unknown=np.bincount(labels) - sizes[:, 0],
+            small_groups={name: int(size) for name, size in zip(names, group_sizes, strict=True) if size < SMALL_GROUP},
+            unlisted=known - counts[:, listed].sum(1),
+            unknown=unknown,
         )
+
+
+def _listed_groups(names: list[str], sizes: np.ndarray) -> np.ndarray:
+    """The groups that the tables show, in their order. Small ones are left out, unless all are small."""
+    listed = np.argsort(-sizes, kind="stable")[:MOST_LISTED]
+    if sizes.max() >= SMALL_GROUP:
+        listed = listed[sizes[listed] >= SMALL_GROUP]
+    if len(listed) <= FEW_GROUPS:
+        listed = listed[natural_order([names[group] for group in listed])]
+    return listed
+
+
+def _position_of_max(table: np.ndarray) -> tuple[int, int]:
+    return divmod(int(np.nanargmax(table)), table.shape[1])
+
+
+def _most_skewed(counts: np.ndarray, composition: Composition, level: float) -> tuple[int, int] | None:
+    """Of the cells that are beyond chance, the one with the widest notable gap, or else the lowest notable ratio."""
+    is_significant = _beyond_chance(counts, level)
+    is_wide = is_significant & (composition.gaps > NOTABLE_GAP)
+    if is_wide.any():
+        return _position_of_max(np.where(is_wide, composition.gaps, np.nan))
+    is_scarce = is_significant & (composition.ratios < FOUR_FIFTHS - _ROUNDING)
+    if is_scarce.any():
+        return _position_of_max(np.where(is_scarce, -composition.ratios, np.nan))
+    return None
 
 
 def natural_order(names: list[str]) -> np.ndarray:
     """By number where names are numbers or ranges of them, and otherwise by the alphabet."""
-    numbers = pd.to_numeric(pd.Series(names, dtype=object).str.replace(r"^\((.*),.*\]$", r"\1", regex=True), "coerce")
-    return np.argsort(numbers.to_numpy() if numbers.notna().all() else np.array(names, object), kind="stable")
+    lower_ends = pd.Series(names, dtype=object).str.replace(r"^\((.*),.*\]$", r"\1", regex=True)  # "(2, 5]" is 2
+    numbers = pd.to_numeric(lower_ends, "coerce")
+    keys = numbers.to_numpy() if numbers.notna().all() else np.array(names, object)
+    return np.argsort(keys, kind="stable")
 
 
 def _beyond_chance(counts: np.ndarray, level: float) -> np.ndarray:
     """By Fisher's exact test of each cell, with Bonferroni's correction. Only the farthest-out cells are worth it."""
     sizes, totals = np.broadcast_arrays(counts.sum(1, keepdims=True), counts.sum(0))
     expected = sizes * totals / counts.sum()
-    cells = np.argsort(-np.abs(np.sqrt(counts) - np.sqrt(expected)), axis=None)[:_MOST_CELLS_TESTED]
-    found, chance = counts.flat[cells], stats.hypergeom(counts.sum(), totals.flat[cells], sizes.flat[cells])
-    is_real = np.zeros(counts.shape, bool)
-    is_real.flat[cells] = 2 * np.minimum(chance.cdf(found), chance.sf(found - 1)) < level / counts.size
-    return is_real
+    deviations = np.abs(np.sqrt(counts) - np.sqrt(expected))  # the root gives every count about the same variance
+    cells = np.argsort(-deviations, axis=None)[:_MOST_CELLS_TESTED]
+    found = counts.flat[cells]
+    chance = stats.hypergeom(counts.sum(), totals.flat[cells], sizes.flat[cells])
+    p_values = 2 * np.minimum(chance.cdf(found), chance.sf(found - 1))
+    is_significant = np.zeros(counts.shape, bool)
+    is_significant.flat[cells] = p_values < level / counts.size
+    return is_significant
 
 
 def wilson_interval(hits: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -3,14 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from unconfound.data.confounder import Confounder
 from unconfound.errors import InputError, listing, notice, warn
 
-_ROUNDING = 1e-12
+if TYPE_CHECKING:  # it imports scikit-learn's forests, which loading a model should not wait for
+    from unconfound.data.confounder import Confounder
+
+_ROUNDING = 1e-12  # a share that lies exactly on a limit meets it
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,9 @@ class Bound:
 
     @classmethod
     def checked(cls, max_gap: object, min_ratio: object, intersections: bool = False) -> "Bound | None":
-        gap, ratio = _number(max_gap), _number(min_ratio)
+        """The bound that a user's arguments ask for, if any."""
+        gap = _number(max_gap)
+        ratio = _number(min_ratio)
         if gap is not None and not 0 <= gap < 1:
             raise InputError(f"max_gap (--max-gap) must be from 0 to under 1, not {max_gap!r}. Two points are 0.02.")
         if ratio is not None and not 0 < ratio <= 1:
@@ -36,7 +41,8 @@ class Bound:
     def limits(self, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The lowest and highest share of a cluster that groups with these overall shares may have."""
         gap = 1.0 if self.max_gap is None else self.max_gap
-        return np.maximum(shares - gap, (self.min_ratio or 0.0) * shares), shares + gap
+        ratio = self.min_ratio or 0.0
+        return np.maximum(shares - gap, ratio * shares), shares + gap
 
     def __str__(self) -> str:
         return " and ".join(f"{name}={value:g}" for name, value in vars(self).items() if value is not None)
@@ -44,34 +50,62 @@ class Bound:
 
 @dataclass(frozen=True)
 class Attribute:
+    """A sensitive attribute or other confounder, as each row's position in `groups`."""
+
     name: str
     groups: list[str]
     codes: np.ndarray  # -1 is unknown
 
     @classmethod
     def all_of(cls, columns: Mapping[str, pd.Categorical], *, intersections: bool) -> list["Attribute"]:
-        used = {name: column.remove_unused_categories() for name, column in columns.items()}
-        attributes = [cls(name, list(each.categories), each.codes.astype(np.intp)) for name, each in used.items()]
+        """One for each column and, if asked, a last one whose groups are the combinations of theirs."""
+        attributes = []
+        for name, column in columns.items():
+            used = column.remove_unused_categories()
+            attributes.append(cls(name, list(used.categories), used.codes.astype(np.intp)))
         if intersections and len(attributes) > 1:
-            table = np.column_stack([attribute.codes for attribute in attributes])
-            known, codes = (table >= 0).all(1), np.full(len(table), -1)
-            if not known.any():
-                raise InputError(f"No row has all of {listing(used)}, so they have no intersections to bound.")
-            codes[known], combinations = _distinct_rows(table[known])
-            groups = [" & ".join(a.groups[c] for a, c in zip(attributes, row, strict=True)) for row in combinations]
-            attributes.append(cls(" & ".join(used), groups, codes))
+            attributes.append(_intersection(attributes))
         return attributes
 
     @property
     def shares(self) -> np.ndarray:
+        """Each group's share of the rows whose group is known."""
         sizes = np.bincount(self.codes + 1, minlength=len(self.groups) + 1)[1:]
         return sizes / sizes.sum()
 
     def counts(self, labels: np.ndarray) -> np.ndarray:
         """Rows in each cluster and group. Unknown values are not counted."""
-        width = len(self.groups) + 1
+        width = len(self.groups) + 1  # the first column takes the unknown values
         cells = np.bincount(labels * width + self.codes + 1, minlength=(labels.max() + 1) * width)
         return cells.reshape(-1, width)[:, 1:]
+
+
+@dataclass(frozen=True)
+class Composition:
+    """The groups' shares of each cluster, against their shares of all rows. Every gap and ratio is measured here.
+
+    The tables are clusters × groups, and hold NaN for a cluster without a row of known group.
+    """
+
+    overall: np.ndarray  # P(g)
+    shares: np.ndarray  # P(g | k)
+    gaps: np.ndarray  # |P(g | k) − P(g)|
+    ratios: np.ndarray  # P(g | k) / P(g)
+
+    @classmethod
+    def of(cls, counts: np.ndarray) -> "Composition":
+        with np.errstate(invalid="ignore"):  # 0 / 0
+            overall = counts.sum(0) / counts.sum()
+            shares = counts / counts.sum(1, keepdims=True)
+            return cls(overall, shares, np.abs(shares - overall), shares / overall)
+
+    @property
+    def max_gap(self) -> float:
+        return float(np.nanmax(self.gaps, initial=0.0))
+
+    @property
+    def min_ratio(self) -> float:
+        return float(np.nanmin(self.ratios, initial=1.0))
 
 
 @dataclass(frozen=True)
@@ -90,14 +124,16 @@ class Breach:
 def worst_breach(labels: np.ndarray, attributes: list[Attribute], bound: Bound) -> Breach:
     breaches = []
     for attribute in attributes:
-        counts, shares = attribute.counts(labels), attribute.shares
-        sizes, (low, high) = counts.sum(1, keepdims=True), bound.limits(shares)
-        found = counts / sizes.clip(min=1)
-        excess = np.where(sizes > 0, np.maximum(low - found, found - high), -np.inf)
+        counts = attribute.counts(labels)
+        sizes = counts.sum(1)
+        found = Composition.of(counts)
+        low, high = bound.limits(found.overall)
+        excess = np.maximum(low - found.shares, found.shares - high)
+        excess[sizes == 0] = -np.inf
         cluster, group = np.unravel_index(excess.argmax(), excess.shape)
         description = (
-            f"{counts[cluster, group]:,} of its {sizes[cluster, 0]:,} rows ({found[cluster, group]:.2%}) in the group "
-            f"{attribute.groups[group]!r} of {attribute.name!r}, against {shares[group]:.2%} overall"
+            f"{counts[cluster, group]:,} of its {sizes[cluster]:,} rows ({found.shares[cluster, group]:.2%}) in the "
+            f"group {attribute.groups[group]!r} of {attribute.name!r}, against {found.overall[group]:.2%} overall"
         )
         breaches.append(Breach(float(excess.max()), int(cluster), description))
     return max(breaches, key=lambda breach: breach.excess)
@@ -111,16 +147,13 @@ def is_met(labels: np.ndarray, attributes: list[Attribute], bound: Bound, n_clus
 
 def achieved(labels: np.ndarray, attributes: list[Attribute]) -> tuple[float, float]:
     """The largest gap and the smallest ratio of these labels."""
-    gap, ratio = 0.0, 1.0
-    for attribute in attributes:
-        counts, shares = attribute.counts(labels), attribute.shares
-        counts = counts[counts.any(1)]
-        found = counts / counts.sum(1, keepdims=True)
-        gap, ratio = max(gap, np.abs(found - shares).max()), min(ratio, (found / shares).min())
-    return float(gap), float(ratio)
+    compositions = [Composition.of(attribute.counts(labels)) for attribute in attributes]
+    gap = max((each.max_gap for each in compositions), default=0.0)
+    ratio = min((each.min_ratio for each in compositions), default=1.0)
+    return gap, ratio
 
 
-def attributes_to_bound(confounder: Confounder, bound: Bound, intersections: bool) -> list[Attribute]:
+def attributes_to_bound(confounder: "Confounder", bound: Bound, intersections: bool) -> list[Attribute]:
     """The confounders as groups. The user is told of bins, and of groups that the bound does not protect."""
     if not confounder.variables:
         raise InputError(f"{bound} needs groups to balance. Pass confounder= (--sensitive in the command).")
@@ -140,8 +173,23 @@ def attributes_to_bound(confounder: Confounder, bound: Bound, intersections: boo
     return attributes
 
 
-def kinds_of_row(attributes: list[Attribute]) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's number among the combinations of groups that occur, and the groups of each combination."""
+def _intersection(attributes: list[Attribute]) -> Attribute:
+    names = [attribute.name for attribute in attributes]
+    table = np.column_stack([attribute.codes for attribute in attributes])
+    known = (table >= 0).all(1)
+    if not known.any():
+        raise InputError(f"No row has all of {listing(names)}, so they have no intersections to bound.")
+    codes = np.full(len(table), -1)
+    codes[known], combinations = _distinct_rows(table[known])
+    groups = [
+        " & ".join(attribute.groups[code] for attribute, code in zip(attributes, combination, strict=True))
+        for combination in combinations
+    ]
+    return Attribute(" & ".join(names), groups, codes)
+
+
+def stratify(attributes: list[Attribute]) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's stratum, and each stratum's group in every attribute. A stratum is a combination of groups."""
     return _distinct_rows(np.column_stack([attribute.codes for attribute in attributes]))
 
 
@@ -149,13 +197,15 @@ def _distinct_rows(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's number among the distinct rows of a table of codes, and those rows."""
     numbers = np.zeros(len(table), np.intp)
     for column in table.T:
-        numbers = pd.factorize(numbers * (column.max() + 2) + column + 1)[0]
+        n_codes = column.max() + 2  # from -1 up
+        numbers, _ = pd.factorize(numbers * n_codes + column + 1)
     distinct = np.empty((numbers.max() + 1, table.shape[1]), table.dtype)
     distinct[numbers] = table
     return numbers, distinct
 
 
 def _number(value: object) -> float | None:
+    """NaN for what is not a number, which then fails every check of range."""
     if value is None:
         return None
     return float(value) if isinstance(value, Real) and not isinstance(value, bool) else np.nan

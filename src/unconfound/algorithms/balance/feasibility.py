@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from unconfound.algorithms.balance.bounds import Attribute, Bound, achieved, is_met, kinds_of_row, worst_breach
+from unconfound.algorithms.balance.bounds import Attribute, Bound, achieved, is_met, stratify, worst_breach
 from unconfound.algorithms.balance.program import MARGINS, Bundles, Program, UndecidedError
 from unconfound.errors import InputError, counted
 
@@ -17,7 +17,7 @@ _HALVINGS = 14
 
 def require_feasible(attributes: list[Attribute], bound: Bound, n_clusters: int) -> None:
     """Refuse a bound that no split into `n_clusters` can meet, before there are any clusters."""
-    n_kinds = len(kinds_of_row(attributes)[1])
+    n_kinds = len(stratify(attributes)[1])
     if n_kinds * n_clusters > MOST_CELLS:
         raise InputError(
             f"{n_clusters:,} clusters and {n_kinds:,} combinations of groups are more than a bound can take "
@@ -88,7 +88,7 @@ def _found(attributes: list[Attribute], bound: Bound, n_clusters: int) -> np.nda
 
 
 def _any_assignment(attributes: list[Attribute], bound: Bound, n_clusters: int) -> np.ndarray | None:
-    kinds, members = kinds_of_row(attributes)
+    kinds, members = stratify(attributes)
     rows = kinds.argsort(kind="stable")
     labels = np.empty_like(rows)
     labels[rows] = np.arange(len(rows)) % n_clusters  # dealt out like cards, which nearly always does

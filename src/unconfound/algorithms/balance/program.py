@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, linprog, milp
 
-from unconfound.algorithms.balance.bounds import Attribute, Bound, kinds_of_row
+from unconfound.algorithms.balance.bounds import Attribute, Bound, stratify
 from unconfound.data.matrices import pieces
 from unconfound.errors import warn
 
@@ -42,7 +42,7 @@ class Relaxation:
 class Program:
     def __init__(self, attributes: list[Attribute], bound: Bound, floors: np.ndarray, margin: float = 0.0) -> None:
         """`floors` is each cluster's least size. `margin` keeps that many rows clear of each limit."""
-        self.kinds, members = kinds_of_row(attributes)
+        self.kinds, members = stratify(attributes)
         self.n_kinds, self.n_clusters = len(members), len(floors)
         rules, limits = [-np.ones((1, self.n_kinds))], [-floors[None].astype(float)]
         for attribute, codes in zip(attributes, members.T, strict=True):
