@@ -22,9 +22,9 @@ from unconfound.evaluation.shares import natural_order
 Encoded: TypeAlias = tuple[Dataset, Encoding, list[Matrix]]
 
 NOISE = "-1"
-_SAMPLE = 4_000
-_FEWEST_OF_A_CLUSTER = 50
-_TYPICAL = 8
+_SAMPLE = 4_000  # rows; probes and neighbours on this many take seconds
+_FEWEST_OF_A_CLUSTER = 50  # rows in the sample, so that a small cluster still has a profile
+_TYPICAL = 8  # rows of a cluster to show
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,10 @@ class Clustering:
                 f"The labels take {len(names):,} values in {len(codes):,} rows, so they look like identifiers or "
                 f"measurements. Give each row's cluster, with at most {MOST_CLUSTERS:,} clusters."
             )
-        clustering = cls(np.append(pd.Index(names).get_indexer(found), -1)[codes], names, confounder, truth)
-        if blank := [name for name, groups in clustering.groups.items() if groups[clustering.assigned].isna().all()]:
+        positions = np.append(pd.Index(names).get_indexer(found), -1)  # the last is for the code -1, a missing label
+        clustering = cls(positions[codes], names, confounder, truth)
+        blank = [name for name, groups in clustering.groups.items() if groups[clustering.assigned].isna().all()]
+        if blank:
             raise InputError(f"{listing(blank)} is unknown in every row that has a cluster. Give it for some of them.")
         return clustering
 
@@ -87,36 +89,36 @@ class Sample:
     ) -> "Sample | None":
         if encoded is None and embedding is None:
             return None
-        labels, order = clustering.labels, rng.permutation(np.flatnonzero(clustering.assigned))
-        random = np.sort(order[:_SAMPLE])
-        quota = min(_FEWEST_OF_A_CLUSTER, _SAMPLE // len(clustering.names))
-        scarce = order[(np.bincount(labels[random], minlength=len(clustering.names)) < quota)[labels[order]]]
-        rows = np.union1d(random, scarce[pd.Series(scarce).groupby(labels[scarce]).cumcount() < quota])
-        ids = next(each for each in (ids, encoded and encoded[0].index, range(len(labels))) if each is not None)
+        n_rows = len(clustering.labels)
+        rows, random = _draw_rows(clustering, rng)
+        if ids is None and encoded is not None:
+            ids = encoded[0].index
+        if ids is None:
+            ids = range(n_rows)
         if embedding is not None:
             embedding = Overview.fit([embedding[rows]], rng)([embedding[rows]])
         sample = cls(
-            rows,
-            np.isin(rows, random),
-            labels[rows],
-            pd.Index(ids)[rows],
-            None,
-            embedding,
-            Readable(),
-            list,
-            np.ones(len(rows), bool),
-            clustering.confounder[rows].kept,
+            rows=rows,
+            is_random=np.isin(rows, random),
+            labels=clustering.labels[rows],
+            ids=pd.Index(ids)[rows],
+            features=None,
+            embedding=embedding,
+            readable=Readable(),
+            all_features=list,
+            is_whole=np.ones(len(rows), bool),
+            kept=clustering.confounder[rows].kept,
         )
         if encoded is None:
             return sample
-        views = encoded[2]
+        dataset, encoding, views = encoded
         overview = Overview.fit([view[random] for view in views], rng)
         return replace(
             sample,
             features=overview([view[rows] for view in views]),
             is_whole=~np.any([is_blank(view[rows]) for view in views], 0),
-            readable=Readable.of(*encoded, rows),
-            all_features=lambda: (overview([view[run] for view in views]) for run in pieces(len(labels), 1)),
+            readable=Readable.of(dataset, encoding, views, rows),
+            all_features=lambda: (overview([view[run] for view in views]) for run in pieces(n_rows, 1)),
         )
 
     def central(self, cluster: int) -> np.ndarray:
@@ -125,4 +127,19 @@ class Sample:
         if not len(members):
             return members
         points = next(space for space in (self.embedding, self.features) if space is not None)[members]
-        return members[np.argsort(((points - np.median(points, 0)) ** 2).sum(1), kind="stable")[:_TYPICAL]]
+        distances = ((points - np.median(points, 0)) ** 2).sum(1)
+        return members[np.argsort(distances, kind="stable")[:_TYPICAL]]
+
+
+def _draw_rows(clustering: Clustering, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """All the rows of a sample, and those of them that were drawn at random. The rest top up the small clusters."""
+    labels = clustering.labels
+    n_clusters = len(clustering.names)
+    shuffled = rng.permutation(np.flatnonzero(clustering.assigned))
+    random = np.sort(shuffled[:_SAMPLE])
+
+    quota = min(_FEWEST_OF_A_CLUSTER, _SAMPLE // n_clusters)
+    is_short = np.bincount(labels[random], minlength=n_clusters) < quota
+    candidates = shuffled[is_short[labels[shuffled]]]
+    place_in_cluster = pd.Series(candidates).groupby(labels[candidates]).cumcount()
+    return np.union1d(random, candidates[place_in_cluster < quota]), random

@@ -12,32 +12,39 @@ from unconfound.algorithms.balance.bounds import Attribute, achieved
 from unconfound.data.confounder import Confounder
 from unconfound.data.matrices import Matrix, is_blank, some_rows
 from unconfound.encoding.overview import Overview
-from unconfound.evaluation.structure import Ties
+from unconfound.evaluation.structure import NeighbourPairs
 from unconfound.io.runs import Run
 
-_ROWS_FOR_STRUCTURE = 4_000
+_ROWS_FOR_STRUCTURE = 4_000  # as many as an audit samples
 _SCORES = (metrics.accuracy, metrics.nmi, metrics.ari)
 
 
 class Judge:
-    """Holds every method to the same neighbours. With several confounders, each figure is that of the worst."""
+    """Scores each method's runs on the same pairs of neighbours. Of several confounders, the worst counts."""
 
     def __init__(
         self, views: list[Matrix], confounder: Confounder, count: int, truth: Any, rng: np.random.Generator
     ) -> None:
-        self.groups, self.truth, self.count = confounder.discrete(), truth, count
+        self.groups = confounder.discrete()
+        self.truth = truth
+        self.n_clusters = count
+
+        # Rows that lack a view would be each other's neighbours for what they lack.
         whole = np.flatnonzero(~np.any([is_blank(view) for view in views], 0))
         self.rows = whole[some_rows(len(whole), _ROWS_FOR_STRUCTURE, rng)]
         sample = [view[self.rows] for view in views]
-        self.ties = None
+        self.pairs = None
         if len(self.rows) > 1 and not np.isnan(confounder.codes[self.rows]).all(0).any():
             with warnings.catch_warnings(action="ignore"):
-                self.ties = Ties(Overview.fit(sample, rng)(sample), confounder[self.rows], count, rng)
+                self.pairs = NeighbourPairs(Overview.fit(sample, rng)(sample), confounder[self.rows], count, rng)
+
         scores = [] if truth is None else [score.__name__ for score in _SCORES]
         self.columns = [*scores, "leakage", "structure_kept", "max_gap", "balance_share", "stability", "seconds"]
 
     def row(self, runs: list[Run]) -> dict[str, Any]:
-        means = pd.DataFrame([self._figures(run.labels) | {"seconds": run.seconds} for run in runs], dtype=float).mean()
+        """One method's line of the table: the means over its runs, and how well the runs agree."""
+        figures = [self._figures(run.labels) | {"seconds": run.seconds} for run in runs]
+        means = pd.DataFrame(figures, dtype=float).mean()
         agreements = [metrics.ari(first.labels, second.labels) for first, second in combinations(runs, 2)]
         return {**means, "stability": np.mean(agreements) if agreements else np.nan, "error": None}
 
@@ -45,12 +52,12 @@ class Judge:
         figures: dict[str, float | None] = {}
         if self.truth is not None:
             figures |= {score.__name__: score(self.truth, labels) for score in _SCORES}
-        if self.ties is not None:
-            figures["structure_kept"] = self.ties.structure(labels[self.rows]).worst
+        if self.pairs is not None:
+            figures["structure_kept"] = self.pairs.structure(labels[self.rows]).worst
         if groups := list(self.groups.values()):
             figures["leakage"] = max(metrics.leakage(labels, each) for each in groups)
-            figures["max_gap"] = achieved(labels, Attribute.all_of(self.groups, intersections=False))[0]
+            figures["max_gap"], _ = achieved(labels, Attribute.all_of(self.groups, intersections=False))
             figures["balance_share"] = min(
-                metrics.balance_share(labels, each, n_clusters=self.count) for each in groups
+                metrics.balance_share(labels, each, n_clusters=self.n_clusters) for each in groups
             )
         return figures

@@ -18,9 +18,9 @@ from unconfound.data.variables import as_groups
 from unconfound.evaluation import profiles
 from unconfound.evaluation.clustering import Clustering, Sample
 from unconfound.evaluation.leakage import ProbeScores, permutation_p_value
-from unconfound.evaluation.profiles import Profile, StandIn
+from unconfound.evaluation.profiles import Profile, Proxy
 from unconfound.evaluation.shares import Cell, Shares
-from unconfound.evaluation.structure import Structure, Ties
+from unconfound.evaluation.structure import NeighbourPairs, Structure
 
 _FALSE_ALARMS = 0.05  # the chance of one, over all the confounders
 _NOTABLE_LEAKAGE = 0.1  # with many rows, far less than this is significant but of no account
@@ -66,7 +66,7 @@ class Evidence:
     unassigned: Cell | None = None  # a group whose share of the rows without a cluster is far from its share of all
     features: ProbeScores | None = None
     embedding: ProbeScores | None = None
-    stand_ins: list[StandIn] = field(default_factory=list)
+    stand_ins: list[Proxy] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -182,7 +182,7 @@ def _structure(
         return None
     if np.isnan(confounder.codes).all(0).any():  # some confounder is unknown in all these rows
         return None
-    pairs = Ties(points[usable], confounder, n_clusters, rng)
+    pairs = NeighbourPairs(points[usable], confounder, n_clusters, rng)
     return pairs.structure(clustering.labels[rows])
 
 

@@ -1,5 +1,6 @@
 """What sets each cluster apart, and which features stand in for a confounder."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,12 +10,16 @@ from scipy import sparse
 from unconfound.data.matrices import Matrix
 from unconfound.evaluation.readable import Features, Kind, Readable
 
-_TRAITS, _TYPICAL_ROWS, _CELLS_SHOWN = 8, 3, 4
-_WEAKEST_TRAIT = 0.2  # standard deviations
+# As much as fits a cluster's card in the report.
+_TRAITS = 8
+_TYPICAL_ROWS = 3
+_CELLS_SHOWN = 4
+_LONGEST_CELL = 200  # characters
+
+_WEAKEST_TRAIT = 0.2  # standard deviations: Cohen's small effect
 _LEAST_Z = 3.5  # among thousands of genes or words, some stand out by chance
-_FEWEST_WITH_A_TRAIT = 5
-_LONGEST_CELL = 200
-_STAND_IN = 0.5
+_FEWEST_WITH_A_TRAIT = 5  # a trait of fewer rows is chance, and could identify them
+_LEAST_EXPLAINED = 0.5  # of a proxy's variance
 
 
 @dataclass(frozen=True)
@@ -44,8 +49,8 @@ class Profile:
 
 
 @dataclass(frozen=True)
-class StandIn:
-    """`explained` is the share of the feature's variance that the confounder accounts for."""
+class Proxy:
+    """A feature that stands in for a confounder, which accounts for the share `explained` of its variance."""
 
     feature: str
     explained: float
@@ -53,27 +58,50 @@ class StandIn:
 
 def traits(readable: Readable, labels: np.ndarray, sizes: np.ndarray) -> list[list[Trait]]:
     """For each cluster, from a sample with these labels. `sizes` undoes any surplus of small clusters in it."""
+    if len(sizes) == 1:
+        return [[]]
     found: list[list[Trait]] = [[] for _ in sizes]
-    for features in readable.features if len(sizes) > 1 else []:
-        sums, squares, counts = _totals(features.values, labels, len(sizes))
-        weights = (sizes / np.bincount(labels, minlength=len(sizes)).clip(min=1))[:, None]
-        total, rows = (weights * sums).sum(0), (weights * counts).sum(0)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            means, rest = sums / counts, (total - weights * sums) / (rows - weights * counts)
-            spreads = np.sqrt((weights * squares).sum(0) / rows - (total / rows) ** 2)
-            strengths = np.nan_to_num((means - rest) / spreads, posinf=0, neginf=0)
-            chance = _LEAST_Z * np.sqrt(1 / counts + 1 / (counts.sum(0) - counts))
-        # A gene, a word or a level is known by where it is present.
-        marks = np.abs(strengths) if features.kind in ("number", "date") else strengths
-        marks = np.where(marks > np.maximum(chance, 0 if features.kind == "word" else _WEAKEST_TRAIT), marks, 0)
-        origin = _origin(features.values)
-        if features.kind not in ("number", "date"):  # a trait of a few rows is chance, and could identify them
-            marks[_totals(sparse.csr_array(features.values > 0), labels, len(sizes))[0] < _FEWEST_WITH_A_TRAIT] = 0
-        for cluster, mark in enumerate(marks):
-            for n in np.argsort(-mark, kind="stable")[: min(_TRAITS, np.count_nonzero(mark))]:
-                inside, elsewhere = (float(each[cluster, n] + origin[n]) for each in (means, rest))
-                found[cluster].append(Trait(features.names[n], features.kind, inside, elsewhere, strengths[cluster, n]))
+    for features in readable.features:
+        for cluster, strongest in enumerate(_strongest_traits(features, labels, sizes)):
+            found[cluster] += strongest
     return [sorted(each, key=lambda trait: -abs(trait.strength))[:_TRAITS] for each in found]
+
+
+def _strongest_traits(features: Features, labels: np.ndarray, sizes: np.ndarray) -> Iterator[list[Trait]]:
+    """Those of each cluster in turn, among features of one kind. The tables are clusters × features."""
+    n_clusters = len(sizes)
+    sums, squares, counts = _totals(features.values, labels, n_clusters)
+    weights = (sizes / np.bincount(labels, minlength=n_clusters).clip(min=1))[:, None]
+    total = (weights * sums).sum(0)
+    n_rows = (weights * counts).sum(0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        inside = sums / counts
+        elsewhere = (total - weights * sums) / (n_rows - weights * counts)
+        spreads = np.sqrt((weights * squares).sum(0) / n_rows - (total / n_rows) ** 2)
+        strengths = np.nan_to_num((inside - elsewhere) / spreads, posinf=0, neginf=0)
+        by_chance = _LEAST_Z * np.sqrt(1 / counts + 1 / (counts.sum(0) - counts))
+
+    if features.kind in ("number", "date"):
+        scores = np.abs(strengths)
+    else:  # a gene, a word or a level is known by where it is present
+        n_present, _, _ = _totals(sparse.csr_array(features.values > 0), labels, n_clusters)
+        scores = np.where(n_present < _FEWEST_WITH_A_TRAIT, 0, strengths)
+    weakest = 0 if features.kind == "word" else _WEAKEST_TRAIT  # even a telling word is in few texts
+    scores = np.where(scores > np.maximum(by_chance, weakest), scores, 0)
+
+    origin = _origin(features.values)
+    for cluster, score in enumerate(scores):
+        n_traits = min(_TRAITS, np.count_nonzero(score))
+        yield [
+            Trait(
+                name=features.names[column],
+                kind=features.kind,
+                inside=float(inside[cluster, column] + origin[column]),
+                elsewhere=float(elsewhere[cluster, column] + origin[column]),
+                strength=strengths[cluster, column],
+            )
+            for column in np.argsort(-score, kind="stable")[:n_traits]
+        ]
 
 
 def typical_rows(readable: Readable, ids: pd.Index, positions: np.ndarray, marked: list[Trait]) -> list[TypicalRow]:
@@ -87,17 +115,23 @@ def typical_rows(readable: Readable, ids: pd.Index, positions: np.ndarray, marke
     ]
 
 
-def stand_ins(all_features: list[Features], groups: np.ndarray) -> list[StandIn]:
+def stand_ins(all_features: list[Features], groups: np.ndarray) -> list[Proxy]:
     """The features that the groups largely determine, by the adjusted R² of an analysis of variance."""
-    found, known = [], np.flatnonzero(groups >= 0)
-    for features in all_features if len(known) else []:
+    known = np.flatnonzero(groups >= 0)
+    if not len(known):
+        return []
+    found = []
+    for features in all_features:
         sums, squares, counts = _totals(features.values[known], groups[known], groups.max() + 1)
-        rows, filled = counts.sum(0), (counts > 0).sum(0)
+        n_rows = counts.sum(0)
+        n_groups = (counts > 0).sum(0)
         with np.errstate(divide="ignore", invalid="ignore"):
-            within = (squares - sums**2 / counts.clip(min=1)).sum(0) / (rows - filled)
-            explained = 1 - within * (rows - 1) / (squares.sum(0) - sums.sum(0) ** 2 / rows)
-        is_strong = np.isfinite(explained) & (explained >= _STAND_IN) & (rows >= 2 * filled)
-        found += [StandIn(features.names[n], float(explained[n])) for n in np.flatnonzero(is_strong)]
+            variance_within = (squares - sums**2 / counts.clip(min=1)).sum(0) / (n_rows - n_groups)
+            sum_of_squares = squares.sum(0) - sums.sum(0) ** 2 / n_rows
+            explained = 1 - variance_within * (n_rows - 1) / sum_of_squares
+        has_enough_rows = n_rows >= 2 * n_groups  # groups of one row explain anything
+        is_proxy = np.isfinite(explained) & (explained >= _LEAST_EXPLAINED) & has_enough_rows
+        found += [Proxy(features.names[column], float(explained[column])) for column in np.flatnonzero(is_proxy)]
     return sorted(found, key=lambda each: -each.explained)
 
 
@@ -105,7 +139,8 @@ def _origin(values: Matrix) -> np.ndarray:
     """A known value of each dense column. Sums from it keep their digits, and those of a constant are exactly 0."""
     if not isinstance(values, np.ndarray):
         return np.zeros(values.shape[1])
-    return np.nan_to_num(values[np.isnan(values).argmin(0), np.arange(values.shape[1])]).astype(np.float64)
+    first_known = np.isnan(values).argmin(0)
+    return np.nan_to_num(values[first_known, np.arange(values.shape[1])]).astype(np.float64)
 
 
 def _totals(values: Matrix, labels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -115,11 +150,14 @@ def _totals(values: Matrix, labels: np.ndarray, count: int) -> tuple[np.ndarray,
         centred = np.nan_to_num(values - _origin(values))
         return members @ centred, members @ centred**2, members @ ~np.isnan(values)
     values = sparse.csr_array((np.nan_to_num(values.data).astype(float), values.indices, values.indptr), values.shape)
-    sums, squares = (members @ values).toarray(), (members @ values.power(2)).toarray()
+    sums = (members @ values).toarray()
+    squares = (members @ values.power(2)).toarray()
     return sums, squares, np.broadcast_to(members.sum(1)[:, None], sums.shape)
 
 
 def _shown(value: object) -> str:
-    text = "" if pd.isna(value) is True else f"{value:.7g}" if isinstance(value, float | np.floating) else str(value)
-    text = text.removesuffix(" 00:00:00")
+    if pd.isna(value) is True:  # of a list, it is an array
+        return ""
+    text = f"{value:.7g}" if isinstance(value, float | np.floating) else str(value)
+    text = text.removesuffix(" 00:00:00")  # a date without a time
     return text if len(text) <= _LONGEST_CELL else f"{text[:_LONGEST_CELL]}…"

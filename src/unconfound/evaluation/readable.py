@@ -25,9 +25,18 @@ from unconfound.encoding.view import ViewEncoding, as_labelled, column_names
 from unconfound.encoding.views import Encoding
 
 Kind = Literal["number", "date", "level", "gene", "word"]
-PICTURE_SIZE = 64
-_MOST_WORDS = 5_000
-_TELLING = {"not", "no", "never", "nothing", "cannot", "too", "very", "well"}  # stop words elsewhere
+PICTURE_SIZE = 64  # pixels a side, for the report's thumbnails
+_MOST_WORDS = 5_000  # the commonest; rarer ones are in too few of the sampled texts to mark a cluster
+_KEPT_STOP_WORDS = {
+    "not",
+    "no",
+    "never",
+    "nothing",
+    "cannot",
+    "too",
+    "very",
+    "well",
+}  # stop words that carry an opinion
 
 
 @dataclass(frozen=True)
@@ -41,6 +50,8 @@ class Features:
 
 @dataclass
 class Readable:
+    """The sampled rows in the user's own terms, from which clusters are described."""
+
     features: list[Features] = field(default_factory=list)
     cells: dict[str, pd.Series] = field(default_factory=dict)  # a table's own columns
     texts: list[str] = field(default_factory=list)  # which of them are free text
@@ -62,7 +73,8 @@ class Readable:
         for block in table.blocks:
             if isinstance(block, Numbers):
                 values = Numbers(block.columns, block.dates, Plain(len(block.columns))).transform(frame, ONLY_VIEW)
-                is_date, names = np.isin(block.columns, list(dict(block.dates))), np.array(block.columns, object)
+                is_date = np.isin(block.columns, list(dict(block.dates)))
+                names = np.array(block.columns, object)
                 self.features.append(Features("number", list(names[~is_date]), values[:, ~is_date]))
                 self.features.append(Features("date", list(names[is_date]), values[:, is_date]))
             elif isinstance(block, Category):
@@ -74,11 +86,13 @@ class Readable:
                 self.picture = _from_files(block, frame)
 
     def _add_matrix(self, view: ViewEncoding, raw: Any, encoded: Matrix, rows: np.ndarray, *, is_only: bool) -> None:
-        prefix, data = "" if is_only else f"{view.name}: ", as_labelled(raw)
+        data = as_labelled(raw)
+        prefix = "" if is_only else f"{view.name}: "
         names = [prefix + name for name in data.columns or (f"column {n + 1}" for n in range(data.shape[1]))]
         if isinstance(view.encoder, Counts):
             present = np.ones(data.shape[0], bool) if data.present is None else data.present
-            counts = sparse.csr_array(data.matrix[(present.cumsum() - 1)[rows]]) * present[rows, None]
+            stored_at = present.cumsum() - 1  # the matrix holds only the rows that have this view
+            counts = sparse.csr_array(data.matrix[stored_at[rows]]) * present[rows, None]
             logs = per_ten_thousand(sparse.csr_array(counts), np.arange(len(names)), view.name).log1p()
             self.features.append(Features("gene", names, logs))
         elif isinstance(view.encoder, Signals):
@@ -87,24 +101,23 @@ class Readable:
         elif view.image_shape:
             self.picture = lambda position: as_picture(data.matrix[rows[position]])
         elif len(view.shape) == 1 and isinstance(view.encoder, Plain):
-            self.features.append(
-                Features(
-                    "number", names, data.matrix[rows] if data.present is None else view.encoder.invert(dense(encoded))
-                )
-            )
+            values = data.matrix[rows] if data.present is None else view.encoder.invert(dense(encoded))
+            self.features.append(Features("number", names, values))
 
 
 def _levels(category: Category, column: pd.Series) -> Features:
     text = cells.as_text(column)
-    found = text.fillna("").map(folded).to_numpy(object)[:, None] == np.array(
-        [folded(n) for n in category.levels], object
-    )
+    values = text.fillna("").map(folded).to_numpy(object)
+    levels = np.array([folded(level) for level in category.levels], object)
+    found = values[:, None] == levels
     names = [f"{category.column} = {level}" for level in category.levels]
     return Features("level", names, np.where(text.isna().to_numpy()[:, None], np.nan, found))
 
 
 def _words(texts: pd.Series) -> list[Features]:
-    counter = CountVectorizer(binary=True, stop_words=list(ENGLISH_STOP_WORDS - _TELLING), max_features=_MOST_WORDS)
+    counter = CountVectorizer(
+        binary=True, stop_words=list(ENGLISH_STOP_WORDS - _KEPT_STOP_WORDS), max_features=_MOST_WORDS
+    )
     try:
         found = counter.fit_transform(texts)
     except ValueError:  # no words at all
@@ -113,7 +126,11 @@ def _words(texts: pd.Series) -> list[Features]:
 
 
 def _from_files(media: Media, frame: pd.DataFrame) -> Callable[[int], np.ndarray | None]:
-    paths, folder = cells.as_text(frame[media.column]), frame.attrs.get(FOLDER, "")
-    return lambda position: (
-        None if pd.isna(path := paths.iloc[position]) else read_image(Path(folder, path), PICTURE_SIZE)
-    )
+    paths = cells.as_text(frame[media.column])
+    folder = frame.attrs.get(FOLDER, "")
+
+    def picture(position: int) -> np.ndarray | None:
+        path = paths.iloc[position]
+        return None if pd.isna(path) else read_image(Path(folder, path), PICTURE_SIZE)
+
+    return picture

@@ -8,15 +8,16 @@ from unconfound.algorithms.effects import additive_fit
 from unconfound.algorithms.neighbours import Peers, nearest, nearest_peers
 from unconfound.data.confounder import Confounder
 
-_NEIGHBOURS, _NEIGHBOURS_ACROSS = 5, 15
-_SMALLEST_STRATUM = 12
+_NEIGHBOURS = 5  # few, so that they belong to the row's own cluster even in a small group
+_NEIGHBOURS_ACROSS = 15  # more, since only mutual neighbours in different groups count
+_SMALLEST_STRATUM = 12  # rows; in a smaller one, the nearest rows are not near
 _FEWEST_CUTS = 0.01  # by chance; with fewer, each group is in one cluster and nothing was at stake
-_FEWEST_PAIRS = 50
-_WORTH_A_FLAG = 0.2
+_FEWEST_PAIRS = 50  # with fewer, their share is too rough to report
+_WORTH_A_FLAG = 0.2  # below the reference
 
 
 @dataclass(frozen=True)
-class Kept:
+class PairAgreement:
     """`together` is the share of some pairs of neighbours that are in the same cluster.
 
     `kept` corrects it for chance, as Cohen's kappa does. How high that can be depends on the data, so `reference` is
@@ -39,48 +40,60 @@ class Structure:
     Those show in rows of different groups that are each other's neighbours once the additive effects are gone.
     """
 
-    within: Kept
-    across: Kept | None
+    within: PairAgreement
+    across: PairAgreement | None
 
     @property
     def worst(self) -> float | None:
-        return min((each.kept for each in (self.within, self.across) if each and each.kept is not None), default=None)
+        figures = [each.kept for each in (self.within, self.across) if each is not None]
+        return min((figure for figure in figures if figure is not None), default=None)
 
     @property
-    def lost(self) -> Kept | None:
+    def lost(self) -> PairAgreement | None:
         return next((each for each in (self.within, self.across) if each is not None and each.is_lost), None)
 
 
-class Ties:
+class NeighbourPairs:
     """Pairs of near neighbours among some rows. Any number of clusterings can be held to them."""
 
     def __init__(self, points: np.ndarray, confounder: Confounder, n_clusters: int, rng: np.random.Generator) -> None:
         confounder = confounder.imputed(points, rng)
-        design, peers = confounder.design(), Peers.of(confounder, _SMALLEST_STRATUM)
+        design = confounder.design()
+        peers = Peers.of(confounder, _SMALLEST_STRATUM)
+        _, self.strata = np.unique(peers.strata, return_inverse=True)
         effects, self.reference = additive_fit(points, design, min(n_clusters, len(points)), rng)
-        points, self.strata = points - design @ effects, np.unique(peers.strata, return_inverse=True)[1]
-        self.within = _pairs(nearest_peers(points, peers, _NEIGHBOURS))
-        first, second = pairs = _pairs(nearest(points, _NEIGHBOURS_ACROSS))
+        residuals = points - design @ effects
+        self.within = _pairs(nearest_peers(residuals, peers, _NEIGHBOURS))
+
+        pairs = _pairs(nearest(residuals, _NEIGHBOURS_ACROSS))
+        first, second = pairs
         is_mutual = np.isin(first * len(points) + second, second * len(points) + first)
         is_mutual &= confounder.kept is None  # the reference would match rows that a kept factor sets apart
         self.across = pairs[:, is_mutual & (self.strata[first] != self.strata[second])]
 
     def structure(self, labels: np.ndarray) -> Structure:
-        has_pairs = self.across.shape[1] >= _FEWEST_PAIRS
-        across = self._kept(labels, self.across, np.zeros_like(self.strata)) if has_pairs else None
-        return Structure(self._kept(labels, self.within, self.strata), across)
+        within = self._against_reference(labels, self.within, self.strata)
+        if self.across.shape[1] < _FEWEST_PAIRS:
+            return Structure(within, None)
+        one_stratum = np.zeros_like(self.strata)
+        return Structure(within, self._against_reference(labels, self.across, one_stratum))
 
-    def _kept(self, labels: np.ndarray, pairs: np.ndarray, strata: np.ndarray) -> Kept:
-        return Kept(*_agreement(labels, pairs, strata), _agreement(self.reference, pairs, strata)[1])
+    def _against_reference(self, labels: np.ndarray, pairs: np.ndarray, strata: np.ndarray) -> PairAgreement:
+        together, kept = _agreement(labels, pairs, strata)
+        _, reference = _agreement(self.reference, pairs, strata)
+        return PairAgreement(together, kept, reference)
 
 
 def _pairs(neighbours: np.ndarray) -> np.ndarray:
+    """2 × pairs: each row with each of its neighbours."""
     return np.stack([np.arange(len(neighbours)).repeat(neighbours.shape[1]), neighbours.ravel()])
 
 
 def _agreement(labels: np.ndarray, pairs: np.ndarray, strata: np.ndarray) -> tuple[float, float | None]:
+    """The share of pairs in one cluster, and that share corrected for pairs drawn at random within the strata."""
     cut = float((labels[pairs[0]] != labels[pairs[1]]).mean())
     counts = np.zeros((strata.max() + 1, labels.max() + 1))
     np.add.at(counts, (strata, labels), 1)
     by_chance = 1 - ((counts**2).sum(1) / counts.sum(1)).sum() / len(labels)
-    return 1 - cut, float(1 - cut / by_chance) if by_chance > _FEWEST_CUTS else None
+    corrected = float(1 - cut / by_chance) if by_chance > _FEWEST_CUTS else None
+    return 1 - cut, corrected

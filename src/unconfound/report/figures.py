@@ -14,7 +14,9 @@ CLUSTER_COLOURS = (
 )
 _GROUP_COLOURS = ("#00857c", "#e9a800", "#a6308f", "#4c9be8", "#c2491d", "#3a3a8c", "#86b82e", "#f08bb0", "#6b4a2b")
 _GREY = "#b8bcc4"
-_LONGEST_LABEL = 24
+_LONGEST_LABEL = 24  # characters, so that a legend fits a phone
+_MOST_MARKERS = 30  # on a curve; more would hide the line
+_DECIMALS = 4  # of a map's coordinates: finer than a pixel, and short in the page
 
 
 def cluster_colour(position: int) -> str:
@@ -28,20 +30,22 @@ def cluster_map(plane: np.ndarray, labels: np.ndarray, names: Sequence[str]) -> 
 def group_map(plane: np.ndarray, groups: np.ndarray, names: Sequence[str]) -> Figure:
     """The largest groups get a colour."""
     colours = tuple(dict.fromkeys((*_GROUP_COLOURS, *CLUSTER_COLOURS[::-1])))[: len(CLUSTER_COLOURS)]
-    largest = np.sort(np.argsort(-np.bincount(groups[groups >= 0], minlength=1), kind="stable")[: len(colours)])
+    sizes = np.bincount(groups[groups >= 0], minlength=1)
+    largest = np.sort(np.argsort(-sizes, kind="stable")[: len(colours)])
     return _map(plane, groups, names, dict(zip(largest.tolist(), colours, strict=False)))
 
 
 def curves(x: Sequence[float], lines: Mapping[str, Sequence[float | None]], x_title: str, y_title: str) -> Figure:
-    traces = [
-        {"x": list(x), "y": list(y), "name": _text(name), "mode": "lines" if len(x) > 30 else "lines+markers"}
-        for name, y in lines.items()
-    ]
-    axes = {
-        f"{axis}axis": {"title": {"text": title}, "automargin": True, "zeroline": False}
-        for axis, title in (("x", x_title), ("y", y_title))
-    }
-    return _figure(traces, showlegend=len(lines) > 1, legend={"orientation": "h", "y": 1, "yanchor": "bottom"}, **axes)
+    mode = "lines" if len(x) > _MOST_MARKERS else "lines+markers"
+    traces = [{"x": list(x), "y": list(y), "name": _text(name), "mode": mode} for name, y in lines.items()]
+    axis = {"automargin": True, "zeroline": False}
+    return _figure(
+        traces,
+        showlegend=len(lines) > 1,
+        legend={"orientation": "h", "y": 1, "yanchor": "bottom"},
+        xaxis={"title": {"text": x_title}} | axis,
+        yaxis={"title": {"text": y_title}} | axis,
+    )
 
 
 def bars(values: Mapping[str, float]) -> Figure:
@@ -55,13 +59,17 @@ def bars(values: Mapping[str, float]) -> Figure:
 def with_marks(figure: Figure, *, x: float | None = None, y: float | None = None) -> Figure:
     """Dotted lines across a figure."""
     line = {"type": "line", "line": {"dash": "dot", "color": "#667", "width": 1.5}}
-    shapes = [] if x is None else [line | {"x0": x, "x1": x, "yref": "paper", "y0": 0, "y1": 1}]
-    shapes += [] if y is None else [line | {"y0": y, "y1": y, "xref": "paper", "x0": 0, "x1": 1}]
+    shapes = []
+    if x is not None:
+        shapes.append(line | {"x0": x, "x1": x, "yref": "paper", "y0": 0, "y1": 1})
+    if y is not None:
+        shapes.append(line | {"y0": y, "y1": y, "xref": "paper", "x0": 0, "x1": 1})
     return figure | {"layout": figure["layout"] | {"shapes": shapes}}
 
 
 def _map(plane: np.ndarray, codes: np.ndarray, names: Sequence[str], colours: Mapping[int, str]) -> Figure:
-    plane = ((plane - plane.min(0)) / (np.ptp(plane) or 1.0)).astype(float).round(4)
+    plane = (plane - plane.min(0)) / (np.ptp(plane) or 1.0)
+    plane = plane.astype(float).round(_DECIMALS)
     present = [code for code in colours if (codes == code).any()]
     # One trace in the rows' random order, so that no colour is painted over the others. The rest make the legend.
     points = {
@@ -73,7 +81,8 @@ def _map(plane: np.ndarray, codes: np.ndarray, names: Sequence[str], colours: Ma
         "showlegend": False,
     }
     keys = [(_text(names[code]), colours[code]) for code in present]
-    keys += [("other or unknown", _GREY)] * (not np.isin(codes, present).all())
+    if not np.isin(codes, present).all():
+        keys.append(("other or unknown", _GREY))
     legend = [{"x": [None], "y": [None], "name": name, "marker": {"size": 9, "color": colour}} for name, colour in keys]
     return _figure(
         [trace | {"mode": "markers"} for trace in (points, *legend)],

@@ -1,6 +1,6 @@
 """The cheapest assignment within a bound, for any number of rows."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -8,15 +8,24 @@ from scipy import sparse
 
 from unconfound.algorithms.balance.bounds import Attribute, Bound, is_met
 from unconfound.algorithms.balance.feasibility import refusal
-from unconfound.algorithms.balance.program import MARGINS, Bundles, Program, Relaxation, UndecidedError
+from unconfound.algorithms.balance.program import MARGINS, TIGHT_TOLERANCE, Blocks, Program, Relaxation, UndecidedError
 
-_EXACT_UP_TO = 2_500  # rows × clusters
-_EXACT_TOLERANCE = 0.005  # of the cost that the bound adds
-_TOLERANCE = 0.02
-_MOST_ROUNDS = 12
+_EXACT_UP_TO = 2_500  # rows × clusters; up to here, every row can have variables of its own
+_LOOSE_TOLERANCE = 0.02  # for rounding a large problem, where closing the last gap takes most of the time
+_SECONDS = 30.0  # for one integer program
+_MOST_ROUNDS = 12  # of aggregating and pricing; they stop sooner once the lower bound stalls
+_STEP_SIZES = 0.5 ** np.arange(6)  # towards new multipliers, which coarse blocks overshoot
+# These two keep the programs small. If they make one infeasible, it is solved again with every flow allowed.
 _SPARE_FLOWS = 3
-_OPTIONS_OF_A_BUNDLE = 3
-_SECONDS = 30.0
+_CLUSTERS_A_BLOCK = 3
+_BLOCK_STARTS = 3 ** np.arange(20)  # places in a queue, so that its blocks grow with the distance from the boundary
+
+
+@dataclass(frozen=True)
+class _RelaxedSolution:
+    rows: np.ndarray  # in order of their blocks
+    blocks: Blocks
+    relaxation: Relaxation
 
 
 def balanced_labels(costs: np.ndarray, attributes: list[Attribute], bound: Bound) -> np.ndarray:
@@ -29,109 +38,145 @@ def balanced_labels(costs: np.ndarray, attributes: list[Attribute], bound: Bound
     if is_met(blind, attributes, bound, len(clusters)):
         return clusters[blind]
     excess = costs[:, clusters] - costs.min(1, keepdims=True)
-    excess /= excess.mean() or 1.0
-    for floors in (-(-sizes // 2), np.ones_like(sizes)):
+    excess /= excess.mean() or 1.0  # the solver's tolerances are absolute
+    half_sizes = (sizes + 1) // 2
+    for floors in (half_sizes, np.ones_like(sizes)):
         for margin in MARGINS:
             try:
                 labels = _cheapest(excess, Program(attributes, bound, floors, margin))
             except UndecidedError:
                 labels = None
             if labels is None:
-                break
+                break  # a wider margin would only be harder to meet
             if is_met(labels, attributes, bound, len(clusters)):
                 return clusters[labels]
     raise refusal(attributes, bound, clusters, sizes)
 
 
 def _cheapest(costs: np.ndarray, program: Program) -> np.ndarray | None:
+    """None if the program is infeasible."""
     if costs.size <= _EXACT_UP_TO:
         rows = np.arange(len(costs))
-        bundles = Bundles(program.kinds, np.ones_like(rows), costs, np.ones(costs.shape, bool))
-        flows = program.flows(bundles, _SECONDS, _EXACT_TOLERANCE)
-    elif (solution := _relaxed(costs, program)) is None:
-        return None
+        blocks = Blocks(program.strata, np.ones_like(rows), costs, np.ones(costs.shape, bool))
+        flows = program.flows(blocks, _SECONDS, TIGHT_TOLERANCE)
     else:
-        rows, bundles, relaxation = solution
-        flows = program.flows(_narrowed(bundles, relaxation, program), _SECONDS, _TOLERANCE)
+        solution = _solve_relaxed(costs, program)
+        if solution is None:
+            return None
+        rows = solution.rows
+        blocks = solution.blocks
+        flows = program.flows(_near_the_optimum(blocks, solution.relaxation, program), _SECONDS, _LOOSE_TOLERANCE)
         if flows is None:
-            flows = program.flows(_opened(bundles), _SECONDS, _TOLERANCE)
-    return None if flows is None else _labels(costs, rows, bundles, flows)
+            flows = program.flows(_unrestricted(blocks), _SECONDS, _LOOSE_TOLERANCE)
+    return None if flows is None else _labels(costs, rows, blocks, flows)
 
 
-def _relaxed(costs: np.ndarray, program: Program) -> tuple[np.ndarray, Bundles, Relaxation] | None:
+def _solve_relaxed(costs: np.ndarray, program: Program) -> _RelaxedSolution | None:
     """Only rows near a boundary need to be told apart, and the prices say where the boundaries are.
 
-    So bundling and pricing take turns, until the bundles' optimum meets the lower bound on that of the rows.
+    So aggregating and pricing take turns, until the blocks' optimum meets the lower bound on that of the rows.
     """
-    multipliers, lowest = np.zeros(len(program.limits)), 0.0
-    best: tuple[np.ndarray, Bundles, Relaxation] | None = None
+    multipliers = np.zeros(len(program.limits))
+    lower_bound = 0.0
+    best = None
     for _ in range(_MOST_ROUNDS):
-        rows, bundles = _bundled(costs, program.kinds, program.prices(multipliers))
-        if (relaxation := program.relaxed(bundles)) is None:
-            bundles = _opened(bundles)
-            if (relaxation := program.relaxed(bundles)) is None:
-                return None
-        if best is None or relaxation.cost < best[2].cost:
-            best = rows, bundles, relaxation
-        start, before = multipliers, lowest
-        for step in 0.5 ** np.arange(6):  # coarse bundles overshoot
-            trial = start + step * (relaxation.multipliers - start)
-            if (value := program.lower_bound(costs, trial)) > lowest:
-                multipliers, lowest = trial, value
-            elif lowest > before:
-                break
-        if lowest == before or lowest >= (1 - _EXACT_TOLERANCE) * best[2].cost:
+        rows, blocks = _aggregate(costs, program.strata, program.prices(multipliers))
+        relaxation = program.relaxed(blocks)
+        if relaxation is None:
+            blocks = _unrestricted(blocks)
+            relaxation = program.relaxed(blocks)
+        if relaxation is None:
+            return None
+        if best is None or relaxation.cost < best.relaxation.cost:
+            best = _RelaxedSolution(rows, blocks, relaxation)
+        previous = lower_bound
+        multipliers, lower_bound = _line_search(costs, program, multipliers, relaxation.multipliers, previous)
+        if lower_bound == previous or lower_bound >= (1 - TIGHT_TOLERANCE) * best.relaxation.cost:
             break
     return best
 
 
-def _narrowed(bundles: Bundles, relaxation: Relaxation, program: Program) -> Bundles:
+def _line_search(
+    costs: np.ndarray, program: Program, start: np.ndarray, target: np.ndarray, bound_at_start: float
+) -> tuple[np.ndarray, float]:
+    """The multipliers on the way from `start` to `target` that give the highest lower bound, and that bound."""
+    best = start
+    highest = bound_at_start
+    for step in _STEP_SIZES:
+        trial = start + step * (target - start)
+        value = program.lower_bound(costs, trial)
+        if value > highest:
+            best = trial
+            highest = value
+        elif highest > bound_at_start:
+            break  # the bound is concave, so its peak has been passed
+    return best, highest
+
+
+def _near_the_optimum(blocks: Blocks, relaxation: Relaxation, program: Program) -> Blocks:
     """Only the relaxation's flows and the cheapest few others between each two clusters: enough to round it."""
-    priced = bundles.costs + program.prices(relaxation.multipliers)[bundles.kinds]
-    regret = np.where(relaxation.used, np.inf, priced - priced.min(1, keepdims=True))
-    rank = pd.DataFrame(regret).groupby([bundles.kinds, priced.argmin(1)]).rank(method="first").to_numpy()
-    return replace(bundles, allowed=relaxation.used | (rank <= _SPARE_FLOWS))
+    priced = blocks.costs + program.prices(relaxation.multipliers)[blocks.strata]
+    reduced_costs = np.where(relaxation.used, np.inf, priced - priced.min(1, keepdims=True))
+    rank = pd.DataFrame(reduced_costs).groupby([blocks.strata, priced.argmin(1)]).rank(method="first").to_numpy()
+    return replace(blocks, allowed=relaxation.used | (rank <= _SPARE_FLOWS))
 
 
-def _bundled(costs: np.ndarray, kinds: np.ndarray, prices: np.ndarray) -> tuple[np.ndarray, Bundles]:
-    """The rows in order of their bundles, and the bundles.
+def _unrestricted(blocks: Blocks) -> Blocks:
+    return replace(blocks, allowed=np.ones_like(blocks.allowed))
 
-    Rows of one kind with the same best and second-best cluster queue by how little they care which they get.
-    The queue is cut into bundles of 1, 2, 6, 18, … rows.
+
+def _aggregate(costs: np.ndarray, strata: np.ndarray, prices: np.ndarray) -> tuple[np.ndarray, Blocks]:
+    """The rows in order of their blocks, and the blocks. Each queue is cut into blocks of 1, 2, 6, 18, … rows."""
+    n_rows = len(costs)
+    rows, starts_a_queue = _queues(costs, strata, prices)
+    positions = np.arange(n_rows)
+    place_in_queue = positions - np.maximum.accumulate(positions * starts_a_queue)
+    starts = np.flatnonzero(starts_a_queue | np.isin(place_in_queue, _BLOCK_STARTS))
+    sizes = np.diff(starts, append=n_rows)
+
+    members = sparse.csr_array((np.ones(n_rows), rows, np.append(starts, n_rows)), shape=(len(starts), n_rows))
+    mean_costs = members @ costs / sizes[:, None]
+    block_strata = strata[rows[starts]]
+
+    rank = (mean_costs + prices[block_strata]).argsort(1).argsort(1)
+    allowed = rank < _CLUSTERS_A_BLOCK
+    ends_a_queue = np.append(starts_a_queue[starts][1:], True)
+    allowed[ends_a_queue] = True  # so that every stratum can reach every cluster
+    return rows, Blocks(block_strata, sizes, mean_costs, allowed)
+
+
+def _queues(costs: np.ndarray, strata: np.ndarray, prices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows, queue after queue, and whether each is the first of its queue.
+
+    Rows of one stratum with the same best and second-best cluster queue by the margin between the two.
     """
     n_rows, n_clusters = costs.shape
-    priced, each = costs + prices[kinds], np.arange(n_rows)
+    rows = np.arange(n_rows)
+    priced = costs + prices[strata]
     best = priced.argmin(1)
-    lowest = priced[each, best]
-    priced[each, best] = np.inf
+    lowest = priced[rows, best]
+    priced[rows, best] = np.inf
     second = priced.argmin(1)
-    queue, margin = (kinds * n_clusters + best) * n_clusters + second, priced[each, second] - lowest
-    rows = np.argsort(queue + margin / (2 * margin.max() or 1.0))
+    margin = priced[rows, second] - lowest
 
-    is_head = np.diff(queue[rows], prepend=-1) != 0
-    place = each - np.maximum.accumulate(each * is_head)
-    starts = np.flatnonzero(is_head | np.isin(place, 3 ** np.arange(20)))
-    sizes = np.diff(starts, append=n_rows)
-    members = sparse.csr_array((np.ones(n_rows), rows, np.append(starts, n_rows)), shape=(len(starts), n_rows))
-    means, first = members @ costs / sizes[:, None], rows[starts]
-
-    allowed = (means + prices[kinds[first]]).argsort(1).argsort(1) < _OPTIONS_OF_A_BUNDLE
-    allowed[np.append(is_head[starts][1:], True)] = True  # the end of each queue may go anywhere
-    return rows, Bundles(kinds[first], sizes, means, allowed)
+    queue = (strata * n_clusters + best) * n_clusters + second
+    order = np.argsort(queue + margin / (2 * margin.max() or 1.0))  # by queue and then by margin, in one sort
+    return order, np.diff(queue[order], prepend=-1) != 0
 
 
-def _opened(bundles: Bundles) -> Bundles:
-    return replace(bundles, allowed=np.ones_like(bundles.allowed))
+def _labels(costs: np.ndarray, rows: np.ndarray, blocks: Blocks, flows: np.ndarray) -> np.ndarray:
+    """Each row's cluster. From a block that is split, the rows that are cheapest to move leave."""
+    main = flows.argmax(1)
+    labels = np.empty(len(rows), np.intp)
+    labels[rows] = np.repeat(main, blocks.sizes)
 
-
-def _labels(costs: np.ndarray, rows: np.ndarray, bundles: Bundles, flows: np.ndarray) -> np.ndarray:
-    """Each row's cluster. From a bundle that is split, the rows that mind least leave."""
-    labels, main = np.empty(len(rows), np.intp), flows.argmax(1)
-    labels[rows] = np.repeat(main, bundles.sizes)
-    ends = np.cumsum(bundles.sizes)
-    for bundle, cluster in zip(*np.nonzero(flows * (np.arange(flows.shape[1]) != main[:, None])), strict=True):
-        members = rows[ends[bundle] - bundles.sizes[bundle] : ends[bundle]]
-        members = members[labels[members] == main[bundle]]
-        reluctance = costs[members, cluster] - costs[members, main[bundle]]
-        labels[members[reluctance.argsort()[: flows[bundle, cluster]]]] = cluster
+    ends = np.cumsum(blocks.sizes)
+    starts = ends - blocks.sizes
+    is_side_flow = (flows != 0) & (np.arange(flows.shape[1]) != main[:, None])
+    for block, cluster in np.argwhere(is_side_flow):
+        members = rows[starts[block] : ends[block]]
+        members = members[labels[members] == main[block]]
+        added_cost = costs[members, cluster] - costs[members, main[block]]
+        leaving = members[added_cost.argsort()[: flows[block, cluster]]]
+        labels[leaving] = cluster
     return labels

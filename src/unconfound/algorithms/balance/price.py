@@ -10,10 +10,15 @@ from unconfound.data.matrices import pieces
 from unconfound.data.records import Vector
 from unconfound.errors import counted, notice
 
+_LEAST_INERTIA = 1e-12  # every row may lie on its centroid
+
 
 @dataclass(frozen=True)
 class Price:
-    """ "Before" is the blind labels, which `predict(X)` gives. Gaps and ratios are the worst over all attributes."""
+    """The figures "before" are of the blind labels: those that `predict(X)` gives without seeing any group.
+
+    Gaps and ratios are the worst over all attributes.
+    """
 
     moved: Vector  # whether each row left its blind cluster
     sizes_before: Vector
@@ -28,11 +33,10 @@ class Price:
     def of(
         cls, blind: np.ndarray, labels: np.ndarray, attributes: list[Attribute], rows: np.ndarray, centres: np.ndarray
     ) -> "Price":
-        (gap_before, ratio_before), (gap_after, ratio_after) = achieved(blind, attributes), achieved(labels, attributes)
-        before, after = (
-            sum(((rows[run] - centres[each[run]]) ** 2).sum() for run in pieces(*rows.shape))
-            for each in (blind, labels)
-        )
+        gap_before, ratio_before = achieved(blind, attributes)
+        gap_after, ratio_after = achieved(labels, attributes)
+        before = _inertia(rows, centres, blind)
+        after = _inertia(rows, centres, labels)
         return cls(
             moved=blind != labels,
             sizes_before=np.bincount(blind, minlength=len(centres)),
@@ -41,7 +45,7 @@ class Price:
             gap_after=gap_after,
             ratio_before=ratio_before,
             ratio_after=ratio_after,
-            added_distance=float((after - before) / max(before, 1e-12)),
+            added_distance=float((after - before) / max(before, _LEAST_INERTIA)),
         )
 
     def __str__(self) -> str:
@@ -57,8 +61,13 @@ class Price:
 def rebalanced(
     costs: np.ndarray, attributes: list[Attribute], bound: Bound, rows: np.ndarray, centres: np.ndarray
 ) -> tuple[np.ndarray, Price]:
+    """The cheapest labels within the bound, and their price. `rows` and `centres` lie in the embedding."""
     notice(f"Solving {bound}. With many clusters or groups and few rows, this can take a minute.")
     labels = balanced_labels(costs, attributes, bound)
     price = Price.of(costs.argmin(1), labels, attributes, rows, centres)
     notice(f"Met {bound} by moving {counted(price.moved.sum(), 'row')}.")
     return labels, price
+
+
+def _inertia(rows: np.ndarray, centres: np.ndarray, labels: np.ndarray) -> float:
+    return sum(((rows[run] - centres[labels[run]]) ** 2).sum() for run in pieces(*rows.shape))
