@@ -9,7 +9,6 @@ from scipy import sparse
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import NamedMatrix
 from unconfound.data.matrices import Matrix, dense, pieces, some_rows
-from unconfound.data.records import Vector
 from unconfound.encoding.projection import Projection
 from unconfound.encoding.scaling import column_moments
 from unconfound.errors import InputError, counted, listing, notice, warn
@@ -44,10 +43,10 @@ def looks_like_counts(matrix: Matrix) -> bool:
 
 @dataclass(frozen=True)
 class Counts:
-    genes: Vector  # the positions of the variable ones
+    genes: np.ndarray  # the positions of the variable ones
     names_of_genes: list[str] | None
-    means: Vector
-    spreads: Vector
+    means: np.ndarray
+    spreads: np.ndarray
     usual_depth: float
     projection: Projection | None = None
 

@@ -6,11 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from unconfound.data.matrices import Matrix, pieces, some_rows
-from unconfound.data.records import Grid, Vector, require
 from unconfound.encoding.projection import Projection
 from unconfound.encoding.scaling import column_moments
 
-_FACTORS = 20  # each incomplete row solves a system of this size
+MOST_FACTORS = 20  # each incomplete row solves a system of this size
 _MOST_ROWS = 5_000  # enough to settle so few factors
 _LEAST_NOISE = 0.1  # of the mean variance of a column
 _LEAST_KNOWN_SHARE = 0.2  # so that a nearly empty column is not blown up
@@ -20,11 +19,8 @@ _LEAST_KNOWN_SHARE = 0.2  # so that a nearly empty column is not blown up
 class Filler:
     """A missing cell's expectation under probabilistic PCA. The loadings are in units of the noise."""
 
-    means: Vector
-    loadings: Grid
-
-    def __post_init__(self) -> None:
-        require(np.shape(self.loadings)[-1] <= _FACTORS, "the number of factors")  # the work grows with its square
+    means: np.ndarray
+    loadings: np.ndarray
 
     @classmethod
     def by_means(cls, matrix: Matrix) -> "Filler":
@@ -40,7 +36,7 @@ class Filler:
         # Dividing by each column's known share undoes the shrinkage of the covariances that means in gaps cause.
         known_share = np.maximum((~np.isnan(sample)).mean(0), _LEAST_KNOWN_SHARE)
         centred = (by_means(sample) - means) / known_share
-        projection = Projection.principal(centred, _FACTORS, rng)
+        projection = Projection.principal(centred, MOST_FACTORS, rng)
         variances = projection(centred).var(0)
         # It also inflates each column's own variance, which is not signal.
         inflation = np.mean(centred.var(0) - spreads**2).clip(min=0)

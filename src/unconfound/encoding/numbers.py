@@ -10,7 +10,6 @@ from scipy import sparse
 
 from unconfound.data.dataset import NamedMatrix
 from unconfound.data.matrices import Matrix, dense, pieces
-from unconfound.data.records import Vector
 from unconfound.encoding import cells
 from unconfound.encoding.scaling import column_moments, share_a_unit
 from unconfound.errors import InputError, counted, listing, notice
@@ -27,8 +26,8 @@ class Plain:
     """A matrix as it comes, or with each column standardised."""
 
     width: int
-    centres: Vector | None = None
-    spreads: Vector | None = None
+    centres: np.ndarray | None = None
+    spreads: np.ndarray | None = None
 
     @classmethod
     def fit(cls, data: NamedMatrix, scale: str) -> tuple["Plain", Matrix]:
@@ -67,8 +66,8 @@ class Numbers:
     columns: list[str]
     dates: list[list[Any]]  # pairs of a column's name and whether its day comes first
     scaling: Plain
-    medians: Vector | None = None
-    tail_units: Vector | None = None  # 0 where a column's tail is left alone
+    medians: np.ndarray | None = None
+    tail_units: np.ndarray | None = None  # 0 where a column's tail is left alone
 
     @classmethod
     def fit(

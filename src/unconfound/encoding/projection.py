@@ -7,7 +7,6 @@ import numpy as np
 from scipy import sparse
 
 from unconfound.data.matrices import Matrix, dense, pieces, some_rows
-from unconfound.data.records import Grid, Vector
 from unconfound.system import gpu
 
 if TYPE_CHECKING:
@@ -23,8 +22,8 @@ _WIDEST_ON_A_GPU = 5_000
 class Projection:
     """The affine map `(rows - centre) @ axes`."""
 
-    centre: Vector
-    axes: Grid
+    centre: np.ndarray
+    axes: np.ndarray
 
     @classmethod
     def principal(cls, matrix: Matrix, n_components: int, rng: np.random.Generator) -> "Projection":

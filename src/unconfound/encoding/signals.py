@@ -7,7 +7,6 @@ import pandas as pd
 
 from unconfound.data.dataset import NamedMatrix
 from unconfound.data.matrices import dense, pieces
-from unconfound.data.records import Vector
 from unconfound.encoding.numbers import Plain
 from unconfound.errors import notice
 
@@ -19,7 +18,7 @@ _QUIETEST = 1e-6  # of a channel's typical variance: the floor under each logari
 
 @dataclass(frozen=True)
 class Signals:
-    floors: Vector  # one for each channel
+    floors: np.ndarray  # one for each channel
     scaling: Plain
 
     @classmethod

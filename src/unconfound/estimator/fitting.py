@@ -135,7 +135,7 @@ def _checkpoint_for(plan: Plan, views: list[Matrix], confounder: Confounder) -> 
         return None
     if not isinstance(plan.settings["random_state"], Integral):
         raise InputError("A fit can go on from a checkpoint only if it repeats. Give random_state a whole number.")
-    settings = {"method": plan.method.name} | plain_settings(plan.method, plan.settings)
+    settings: dict[str, Any] = {"method": plan.method.name} | plain_settings(plan.method, plan.settings)
     settings |= asdict(plan.recipe) | {"recipe": None}
     settings |= settings.pop("inputs") or {}
     settings["device"] = str(device_named(plan.settings["device"])).partition(":")[0]

@@ -43,7 +43,7 @@ class Runs:
         if self.folder is None:
             return None
         try:
-            content = model_file.read(self.folder / self._name(settings))
+            _, content = model_file.read(self.folder / self._name(settings))
         except InputError:  # absent or damaged, so it is run again
             return None
         return Run(content["labels"].astype(np.intp), content["seconds"])

@@ -7,7 +7,6 @@ import numpy as np
 from unconfound.algorithms.balance.assignment import balanced_labels
 from unconfound.algorithms.balance.bounds import Attribute, Bound, achieved
 from unconfound.data.matrices import pieces
-from unconfound.data.records import Vector
 from unconfound.errors import counted, notice
 
 _LEAST_INERTIA = 1e-12  # every row may lie on its centroid
@@ -20,9 +19,9 @@ class Price:
     Gaps and ratios are the worst over all attributes.
     """
 
-    moved: Vector  # whether each row left its blind cluster
-    sizes_before: Vector
-    sizes_after: Vector
+    moved: np.ndarray  # whether each row left its blind cluster
+    sizes_before: np.ndarray
+    sizes_after: np.ndarray
     gap_before: float
     gap_after: float
     ratio_before: float
