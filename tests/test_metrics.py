@@ -78,8 +78,8 @@ def test_leakage_equals_the_adjusted_mutual_information_of_scikit_learn(n_rows, 
 
 
 @pytest.mark.parametrize("n_rows", [4, 7, 100])
-def test_groups_of_one_row_leak_no_more_than_chance(n_rows):
-    assert metrics.leakage(np.arange(n_rows) % 3, np.arange(n_rows)) == 0
+def test_groups_of_one_row_each_lie_in_one_cluster(n_rows):
+    assert metrics.leakage(np.arange(n_rows) % 3, np.arange(n_rows)) == 1
 
 
 def test_unequal_lengths_are_refused():

@@ -61,8 +61,8 @@ def leakage_of_table(counts: np.ndarray | sparse.spmatrix) -> float:
     information = sum(entropies) - _entropy(table.data)
     by_chance = sum(entropies) - _expected_joint_entropy(cluster_sizes, group_sizes)
     most_above_chance = min(entropies) - by_chance
-    if most_above_chance < _ROUNDING:  # each row is its own cluster or group, so every shuffle tells as much
-        return 0.0
+    if most_above_chance < _ROUNDING:  # each row is its own cluster or group, which lies in one of the other kind
+        return 1.0
     return float(np.clip((information - by_chance) / most_above_chance, 0, 1))
 
 
