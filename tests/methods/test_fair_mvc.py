@@ -61,19 +61,25 @@ def test_the_default_pressure_spares_a_clear_cluster_that_is_lopsided():
     assert metrics.accuracy(people.kind, capped) > 0.97 > 0.9 > metrics.accuracy(people.kind, uncapped)
 
 
-@pytest.mark.parametrize("attribute", ["sex", "age"])
-def test_the_fairness_term_narrows_the_gap_of_blind_labels(attribute):
-    X, people = customers(900, hint=0.7)
-    groups = people.sex if attribute == "sex" else people.age > people.age.median()
+@pytest.mark.parametrize("continuous", [False, True])
+def test_the_default_fairness_weight_narrows_the_gap_of_overlapping_clusters(continuous):
+    """The pressure is gentle and moves only rows near a boundary, so here the attribute pushes rows across one."""
+    rng = np.random.default_rng(0)
+    X = 1.5 * np.tile(np.eye(3), 2)[np.arange(900) % 3] + rng.normal(size=(900, 6))
+    attribute = rng.normal(size=900)
+    X[:, 0] += attribute
+    X[:, 1] -= attribute
+    groups = attribute > 0
 
-    def gap(weight):
-        # The quick recipe stops before the term has settled.
-        model = FairMVC(3, recipe={"fairness_weight": weight, "additive_effects": False}, random_state=0)
-        found, overall = shares(model.fit(X, confounder=people[attribute]).predict(X), groups)
-        assert ("fairness" in model.history_[-1]) == bool(weight)
+    def gap(**changes):
+        # Additive effects would take the shift out before the term saw it. The quick recipe stops too soon.
+        model = FairMVC(3, recipe={"additive_effects": False, **changes}, random_state=0)
+        model.fit(X, confounder=attribute if continuous else groups)
+        assert ("fairness" in model.history_[-1]) == bool(model.recipe_.fairness_weight)
+        found, overall = shares(model.predict(X), groups)
         return (found - overall).abs().max(axis=None)
 
-    assert gap(3) < 0.6 * gap(0)
+    assert gap() < 0.6 * gap(fairness_weight=0)
 
 
 @no_attribute
