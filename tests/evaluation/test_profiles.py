@@ -58,7 +58,7 @@ def test_counts_get_marker_genes():
 
 def test_text_gets_telling_words():
     texts = pd.Series(["the battery is flat", "the soup is not hot"] * 30)
-    found = profiles.traits(Readable(readable._words(texts)), np.arange(60) % 2, np.array([30, 30]))
+    found = profiles.traits(Readable(readable.word_features(texts)), np.arange(60) % 2, np.array([30, 30]))
     assert [{trait.name for trait in each} for each in found] == [{"battery", "flat"}, {"soup", "not", "hot"}]
 
 

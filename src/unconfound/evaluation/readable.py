@@ -81,7 +81,7 @@ class Readable:
                 self.features.append(_levels(block, frame[block.column]))
             elif block.image_size is None:
                 self.texts.append(block.column)
-                self.features += _words(cells.as_text(frame[block.column]).fillna(""))
+                self.features += word_features(cells.as_text(frame[block.column]).fillna(""))
             else:
                 self.picture = _from_files(block, frame)
 
@@ -114,7 +114,7 @@ def _levels(category: Category, column: pd.Series) -> Features:
     return Features("level", names, np.where(text.isna().to_numpy()[:, None], np.nan, found))
 
 
-def _words(texts: pd.Series) -> list[Features]:
+def word_features(texts: pd.Series) -> list[Features]:
     counter = CountVectorizer(
         binary=True, stop_words=list(ENGLISH_STOP_WORDS - _KEPT_STOP_WORDS), max_features=_MOST_WORDS
     )
