@@ -12,13 +12,13 @@ from unconfound.estimator.plan import Plan
 from unconfound.model.fitted import Fitted
 from unconfound.streaming.labelling import Piece, Totals, label_parts, require_room
 from unconfound.streaming.runner import Part, Runner
-from unconfound.streaming.sampling import Drawn, sampled
+from unconfound.streaming.sampling import RowSample, sampled
 
 _SMALLEST_SAMPLE = 10_000
 _LARGEST_SAMPLE = 200_000
 
 
-def train(plan: Plan, parts: Sequence[Part], runner: Runner) -> tuple[Drawn, fitting.Fit]:
+def train(plan: Plan, parts: Sequence[Part], runner: Runner) -> tuple[RowSample, fitting.Fit]:
     """The sample, and the blind fit on it."""
     require_room(parts, plan.bound, plan.most_clusters)
     size = int(np.clip(plan.recipe.max_rows or _LARGEST_SAMPLE, _SMALLEST_SAMPLE, _LARGEST_SAMPLE))

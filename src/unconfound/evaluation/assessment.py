@@ -20,7 +20,7 @@ from unconfound.evaluation.verdict import Verdict
 from unconfound.model.fitted import Fitted
 from unconfound.model.labelling import Labelled
 from unconfound.streaming.labelling import Totals
-from unconfound.streaming.sampling import Drawn
+from unconfound.streaming.sampling import RowSample
 
 AUDIT_FORMAT = 1
 MOST_REFITS = 100
@@ -122,7 +122,7 @@ def assess_fit(
 
 
 def assess_fit_in_parts(
-    model: Fitted, drawn: Drawn, rows: Labelled, totals: Totals, origin: Origin, *, sensitive: bool
+    model: Fitted, drawn: RowSample, rows: Labelled, totals: Totals, origin: Origin, *, sensitive: bool
 ) -> Assessment:
     """Counts are of all the rows. Whatever needs their features is measured on those `drawn` for training."""
     rng = random_source(model.settings["random_state"])

@@ -57,9 +57,6 @@ class RowSample:
         return [column for table in tables for _, column in table.items()]
 
 
-Drawn = RowSample  # the name that the estimator imports
-
-
 def sampled(parts: Sequence[Part], runner: Runner, size: int, rng: np.random.Generator) -> RowSample:
     """About `size` rows, in their order."""
     n_rows = sum(part.n_rows for part in parts)
