@@ -5,7 +5,8 @@ from sklearn.neighbors import NearestNeighbors
 
 from unconfound.algorithms import graphs
 from unconfound.algorithms.neighbours import nearest
-from unconfound.algorithms.score import Ranking, quality
+from unconfound.algorithms.score import quality
+from unconfound.methods.auto.search import _ranking
 
 
 @pytest.fixture(params=[60, 400])
@@ -49,6 +50,6 @@ def test_nearest_finds_the_true_neighbours(n_rows, recall):
 def test_a_call_is_close_only_against_other_clusters():
     same, other = np.arange(40) % 2, np.arange(40) // 20
     assert "clear call: the best with other clusters (c;" in str(
-        Ranking.of("abc", [0.999, 1, 0.8], [same, 1 - same, other])
+        _ranking("abc", [0.999, 1, 0.8], [same, 1 - same, other])
     )
-    assert "close call" in str(Ranking.of("ab", [0.999, 1], [same, other]))
+    assert "close call" in str(_ranking("ab", [0.999, 1], [same, other]))

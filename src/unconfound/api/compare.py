@@ -24,7 +24,7 @@ from unconfound.estimator.fitting import counted_clusters
 from unconfound.estimator.intake import as_dataset, encoding_choices, read_confounder
 from unconfound.estimator.registry import methods_for
 from unconfound.estimator.settings import Settings
-from unconfound.evaluation.comparison import Judge
+from unconfound.evaluation.comparison import MethodScorer
 from unconfound.evaluation.contenders import Arena, named_estimators
 from unconfound.io import atomic, results
 from unconfound.io.runs import Runs
@@ -96,14 +96,14 @@ def compare(
     shared = {name: value for name, value in shared.items() if repr(value) != repr(usual[name])} | {"n_clusters": count}
 
     arena = Arena(dataset, confounder, views, shared, Runs(folder, fingerprint([*views, coded.codes])))
-    judge = Judge(views, coded, count, truth, rng)
+    scorer = MethodScorer(views, coded, count, truth, rng)
     rows = {}
     for name, estimator in estimators.items():
         try:
-            rows[name] = judge.row([arena.run(name, estimator, seed) for seed in range(seeds)])
+            rows[name] = scorer.row([arena.run(name, estimator, seed) for seed in range(seeds)])
         except Exception as error:  # whatever goes wrong in one method, the others are still worth having
             rows[name] = {"error": str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"}
-    table = pd.DataFrame(list(rows.values()), pd.Index(rows, name="method"), [*judge.columns, "error"])
+    table = pd.DataFrame(list(rows.values()), pd.Index(rows, name="method"), [*scorer.columns, "error"])
     if folder is not None:
         with atomic.staged(folder, overwrite=True) as scratch:
             results.write_table(scratch / results.COMPARISON, table.index.to_series(), table)

@@ -19,7 +19,7 @@ _ROWS_FOR_STRUCTURE = 4_000  # as many as an audit samples
 _SCORES = (metrics.accuracy, metrics.nmi, metrics.ari)
 
 
-class Judge:
+class MethodScorer:
     """Scores each method's runs on the same pairs of neighbours. Of several confounders, the worst counts."""
 
     def __init__(
