@@ -96,7 +96,7 @@ def test_a_bound_holds_over_all_parts_and_the_sample_has_every_group(run, rows):
     pd.testing.assert_frame_equal(pd.read_csv("again.csv"), labels)
 
 
-def test_a_bad_part_is_named_and_nothing_is_written(run, rows, tmp_path):
+def test_a_bad_part_is_named_and_only_the_trained_model_is_kept(run, rows, tmp_path):
     Path("folder").mkdir()
     for number in range(3):
         rows[1000 * number : 1000 * (number + 1)].to_parquet(f"folder/part-{number}.parquet", index=False)
@@ -112,7 +112,7 @@ def test_a_bad_part_is_named_and_nothing_is_written(run, rows, tmp_path):
     lines = rows.to_csv(index=False).splitlines()
     Path("in.csv").write_text("\n".join([*lines[:2500], "1,2", *lines[2500:]]))
     assert "Line 2,501 of" in run(f"cluster in.csv {CLUSTER} --id name", 2).err
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["folder", "in.csv"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["folder", "in.csv", "out.unfinished.safetensors"]
 
 
 def test_a_job_that_cannot_fit_says_so_first_with_the_way_out(run, rows, monkeypatch):

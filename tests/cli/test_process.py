@@ -43,7 +43,7 @@ def test_an_interrupted_run_leaves_nothing(table, tmp_path, stop):
 
 
 @posix_only
-def test_a_write_that_the_system_refuses_leaves_nothing(table, tmp_path):
+def test_a_write_that_the_system_refuses_leaves_only_the_trained_model(table, tmp_path):
     import resource
 
     def limit():
