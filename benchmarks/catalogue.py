@@ -5,6 +5,7 @@ from benchmarks import generated, tasks
 TASKS = tasks.TASKS | generated.DEVELOPMENT | generated.HELD_OUT
 SETS = {
     "confounded": tasks.CONFOUNDED,
+    "real": tasks.REAL,
     "multi_view": tasks.MULTI_VIEW,
     "shuffled": tasks.SHUFFLED,
     "development": generated.DEVELOPMENT,

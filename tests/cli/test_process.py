@@ -55,7 +55,7 @@ def test_a_write_that_the_system_refuses_leaves_only_the_trained_model(table, tm
     done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, preexec_fn=limit)
     assert done.returncode == 1
     assert "No result was written" in done.stderr
-    assert [path.name for path in tmp_path.iterdir()] == ["in.csv"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.csv", "out.unfinished.safetensors"]
 
 
 @posix_only

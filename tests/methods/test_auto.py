@@ -28,7 +28,9 @@ def pure_and_mixed():
     return 8 * np.eye(10)[kind] + rng.normal(size=(3, 10))[batch] + rng.normal(size=(900, 10)), batch, kind
 
 
-@pytest.mark.parametrize("name", ["curves-missing-additive", "blobs-missing-non_linear", "ellipses-missing-multiplicative"])
+@pytest.mark.parametrize(
+    "name", ["curves-missing-additive", "blobs-missing-non_linear", "ellipses-missing-multiplicative"]
+)
 def test_it_succeeds_where_subtracting_means_fails(name):
     task = generated.DEVELOPMENT[name](None)  # never a held-out task, which a test would turn into a target
     ours, subtracted = (

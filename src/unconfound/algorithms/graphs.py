@@ -17,6 +17,18 @@ def neighbour_graph(neighbours: np.ndarray) -> sparse.csr_array:
     return sparse.csr_array(graph + graph.T)
 
 
+def shared_neighbour_graph(neighbours: np.ndarray) -> sparse.csr_array:
+    """Each edge weighs the Jaccard index of its ends' neighbourhoods, which hold the rows themselves."""
+    n_rows, count = neighbours.shape
+    own = np.column_stack([np.arange(n_rows), neighbours])
+    near = sparse.csr_array(
+        (np.ones(own.size, np.float32), own.ravel(), np.arange(n_rows + 1) * (count + 1)), (n_rows, n_rows)
+    )
+    shared = sparse.csr_array((near @ near.T).multiply(neighbour_graph(neighbours) > 0))
+    shared.data /= 2 * (count + 1) - shared.data
+    return shared
+
+
 def spectrum(graph: sparse.csr_array, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """The smallest eigenvalues of the normalised Laplacian, and their vectors.
 
@@ -36,8 +48,9 @@ def spectrum(graph: sparse.csr_array, count: int, rng: np.random.Generator) -> t
 
 def links(graph: sparse.csr_array, labels: np.ndarray) -> np.ndarray:
     """The weight of the edges between each two clusters."""
-    members = sparse.csr_array((np.ones(len(labels)), (np.arange(len(labels)), labels)))
-    return (members.T @ graph @ members).toarray()
+    count = labels.max() + 1
+    starts = labels.repeat(np.diff(graph.indptr))
+    return np.bincount(starts * count + labels[graph.indices], graph.data, count**2).reshape(count, count)
 
 
 def modularity(graph: sparse.csr_array, labels: np.ndarray) -> float:

@@ -52,6 +52,17 @@ def squared_distances(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
     return ((rows**2).sum(1)[:, None] - 2 * rows @ centres.T + (centres**2).sum(1)).clip(min=0)
 
 
+def indicators(labels: np.ndarray) -> sparse.csr_array:
+    """Rows × labels, with a 1 at each row's own."""
+    return sparse.csr_array((np.ones(len(labels)), (np.arange(len(labels)), labels)))
+
+
+def leading_components(centred: np.ndarray, count: int) -> np.ndarray:
+    """For rows that are already few columns wide."""
+    _, axes = np.linalg.eigh(centred.T @ centred)
+    return centred @ axes[:, ::-1][:, :count]
+
+
 def cluster_means(rows: np.ndarray, labels: np.ndarray, n_clusters: int) -> np.ndarray:
     """An empty cluster gets the mean of all rows."""
     n_rows = len(labels)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 CLEAR = 0.6  # the clarity of single lumps, lines and squares is up to about 0.55
-_ALIKE = 0.8  # the adjusted Rand index from which two candidates are the same answer
-_CLOSE = 0.01
+# Shares of the vote. docs/benchmarks.md sets them beside the true accuracy on every task.
+_CLEAR_AGREEMENT = 0.9
+DOUBTFUL_AGREEMENT = 0.75
 
 
 @dataclass(frozen=True)
@@ -41,22 +42,11 @@ class CountChoice:
 
 @dataclass(frozen=True)
 class Ranking:
-    """Candidates from the best down, each name once. `agreement` is the adjusted Rand index with the best."""
+    """The leading candidate, and then the others from the best down. `agreement` is their ARI with the leader."""
 
     names: list[str]
     scores: list[float]
     agreement: list[float]
-
-    def __str__(self) -> str:
-        chose = f"Tried {len(self.names)} ways, and chose {self.names[0]} (score {self.scores[0]:.2f})."
-        rival = next((position for position, ari in enumerate(self.agreement) if ari < _ALIKE), None)
-        if rival is None:
-            return f"{chose} All gave nearly the same clusters."
-        lead = self.scores[0] - self.scores[rival]
-        return (
-            f"{chose} It was a {'close' if lead < _CLOSE else 'clear'} call: the best with other clusters "
-            f"({self.names[rival]}; agreement {self.agreement[rival]:.2f}) scored {lead:.3f} less."
-        )
 
 
 @dataclass(frozen=True)
@@ -79,10 +69,22 @@ class Choice:
     fidelity: float = 1.0  # the share of the chosen labels that the network repeats
     trade_off: TradeOff | None = None
     kept_a_factor: bool = False
+    agreement: float | None = None  # the mean share of the vote for a row's cluster; None if there was no vote
 
     def __str__(self) -> str:
         if self.ranking is None:
             return "There are several views, and no group is unlike the rest, so Fair-MVC was used."
+        tried = f"Tried {len(self.ranking.names)} ways"
+        learned = f"One small network learned the clusters, and repeats {self.fidelity:.1%} from the features alone."
+        if self.agreement is None:
+            return f"{tried}, and chose {self.ranking.names[0]}. {learned}"
+        if self.agreement >= _CLEAR_AGREEMENT:
+            verdict = "The choice is clear"
+        elif self.agreement >= DOUBTFUL_AGREEMENT:
+            verdict = "Some clusters could be drawn otherwise"
+        else:
+            verdict = "The choice is doubtful"
         return (
-            f"{self.ranking} One small network learned them, and repeats {self.fidelity:.1%} from the features alone."
+            f"{tried}, and let them vote, led by {self.ranking.names[0]}. {verdict}: a row's cluster got "
+            f"{self.agreement:.0%} of the vote on average. {learned}"
         )

@@ -280,6 +280,7 @@ class Choice(Part):
     fidelity: float = 1.0
     trade_off: TradeOff | None = None
     kept_a_factor: bool = False
+    agreement: float | None = None
 
 
 class Solution(Part):

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from unconfound import metrics
-from unconfound.algorithms.corrections import Groupings
 from unconfound.algorithms.effects import additive_fit, shrinkage
+from unconfound.algorithms.groupings import Groupings
 from unconfound.data.confounder import Confounder
 from unconfound.data.matrices import Matrix, cluster_means, has_gaps, some_rows, typical_size
 from unconfound.deep import layers
@@ -19,8 +19,10 @@ from unconfound.encoding.overview import Overview
 from unconfound.errors import notice, warn
 from unconfound.methods import baselines, fair_mvc
 from unconfound.methods.auto import strength as dial
+from unconfound.methods.auto.ranking import favouring
 from unconfound.methods.auto.recipe import USUAL_STRENGTH, AutoRecipe
-from unconfound.methods.auto.search import Search
+from unconfound.methods.auto.search import Search, best_search
+from unconfound.methods.auto.spaces import Source, spaces
 from unconfound.methods.auto.student import Lesson, Student
 from unconfound.methods.baselines.recipes import ContrastiveRecipe
 from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
@@ -34,6 +36,7 @@ _INDEPENDENCE = 10.0  # the weight of the student's dependence on the groups, at
 _UNLIKE = 0.15  # leakage
 _LEAST_FIDELITY = 0.85
 _ROWS_FOR_CENTRES = 5_000
+_MOST_SPARE_COMPONENTS = 50
 
 
 def fit(problem: Problem, recipe: AutoRecipe) -> Solution:
@@ -58,29 +61,46 @@ def _choose_and_learn(problem: Problem, recipe: AutoRecipe) -> Solution:
     ]
     views = [filler(view) for filler, view in zip(fillers, problem.views, strict=True)]
     problem = replace(problem, views=views)
-    overview = Overview.fit(views, rng, even=True, components=recipe.components)
+    spare = min(max(problem.confounder.width - 1, 0), _MOST_SPARE_COMPONENTS)
+    overview = Overview.fit(views, rng, even=True, components=recipe.components + spare)
     rows = overview(views)
-    sources = {"": rows}
-    if recipe.image_steps and problem.image_shape:
-        sources["convolutional features, "] = _learned_features(problem, recipe)
-    search = Search.of(sources, problem.confounder.imputed(rows, rng), problem.n_clusters, strength, recipe, rng)
+    problem = replace(problem, confounder=problem.confounder.imputed(rows, rng))
+    features = [rows, _learned_features(problem, recipe)] if recipe.image_steps and problem.image_shape else [rows]
+    searches = [_search(each, problem, recipe) for each in features]
+    search = best_search(searches) if len(searches) > 1 else searches[0]
+    source = search.source
+    labels = dial.evened(search.vote.labels, search.corrected, source.groupings, dial.pressure(strength))
 
-    if search.source.rows is rows:
-        shifts = dial.corrected(np.zeros_like(rows), search.source.shifts, strength)
+    if search is searches[0]:
+        shifts = source.share * source.shifts
         squeeze = shrinkage(shifts, _LOUDEST_EFFECT * max(typical_size(rows - shifts) ** 2, 1e-12))
         squeeze /= typical_size((rows - shifts) @ squeeze)
         feed = Feed(overview.projection.centre, overview.projection.axes @ squeeze, 1.0, [rows.shape[1]])
-        student, history = _taught(rows @ squeeze, feed.shape, shifts @ squeeze, search, problem, recipe)
+        student, history = _taught(rows @ squeeze, feed.shape, shifts @ squeeze, labels, search, problem, recipe)
     else:
+        notice("The convolutional features gave better clusters than the pixels.")
         feed = Feed.fit(views, None, problem.image_shape, rng)
-        student, history = _taught(feed.in_float32(views), feed.shape, None, search, problem, recipe)
+        student, history = _taught(feed.in_float32(views), feed.shape, None, labels, search, problem, recipe)
     predictor = JoinedViews(feed, *student.export(), fillers)
 
     sample = some_rows(len(rows), _ROWS_FOR_CENTRES, rng)
     embedding, costs = placed(predictor, [view[sample] for view in views])
-    fidelity = float((costs.argmin(1) == search.labels[sample]).mean())
-    choice = Choice(search.ranking, fidelity, search.trade_off, problem.confounder.kept is not None)
+    choice = Choice(
+        search.ranking(),
+        fidelity=float((costs.argmin(1) == labels[sample]).mean()),
+        trade_off=dial.trade_off(search, strength, problem.n_clusters) if problem.confounder.variables else None,
+        kept_a_factor=problem.confounder.kept is not None,
+        agreement=search.vote.confidence,
+    )
     return Solution(predictor, cluster_means(embedding, costs.argmin(1), problem.n_clusters), history, choice=choice)
+
+
+def _search(rows: np.ndarray, problem: Problem, recipe: AutoRecipe) -> Search:
+    share = dial.share_removed(problem.settings["strength"])
+    source = Source(
+        rows, problem.confounder, problem.n_clusters, share, recipe, problem.settings["device"], problem.rng
+    )
+    return Search.of(source, spaces(source), problem.n_clusters)
 
 
 def _learned_features(problem: Problem, recipe: AutoRecipe) -> np.ndarray:
@@ -93,6 +113,7 @@ def _taught(
     inputs: np.ndarray,
     shape: list[int],
     shifts: np.ndarray | None,
+    labels: np.ndarray,
     search: Search,
     problem: Problem,
     recipe: AutoRecipe,
@@ -103,8 +124,8 @@ def _taught(
     student = Student(shape, embedding.shape[1], problem.n_clusters, recipe)
     layers.initialise(student, generator)
     data = Batches(inputs, shape, recipe.augmentation, generator)
-    groupings = search.source.groupings if pressure and search.trade_off else None
-    lesson = Lesson(data, shifts, search.labels, embedding, groupings)
+    groupings = search.source.groupings if pressure and problem.confounder.variables else None
+    lesson = Lesson(data, shifts, favouring(search.vote.shares, labels), embedding, groupings)
     phase = Phase(1.0, partial(lesson.terms, student), is_replayable=data.rows.is_on_device and not pressure)
     weights = {"labels": 1.0, "embedding": 1.0, "dependence": _INDEPENDENCE * pressure**2}
     return student, train(student, [phase], weights, recipe, len(inputs), generator, problem.settings["progress"])

@@ -19,8 +19,9 @@ class AutoRecipe(Recipe):
     augmentation: Amount = 1.0
 
     components: Count = 50
-    corrections: Count = 4  # how many of them are tried, the most useful first
+    corrections: Count = 6  # how many of them are tried, the most useful first
     rounds: Count = 8  # of the local correction
+    embedding_steps: Count = 300  # of the neighbour embedding
     restarts: Count = 2
     view_steps: Count = 600  # of Fair-MVC, for several views
     image_steps: Count | None = None  # of the contrastive network for images; None takes pixels as any other numbers
@@ -41,6 +42,7 @@ EFFORTS: dict[str, dict[str, Any]] = {
         "max_rows": 70_000,
         "steps": 1_500,
         "hidden": (256, 256),
+        "embedding_steps": 800,
         "restarts": 4,
         "view_steps": 1_500,
         "image_steps": 1_200,

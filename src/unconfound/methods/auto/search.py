@@ -1,82 +1,66 @@
-"""Every correction with every clustering, and the one that scores best."""
+"""Every correction with every clustering, and their vote."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from itertools import islice
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
-from sklearn.metrics import adjusted_rand_score
 
-from unconfound.algorithms.corrections import Corrections, Groupings
-from unconfound.algorithms.score import quality
-from unconfound.data.confounder import Confounder
-from unconfound.data.matrices import some_rows
-from unconfound.methods.auto import strength as dial
-from unconfound.methods.auto.candidates import Candidate, Space, candidates
-from unconfound.methods.auto.recipe import AutoRecipe
-from unconfound.model.choice import Ranking, TradeOff
+from unconfound.algorithms import graphs, score
+from unconfound.methods.auto.clusterings import Candidate, candidates
+from unconfound.methods.auto.ranking import Scores, Vote, agreed_graph
+from unconfound.methods.auto.spaces import Source, Space
+from unconfound.model.choice import Ranking
 
-_JUDGES = 3  # corrections on whose graphs each candidate is scored; on its own alone, it would be flattered
-_ROWS_FOR_AGREEMENT = 5_000
+_MODULARITY = 0.25  # its weight beside cohesion, in a choice between kinds of features
 
 
 @dataclass(frozen=True)
 class Search:
-    source: Corrections  # of the features that won
-    corrected: np.ndarray
-    labels: np.ndarray
-    ranking: Ranking
-    trade_off: TradeOff | None
+    source: Source
+    spaces: list[Space]
+    candidates: list[Candidate]
+    scores: Scores
+    vote: Vote
 
     @classmethod
-    def of(
-        cls,
-        sources: Mapping[str, np.ndarray],
-        confounder: Confounder,
-        n_clusters: int,
-        strength: float,
-        recipe: AutoRecipe,
-        rng: np.random.Generator,
-    ) -> "Search":
-        """`sources` holds features of the same rows, each under the words that begin its candidates' names."""
-        found: list[Candidate] = []
-        groupings, judges, origins = Groupings.of(confounder), [], {}
-        for prefix, rows in sources.items():
-            source = Corrections(rows, confounder, groupings, n_clusters, recipe.rounds, rng)
-            spaces = []
-            for name, fully in islice(source.each(), recipe.corrections if strength else 1):
-                title = prefix + (name if strength else "the rows as they are")
-                spaces.append(Space.of(title, dial.corrected(rows, fully, strength), n_clusters))
-                origins[title] = source, fully
-                found += candidates(spaces[-1], recipe.restarts, rng)
-            judges += _judges(spaces[:_JUDGES])
-        scores = [
-            float(np.mean([quality(each.labels, j.graph, j.points, n_clusters, j.n_islands) for j in judges]))
-            for each in found
-        ]
-        best, sample = found[int(np.argmax(scores))], some_rows(len(confounder.codes), _ROWS_FOR_AGREEMENT, rng)
-        source, fully = origins[best.space.name]
-        return cls(
-            source,
-            best.space.rows,
-            dial.evened(best.labels, best.space.rows, groupings, dial.pressure(strength)),
-            _ranking([each.name for each in found], scores, [each.labels[sample] for each in found]),
-            dial.trade_off(source.rows, fully, best, groupings, strength, n_clusters, rng)
-            if groupings.groups
-            else None,
+    def of(cls, source: Source, spaces: list[Space], n_clusters: int) -> "Search":
+        restarts = source.recipe.restarts
+        found = [each for space in spaces for each in candidates(space, n_clusters, restarts, source.rng)]
+        labelings = [each.labels for each in found]
+        scores = Scores.of(labelings, spaces, source, n_clusters)
+        return cls(source, spaces, found, scores, Vote.of(labelings, scores.total(), scores.agreements, n_clusters))
+
+    @property
+    def leader(self) -> Candidate:
+        return self.candidates[self.vote.leader]
+
+    @property
+    def corrected(self) -> np.ndarray:
+        """The space whose candidates weighed most. A neighbour embedding is passed over, as it distorts distances."""
+
+        def weight(space: Space) -> float:
+            return sum(own for own, each in zip(self.vote.weights, self.candidates, strict=True) if each.space is space)
+
+        return max((space for space in self.spaces if not space.is_embedding), key=weight).rows
+
+    def ranking(self) -> Ranking:
+        totals = self.scores.total()
+        leader = self.vote.leader
+        order = [leader, *(int(each) for each in np.argsort(-totals, kind="stable") if each != leader)]
+        names = [self.candidates[each].name for each in order]
+        return Ranking(names, totals[order].tolist(), self.scores.agreements[leader, order].tolist())
+
+
+def best_search(searches: Sequence[Search]) -> Search:
+    """Of searches in different features of the same rows, the one whose clusters suit all their graphs best."""
+    judges = [agreed_graph(search.spaces) for search in searches]
+
+    def quality(search: Search) -> float:
+        labels = search.vote.labels
+        n_clusters = search.vote.shares.shape[1]
+        return sum(
+            score.cohesion(graph, labels, n_clusters) + _MODULARITY * graphs.modularity(graph, labels)
+            for graph in judges
         )
 
-
-def _judges(spaces: list[Space]) -> list[Space]:
-    """The first gives way to the edges that all agree on: their weights are summed and squared."""
-    agreed = sum((space.graph for space in spaces[1:]), spaces[0].graph).power(2)
-    return [replace(spaces[0], graph=agreed), *spaces[1:]]
-
-
-def _ranking(names: list[str], scores: list[float], labels: list[np.ndarray]) -> Ranking:
-    best: dict[str, int] = {}
-    for position in np.argsort(np.negative(scores), kind="stable"):
-        best.setdefault(names[position], position)
-    ranked = list(best.values())
-    agreement = [float(adjusted_rand_score(labels[ranked[0]], labels[each])) for each in ranked]
-    return Ranking(list(best), [scores[each] for each in ranked], agreement)
+    return max(searches, key=quality)

@@ -1,13 +1,16 @@
 """Between leaving the data alone, at 0, removing the confounder's effect, at 0.5, and forcing independence, at 1."""
 
 import numpy as np
+from scipy import sparse
 
 from unconfound import metrics
-from unconfound.algorithms.corrections import Groupings
 from unconfound.algorithms.graphs import links
+from unconfound.algorithms.groupings import Groupings
 from unconfound.data.matrices import cluster_means, some_rows, squared_distances
-from unconfound.methods.auto.candidates import CLUSTERINGS, Candidate, Space
+from unconfound.methods.auto.clusterings import CLUSTERINGS, Clusterer
 from unconfound.methods.auto.recipe import USUAL_STRENGTH
+from unconfound.methods.auto.search import Search
+from unconfound.methods.auto.spaces import Space
 from unconfound.model.choice import TradeOff
 
 _TRIED = (0.0, 0.25, USUAL_STRENGTH, 0.75, 1.0)
@@ -15,8 +18,9 @@ _ROWS_FOR_THE_CURVE = 1_500
 _ROUNDS = 150
 
 
-def corrected(rows: np.ndarray, fully: np.ndarray, strength: float) -> np.ndarray:
-    return rows + min(1.0, strength / USUAL_STRENGTH) * (fully - rows)
+def share_removed(strength: float) -> float:
+    """Of the confounder's effect."""
+    return min(1.0, strength / USUAL_STRENGTH)
 
 
 def pressure(strength: float) -> float:
@@ -48,29 +52,31 @@ def evened(labels: np.ndarray, rows: np.ndarray, groupings: Groupings, share: fl
     return costs.argmin(1)
 
 
-def trade_off(
-    rows: np.ndarray,
-    fully: np.ndarray,
-    best: Candidate,
-    groupings: Groupings,
-    strength: float,
-    n_clusters: int,
-    rng: np.random.Generator,
-) -> TradeOff:
-    sample = some_rows(len(rows), max(_ROWS_FOR_THE_CURVE, 3 * n_clusters), rng)
-    rows, fully, groupings = rows[sample], fully[sample], groupings[sample]
-    spaces = {each: Space.of("", corrected(rows, fully, each), n_clusters) for each in _TRIED if each <= USUAL_STRENGTH}
-    found = {min(strength, USUAL_STRENGTH): best.labels[sample]}
-    found |= {each: CLUSTERINGS[best.clustering](space, 1, rng) for each, space in spaces.items() if each not in found}
-    found |= {
-        each: evened(found[USUAL_STRENGTH], fully, groupings, pressure(each))
-        for each in {*_TRIED, strength}
-        if each > USUAL_STRENGTH
+def trade_off(search: Search, strength: float, n_clusters: int) -> TradeOff:
+    """Weaker strengths are tried with the additive shifts alone, and the leader's way of clustering."""
+    source = search.source
+    sample = some_rows(len(source.rows), max(_ROWS_FOR_THE_CURVE, 3 * n_clusters), source.rng)
+    groupings = source.groupings[sample]
+    spaces = {
+        each: Space.of("", source.rows[sample] - share_removed(each) * source.shifts[sample], n_clusters)
+        for each in _TRIED
+        if each <= USUAL_STRENGTH
     }
-    strengths, leakage, kept = sorted(found), [], []
-    for labels in map(found.__getitem__, strengths):
-        between = links(spaces[USUAL_STRENGTH].graph, labels) / spaces[USUAL_STRENGTH].graph.sum()
-        chance = (between.sum(1) ** 2).sum()
-        leakage.append(max(metrics.leakage(labels, groups) for groups in groupings.groups))
-        kept.append(float((np.trace(between) - chance) / max(1 - chance, 1e-9)))
-    return TradeOff(strengths, leakage, kept)
+    usual = spaces[USUAL_STRENGTH]
+    cluster = CLUSTERINGS[search.leader.clustering].function
+    found = {min(strength, USUAL_STRENGTH): search.vote.labels[sample]}
+    for each in sorted({*_TRIED, strength} - set(found)):
+        if each <= USUAL_STRENGTH:
+            found[each] = cluster(Clusterer(spaces[each], n_clusters, 1, source.rng))
+        else:
+            found[each] = evened(found[USUAL_STRENGTH], usual.rows, groupings, pressure(each))
+
+    strengths = sorted(found)
+    leakage = [max(metrics.leakage(found[each], groups) for groups in groupings.groups) for each in strengths]
+    return TradeOff(strengths, leakage, [_neighbours_kept(usual.graph, found[each]) for each in strengths])
+
+
+def _neighbours_kept(graph: sparse.csr_array, labels: np.ndarray) -> float:
+    between = links(graph, labels) / graph.sum()
+    chance = (between.sum(1) ** 2).sum()
+    return float((np.trace(between) - chance) / max(1 - chance, 1e-9))

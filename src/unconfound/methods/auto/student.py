@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from unconfound.algorithms.corrections import Groupings
+from unconfound.algorithms.groupings import Groupings
 from unconfound.deep import images
 from unconfound.deep.assignments import information
 from unconfound.deep.batches import Batches, Rows, draw
@@ -36,19 +36,23 @@ class Student(ClusteringNetwork):
 
 
 class Lesson:
-    """`shifts` is what the confounder adds to each input. The student sees rows with other rows' shifts too."""
+    """`shifts` is what the confounder adds to each input. The student sees rows with other rows' shifts too.
+
+    It learns each row's `shares` of the vote, so that its probabilities are low where the candidates disagreed.
+    """
 
     def __init__(
         self,
         data: Batches,
         shifts: np.ndarray | None,
-        labels: np.ndarray,
+        shares: np.ndarray,
         embedding: np.ndarray,
         groupings: Groupings | None,
     ) -> None:
         device, self.data = data.generator.device, data
         self.shifts, self.embedding = None if shifts is None else Rows(shifts, device), Rows(embedding, device)
-        self.labels = torch.as_tensor(labels, device=device)
+        self.shares = Rows(shares, device)
+        labels = shares.argmax(1)
         self.weights = Rows(np.bincount(labels)[labels] ** -0.5, device)  # so that a rare cluster is learned too
         self.cells = [] if groupings is None else [torch.as_tensor(each, device=device) for each in groupings.cells]
         self.levels = None if groupings is None else torch.as_tensor(groupings.levels, device=device)
@@ -59,7 +63,7 @@ class Lesson:
             donors = draw(self.data.n_rows, len(rows), self.data.generator)
             inputs = inputs + self.shifts[donors] - self.shifts[rows]
         embedding, logits = student.place(inputs)
-        errors, weights = functional.cross_entropy(logits, self.labels[rows], reduction="none"), self.weights[rows]
+        errors, weights = functional.cross_entropy(logits, self.shares[rows], reduction="none"), self.weights[rows]
         terms = {
             "labels": errors @ weights / weights.sum(),
             "embedding": functional.mse_loss(embedding, self.embedding[rows]),

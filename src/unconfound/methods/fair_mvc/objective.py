@@ -39,7 +39,10 @@ class Objective(nn.Module):
         self.anchors = None if data.anchors is None else Rows(data.anchors.points, device)
         self.first_labels = data.anchors.labels if data.anchors is not None and data.trust < 0.5 else None
         self.sensitive = Rows(guide.confounder.design(), device) if guide.confounder.variables else None
-        self.mix, self.mates = GroupMix(recipe.centroid_decay, recipe.skew_limit), NeighbourSampler(guide, generator)
+        self.mix, self.mates = (
+            GroupMix(recipe.centroid_decay, recipe.skew_limit),
+            NeighbourSampler(guide.neighbours, guide.peers, generator),
+        )
         self.weights = {
             "neighbours": recipe.neighbour_weight * data.trust,
             "anchor": recipe.anchor_weight * (1 - data.trust),
