@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from tests.support import STORED, stored_rows
-from unconfound import DFC, SCAB, FairMVC, cli, load, metrics
+from unconfound import DFC, SCAB, Auto, FairMVC, cli, load, metrics
 from unconfound.estimator.classes import ESTIMATORS
 from unconfound.estimator.storage.records import RECORDS
 
@@ -75,7 +75,7 @@ def test_a_result_folder_from_raw_counts_gives_its_labels(tmp_path):
     pd.testing.assert_frame_equal(pd.read_csv(out), pd.read_csv(folder / "labels.csv"), atol=1e-4)
 
 
-@pytest.mark.parametrize(("method", "code"), [(SCAB, 2), (FairMVC, 4), (DFC, 2)])
+@pytest.mark.parametrize(("method", "code"), [(SCAB, 2), (FairMVC, 4), (DFC, 2), (Auto, 30)])
 def test_a_checkpoint_goes_on(tmp_path, method, code):
     """On whole numbers, which every machine encodes alike."""
     kind, batch, steps = np.arange(90) % 3, np.arange(90) // 45, []
@@ -85,5 +85,5 @@ def test_a_checkpoint_goes_on(tmp_path, method, code):
     model = method(3, recipe=recipe, device="cpu", random_state=0)
     unbroken = model.fit(X, confounder=batch).labels_
     model.set_params(checkpoint=path, progress=lambda done, _: steps.append(done)).fit(X, confounder=batch)
-    assert steps[0] > 40
+    assert steps[0] > 40 or method is Auto  # whose network has other clusters to learn now, and starts again
     assert metrics.accuracy(kind if method is SCAB else unbroken, model.labels_) == 1

@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.metrics import mutual_info_score
 from sklearn.neighbors import NearestNeighbors
 
-from unconfound.algorithms import graphs
+from unconfound.algorithms import graphs, score
 from unconfound.algorithms.neighbours import nearest
-from unconfound.algorithms.score import quality
-from unconfound.methods.auto.search import _ranking
 
 
 @pytest.fixture(params=[60, 400])
@@ -17,7 +16,7 @@ def case(request):
     return points, graphs.neighbour_graph(nearest(points, 6)), labels
 
 
-def test_modularity_and_quality_equal_their_definitions(case):
+def test_the_figures_of_a_graph_equal_their_definitions(case):
     points, graph, labels = case
     weights, same = graph.toarray().astype(float), labels[:, None] == labels
     degrees = weights.sum(1)
@@ -25,7 +24,20 @@ def test_modularity_and_quality_equal_their_definitions(case):
     assert graphs.modularity(graph, labels) == pytest.approx(modularity, rel=1e-5)
     cohesion = np.mean([(weights * same)[labels == k].sum() / degrees[labels == k].sum() for k in range(3)])
     explained = 1 - sum(points[labels == k].var(0).sum() * np.mean(labels == k) for k in range(3)) / points.var(0).sum()
-    assert quality(labels, graph, points, 3) == pytest.approx(cohesion + 0.25 * modularity + 0.1 * explained, rel=1e-5)
+    assert score.cohesion(graph, labels, 3) == pytest.approx(cohesion, rel=1e-5)
+    assert score.explained_variance(points, labels) == pytest.approx(explained)
+    counts = np.array([[weights[labels == a][:, labels == b].sum() for a in range(3)] for b in range(3)])
+    information = mutual_info_score(None, None, contingency=(1e6 * counts).round())
+    assert score.edge_information(graph, labels) == pytest.approx(information, rel=1e-4)
+
+
+def test_an_edge_of_the_shared_neighbour_graph_weighs_a_jaccard_index(case):
+    neighbours = nearest(case[0], 6)
+    graph = graphs.shared_neighbour_graph(neighbours)
+    for row in range(20):
+        for other in neighbours[row]:
+            first, second = {row, *neighbours[row]}, {other, *neighbours[other]}
+            assert graph[row, other] == graph[other, row] == pytest.approx(len(first & second) / len(first | second))
 
 
 def test_the_spectrum_is_that_of_the_normalised_laplacian(case):
@@ -45,11 +57,3 @@ def test_nearest_finds_the_true_neighbours(n_rows, recall):
     points = np.random.default_rng(0).normal(size=(n_rows, 8))
     exact = NearestNeighbors(n_neighbors=5).fit(points).kneighbors(return_distance=False)
     assert (nearest(points, 5)[:, :, None] == exact[:, None]).any(2).mean() >= recall
-
-
-def test_a_call_is_close_only_against_other_clusters():
-    same, other = np.arange(40) % 2, np.arange(40) // 20
-    assert "clear call: the best with other clusters (c;" in str(
-        _ranking("abc", [0.999, 1, 0.8], [same, 1 - same, other])
-    )
-    assert "close call" in str(_ranking("ab", [0.999, 1], [same, other]))

@@ -8,9 +8,14 @@ from benchmarks import generated
 from tests.methods.test_baselines import strokes
 from tests.support import customers, never, planted, quick
 from unconfound import RUV, Auto, FairMVC, InputError, UnconfoundWarning, audit, load, metrics
-from unconfound.algorithms.corrections import Corrections, Groupings, locally_shifted, matched_moments
+from unconfound.algorithms.corrections import locally_shifted, matched_moments
+from unconfound.algorithms.groupings import Groupings
 from unconfound.data.confounder import Confounder
-from unconfound.methods.auto.search import Search
+from unconfound.data.matrices import indicators
+from unconfound.methods.auto import fit
+from unconfound.methods.auto.recipe import AutoRecipe
+from unconfound.methods.auto.spaces import Source, spaces
+from unconfound.model.network import Convolution
 
 
 def auto(n_clusters, **settings):
@@ -103,7 +108,10 @@ def test_a_kept_factor_that_is_the_batch_by_another_name_is_told():
 def test_it_explains_itself_also_after_loading(data, tmp_path):
     model = auto(3).fit(data.X, confounder=data.batch)
     model.save(tmp_path / "model")
-    assert model.explanation_.startswith("Tried 12 ways, and chose ")
+    assert model.explanation_.startswith("Tried 27 ways, and let them vote")
+    assert "is clear" in model.explanation_
+    lump = np.random.default_rng(0).normal(size=data.X.shape)
+    assert "is doubtful" in auto(3).fit(lump, confounder=data.batch).explanation_
     assert load(tmp_path / "model").explanation_ == model.explanation_
 
 
@@ -120,13 +128,13 @@ def test_several_views_with_gaps_go_to_fair_mvc(tmp_path):
 @pytest.mark.parametrize("convolutions_win", [False, True])
 def test_thorough_effort_on_images_tries_convolutions_and_is_saved(tmp_path, monkeypatch, convolutions_win):
     if convolutions_win:
-        search = Search.of
-        monkeypatch.setattr(Search, "of", lambda sources, *more: search(dict([*sources.items()][1:]), *more))
+        monkeypatch.setattr(fit, "best_search", lambda searches: searches[1])
     images, truth = strokes()
     images += np.random.default_rng(0).normal(0, 0.4, images.shape)
     model = Auto(2, effort="thorough", recipe={"steps": 60, "image_steps": 80, "restarts": 1}, random_state=0)
     assert accuracy(model, images, np.arange(240) // 120, truth) > 0.95
-    assert any(name.startswith("convolutional") for name in model.__fitted__.solution.choice.ranking.names)
+    layers = model.__fitted__.solution.predictor.encoder.layers
+    assert any(isinstance(layer, Convolution) for layer in layers) or not convolutions_win
     model.save(tmp_path / "model")
     np.testing.assert_array_equal(load(tmp_path / "model").predict(images), model.labels_)
 
@@ -139,13 +147,13 @@ def test_local_shifts_undo_an_effect_that_differs_between_clusters():
     def between_groups(rows):
         return pd.DataFrame(rows).groupby([data.truth, groups]).mean().groupby(level=0).var().mean(axis=None)
 
-    assert between_groups(locally_shifted(X - X.mean(0), groups, 20, 6, rng)) < 0.25 * between_groups(X)
+    assert between_groups(locally_shifted(X - X.mean(0), indicators(groups), 20, 6, rng)) < 0.25 * between_groups(X)
 
 
 def test_matched_groups_have_the_harmonic_mean_of_their_covariances():
     rng, groups = np.random.default_rng(0), np.arange(40_000) % 2
     matched = matched_moments(
-        rng.normal(size=(40_000, 2)) * np.array([[1, 3], [2, 1]])[groups] + groups[:, None], groups
+        rng.normal(size=(40_000, 2)) * np.array([[1, 3], [2, 1]])[groups] + groups[:, None], indicators(groups)
     )
     for group in (0, 1):
         np.testing.assert_allclose(np.cov(matched[groups == group].T), np.diag([1.6, 1.8]), atol=0.06)
@@ -183,8 +191,8 @@ def test_a_continuous_kept_factor_survives_every_correction():
     age = 1.5 * batch + rng.normal(size=900)
     rows = rng.normal(size=(900, 6)) + 3 * np.eye(6)[1 + batch] + 2 * np.outer(age, np.eye(6)[0])
     confounder = replace(Confounder.read(batch, rows.shape), kept=Confounder.read(age, rows.shape))
-    for _, corrected in Corrections(rows - rows.mean(0), confounder, Groupings.of(confounder), 2, 4, rng).each():
-        assert np.corrcoef(corrected[:, 0], age)[0, 1] > 0.85
+    for space in spaces(Source(rows - rows.mean(0), confounder, 2, 1.0, AutoRecipe(rounds=4), "cpu", rng)):
+        assert np.corrcoef(space.rows @ np.linalg.lstsq(space.rows, age)[0], age)[0, 1] > 0.85, space.name
 
 
 def test_a_measurement_with_ties_is_not_one_bin():

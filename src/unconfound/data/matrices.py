@@ -52,6 +52,11 @@ def squared_distances(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
     return ((rows**2).sum(1)[:, None] - 2 * rows @ centres.T + (centres**2).sum(1)).clip(min=0)
 
 
+def most_wild(n_rows: int) -> int:
+    """Up to this many rows that stand apart together are accidents. More are a class, as 0.1% of 5,000 rows is."""
+    return max(4, n_rows // 2_000)
+
+
 def indicators(labels: np.ndarray) -> sparse.csr_array:
     """Rows × labels, with a 1 at each row's own."""
     return sparse.csr_array((np.ones(len(labels)), (np.arange(len(labels)), labels)))

@@ -28,7 +28,7 @@ class Checkpoint:
         self.trainings: dict[str, dict[str, Any]] = {}
         atomic.require_writable(path.parent, [path.name], overwrite=True)
         if path.exists():
-            _, content = model_file.read(path)
+            content = _migrated(*model_file.read(path))
             if objection := self._objection(content):
                 raise InputError(
                     f"{path} is no checkpoint of this fit: {objection}. Repeat the first run exactly, or delete the "
@@ -59,6 +59,17 @@ class Checkpoint:
         self.trainings[str(self.begun)] = state
         atomic.write(self.path, model_file.to_bytes(self.identity | {"trainings": self.trainings}))
         self.last_written = time.monotonic()
+
+
+def _migrated(version: int, content: dict[str, Any]) -> dict[str, Any]:
+    """Auto's search has changed since version 1, so its last, short training would go on towards other clusters.
+
+    That one starts again. The long ones, on images or several views, go on.
+    """
+    if version == 1 and {"settings", "trainings"} <= content.keys() and content["settings"].pop("corrections", None):
+        trainings = content["trainings"].items()
+        content["trainings"] = {key: each for key, each in trainings if "labels" not in each["history"][-1]}
+    return content
 
 
 @contextmanager

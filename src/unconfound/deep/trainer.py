@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from unconfound.deep import replay
 from unconfound.deep.checkpoints import next_training
 from unconfound.deep.device import threads_for
-from unconfound.errors import TrainingError
+from unconfound.errors import TrainingError, notice
 from unconfound.model.method import History, Progress
 from unconfound.model.recipe import Recipe, rows_in_a_batch
 
@@ -54,6 +54,9 @@ def train(
     record_every, share_done = math.ceil(run.total / _MOST_RECORDS), 0.0
     with threads_for(network, rows_in_a_batch(recipe, n_rows)), next_training() as checkpoint:
         earlier = checkpoint and checkpoint.earlier
+        if earlier and not run.can_restore(earlier):
+            notice("An earlier release prepared this training otherwise, so it starts again.")
+            earlier = None
         for number, phase in enumerate(phases):
             network.eval()
             phase.begin()
@@ -132,6 +135,11 @@ class _Run:
             "carried": [values.cpu().numpy().copy() for values in (self.order, *phase.carried())],
             "generator": self.generator.get_state().numpy(),
         }
+
+    def can_restore(self, state: dict[str, Any]) -> bool:
+        shapes = {name: tuple(values.shape) for name, values in self.modules.state_dict().items()}
+        stored = {name: values.shape for name, values in state["modules"].items()}
+        return shapes == stored and len(state["carried"][0]) == len(self.order)
 
     def restore(self, state: dict[str, Any], phase: Phase) -> None:
         def tensors(arrays: Mapping[str, np.ndarray]) -> dict[str, Tensor]:

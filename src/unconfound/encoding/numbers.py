@@ -11,8 +11,8 @@ from scipy import sparse
 from unconfound.data.dataset import NamedMatrix
 from unconfound.data.matrices import Matrix, dense, pieces
 from unconfound.encoding import cells
-from unconfound.encoding.scaling import column_moments, share_a_unit
-from unconfound.errors import InputError, counted, listing, notice
+from unconfound.encoding.scaling import column_moments, share_a_unit, wild_cells, without
+from unconfound.errors import InputError, counted, listing, notice, warn
 
 LARGEST_VALUE = 1e100  # squares and their sums stay finite
 _HEAVY_KURTOSIS = 10  # a Gaussian has 3, and an exponential 9
@@ -33,7 +33,9 @@ class Plain:
     def fit(cls, data: NamedMatrix, scale: str) -> tuple["Plain", Matrix]:
         """The encoder, and the data under it."""
         matrix = data.flattened()
-        plain = cls.standardising(matrix) if scale == "columns" else cls(matrix.shape[1])
+        if scale != "columns":
+            return cls(matrix.shape[1]), matrix
+        plain = cls.standardising(without(matrix, wild_cells(matrix)) if isinstance(matrix, np.ndarray) else matrix)
         return plain, plain.scaled(matrix)
 
     @classmethod
@@ -86,18 +88,23 @@ class Numbers:
         if scale == "none":
             return unscaled, matrix
 
-        centres, spreads = column_moments(matrix)
+        is_wild = wild_cells(matrix)
+        tame = without(matrix, is_wild)
+        centres, spreads = column_moments(tame)
         these = f"the {counted(len(columns), 'numeric column')} of {where}"
         if scale == "auto" and not dates and share_a_unit(columns, spreads):
             notice(f"Scale: {these} seem to share a unit, and keep their relative scale (--scale columns overrides).")
             return unscaled, matrix
 
         notice(f"Scale: each of {these} is standardised (--scale none keeps their relative scale).")
-        medians, tail_units = _heavy_tails(matrix, centres, spreads)
+        medians, tail_units = _heavy_tails(tame, centres, spreads)
         if tail_units.any():
             notice(f"Heavy tails are compressed in {listing(np.array(columns)[tail_units > 0])}.")
         compressed = _compress_tails(matrix, medians, tail_units)
-        scaling = Plain.standardising(compressed)
+        scaling = Plain.standardising(without(compressed, is_wild))
+        if is_wild.any():
+            places = [f"row {frame.index[row]}, column {columns[column]}" for row, column in np.argwhere(is_wild)]
+            warn(f"These cells lie far outside their columns, and do not count in their scale: {listing(places)}.")
         return cls(columns, date_orders, scaling, medians, tail_units), _soft_clip(scaling.scaled(compressed))
 
     @property

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from unconfound.data.matrices import Matrix, pieces
+from unconfound.data.matrices import Matrix, most_wild, pieces
 
 SCALES = ("auto", "columns", "none")
 _SHORTEST_SERIES = 10  # of numbered columns; fewer could be the questions on a form
@@ -15,6 +15,9 @@ _WIDEST_SPREAD_IN_ONE_UNIT = 30  # the largest spread, over the median one
 _WIDEST_LEAD = 3  # the largest spread, over the next
 _MOSTLY_FALLING = 0.8  # a share of the steps: a sample may swap two close components
 _ROUNDING = 1e-13  # of the mean: the spread that float64 leaves in a constant
+_FEWEST_TO_TELL_WILD = 30  # rows
+_ROWS_FOR_A_MEDIAN = 1_000
+_WILD = 20  # the tail of a lognormal column stays well within this
 
 
 def share_a_unit(columns: list[str], spreads: np.ndarray) -> bool:
@@ -33,6 +36,27 @@ def share_a_unit(columns: list[str], spreads: np.ndarray) -> bool:
     is_sorted = (np.diff(spreads[:_SHORTEST_SERIES]) <= 0).mean() > _MOSTLY_FALLING
     towers = len(ranked) > 1 and ranked[0] > _WIDEST_LEAD * ranked[1] and not is_sorted
     return not (towers and len(columns) < _TOO_WIDE_TO_BE_MIXED)
+
+
+def wild_cells(matrix: np.ndarray) -> np.ndarray:
+    """Marks the very few cells of a column that lie many times farther from its median than any other does."""
+    is_wild = np.zeros(matrix.shape, bool)
+    n_spared = most_wild(len(matrix))
+    if len(matrix) < _FEWEST_TO_TELL_WILD:
+        return is_wild
+    for run in pieces(matrix.shape[1], len(matrix)):
+        columns = matrix[:, run]
+        sample = columns[:: len(columns) // _ROWS_FOR_A_MEDIAN + 1]
+        medians = np.nanmedian(np.where(np.isnan(sample).all(0), 0, sample), axis=0)
+        deviations = np.nan_to_num(np.abs(columns - medians))
+        farthest_tame = np.partition(deviations, -n_spared - 1, axis=0)[-n_spared - 1]
+        is_wild[:, run] = (deviations > _WILD * farthest_tame) & (farthest_tame > 0)
+    return is_wild
+
+
+def without(matrix: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """With gaps in place of the marked cells, so that they count in no column's scale."""
+    return np.where(cells, np.nan, matrix) if cells.any() else matrix
 
 
 def column_moments(matrix: Matrix) -> tuple[np.ndarray, np.ndarray]:

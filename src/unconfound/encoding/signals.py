@@ -8,6 +8,7 @@ import pandas as pd
 from unconfound.data.dataset import NamedMatrix
 from unconfound.data.matrices import dense, pieces
 from unconfound.encoding.numbers import Plain
+from unconfound.encoding.scaling import wild_cells, without
 from unconfound.errors import notice
 
 _BANDS = 6  # an octave each, in a window of 128 steps
@@ -37,7 +38,7 @@ class Signals:
         # A channel's level is one number against many for its energy, and would be outvoted.
         n_energies = features.shape[1] // len(floors) - 1
         weights = np.tile([np.sqrt(n_energies), *[1] * n_energies], len(floors))
-        standard = Plain.standardising(features)
+        standard = Plain.standardising(without(features, wild_cells(features)))
         scaling = replace(standard, spreads=standard.spreads / weights)
         return cls(floors, scaling), scaling.scaled(features)
 

@@ -9,14 +9,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
 from unconfound.algorithms.balance.bounds import attributes_to_bound
 from unconfound.algorithms.balance.feasibility import require_feasible
 from unconfound.algorithms.cluster_count import clarity_by_count
+from unconfound.algorithms.wild_rows import wild_rows
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import Dataset
-from unconfound.data.matrices import Matrix, fingerprint
+from unconfound.data.matrices import Matrix, fingerprint, most_wild
 from unconfound.deep.checkpoints import Checkpoint, kept_in
 from unconfound.deep.device import device_named
 from unconfound.encoding.overview import Overview
@@ -72,15 +74,20 @@ def train(
     _require_to_apply(plan, encoding, coded)
     warn_of_copies(views, encoding, coded, rng)
 
+    problem = Problem(views, coded, plan.fewest_clusters, encoding.image_shape, rng, plan.settings)
+    problem = _without_wild_rows(problem, dataset.index)
+
     with _computing(plan.settings["device"]):
-        count = None if isinstance(plan.counts, int) else counted_clusters(views, coded, plan.counts, rng)
-        n_clusters = plan.fewest_clusters if count is None else count.chosen
+        count = None
+        if isinstance(plan.counts, range):
+            count = counted_clusters(problem.views, problem.confounder, plan.counts, rng)
+            problem = replace(problem, n_clusters=count.chosen)
+        n_clusters = problem.n_clusters
         if plan.bound is not None and not is_sample and n_clusters > plan.fewest_clusters:
             require_feasible(attributes, plan.bound, n_clusters)
-        problem = Problem(views, coded, n_clusters, encoding.image_shape, rng, plan.settings)
         with kept_in(_checkpoint_for(plan, views, coded)):
             solution = plan.method.fit(problem, plan.recipe)
-        region = TrainingRegion.of(views, rng)
+        region = TrainingRegion.of(problem.views, rng)
 
     no_labels = np.empty(0, np.intp)
     fitted = Fitted(
@@ -108,6 +115,8 @@ def refits(fit: Fit, count: int, rng: np.random.Generator) -> Iterator[np.ndarra
     fitted = replace(fit.fitted, variables=fit.rows.confounder.variables)
     views = fit.rows.views
     problem = Problem(views, fit.rows.confounder, fitted.n_clusters, fitted.encoding.image_shape, rng, fitted.settings)
+    with captured_messages():  # the fit has named them
+        problem = _without_wild_rows(problem, None)
     size = max(1, int(_REFITTED_SHARE * problem.n_rows))
     recipe = replace(fitted.recipe, max_rows=min(size, fitted.recipe.max_rows or size))
     for number in range(count):
@@ -121,6 +130,22 @@ def discard_checkpoint(plan: Plan) -> None:
     """Once nothing that follows the training can fail any more."""
     if plan.settings["checkpoint"] is not None:
         Path(plan.settings["checkpoint"]).unlink(missing_ok=True)
+
+
+def _without_wild_rows(problem: Problem, index: pd.Index | None) -> Problem:
+    """They are labelled like any other, but would move the components, the corrections and the network."""
+    wild = np.unique(np.concatenate([wild_rows(view) for view in problem.views]))
+    if len(wild):  # the rows of a tiny group may lie anywhere: that is its effect
+        strata = problem.confounder.strata()
+        wild = wild[np.bincount(strata)[strata[wild]] > most_wild(problem.n_rows)]
+    if not 0 < len(wild) <= problem.n_rows - problem.n_clusters:
+        return problem
+    names = listing(wild) + " (counting from 0)" if index is None else listing(index[wild])
+    warn(
+        f"Training leaves out {counted(len(wild), 'row')} far from all the others: {names}. Such rows get the nearest "
+        "cluster, which may mean little. Check them for typing errors, other units, or codes for missing values."
+    )
+    return problem[np.delete(np.arange(problem.n_rows), wild)]
 
 
 @contextmanager

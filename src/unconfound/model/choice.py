@@ -73,7 +73,7 @@ class Choice:
 
     def __str__(self) -> str:
         if self.ranking is None:
-            return "There are several views, and no group is unlike the rest, so Fair-MVC was used."
+            return "There are several views, and Fair-MVC suited them best."
         tried = f"Tried {len(self.ranking.names)} ways"
         learned = f"One small network learned the clusters, and repeats {self.fidelity:.1%} from the features alone."
         if self.agreement is None:

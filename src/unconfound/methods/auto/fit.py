@@ -5,9 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from unconfound import metrics
-from unconfound.algorithms.effects import additive_fit, shrinkage
-from unconfound.algorithms.groupings import Groupings
+from unconfound.algorithms.effects import shrinkage
 from unconfound.data.confounder import Confounder
 from unconfound.data.matrices import Matrix, cluster_means, has_gaps, some_rows, typical_size
 from unconfound.deep import layers
@@ -17,15 +15,15 @@ from unconfound.deep.trainer import Phase, train
 from unconfound.encoding.gaps import Filler
 from unconfound.encoding.overview import Overview
 from unconfound.errors import notice, warn
-from unconfound.methods import baselines, fair_mvc
+from unconfound.methods import baselines
+from unconfound.methods.auto import several_views
 from unconfound.methods.auto import strength as dial
 from unconfound.methods.auto.ranking import favouring
-from unconfound.methods.auto.recipe import USUAL_STRENGTH, AutoRecipe
+from unconfound.methods.auto.recipe import AutoRecipe
 from unconfound.methods.auto.search import Search, best_search
 from unconfound.methods.auto.spaces import Source, spaces
 from unconfound.methods.auto.student import Lesson, Student
 from unconfound.methods.baselines.recipes import ContrastiveRecipe
-from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
 from unconfound.model.choice import Choice
 from unconfound.model.feed import Feed
 from unconfound.model.method import History, Problem, Solution
@@ -33,7 +31,6 @@ from unconfound.model.predictors import JoinedViews, placed
 
 _LOUDEST_EFFECT = 5.0  # the variance that an effect may keep in the student's input, in mean corrected variances
 _INDEPENDENCE = 10.0  # the weight of the student's dependence on the groups, at full strength
-_UNLIKE = 0.15  # leakage
 _LEAST_FIDELITY = 0.85
 _ROWS_FOR_CENTRES = 5_000
 _MOST_SPARE_COMPONENTS = 50
@@ -41,12 +38,12 @@ _MOST_SPARE_COMPONENTS = 50
 
 def fit(problem: Problem, recipe: AutoRecipe) -> Solution:
     strength = problem.settings["strength"]
-    is_usual = problem.confounder.kept is None and strength == USUAL_STRENGTH
-    if len(problem.views) > 1 and is_usual and _are_alike(problem.views, problem.confounder, problem.n_clusters):
-        problem = replace(problem, settings={**problem.settings, "variant": "contrastive"})
-        solution = replace(fair_mvc.METHOD.fit(problem, FairMVCRecipe(steps=recipe.view_steps)), choice=Choice())
-    else:
+    if not several_views.suit_fair_mvc(problem):
         solution = _choose_and_learn(problem, recipe)
+    else:
+        solution = several_views.by_fair_mvc(problem, recipe)
+        if not any(map(has_gaps, problem.views)):  # with gaps, the joined views would be largely guesses
+            solution = several_views.better_of(solution, _choose_and_learn(problem, recipe), problem)
     notice(str(solution.choice))
     if solution.choice and solution.choice.fidelity < _LEAST_FIDELITY and not dial.pressure(strength):
         warn(f"Only {solution.choice.fidelity:.0%} of the chosen labels follow from the features. Trust them less.")
@@ -61,8 +58,7 @@ def _choose_and_learn(problem: Problem, recipe: AutoRecipe) -> Solution:
     ]
     views = [filler(view) for filler, view in zip(fillers, problem.views, strict=True)]
     problem = replace(problem, views=views)
-    spare = min(max(problem.confounder.width - 1, 0), _MOST_SPARE_COMPONENTS)
-    overview = Overview.fit(views, rng, even=True, components=recipe.components + spare)
+    overview = Overview.fit(views, rng, even=True, components=components_for(problem.confounder, recipe))
     rows = overview(views)
     problem = replace(problem, confounder=problem.confounder.imputed(rows, rng))
     features = [rows, _learned_features(problem, recipe)] if recipe.image_steps and problem.image_shape else [rows]
@@ -93,6 +89,11 @@ def _choose_and_learn(problem: Problem, recipe: AutoRecipe) -> Solution:
         agreement=search.vote.confidence,
     )
     return Solution(predictor, cluster_means(embedding, costs.argmin(1), problem.n_clusters), history, choice=choice)
+
+
+def components_for(confounder: Confounder, recipe: AutoRecipe) -> int:
+    """With one to spare for each direction that the groups' means may take up."""
+    return recipe.components + min(max(confounder.width - 1, 0), _MOST_SPARE_COMPONENTS)
 
 
 def _search(rows: np.ndarray, problem: Problem, recipe: AutoRecipe) -> Search:
@@ -129,16 +130,3 @@ def _taught(
     phase = Phase(1.0, partial(lesson.terms, student), is_replayable=data.rows.is_on_device and not pressure)
     weights = {"labels": 1.0, "embedding": 1.0, "dependence": _INDEPENDENCE * pressure**2}
     return student, train(student, [phase], weights, recipe, len(inputs), generator, problem.settings["progress"])
-
-
-def _are_alike(views: list[Matrix], confounder: Confounder, n_clusters: int) -> bool:
-    """Whether the groups hold much the same mix of clusters, so that a pressure towards balance does no harm."""
-    if not confounder.variables:
-        return True
-    rng = np.random.default_rng(0)  # its own, so that Fair-MVC gives what it would alone
-    rows = confounder.sample(max(_ROWS_FOR_CENTRES, n_clusters), rng)
-    sample = [view[rows] for view in views]
-    points = Overview.fit(sample, rng, even=True)(sample)
-    confounder = confounder[rows].imputed(points, rng)
-    labels = additive_fit(points, confounder.design(), n_clusters, rng)[1]
-    return all(metrics.leakage(labels, groups) < _UNLIKE for groups in Groupings.of(confounder).groups)

@@ -11,9 +11,9 @@ from unconfound.data.matrices import indicators, some_rows
 from unconfound.methods.auto.spaces import Source, Space
 
 # Of each figure's standard score among the candidates.
-WEIGHTS = {"information": 1.6, "cohesion": 1.1, "likelihood": 2.2, "consensus": 2.0, "compactness": 0.0}
+WEIGHTS = {"information": 0.5, "cohesion": 1.0, "likelihood": 1.0, "consensus": 1.0}
 # Repeated rows make islands in the graph. With more of them than clusters, any grouping of them cuts no edge.
-_WEIGHTS_AMONG_ISLANDS = WEIGHTS | {"compactness": 4.0}
+_WEIGHTS_AMONG_ISLANDS = WEIGHTS | {"compactness": 2.0}
 
 _SMALLEST_SPREAD = 1e-3  # smaller differences between candidates are noise
 # A candidate's weight falls by e for each this many standard deviations that its score lies below the best.

@@ -1,16 +1,20 @@
 """Every correction with every clustering, and their vote."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from unconfound.algorithms import graphs, score
+from unconfound.algorithms.islands import islands
+from unconfound.data.matrices import indicators
 from unconfound.methods.auto.clusterings import Candidate, candidates
-from unconfound.methods.auto.ranking import Scores, Vote, agreed_graph
+from unconfound.methods.auto.ranking import Scores, Vote, agreed_graph, favouring
 from unconfound.methods.auto.spaces import Source, Space
 from unconfound.model.choice import Ranking
 
+# Two clusters are halves of one if this share of the smaller's vote goes to the other, or of its edges lead there.
+_CONFUSED = 0.15
 _MODULARITY = 0.25  # its weight beside cohesion, in a choice between kinds of features
 
 
@@ -28,7 +32,8 @@ class Search:
         found = [each for space in spaces for each in candidates(space, n_clusters, restarts, source.rng)]
         labelings = [each.labels for each in found]
         scores = Scores.of(labelings, spaces, source, n_clusters)
-        return cls(source, spaces, found, scores, Vote.of(labelings, scores.total(), scores.agreements, n_clusters))
+        vote = Vote.of(labelings, scores.total(), scores.agreements, n_clusters)
+        return cls(source, spaces, found, scores, _with_rare_classes(vote, spaces[0]))
 
     @property
     def leader(self) -> Candidate:
@@ -49,6 +54,27 @@ class Search:
         order = [leader, *(int(each) for each in np.argsort(-totals, kind="stable") if each != leader)]
         names = [self.candidates[each].name for each in order]
         return Ranking(names, totals[order].tolist(), self.scores.agreements[leader, order].tolist())
+
+
+def _with_rare_classes(vote: Vote, space: Space) -> Vote:
+    """Where one cluster was cut in two for no clear reason, its halves are joined to make room for an island."""
+    for members in islands(space.rows, space.neighbours, vote.labels):
+        clusters = indicators(vote.labels)
+        votes = (clusters.T @ vote.shares)[:, : clusters.shape[1]]
+        edges = graphs.links(space.graph, vote.labels)
+        confusion = np.maximum(*(each / each.sum(1, keepdims=True).clip(min=1e-12) for each in (votes, edges)))
+        np.fill_diagonal(confusion, 0)
+        freed, joined = divmod(int(confusion.argmax()), len(confusion))
+        if confusion[freed, joined] < _CONFUSED:
+            break
+        labels = np.where(vote.labels == freed, joined, vote.labels)
+        labels[members] = freed
+        shares = vote.shares.copy()
+        shares[:, joined] += shares[:, freed]
+        shares[:, freed] = 0
+        shares[members] = np.eye(shares.shape[1])[freed]
+        vote = replace(vote, labels=labels, shares=favouring(shares, labels))
+    return vote
 
 
 def best_search(searches: Sequence[Search]) -> Search:
