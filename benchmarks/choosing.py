@@ -51,7 +51,7 @@ def cached(name: str, data: Path, seed: int) -> dict[str, np.ndarray]:
 
 
 def accuracy(pool: dict[str, np.ndarray], weights: Mapping[str, float]) -> float:
-    totals = Scores(pool, pool["agreements"], has_many_islands=False).total(weights)
+    totals = Scores(pool, pool["agreements"], has_repeats=False).total(weights)
     return metrics.accuracy(
         pool["y"], Vote.of(list(pool["labels"]), totals, pool["agreements"], pool["y"].max() + 1).labels
     )

@@ -1,4 +1,4 @@
-"""Rare classes that stand well apart. Most clusterings would rather cut a large cluster in two than spend one on them."""
+"""Rare classes that stand well apart. Most clusterings would rather halve a large cluster than spend one on them."""
 
 import numpy as np
 from scipy import sparse

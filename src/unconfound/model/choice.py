@@ -6,8 +6,8 @@ import numpy as np
 
 CLEAR = 0.6  # the clarity of single lumps, lines and squares is up to about 0.55
 # Shares of the vote. docs/benchmarks.md sets them beside the true accuracy on every task.
-_CLEAR_AGREEMENT = 0.9
-DOUBTFUL_AGREEMENT = 0.75
+_CLEAR_AGREEMENT = 0.93
+DOUBTFUL_AGREEMENT = 0.8
 
 
 @dataclass(frozen=True)

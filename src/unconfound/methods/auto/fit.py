@@ -18,7 +18,6 @@ from unconfound.errors import notice, warn
 from unconfound.methods import baselines
 from unconfound.methods.auto import several_views
 from unconfound.methods.auto import strength as dial
-from unconfound.methods.auto.ranking import favouring
 from unconfound.methods.auto.recipe import AutoRecipe
 from unconfound.methods.auto.search import Search, best_search
 from unconfound.methods.auto.spaces import Source, spaces
@@ -126,7 +125,9 @@ def _taught(
     layers.initialise(student, generator)
     data = Batches(inputs, shape, recipe.augmentation, generator)
     groupings = search.source.groupings if pressure and problem.confounder.variables else None
-    lesson = Lesson(data, shifts, favouring(search.vote.shares, labels), embedding, groupings)
+    was_moved = (labels != search.vote.labels)[:, None]
+    shares = np.where(was_moved, np.eye(problem.n_clusters)[labels], search.vote.shares)
+    lesson = Lesson(data, shifts, shares, embedding, groupings)
     phase = Phase(1.0, partial(lesson.terms, student), is_replayable=data.rows.is_on_device and not pressure)
     weights = {"labels": 1.0, "embedding": 1.0, "dependence": _INDEPENDENCE * pressure**2}
     return student, train(student, [phase], weights, recipe, len(inputs), generator, problem.settings["progress"])

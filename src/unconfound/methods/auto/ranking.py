@@ -12,8 +12,9 @@ from unconfound.methods.auto.spaces import Source, Space
 
 # Of each figure's standard score among the candidates.
 WEIGHTS = {"information": 0.5, "cohesion": 1.0, "likelihood": 1.0, "consensus": 1.0}
-# Repeated rows make islands in the graph. With more of them than clusters, any grouping of them cuts no edge.
-_WEIGHTS_AMONG_ISLANDS = WEIGHTS | {"compactness": 2.0}
+# Repeated rows, as in answers to a few questions, make islands in the graph and leave the likelihood without a bound.
+_WEIGHTS_AMONG_REPEATS = {"compactness": 1.0}
+_FEWEST_DISTINCT = 0.5  # of the rows
 
 _SMALLEST_SPREAD = 1e-3  # smaller differences between candidates are noise
 # A candidate's weight falls by e for each this many standard deviations that its score lies below the best.
@@ -31,7 +32,7 @@ _ROWS_A_COMPONENT = 6
 class Scores:
     figures: dict[str, np.ndarray]  # each has one value for each candidate
     agreements: np.ndarray  # between each two candidates
-    has_many_islands: bool
+    has_repeats: bool
 
     @classmethod
     def of(cls, labelings: Sequence[np.ndarray], spaces: Sequence[Space], source: Source, n_clusters: int) -> "Scores":
@@ -61,12 +62,12 @@ class Scores:
             "consensus": agreements.mean(1),
             "compactness": [score.explained_variance(source.shifted[few], labels[few]) for labels in labelings],
         }
-        n_islands = sparse.csgraph.connected_components(agreed, directed=False)[0]
-        return cls({name: np.array(values) for name, values in figures.items()}, agreements, n_islands > n_clusters)
+        has_repeats = len(np.unique(source.rows[few].round(6), axis=0)) < _FEWEST_DISTINCT * len(few)
+        return cls({name: np.array(values) for name, values in figures.items()}, agreements, has_repeats)
 
     def total(self, weights: Mapping[str, float] | None = None) -> np.ndarray:
         """In standard deviations below the best."""
-        weights = weights or (_WEIGHTS_AMONG_ISLANDS if self.has_many_islands else WEIGHTS)
+        weights = weights or (_WEIGHTS_AMONG_REPEATS if self.has_repeats else WEIGHTS)
         total = np.sum([weight * _standardised(self.figures[name]) for name, weight in weights.items()], axis=0)
         return (total - total.max()) / (total.std() + _SMALLEST_SPREAD)
 
