@@ -17,11 +17,10 @@ from benchmarks.tasks import CONFOUNDED, REAL, TASKS
 from unconfound import metrics
 from unconfound.data.confounder import Confounder
 from unconfound.encoding.overview import Overview
-from unconfound.methods.auto.fit import components_for
 from unconfound.methods.auto.ranking import WEIGHTS, Scores, Vote
 from unconfound.methods.auto.recipe import AutoRecipe
 from unconfound.methods.auto.search import Search
-from unconfound.methods.auto.spaces import Source, spaces
+from unconfound.methods.auto.spaces import Source, components_for, spaces
 
 CACHE = Path(__file__).parent / "results" / "candidates"
 MOST_ROWS = 6_000

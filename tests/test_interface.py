@@ -65,5 +65,7 @@ def promises():
 
 def test_nothing_public_went_changed_or_slipped_in():
     pinned, found = set(Path(__file__).with_name("interface.txt").read_text("utf-8").splitlines()), promises()
-    assert not pinned - found, "these would break users' programs"
+    # A required argument may gain a default, which breaks no program.
+    optional = {line.rpartition(", ")[0] + ", required" for line in found}
+    assert not pinned - found - optional, "these would break users' programs"
     assert not found - pinned, "add these to interface.txt if they are meant to stay for good, or make them private"

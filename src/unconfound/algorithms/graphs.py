@@ -4,6 +4,8 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator, eigsh
 
+from unconfound.algorithms.dendrograms import Dendrogram, cut
+
 _RANK_DECAY = 0.7
 _FAINT = 0.002  # of the mean degree
 _LARGEST_DENSE = 300
@@ -75,16 +77,6 @@ def smoothed(graph: sparse.csr_array, labels: np.ndarray, rounds: int = 4, steps
 
 
 def merged(graph: sparse.csr_array, labels: np.ndarray, n_clusters: int) -> np.ndarray:
-    """Join the two clusters with the most edges beyond chance, again and again. A small island is joined last."""
+    """Join the two clusters with the most edges beyond chance, again and again."""
     labels = np.unique(labels, return_inverse=True)[1]
-    between = links(graph, labels)
-    owners = np.arange(len(between))
-    while len(between) > n_clusters:
-        degrees = between.sum(1)
-        affinity = (between + 1e-6) / np.outer(degrees, degrees)
-        first, second = divmod(int(np.triu(affinity, 1).argmax()), len(between))
-        between[first] += between[second]
-        between[:, first] += between[:, second]
-        between = np.delete(np.delete(between, second, 0), second, 1)
-        owners = np.where(owners == second, first, owners - (owners > second))
-    return owners[labels]
+    return cut(Dendrogram.of(links(graph, labels)).merges, n_clusters)[labels]

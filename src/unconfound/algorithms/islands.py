@@ -7,7 +7,7 @@ from unconfound.data.matrices import cluster_means, most_wild, pieces, squared_d
 
 _RANK = 4  # the neighbour whose distance is a row's spacing
 _LONGEST_EDGE = 1.4  # spacings
-_LARGEST_SHARE = 0.02  # of the rows; larger classes are found without help
+_LARGEST_SHARE = 0.01  # of the rows; larger classes are found without help
 _MOST_TO_CHECK = 20
 _LEAST_GAP = 1.5  # times the island's own spacing, and times the radius of a typical cluster
 

@@ -17,14 +17,12 @@ from unconfound.encoding.numbers import require_finite
 from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError, listing
 from unconfound.estimator.base import Clusterer
-from unconfound.estimator.fitting import Fit
 from unconfound.estimator.intake import as_dataset, encoding_choices, random_source, read_confounder, rows_only
 from unconfound.evaluation.assessment import assess, assess_fit, require_refits
 from unconfound.evaluation.clustering import Clustering
 from unconfound.evaluation.origin import Origin
-from unconfound.model import labelling
 from unconfound.model.fitted import Fitted
-from unconfound.model.labelling import label
+from unconfound.model.labelling import Encoded, Fit, label
 
 
 def audit(
@@ -122,7 +120,7 @@ def _audit_of_model(
         raise InputError("This model was fitted without keep=, so leave that out to measure its stability.")
     is_as_fitted = [each.groups for each in coded.variables] == list(model.groups.values())
     groups = coded if is_as_fitted else Confounder.read(None, dataset.shape)
-    result = replace(label(model, labelling.encoded(model, dataset), groups), confounder=coded)
+    result = replace(label(model, Encoded.of(model, dataset), groups), confounder=coded)
     can_repeat = is_as_fitted or not model.method.labels_use_groups
     stayed = np.ones(len(model.labels), bool) if model.price is None else ~model.price.moved
     if len(result.labels) != len(stayed) or (can_repeat and (result.labels == model.labels)[stayed].mean() < 0.99):

@@ -19,8 +19,7 @@ from unconfound.deep.device import device_named
 from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.tables import TableEncoder
 from unconfound.encoding.views import Encoding
-from unconfound.errors import InputError
-from unconfound.estimator.fitting import counted_clusters
+from unconfound.errors import InputError, notice, warn
 from unconfound.estimator.intake import as_dataset, encoding_choices, read_confounder
 from unconfound.estimator.registry import methods_for
 from unconfound.estimator.settings import Settings
@@ -28,7 +27,10 @@ from unconfound.evaluation.comparison import MethodScorer
 from unconfound.evaluation.contenders import Arena, named_estimators
 from unconfound.io import atomic, results
 from unconfound.io.runs import Runs
+from unconfound.methods.auto import count as counting
+from unconfound.methods.auto.recipe import AutoRecipe
 from unconfound.model.counts import counts_allowed
+from unconfound.model.method import Problem
 from unconfound.report.page import render_comparison
 
 MOST_SEEDS = 100
@@ -82,7 +84,11 @@ def compare(
     coded = read_confounder(dataset, confounder, *kinds)
     coded.announce()
     encoding, views = Encoding.fit(dataset, coded, choices)
-    count = allowed if isinstance(allowed, int) else counted_clusters(views, coded, allowed, rng).chosen
+    count = allowed
+    if not isinstance(count, int):
+        choice = counting.choose(Problem(views, coded, count[0], None, rng, {"device": device}), count, AutoRecipe())
+        (notice if choice.is_clear else warn)(str(choice))
+        count = choice.chosen
     if count > dataset.shape[0]:
         raise InputError(f"n_samples={dataset.shape[0]} is fewer than n_clusters={count}. Ask for fewer.")
     if not estimators:

@@ -14,11 +14,12 @@ from unconfound.estimator.plan import Plan
 from unconfound.estimator.settings import described
 from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
 from unconfound.methods.scab.recipe import SCABRecipe
+from unconfound.model.levels import level_columns
 
 
 def cluster_anndata(
     adata: Any,
-    n_clusters: int | str | range,
+    n_clusters: int | str | range = "auto",
     *,
     confounder: str | Sequence[str] = (),
     keep: str | Sequence[str] = (),
@@ -32,6 +33,7 @@ def cluster_anndata(
     """Cluster an AnnData, or a MuData with its modalities as views, ignoring columns of `obs`.
 
     Writes `obs[key_added]`, `obs[key_added + "_confidence"]`, `obsm["X_" + key_added]` and `uns[key_added]`.
+    Each level is a column such as `obs[key_added + "_k12"]`.
     Returns None, or the annotated copy if `copy` is true. The matrix itself is never changed.
 
     Parameters
@@ -54,13 +56,19 @@ def cluster_anndata(
     method.set_params(n_clusters=n_clusters, **settings)
     plan = Plan.of(method.__method__, method.get_params(deep=False))
     dataset = Dataset(views, Source(layer=layer, obsm=obsm))
-    fit = fitting.train(plan, dataset, groups, annotated.columns(obs, keep) if len(keep) else None).with_bound_met()
+    fit = fitting.train(
+        plan, dataset, groups, annotated.columns(obs, keep) if len(keep) else None
+    ).with_constraints_met()
     method.__fitted__ = fit.fitted
     fitting.discard_checkpoint(plan)
 
     adata = adata.copy() if copy else adata
     told = described(plan.method, plan.settings, confounder=", ".join(map(str, groups)), layer=layer, obsm=obsm)
-    columns, embeddings, notes = annotated.slots(key_added, fit.rows.columns(), fit.rows.embedding, told)
+    columns, embeddings, notes = annotated.slots(
+        key_added, fit.rows.columns(), level_columns(fit.fitted), fit.rows.embedding, told
+    )
+    for name in annotated.outdated(key_added, adata.obs):
+        del adata.obs[name]
     for name, values in columns.items():
         adata.obs[name] = values
     for name, values in embeddings.items():

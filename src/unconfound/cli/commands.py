@@ -36,8 +36,10 @@ def cluster(
     input: _Input,
     /,
     *,
-    clusters: _Clusters,
     out: Path,
+    clusters: _Clusters = "auto",
+    outliers: bool = False,
+    min_size: float | None = None,
     keep: list[str] | None = None,
     effort: Literal["quick", "normal", "thorough"] | None = None,
     strength: float | None = None,
@@ -57,14 +59,18 @@ def cluster(
     reading: Reading = _PLAIN,
     workers: Workers = _ALONE,
 ) -> None:
-    """Cluster the rows of a file, ignoring a column.
+    """Cluster the rows of a file, ignoring any column that you name.
 
     Parameters
     ----------
     input
         One row for each sample: CSV, Excel, Parquet, JSON Lines, .npy, .npz, .h5ad, .h5mu, Zarr, a folder, or -.
     clusters
-        The number of clusters; or auto, or a range such as 2-12, to have it chosen.
+        The number of clusters. Unless given, the one that the data supports best; a range such as 2-12 limits that.
+    outliers
+        Give -1 to rows that fit no cluster.
+    min_size
+        The least number of rows in a cluster, or under 1 their least share.
     out
         The folder for the labels, the embedding, the model, the audit and the report.
     keep
@@ -95,7 +101,7 @@ def cluster(
         Replace an earlier result in the folder.
     """
     is_multi_view = named.is_multi_view(input)
-    named.require_one_kind(or_none=is_multi_view)
+    named.require_one_kind(or_none=True)
 
     from unconfound.estimator.classes import estimator_named
     from unconfound.workflow.cluster import cluster_file
@@ -128,6 +134,8 @@ def cluster(
             **vars(balance),
             **named.settings(features),
             n_clusters=cluster_count(clusters),
+            outliers=outliers,
+            min_size=min_size,
             recipe=recipe,
             device=device,
             random_state=seed,
@@ -139,6 +147,59 @@ def cluster(
 
 
 @app.command(sort_key=2)
+def cut(
+    result: Path,
+    input: _Input | None = None,
+    /,
+    *,
+    clusters: Annotated[int, Parameter(alias="-k", allow_leading_hyphen=True)],
+    out: Path,
+    id: str | None = None,
+    view: list[str] | None = None,
+    no_report: bool = False,
+    overwrite: bool = False,
+    reading: Reading = _PLAIN,
+) -> None:
+    """Cut a result's tree at another number of clusters, with no training.
+
+    Parameters
+    ----------
+    result
+        A result folder, or its model.safetensors.
+    input
+        The file that was clustered. With it, the new result is audited, and a bound is solved for it.
+    clusters
+        The number of clusters.
+    out
+        The folder for the new result.
+    id
+        The column that names the rows. Defaults to the one that the model was fitted with.
+    view
+        NAME=FILE, for a view that is in a file of its own. May be repeated.
+    no_report
+        Leave out report.html.
+    overwrite
+        Replace an earlier result in the folder.
+    """
+    from unconfound.io.assembly import Columns
+    from unconfound.workflow.outputs import RunOptions
+
+    options = RunOptions(overwrite, report=not no_report, command=typed.get())
+    if input is None:
+        from unconfound.workflow.cut import cut_folder
+        from unconfound.workflow.predict import cluster_sizes
+
+        model = cut_folder(result, clusters, out, options)
+        terminal.tell(summary.of_labels(cluster_sizes(model.labels, model.n_clusters), model.price))
+    else:
+        from unconfound.workflow.cluster import cut_file
+
+        columns = Columns(id=id, views=view or [], metadata=reading.metadata)
+        terminal.tell(summary.of_audit(cut_file(result, clusters, input, reading.options(), columns, out, options)))
+    terminal.tell(f"\nWrote labels.csv and the rest of the result in {out}")
+
+
+@app.command(sort_key=3)
 def predict(
     model: Path,
     input: _Input,
@@ -192,7 +253,7 @@ def predict(
     terminal.tell(f"{summary.of_labels(*result)}\n\nWrote {out}")
 
 
-@app.command(sort_key=3)
+@app.command(sort_key=4)
 def audit(
     input: _Input,
     /,
@@ -240,7 +301,7 @@ def audit(
     terminal.tell(f"{summary.of_audit(result)}\n\nWrote audit.json{'' if no_report else ' and report.html'} in {out}")
 
 
-@app.command(sort_key=4)
+@app.command(sort_key=5)
 def compare(
     input: _Input,
     /,
@@ -285,7 +346,7 @@ def compare(
         raise TrainingError("No method gave a result.")
 
 
-@app.command(sort_key=5)
+@app.command(sort_key=6)
 def demo(*, out: Path = Path("unconfound-demo"), overwrite: bool = False) -> None:
     """Make a table with a strong batch effect, and cluster it.
 

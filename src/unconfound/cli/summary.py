@@ -8,13 +8,14 @@ if TYPE_CHECKING:
 
     from unconfound.algorithms.balance.price import Price
     from unconfound.evaluation.assessment import Assessment
+    from unconfound.model.fitted import Fitted
 
 _MOST_SIZES = 50
 _SCORES = {"accuracy": "Accuracy", "nmi": "NMI", "ari": "ARI"}
 
 
-def of_labels(sizes: Iterable[int], price: "Price | None") -> str:
-    return "\n\n".join([_sizes(enumerate(sizes)), *_price(price)])
+def of_labels(sizes: dict[int, int], price: "Price | None") -> str:
+    return "\n\n".join([_sizes(sizes.items()), *_price(price)])
 
 
 def of_audit(audit: "Assessment") -> str:
@@ -28,7 +29,7 @@ def of_audit(audit: "Assessment") -> str:
             figures[f"Largest gap in {each.name!r}"] = each.shares.max_gap, each.kmeans.max_gap if each.kmeans else None
     figures |= {_SCORES[name]: (each["clusters"] or 0.0, each["kmeans"]) for name, each in findings.truth.items()}
     sizes = _sizes((profile.cluster, profile.rows) for profile in findings.profiles)
-    return "\n\n".join([sizes, *([_table(figures)] if figures else []), *_price(price), str(audit)])
+    return "\n\n".join([sizes, *_levels(model), *([_table(figures)] if figures else []), *_price(price), str(audit)])
 
 
 def of_comparison(table: "pd.DataFrame") -> str:
@@ -41,6 +42,13 @@ def of_comparison(table: "pd.DataFrame") -> str:
 def _sizes(sizes: Iterable[tuple[object, int]]) -> str:
     told = [f"{cluster}: {size:,}" for cluster, size in sizes]
     return "Cluster sizes: " + ", ".join(told[:_MOST_SIZES]) + (", …" if len(told) > _MOST_SIZES else "")
+
+
+def _levels(model: "Fitted | None") -> list[str]:
+    if model is None or model.tree is None or len(model.tree.levels) < 2:
+        return []
+    told = ", ".join(f"{count} ({model.tree.clarity[count - 1]:.2f})" for count in model.tree.levels)
+    return [f"Levels, with their clarity from 0 to 1: {told}. `unconfound cut` gives a result at any of them."]
 
 
 def _price(price: "Price | None") -> list[str]:

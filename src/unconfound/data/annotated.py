@@ -1,5 +1,6 @@
 """AnnData and MuData as views and a table about their rows, and the slots that a result fills in them."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -62,11 +63,12 @@ def columns(obs: pd.DataFrame, names: str | Sequence[str]) -> pd.DataFrame:
 
 
 def slots(
-    key: str, labels: Mapping[str, np.ndarray], embedding: np.ndarray, settings: Mapping[str, Any]
+    key: str, labels: Mapping[str, np.ndarray], levels: pd.DataFrame, embedding: np.ndarray, settings: Mapping[str, Any]
 ) -> tuple[dict[str, Any], dict[str, np.ndarray], dict[str, Any]]:
     """What a result adds to `obs`, `obsm` and `uns`."""
     columns: dict[str, Any] = {f"{key}_{name}": values for name, values in labels.items() if name != "cluster"}
     clusters = pd.Categorical(labels["cluster"]).rename_categories(str)
+    columns |= {f"{key}_{name}": pd.Categorical(values).rename_categories(str) for name, values in levels.items()}
     # h5ad stores neither None, in older versions, nor tuples.
     params = {
         name: value if np.isscalar(value) else str(value) for name, value in settings.items() if value is not None
@@ -75,6 +77,11 @@ def slots(
     obsm = {f"X_{key}": embedding.astype(np.float32)}
     uns = {key: {"params": params}}
     return obs, obsm, uns
+
+
+def outdated(key: str, obs: pd.DataFrame) -> list[str]:
+    """The columns of an earlier result's levels, which must not pass for those of a new one."""
+    return [name for name in obs if re.fullmatch(rf"{re.escape(key)}_k\d+", str(name))]
 
 
 def _view(data: Any, layer: str | None, obsm: str | None) -> NamedMatrix:

@@ -115,6 +115,21 @@ class Confounder:
         kept = None if self.kept is None else self.kept[rows]
         return Confounder(self.variables, self.codes[rows], kept)
 
+    def without_absent_groups(self) -> "Confounder":
+        """For a subset of the rows. A variable with no known value in it is left out."""
+        variables = []
+        columns = []
+        for variable, codes in zip(self.variables, self.codes.T, strict=True):
+            present = np.unique(codes[~np.isnan(codes)])
+            if len(present) and variable.groups is not None:
+                variable = replace(variable, groups=[variable.groups[int(code)] for code in present])
+                codes = np.where(np.isnan(codes), np.nan, np.searchsorted(present, codes))
+            if len(present):
+                variables.append(variable)
+                columns.append(codes)
+        codes = np.column_stack(columns) if columns else self.codes[:, :0]
+        return Confounder(variables, codes, self.kept and self.kept.without_absent_groups())
+
     @property
     def width(self) -> int:
         return sum(variable.width for variable in self.variables)

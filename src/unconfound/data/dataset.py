@@ -130,7 +130,11 @@ def stacked_tables(tables: Sequence[Any], **options: Any) -> Any:
 
 def _taken(view: Any, rows: np.ndarray) -> Any:
     if isinstance(view, NamedMatrix):
-        return replace(view, matrix=view.matrix[rows], index=None if view.index is None else view.index[rows])
+        index = None if view.index is None else view.index[rows]
+        if view.present is None:
+            return replace(view, matrix=view.matrix[rows], index=index)
+        stored = (view.present.cumsum() - 1)[rows][view.present[rows]]
+        return replace(view, matrix=view.matrix[stored], index=index, present=view.present[rows])
     return view.iloc[rows] if isinstance(view, pd.DataFrame) else view[rows]
 
 

@@ -1,5 +1,6 @@
 """What every estimator shares: scikit-learn's contract, over one `Fitted`."""
 
+import copy
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,17 +8,19 @@ from os import PathLike
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from unconfound.estimator import storage
+from unconfound.data.annotated import by_name
+from unconfound.estimator import recutting, storage
 from unconfound.estimator.intake import as_dataset, label_new_rows
 from unconfound.estimator.settings import Settings, shared_help
+from unconfound.model import levels
 from unconfound.model.fitted import Fitted
-from unconfound.model.labelling import encoded
+from unconfound.model.labelling import Encoded, Labelled, label_in_pieces
 from unconfound.model.method import Method
-from unconfound.model.predictors import runs_of_rows
 from unconfound.streaming.collections import is_dask, parts_of
 from unconfound.streaming.labelling import label_parts
 
@@ -51,7 +54,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     def transform(self, X: Any) -> np.ndarray:
         """Each row's place in the space where the clusters were found."""
-        return self._for_each_row(X, lambda embedding, costs: embedding)
+        return self._for_each_row(X, lambda rows: rows.embedding)
 
     def predict(self, X: Any, *, confounder: Any = None) -> np.ndarray:
         """Each row's cluster, from its features alone.
@@ -61,14 +64,47 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         """
         fitted = self.__fitted__
         if not (fitted.bound or fitted.method.labels_use_groups) or confounder is None:
-            return self._for_each_row(X, lambda embedding, costs: costs.argmin(1))
+            return self._for_each_row(X, lambda rows: rows.labels)
         if is_dask(X):
             return label_parts(fitted, *parts_of(X, confounder), fitted.bound).labels
         return label_new_rows(fitted, X, confounder).labels
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each row's blind soft assignment. It ranks rows by certainty, and is not a calibrated probability."""
-        return self._for_each_row(X, lambda embedding, costs: softmax(-costs, axis=1))
+        return self._for_each_row(X, lambda rows: softmax(-rows.costs, axis=1))
+
+    def cut(self, n_clusters: int, X: Any = None, *, confounder: Any = None) -> Self:
+        """A new fitted model with this many clusters, from the same tree and embedding. Nothing is trained.
+
+        A model with a bound needs the training rows' `confounder`, to solve the bound for the new clusters. With their
+        features `X` too, it can tell better which rows mind a move least.
+        """
+        fitted = self.__fitted__
+        dataset = None if X is None else as_dataset(X, fitted.encoding.source)
+        return self._holding(recutting.cut(fitted, n_clusters, dataset, by_name(X, confounder)).fitted)
+
+    def split(
+        self, cluster: int, X: Any, *, confounder: Any = None, n_clusters: int | str | range = "auto", keep: Any = None
+    ) -> Self:
+        """A new fitted model in which one cluster is divided afresh, on its own rows. The others keep their numbers.
+
+        `X`, `confounder` and `keep` are those of the fit, for all its rows. `n_clusters` is the number of parts. The
+        first part keeps the cluster's number, and the others get new ones.
+        """
+        fitted = self.__fitted__
+        dataset = as_dataset(X, fitted.encoding.source)
+        fit = recutting.split(fitted, cluster, n_clusters, dataset, by_name(X, confounder), by_name(X, keep))
+        return self._holding(fit.fitted)
+
+    @property
+    def levels_(self) -> pd.DataFrame:
+        """The training rows' clusters at each level, from coarse to fine. A column's name is its number of clusters."""
+        return levels.level_labels(self.__fitted__)
+
+    @property
+    def level_summary_(self) -> pd.DataFrame:
+        """For each level, its clarity and the mean confidence of its rows, both from 0 to 1."""
+        return levels.level_summary(self.__fitted__)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model to a file that `unconfound.load` opens. A file already there is replaced."""
@@ -86,14 +122,14 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         self.labels_ = fitted.labels
         self.balance_ = fitted.price
         self.n_clusters_ = fitted.n_clusters
-        self.cluster_centers_ = fitted.solution.centres
+        self.cluster_centers_ = fitted.centres
         self.history_ = fitted.solution.history
         self.recipe_ = fitted.recipe
         self.groups_ = fitted.groups
         self.scale_ = fitted.encoding.scale
         self.inputs_ = fitted.encoding.treatments()
         self.n_features_in_ = sum(math.prod(view.shape) for view in fitted.encoding.views)
-        self._n_features_out = fitted.solution.centres.shape[1]
+        self._n_features_out = fitted.centres.shape[1]
         self.__dict__.pop("feature_names_in_", None)
         if len(fitted.encoding.columns) == self.n_features_in_:
             self.feature_names_in_ = np.array(fitted.encoding.columns, object)
@@ -111,20 +147,24 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
             self.__fitted__, _ = in_parts.label_all(fit.fitted, parts, runner)
         else:
             fit = fitting.train(plan, as_dataset(X), confounder, keep, has_y=y is not None)
-            self.__fitted__ = fit.with_bound_met().fitted
+            self.__fitted__ = fit.with_constraints_met().fitted
         fitting.discard_checkpoint(plan)
         return self
 
-    def _for_each_row(self, X: Any, output: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
-        """Something of each row's embedding and costs, of which only a few rows' are held at a time."""
+    def _for_each_row(self, X: Any, output: Callable[[Labelled], np.ndarray]) -> np.ndarray:
+        """One output for each row. The others are held for only a few rows at a time."""
         fitted = self.__fitted__
         if is_dask(X):
             found: list[np.ndarray] = []
-            label_parts(fitted, *parts_of(X, None), None, lambda each: found.append(output(each.embedding, each.costs)))
+            label_parts(fitted, *parts_of(X, None), None, lambda each: found.append(output(each.rows)))
             return np.concatenate(found)
-        views = encoded(fitted, as_dataset(X, fitted.encoding.source))
-        pieces = ([view[run] for view in views] for run in runs_of_rows(views))
-        return np.concatenate([output(*fitted.solution.predictor(piece)) for piece in pieces])
+        encoded = Encoded.of(fitted, as_dataset(X, fitted.encoding.source))
+        return np.concatenate([output(rows) for rows in label_in_pieces(fitted, encoded, with_leaves=False)])
+
+    def _holding(self, fitted: Fitted) -> Self:
+        other = copy.copy(self).set_params(n_clusters=fitted.settings["n_clusters"])
+        other.__fitted__ = fitted
+        return other
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "labels_")

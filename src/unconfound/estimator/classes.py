@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import Any, Self
 
-import numpy as np
-
 from unconfound.errors import InputError, unknown_name
 from unconfound.estimator import storage
 from unconfound.estimator.base import Clusterer
@@ -13,7 +11,7 @@ from unconfound.estimator.intake import as_dataset
 from unconfound.methods import auto, baselines, fair_mvc, scab
 from unconfound.methods.auto.recipe import USUAL_STRENGTH
 from unconfound.model.fitted import Fitted
-from unconfound.model.labelling import decoded, encoded, label
+from unconfound.model.labelling import Encoded, decoded, label
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -60,13 +58,13 @@ class SCAB(Clusterer):
         """
         fitted = self.__fitted__
         dataset = as_dataset(X, fitted.encoding.source)
-        rows = label(fitted, encoded(fitted, dataset))
-        return decoded(fitted, rows.embedding, rows.labels, to, dataset.index)
+        rows = label(fitted, Encoded.of(fitted, dataset))
+        return decoded(fitted, rows.embedding, to, dataset.index)
 
     def centroid_features(self, to: Any = None) -> Any:
         """Each cluster's centroid as the decoder draws it in one group. `to` is as in `correct`."""
         fitted = self.__fitted__
-        return decoded(fitted, fitted.solution.centres, np.arange(fitted.n_clusters), to)
+        return decoded(fitted, fitted.centres, to)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

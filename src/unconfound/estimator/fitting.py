@@ -3,10 +3,10 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -14,55 +14,47 @@ from sklearn.exceptions import ConvergenceWarning
 
 from unconfound.algorithms.balance.bounds import attributes_to_bound
 from unconfound.algorithms.balance.feasibility import require_feasible
-from unconfound.algorithms.cluster_count import clarity_by_count
 from unconfound.algorithms.wild_rows import wild_rows
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import Dataset
-from unconfound.data.matrices import Matrix, fingerprint, most_wild
+from unconfound.data.matrices import Matrix, fingerprint, most_wild, pieces
 from unconfound.deep.checkpoints import Checkpoint, kept_in
 from unconfound.deep.device import device_named
-from unconfound.encoding.overview import Overview
+from unconfound.encoding.cells import Kind
 from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError, captured_messages, counted, listing, notice, warn
 from unconfound.estimator.copies import warn_of_copies
+from unconfound.estimator.coverage import outliers_of
+from unconfound.estimator.growing import grown
 from unconfound.estimator.intake import random_source, read_confounder
 from unconfound.estimator.plan import Plan
 from unconfound.estimator.registry import methods_for
 from unconfound.estimator.settings import plain_settings
+from unconfound.methods.auto import count as counting
 from unconfound.model.choice import CountChoice
-from unconfound.model.fitted import Fitted
-from unconfound.model.labelling import Labelled, balanced, label
+from unconfound.model.fitted import OUTLIER, Fitted, Split
+from unconfound.model.labelling import Encoded, Fit, Labelled, divided, label
+from unconfound.model.levels import require_tree
 from unconfound.model.method import Problem
+from unconfound.model.patches import Outliers
+from unconfound.model.predictors import placed
 from unconfound.model.region import TrainingRegion
 from unconfound.system import gpu
 
-_ROWS_TO_COUNT_ON = 6_000
 _REFITTED_SHARE = 0.8
-
-
-@dataclass(frozen=True)
-class Fit:
-    """A model, and what was worked out about its training rows."""
-
-    fitted: Fitted
-    rows: Labelled
-
-    def with_bound_met(self) -> "Fit":
-        rows = balanced(self.fitted, self.rows, self.fitted.bound)
-        return Fit(replace(self.fitted, labels=rows.labels, price=rows.price), rows)
 
 
 def train(
     plan: Plan, dataset: Dataset, confounder: Any, keep: Any = None, *, has_y: bool = False, is_sample: bool = False
 ) -> Fit:
-    """The labels are blind until `with_bound_met`. A bound's feasibility is not judged on what `is_sample` of more."""
+    """The labels are blind until `with_constraints_met`. Those are not judged on what `is_sample` of more rows."""
     rng = random_source(plan.settings["random_state"])
     choices, continuous, categorical = plan.choices(dataset, confounder)
     if keep is not None and not plan.method.takes_keep:
         raise InputError(f"Only Auto can keep a factor, and {plan.method.title} cannot. Leave out the method, or keep.")
     coded = read_confounder(dataset, confounder, continuous, categorical, keep=keep)
-    if (n_rows := dataset.shape[0]) < plan.fewest_clusters:
-        raise InputError(f"n_samples={n_rows} is fewer than n_clusters={plan.fewest_clusters}. Ask for fewer.")
+    if not is_sample:
+        plan = plan.for_rows(dataset.shape[0])
     coded.announce()
     attributes = [] if plan.bound is None else attributes_to_bound(coded, plan.bound, plan.settings["intersections"])
     if plan.bound is not None and not is_sample:
@@ -75,55 +67,96 @@ def train(
     warn_of_copies(views, encoding, coded, rng)
 
     problem = Problem(views, coded, plan.fewest_clusters, encoding.image_shape, rng, plan.settings)
-    problem = _without_wild_rows(problem, dataset.index)
-
     with _computing(plan.settings["device"]):
-        count = None
-        if isinstance(plan.counts, range):
-            count = counted_clusters(problem.views, problem.confounder, plan.counts, rng)
-            problem = replace(problem, n_clusters=count.chosen)
-        n_clusters = problem.n_clusters
-        if plan.bound is not None and not is_sample and n_clusters > plan.fewest_clusters:
-            require_feasible(attributes, plan.bound, n_clusters)
+        outliers = outliers_of(problem) if plan.settings["outliers"] else None
+        problem = _ordinary_rows(problem, outliers, dataset.index)
+        problem, count = _with_a_count(problem, plan)
+        if plan.bound is not None and not is_sample and problem.n_clusters > plan.fewest_clusters:
+            require_feasible(attributes, plan.bound, problem.n_clusters)
         with kept_in(_checkpoint_for(plan, views, coded)):
             solution = plan.method.fit(problem, plan.recipe)
         region = TrainingRegion.of(problem.views, rng)
+        fitted = Fitted(
+            plan.method,
+            plan.settings,
+            plan.recipe,
+            encoding,
+            coded.variables,
+            solution,
+            region,
+            count,
+            labels=np.empty(0, np.intp),
+            price=None,
+            outliers=outliers,
+        )
+        fit = _with_a_tree(fitted, label(fitted, Encoded(views, []), coded), rng)
+    if (found := len(np.setdiff1d(fit.rows.labels, OUTLIER))) < problem.n_clusters:
+        warn(f"Only {counted(found, 'cluster')} of {problem.n_clusters} got any rows. Ask for fewer.")
+    return fit
 
-    no_labels = np.empty(0, np.intp)
-    fitted = Fitted(
-        plan.method, plan.settings, plan.recipe, encoding, coded.variables, solution, region, count, no_labels, None
+
+def with_a_split(fit: Fit, cluster: int, n_clusters: Any, dataset: Dataset) -> Fit:
+    """The cluster's rows are encoded and fitted by themselves, so that counts get their own variable genes."""
+    fitted = fit.fitted
+    changes = {"n_clusters": n_clusters, "checkpoint": None, "min_size": fitted.least_size}
+    members = np.flatnonzero(fit.rows.labels == cluster)
+    plan = replace(Plan.of(fitted.method, {**fitted.settings, **changes}), recipe=fitted.recipe).for_rows(len(members))
+    rng = random_source(plan.settings["random_state"])
+    confounder = fit.rows.confounder[members].without_absent_groups()
+    # A column keeps its kind, though within one cluster it may look like another.
+    choices = plan.choices(dataset, None)[0]
+    treatments = fitted.encoding.treatments()
+    kinds: dict[str, Any] = {name: kind for name, kind in treatments.items() if kind in get_args(Kind)}
+    inputs = replace(choices.inputs, matrix="counts") if set(treatments.values()) == {"counts"} else choices.inputs
+    with captured_messages():  # they were given at the first fit
+        encoding, views = Encoding.fit(dataset[members], confounder, replace(choices, kinds=kinds, inputs=inputs))
+        all_views = encoding.transform(dataset, plan.method.title)
+    _require_to_apply(plan, encoding, confounder)
+
+    with _computing(plan.settings["device"]):
+        problem = Problem(views, confounder, plan.fewest_clusters, encoding.image_shape, rng, plan.settings)
+        problem, _ = _with_a_count(_ordinary_rows(problem, None, pd.Index(members)), plan)
+        predictor = plan.method.fit(problem, plan.recipe).predictor
+        costs = divided(fit.rows.costs, cluster, placed(predictor, all_views)[1])
+        labels = np.where(fit.rows.labels == OUTLIER, OUTLIER, costs.argmin(1))
+        splits = [*fitted.splits, Split(require_tree(fitted), cluster, encoding, predictor)]
+        fitted = replace(fitted, splits=splits, price=None, count=None).with_settings(n_clusters=costs.shape[1])
+        return _with_a_tree(fitted, replace(fit.rows, costs=costs, labels=labels), rng)
+
+
+def _with_a_count(problem: Problem, plan: Plan) -> tuple[Problem, CountChoice | None]:
+    if isinstance(plan.counts, int):
+        return problem, None
+    count = counting.choose(problem, plan.counts, plan.recipe)
+    (notice if count.is_clear else warn)(str(count))
+    return replace(problem, n_clusters=count.chosen), count
+
+
+def _with_a_tree(fitted: Fitted, rows: Labelled, rng: np.random.Generator) -> Fit:
+    inside = slice(None) if rows.labels.min() > OUTLIER else rows.labels != OUTLIER
+    tree = grown(rows.embedding[inside], rows.costs[inside], has_finer_levels=fitted.method.has_finer_levels, rng=rng)
+    leaves = np.concatenate(
+        [tree.leaves(rows.embedding[run], rows.costs[run].argmin(1)) for run in pieces(len(rows.labels), tree.n_leaves)]
     )
-    rows = label(fitted, views, coded)
-    if (found := len(np.unique(rows.labels))) < n_clusters:
-        warn(f"Only {counted(found, 'cluster')} of {n_clusters} got any rows. Ask for fewer.")
-    return Fit(replace(fitted, labels=rows.labels), rows)
-
-
-def counted_clusters(
-    views: list[Matrix], confounder: Confounder, allowed: range, rng: np.random.Generator
-) -> CountChoice:
-    rows = confounder.sample(_ROWS_TO_COUNT_ON, rng)
-    sample = [view[rows] for view in views]
-    points = Overview.fit(sample, rng, even=True)(sample)
-    choice = CountChoice(*clarity_by_count(points, confounder[rows], allowed, rng))
-    (notice if choice.is_clear else warn)(str(choice))
-    return choice
+    return Fit(replace(fitted, labels=rows.labels, tree=tree, leaves=leaves), replace(rows, leaves=leaves))
 
 
 def refits(fit: Fit, count: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
     """Blind labels for all these rows, from fits on other draws of them."""
-    fitted = replace(fit.fitted, variables=fit.rows.confounder.variables)
+    fitted = replace(fit.fitted, variables=fit.rows.confounder.variables, tree=None, splits=[], outliers=None)
     views = fit.rows.views
-    problem = Problem(views, fit.rows.confounder, fitted.n_clusters, fitted.encoding.image_shape, rng, fitted.settings)
+    problem = Problem(
+        views, fit.rows.confounder, fit.fitted.n_clusters, fitted.encoding.image_shape, rng, fitted.settings
+    )
     with captured_messages():  # the fit has named them
-        problem = _without_wild_rows(problem, None)
+        problem = _ordinary_rows(problem, fit.fitted.outliers, None)
     size = max(1, int(_REFITTED_SHARE * problem.n_rows))
     recipe = replace(fitted.recipe, max_rows=min(size, fitted.recipe.max_rows or size))
     for number in range(count):
         notice(f"Refit {number + 1} of {count}.")
         with captured_messages(), _computing(fitted.settings["device"]):
             solution = fitted.method.fit(problem, recipe)
-        yield label(replace(fitted, solution=solution), views, fit.rows.confounder).labels
+        yield label(replace(fitted, solution=solution), Encoded(views, []), fit.rows.confounder).labels
 
 
 def discard_checkpoint(plan: Plan) -> None:
@@ -132,8 +165,14 @@ def discard_checkpoint(plan: Plan) -> None:
         Path(plan.settings["checkpoint"]).unlink(missing_ok=True)
 
 
-def _without_wild_rows(problem: Problem, index: pd.Index | None) -> Problem:
-    """They are labelled like any other, but would move the components, the corrections and the network."""
+def _ordinary_rows(problem: Problem, outliers: Outliers | None, index: pd.Index | None) -> Problem:
+    """Wild rows and outliers are labelled later, but would move the components, the corrections and the network."""
+    if outliers is not None:
+        inside = np.flatnonzero(~outliers(problem.views))
+        notice(f"{counted(problem.n_rows - len(inside), 'row')} of {problem.n_rows:,} fit no cluster, and get -1.")
+        if len(inside) < problem.n_clusters:
+            raise InputError(f"Only {len(inside):,} rows are no outliers. Ask for fewer clusters, or for no outliers.")
+        return problem[inside]
     wild = np.unique(np.concatenate([wild_rows(view) for view in problem.views]))
     if len(wild):  # the rows of a tiny group may lie anywhere: that is its effect
         strata = problem.confounder.strata()
@@ -178,6 +217,8 @@ def _warn_if_nothing_is_removed(plan: Plan, dataset: Dataset, confounder: Confou
     if confounder.variables and not plan.method.removes and plan.bound is None:
         warn(f"{plan.method.title} ignores the confounder: its clusters are what they would be without one.")
     if not confounder.variables and plan.method.removes:
-        ignored = "The second argument, y, is ignored. " if has_y else ""
-        remedy = "" if dataset.source.from_file else f" {ignored}Call fit(X, confounder=batch)."
-        warn(f"No confounder was given, so nothing is removed.{remedy}")
+        if dataset.source.from_file:
+            notice("No confounder was given, so nothing is removed. --confounder names a column to ignore.")
+        else:
+            ignored = "The second argument, y, is ignored. " if has_y else ""
+            warn(f"No confounder was given, so nothing is removed. {ignored}Call fit(X, confounder=batch).")

@@ -10,6 +10,7 @@ from unconfound.estimator import fitting
 from unconfound.estimator.intake import random_source
 from unconfound.estimator.plan import Plan
 from unconfound.model.fitted import Fitted
+from unconfound.model.labelling import Fit
 from unconfound.streaming.labelling import Piece, Totals, label_parts, require_room
 from unconfound.streaming.runner import Part, Runner
 from unconfound.streaming.sampling import RowSample, sampled
@@ -18,13 +19,15 @@ _SMALLEST_SAMPLE = 10_000
 _LARGEST_SAMPLE = 200_000
 
 
-def train(plan: Plan, parts: Sequence[Part], runner: Runner) -> tuple[RowSample, fitting.Fit]:
+def train(plan: Plan, parts: Sequence[Part], runner: Runner) -> tuple[RowSample, Fit]:
     """The sample, and the blind fit on it."""
-    require_room(parts, plan.bound, plan.most_clusters)
+    plan = plan.for_rows(max(plan.fewest_clusters, sum(part.n_rows for part in parts)))
+    require_room(parts, plan.bound is not None or plan.settings["min_size"] is not None, plan.fewest_clusters)
     size = int(np.clip(plan.recipe.max_rows or _LARGEST_SAMPLE, _SMALLEST_SAMPLE, _LARGEST_SAMPLE))
     drawn = sampled(parts, runner, size, random_source(plan.settings["random_state"]))
     data = drawn.data
     notice(f"Read {counted(drawn.n_rows, 'row')} in parts. Until all are labelled, counts are of {len(data.ids):,}.")
+    plan.for_rows(drawn.n_rows)  # only now is the number exact
     return drawn, fitting.train(plan, data.dataset, data.confounder, data.keep, is_sample=True)
 
 
@@ -33,4 +36,4 @@ def label_all(
 ) -> tuple[Fitted, Totals]:
     """The model with the labels of all its rows, and the bound met on those."""
     totals = label_parts(fitted, parts, runner, fitted.bound, each_piece, is_new=False)
-    return replace(fitted, labels=totals.labels, price=totals.price), totals
+    return replace(fitted, labels=totals.labels, leaves=totals.leaves, price=totals.price), totals

@@ -19,7 +19,7 @@ from unconfound.encoding.scaling import SCALES
 from unconfound.encoding.view import Choices
 from unconfound.errors import InputError, listing, unknown_name, warn
 from unconfound.model.fitted import Fitted
-from unconfound.model.labelling import Labelled, balanced, encoded, label
+from unconfound.model.labelling import Encoded, Labelled, balanced, label
 
 _ROWS_FOR_OVERLAP = 20_000
 _INSEPARABLE = 0.9  # the share of some contrast of a kept factor that the confounder explains
@@ -39,12 +39,12 @@ def as_dataset(X: Any, source: Source | None = None) -> Dataset:
 def label_new_rows(fitted: Fitted, X: Any, confounder: Any) -> Labelled:
     """Given the confounder, the model's bound is solved afresh on these rows."""
     dataset = as_dataset(X, fitted.encoding.source)
-    views = encoded(fitted, dataset)
+    encoded = Encoded.of(fitted, dataset)
     if confounder is None or (fitted.bound is None and not fitted.method.labels_use_groups):
-        return label(fitted, views)
+        return label(fitted, encoded)
     kinds = kinds_as_fitted(fitted.variables, confounder)
     coded = read_confounder(dataset, confounder, *kinds, as_fitted=fitted.bound is None)
-    return balanced(fitted, label(fitted, views, coded), fitted.bound)
+    return balanced(fitted, label(fitted, encoded, coded), fitted.bound)
 
 
 def read_confounder(

@@ -1,8 +1,10 @@
 """An estimator's arguments, checked before any work."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from unconfound.algorithms.balance.bounds import Bound
 from unconfound.data.dataset import Dataset
@@ -10,7 +12,7 @@ from unconfound.deep.device import device_named
 from unconfound.encoding.view import Choices
 from unconfound.errors import InputError, unknown_name
 from unconfound.estimator.intake import encoding_choices
-from unconfound.model.counts import counts_allowed
+from unconfound.model.counts import counts_allowed, least_size, require_room
 from unconfound.model.fitted import bound_of
 from unconfound.model.method import Method
 from unconfound.model.recipe import BaseRecipe
@@ -31,6 +33,9 @@ class Plan:
             raise InputError(f"progress must be a function of the steps done and their total, not {progress!r}.")
         if method.variants and settings["variant"] not in method.variants:
             raise unknown_name("variant", settings["variant"], method.variants)
+        if not isinstance(settings["outliers"], bool | np.bool_):
+            raise InputError(f"outliers must be True or False, not {settings['outliers']!r}.")
+        least_size(settings["min_size"], 0)
         device_named(settings["device"])
         return cls(method, settings, counts, method.recipe(settings), bound_of(settings))
 
@@ -38,9 +43,15 @@ class Plan:
     def fewest_clusters(self) -> int:
         return self.counts if isinstance(self.counts, int) else self.counts[0]
 
-    @property
-    def most_clusters(self) -> int:
-        return self.counts if isinstance(self.counts, int) else self.counts[-1]
+    def for_rows(self, n_rows: int) -> "Plan":
+        """With only the numbers of clusters that leave room for `min_size`."""
+        if n_rows < self.fewest_clusters:
+            raise InputError(f"n_samples={n_rows} is fewer than n_clusters={self.fewest_clusters}. Ask for fewer.")
+        least = least_size(self.settings["min_size"], n_rows)
+        require_room(self.fewest_clusters, least, n_rows)
+        if isinstance(self.counts, int):
+            return self
+        return replace(self, counts=range(self.counts.start, min(self.counts.stop, n_rows // least + 1)))
 
     def choices(self, dataset: Dataset, confounder: Any) -> tuple[Choices, list[Any], list[Any]]:
         """How to encode the features, and which confounders are named as continuous and as categorical."""

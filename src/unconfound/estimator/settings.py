@@ -19,6 +19,11 @@ class Settings:
     Parameters
     ----------
     n_clusters : int, "auto" or a range such as "2-12"
+        With "auto" or a range, the number that the data supports best.
+    outliers : bool
+        Give -1 to rows that fit no cluster, at the fit and in `predict`.
+    min_size : int or float
+        Guarantee that each cluster of the training rows has this many rows, or under 1 this share of them.
     recipe : "default", "paper", a dict of the fields to change, or the method's recipe object
     max_gap, min_ratio : float
         Guarantee that each group's share of each cluster is within `max_gap` of its overall share, and at least
@@ -43,6 +48,8 @@ class Settings:
     Attributes
     ----------
     labels_ : each training row's cluster
+    levels_ : DataFrame of the training rows' clusters at up to eight nested levels, named by their numbers of clusters
+    level_summary_ : DataFrame of each level's clarity and mean confidence
     n_clusters_ : the number of clusters, as given or chosen
     cluster_centers_ : the centroids, in the space of `transform`
     balance_ : what the bound cost, or None without one
@@ -66,6 +73,8 @@ class Settings:
     device: str = "auto"
     random_state: Any = None
     progress: Progress | None = None
+    outliers: bool = False
+    min_size: float | None = None
     checkpoint: str | PathLike[str] | None = None
 
 

@@ -18,7 +18,7 @@ from unconfound.evaluation.findings import Findings
 from unconfound.evaluation.origin import Origin
 from unconfound.evaluation.verdict import Verdict
 from unconfound.model.fitted import Fitted
-from unconfound.model.labelling import Labelled
+from unconfound.model.labelling import Fit, Labelled
 from unconfound.streaming.labelling import Totals
 from unconfound.streaming.sampling import RowSample
 
@@ -99,7 +99,7 @@ def assess_sample(
 
 
 def assess_fit(
-    fit: fitting.Fit,
+    fit: Fit,
     dataset: Dataset,
     origin: Origin,
     *,

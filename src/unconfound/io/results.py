@@ -11,6 +11,7 @@ from unconfound.errors import InputError, counted, notice
 from unconfound.io import parquet
 
 LABELS = "labels.csv"
+LEVELS = "levels.csv"
 EMBEDDING = "embedding.parquet"
 MODEL = "model.safetensors"
 CORRECTED = "corrected.parquet"
@@ -21,7 +22,18 @@ COMPARISON_PAGE = "compare.html"
 AUDIT = "audit.json"
 REPORT = "report.html"
 # All that one clustering may write, and so all that the next must clear away.
-NAMES = (LABELS, EMBEDDING, MODEL, AUDIT, REPORT, CORRECTED, PRETRAINED, f"{ANNOTATED}.h5ad", f"{ANNOTATED}.h5mu")
+NAMES = (
+    LABELS,
+    LEVELS,
+    EMBEDDING,
+    MODEL,
+    AUDIT,
+    REPORT,
+    CORRECTED,
+    PRETRAINED,
+    f"{ANNOTATED}.h5ad",
+    f"{ANNOTATED}.h5mu",
+)
 
 # How a formula starts in a spreadsheet. A signed number is none.
 _FORMULA = r"[=@\t\r]|[+\-](?!\d*\.?\d+$)"

@@ -128,7 +128,9 @@ def write_annotated(source: Path, target: Path, obs: dict[str, Any], obsm: dict[
     shutil.copyfile(source, target)
     with require("h5py", "anndata", _PURPOSE).File(target, "r+") as file:
         old_obs = anndata_io.read_elem(file["obs"])
-        anndata_io.write_elem(file, "obs", old_obs.assign(**obs))
+        anndata_io.write_elem(
+            file, "obs", old_obs.drop(columns=annotated.outdated(next(iter(obs)), old_obs)).assign(**obs)
+        )
         for slot, entries in (("obsm", obsm), ("uns", uns)):
             if slot not in file:
                 anndata_io.write_elem(file, slot, {})

@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
-CLEAR = 0.6  # the clarity of single lumps, lines and squares is up to about 0.55
+CLEAR = 0.6  # the clarity of single lumps, lines and squares stays below this
 # Shares of the vote. docs/benchmarks.md sets them beside the true accuracy on every task.
 _CLEAR_AGREEMENT = 0.93
 DOUBTFUL_AGREEMENT = 0.8
@@ -16,28 +14,27 @@ class CountChoice:
 
     counts: list[int]
     clarity: list[float]
+    chosen: int  # the best supported, which is not always the clearest
 
     @property
-    def chosen(self) -> int:
-        return self.counts[int(np.argmax(self.clarity))]
+    def chosen_clarity(self) -> float:
+        return self.clarity[self.counts.index(self.chosen)]
 
     @property
     def is_clear(self) -> bool:
-        return max(self.clarity) >= CLEAR
+        return self.chosen_clarity >= CLEAR
 
     def __str__(self) -> str:
         span = f"from {self.counts[0]} to {self.counts[-1]}"
-        best = f"{max(self.clarity):.2f}"
+        best = f"{self.chosen_clarity:.2f}"
         if not self.is_clear:
             return (
-                f"The data has no clear clusters at any number {span} (clarity {best}, where {CLEAR} is clear). "
-                f"{self.chosen} is the least unclear: take them as a way to divide the rows, not as natural kinds."
+                f"The data has no clear clusters at the best number {span} (clarity {best}, where {CLEAR} is clear). "
+                f"Take these {self.chosen} as one way to divide the rows, and look at the other levels too."
             )
-        ranked = sorted(zip(self.clarity, self.counts, strict=True), reverse=True)
-        runner_up = "".join(f"; next best is {count}, with {clarity:.2f}" for clarity, count in ranked[1:2])
-        is_at_the_top = runner_up and self.chosen == self.counts[-1]
+        is_at_the_top = len(self.counts) > 1 and self.chosen == self.counts[-1]
         advice = " It is the top of the range, so try a wider one." if is_at_the_top else ""
-        return f"Chose {self.chosen} clusters {span} (clarity {best}{runner_up}).{advice}"
+        return f"Chose {self.chosen} clusters {span} (clarity {best}).{advice}"
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,14 @@
 """The numbers of clusters that may be asked for."""
 
+import math
 import re
-from numbers import Integral
+from numbers import Integral, Real
 
 from unconfound.errors import InputError
 
 MOST_CLUSTERS = 1_000
 MOST_TO_CHOOSE = 100
-_USUAL = range(2, 21)
+_USUAL = range(2, 301)
 
 
 def counts_allowed(setting: object) -> int | range:
@@ -25,3 +26,21 @@ def counts_allowed(setting: object) -> int | range:
         f"The number of clusters must be from 1 to {MOST_CLUSTERS:,}, or 'auto', or a range such as '2-12' within "
         f"2-{MOST_TO_CHOOSE}; not {setting!r}."
     )
+
+
+def least_size(setting: object, n_rows: int) -> int:
+    """From `min_size`, which is a number of rows, or a share of them."""
+    if setting is None:
+        return 1
+    if not isinstance(setting, Real) or isinstance(setting, bool) or not 0 < float(setting) < math.inf:
+        raise InputError(f"min_size (--min-size) must be a number of rows, or a share under 1, not {setting!r}.")
+    size = float(setting)
+    return max(1, math.ceil(size * n_rows - 1e-9 if size < 1 else size))
+
+
+def require_room(n_clusters: int, least: int, n_rows: int) -> None:
+    if least > 1 and n_clusters * least > n_rows:
+        raise InputError(
+            f"{n_clusters:,} clusters of at least {least:,} rows need {n_clusters * least:,}, and there are "
+            f"{n_rows:,}. Lower min_size (--min-size) to {n_rows // n_clusters:,}, or ask for fewer clusters."
+        )

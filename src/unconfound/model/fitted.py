@@ -1,7 +1,7 @@
 """The one record that a fit yields. It is all that labelling needs, and all that a model file holds."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,25 @@ from unconfound.algorithms.balance.price import Price
 from unconfound.data.variables import Variable
 from unconfound.encoding.views import Encoding
 from unconfound.model.choice import CountChoice
+from unconfound.model.counts import least_size, require_room
 from unconfound.model.method import Method, Solution
+from unconfound.model.patches import Outliers
+from unconfound.model.predictors import Predictor
 from unconfound.model.recipe import BaseRecipe
 from unconfound.model.region import TrainingRegion
+from unconfound.model.tree import Tree
+
+OUTLIER = -1  # the label of a row that fits no cluster
+
+
+@dataclass(frozen=True)
+class Split:
+    """One cluster, divided by a fit of its own."""
+
+    tree: Tree  # at the level whose cluster was split
+    cluster: int
+    encoding: Encoding
+    predictor: Predictor
 
 
 @dataclass(frozen=True)
@@ -28,10 +44,28 @@ class Fitted:
     count: CountChoice | None  # how the number of clusters was chosen, if it was not given
     labels: np.ndarray  # of the training rows
     price: Price | None  # of the bound on those
+    tree: Tree | None = None  # None in a model of format version 1
+    leaves: np.ndarray | None = None  # of the training rows, before any bound
+    splits: list[Split] = field(default_factory=list)  # in the order in which they were made
+    outliers: Outliers | None = None
 
     @property
     def n_clusters(self) -> int:
-        return len(self.solution.centres)
+        return len(self.solution.centres) if self.tree is None else self.tree.n_clusters
+
+    @property
+    def centres(self) -> np.ndarray:
+        if self.tree is not None and (self.tree.is_cut or self.splits):
+            return self.tree.cluster_centres()
+        return self.solution.centres
+
+    @property
+    def least_size(self) -> int:
+        """Of a cluster of the training rows."""
+        return least_size(self.settings["min_size"], len(self.labels))
+
+    def require_room(self) -> None:
+        require_room(self.n_clusters, self.least_size, int((self.labels != OUTLIER).sum()))
 
     @property
     def bound(self) -> Bound | None:
@@ -46,7 +80,7 @@ class Fitted:
 
     def without_rows(self) -> "Fitted":
         """Light enough to send to a worker."""
-        return replace(self, labels=np.empty(0, np.intp), price=None).with_settings(progress=None)
+        return replace(self, labels=np.empty(0, np.intp), leaves=None, price=None).with_settings(progress=None)
 
 
 def bound_of(settings: Mapping[str, Any]) -> Bound | None:

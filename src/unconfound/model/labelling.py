@@ -1,19 +1,42 @@
 """From a fitted record and some rows to their labels."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax
 
 from unconfound.algorithms.balance.bounds import Bound, attributes_to_bound
 from unconfound.algorithms.balance.price import Price, rebalanced
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import Dataset
-from unconfound.data.matrices import Matrix, pieces
-from unconfound.model.fitted import Fitted
-from unconfound.model.predictors import placed
+from unconfound.data.matrices import Matrix, pieces, squared_distances
+from unconfound.errors import captured_messages
+from unconfound.model.fitted import OUTLIER, Fitted
+from unconfound.model.predictors import placed, runs_of_rows
+from unconfound.model.tree import Tree
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Some rows under the model's encoding, and under that of each cluster that was split."""
+
+    views: list[Matrix]
+    for_splits: list[list[Matrix]]
+
+    @classmethod
+    def of(cls, fitted: Fitted, dataset: Dataset) -> "Encoded":
+        views = fitted.encoding.transform(dataset, fitted.method.title)
+        if fitted.outliers is None:
+            fitted.region.warn_of_far_rows(views)
+        with captured_messages():  # the first encoding has said all that concerns the user
+            for_splits = [split.encoding.transform(dataset, fitted.method.title) for split in fitted.splits]
+        return cls(views, for_splits)
+
+    def __getitem__(self, rows: Any) -> "Encoded":
+        return Encoded([view[rows] for view in self.views], [[view[rows] for view in own] for own in self.for_splits])
 
 
 @dataclass(frozen=True)
@@ -24,12 +47,26 @@ class Labelled:
     confounder: Confounder
     embedding: np.ndarray
     costs: np.ndarray
-    labels: np.ndarray
+    labels: np.ndarray  # OUTLIER for a row that fits no cluster
+    leaves: np.ndarray | None = None  # before any bound
     price: Price | None = None
 
     def columns(self) -> dict[str, np.ndarray]:
         """The outputs for each row, as every result holds them."""
         return row_outputs(self.labels, confidence(self.costs, self.labels), self.price)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A model, and what was worked out about its training rows."""
+
+    fitted: Fitted
+    rows: Labelled
+
+    def with_constraints_met(self) -> "Fit":
+        self.fitted.require_room()
+        rows = balanced(self.fitted, self.rows, self.fitted.bound, self.fitted.least_size)
+        return Fit(replace(self.fitted, labels=rows.labels, price=rows.price), rows)
 
 
 def row_outputs(labels: np.ndarray, confidence: np.ndarray, price: Price | None) -> dict[str, np.ndarray]:
@@ -38,40 +75,85 @@ def row_outputs(labels: np.ndarray, confidence: np.ndarray, price: Price | None)
 
 
 def confidence(costs: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    return softmax(-costs, axis=1)[np.arange(len(labels)), labels]
+    """An outlier has none."""
+    return np.where(labels == OUTLIER, 0.0, softmax(-costs, axis=1)[np.arange(len(labels)), labels])
 
 
-def encoded(fitted: Fitted, dataset: Dataset) -> list[Matrix]:
-    """New rows under the encoding of the fit."""
-    views = fitted.encoding.transform(dataset, fitted.method.title)
-    fitted.region.warn_of_far_rows(views)
-    return views
-
-
-def label(fitted: Fitted, views: list[Matrix], confounder: Confounder | None = None) -> Labelled:
-    """Each row by itself, before any bound."""
-    confounder = confounder or Confounder.read(None, views[0].shape)
+def label_in_pieces(
+    fitted: Fitted, encoded: Encoded, confounder: Confounder | None = None, *, with_leaves: bool = True
+) -> Iterator[Labelled]:
+    """Each row by itself, before any bound, a few rows at a time."""
+    confounder = confounder or Confounder.read(None, encoded.views[0].shape)
     uses_groups = fitted.method.labels_use_groups and confounder.variables
     groups = confounder.recoded(fitted.variables) if uses_groups else None
-    embedding, costs = placed(fitted.solution.predictor, views, groups)
-    return Labelled(views, confounder, embedding, costs, costs.argmin(1))
+    for run in runs_of_rows(encoded.views):
+        piece = encoded[run]
+        embedding, costs = placed(fitted.solution.predictor, piece.views, groups and groups[run])
+        for split, views in zip(fitted.splits, piece.for_splits, strict=True):
+            costs = divided(
+                _at_level(split.tree, embedding, costs)[0], split.cluster, placed(split.predictor, views)[1]
+            )
+        leaves = None
+        if fitted.tree is not None and (with_leaves or fitted.tree.is_cut):
+            costs, leaves = _at_level(fitted.tree, embedding, costs)
+        labels = costs.argmin(1)
+        if fitted.outliers is not None:
+            labels[fitted.outliers(piece.views)] = OUTLIER
+        yield Labelled(piece.views, confounder[run], embedding, costs, labels, leaves)
 
 
-def balanced(fitted: Fitted, rows: Labelled, bound: Bound | None) -> Labelled:
-    if bound is None:
+def label(fitted: Fitted, encoded: Encoded, confounder: Confounder | None = None) -> Labelled:
+    confounder = confounder or Confounder.read(None, encoded.views[0].shape)
+    found = [replace(piece, views=[]) for piece in label_in_pieces(fitted, encoded, confounder)]
+
+    def joined(name: str) -> Any:
+        return None if getattr(found[0], name) is None else np.concatenate([getattr(piece, name) for piece in found])
+
+    return Labelled(encoded.views, confounder, *map(joined, ("embedding", "costs", "labels", "leaves")))
+
+
+def balanced(fitted: Fitted, rows: Labelled, bound: Bound | None, least_size: int = 1) -> Labelled:
+    """With rows moved to meet the bound and the least size. Outliers stay so, and count towards neither."""
+    if bound is None and least_size == 1:
         return rows
-    attributes = attributes_to_bound(rows.confounder, bound, fitted.settings["intersections"])
-    labels, price = rebalanced(rows.costs, attributes, bound, rows.embedding, fitted.solution.centres)
-    return replace(rows, labels=labels, price=price)
+    is_inside = rows.labels != OUTLIER
+    inside = slice(None) if is_inside.all() else is_inside  # which spares a copy
+    intersections = fitted.settings["intersections"]
+    attributes = [] if bound is None else attributes_to_bound(rows.confounder[inside], bound, intersections)
+    labels = rows.labels.copy()
+    labels[inside], price = rebalanced(
+        rows.costs[inside], attributes, bound, rows.embedding[inside], fitted.centres, least_size
+    )
+    return replace(rows, labels=labels, price=replace(price, moved=labels != rows.labels))
 
 
-def decoded(fitted: Fitted, codes: np.ndarray, clusters: np.ndarray, to: Any, index: pd.Index | None = None) -> Any:
-    """Codes of these clusters as the decoder draws them in the group `to`, in the original columns and units."""
+def divided(costs: np.ndarray, cluster: int, own_costs: np.ndarray) -> np.ndarray:
+    """The costs once `cluster` is split. Its first part keeps the number, and the others come after all the old."""
+    parts = -log_softmax(-own_costs, axis=1) + costs[:, [cluster]]
+    result = np.hstack([costs, parts[:, 1:]])
+    result[:, cluster] = parts[:, 0]
+    # Dividing a cluster's probability among its parts must not hand any row to another cluster.
+    members = np.flatnonzero(costs.argmin(1) == cluster)
+    own = np.array([cluster, *range(costs.shape[1], result.shape[1])])[parts[members].argmin(1)]
+    result[members, own] = np.nextafter(result[members].min(1), -np.inf)
+    return result
+
+
+def decoded(fitted: Fitted, codes: np.ndarray, to: Any, index: pd.Index | None = None) -> Any:
+    """Codes as the decoder draws them in the group `to`, in the original columns and units."""
     decoder = fitted.solution.decoder
     if decoder is None:
         raise ValueError("the model has no decoder")
     design = Confounder.constant(fitted.variables if decoder.takes_groups else [], to, 1).design().toarray()
-    centroids = fitted.solution.centres[clusters]
-    runs = pieces(len(codes), max(fitted.encoding.width, design.shape[1]))
-    features = np.concatenate([decoder(codes[run], centroids[run], design) for run in runs])
-    return fitted.encoding.invert(features, index)
+    centres = fitted.solution.centres  # the decoder knows only the clusters that it was trained with
+    features = [
+        decoder(codes[run], centres[squared_distances(codes[run], centres).argmin(1)], design)
+        for run in pieces(len(codes), max(fitted.encoding.width, design.shape[1]))
+    ]
+    return fitted.encoding.invert(np.concatenate(features), index)
+
+
+def _at_level(tree: Tree, embedding: np.ndarray, costs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The costs of the clusters at the tree's level, and each row's leaf."""
+    leaves = tree.leaves(embedding, costs.argmin(1))
+    return tree.costs(tree.leaf_probabilities(embedding, costs), leaves) if tree.is_cut else costs, leaves

@@ -82,6 +82,7 @@ class Method:
     variants: tuple[str, ...] = ()  # the values of its `variant` argument, if it has one
     removes: bool = True  # whether the confounder plays a part in training
     labels_use_groups: bool = False
+    has_finer_levels: bool = False  # its embedding keeps the structure within its clusters
     takes_keep: bool = False
     takes_gaps: bool = False
 

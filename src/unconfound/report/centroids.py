@@ -32,8 +32,7 @@ class Centroids:
         first, *others = model.variables
         held = {each.name: each.mean if each.groups is None else each.groups[0] for each in others}
         values = _values(first)
-        centroids = (model.solution.centres, np.arange(model.n_clusters))
-        decoded = [labelling.decoded(model, *centroids, held | {first.name: value}) for value in values]
+        decoded = [labelling.decoded(model, model.centres, held | {first.name: value}) for value in values]
         groups = [value if isinstance(value, str) else f"{value:.4g}" for value in values]
         clusters = range(min(model.n_clusters, _MOST_CLUSTERS))
         if shape := model.encoding.image_shape:

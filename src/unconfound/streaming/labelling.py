@@ -1,19 +1,22 @@
 """The pass that labels every row."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from unconfound.algorithms.balance.bounds import Bound, attributes_to_bound
-from unconfound.algorithms.balance.price import Price, rebalanced
+from unconfound.algorithms.balance.bounds import Bound
+from unconfound.algorithms.balance.price import Price
 from unconfound.data.confounder import Confounder, kinds_as_fitted
 from unconfound.errors import InputError
 from unconfound.io.assembly import Assembled
+from unconfound.model.counts import least_size
 from unconfound.model.fitted import Fitted
-from unconfound.model.labelling import confidence, encoded, label
+from unconfound.model.labelling import Encoded, Labelled, balanced, confidence, label
 from unconfound.streaming.runner import Part, Runner, relayed
 from unconfound.system.memory import require_memory
 
@@ -27,9 +30,7 @@ class Piece:
     ids: pd.Series
     is_numbered: bool
     truth: pd.Series | None
-    groups: Confounder
-    embedding: np.ndarray
-    costs: np.ndarray
+    rows: Labelled  # without their views
 
 
 @dataclass(frozen=True)
@@ -41,11 +42,12 @@ class Totals:
     confounder: Confounder
     truth: pd.Series | None
     price: Price | None
+    leaves: np.ndarray | None
 
 
-def require_room(parts: Sequence[Part], bound: Bound | None, n_clusters: int) -> None:
+def require_room(parts: Sequence[Part], moves_rows: bool, n_clusters: int) -> None:
     n_rows = sum(part.n_rows for part in parts)
-    if bound is not None:
+    if moves_rows:
         remedy = "Fit on a part, and solve the bound on each part with predict."
         require_memory(n_rows * (4 * n_clusters * _COPIES_IN_THE_SOLVER + 400), f"A bound on {n_rows:,} rows", remedy)
     require_memory(
@@ -62,40 +64,52 @@ def label_parts(
     *,
     is_new: bool = True,
 ) -> Totals:
+    """`min_size` holds for the rows of a fit, and not for new ones."""
+    min_size = None if is_new else fitted.settings["min_size"]
+    moves_rows = bound is not None or min_size is not None
     if is_new:
-        require_room(parts, bound, fitted.n_clusters)
-    labels, confidences, groups, truth, whole = [], [], [], [], []
+        require_room(parts, moves_rows, fitted.n_clusters)
+    kept: dict[str, list[Any]] = defaultdict(list)
     outcomes = runner.each(partial(_label, fitted.without_rows()), parts)
     for outcome in relayed(outcomes) if is_new else outcomes:  # at a fit, the sample has said it all
         piece = outcome.result
         if each_piece is not None:
             each_piece(piece)
-        labels.append(piece.costs.argmin(1).astype(np.int16))
-        confidences.append(confidence(piece.costs, labels[-1]).astype(np.float32))
-        groups.append(piece.groups)
-        truth += [] if piece.truth is None else [piece.truth]
-        whole += [] if bound is None else [(piece.costs, piece.embedding)]
-    if not labels:
+        rows = piece.rows
+        kept["labels"].append(rows.labels.astype(np.int16))
+        kept["confidence"].append(confidence(rows.costs, rows.labels).astype(np.float32))
+        kept["groups"].append(rows.confounder)
+        if piece.truth is not None:
+            kept["truth"].append(piece.truth)
+        if rows.leaves is not None and not is_new:
+            kept["leaves"].append(rows.leaves.astype(np.int16))
+        if moves_rows:
+            kept["costs"].append(rows.costs)
+            kept["embedding"].append(rows.embedding)
+    if not kept["labels"]:
         raise InputError("The data holds no rows.")
     totals = Totals(
-        np.concatenate(labels).astype(np.intp),
-        np.concatenate(confidences),
-        Confounder.joined(groups),
-        pd.concat(truth, ignore_index=True) if truth else None,
-        None,
+        labels=np.concatenate(kept["labels"]).astype(np.intp),
+        confidence=np.concatenate(kept["confidence"]),
+        confounder=Confounder.joined(kept["groups"]),
+        truth=pd.concat(kept["truth"], ignore_index=True) if kept["truth"] else None,
+        price=None,
+        leaves=np.concatenate(kept["leaves"]) if kept["leaves"] else None,
     )
-    if bound is None:
+    if not moves_rows:
         return totals
-    costs, embedding = map(np.concatenate, zip(*whole, strict=True))
-    attributes = attributes_to_bound(totals.confounder, bound, fitted.settings["intersections"])
-    balanced, price = rebalanced(costs, attributes, bound, embedding, fitted.solution.centres)
-    certainty = confidence(costs, balanced).astype(np.float32)
-    return replace(totals, labels=balanced, confidence=certainty, price=price)
+    costs = np.concatenate(kept.pop("costs"))
+    rows = Labelled([], totals.confounder, np.concatenate(kept.pop("embedding")), costs, totals.labels)
+    rows = balanced(fitted, rows, bound, least_size(min_size, len(costs)))
+    certainty = confidence(costs, rows.labels).astype(np.float32)
+    return replace(totals, labels=rows.labels, confidence=certainty, price=rows.price)
 
 
 def _label(fitted: Fitted, data: Assembled, place: tuple[int, int]) -> Piece:
     kinds = kinds_as_fitted(fitted.variables, data.confounder)
-    views = encoded(fitted, data.dataset)
+    encoded = Encoded.of(fitted, data.dataset)
     groups = Confounder.read(data.confounder, data.dataset.shape, *kinds, as_fitted=True)
-    rows = label(fitted, views, groups)
-    return Piece(data.ids, data.is_numbered, data.truth, groups, rows.embedding.astype(np.float32), rows.costs)
+    rows = label(fitted, encoded, groups)
+    return Piece(
+        data.ids, data.is_numbered, data.truth, replace(rows, views=[], embedding=rows.embedding.astype(np.float32))
+    )

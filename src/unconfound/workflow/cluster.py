@@ -12,7 +12,7 @@ import pandas as pd
 from unconfound.data import annotated
 from unconfound.data.confounder import Confounder
 from unconfound.errors import InputError, captured_messages, counted, notice
-from unconfound.estimator import fitting, in_parts, storage
+from unconfound.estimator import fitting, in_parts, recutting, storage
 from unconfound.estimator.base import Clusterer
 from unconfound.estimator.intake import random_source
 from unconfound.estimator.plan import Plan
@@ -23,12 +23,15 @@ from unconfound.io import assembly, atomic, results, single_cell
 from unconfound.io.assembly import Assembled, Columns
 from unconfound.io.table import ReadOptions
 from unconfound.model.fitted import Fitted
+from unconfound.model.labelling import Fit
+from unconfound.model.levels import cut_blind, level_columns
 from unconfound.streaming.files import parts_of
 from unconfound.streaming.runner import runner_on
 from unconfound.workflow import large_files
 from unconfound.workflow.audits import write_audit
 from unconfound.workflow.inputs import origin_of, read_whole
 from unconfound.workflow.outputs import RunOptions, corrected_table, correction_target, require_new
+from unconfound.workflow.predict import as_at_the_fit
 
 
 def cluster_file(
@@ -66,12 +69,10 @@ def _cluster_in_memory(
 
     fit = fitting.train(plan, data.dataset, data.confounder, data.keep)
     with _kept_on_failure(fit.fitted, out):
-        return write_result(fit.with_bound_met(), data, origin, path, out, options)
+        return write_result(fit.with_constraints_met(), data, origin, path, out, options)
 
 
-def write_result(
-    fit: fitting.Fit, data: Assembled, origin: Origin, path: Path, out: Path, options: RunOptions
-) -> Assessment:
+def write_result(fit: Fit, data: Assembled, origin: Origin, path: Path, out: Path, options: RunOptions) -> Assessment:
     """Audit a fit on rows in memory, and write its folder. `path` is the file that the rows came from."""
     fitted = fit.fitted
     rows = fit.rows
@@ -89,6 +90,7 @@ def write_result(
     stability = {} if assessment.origin.stability is None else {"stability": assessment.origin.stability.rows}
     tables = {
         results.LABELS: pd.DataFrame(rows.columns() | stability),
+        results.LEVELS: level_columns(fitted),
         results.EMBEDDING: results.embedding_table(rows.embedding),
     }
     if options.correct_to:
@@ -103,7 +105,7 @@ def write_result(
             source = fitted.encoding.source
             where = {"confounder": ", ".join(fitted.groups), "layer": source.layer, "obsm": source.obsm}
             settings = described(fitted.method, fitted.settings, **where)
-            slots = annotated.slots("unconfound", rows.columns(), rows.embedding, settings)
+            slots = annotated.slots("unconfound", rows.columns(), level_columns(fitted), rows.embedding, settings)
             single_cell.write_annotated(path, scratch / f"{results.ANNOTATED}{path.suffix.lower()}", *slots)
         storage.write(fitted, scratch / results.MODEL)
         write_audit(scratch, assessment, options)
@@ -122,11 +124,27 @@ def _cluster_in_parts(
             with large_files.PartWriter.at(scratch / results.LABELS, scratch / results.EMBEDDING) as writer:
                 fitted, totals = in_parts.label_all(fit.fitted, parts, runner, writer.add)
                 writer.finish(totals)
+                writer.write_levels(scratch / results.LEVELS, fitted)
             notice("Auditing the result.")
             assessment = assess_fit_in_parts(fitted, drawn, fit.rows, totals, origin, sensitive=options.sensitive)
             storage.write(fitted, scratch / results.MODEL)
             write_audit(scratch, assessment, options)
     return assessment
+
+
+def cut_file(
+    result: Path, n_clusters: int, path: Path, reading: ReadOptions, columns: Columns, out: Path, options: RunOptions
+) -> Assessment:
+    """`unconfound cut`, given the input again: a whole result, as from a fit with that number."""
+    require_new([out / name for name in results.NAMES], [path, result / results.MODEL, result], options.overwrite)
+    fitted = storage.read(result)
+    cut_blind(fitted, n_clusters)  # so that a wrong number is refused before the reading
+    reading, columns = as_at_the_fit(fitted, reading, replace(columns, confounders=list(fitted.groups)))
+    large_files.require_to_fit(path, reading)
+    data = assembly.for_prediction(path, reading, columns, fitted.encoding.source, fitted.encoding.columns)
+    fit = recutting.cut(fitted, n_clusters, data.dataset, data.confounder if fitted.variables else None)
+    options = replace(options, sensitive=options.sensitive or fitted.bound is not None)
+    return write_result(fit, data, origin_of([path, *columns.files()], options), path, out, options)
 
 
 def _announce_shape(data: Assembled) -> None:

@@ -16,6 +16,7 @@ from unconfound.io.assembly import Columns
 from unconfound.io.table import ReadOptions
 from unconfound.model.fitted import Fitted
 from unconfound.model.labelling import row_outputs
+from unconfound.model.levels import level_columns
 from unconfound.streaming.labelling import Piece, Totals, label_parts
 from unconfound.streaming.runner import Part, Runner
 from unconfound.system.memory import require_memory
@@ -83,12 +84,21 @@ class PartWriter:
         self.pieces.append(self.waiting / f"{len(self.pieces)}.parquet")
         results.write_table(self.pieces[-1], ids, pd.DataFrame(index=ids.index))
         if self.embedding is not None:
-            self.embedding.add(ids, results.embedding_table(piece.embedding))
+            self.embedding.add(ids, results.embedding_table(piece.rows.embedding))
 
     def finish(self, totals: Totals) -> None:
         columns = row_outputs(totals.labels, totals.confidence, totals.price)
+        for rows, ids in self._ids():
+            self.labels.add(ids, pd.DataFrame({name: each[rows] for name, each in columns.items()}))
+
+    def write_levels(self, path: Path, fitted: Fitted) -> None:
+        with results.TableWriter(path) as writer:
+            for rows, ids in self._ids():
+                writer.add(ids, level_columns(fitted, rows))
+
+    def _ids(self) -> Iterator[tuple[slice, pd.Series]]:
         start = 0
         for file in self.pieces:
             ids = pd.read_parquet(file).iloc[:, 0]
-            self.labels.add(ids, pd.DataFrame({name: each[start : start + len(ids)] for name, each in columns.items()}))
+            yield slice(start, start + len(ids)), ids
             start += len(ids)

@@ -65,4 +65,4 @@ def corrected_table(fitted: Fitted, result: Labelled, options: RunOptions) -> pd
         "The corrected features are drawn by the decoder, so every row is smoothed, even in the chosen group. "
         "Raw counts come back as expected counts; text, encoded images and signals as their features."
     )
-    return results.features_table(decoded(fitted, result.embedding, result.costs.argmin(1), target))
+    return results.features_table(decoded(fitted, result.embedding, target))

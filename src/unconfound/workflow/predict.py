@@ -18,6 +18,7 @@ from unconfound.estimator.intake import label_new_rows
 from unconfound.io import assembly, atomic, results
 from unconfound.io.assembly import Columns
 from unconfound.io.table import ReadOptions
+from unconfound.model.fitted import OUTLIER, Fitted
 from unconfound.streaming.files import parts_of
 from unconfound.streaming.runner import runner_on
 from unconfound.workflow import large_files
@@ -32,7 +33,7 @@ def predict_file(
     balance: dict[str, Any],
     out: Path,
     options: RunOptions,
-) -> tuple[np.ndarray, Price | None]:
+) -> tuple[dict[int, int], Price | None]:
     """Write a label for each row: blind, unless `balance` holds a bound. Returns the sizes and the price."""
     bound = Bound.checked(**balance)
     targets = [out, *filter(None, [options.embedding, options.corrected])]
@@ -43,9 +44,7 @@ def predict_file(
         results.require_table_name(target)
     model = storage.read(model_path)
     encoding = model.encoding
-    groups = [name for name, groups in model.groups.items() if groups is not None]
-    texts = [name for name, kind in encoding.treatments().items() if kind in ("category", "text", "image")]
-    columns = replace(columns, verbatim=[*groups, *texts])
+    reading, columns = as_at_the_fit(model, reading, columns)
     if bound is not None:
         model = model.with_settings(
             **{name: value for name, value in balance.items() if value is not None and value is not False}
@@ -60,8 +59,6 @@ def predict_file(
         notice("These labels are blind: the model's bound held for its own rows. --max-gap or --min-ratio sets one.")
     if options.correct_to:
         correction_target(model.method, model.variables, options)
-    if not (reading.layer or reading.obsm):
-        reading = replace(reading, layer=encoding.source.layer, obsm=encoding.source.obsm)
 
     if large_files.goes_in_parts(
         path, reading, columns, {"--corrected": options.corrected}, on_workers=options.on_workers
@@ -74,7 +71,7 @@ def predict_file(
             parts = parts_of(path.absolute(), reading, columns, assemble, encoding.source.id_column)
             bound = bound and model.bound
             totals = large_files.predict(model, parts, runner, bound, labels, next(iter(more), None))
-        return np.bincount(totals.labels, minlength=model.n_clusters), totals.price
+        return cluster_sizes(totals.labels, model.n_clusters), totals.price
 
     data = assembly.for_prediction(path, reading, columns, encoding.source, encoding.columns)
     result = label_new_rows(model, data.dataset, data.confounder if bound or columns.confounders else None)
@@ -86,7 +83,22 @@ def predict_file(
     with _staged_files(list(tables), options) as files:
         for file, table in zip(files, tables.values(), strict=True):
             results.write_table(file, data.ids, table)
-    return np.bincount(result.labels, minlength=model.n_clusters), result.price
+    return cluster_sizes(result.labels, model.n_clusters), result.price
+
+
+def as_at_the_fit(model: Fitted, reading: ReadOptions, columns: Columns) -> tuple[ReadOptions, Columns]:
+    """So that a later file's columns are read as those of the fit were."""
+    groups = [name for name, groups in model.groups.items() if groups is not None]
+    texts = [name for name, kind in model.encoding.treatments().items() if kind in ("category", "text", "image")]
+    if not (reading.layer or reading.obsm):
+        reading = replace(reading, layer=model.encoding.source.layer, obsm=model.encoding.source.obsm)
+    return reading, replace(columns, verbatim=[*groups, *texts])
+
+
+def cluster_sizes(labels: np.ndarray, n_clusters: int) -> dict[int, int]:
+    """With the outliers first, if there are any."""
+    sizes = dict(enumerate(np.bincount(labels - OUTLIER, minlength=n_clusters + 1).tolist(), start=OUTLIER))
+    return {cluster: size for cluster, size in sizes.items() if size or cluster != OUTLIER}
 
 
 @contextmanager

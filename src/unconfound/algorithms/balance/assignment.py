@@ -9,6 +9,7 @@ from scipy import sparse
 from unconfound.algorithms.balance.bounds import Attribute, Bound, is_met
 from unconfound.algorithms.balance.feasibility import refusal
 from unconfound.algorithms.balance.program import MARGINS, TIGHT_TOLERANCE, Blocks, Program, Relaxation, UndecidedError
+from unconfound.errors import InputError
 
 _EXACT_UP_TO = 2_500  # rows × clusters; up to here, every row can have variables of its own
 _LOOSE_TOLERANCE = 0.02  # for rounding a large problem, where closing the last gap takes most of the time
@@ -28,19 +29,27 @@ class _RelaxedSolution:
     relaxation: Relaxation
 
 
-def balanced_labels(costs: np.ndarray, attributes: list[Attribute], bound: Bound) -> np.ndarray:
-    """Labels that meet the bound, verified by counting, at nearly the least total cost.
+def balanced_labels(costs: np.ndarray, attributes: list[Attribute], bound: Bound, least_size: int = 1) -> np.ndarray:
+    """Labels that meet the bound and the least size, verified by counting, at nearly the least total cost.
 
-    An empty cluster meets every bound, so each cluster keeps half of its blind size, or failing that one row.
-    A cluster that is empty in the blind labels stays so.
+    An empty cluster meets every bound, so each cluster keeps half of its blind size, or failing that `least_size`.
+    A cluster that is empty in the blind labels stays so, unless there is a least size.
     """
-    clusters, blind, sizes = np.unique(costs.argmin(1), return_inverse=True, return_counts=True)
-    if is_met(blind, attributes, bound, len(clusters)):
+    sizes = np.bincount(costs.argmin(1), minlength=costs.shape[1])
+    clusters = np.flatnonzero((sizes > 0) | (least_size > 1))
+    sizes = sizes[clusters]
+
+    def is_enough(labels: np.ndarray) -> bool:
+        is_large_enough = np.bincount(labels, minlength=len(clusters)).min() >= least_size
+        return is_large_enough and is_met(labels, attributes, bound, len(clusters))
+
+    blind = costs[:, clusters].argmin(1)
+    if is_enough(blind):
         return clusters[blind]
     excess = costs[:, clusters] - costs.min(1, keepdims=True)
     excess /= excess.mean() or 1.0  # the solver's tolerances are absolute
-    half_sizes = (sizes + 1) // 2
-    for floors in (half_sizes, np.ones_like(sizes)):
+    half_sizes = np.maximum((sizes + 1) // 2, least_size)
+    for floors in (half_sizes, np.full_like(sizes, least_size)):
         for margin in MARGINS:
             try:
                 labels = _cheapest(excess, Program(attributes, bound, floors, margin))
@@ -48,8 +57,10 @@ def balanced_labels(costs: np.ndarray, attributes: list[Attribute], bound: Bound
                 labels = None
             if labels is None:
                 break  # a wider margin would only be harder to meet
-            if is_met(labels, attributes, bound, len(clusters)):
+            if is_enough(labels):
                 return clusters[labels]
+    if least_size > 1:
+        raise InputError(f"No clusters of {least_size:,} rows or more were found that meet {bound}. Loosen either.")
     raise refusal(attributes, bound, clusters, sizes)
 
 

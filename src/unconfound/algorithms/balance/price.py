@@ -58,13 +58,19 @@ class Price:
 
 
 def rebalanced(
-    costs: np.ndarray, attributes: list[Attribute], bound: Bound, rows: np.ndarray, centres: np.ndarray
+    costs: np.ndarray,
+    attributes: list[Attribute],
+    bound: Bound | None,
+    rows: np.ndarray,
+    centres: np.ndarray,
+    least_size: int = 1,
 ) -> tuple[np.ndarray, Price]:
-    """The cheapest labels within the bound, and their price. `rows` and `centres` lie in the embedding."""
-    notice(f"Solving {bound}. With many clusters or groups and few rows, this can take a minute.")
-    labels = balanced_labels(costs, attributes, bound)
+    demands = " and ".join([str(bound)] * (bound is not None) + [f"a least size of {least_size:,}"] * (least_size > 1))
+    notice(f"Solving {demands}. With many clusters or groups and few rows, this can take a minute.")
+    attributes = attributes or [Attribute("rows", ["all"], np.zeros(len(costs), np.intp))]
+    labels = balanced_labels(costs, attributes, bound or Bound(), least_size)
     price = Price.of(costs.argmin(1), labels, attributes, rows, centres)
-    notice(f"Met {bound} by moving {counted(price.moved.sum(), 'row')}.")
+    notice(f"Met {demands} by moving {counted(price.moved.sum(), 'row')}.")
     return labels, price
 
 

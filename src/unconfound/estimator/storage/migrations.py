@@ -17,12 +17,13 @@ def newest(content: Content, version: int) -> Content:
 
 def _from_version_1(old: Content) -> Content:
     """Version 1 held each method's own state, with its weights under the names that torch gave them."""
+    count = old.get("count")
     solution = _SOLUTIONS[old["method"]](old, old["state"])
     return {
         **{key: old[key] for key in ("method", "settings", "recipe", "encoding", "confounders", "labels", "balance")},
         "solution": {"centres": old["centres"], "history": old["history"], **solution},
         "region": old["territory"],
-        "count": old.get("count"),
+        "count": count and count | {"chosen": count["counts"][count["clarity"].index(max(count["clarity"]))]},
     }
 
 

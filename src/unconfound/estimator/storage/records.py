@@ -25,11 +25,12 @@ from unconfound.encoding.views import Encoding
 from unconfound.estimator.registry import METHODS
 from unconfound.estimator.settings import complete_settings, plain_settings
 from unconfound.estimator.storage import schema
-from unconfound.model import choice, decoder, heads, network, predictors
+from unconfound.model import choice, decoder, heads, network, patches, predictors
 from unconfound.model.feed import Feed
-from unconfound.model.fitted import Fitted
+from unconfound.model.fitted import Fitted, Split
 from unconfound.model.method import Solution
 from unconfound.model.region import TrainingRegion
+from unconfound.model.tree import Tree
 
 RECORDS: dict[type[schema.Part], type] = {
     schema.Source: Source,
@@ -75,6 +76,11 @@ RECORDS: dict[type[schema.Part], type] = {
     schema.Region: TrainingRegion,
     schema.Count: choice.CountChoice,
     schema.Price: Price,
+    schema.Tree: Tree,
+    schema.Split: Split,
+    schema.InputSpace: patches.InputSpace,
+    schema.Patches: patches.Patches,
+    schema.Outliers: patches.Outliers,
     schema.Model: Fitted,
 }
 _PARTS = {record: part for part, record in RECORDS.items()}
@@ -87,6 +93,7 @@ def content_of(fitted: Fitted) -> dict[str, Any]:
         "settings": plain_settings(fitted.method, fitted.settings),
         "recipe": asdict(fitted.recipe),
         "labels": fitted.labels.astype(np.int16),
+        "leaves": None if fitted.leaves is None else fitted.leaves.astype(np.int16),
     }
     return _stored(replace(fitted, **plain))
 

@@ -299,6 +299,7 @@ class Region(Part):
 class Count(Part):
     counts: list[int]
     clarity: list[float]
+    chosen: int
 
 
 class Price(Part):
@@ -312,6 +313,44 @@ class Price(Part):
     added_distance: float
 
 
+class Tree(Part):
+    projection: Projection | None
+    centres: Grid
+    owners: Vector
+    sharpness: float
+    merges: Grid
+    sizes: Vector
+    confusion: Grid
+    levels: list[int]
+    clarity: Vector
+    n_clusters: int
+
+
+class Split(Part):
+    tree: Tree
+    cluster: int
+    encoding: Encoding
+    predictor: JoinedViews | VotingViews | Residuals
+
+
+class InputSpace(Part):
+    means: Vector
+    weights: Vector
+    axes: Grid
+
+
+class Patches(Part):
+    centres: Grid
+    whitening: Grid
+    radii: Vector
+
+
+class Outliers(Part):
+    space: InputSpace
+    patches: Patches
+    limit: float
+
+
 class Model(Part):
     method: str
     settings: dict[str, Any]
@@ -323,3 +362,7 @@ class Model(Part):
     count: Count | None
     labels: Vector
     balance: Price | None
+    tree: Tree | None = None
+    leaves: Vector | None = None
+    splits: list[Split] = []
+    outliers: Outliers | None = None

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from unconfound.encoding.categories import MOST_LEVELS, Category
+from unconfound.encoding import categories
+from unconfound.encoding.categories import Category
 from unconfound.encoding.gaps import MOST_FACTORS, Filler
 from unconfound.encoding.inputs import LARGEST_IMAGE_SIZE
 from unconfound.encoding.media import Media
@@ -18,6 +19,7 @@ from unconfound.model.counts import MOST_CLUSTERS
 from unconfound.model.fitted import Fitted
 from unconfound.model.heads import Landmarks
 from unconfound.model.predictors import Effects
+from unconfound.model.tree import MOST_LEVELS, Tree
 
 _MOST_AXES = 64  # as in NumPy
 _MOST_CHANNELS = 64
@@ -30,7 +32,8 @@ def require_sound_sizes(fitted: Fitted) -> None:
     width = fitted.region.landmarks.shape[1]
     _require(1 <= len(centres) <= MOST_CLUSTERS, "the number of clusters")
     _require(len(fitted.region.landmarks) and fitted.encoding.views, "the training region or the encoding")
-    for part in _parts([fitted.encoding, fitted.solution]):
+    _require(fitted.leaves is None or len(fitted.leaves) == len(fitted.labels), "the number of leaves")
+    for part in _parts([fitted.encoding, fitted.solution, fitted.tree, fitted.splits]):
         _require(_is_sound(part, width), f"a size in {type(part).__name__}")
     _require(fitted.encoding.width == width, "the number of features")
     with np.errstate(all="ignore"):
@@ -47,12 +50,19 @@ def _is_sound(part: Any, width: int) -> bool:
             has_its_pixels = part.encoder is not None or part.width == 3 * size**2
             return 0 < part.width <= width and largest <= LARGEST_IMAGE_SIZE and has_its_pixels
         case Category():
-            return part.width <= MOST_LEVELS
+            return part.width <= categories.MOST_LEVELS
         case ViewEncoding():
             has_its_shape = 0 < len(part.shape) <= _MOST_AXES and part.width > 0
             return has_its_shape and (not isinstance(part.encoder, Plain) or math.prod(part.shape) == part.width)
         case Filler():
             return part.loadings.shape[1] <= MOST_FACTORS  # the work grows with its square
+        case Tree():
+            count = part.n_leaves
+            shapes = (len(part.centres), part.merges.shape, part.confusion.shape, len(part.sizes), len(part.clarity))
+            has_its_levels = len(part.levels) <= MOST_LEVELS and all(
+                1 <= k <= count for k in [*part.levels, part.n_clusters]
+            )
+            return shapes == (count, (count - 1, 2), (count, count), count, count) and has_its_levels
         case Effects():
             return part.span.shape[1] <= len(part.span)
         case Landmarks():

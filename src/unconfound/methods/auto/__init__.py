@@ -35,6 +35,7 @@ METHOD = Method(
     _objection,
     _recipe,
     own_settings=("effort", "strength"),
+    has_finer_levels=True,
     takes_keep=True,
     takes_gaps=True,
 )

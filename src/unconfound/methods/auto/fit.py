@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 
 from unconfound.algorithms.effects import shrinkage
-from unconfound.data.confounder import Confounder
 from unconfound.data.matrices import Matrix, cluster_means, has_gaps, some_rows, typical_size
 from unconfound.deep import layers
 from unconfound.deep.batches import Batches
@@ -20,7 +19,7 @@ from unconfound.methods.auto import several_views
 from unconfound.methods.auto import strength as dial
 from unconfound.methods.auto.recipe import AutoRecipe
 from unconfound.methods.auto.search import Search, best_search
-from unconfound.methods.auto.spaces import Source, spaces
+from unconfound.methods.auto.spaces import Source, components_for, spaces
 from unconfound.methods.auto.student import Lesson, Student
 from unconfound.methods.baselines.recipes import ContrastiveRecipe
 from unconfound.model.choice import Choice
@@ -32,7 +31,6 @@ _LOUDEST_EFFECT = 5.0  # the variance that an effect may keep in the student's i
 _INDEPENDENCE = 10.0  # the weight of the student's dependence on the groups, at full strength
 _LEAST_FIDELITY = 0.85
 _ROWS_FOR_CENTRES = 5_000
-_MOST_SPARE_COMPONENTS = 50
 
 
 def fit(problem: Problem, recipe: AutoRecipe) -> Solution:
@@ -88,11 +86,6 @@ def _choose_and_learn(problem: Problem, recipe: AutoRecipe) -> Solution:
         agreement=search.vote.confidence,
     )
     return Solution(predictor, cluster_means(embedding, costs.argmin(1), problem.n_clusters), history, choice=choice)
-
-
-def components_for(confounder: Confounder, recipe: AutoRecipe) -> int:
-    """With one to spare for each direction that the groups' means may take up."""
-    return recipe.components + min(max(confounder.width - 1, 0), _MOST_SPARE_COMPONENTS)
 
 
 def _search(rows: np.ndarray, problem: Problem, recipe: AutoRecipe) -> Search:

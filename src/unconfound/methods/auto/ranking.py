@@ -14,6 +14,7 @@ from unconfound.methods.auto.spaces import Source, Space
 WEIGHTS = {"information": 0.5, "cohesion": 1.0, "likelihood": 1.0, "consensus": 1.0}
 # Repeated rows, as in answers to a few questions, make islands in the graph and leave the likelihood without a bound.
 _WEIGHTS_AMONG_REPEATS = {"compactness": 1.0}
+_DECISIVENESS_AMONG_REPEATS = 10.0  # most candidates rest on the graph, so they must not outvote the few good ones
 _FEWEST_DISTINCT = 0.5  # of the rows
 
 _SMALLEST_SPREAD = 1e-3  # smaller differences between candidates are noise
@@ -69,7 +70,8 @@ class Scores:
         """In standard deviations below the best."""
         weights = weights or (_WEIGHTS_AMONG_REPEATS if self.has_repeats else WEIGHTS)
         total = np.sum([weight * _standardised(self.figures[name]) for name, weight in weights.items()], axis=0)
-        return (total - total.max()) / (total.std() + _SMALLEST_SPREAD)
+        decisiveness = _DECISIVENESS_AMONG_REPEATS if self.has_repeats else 1.0
+        return decisiveness * (total - total.max()) / (total.std() + _SMALLEST_SPREAD)
 
 
 @dataclass(frozen=True)

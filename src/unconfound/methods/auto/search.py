@@ -13,8 +13,8 @@ from unconfound.methods.auto.ranking import Scores, Vote, agreed_graph, favourin
 from unconfound.methods.auto.spaces import Source, Space
 from unconfound.model.choice import Ranking
 
-# Two clusters are halves of one if this share of the smaller's vote goes to the other, or of its edges lead there.
-_CONFUSED = 0.15
+# Two clusters are halves of one if, on average, this share of one's votes and of its edges goes to the other.
+_CONFUSED = 0.2
 _MODULARITY = 0.25  # its weight beside cohesion, in a choice between kinds of features
 
 
@@ -62,7 +62,7 @@ def _with_rare_classes(vote: Vote, space: Space) -> Vote:
         clusters = indicators(vote.labels)
         votes = (clusters.T @ vote.shares)[:, : clusters.shape[1]]
         edges = graphs.links(space.graph, vote.labels)
-        confusion = np.maximum(*(each / each.sum(1, keepdims=True).clip(min=1e-12) for each in (votes, edges)))
+        confusion = np.mean([each / each.sum(1, keepdims=True).clip(min=1e-12) for each in (votes, edges)], axis=0)
         np.fill_diagonal(confusion, 0)
         freed, joined = divmod(int(confusion.argmax()), len(confusion))
         if confusion[freed, joined] < _CONFUSED:

@@ -26,6 +26,7 @@ _NEIGHBOURS_FOR_NOISE = 5
 _NEIGHBOURS_TO_EMBED = 3
 _NEIGHBOURS_IN_THE_GRAPH = 15
 _MOST_SPARE_VECTORS = 50
+_MOST_SPARE_COMPONENTS = 50
 
 
 @dataclass
@@ -176,6 +177,11 @@ CORRECTIONS = {
     "one shift a group": Correction(_shifted, "the rows as they are"),
     "a neighbour embedding": Correction(_embedded, "a neighbour embedding", is_embedding=True),
 }
+
+
+def components_for(confounder: Confounder, recipe: AutoRecipe) -> int:
+    """With one to spare for each direction that the groups' means may take up."""
+    return recipe.components + min(max(confounder.width - 1, 0), _MOST_SPARE_COMPONENTS)
 
 
 def spaces(source: Source) -> list[Space]:

@@ -1,0 +1,95 @@
+"""Pieces of a graph merged into a tree, and how well the graph supports each level of that tree."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from unconfound.data.matrices import squared_distances
+
+# The weights of `support` were fitted on the benchmark tasks, by how near each level came to the true classes.
+_INSIDE = 11.0
+_CHANCE = 6.0
+_JUMP = 1.2
+_COUNT = 1.3
+_NEARNESS = 0.5  # the affinity of two pieces at one place; at the mean squared distance, it has fallen by e…
+_DECAY = 3.0  # …to this power
+_FAINTEST_AFFINITY = 0.1  # ratios of smaller ones are noise
+
+
+@dataclass(frozen=True)
+class Dendrogram:
+    """The figures are indexed by the number of clusters."""
+
+    merges: np.ndarray  # in order, the piece that stays and the piece that joins it
+    affinity: np.ndarray  # of the merge that leaves this many: the edges between its two sides, over those by chance
+    inside: np.ndarray  # the share of the edges that lie within clusters
+    chance: np.ndarray  # and what it would be if they fell at random
+
+    @classmethod
+    def of(
+        cls, links: np.ndarray, families: np.ndarray | None = None, centres: np.ndarray | None = None
+    ) -> "Dendrogram":
+        """Join the two pieces of the greatest affinity, again and again (Bonald et al. 2018).
+
+        A small island is thus joined last, wherever it hangs. Each family becomes whole before any two are joined.
+        With the pieces' `centres`, near ones gain a little affinity, which orders the merges of islands.
+        """
+        count = len(links)
+        links = links / max(links.sum(), 1e-12) + 1e-9 / count**2
+        volumes = links.sum(1)
+        pull = links.copy() if centres is None else links + np.outer(volumes, volumes) * _nearness(centres, volumes)
+        families = np.zeros(count, int) if families is None else families
+        n_families = len(np.unique(families))
+        is_open = (families[:, None] == families) & ~np.eye(count, dtype=bool)
+        is_alive = np.ones(count, bool)
+        affinities = np.where(is_open, pull / np.outer(volumes, volumes), -1)
+
+        merges = np.empty((count - 1, 2), int)
+        affinity, inside, chance = np.zeros((3, count + 1))
+        inside[count] = links.trace()
+        chance[count] = volumes @ volumes
+        for step, left in enumerate(range(count - 1, 0, -1)):
+            if left + 1 == n_families:
+                is_open = np.outer(is_alive, is_alive) & ~np.eye(count, dtype=bool)
+                affinities = np.where(is_open, pull / np.outer(volumes, volumes), -1)
+            stays, joins = merges[step] = sorted(divmod(int(affinities.argmax()), count))
+            affinity[left] = affinities[stays, joins]
+            inside[left] = inside[left + 1] + 2 * links[stays, joins]
+            chance[left] = chance[left + 1] + 2 * volumes[stays] * volumes[joins]
+            for matrix in (links, pull):
+                matrix[stays] += matrix[joins]
+                matrix[:, stays] += matrix[:, joins]
+            volumes[stays] += volumes[joins]
+            is_alive[joins] = False
+            affinities[joins] = affinities[:, joins] = -1
+            updated = np.where(is_open[stays] & is_alive, pull[stays] / (volumes[stays] * volumes), -1)
+            affinities[stays] = affinities[:, stays] = updated
+        affinity[count] = affinity[count - 1]
+        return cls(merges, affinity, inside, chance)
+
+    def jump(self, counts: np.ndarray) -> np.ndarray:
+        """How much more the last merge before each level was called for than the next one is, as a logarithm."""
+        floored = self.affinity + _FAINTEST_AFFINITY
+        return np.log(floored[counts] / floored[counts - 1])
+
+    def clarity(self, counts: np.ndarray) -> np.ndarray:
+        """From 0, where one cluster fewer would do as well, to 1, where the clusters are dense and share no edge."""
+        return np.where(counts > 1, 1 - np.exp(-self.jump(counts)), 0).clip(min=0)
+
+    def support(self, counts: np.ndarray) -> np.ndarray:
+        """Highest for the levels that cut few edges, have clusters of even size, stand clear and are simple."""
+        modularity = _INSIDE * self.inside[counts] - _CHANCE * self.chance[counts]
+        return modularity + _JUMP * self.jump(counts) - _COUNT * np.log(counts)
+
+
+def _nearness(centres: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    distances = squared_distances(centres, centres)
+    return _NEARNESS * np.exp(-_DECAY * distances / (shares @ distances @ shares + 1e-100))
+
+
+def cut(merges: np.ndarray, n_clusters: int) -> np.ndarray:
+    """Each piece's cluster, numbered in the order of their first pieces."""
+    roots = np.arange(len(merges) + 1)
+    for stays, joins in merges[: max(0, len(roots) - n_clusters)][::-1]:
+        roots[joins] = roots[stays]
+    return np.unique(roots, return_inverse=True)[1]

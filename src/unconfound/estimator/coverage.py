@@ -1,0 +1,66 @@
+"""Fitting the records that say where the training rows lie."""
+
+import numpy as np
+
+from unconfound.algorithms.pieces import piece_centres
+from unconfound.data.matrices import Matrix, some_rows, squared_distances
+from unconfound.encoding.overview import Overview
+from unconfound.encoding.scaling import column_moments
+from unconfound.model.method import Problem
+from unconfound.model.patches import InputSpace, Outliers, Patches
+
+_SAMPLE = 10_000
+_COMPONENTS = 50
+_FEWEST_IN_A_PATCH = 3  # the mean of fewer would come close to being a row
+_NOISE_FLOOR = 0.1  # of the mean variance within a patch; a quieter direction counts as this loud
+
+_ROWS_A_DENSE_PATCH = 40
+_MOST_DENSE_PATCHES = 100
+_TRIMMINGS = 4
+_DIFFUSE = 1.6  # times the median distance from a centre: a patch of junk is wider than this, and so is the least limit
+_SMALL = 0.5  # times the usual size. A wide patch that is larger is a wide cluster.
+_FENCE = 3.0  # interquartile ranges above the third quartile: Tukey's "far out"
+
+
+def input_space(views: list[Matrix], rng: np.random.Generator) -> InputSpace:
+    moments = [column_moments(view) for view in views]
+    spreads = [float(np.linalg.norm(spread)) or 1.0 for _, spread in moments]
+    weights = 1 / np.repeat(spreads, [view.shape[1] for view in views])
+    axes = Overview.fit(views, rng, even=True, components=_COMPONENTS).projection.axes / weights[:, None]
+    return InputSpace(np.concatenate([means for means, _ in moments]), weights, axes / np.linalg.norm(axes, axis=0))
+
+
+def patches_of(coordinates: np.ndarray, count: int, rng: np.random.Generator) -> tuple[Patches, np.ndarray]:
+    """At most `count` patches of one radius, and each row's patch."""
+    centres = piece_centres(coordinates, max(count, 1), rng)
+    sizes = np.bincount(squared_distances(coordinates, centres).argmin(1), minlength=len(centres))
+    centres = centres[sizes >= _FEWEST_IN_A_PATCH] if sizes.max() >= _FEWEST_IN_A_PATCH else centres.mean(0)[None]
+    own = squared_distances(coordinates, centres).argmin(1)
+    return Patches(centres, whitening_of(coordinates - centres[own]), np.ones(len(centres))), own
+
+
+def whitening_of(residuals: np.ndarray) -> np.ndarray:
+    variances, directions = np.linalg.eigh(residuals.T @ residuals / len(residuals))
+    return directions / np.sqrt(variances.clip(min=0) + _NOISE_FLOOR * variances.mean() + 1e-12)
+
+
+def outliers_of(problem: Problem) -> Outliers:
+    """By trimming: patches are fitted, the rows far from the dense ones are set aside, and they are fitted again."""
+    views = problem[some_rows(problem.n_rows, _SAMPLE, problem.rng)].views
+    space = input_space(views, problem.rng)
+    coordinates = space(views)
+    is_inside = np.ones(len(coordinates), bool)
+    for _ in range(_TRIMMINGS):
+        inside = coordinates[is_inside]
+        count = int(np.clip(len(inside) // _ROWS_A_DENSE_PATCH, problem.n_clusters, _MOST_DENSE_PATCHES))
+        patches, own = patches_of(inside, min(count, len(inside)), problem.rng)
+        distances = patches.distances(inside)
+        sizes = np.bincount(own, minlength=len(patches.centres))
+        widths = np.bincount(own, distances, len(sizes)) / sizes.clip(min=1)
+        is_dense = (widths <= _DIFFUSE * np.median(distances)) | (sizes >= _SMALL * np.median(sizes[own]))
+        patches = Patches(patches.centres[is_dense], patches.whitening, patches.radii[is_dense])
+        distances = patches.distances(coordinates)
+        low, median, high = np.quantile(distances, [0.25, 0.5, 0.75])
+        limit = float(max(high + _FENCE * (high - low), _DIFFUSE * median, 1e-6))
+        is_inside = distances <= limit
+    return Outliers(space, patches, limit)

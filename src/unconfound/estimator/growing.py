@@ -1,0 +1,96 @@
+"""Growing the tree of levels on a method's embedding."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from unconfound.algorithms import graphs
+from unconfound.algorithms.dendrograms import Dendrogram
+from unconfound.algorithms.neighbours import nearest
+from unconfound.algorithms.pieces import piece_centres
+from unconfound.data.matrices import cluster_means, on_sphere, some_rows, squared_distances
+from unconfound.encoding.projection import Projection
+from unconfound.model.tree import MOST_LEVELS, Tree
+
+_SAMPLE = 8_000
+_RARE = 50  # rows of each cluster that the sample holds, if there are as many
+_WIDEST = 50
+_ROWS_A_LEAF = 4  # one under the five that `cut` promises, since a few leaves come out empty
+_MOST_LEAVES = 400
+_NEIGHBOURS = 12
+_OWN_WEIGHT = 0.7  # of a leaf's single row in its centre
+_SHARPNESS = 4.0  # a leaf twice as far as usual, in squared distance, is e⁻⁴ as likely
+_CLOSEST_LEVELS = 1.2  # as a ratio of their numbers of clusters…
+_SPREAD = 0.2  # …which grows by this times the square of the doublings from the method's own level
+
+
+def grown(embedding: np.ndarray, costs: np.ndarray, *, has_finer_levels: bool, rng: np.random.Generator) -> Tree:
+    """From the rows that are in some cluster. Without `has_finer_levels`, the leaves serve only `cut`."""
+    n_clusters = costs.shape[1]
+    rows = _sample(costs.argmin(1), rng)
+    embedding = embedding[rows]
+    costs = costs[rows]
+    labels = costs.argmin(1)
+    projection = Projection.principal(embedding, _WIDEST, rng) if embedding.shape[1] > _WIDEST else None
+    points = embedding if projection is None else projection(embedding)
+
+    n_leaves = min(len(points) / _ROWS_A_LEAF, _MOST_LEAVES)
+    by_cluster = [_leaf_centres(points, labels == cluster, n_leaves, rng) for cluster in range(n_clusters)]
+    centres = np.vstack(by_cluster)
+    owners = np.repeat(np.arange(n_clusters), [len(each) for each in by_cluster])
+    unknown = np.empty(0)
+    tree = Tree(projection, centres, owners, 1.0, unknown, unknown, unknown, [], unknown, n_clusters)
+    leaves = tree.leaves(embedding, labels)
+    spread = ((points - centres[leaves]) ** 2).sum(1).mean()
+    tree = replace(tree, sharpness=float(_SHARPNESS / max(spread, 1e-12 * points.var(0).sum(), 1e-100)))
+
+    dendrogram = Dendrogram.of(_links(points, leaves, len(centres)), owners, centres)
+    confusion = cluster_means(tree.leaf_probabilities(embedding, costs), leaves, len(centres))
+    finest = len(centres) // 2 if has_finer_levels else n_clusters
+    return replace(
+        tree,
+        merges=dendrogram.merges,
+        sizes=np.bincount(leaves, minlength=len(centres)),
+        confusion=confusion.astype(np.float16),
+        levels=_levels(dendrogram, n_clusters, finest),
+        clarity=dendrogram.clarity(np.arange(1, len(centres) + 1)),
+    )
+
+
+def _sample(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    rows = some_rows(len(labels), _SAMPLE, rng)
+    scarce = np.flatnonzero(np.bincount(labels[rows], minlength=labels.max() + 1) < _RARE)
+    return np.unique(np.concatenate([rows, *(np.flatnonzero(labels == cluster)[:_RARE] for cluster in scarce)]))
+
+
+def _leaf_centres(points: np.ndarray, is_member: np.ndarray, n_leaves: float, rng: np.random.Generator) -> np.ndarray:
+    """A cluster's share of the leaves. None is empty, unless the cluster is, and none is a copy of one row."""
+    own = points[is_member]
+    if len(own) < 2:
+        return points.mean(0, keepdims=True)  # an only leaf takes its rows wherever it lies
+    centres = piece_centres(own, int(np.ceil(n_leaves * is_member.mean())), rng)
+    distances = squared_distances(centres, own)
+    is_single = np.bincount(distances.argmin(0), minlength=len(centres)) == 1
+    next_nearest = own[np.argsort(distances[is_single], axis=1)[:, 1:3]].mean(1)
+    centres[is_single] = _OWN_WEIGHT * centres[is_single] + (1 - _OWN_WEIGHT) * next_nearest
+    return centres[np.unique(squared_distances(own, centres).argmin(1))]
+
+
+def _links(points: np.ndarray, leaves: np.ndarray, n_leaves: int) -> np.ndarray:
+    if len(points) < 2:
+        return np.zeros((n_leaves, n_leaves))
+    count = min(_NEIGHBOURS, 1 + len(points) // 10)
+    links = graphs.links(graphs.neighbour_graph(nearest(on_sphere(points - points.mean(0)), count)), leaves)
+    return np.pad(links, (0, n_leaves - len(links)))
+
+
+def _levels(dendrogram: Dendrogram, own: int, finest: int) -> list[int]:
+    """The best supported ones that are not too near each other. Near the method's own level, they lie closer."""
+    counts = np.arange(2, finest + 1)
+    levels = [own]
+    for count in counts[np.argsort(-dendrogram.support(counts), kind="stable")]:
+        ratios = np.maximum(count / np.array(levels), np.array(levels) / count)
+        least = _CLOSEST_LEVELS + _SPREAD * abs(np.log2(count / own)) ** 2
+        if ratios.min() >= least and len(levels) < MOST_LEVELS:
+            levels.append(int(count))
+    return sorted(levels)

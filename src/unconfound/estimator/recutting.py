@@ -1,0 +1,92 @@
+"""New models from a fitted one: cut at another level, or with one cluster divided afresh."""
+
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from unconfound.data.confounder import Confounder, kinds_as_fitted
+from unconfound.data.dataset import Dataset
+from unconfound.errors import InputError, listing, warn
+from unconfound.estimator.intake import read_confounder, rows_only
+from unconfound.model import levels
+from unconfound.model.fitted import OUTLIER, Fitted
+from unconfound.model.labelling import Encoded, Fit, label
+
+_FORBIDDEN = 100.0  # times the range of the costs
+_SAME_ROWS = 0.99  # the share whose leaves must be those of the fit; rounding may move a row on a boundary
+
+
+def cut(fitted: Fitted, n_clusters: object, dataset: Dataset | None, confounder: Any) -> Fit:
+    """With no training. A bound is solved on the rows' features if they are given, and else on their leaves."""
+    blind = levels.cut_blind(fitted, n_clusters)
+    blind.require_room()
+    if not len(fitted.labels):
+        raise InputError("This model was kept from a run that did not finish, so it has no rows to cut. Run it again.")
+    coded = _training_confounder(fitted, dataset, confounder)
+    if dataset is None:
+        return Fit(blind, levels.from_leaves(blind, coded)).with_constraints_met()
+    rows = label(blind, Encoded.of(blind, dataset), coded)
+    _require_training_rows(fitted, rows.leaves)
+    return Fit(replace(blind, labels=rows.labels, leaves=rows.leaves), rows).with_constraints_met()
+
+
+def split(fitted: Fitted, cluster: object, n_clusters: Any, dataset: Dataset, confounder: Any, keep: Any) -> Fit:
+    # Training takes torch, which a model that is only loaded or cut never imports.
+    from unconfound.estimator import fitting
+
+    levels.require_tree(fitted)
+    if not isinstance(cluster, Integral) or isinstance(cluster, bool) or not 0 <= int(cluster) < fitted.n_clusters:
+        raise InputError(f"The cluster to split is a number from 0 to {fitted.n_clusters - 1}, not {cluster!r}.")
+    if fitted.variables and fitted.method.removes and confounder is None:
+        raise InputError(f"The model was fitted with {listing(fitted.groups)}. Pass confounder=, as for the fit.")
+    if fitted.solution.choice and fitted.solution.choice.kept_a_factor and keep is None:
+        raise InputError("This model was fitted with keep=. Pass the same, so that the factor survives the split too.")
+    coded = _training_confounder(fitted, dataset, confounder, keep)
+    rows = label(fitted, Encoded.of(fitted, dataset), coded)
+    _require_training_rows(fitted, rows.leaves)
+    fit = fitting.with_a_split(Fit(fitted, rows), int(cluster), n_clusters, dataset)
+    if fitted.price is None:
+        return fit.with_constraints_met()
+    return _with_the_rest_as_it_was(fit, fitted, int(cluster))
+
+
+def _with_the_rest_as_it_was(fit: Fit, before: Fitted, cluster: int) -> Fit:
+    """The bound and the least size are met again by moving rows only between the parts of the split cluster."""
+    is_part = np.arange(fit.fitted.n_clusters) >= before.n_clusters
+    is_part[cluster] = True
+    is_allowed = np.where(
+        (before.labels == cluster)[:, None], is_part, before.labels[:, None] == np.arange(len(is_part))
+    )
+    costs = fit.rows.costs
+    confined = np.where(is_allowed, costs, costs + _FORBIDDEN * np.ptp(costs))
+    start = np.where(before.labels == OUTLIER, OUTLIER, confined.argmin(1))
+    met = Fit(fit.fitted, replace(fit.rows, costs=confined, labels=start)).with_constraints_met()
+    if strays := ((met.rows.labels != before.labels) & (before.labels != cluster)).sum():
+        warn(f"The parts of cluster {cluster} could not meet the bound alone, so {strays:,} other rows were moved.")
+    price = met.rows.price and replace(met.rows.price, moved=met.rows.labels != fit.rows.labels)
+    return Fit(replace(met.fitted, price=price), replace(met.rows, costs=costs, price=price))
+
+
+def _training_confounder(
+    fitted: Fitted, dataset: Dataset | None, confounder: Any, keep: Any = None
+) -> Confounder | None:
+    if confounder is None:
+        if fitted.bound is not None:
+            raise InputError(
+                f"This model has the bound {fitted.bound}, which must be solved again for other clusters. Pass "
+                f"confounder= with {listing(fitted.groups)} for its training rows; to the command, give the input file."
+            )
+        return None
+    kinds = kinds_as_fitted(fitted.variables, confounder)
+    return read_confounder(dataset or rows_only(len(fitted.labels)), confounder, *kinds, keep=keep)
+
+
+def _require_training_rows(fitted: Fitted, leaves: np.ndarray | None) -> None:
+    has_as_many = leaves is not None and len(leaves) == len(fitted.labels)
+    if not has_as_many or np.mean(leaves == fitted.leaves) < _SAME_ROWS:
+        raise InputError(
+            f"These are not the {len(fitted.labels):,} rows that the model was fitted on, in their order, with its "
+            "confounder. For other rows, cut without them and then predict."
+        )

@@ -1,0 +1,65 @@
+"""How many clusters there are, for any method: the level of a tree on Auto's spaces that the data supports best."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from unconfound.algorithms import graphs
+from unconfound.algorithms.dendrograms import Dendrogram, cut
+from unconfound.algorithms.pieces import graph_pieces
+from unconfound.data.matrices import cluster_means, some_rows, squared_distances
+from unconfound.encoding.overview import Overview
+from unconfound.methods.auto.ranking import agreed_graph
+from unconfound.methods.auto.recipe import USUAL_STRENGTH, AutoRecipe
+from unconfound.methods.auto.spaces import Source, components_for, spaces
+from unconfound.methods.auto.strength import share_removed
+from unconfound.model.choice import CountChoice
+from unconfound.model.method import Problem
+from unconfound.model.recipe import BaseRecipe
+
+_SAMPLE = 6_000
+_GUESS = 10  # clusters, for the corrections that need a number
+_ROWS_A_PIECE = 6
+_MOST_PIECES = 400
+_ROWS_FOR_SILHOUETTE = 2_000
+_SILHOUETTE = 5.0  # its weight beside the tree's own support, fitted with the weights of that
+
+
+def choose(problem: Problem, allowed: range, recipe: BaseRecipe) -> CountChoice:
+    recipe = recipe if isinstance(recipe, AutoRecipe) else AutoRecipe()
+    rng = problem.rng
+    problem = replace(problem, n_clusters=allowed[0]).sample(_SAMPLE)
+    rows = Overview.fit(problem.views, rng, even=True, components=components_for(problem.confounder, recipe))(
+        problem.views
+    )
+    n_pieces = min(len(rows) // _ROWS_A_PIECE, _MOST_PIECES)
+    if n_pieces <= allowed[0] or not np.ptp(rows, axis=0).any():
+        return CountChoice([allowed[0]], [0.0], allowed[0])
+
+    guess = min(int(np.clip(_GUESS, allowed[0], allowed[-1])), n_pieces)
+    share = share_removed(problem.settings.get("strength", USUAL_STRENGTH))
+    source = Source(rows, problem.confounder.imputed(rows, rng), guess, share, recipe, problem.settings["device"], rng)
+    found = spaces(source)
+    graph = agreed_graph(found)
+    pieces = graph_pieces(found[0].points, graph, n_pieces, rng)
+    tree = Dendrogram.of(graphs.links(graph, pieces), centres=cluster_means(source.shifted, pieces, pieces.max() + 1))
+    counts = np.array([count for count in allowed if count <= pieces.max()])
+    if not len(counts):
+        return CountChoice([allowed[0]], [0.0], allowed[0])
+
+    # The silhouette assumes round clusters, which the neighbour embedding gives.
+    points = next((space.points for space in found if space.is_embedding), found[0].points)
+    few = some_rows(len(rows), _ROWS_FOR_SILHOUETTE, rng)
+    silhouettes = [_silhouette(points[few], cut(tree.merges, count)[pieces[few]]) for count in counts]
+    chosen = counts[np.argmax(tree.support(counts) + _SILHOUETTE * np.array(silhouettes))]
+    return CountChoice(counts.tolist(), tree.clarity(counts).tolist(), int(chosen))
+
+
+def _silhouette(points: np.ndarray, labels: np.ndarray) -> float:
+    """With the distance to each centroid in place of the mean distance to its rows."""
+    distances = np.sqrt(squared_distances(points, cluster_means(points, labels, max(labels.max() + 1, 2))))
+    rows = np.arange(len(points))
+    own = distances[rows, labels]
+    distances[rows, labels] = np.inf
+    other = distances.min(1)
+    return float(np.mean((other - own) / np.maximum(own, other).clip(min=1e-12)))

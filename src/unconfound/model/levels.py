@@ -1,0 +1,80 @@
+"""The training rows at each level of a model's tree, and a model cut at another level."""
+
+from dataclasses import replace
+from numbers import Integral
+
+import numpy as np
+import pandas as pd
+
+from unconfound.data.confounder import Confounder
+from unconfound.errors import InputError
+from unconfound.model.fitted import OUTLIER, Fitted
+from unconfound.model.labelling import Labelled
+from unconfound.model.tree import MOST_LEVELS, Tree
+
+
+def level_labels(fitted: Fitted, rows: slice = slice(None)) -> pd.DataFrame:
+    """One column for each level, named by its number of clusters. A row that a bound moved follows its new cluster."""
+    labels = fitted.labels[rows]
+    if fitted.tree is None or fitted.leaves is None:
+        return pd.DataFrame({fitted.n_clusters: labels})
+    tree = fitted.tree
+    leaves = fitted.leaves[rows].astype(np.intp)
+    moved = (labels != OUTLIER) & (tree.clusters()[leaves] != labels)
+    if moved.any():
+        leaves[moved] = tree.nearest_leaves(leaves[moved], labels[moved])
+    return pd.DataFrame(
+        {count: np.where(labels == OUTLIER, OUTLIER, tree.at(count).clusters()[leaves]) for count in tree.levels}
+    )
+
+
+def level_columns(fitted: Fitted, rows: slice = slice(None)) -> pd.DataFrame:
+    """The same, under the names that files and AnnData give them."""
+    return level_labels(fitted, rows).add_prefix("k")
+
+
+def level_summary(fitted: Fitted) -> pd.DataFrame:
+    tree = fitted.tree
+    figures = {fitted.n_clusters: (np.nan, np.nan)}
+    if tree is not None:
+        figures = {count: (tree.clarity[count - 1], tree.at(count).confidence()) for count in tree.levels}
+    return pd.DataFrame(figures.values(), pd.Index(figures, name="clusters"), ["clarity", "confidence"])
+
+
+def require_tree(fitted: Fitted) -> Tree:
+    if fitted.tree is None:
+        raise InputError("This model is from a release that kept no tree of levels. Fit it again to cut or split it.")
+    return fitted.tree
+
+
+def cut_blind(fitted: Fitted, n_clusters: object) -> Fitted:
+    """The model at another level, before any bound."""
+    tree = require_tree(fitted)
+    if (
+        not isinstance(n_clusters, Integral)
+        or isinstance(n_clusters, bool)
+        or not 1 <= int(n_clusters) <= tree.n_leaves
+    ):
+        raise InputError(
+            f"This model can be cut into 1 to {tree.n_leaves:,} clusters, not {n_clusters!r}. For more, fit again "
+            "with that number."
+        )
+    count = int(n_clusters)
+    # The new level takes the place of the nearest one, if all places are taken.
+    levels = sorted({*tree.levels, count})
+    if len(levels) > MOST_LEVELS:
+        levels.remove(min(tree.levels, key=lambda level: abs(np.log(level / count))))
+    tree = replace(tree.at(count), levels=levels)
+    labels = fitted.labels
+    if fitted.leaves is not None:
+        labels = np.where(labels == OUTLIER, OUTLIER, tree.clusters()[fitted.leaves])
+    return replace(fitted, tree=tree, labels=labels, price=None, count=None).with_settings(n_clusters=count)
+
+
+def from_leaves(fitted: Fitted, confounder: Confounder | None) -> Labelled:
+    """The training rows without their features: each stands at its leaf, with the leaf's mean probabilities."""
+    tree = require_tree(fitted)
+    leaves = np.empty(0, int) if fitted.leaves is None else fitted.leaves
+    confounder = confounder or Confounder.read(None, leaves.shape)
+    embedding = tree.in_the_embedding(tree.centres).astype(np.float32)[leaves]
+    return Labelled([], confounder, embedding, tree.leaf_costs().astype(np.float32)[leaves], fitted.labels, leaves)

@@ -1,0 +1,66 @@
+"""Where some rows lie, as the centres of small patches in their principal components. No row itself is kept."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from unconfound.data.matrices import Matrix, dense, pieces, side_by_side, squared_distances
+
+
+@dataclass(frozen=True)
+class InputSpace:
+    """The encoded features before any network, which could hide how a row differs. Gaps count as the column's mean."""
+
+    means: np.ndarray
+    weights: np.ndarray  # of the columns, so that every view counts alike
+    axes: np.ndarray  # orthonormal
+
+    def centred(self, views: list[Matrix]) -> np.ndarray:
+        """For a few rows."""
+        values = (dense(side_by_side(views)) - self.means) * self.weights
+        values[np.isnan(values)] = 0
+        return values
+
+    def __call__(self, views: list[Matrix]) -> np.ndarray:
+        """Each row's components and, last, its distance from their span."""
+        found = []
+        for run in pieces(views[0].shape[0], len(self.means)):
+            found.append(self.coordinates(self.centred([view[run] for view in views])))
+        return np.concatenate(found)
+
+    def coordinates(self, centred: np.ndarray) -> np.ndarray:
+        components = centred @ self.axes
+        outside = (centred**2).sum(1) - (components**2).sum(1) if self.axes.shape[1] < len(self.means) else 0
+        return np.column_stack([components, np.sqrt(np.maximum(outside, np.zeros(len(centred))))])
+
+
+@dataclass(frozen=True)
+class Patches:
+    centres: np.ndarray
+    whitening: np.ndarray  # to units of the spread within a patch
+    radii: np.ndarray  # of each patch, in those units
+
+    def distances(self, coordinates: np.ndarray) -> np.ndarray:
+        """From each row to the patch that it is nearest to, for that patch's size."""
+        return np.concatenate([self._to_each(coordinates[run]).min(1) for run in self._runs(coordinates)])
+
+    def nearest(self, coordinates: np.ndarray) -> np.ndarray:
+        return np.concatenate([self._to_each(coordinates[run]).argmin(1) for run in self._runs(coordinates)])
+
+    def _runs(self, coordinates: np.ndarray) -> list[slice]:
+        return list(pieces(len(coordinates), len(self.centres)))
+
+    def _to_each(self, coordinates: np.ndarray) -> np.ndarray:
+        return np.sqrt(squared_distances(coordinates @ self.whitening, self.centres @ self.whitening)) / self.radii
+
+
+@dataclass(frozen=True)
+class Outliers:
+    """A row fits no cluster if it lies beyond `limit` from every dense patch of the training rows."""
+
+    space: InputSpace
+    patches: Patches
+    limit: float
+
+    def __call__(self, views: list[Matrix]) -> np.ndarray:
+        return self.patches.distances(self.space(views)) > self.limit

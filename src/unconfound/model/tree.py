@@ -1,0 +1,105 @@
+"""The nested levels of a fit. Each of the method's clusters is divided into small leaves, and leaves merge upwards."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import softmax
+
+from unconfound.algorithms.dendrograms import cut
+from unconfound.data.matrices import squared_distances
+from unconfound.encoding.projection import Projection
+
+MOST_LEVELS = 8
+_LEAST_PROBABILITY = 1e-300
+_LEAD = 1e-9  # in cost, of a row's own cluster
+
+
+@dataclass(frozen=True)
+class Tree:
+    """A row's leaf is the nearest one within the cluster that the method gives it. So all levels nest, for any row."""
+
+    projection: Projection | None  # from a wide embedding to the space of the centres
+    centres: np.ndarray  # of the leaves
+    owners: np.ndarray  # each leaf's cluster by the method, in rising order
+    sharpness: float  # the cost of a unit of squared distance to a leaf
+    merges: np.ndarray
+    sizes: np.ndarray  # rows of each leaf, in the sample that the tree was built on
+    confusion: np.ndarray  # leaves × leaves: the mean probabilities of each leaf's rows
+    levels: list[int]  # the numbers of clusters that the data supports best, rising
+    clarity: np.ndarray  # of each number of clusters, from 1
+    n_clusters: int  # of the level in use
+
+    @property
+    def n_leaves(self) -> int:
+        return len(self.owners)
+
+    @property
+    def is_cut(self) -> bool:
+        return self.n_clusters != self.owners[-1] + 1
+
+    def at(self, n_clusters: int) -> "Tree":
+        return replace(self, n_clusters=n_clusters)
+
+    def clusters(self) -> np.ndarray:
+        """Each leaf's cluster at the level in use."""
+        return cut(self.merges, self.n_clusters)
+
+    def leaves(self, embedding: np.ndarray, owners: np.ndarray) -> np.ndarray:
+        points = self.points(embedding)
+        leaves = np.empty(len(points), np.intp)
+        for owner in np.unique(owners):
+            rows = np.flatnonzero(owners == owner)
+            own = np.flatnonzero(self.owners == owner)
+            leaves[rows] = own[squared_distances(points[rows], self.centres[own]).argmin(1)]
+        return leaves
+
+    def leaf_probabilities(self, embedding: np.ndarray, costs: np.ndarray) -> np.ndarray:
+        """The probability of each of the method's clusters, shared out among its leaves by their distances."""
+        starts = np.flatnonzero(np.diff(self.owners, prepend=-1))
+        distances = squared_distances(self.points(embedding), self.centres)
+        nearness = np.exp(self.sharpness * (np.minimum.reduceat(distances, starts, axis=1)[:, self.owners] - distances))
+        return nearness * (softmax(-costs, axis=1) / np.add.reduceat(nearness, starts, axis=1))[:, self.owners]
+
+    def costs(self, leaf_probabilities: np.ndarray, leaves: np.ndarray) -> np.ndarray:
+        """Of each cluster at the level in use. That of a row's own leaf is always the least."""
+        clusters = self.clusters()
+        probabilities = leaf_probabilities @ np.eye(self.n_clusters)[clusters]
+        costs = -np.log(probabilities.clip(min=_LEAST_PROBABILITY))
+        costs[np.arange(len(leaves)), clusters[leaves]] = costs.min(1) - _LEAD
+        return costs
+
+    def leaf_costs(self) -> np.ndarray:
+        """`costs` for a typical row of each leaf, for when the rows themselves are not at hand."""
+        # The stored probabilities are coarse, so distances decide between the clusters that they rule out.
+        distances = squared_distances(self.centres, self.centres)
+        faint = 1e-6 * softmax(-distances / (distances.mean() + 1e-12), axis=1)
+        return self.costs(self.confusion + faint, np.arange(self.n_leaves))
+
+    def cluster_confidence(self) -> np.ndarray:
+        """The mean confidence of each cluster's rows, at the level in use."""
+        clusters = self.clusters()
+        own = softmax(-self.leaf_costs(), axis=1).max(1)
+        return np.bincount(clusters, self.sizes * own) / np.bincount(clusters, self.sizes).clip(min=1)
+
+    def confidence(self) -> float:
+        """The mean confidence of all rows, at the level in use."""
+        return float(np.average(self.cluster_confidence()[self.clusters()], weights=self.sizes + 1e-12))
+
+    def nearest_leaves(self, leaves: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+        """For rows that were moved to these clusters, the leaf there that is nearest to their own."""
+        distances = squared_distances(self.centres, self.centres)
+        is_member = self.clusters() == np.arange(self.n_clusters)[:, None]
+        nearest = np.array([np.where(members, distances, np.inf).argmin(1) for members in is_member])
+        return nearest[clusters, leaves]
+
+    def points(self, embedding: np.ndarray) -> np.ndarray:
+        return embedding if self.projection is None else self.projection(embedding)
+
+    def in_the_embedding(self, points: np.ndarray) -> np.ndarray:
+        """The inverse of `points`."""
+        return points if self.projection is None else points @ self.projection.axes.T + self.projection.centre
+
+    def cluster_centres(self) -> np.ndarray:
+        """At the level in use, in the embedding."""
+        members = np.eye(self.n_clusters)[self.clusters()] * (self.sizes[:, None] + 1e-12)
+        return self.in_the_embedding((members / members.sum(0)).T @ self.centres)
