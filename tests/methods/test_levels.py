@@ -8,6 +8,7 @@ import pytest
 from anndata import AnnData
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import entropy
 
 from tests.support import STORED, customers, never, planted, quick, shares
 from unconfound import Auto, InputError, PlainKMeans, cluster_anndata, load, metrics
@@ -44,8 +45,11 @@ def test_a_dendrogram_is_what_merging_naively_gives(seed, count):
         clusters = sorted([*(each for each in clusters if each not in (a, b)), sorted(a + b)])
         labels = cut(tree.merges, len(clusters))
         assert [np.flatnonzero(labels == k).tolist() for k in range(len(clusters))] == clusters
-        assert tree.inside[len(clusters)] == pytest.approx(sum(links[c][:, c].sum() for c in clusters))
-        assert tree.chance[len(clusters)] == pytest.approx(sum(links[c].sum() ** 2 for c in clusters))
+        joint = np.array([[links[a][:, b].sum() for a in clusters] for b in clusters])
+        assert tree.entropy[len(clusters)] == pytest.approx(entropy(joint.sum(1)), abs=1e-6)
+        assert tree.information[len(clusters)] == pytest.approx(
+            2 * entropy(joint.sum(1)) - entropy(joint.ravel()), abs=1e-6
+        )
 
 
 def test_the_levels_hold_both_truths(family_model):

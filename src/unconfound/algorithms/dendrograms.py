@@ -3,14 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import entr
 
 from unconfound.data.matrices import squared_distances
 
-# The weights of `support` were fitted on the benchmark tasks, by how near each level came to the true classes.
-_INSIDE = 11.0
-_CHANCE = 6.0
-_JUMP = 1.2
-_COUNT = 1.3
 _NEARNESS = 0.5  # the affinity of two pieces at one place; at the mean squared distance, it has fallen by e…
 _DECAY = 3.0  # …to this power
 _FAINTEST_AFFINITY = 0.1  # ratios of smaller ones are noise
@@ -22,8 +18,8 @@ class Dendrogram:
 
     merges: np.ndarray  # in order, the piece that stays and the piece that joins it
     affinity: np.ndarray  # of the merge that leaves this many: the edges between its two sides, over those by chance
-    inside: np.ndarray  # the share of the edges that lie within clusters
-    chance: np.ndarray  # and what it would be if they fell at random
+    entropy: np.ndarray  # of the cluster at one end of an edge
+    information: np.ndarray  # between the clusters at its two ends
 
     @classmethod
     def of(
@@ -45,27 +41,29 @@ class Dendrogram:
         affinities = np.where(is_open, pull / np.outer(volumes, volumes), -1)
 
         merges = np.empty((count - 1, 2), int)
-        affinity, inside, chance = np.zeros((3, count + 1))
-        inside[count] = links.trace()
-        chance[count] = volumes @ volumes
+        affinity, entropy, joint = np.zeros((3, count + 1))
+        entropy[count] = entr(volumes).sum()
+        joint[count] = entr(links).sum()
         for step, left in enumerate(range(count - 1, 0, -1)):
             if left + 1 == n_families:
                 is_open = np.outer(is_alive, is_alive) & ~np.eye(count, dtype=bool)
                 affinities = np.where(is_open, pull / np.outer(volumes, volumes), -1)
             stays, joins = merges[step] = sorted(divmod(int(affinities.argmax()), count))
             affinity[left] = affinities[stays, joins]
-            inside[left] = inside[left + 1] + 2 * links[stays, joins]
-            chance[left] = chance[left + 1] + 2 * volumes[stays] * volumes[joins]
+            pair = [stays, joins]
+            before = 2 * entr(links[pair][:, is_alive]).sum() - entr(links[pair][:, pair]).sum()
             for matrix in (links, pull):
                 matrix[stays] += matrix[joins]
                 matrix[:, stays] += matrix[:, joins]
             volumes[stays] += volumes[joins]
             is_alive[joins] = False
+            entropy[left] = entr(volumes[is_alive]).sum()
+            joint[left] = joint[left + 1] - before + 2 * entr(links[stays, is_alive]).sum() - entr(links[stays, stays])
             affinities[joins] = affinities[:, joins] = -1
             updated = np.where(is_open[stays] & is_alive, pull[stays] / (volumes[stays] * volumes), -1)
             affinities[stays] = affinities[:, stays] = updated
         affinity[count] = affinity[count - 1]
-        return cls(merges, affinity, inside, chance)
+        return cls(merges, affinity, entropy, 2 * entropy - joint)
 
     def jump(self, counts: np.ndarray) -> np.ndarray:
         """How much more the last merge before each level was called for than the next one is, as a logarithm."""
@@ -75,11 +73,6 @@ class Dendrogram:
     def clarity(self, counts: np.ndarray) -> np.ndarray:
         """From 0, where one cluster fewer would do as well, to 1, where the clusters are dense and share no edge."""
         return np.where(counts > 1, 1 - np.exp(-self.jump(counts)), 0).clip(min=0)
-
-    def support(self, counts: np.ndarray) -> np.ndarray:
-        """Highest for the levels that cut few edges, have clusters of even size, stand clear and are simple."""
-        modularity = _INSIDE * self.inside[counts] - _CHANCE * self.chance[counts]
-        return modularity + _JUMP * self.jump(counts) - _COUNT * np.log(counts)
 
 
 def _nearness(centres: np.ndarray, shares: np.ndarray) -> np.ndarray:

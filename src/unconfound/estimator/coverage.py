@@ -17,9 +17,10 @@ _NOISE_FLOOR = 0.1  # of the mean variance within a patch; a quieter direction c
 _ROWS_A_DENSE_PATCH = 40
 _MOST_DENSE_PATCHES = 100
 _TRIMMINGS = 4
-_DIFFUSE = 1.6  # times the median distance from a centre: a patch of junk is wider than this, and so is the least limit
+_DIFFUSE = 1.4  # times the median distance from a centre: a patch of junk is wider than this
+_LEAST_LIMIT = 1.3  # times that median; in many dimensions the quartiles lie very close
 _SMALL = 0.5  # times the usual size. A wide patch that is larger is a wide cluster.
-_FENCE = 3.0  # interquartile ranges above the third quartile: Tukey's "far out"
+_FENCE = 2.0  # interquartile ranges above the third quartile, beyond which lie 0.1% of a Gaussian's rows
 
 
 def input_space(views: list[Matrix], rng: np.random.Generator) -> InputSpace:
@@ -61,6 +62,6 @@ def outliers_of(problem: Problem) -> Outliers:
         patches = Patches(patches.centres[is_dense], patches.whitening, patches.radii[is_dense])
         distances = patches.distances(coordinates)
         low, median, high = np.quantile(distances, [0.25, 0.5, 0.75])
-        limit = float(max(high + _FENCE * (high - low), _DIFFUSE * median, 1e-6))
+        limit = float(max(high + _FENCE * (high - low), _LEAST_LIMIT * median, 1e-6))
         is_inside = distances <= limit
     return Outliers(space, patches, limit)

@@ -20,6 +20,10 @@ _MOST_LEAVES = 400
 _NEIGHBOURS = 12
 _OWN_WEIGHT = 0.7  # of a leaf's single row in its centre
 _SHARPNESS = 4.0  # a leaf twice as far as usual, in squared distance, is e⁻⁴ as likely
+# Weights in the support for a level, fitted on the benchmark tasks. The jump has a weight of 1.
+_INFORMATION = 2.5
+_ENTROPY = 2.0
+_DISTANCE = 0.1  # from the method's own level
 _CLOSEST_LEVELS = 1.2  # as a ratio of their numbers of clusters…
 _SPREAD = 0.2  # …which grows by this times the square of the doublings from the method's own level
 
@@ -87,8 +91,14 @@ def _links(points: np.ndarray, leaves: np.ndarray, n_leaves: int) -> np.ndarray:
 def _levels(dendrogram: Dendrogram, own: int, finest: int) -> list[int]:
     """The best supported ones that are not too near each other. Near the method's own level, they lie closer."""
     counts = np.arange(2, finest + 1)
+    support = (
+        _INFORMATION * dendrogram.information[counts]
+        - _ENTROPY * dendrogram.entropy[counts]
+        + dendrogram.jump(counts)
+        - _DISTANCE * np.log(counts / own) ** 2
+    )
     levels = [own]
-    for count in counts[np.argsort(-dendrogram.support(counts), kind="stable")]:
+    for count in counts[np.argsort(-support, kind="stable")]:
         ratios = np.maximum(count / np.array(levels), np.array(levels) / count)
         least = _CLOSEST_LEVELS + _SPREAD * abs(np.log2(count / own)) ** 2
         if ratios.min() >= least and len(levels) < MOST_LEVELS:
