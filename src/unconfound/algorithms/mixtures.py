@@ -13,14 +13,16 @@ _OWN_STEPS = 8  # few, so that the clusters stay near those that they started fr
 DEGREES_OF_FREEDOM = 8  # of Student's t: real clusters have heavier tails than a Gaussian
 
 
-def shared_covariance_mixture(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Gaussians of one shape and any size."""
-    responsibilities = np.eye(labels.max() + 1)[labels]
+def shared_covariance_mixture(rows: np.ndarray, labels: np.ndarray, is_fixed: np.ndarray | None = None) -> np.ndarray:
+    """Gaussians of one shape and any size. Rows that are fixed keep their labels."""
+    responsibilities = start = np.eye(labels.max() + 1)[labels]
     for _ in range(_SHARED_STEPS):
         sizes, means, pooled = _moments(rows, responsibilities)
         whitening = _whitening(pooled)
         distances = squared_distances(rows @ whitening, means @ whitening)
         responsibilities = softmax(np.log(sizes) - distances / 2, axis=1)
+        if is_fixed is not None:
+            responsibilities[is_fixed] = start[is_fixed]
     return responsibilities.argmax(1)
 
 

@@ -22,8 +22,12 @@ def agreements(labelings: Sequence[np.ndarray]) -> np.ndarray:
 
 def renumbered(labels: np.ndarray, like: np.ndarray, n_clusters: int) -> np.ndarray:
     """The same clusters, under the numbers of their best matches."""
+    return best_matches(labels, like, n_clusters)[labels]
+
+
+def best_matches(labels: np.ndarray, like: np.ndarray, n_clusters: int) -> np.ndarray:
     shared = np.bincount(labels * n_clusters + like, minlength=n_clusters**2).reshape(n_clusters, n_clusters)
-    return linear_sum_assignment(shared, maximize=True)[1][labels]
+    return linear_sum_assignment(shared, maximize=True)[1]
 
 
 def vote_shares(labelings: Sequence[np.ndarray], weights: np.ndarray, n_clusters: int) -> np.ndarray:

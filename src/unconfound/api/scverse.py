@@ -14,6 +14,7 @@ from unconfound.estimator.plan import Plan
 from unconfound.estimator.settings import described
 from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
 from unconfound.methods.scab.recipe import SCABRecipe
+from unconfound.model.labelling import known_names
 from unconfound.model.levels import level_columns
 
 
@@ -23,6 +24,7 @@ def cluster_anndata(
     *,
     confounder: str | Sequence[str] = (),
     keep: str | Sequence[str] = (),
+    known: str | None = None,
     layer: str | None = None,
     obsm: str | None = None,
     method: str | Clusterer | None = None,
@@ -40,6 +42,7 @@ def cluster_anndata(
     ----------
     confounder : one or several columns of `obs`
     keep : columns of `obs` whose effect must survive, such as the treatment
+    known : a column of `obs` with labels for some or all cells, which guide the fit and name the clusters
     layer, obsm : where the features are, if not in `X`. Raw counts are recognised and prepared.
     method : a method's name, or an estimator, which is fitted in place so that you can save it or predict with it.
         The default is Auto, unless a `recipe` or `variant` is one of SCAB or Fair-MVC.
@@ -56,16 +59,20 @@ def cluster_anndata(
     method.set_params(n_clusters=n_clusters, **settings)
     plan = Plan.of(method.__method__, method.get_params(deep=False))
     dataset = Dataset(views, Source(layer=layer, obsm=obsm))
-    fit = fitting.train(
-        plan, dataset, groups, annotated.columns(obs, keep) if len(keep) else None
-    ).with_constraints_met()
+    kept = annotated.columns(obs, keep) if len(keep) else None
+    labels = None if known is None else annotated.columns(obs, known)
+    fit = fitting.train(plan, dataset, groups, kept, labels).with_constraints_met()
     method.__fitted__ = fit.fitted
     fitting.discard_checkpoint(plan)
 
     adata = adata.copy() if copy else adata
     told = described(plan.method, plan.settings, confounder=", ".join(map(str, groups)), layer=layer, obsm=obsm)
     columns, embeddings, notes = annotated.slots(
-        key_added, fit.rows.columns(), level_columns(fit.fitted), fit.rows.embedding, told
+        key_added,
+        fit.rows.columns() | known_names(fit.fitted, fit.rows.labels),
+        level_columns(fit.fitted),
+        fit.rows.embedding,
+        told,
     )
     for name in annotated.outdated(key_added, adata.obs):
         del adata.obs[name]

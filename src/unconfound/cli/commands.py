@@ -41,6 +41,7 @@ def cluster(
     outliers: bool = False,
     min_size: float | None = None,
     keep: list[str] | None = None,
+    known: str | None = None,
     effort: Literal["quick", "normal", "thorough"] | None = None,
     strength: float | None = None,
     method: str | None = None,
@@ -75,6 +76,8 @@ def cluster(
         The folder for the labels, the embedding, the model, the audit and the report.
     keep
         A known factor whose effect must survive, such as the treatment. May be repeated.
+    known
+        A column of labels that some or all rows already have. They guide the fit, and predict --adapt hands them on.
     effort
         How hard to try; normal unless given. Thorough uses convolutions on images, and can take minutes.
     strength
@@ -107,7 +110,7 @@ def cluster(
     from unconfound.workflow.cluster import cluster_file
     from unconfound.workflow.outputs import RunOptions
 
-    columns = named.columns(features, reading, keep=keep or [])
+    columns = named.columns(features, reading, keep=keep or [], known=known)
     options = RunOptions(
         overwrite,
         correct_to or [],
@@ -210,6 +213,7 @@ def predict(
     view: list[str] | None = None,
     sensitive: Annotated[list[str] | None, Parameter(alias="--confounder")] = None,
     embedding: Path | None = None,
+    adapt: bool = False,
     corrected: Path | None = None,
     correct_to: list[str] | None = None,
     overwrite: bool = False,
@@ -233,9 +237,11 @@ def predict(
         NAME=FILE, for a view that is in a file of its own. May be repeated.
     sensitive
         The columns to balance under a bound. Defaults to those that the model was fitted with.
-        For RUV, also the columns whose effect is subtracted.
+        Also the columns that name the groups for --adapt, and those whose effect RUV subtracts.
     embedding
         A file to write the embedding to.
+    adapt
+        Take out the effect of groups that the model never saw, and hand on its known labels.
     corrected
         A file to write the features to, as they would look in the group that --correct-to names.
     correct_to
@@ -248,7 +254,9 @@ def predict(
     from unconfound.workflow.predict import predict_file
 
     columns = Columns(sensitive or [], id=id, views=view or [], metadata=reading.metadata)
-    options = RunOptions(overwrite, correct_to or [], embedding=embedding, corrected=corrected, **vars(workers))
+    options = RunOptions(
+        overwrite, correct_to or [], embedding=embedding, corrected=corrected, adapt=adapt, **vars(workers)
+    )
     result = predict_file(model, input, reading.options(), columns, vars(balance), out, options)
     terminal.tell(f"{summary.of_labels(*result)}\n\nWrote {out}")
 

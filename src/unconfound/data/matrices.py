@@ -99,12 +99,23 @@ def has_gaps(matrix: Matrix) -> bool:
     return bool(np.isnan(matrix if isinstance(matrix, np.ndarray) else matrix.data).any())
 
 
+def gap_counts(matrix: Matrix) -> np.ndarray:
+    """The missing cells of each row."""
+    if isinstance(matrix, np.ndarray):
+        return np.concatenate([np.isnan(matrix[run]).sum(1) for run in pieces(*matrix.shape)])
+    if not has_gaps(matrix):
+        return np.zeros(matrix.shape[0], int)
+    return np.diff(np.append(0, np.isnan(matrix.data).cumsum())[matrix.indptr])
+
+
+def gap_shares(views: list[Matrix]) -> np.ndarray:
+    """The share of each row's cells that is missing, with every view counting alike."""
+    return np.mean([gap_counts(view) / view.shape[1] for view in views], axis=0)
+
+
 def is_blank(matrix: Matrix) -> np.ndarray:
     """Whether each row has nothing but missing cells."""
-    if isinstance(matrix, np.ndarray):
-        return np.asarray(np.isnan(matrix).all(1))
-    gaps = np.append(0, np.isnan(matrix.data).cumsum())
-    return np.diff(gaps[matrix.indptr]) == matrix.shape[1]
+    return np.asarray(gap_counts(matrix) == matrix.shape[1])
 
 
 def fingerprint(matrices: list[Matrix]) -> str:

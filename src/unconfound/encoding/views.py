@@ -27,6 +27,13 @@ class Encoding:
     @classmethod
     def fit(cls, dataset: Dataset, confounder: Confounder, choices: Choices) -> tuple["Encoding", list[Matrix]]:
         """The encoding, and the data under it."""
+        encoding, matrices = cls.fit_with_gaps(dataset, confounder, choices)
+        return encoding, encoding.filled(matrices)
+
+    @classmethod
+    def fit_with_gaps(
+        cls, dataset: Dataset, confounder: Confounder, choices: Choices
+    ) -> tuple["Encoding", list[Matrix]]:
         fitted = [ViewEncoding.fit(name, view, confounder, choices) for name, view in dataset.views.items()]
         views = [view for view, _ in fitted]
         matrices = [matrix for _, matrix in fitted]
@@ -38,7 +45,21 @@ class Encoding:
         if not choices.allow_missing:
             with_fillers = [view.with_filler(matrix) for view, matrix in fitted]
             encoding = replace(encoding, views=with_fillers)
-        return encoding, _filled(encoding.views, matrices)
+        return encoding, matrices
+
+    def filled(self, matrices: list[Matrix]) -> list[Matrix]:
+        """Without a table's gaps, if the method cannot take them."""
+        return _filled(self.views, matrices)
+
+    @property
+    def feature_names(self) -> list[str]:
+        """Of the encoded columns, for messages."""
+        names = []
+        for view in self.views:
+            prefix = f"{view.name}: " if len(self.views) > 1 else ""
+            kind = "column" if isinstance(view.encoder, Plain) else "component"
+            names += [prefix + (name if isinstance(name, str) else f"{kind} {name + 1}") for name in view.names]
+        return names
 
     @property
     def columns(self) -> list[str]:
@@ -97,6 +118,9 @@ class Encoding:
 
     def transform(self, dataset: Dataset, method: str) -> list[Matrix]:
         """One matrix for each view. `method` is the model's name, for messages."""
+        return self.filled(self.transform_with_gaps(dataset, method))
+
+    def transform_with_gaps(self, dataset: Dataset, method: str) -> list[Matrix]:
         matrices = []
         for view, data in zip(self.views, self.paired(dataset), strict=True):
             if data is None:
@@ -106,7 +130,7 @@ class Encoding:
                 data = self._renumbered(data)
             matrices.append(view.transform(data, self.allow_missing, method))
         self._require_no_blank_row(matrices, dataset.index)
-        return _filled(self.views, matrices)
+        return matrices
 
     def _absent_view(self, view: ViewEncoding, n_rows: int, method: str) -> np.ndarray:
         """Rows of NaN in its place, if the method can take them."""

@@ -14,15 +14,18 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Cluster
 from sklearn.utils.validation import check_is_fitted
 
 from unconfound.data.annotated import by_name
+from unconfound.errors import captured_messages
 from unconfound.estimator import recutting, storage
-from unconfound.estimator.intake import as_dataset, label_new_rows
+from unconfound.estimator.intake import as_dataset, label_new_rows, map_new_rows
 from unconfound.estimator.settings import Settings, shared_help
-from unconfound.model import levels
+from unconfound.model import levels, mapping
 from unconfound.model.fitted import Fitted
-from unconfound.model.labelling import Encoded, Labelled, label_in_pieces
+from unconfound.model.labelling import Encoded, Labelled, checked_for_novelty, label_in_pieces, require_novelty
 from unconfound.model.method import Method
 from unconfound.streaming.collections import is_dask, parts_of
-from unconfound.streaming.labelling import label_parts
+from unconfound.streaming.labelling import Piece, adapt_to_parts, label_parts
+
+_ROWS_TO_CHECK = 20_000  # for a warning of novel rows, where their novelty is not asked for
 
 
 class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator, Settings):
@@ -39,7 +42,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         super().__init_subclass__(**options)
         cls.__doc__ = f"{(cls.__doc__ or '').rstrip()}\n\n{shared_help()}"
 
-    def fit(self, X: Any, y: Any = None, *, confounder: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, confounder: Any = None, known: Any = None) -> Self:
         """Find the clusters of `X` that remain when `confounder` is ignored.
 
         Parameters
@@ -49,8 +52,11 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         confounder : vector, or table of several
             Text, booleans, categories and whole numbers are groups; other numbers are continuous.
             Unknown values are imputed.
+        known : vector
+            Labels that some or all rows already have, with None or -1 for the rest. They name the clusters, and `map`
+            hands them on.
         """
-        return self._fit(X, y, confounder, None)
+        return self._fit(X, y, confounder, None, known)
 
     def transform(self, X: Any) -> np.ndarray:
         """Each row's place in the space where the clusters were found."""
@@ -70,8 +76,38 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         return label_new_rows(fitted, X, confounder).labels
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Each row's blind soft assignment. It ranks rows by certainty, and is not a calibrated probability."""
+        """Each row's probability of each cluster, from its features alone. The largest is the row's confidence."""
         return self._for_each_row(X, lambda rows: softmax(-rows.costs, axis=1))
+
+    def novelty(self, X: Any) -> np.ndarray:
+        """From 0 to 1: the share of ordinary rows that are less unusual than each of these. 1% of them exceed 0.99."""
+        fitted = self.__fitted__
+        novelty = require_novelty(fitted)
+        if is_dask(X):
+            with captured_messages():  # the warning would only repeat the result
+                return label_parts(fitted, *parts_of(X, None), None).outputs["novelty"]
+        encoded = Encoded.of(fitted, as_dataset(X, fitted.encoding.source))
+        return novelty(encoded.views, encoded.gap_shares)
+
+    def map(self, X: Any, *, confounder: Any = None) -> pd.DataFrame:
+        """Label new rows after taking out the effect of each group that the model never saw. The model stays as it is.
+
+        Unlike in `predict`, a row's result depends on the other rows of its group. Without `confounder`, all the rows
+        are one new group. The columns are `cluster`, `name`, `confidence`, `novelty` and, if the fit had `known`
+        labels, `label`: the likeliest of those, which a high novelty says not to believe.
+        """
+        fitted = self.__fitted__
+        if not is_dask(X):
+            dataset = as_dataset(X, fitted.encoding.source)
+            return mapping.as_table(map_new_rows(fitted, dataset, by_name(X, confounder)), dataset.index)
+        parts, runner = parts_of(X, confounder)
+        tables: list[pd.DataFrame] = []
+
+        def keep(piece: Piece) -> None:
+            tables.append(mapping.as_table(piece.rows, pd.Index(piece.ids)))
+
+        label_parts(fitted, parts, runner, None, keep, adaptations=adapt_to_parts(fitted, parts, runner))
+        return pd.concat(tables, ignore_index=not hasattr(X, "columns"))
 
     def cut(self, n_clusters: int, X: Any = None, *, confounder: Any = None) -> Self:
         """A new fitted model with this many clusters, from the same tree and embedding. Nothing is trained.
@@ -106,6 +142,11 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         """For each level, its clarity and the mean confidence of its rows, both from 0 to 1."""
         return levels.level_summary(self.__fitted__)
 
+    @property
+    def cluster_summary_(self) -> pd.DataFrame:
+        """For each cluster, its name, its number of training rows, and their mean confidence."""
+        return levels.cluster_summary(self.__fitted__)
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model to a file that `unconfound.load` opens. A file already there is replaced."""
         storage.write(self.__fitted__, path)
@@ -134,7 +175,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         if len(fitted.encoding.columns) == self.n_features_in_:
             self.feature_names_in_ = np.array(fitted.encoding.columns, object)
 
-    def _fit(self, X: Any, y: Any, confounder: Any, keep: Any) -> Self:
+    def _fit(self, X: Any, y: Any, confounder: Any, keep: Any, known: Any) -> Self:
         # Training takes torch, which a model that is only loaded never imports.
         from unconfound.estimator import fitting, in_parts
         from unconfound.estimator.plan import Plan
@@ -142,11 +183,13 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         plan = Plan.of(self.__method__, self.get_params(deep=False))
         self.__dict__.pop("labels_", None)  # a refit that fails must not pass for fitted
         if is_dask(X):
-            parts, runner = parts_of(X, confounder, keep)
+            parts, runner = parts_of(X, confounder, keep, known)
             _, fit = in_parts.train(plan, parts, runner)
             self.__fitted__, _ = in_parts.label_all(fit.fitted, parts, runner)
         else:
-            fit = fitting.train(plan, as_dataset(X), confounder, keep, has_y=y is not None)
+            fit = fitting.train(
+                plan, as_dataset(X), *(by_name(X, each) for each in (confounder, keep, known)), has_y=y is not None
+            )
             self.__fitted__ = fit.with_constraints_met().fitted
         fitting.discard_checkpoint(plan)
         return self
@@ -159,6 +202,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
             label_parts(fitted, *parts_of(X, None), None, lambda each: found.append(output(each.rows)))
             return np.concatenate(found)
         encoded = Encoded.of(fitted, as_dataset(X, fitted.encoding.source))
+        checked_for_novelty(fitted, encoded, _ROWS_TO_CHECK)
         return np.concatenate([output(rows) for rows in label_in_pieces(fitted, encoded, with_leaves=False)])
 
     def _holding(self, fitted: Fitted) -> Self:

@@ -28,7 +28,7 @@ class Auto(Clusterer):
 
     __method__ = auto.METHOD
 
-    def fit(self, X: Any, y: Any = None, *, confounder: Any = None, keep: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, confounder: Any = None, keep: Any = None, known: Any = None) -> Self:
         """Find the clusters of `X` that remain when `confounder` is ignored.
 
         Parameters
@@ -37,8 +37,10 @@ class Auto(Clusterer):
         y : ignored
         confounder : a vector, or a table of several. Fractions are continuous, and all else is groups.
         keep : known factors whose effect must survive, given in the same way
+        known : labels that some or all rows already have, with None or -1 for the rest. They guide the fit and name
+            the clusters, and `map` hands them on.
         """
-        return self._fit(X, y, confounder, keep)
+        return self._fit(X, y, confounder, keep, known)
 
     @property
     def explanation_(self) -> str:

@@ -13,6 +13,7 @@ _SAMPLE = 10_000
 _COMPONENTS = 50
 _FEWEST_IN_A_PATCH = 3  # the mean of fewer would come close to being a row
 _NOISE_FLOOR = 0.1  # of the mean variance within a patch; a quieter direction counts as this loud
+_LEAST_NOISE = 1e-4  # of the mean variance of the rows
 
 _ROWS_A_DENSE_PATCH = 40
 _MOST_DENSE_PATCHES = 100
@@ -37,12 +38,14 @@ def patches_of(coordinates: np.ndarray, count: int, rng: np.random.Generator) ->
     sizes = np.bincount(squared_distances(coordinates, centres).argmin(1), minlength=len(centres))
     centres = centres[sizes >= _FEWEST_IN_A_PATCH] if sizes.max() >= _FEWEST_IN_A_PATCH else centres.mean(0)[None]
     own = squared_distances(coordinates, centres).argmin(1)
-    return Patches(centres, whitening_of(coordinates - centres[own]), np.ones(len(centres))), own
+    return Patches(centres, whitening_of(coordinates - centres[own], rows=coordinates), np.ones(len(centres))), own
 
 
-def whitening_of(residuals: np.ndarray) -> np.ndarray:
+def whitening_of(residuals: np.ndarray, floor: float = _NOISE_FLOOR, rows: np.ndarray | None = None) -> np.ndarray:
+    """Repeated `rows` leave no residuals at all, so their own spread sets a second floor."""
     variances, directions = np.linalg.eigh(residuals.T @ residuals / len(residuals))
-    return directions / np.sqrt(variances.clip(min=0) + _NOISE_FLOOR * variances.mean() + 1e-12)
+    least = 1e-12 if rows is None else _LEAST_NOISE * rows.var(0).mean() + 1e-12
+    return directions / np.sqrt(variances.clip(min=0) + floor * variances.mean() + least)
 
 
 def outliers_of(problem: Problem) -> Outliers:

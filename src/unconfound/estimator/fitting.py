@@ -17,12 +17,14 @@ from unconfound.algorithms.balance.feasibility import require_feasible
 from unconfound.algorithms.wild_rows import wild_rows
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import Dataset
-from unconfound.data.matrices import Matrix, fingerprint, most_wild, pieces
+from unconfound.data.known import Known
+from unconfound.data.matrices import Matrix, fingerprint, gap_shares, most_wild, pieces
 from unconfound.deep.checkpoints import Checkpoint, kept_in
 from unconfound.deep.device import device_named
 from unconfound.encoding.cells import Kind
 from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError, captured_messages, counted, listing, notice, warn
+from unconfound.estimator import surveying
 from unconfound.estimator.copies import warn_of_copies
 from unconfound.estimator.coverage import outliers_of
 from unconfound.estimator.growing import grown
@@ -38,14 +40,20 @@ from unconfound.model.levels import require_tree
 from unconfound.model.method import Problem
 from unconfound.model.patches import Outliers
 from unconfound.model.predictors import placed
-from unconfound.model.region import TrainingRegion
 from unconfound.system import gpu
 
 _REFITTED_SHARE = 0.8
 
 
 def train(
-    plan: Plan, dataset: Dataset, confounder: Any, keep: Any = None, *, has_y: bool = False, is_sample: bool = False
+    plan: Plan,
+    dataset: Dataset,
+    confounder: Any,
+    keep: Any = None,
+    known: Any = None,
+    *,
+    has_y: bool = False,
+    is_sample: bool = False,
 ) -> Fit:
     """The labels are blind until `with_constraints_met`. Those are not judged on what `is_sample` of more rows."""
     rng = random_source(plan.settings["random_state"])
@@ -56,26 +64,30 @@ def train(
     if not is_sample:
         plan = plan.for_rows(dataset.shape[0])
     coded.announce()
+    known = None if known is None else Known.read(known, dataset)
+    if known is not None and not plan.method.is_guided:
+        notice(f"The known labels name {plan.method.title}'s clusters and are handed on, but guide only Auto's.")
     attributes = [] if plan.bound is None else attributes_to_bound(coded, plan.bound, plan.settings["intersections"])
     if plan.bound is not None and not is_sample:
         require_feasible(attributes, plan.bound, plan.fewest_clusters)
     _require_to_apply(plan, None, coded)
     _warn_if_nothing_is_removed(plan, dataset, coded, has_y)
 
-    encoding, views = Encoding.fit(dataset, coded, choices)
+    encoding, with_gaps = Encoding.fit_with_gaps(dataset, coded, choices)
+    encoded = Encoded(encoding.filled(with_gaps), gap_shares(with_gaps))
+    views = encoded.views
     _require_to_apply(plan, encoding, coded)
     warn_of_copies(views, encoding, coded, rng)
 
-    problem = Problem(views, coded, plan.fewest_clusters, encoding.image_shape, rng, plan.settings)
+    problem = Problem(views, coded, plan.fewest_clusters, encoding.image_shape, rng, plan.settings, known)
     with _computing(plan.settings["device"]):
         outliers = outliers_of(problem) if plan.settings["outliers"] else None
-        problem = _ordinary_rows(problem, outliers, dataset.index)
-        problem, count = _with_a_count(problem, plan)
+        ordinary = _ordinary_rows(problem, outliers, dataset.index)
+        problem, count = _with_a_count(_only(problem, ordinary), plan)
         if plan.bound is not None and not is_sample and problem.n_clusters > plan.fewest_clusters:
             require_feasible(attributes, plan.bound, problem.n_clusters)
         with kept_in(_checkpoint_for(plan, views, coded)):
             solution = plan.method.fit(problem, plan.recipe)
-        region = TrainingRegion.of(problem.views, rng)
         fitted = Fitted(
             plan.method,
             plan.settings,
@@ -83,13 +95,14 @@ def train(
             encoding,
             coded.variables,
             solution,
-            region,
-            count,
+            region=None,
+            count=count,
             labels=np.empty(0, np.intp),
             price=None,
             outliers=outliers,
         )
-        fit = _with_a_tree(fitted, label(fitted, Encoded(views, []), coded), rng)
+        fit = _with_a_tree(fitted, label(fitted, encoded, coded), rng)
+        fit = _with_a_survey(fit, encoded, problem, ordinary)
     if (found := len(np.setdiff1d(fit.rows.labels, OUTLIER))) < problem.n_clusters:
         warn(f"Only {counted(found, 'cluster')} of {problem.n_clusters} got any rows. Ask for fewer.")
     return fit
@@ -115,13 +128,21 @@ def with_a_split(fit: Fit, cluster: int, n_clusters: Any, dataset: Dataset) -> F
 
     with _computing(plan.settings["device"]):
         problem = Problem(views, confounder, plan.fewest_clusters, encoding.image_shape, rng, plan.settings)
-        problem, _ = _with_a_count(_ordinary_rows(problem, None, pd.Index(members)), plan)
+        problem, _ = _with_a_count(_only(problem, _ordinary_rows(problem, None, pd.Index(members))), plan)
         predictor = plan.method.fit(problem, plan.recipe).predictor
         costs = divided(fit.rows.costs, cluster, placed(predictor, all_views)[1])
         labels = np.where(fit.rows.labels == OUTLIER, OUTLIER, costs.argmin(1))
         splits = [*fitted.splits, Split(require_tree(fitted), cluster, encoding, predictor)]
         fitted = replace(fitted, splits=splits, price=None, count=None).with_settings(n_clusters=costs.shape[1])
-        return _with_a_tree(fitted, replace(fit.rows, costs=costs, labels=labels), rng)
+        split = _with_a_tree(fitted, replace(fit.rows, costs=costs, labels=labels), rng)
+    if fitted.known_counts is None:
+        return split
+    # Each old leaf's known labels are shared out among the new leaves that its rows went to.
+    moves = pd.crosstab(split.rows.leaves, fit.rows.leaves, normalize="columns")
+    moves = moves.reindex(
+        range(require_tree(split.fitted).n_leaves), columns=range(len(fitted.known_counts)), fill_value=0
+    )
+    return replace(split, fitted=replace(split.fitted, known_counts=moves.to_numpy() @ fitted.known_counts))
 
 
 def _with_a_count(problem: Problem, plan: Plan) -> tuple[Problem, CountChoice | None]:
@@ -141,6 +162,21 @@ def _with_a_tree(fitted: Fitted, rows: Labelled, rng: np.random.Generator) -> Fi
     return Fit(replace(fitted, labels=rows.labels, tree=tree, leaves=leaves), replace(rows, leaves=leaves))
 
 
+def _with_a_survey(fit: Fit, encoded: Encoded, problem: Problem, ordinary: np.ndarray) -> Fit:
+    """`problem` holds the `ordinary` rows of the fit."""
+    within = problem.rows_of_a_sample(surveying.SAMPLE)
+    sample = problem[within]
+    rows = ordinary[within]
+    training = surveying.TrainingRows(
+        sample.views, encoded.gap_shares[rows], sample.confounder, fit.rows.labels[rows], sample.known
+    )
+    novelty, atlas = surveying.survey(training, problem.rng)
+    known_counts = None
+    if sample.known is not None and fit.rows.leaves is not None:
+        known_counts = sample.known.counts(fit.rows.leaves[rows], require_tree(fit.fitted).n_leaves)
+    return replace(fit, fitted=replace(fit.fitted, novelty=novelty, atlas=atlas, known_counts=known_counts))
+
+
 def refits(fit: Fit, count: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
     """Blind labels for all these rows, from fits on other draws of them."""
     fitted = replace(fit.fitted, variables=fit.rows.confounder.variables, tree=None, splits=[], outliers=None)
@@ -149,14 +185,14 @@ def refits(fit: Fit, count: int, rng: np.random.Generator) -> Iterator[np.ndarra
         views, fit.rows.confounder, fit.fitted.n_clusters, fitted.encoding.image_shape, rng, fitted.settings
     )
     with captured_messages():  # the fit has named them
-        problem = _ordinary_rows(problem, fit.fitted.outliers, None)
+        problem = _only(problem, _ordinary_rows(problem, fit.fitted.outliers, None))
     size = max(1, int(_REFITTED_SHARE * problem.n_rows))
     recipe = replace(fitted.recipe, max_rows=min(size, fitted.recipe.max_rows or size))
     for number in range(count):
         notice(f"Refit {number + 1} of {count}.")
         with captured_messages(), _computing(fitted.settings["device"]):
             solution = fitted.method.fit(problem, recipe)
-        yield label(replace(fitted, solution=solution), Encoded(views, []), fit.rows.confounder).labels
+        yield label(replace(fitted, solution=solution), Encoded(views, gap_shares(views)), fit.rows.confounder).labels
 
 
 def discard_checkpoint(plan: Plan) -> None:
@@ -165,26 +201,31 @@ def discard_checkpoint(plan: Plan) -> None:
         Path(plan.settings["checkpoint"]).unlink(missing_ok=True)
 
 
-def _ordinary_rows(problem: Problem, outliers: Outliers | None, index: pd.Index | None) -> Problem:
+def _ordinary_rows(problem: Problem, outliers: Outliers | None, index: pd.Index | None) -> np.ndarray:
     """Wild rows and outliers are labelled later, but would move the components, the corrections and the network."""
     if outliers is not None:
         inside = np.flatnonzero(~outliers(problem.views))
         notice(f"{counted(problem.n_rows - len(inside), 'row')} of {problem.n_rows:,} fit no cluster, and get -1.")
         if len(inside) < problem.n_clusters:
             raise InputError(f"Only {len(inside):,} rows are no outliers. Ask for fewer clusters, or for no outliers.")
-        return problem[inside]
+        return inside
     wild = np.unique(np.concatenate([wild_rows(view) for view in problem.views]))
     if len(wild):  # the rows of a tiny group may lie anywhere: that is its effect
         strata = problem.confounder.strata()
         wild = wild[np.bincount(strata)[strata[wild]] > most_wild(problem.n_rows)]
     if not 0 < len(wild) <= problem.n_rows - problem.n_clusters:
-        return problem
+        return np.arange(problem.n_rows)
     names = listing(wild) + " (counting from 0)" if index is None else listing(index[wild])
     warn(
         f"Training leaves out {counted(len(wild), 'row')} far from all the others: {names}. Such rows get the nearest "
         "cluster, which may mean little. Check them for typing errors, other units, or codes for missing values."
     )
-    return problem[np.delete(np.arange(problem.n_rows), wild)]
+    return np.delete(np.arange(problem.n_rows), wild)
+
+
+def _only(problem: Problem, rows: np.ndarray) -> Problem:
+    """Without a copy, if they are all."""
+    return problem if len(rows) == problem.n_rows else problem[rows]
 
 
 @contextmanager

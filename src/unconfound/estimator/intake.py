@@ -18,8 +18,9 @@ from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.scaling import SCALES
 from unconfound.encoding.view import Choices
 from unconfound.errors import InputError, listing, unknown_name, warn
+from unconfound.model import mapping
 from unconfound.model.fitted import Fitted
-from unconfound.model.labelling import Encoded, Labelled, balanced, label
+from unconfound.model.labelling import Encoded, Labelled, balanced, checked_for_novelty, label
 
 _ROWS_FOR_OVERLAP = 20_000
 _INSEPARABLE = 0.9  # the share of some contrast of a kept factor that the confounder explains
@@ -37,14 +38,22 @@ def as_dataset(X: Any, source: Source | None = None) -> Dataset:
 
 
 def label_new_rows(fitted: Fitted, X: Any, confounder: Any) -> Labelled:
-    """Given the confounder, the model's bound is solved afresh on these rows."""
+    """With their novelty. Given the confounder, the model's bound is solved afresh on these rows."""
     dataset = as_dataset(X, fitted.encoding.source)
     encoded = Encoded.of(fitted, dataset)
+    outputs = checked_for_novelty(fitted, encoded)
     if confounder is None or (fitted.bound is None and not fitted.method.labels_use_groups):
-        return label(fitted, encoded)
+        return replace(label(fitted, encoded), outputs=outputs)
     kinds = kinds_as_fitted(fitted.variables, confounder)
     coded = read_confounder(dataset, confounder, *kinds, as_fitted=fitted.bound is None)
-    return balanced(fitted, label(fitted, encoded, coded), fitted.bound)
+    return balanced(fitted, replace(label(fitted, encoded, coded), outputs=outputs), fitted.bound)
+
+
+def map_new_rows(fitted: Fitted, dataset: Dataset, confounder: Any) -> Labelled:
+    kinds = ([], []) if confounder is None else kinds_as_fitted(fitted.variables, confounder)
+    coded = read_confounder(dataset, confounder, *kinds, as_fitted=True)
+    encoded = Encoded.of(fitted, dataset)
+    return mapping.mapped(fitted, encoded, coded, mapping.adapt(fitted, encoded, coded))
 
 
 def read_confounder(

@@ -50,6 +50,7 @@ class Settings:
     labels_ : each training row's cluster
     levels_ : DataFrame of the training rows' clusters at up to eight nested levels, named by their numbers of clusters
     level_summary_ : DataFrame of each level's clarity and mean confidence
+    cluster_summary_ : DataFrame of each cluster's name, size and mean confidence
     n_clusters_ : the number of clusters, as given or chosen
     cluster_centers_ : the centroids, in the space of `transform`
     balance_ : what the bound cost, or None without one

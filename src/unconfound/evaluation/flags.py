@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from unconfound.errors import counted, listing
 from unconfound.evaluation.findings import NOTABLE_PROBE, Evidence, Findings, significance
 from unconfound.evaluation.origin import Origin
 from unconfound.evaluation.shares import SMALL_GROUP, Cell
+from unconfound.model.choice import DOUBTFUL_AGREEMENT
 
 _LEAST_STABLE = 0.6
 _ROUNDING = 1e-9
@@ -102,6 +105,18 @@ def _of_clusters(findings: Findings, origin: Origin) -> Iterator[tuple[str, str]
         yield "unstable", f"These clusters often do not come back in a refit: {listing(shaky)}."
     if origin.model is not None and (count := origin.model.count) is not None and not count.is_clear:
         yield "no-clear-clusters", str(count)
+    if (
+        origin.model is not None
+        and origin.model.tree is not None
+        and origin.model.tree.confidence() < DOUBTFUL_AGREEMENT
+    ):
+        tree = origin.model.tree
+        least_sure = np.flatnonzero(tree.cluster_confidence() < DOUBTFUL_AGREEMENT)
+        yield (
+            "doubtful",
+            f"The mean confidence is only {tree.confidence():.2f}: the rows could be divided otherwise about as well. "
+            f"The least sure clusters are {listing(least_sure)}.",
+        )
     if findings.unassigned:
         rows = counted(findings.unassigned, "row")
         yield "noise", f"The figures leave out {rows} of {findings.rows:,} with no cluster (-1 or no label)."

@@ -10,7 +10,7 @@ from unconfound.algorithms.stability import Stability
 from unconfound.estimator.settings import plain_settings
 from unconfound.model.choice import Choice
 from unconfound.model.fitted import Fitted
-from unconfound.model.levels import level_summary
+from unconfound.model.levels import cluster_summary, level_summary
 
 _PACKAGES = ("unconfound", "numpy", "scipy", "pandas", "scikit-learn", "torch")
 
@@ -43,6 +43,7 @@ class Origin:
             "bound": price and self.bound and asdict(self.bound) | asdict(price) | {"moved": price.moved.sum()},
             "count": count and asdict(count) | {"is_clear": count.is_clear},
             "levels": model and level_summary(model).reset_index().to_dict("records"),
+            "clusters": model and cluster_summary(model).reset_index().to_dict("records"),
             "choice": self.choice and asdict(self.choice),
             "run": {
                 "command": self.command,

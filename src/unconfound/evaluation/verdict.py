@@ -19,6 +19,7 @@ _BUTS = {
     "unmeasured": "the groups are mostly unknown in some clusters",
     "lost-factor": "a factor that was to be kept has faded",
     "lost-structure": "real structure may be lost",
+    "doubtful": "the clusters themselves are doubtful",
 }
 
 

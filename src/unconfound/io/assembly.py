@@ -33,6 +33,8 @@ class Columns:
     keep: Sequence[str] = ()
     labels: str | None = None  # clusters to audit; there then need be no features
     embedding: str | None = None  # the space that they were found in: columns, an obsm entry or a file
+    known: str | None = None  # labels that some rows already have
+    may_lack_confounders: bool = False  # a file with none of them is then one group
 
     def files(self) -> list[Path]:
         """Those that are read besides the main one."""
@@ -41,7 +43,7 @@ class Columns:
 
     def roles(self, usual_id: str | None) -> Roles:
         """`usual_id` is the id column that a model was fitted with."""
-        verbatim = [name for name in (self.id, usual_id, self.truth, self.labels, *self.verbatim) if name]
+        verbatim = [name for name in (self.id, usual_id, self.truth, self.labels, self.known, *self.verbatim) if name]
         return Roles(verbatim, [*self.confounders, *self.keep])
 
     @property
@@ -68,6 +70,7 @@ class Assembled:
     embedding: Any = None
     keep: pd.DataFrame | None = None
     is_numbered: bool = False  # the ids are only the rows' numbers
+    known: pd.DataFrame | None = None
 
     @classmethod
     def joined(cls, pieces: Sequence["Assembled"]) -> "Assembled":
@@ -107,7 +110,7 @@ def for_fit(path: Path, reading: ReadOptions, columns: Columns, table: Table | N
     dropped = _dropped(columns.drop, table, joined)
 
     # A column that has another role is not a feature.
-    named = {*columns.confounders, *columns.keep, id_column, columns.truth, columns.labels}
+    named = {*columns.confounders, *columns.keep, id_column, columns.truth, columns.labels, columns.known}
     if isinstance(embedding, pd.DataFrame) and not columns.embedding_file:
         named |= set(embedding)
     reserved = {name for name in named | dropped if name}
@@ -141,6 +144,7 @@ def for_fit(path: Path, reading: ReadOptions, columns: Columns, table: Table | N
         labels=None if columns.labels is None else frame[columns.labels],
         embedding=embedding,
         keep=_each_once(frame, columns.keep) if columns.keep else None,
+        known=None if columns.known is None else frame[[columns.known]],
         is_numbered=id_column is None,
     )
 
@@ -153,6 +157,8 @@ def for_prediction(
     if selections:
         raise InputError("The model knows its views' columns, so predict takes only --view NAME=FILE.")
     table, id_column = _main_table(path, reading, columns, source.id_column, table)
+    if columns.may_lack_confounders and not any(name in table.frame for name in columns.confounders):
+        columns = replace(columns, confounders=())
     numbers_have_shifted = _numbered_width(table) not in (0, source.numbered_width)
     views: dict[str, Any]
     if table.views:
@@ -271,7 +277,11 @@ def _main_table(
     if columns.metadata is not None:
         metadata = read_table(columns.metadata, replace(reading, header=True), roles)
         table = joining.with_metadata(table, metadata, columns.metadata, columns.id or usual_id)
-    _require_columns(table, path, [*columns.confounders, *columns.keep, columns.id, columns.truth, columns.labels])
+    lacks_all = columns.may_lack_confounders and not any(name in table.frame for name in columns.confounders)
+    confounders = () if lacks_all else columns.confounders
+    _require_columns(
+        table, path, [*confounders, *columns.keep, columns.id, columns.truth, columns.labels, columns.known]
+    )
     id_column = columns.id or _find_id_column(table, usual_id)
     row_numbers = pd.RangeIndex(len(table.frame)) + table.first_row + 1
     return replace(table, frame=table.frame.set_axis(row_numbers)), id_column

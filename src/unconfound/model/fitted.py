@@ -1,5 +1,6 @@
 """The one record that a fit yields. It is all that labelling needs, and all that a model file holds."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,9 +11,11 @@ from unconfound.algorithms.balance.bounds import Bound
 from unconfound.algorithms.balance.price import Price
 from unconfound.data.variables import Variable
 from unconfound.encoding.views import Encoding
+from unconfound.model.atlas import Atlas
 from unconfound.model.choice import CountChoice
 from unconfound.model.counts import least_size, require_room
 from unconfound.model.method import Method, Solution
+from unconfound.model.novelty import Novelty
 from unconfound.model.patches import Outliers
 from unconfound.model.predictors import Predictor
 from unconfound.model.recipe import BaseRecipe
@@ -40,7 +43,7 @@ class Fitted:
     encoding: Encoding
     variables: list[Variable]  # the confounders
     solution: Solution
-    region: TrainingRegion
+    region: TrainingRegion | None  # only in a model of format version 1
     count: CountChoice | None  # how the number of clusters was chosen, if it was not given
     labels: np.ndarray  # of the training rows
     price: Price | None  # of the bound on those
@@ -48,6 +51,9 @@ class Fitted:
     leaves: np.ndarray | None = None  # of the training rows, before any bound
     splits: list[Split] = field(default_factory=list)  # in the order in which they were made
     outliers: Outliers | None = None
+    novelty: Novelty | None = None
+    atlas: Atlas | None = None
+    known_counts: np.ndarray | None = None  # leaves × the atlas's known labels
 
     @property
     def n_clusters(self) -> int:
@@ -58,6 +64,17 @@ class Fitted:
         if self.tree is not None and (self.tree.is_cut or self.splits):
             return self.tree.cluster_centres()
         return self.solution.centres
+
+    @property
+    def names(self) -> list[str]:
+        """Each cluster's commonest known label, with the cluster's number where that is not enough."""
+        numbers = [str(cluster) for cluster in range(self.n_clusters)]
+        if self.tree is None or self.atlas is None or self.known_counts is None:
+            return numbers
+        counts = np.eye(self.n_clusters)[self.tree.clusters()].T @ self.known_counts
+        names = [self.atlas.labels[own.argmax()] if own.any() else "unlabelled" for own in counts]
+        uses = Counter(names)
+        return [name if uses[name] == 1 else f"{name} ({number})" for name, number in zip(names, numbers, strict=True)]
 
     @property
     def least_size(self) -> int:

@@ -1,7 +1,7 @@
 """From a fitted record and some rows to their labels."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,10 @@ from unconfound.algorithms.balance.bounds import Bound, attributes_to_bound
 from unconfound.algorithms.balance.price import Price, rebalanced
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import Dataset
-from unconfound.data.matrices import Matrix, pieces, squared_distances
-from unconfound.errors import captured_messages
+from unconfound.data.matrices import Matrix, gap_shares, pieces, some_rows, squared_distances
+from unconfound.errors import InputError, captured_messages
 from unconfound.model.fitted import OUTLIER, Fitted
+from unconfound.model.novelty import Novelty
 from unconfound.model.predictors import placed, runs_of_rows
 from unconfound.model.tree import Tree
 
@@ -24,19 +25,19 @@ class Encoded:
     """Some rows under the model's encoding, and under that of each cluster that was split."""
 
     views: list[Matrix]
-    for_splits: list[list[Matrix]]
+    gap_shares: np.ndarray  # of each row's cells, before any were filled
+    for_splits: list[list[Matrix]] = field(default_factory=list)
 
     @classmethod
     def of(cls, fitted: Fitted, dataset: Dataset) -> "Encoded":
-        views = fitted.encoding.transform(dataset, fitted.method.title)
-        if fitted.outliers is None:
-            fitted.region.warn_of_far_rows(views)
+        with_gaps = fitted.encoding.transform_with_gaps(dataset, fitted.method.title)
         with captured_messages():  # the first encoding has said all that concerns the user
             for_splits = [split.encoding.transform(dataset, fitted.method.title) for split in fitted.splits]
-        return cls(views, for_splits)
+        return cls(fitted.encoding.filled(with_gaps), gap_shares(with_gaps), for_splits)
 
     def __getitem__(self, rows: Any) -> "Encoded":
-        return Encoded([view[rows] for view in self.views], [[view[rows] for view in own] for own in self.for_splits])
+        for_splits = [[view[rows] for view in own] for own in self.for_splits]
+        return Encoded([view[rows] for view in self.views], self.gap_shares[rows], for_splits)
 
 
 @dataclass(frozen=True)
@@ -50,10 +51,22 @@ class Labelled:
     labels: np.ndarray  # OUTLIER for a row that fits no cluster
     leaves: np.ndarray | None = None  # before any bound
     price: Price | None = None
+    outputs: dict[str, np.ndarray] = field(default_factory=dict)  # further columns of the result, such as novelty
+
+    @classmethod
+    def joined(cls, pieces: Sequence["Labelled"], views: list[Matrix], confounder: Confounder) -> "Labelled":
+        def of_all(name: str) -> Any:
+            return (
+                None if getattr(pieces[0], name) is None else np.concatenate([getattr(each, name) for each in pieces])
+            )
+
+        outputs = {name: np.concatenate([each.outputs[name] for each in pieces]) for name in pieces[0].outputs}
+        arrays = {name: of_all(name) for name in ("embedding", "costs", "labels", "leaves")}
+        return cls(views, confounder, outputs=outputs, **arrays)
 
     def columns(self) -> dict[str, np.ndarray]:
         """The outputs for each row, as every result holds them."""
-        return row_outputs(self.labels, confidence(self.costs, self.labels), self.price)
+        return row_outputs(self.labels, confidence(self.costs, self.labels), self.price) | self.outputs
 
 
 @dataclass(frozen=True)
@@ -72,6 +85,16 @@ class Fit:
 def row_outputs(labels: np.ndarray, confidence: np.ndarray, price: Price | None) -> dict[str, np.ndarray]:
     moved = {} if price is None else {"moved": price.moved}
     return {"cluster": labels, "confidence": confidence, **moved}
+
+
+def cluster_names(fitted: Fitted, labels: np.ndarray) -> np.ndarray:
+    """An outlier has none."""
+    return np.array([*fitted.names, ""], object)[labels]
+
+
+def known_names(fitted: Fitted, labels: np.ndarray) -> dict[str, np.ndarray]:
+    """A further column for a result, if known labels name its clusters."""
+    return {} if fitted.known_counts is None else {"name": cluster_names(fitted, labels)}
 
 
 def confidence(costs: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -105,11 +128,27 @@ def label_in_pieces(
 def label(fitted: Fitted, encoded: Encoded, confounder: Confounder | None = None) -> Labelled:
     confounder = confounder or Confounder.read(None, encoded.views[0].shape)
     found = [replace(piece, views=[]) for piece in label_in_pieces(fitted, encoded, confounder)]
+    return Labelled.joined(found, encoded.views, confounder)
 
-    def joined(name: str) -> Any:
-        return None if getattr(found[0], name) is None else np.concatenate([getattr(piece, name) for piece in found])
 
-    return Labelled(encoded.views, confounder, *map(joined, ("embedding", "costs", "labels", "leaves")))
+def require_novelty(fitted: Fitted) -> Novelty:
+    if fitted.novelty is None:
+        raise InputError("This model is from a release that did not measure novelty. It needs a new fit for that.")
+    return fitted.novelty
+
+
+def checked_for_novelty(fitted: Fitted, encoded: Encoded, most: int | None = None) -> dict[str, np.ndarray]:
+    """Warn if the rows are unlike those of the fit, judging by at most so many. Gives their novelty, if it can."""
+    if fitted.region is not None:
+        fitted.region.warn_of_far_rows(encoded.views)
+    if fitted.novelty is None:
+        return {}
+    if most is not None and len(encoded.gap_shares) > most:
+        encoded = encoded[some_rows(len(encoded.gap_shares), most, np.random.default_rng(0))]
+    novelty = fitted.novelty(encoded.views, encoded.gap_shares)
+    if fitted.outliers is None:  # or such rows are expected, and get no cluster
+        fitted.novelty.warn_if_many(novelty, encoded.views, encoded.gap_shares, fitted.encoding.feature_names)
+    return {"novelty": novelty}
 
 
 def balanced(fitted: Fitted, rows: Labelled, bound: Bound | None, least_size: int = 1) -> Labelled:

@@ -41,6 +41,15 @@ def level_summary(fitted: Fitted) -> pd.DataFrame:
     return pd.DataFrame(figures.values(), pd.Index(figures, name="clusters"), ["clarity", "confidence"])
 
 
+def cluster_summary(fitted: Fitted) -> pd.DataFrame:
+    columns = {
+        "name": fitted.names,
+        "rows": np.bincount(fitted.labels[fitted.labels != OUTLIER], minlength=fitted.n_clusters),
+        "confidence": np.nan if fitted.tree is None else fitted.tree.cluster_confidence(),
+    }
+    return pd.DataFrame(columns).rename_axis("cluster")
+
+
 def require_tree(fitted: Fitted) -> Tree:
     if fitted.tree is None:
         raise InputError("This model is from a release that kept no tree of levels. Fit it again to cut or split it.")

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from unconfound.data.confounder import Confounder
+from unconfound.data.known import Known
 from unconfound.data.matrices import Matrix, cluster_means, some_rows
 from unconfound.encoding.views import Encoding
 from unconfound.model.choice import Choice
@@ -33,18 +34,24 @@ class Problem:
     image_shape: list[int] | None  # if the features are one picture
     rng: np.random.Generator
     settings: Mapping[str, Any]  # the estimator's arguments, such as `device`, `progress` and `variant`
+    known: Known | None = None
 
     @property
     def n_rows(self) -> int:
         return self.views[0].shape[0]
 
     def __getitem__(self, rows: np.ndarray) -> "Problem":
-        return replace(self, views=[view[rows] for view in self.views], confounder=self.confounder[rows])
+        views = [view[rows] for view in self.views]
+        return replace(self, views=views, confounder=self.confounder[rows], known=self.known and self.known[rows])
 
     def sample(self, most: int | None) -> "Problem":
-        """About that many rows, with no group left out."""
+        """About that many rows, with no group or known label left out."""
         size = max(most or self.n_rows, self.n_clusters)
-        return self[self.confounder.sample(size, self.rng)] if self.n_rows > size else self
+        return self[self.rows_of_a_sample(size)] if self.n_rows > size else self
+
+    def rows_of_a_sample(self, size: int) -> np.ndarray:
+        rows = self.confounder.sample(size, self.rng)
+        return rows if self.known is None else self.known.with_every_label(rows)
 
     def centres_under(self, predictor: Predictor) -> np.ndarray:
         """The mean embedding of each cluster, for a method that has no centroids of its own."""
@@ -83,6 +90,7 @@ class Method:
     removes: bool = True  # whether the confounder plays a part in training
     labels_use_groups: bool = False
     has_finer_levels: bool = False  # its embedding keeps the structure within its clusters
+    is_guided: bool = False  # by known labels; any method hands them on
     takes_keep: bool = False
     takes_gaps: bool = False
 

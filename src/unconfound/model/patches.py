@@ -42,13 +42,9 @@ class Patches:
 
     def distances(self, coordinates: np.ndarray) -> np.ndarray:
         """From each row to the patch that it is nearest to, for that patch's size."""
-        return np.concatenate([self._to_each(coordinates[run]).min(1) for run in self._runs(coordinates)])
-
-    def nearest(self, coordinates: np.ndarray) -> np.ndarray:
-        return np.concatenate([self._to_each(coordinates[run]).argmin(1) for run in self._runs(coordinates)])
-
-    def _runs(self, coordinates: np.ndarray) -> list[slice]:
-        return list(pieces(len(coordinates), len(self.centres)))
+        return np.concatenate(
+            [self._to_each(coordinates[run]).min(1) for run in pieces(len(coordinates), len(self.centres))]
+        )
 
     def _to_each(self, coordinates: np.ndarray) -> np.ndarray:
         return np.sqrt(squared_distances(coordinates @ self.whitening, self.centres @ self.whitening)) / self.radii

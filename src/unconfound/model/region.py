@@ -1,4 +1,4 @@
-"""Where the training rows lie, so that rows far from them can be told."""
+"""All that a model of format version 1 knows of where its training rows lie. Later ones have a `Novelty`."""
 
 from dataclasses import dataclass
 
@@ -11,15 +11,10 @@ from unconfound.data.matrices import (
     side_by_side,
     some_rows,
     squared_distances,
-    with_short_indices,
 )
-from unconfound.encoding.gaps import Filler
 from unconfound.errors import warn
 
 _SAMPLE = 2_000
-_MOST_LANDMARKS = 16
-_ROWS_A_LANDMARK = 50
-_MARGIN = 1.5
 _SHARE_WORTH_A_WARNING = 0.02
 
 
@@ -29,17 +24,6 @@ class TrainingRegion:
 
     landmarks: np.ndarray
     radius: float
-
-    @classmethod
-    def of(cls, views: list[Matrix], rng: np.random.Generator) -> "TrainingRegion":
-        from sklearn.cluster import KMeans  # slow to import, and labelling does not need it
-
-        rows = some_rows(views[0].shape[0], _SAMPLE, rng)
-        sample = side_by_side([view[rows] for view in views]).astype(np.float64)
-        count = int(np.clip(len(rows) // _ROWS_A_LANDMARK, 1, _MOST_LANDMARKS))
-        kmeans = KMeans(count, n_init=1, max_iter=10, random_state=rng.integers(2**31))
-        landmarks = kmeans.fit(with_short_indices(Filler.by_means(sample)(sample))).cluster_centers_
-        return cls(landmarks, _MARGIN * float(np.quantile(_distances(sample, landmarks), 0.995)))
 
     def warn_of_far_rows(self, views: list[Matrix]) -> None:
         rows = some_rows(views[0].shape[0], _SAMPLE, np.random.default_rng(0))

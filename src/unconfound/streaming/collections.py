@@ -21,13 +21,14 @@ def is_dask(data: Any) -> bool:
     return hasattr(data, "to_delayed")
 
 
-def parts_of(X: Any, confounder: Any, keep: Any = None) -> tuple[list[Part], Runner]:
+def parts_of(X: Any, confounder: Any, keep: Any = None, known: Any = None) -> tuple[list[Part], Runner]:
     """They run on whatever scheduler Dask is set to. The confounder is small, and is brought into memory."""
     blocks, lengths = _array_blocks(X) if hasattr(X, "chunks") else _frame_blocks(X)
     confounder_table = _in_memory(confounder)
     keep_table = _in_memory(keep)
+    known_table = _in_memory(known)
     n_rows = sum(lengths)
-    for table in (confounder_table, keep_table):
+    for table in (confounder_table, keep_table, known_table):
         if table is not None and len(table) != n_rows:
             raise InputError(f"X has {n_rows:,} rows, but the confounder has {len(table):,}. It needs one for each.")
 
@@ -39,7 +40,11 @@ def parts_of(X: Any, confounder: Any, keep: Any = None) -> tuple[list[Part], Run
             continue
         rows = slice(start, start + length)
         read = partial(
-            _read, confounder=_rows(confounder_table, rows), keep=_rows(keep_table, rows), is_indexed=is_indexed
+            _read,
+            confounder=_rows(confounder_table, rows),
+            keep=_rows(keep_table, rows),
+            known=_rows(known_table, rows),
+            is_indexed=is_indexed,
         )
         parts.append(Part(f"partition {number}", length, read, block))
         start += length
@@ -81,7 +86,12 @@ def _rows(table: pd.DataFrame | None, rows: slice) -> pd.DataFrame | None:
 
 
 def _read(
-    block: Any, *, confounder: pd.DataFrame | None, keep: pd.DataFrame | None, is_indexed: bool
+    block: Any,
+    *,
+    confounder: pd.DataFrame | None,
+    keep: pd.DataFrame | None,
+    known: pd.DataFrame | None,
+    is_indexed: bool,
 ) -> Iterator[Assembled]:
     dataset = Dataset.of(block)
     index = pd.RangeIndex(dataset.shape[0]) if dataset.index is None else dataset.index
@@ -91,4 +101,6 @@ def _read(
         require_same_index({"X": block, "the confounder": confounder})
     if keep is not None:
         keep = keep.set_axis(index)
-    yield Assembled(dataset, index.to_series(), confounder.set_axis(index), keep=keep)
+    if known is not None:
+        known = known.set_axis(index)
+    yield Assembled(dataset, index.to_series(), confounder.set_axis(index), keep=keep, known=known)

@@ -14,13 +14,16 @@ from unconfound.algorithms.balance.price import Price
 from unconfound.data.confounder import Confounder, kinds_as_fitted
 from unconfound.errors import InputError
 from unconfound.io.assembly import Assembled
+from unconfound.model import mapping
 from unconfound.model.counts import least_size
 from unconfound.model.fitted import Fitted
-from unconfound.model.labelling import Encoded, Labelled, balanced, confidence, label
+from unconfound.model.labelling import Encoded, Labelled, balanced, checked_for_novelty, confidence, label
 from unconfound.streaming.runner import Part, Runner, relayed
+from unconfound.streaming.sampling import sampled
 from unconfound.system.memory import require_memory
 
 _COPIES_IN_THE_SOLVER = 6
+_ROWS_TO_ADAPT_ON = 50_000
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ class Totals:
     truth: pd.Series | None
     price: Price | None
     leaves: np.ndarray | None
+    outputs: dict[str, np.ndarray]  # further columns, such as novelty
 
 
 def require_room(parts: Sequence[Part], moves_rows: bool, n_clusters: int) -> None:
@@ -63,6 +67,7 @@ def label_parts(
     each_piece: Callable[[Piece], None] | None = None,
     *,
     is_new: bool = True,
+    adaptations: mapping.Adaptations | None = None,
 ) -> Totals:
     """`min_size` holds for the rows of a fit, and not for new ones."""
     min_size = None if is_new else fitted.settings["min_size"]
@@ -70,7 +75,8 @@ def label_parts(
     if is_new:
         require_room(parts, moves_rows, fitted.n_clusters)
     kept: dict[str, list[Any]] = defaultdict(list)
-    outcomes = runner.each(partial(_label, fitted.without_rows()), parts)
+    outputs: dict[str, list[np.ndarray]] = defaultdict(list)
+    outcomes = runner.each(partial(_label, fitted.without_rows(), is_new, adaptations), parts)
     for outcome in relayed(outcomes) if is_new else outcomes:  # at a fit, the sample has said it all
         piece = outcome.result
         if each_piece is not None:
@@ -79,6 +85,8 @@ def label_parts(
         kept["labels"].append(rows.labels.astype(np.int16))
         kept["confidence"].append(confidence(rows.costs, rows.labels).astype(np.float32))
         kept["groups"].append(rows.confounder)
+        for name, values in rows.outputs.items():
+            outputs[name].append(values.astype(np.float32) if values.dtype.kind == "f" else values)
         if piece.truth is not None:
             kept["truth"].append(piece.truth)
         if rows.leaves is not None and not is_new:
@@ -95,6 +103,7 @@ def label_parts(
         truth=pd.concat(kept["truth"], ignore_index=True) if kept["truth"] else None,
         price=None,
         leaves=np.concatenate(kept["leaves"]) if kept["leaves"] else None,
+        outputs={name: np.concatenate(each) for name, each in outputs.items()},
     )
     if not moves_rows:
         return totals
@@ -105,11 +114,26 @@ def label_parts(
     return replace(totals, labels=rows.labels, confidence=certainty, price=rows.price)
 
 
-def _label(fitted: Fitted, data: Assembled, place: tuple[int, int]) -> Piece:
+def adapt_to_parts(fitted: Fitted, parts: Sequence[Part], runner: Runner) -> mapping.Adaptations:
+    """One more pass, for a sample that leaves out no group."""
+    data = sampled(parts, runner, _ROWS_TO_ADAPT_ON, np.random.default_rng(0)).data
+    return mapping.adapt(fitted, Encoded.of(fitted, data.dataset), _groups(fitted, data))
+
+
+def _groups(fitted: Fitted, data: Assembled) -> Confounder:
     kinds = kinds_as_fitted(fitted.variables, data.confounder)
+    return Confounder.read(data.confounder, data.dataset.shape, *kinds, as_fitted=True)
+
+
+def _label(
+    fitted: Fitted, is_new: bool, adaptations: mapping.Adaptations | None, data: Assembled, place: tuple[int, int]
+) -> Piece:
     encoded = Encoded.of(fitted, data.dataset)
-    groups = Confounder.read(data.confounder, data.dataset.shape, *kinds, as_fitted=True)
-    rows = label(fitted, encoded, groups)
+    groups = _groups(fitted, data)
+    if adaptations is not None:
+        rows = mapping.mapped(fitted, encoded, groups, adaptations)
+    else:
+        rows = replace(label(fitted, encoded, groups), outputs=checked_for_novelty(fitted, encoded) if is_new else {})
     return Piece(
         data.ids, data.is_numbered, data.truth, replace(rows, views=[], embedding=rows.embedding.astype(np.float32))
     )

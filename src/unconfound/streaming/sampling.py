@@ -53,7 +53,7 @@ class RowSample:
         return RowSample(self.data[rows], self.keys[rows], self.positions[rows], self.n_rows)
 
     def _group_columns(self) -> list[pd.Series]:
-        tables = [table for table in (self.data.confounder, self.data.keep) if table is not None]
+        tables = [table for table in (self.data.confounder, self.data.keep, self.data.known) if table is not None]
         return [column for table in tables for _, column in table.items()]
 
 

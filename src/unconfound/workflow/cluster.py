@@ -23,7 +23,7 @@ from unconfound.io import assembly, atomic, results, single_cell
 from unconfound.io.assembly import Assembled, Columns
 from unconfound.io.table import ReadOptions
 from unconfound.model.fitted import Fitted
-from unconfound.model.labelling import Fit
+from unconfound.model.labelling import Fit, known_names
 from unconfound.model.levels import cut_blind, level_columns
 from unconfound.streaming.files import parts_of
 from unconfound.streaming.runner import runner_on
@@ -67,7 +67,7 @@ def _cluster_in_memory(
             variables = Confounder.read(data.confounder, data.dataset.shape, *kinds).variables
         correction_target(plan.method, variables, options)
 
-    fit = fitting.train(plan, data.dataset, data.confounder, data.keep)
+    fit = fitting.train(plan, data.dataset, data.confounder, data.keep, data.known)
     with _kept_on_failure(fit.fitted, out):
         return write_result(fit.with_constraints_met(), data, origin, path, out, options)
 
@@ -89,7 +89,7 @@ def write_result(fit: Fit, data: Assembled, origin: Origin, path: Path, out: Pat
     )
     stability = {} if assessment.origin.stability is None else {"stability": assessment.origin.stability.rows}
     tables = {
-        results.LABELS: pd.DataFrame(rows.columns() | stability),
+        results.LABELS: pd.DataFrame(rows.columns() | stability | known_names(fitted, rows.labels)),
         results.LEVELS: level_columns(fitted),
         results.EMBEDDING: results.embedding_table(rows.embedding),
     }
@@ -105,7 +105,13 @@ def write_result(fit: Fit, data: Assembled, origin: Origin, path: Path, out: Pat
             source = fitted.encoding.source
             where = {"confounder": ", ".join(fitted.groups), "layer": source.layer, "obsm": source.obsm}
             settings = described(fitted.method, fitted.settings, **where)
-            slots = annotated.slots("unconfound", rows.columns(), level_columns(fitted), rows.embedding, settings)
+            slots = annotated.slots(
+                "unconfound",
+                rows.columns() | known_names(fitted, rows.labels),
+                level_columns(fitted),
+                rows.embedding,
+                settings,
+            )
             single_cell.write_annotated(path, scratch / f"{results.ANNOTATED}{path.suffix.lower()}", *slots)
         storage.write(fitted, scratch / results.MODEL)
         write_audit(scratch, assessment, options)
@@ -123,7 +129,7 @@ def _cluster_in_parts(
         with _kept_on_failure(fit.fitted, out), staging as scratch:
             with large_files.PartWriter.at(scratch / results.LABELS, scratch / results.EMBEDDING) as writer:
                 fitted, totals = in_parts.label_all(fit.fitted, parts, runner, writer.add)
-                writer.finish(totals)
+                writer.finish(replace(totals, outputs=known_names(fitted, totals.labels)))
                 writer.write_levels(scratch / results.LEVELS, fitted)
             notice("Auditing the result.")
             assessment = assess_fit_in_parts(fitted, drawn, fit.rows, totals, origin, sensitive=options.sensitive)

@@ -17,7 +17,7 @@ from unconfound.io.table import ReadOptions
 from unconfound.model.fitted import Fitted
 from unconfound.model.labelling import row_outputs
 from unconfound.model.levels import level_columns
-from unconfound.streaming.labelling import Piece, Totals, label_parts
+from unconfound.streaming.labelling import Piece, Totals, adapt_to_parts, label_parts
 from unconfound.streaming.runner import Part, Runner
 from unconfound.system.memory import require_memory
 
@@ -53,10 +53,18 @@ def require_to_fit(path: Path, reading: ReadOptions) -> None:
 
 
 def predict(
-    fitted: Fitted, parts: Sequence[Part], runner: Runner, bound: Bound | None, labels: Path, embedding: Path | None
+    fitted: Fitted,
+    parts: Sequence[Part],
+    runner: Runner,
+    bound: Bound | None,
+    labels: Path,
+    embedding: Path | None,
+    *,
+    adapt: bool,
 ) -> Totals:
+    adaptations = adapt_to_parts(fitted, parts, runner) if adapt else None
     with PartWriter.at(labels, embedding) as writer:
-        totals = label_parts(fitted, parts, runner, bound, writer.add)
+        totals = label_parts(fitted, parts, runner, bound, writer.add, adaptations=adaptations)
         writer.finish(totals)
     return totals
 
@@ -87,7 +95,7 @@ class PartWriter:
             self.embedding.add(ids, results.embedding_table(piece.rows.embedding))
 
     def finish(self, totals: Totals) -> None:
-        columns = row_outputs(totals.labels, totals.confidence, totals.price)
+        columns = row_outputs(totals.labels, totals.confidence, totals.price) | totals.outputs
         for rows, ids in self._ids():
             self.labels.add(ids, pd.DataFrame({name: each[rows] for name, each in columns.items()}))
 

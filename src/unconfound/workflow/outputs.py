@@ -29,6 +29,7 @@ class RunOptions:
     refits: int = 0
     sensitive: bool = False  # the verdict is for an attribute, and not for a nuisance
     command: str | None = None
+    adapt: bool = False
     resume: bool = False
     scheduler: str | None = None
     workers: int | None = None

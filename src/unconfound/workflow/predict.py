@@ -14,7 +14,7 @@ from unconfound.algorithms.balance.bounds import Bound
 from unconfound.algorithms.balance.price import Price
 from unconfound.errors import InputError, listing, notice
 from unconfound.estimator import storage
-from unconfound.estimator.intake import label_new_rows
+from unconfound.estimator.intake import label_new_rows, map_new_rows
 from unconfound.io import assembly, atomic, results
 from unconfound.io.assembly import Columns
 from unconfound.io.table import ReadOptions
@@ -45,7 +45,15 @@ def predict_file(
     model = storage.read(model_path)
     encoding = model.encoding
     reading, columns = as_at_the_fit(model, reading, columns)
-    if bound is not None:
+    if model.novelty is None:
+        notice("This model is from a release that did not measure novelty. It needs a new fit for that.")
+    if options.adapt:
+        if bound is not None:
+            raise InputError("--adapt and a bound do not go together. Leave out one of them.")
+        columns = replace(
+            columns, confounders=columns.confounders or list(model.groups), may_lack_confounders=not columns.confounders
+        )
+    elif bound is not None:
         model = model.with_settings(
             **{name: value for name, value in balance.items() if value is not None and value is not False}
         )
@@ -70,11 +78,14 @@ def predict_file(
         ):
             parts = parts_of(path.absolute(), reading, columns, assemble, encoding.source.id_column)
             bound = bound and model.bound
-            totals = large_files.predict(model, parts, runner, bound, labels, next(iter(more), None))
+            totals = large_files.predict(
+                model, parts, runner, bound, labels, next(iter(more), None), adapt=options.adapt
+            )
         return cluster_sizes(totals.labels, model.n_clusters), totals.price
 
     data = assembly.for_prediction(path, reading, columns, encoding.source, encoding.columns)
-    result = label_new_rows(model, data.dataset, data.confounder if bound or columns.confounders else None)
+    confounder = data.confounder if bound or columns.confounders else None
+    result = (map_new_rows if options.adapt else label_new_rows)(model, data.dataset, confounder)
     tables = {out: pd.DataFrame(result.columns())}
     if options.embedding:
         tables[options.embedding] = results.embedding_table(result.embedding)

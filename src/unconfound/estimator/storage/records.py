@@ -26,9 +26,11 @@ from unconfound.estimator.registry import METHODS
 from unconfound.estimator.settings import complete_settings, plain_settings
 from unconfound.estimator.storage import schema
 from unconfound.model import choice, decoder, heads, network, patches, predictors
+from unconfound.model.atlas import Atlas
 from unconfound.model.feed import Feed
 from unconfound.model.fitted import Fitted, Split
 from unconfound.model.method import Solution
+from unconfound.model.novelty import Novelty, Rarity
 from unconfound.model.region import TrainingRegion
 from unconfound.model.tree import Tree
 
@@ -81,6 +83,9 @@ RECORDS: dict[type[schema.Part], type] = {
     schema.InputSpace: patches.InputSpace,
     schema.Patches: patches.Patches,
     schema.Outliers: patches.Outliers,
+    schema.Rarity: Rarity,
+    schema.Novelty: Novelty,
+    schema.Atlas: Atlas,
     schema.Model: Fitted,
 }
 _PARTS = {record: part for part, record in RECORDS.items()}

@@ -351,6 +351,32 @@ class Outliers(Part):
     limit: float
 
 
+class Rarity(Part):
+    patches: Patches
+    ordinary: Vector
+
+
+class Novelty(Part):
+    space: InputSpace
+    rarity: Rarity
+    spreads: Vector
+    gap_shares: Vector
+
+
+class Atlas(Part):
+    whitening: Grid
+    effects: Grid
+    mean_design: Vector
+    shift_covariance: Grid
+    prototypes: Grid
+    classes: Vector
+    shares: Vector
+    rarity: Rarity
+    labels: list[str]
+    weights: Grid
+    bias: Vector
+
+
 class Model(Part):
     method: str
     settings: dict[str, Any]
@@ -358,7 +384,7 @@ class Model(Part):
     encoding: Encoding
     confounders: list[Variable]
     solution: Solution
-    region: Region
+    region: Region | None
     count: Count | None
     labels: Vector
     balance: Price | None
@@ -366,3 +392,6 @@ class Model(Part):
     leaves: Vector | None = None
     splits: list[Split] = []
     outliers: Outliers | None = None
+    novelty: Novelty | None = None
+    atlas: Atlas | None = None
+    known_counts: Grid | None = None

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import fields, is_dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -15,10 +15,13 @@ from unconfound.encoding.media import Media
 from unconfound.encoding.numbers import Plain
 from unconfound.encoding.view import ViewEncoding
 from unconfound.model import network
+from unconfound.model.atlas import Atlas
 from unconfound.model.counts import MOST_CLUSTERS
 from unconfound.model.fitted import Fitted
 from unconfound.model.heads import Landmarks
+from unconfound.model.patches import InputSpace, Patches
 from unconfound.model.predictors import Effects
+from unconfound.model.region import TrainingRegion
 from unconfound.model.tree import MOST_LEVELS, Tree
 
 _MOST_AXES = 64  # as in NumPy
@@ -29,16 +32,24 @@ _MOST_LAYERS = 1_000
 
 def require_sound_sizes(fitted: Fitted) -> None:
     centres = fitted.solution.centres
-    width = fitted.region.landmarks.shape[1]
+    width = _stored_width(fitted)
     _require(1 <= len(centres) <= MOST_CLUSTERS, "the number of clusters")
-    _require(len(fitted.region.landmarks) and fitted.encoding.views, "the training region or the encoding")
+    _require(fitted.encoding.views, "the encoding")
     _require(fitted.leaves is None or len(fitted.leaves) == len(fitted.labels), "the number of leaves")
-    for part in _parts([fitted.encoding, fitted.solution, fitted.tree, fitted.splits]):
+    for part in _parts([fitted.encoding, fitted.solution, fitted.tree, fitted.splits, fitted.novelty, fitted.atlas]):
         _require(_is_sound(part, width), f"a size in {type(part).__name__}")
     _require(fitted.encoding.width == width, "the number of features")
     with np.errstate(all="ignore"):
         embedding, costs = fitted.solution.predictor([np.zeros((1, view.width)) for view in fitted.encoding.views])
     _require((costs.shape[1], embedding.shape[1]) == centres.shape, "the size of the model's output")
+
+
+def _stored_width(fitted: Fitted) -> int:
+    """The number of encoded features, from an array that has that many entries."""
+    if fitted.novelty is not None:
+        return len(fitted.novelty.space.means)
+    _require(fitted.region is not None and len(fitted.region.landmarks), "the training region")
+    return cast(TrainingRegion, fitted.region).landmarks.shape[1]
 
 
 def _is_sound(part: Any, width: int) -> bool:
@@ -63,6 +74,12 @@ def _is_sound(part: Any, width: int) -> bool:
                 1 <= k <= count for k in [*part.levels, part.n_clusters]
             )
             return shapes == (count, (count - 1, 2), (count, count), count, count) and has_its_levels
+        case Patches():
+            return part.whitening.shape == (part.centres.shape[1],) * 2 and len(part.radii) == len(part.centres) > 0
+        case InputSpace():
+            return len(part.means) == len(part.weights) == len(part.axes) >= part.axes.shape[1]
+        case Atlas():
+            return len(part.classes) == len(part.prototypes) > part.classes.max() >= 0
         case Effects():
             return part.span.shape[1] <= len(part.span)
         case Landmarks():

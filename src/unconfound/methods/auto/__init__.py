@@ -36,6 +36,7 @@ METHOD = Method(
     _recipe,
     own_settings=("effort", "strength"),
     has_finer_levels=True,
+    is_guided=True,
     takes_keep=True,
     takes_gaps=True,
 )

@@ -37,6 +37,9 @@ def choose(problem: Problem, allowed: range, recipe: BaseRecipe) -> CountChoice:
     rows = Overview.fit(problem.views, rng, even=True, components=components_for(problem.confounder, recipe))(
         problem.views
     )
+    if problem.known is not None:  # each known label needs a cluster, and if all rows have one, no more are needed
+        fewest = int(np.clip(len(problem.known.names), allowed[0], allowed[-1]))
+        allowed = range(fewest, fewest + 1 if problem.known.codes.min() >= 0 else allowed.stop)
     n_pieces = min(len(rows) // _ROWS_A_PIECE, _MOST_PIECES)
     if n_pieces <= allowed[0] or not np.ptp(rows, axis=0).any():
         return CountChoice([allowed[0]], [0.0], allowed[0])

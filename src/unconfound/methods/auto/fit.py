@@ -91,7 +91,14 @@ def _choose_and_learn(problem: Problem, recipe: AutoRecipe) -> Solution:
 def _search(rows: np.ndarray, problem: Problem, recipe: AutoRecipe) -> Search:
     share = dial.share_removed(problem.settings["strength"])
     source = Source(
-        rows, problem.confounder, problem.n_clusters, share, recipe, problem.settings["device"], problem.rng
+        rows,
+        problem.confounder,
+        problem.n_clusters,
+        share,
+        recipe,
+        problem.settings["device"],
+        problem.rng,
+        problem.known,
     )
     return Search.of(source, spaces(source), problem.n_clusters)
 

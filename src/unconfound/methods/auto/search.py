@@ -8,6 +8,7 @@ import numpy as np
 from unconfound.algorithms import graphs, score
 from unconfound.algorithms.islands import islands
 from unconfound.data.matrices import indicators
+from unconfound.methods.auto import guidance
 from unconfound.methods.auto.clusterings import Candidate, candidates
 from unconfound.methods.auto.ranking import Scores, Vote, agreed_graph, favouring
 from unconfound.methods.auto.spaces import Source, Space
@@ -15,6 +16,7 @@ from unconfound.model.choice import Ranking
 
 # Two clusters are halves of one if, on average, this share of one's votes and of its edges goes to the other.
 _CONFUSED = 0.2
+_MOST_GUIDED = 12
 _MODULARITY = 0.25  # its weight beside cohesion, in a choice between kinds of features
 
 
@@ -30,10 +32,14 @@ class Search:
     def of(cls, source: Source, spaces: list[Space], n_clusters: int) -> "Search":
         restarts = source.recipe.restarts
         found = [each for space in spaces for each in candidates(space, n_clusters, restarts, source.rng)]
+        if (known := source.known) is not None:
+            # Unguided candidates must not outvote the labels, so only the best of them stand if no guided one does.
+            found = sorted(found, key=lambda each: -guidance.agreement(each.labels, known))[:_MOST_GUIDED]
+            found = [own for each in found if (own := guidance.guided(each, known, n_clusters))] or found
         labelings = [each.labels for each in found]
         scores = Scores.of(labelings, spaces, source, n_clusters)
         vote = Vote.of(labelings, scores.total(), scores.agreements, n_clusters)
-        return cls(source, spaces, found, scores, _with_rare_classes(vote, spaces[0]))
+        return cls(source, spaces, found, scores, _with_rare_classes(vote, spaces[0]) if known is None else vote)
 
     @property
     def leader(self) -> Candidate:

@@ -28,7 +28,9 @@ _COMPACTNESS_LEAD = 1.3
 
 
 def suit_fair_mvc(problem: Problem) -> bool:
-    is_usual = problem.confounder.kept is None and problem.settings["strength"] == USUAL_STRENGTH
+    is_usual = (
+        problem.confounder.kept is None and problem.known is None and problem.settings["strength"] == USUAL_STRENGTH
+    )
     return len(problem.views) > 1 and is_usual and _are_alike(problem.views, problem.confounder, problem.n_clusters)
 
 

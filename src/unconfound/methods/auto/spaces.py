@@ -12,6 +12,7 @@ from unconfound.algorithms.effects import Regression, additive_fit
 from unconfound.algorithms.groupings import Groupings
 from unconfound.algorithms.neighbours import Peers, nearest, nearest_peers
 from unconfound.data.confounder import Confounder
+from unconfound.data.known import Known
 from unconfound.data.matrices import leading_components, on_sphere
 from unconfound.deep.device import seeded_generator
 from unconfound.deep.neighbour_embedding import neighbour_embedding
@@ -40,6 +41,7 @@ class Source:
     recipe: AutoRecipe
     device: str
     rng: np.random.Generator
+    known: Known | None = None
 
     @cached_property
     def groupings(self) -> Groupings:

@@ -1,0 +1,65 @@
+"""Labels that the user already has, for some or all of the training rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unconfound.data.dataset import Dataset, as_pandas, require_same_index
+from unconfound.data.groups import group_codes
+from unconfound.errors import InputError, counted, listing, notice
+
+MOST_LABELS = 1_000
+_UNLABELLED = "-1"  # as in scikit-learn's semi-supervised estimators
+_FEWEST_IN_A_SAMPLE = 30
+
+
+@dataclass(frozen=True)
+class Known:
+    codes: np.ndarray  # positions in `names`, or -1
+    names: list[str]
+
+    @classmethod
+    def read(cls, values: Any, dataset: Dataset) -> "Known":
+        """Missing values and -1 mark the rows without a label."""
+        values = as_pandas(values)
+        values = values.squeeze("columns") if isinstance(values, pd.DataFrame) else values
+        if np.ndim(values) != 1 or len(values) != dataset.shape[0]:
+            raise InputError(
+                f"known needs one value for each of the {dataset.shape[0]:,} rows, with None or -1 where there is no "
+                f"label; it has the shape {np.shape(values)}."
+            )
+        require_same_index({"known": values, **{f"view {name!r}": view for name, view in dataset.views.items()}})
+        codes, names = group_codes(values)
+        is_unlabelled = np.array([*(name == _UNLABELLED for name in names), True])[codes]
+        known = cls(np.where(is_unlabelled, -1, codes), names)[slice(None)]
+        if not known.names:
+            raise InputError("known (--known) has no label for any row. Give some, or leave it out.")
+        if len(known.names) > MOST_LABELS or len(known.names) == len(codes) > 2:
+            raise InputError(
+                f"known (--known) has {len(known.names):,} different values, so it looks like an identifier or a "
+                f"measurement. Name a column of classes, with at most {MOST_LABELS:,}."
+            )
+        n_labelled = int((known.codes >= 0).sum())
+        notice(
+            f"{counted(n_labelled, 'row')} have one of {len(known.names):,} known labels: {listing(known.names, 5)}."
+        )
+        return known
+
+    def __getitem__(self, rows: Any) -> "Known":
+        """With only the labels that these rows have."""
+        codes = self.codes[rows]
+        present = np.unique(codes[codes >= 0])
+        return Known(np.where(codes >= 0, np.searchsorted(present, codes), -1), [self.names[each] for each in present])
+
+    def counts(self, clusters: np.ndarray, n_clusters: int) -> np.ndarray:
+        """Clusters × labels."""
+        has_label = self.codes >= 0
+        cells = clusters[has_label].astype(np.intp) * len(self.names) + self.codes[has_label]
+        return np.bincount(cells, minlength=n_clusters * len(self.names)).reshape(n_clusters, -1)
+
+    def with_every_label(self, sample: np.ndarray) -> np.ndarray:
+        """The sampled rows, and the first few of each label, so that sampling loses none."""
+        is_early = pd.Series(self.codes).groupby(self.codes).cumcount().to_numpy() < _FEWEST_IN_A_SAMPLE
+        return np.union1d(sample, np.flatnonzero(is_early & (self.codes >= 0)))

@@ -1,0 +1,188 @@
+"""Fitting what a model needs to judge and to map rows that it has never seen."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+
+from unconfound.algorithms.pieces import piece_centres
+from unconfound.data.confounder import Confounder
+from unconfound.data.known import Known
+from unconfound.data.matrices import Matrix, cluster_means, indicators, squared_distances
+from unconfound.estimator.coverage import input_space, patches_of, whitening_of
+from unconfound.model.atlas import Atlas
+from unconfound.model.novelty import Novelty, Rarity
+from unconfound.model.patches import InputSpace, Patches
+
+SAMPLE = 8_000
+_FOLDS = 5
+_ENOUGH_HELD_OUT = 400  # rows; with fewer in one fold, further folds take their turn
+_ROWS_A_PATCH = 8
+_MOST_PATCHES = 400
+_PATCH_NOISE_FLOOR = 0.02
+_PRIOR_ROWS = 5  # with which a patch's radius is drawn to the usual one
+_RADIUS_POWER = 0.25  # of its mean squared distance. At 0.5, a diffuse patch would swallow new classes.
+_ROWS_FOR_SPREADS = 500
+
+_ROWS_A_PROTOTYPE = 30
+_MOST_PROTOTYPES_A_CLASS = 12
+_CLASSIFIER_WHITENING = 0.3  # a power. Fully whitened, it leans on quiet directions, which differ most between groups.
+_LEAST_SHIFT = 0.02  # the variance of a new group's shift in any direction
+
+
+@dataclass(frozen=True)
+class TrainingRows:
+    """A sample of the ordinary rows of a fit."""
+
+    views: list[Matrix]
+    gap_shares: np.ndarray
+    confounder: Confounder
+    clusters: np.ndarray
+    known: Known | None
+
+
+def survey(rows: TrainingRows, rng: np.random.Generator) -> tuple[Novelty, Atlas]:
+    """What is ordinary is measured on rows that neither the components nor the patches were fitted on."""
+    n_rows = len(rows.clusters)
+    folds = np.array_split(rng.permutation(n_rows), min(_FOLDS, n_rows))
+    is_small = len(folds[0]) < _ENOUGH_HELD_OUT
+    kept = np.arange(n_rows) if is_small else np.delete(np.arange(n_rows), folds[0])
+    space = input_space([view[kept] for view in rows.views], rng)
+    coordinates = space(rows.views)
+    classes = _classes(rows)
+    design = rows.confounder.imputed(coordinates, rng).design()
+    effects = _effects(coordinates[:, :-1], design, classes)
+    mean_design = design.sum(0) / n_rows
+    shifts = design @ effects - mean_design @ effects
+
+    # Each pair is of the rows as they are, and of the rows without their groups' effects.
+    scores = []
+    for held_out in folds[: -(-_ENOUGH_HELD_OUT // len(folds[0]))]:
+        others = np.delete(np.arange(n_rows), held_out) if n_rows > 1 else held_out
+        own_space = input_space([view[others] for view in rows.views], rng) if is_small and _is_cut(space) else space
+        pair = _with_and_without(
+            coordinates if own_space is space else own_space(rows.views), shifts @ (space.axes.T @ own_space.axes)
+        )
+        patches = [_patches(each[others], rng) for each in pair]
+        scores.append(
+            [Rarity(own, np.empty(0)).scores(each[held_out]) for own, each in zip(patches, pair, strict=True)]
+        )
+    pair = _with_and_without(coordinates, shifts)
+    if is_small:
+        patches = [_patches(each, rng) for each in pair]
+    blind, corrected = (Rarity(own, np.sort(each)) for own, each in zip(patches, np.hstack(scores), strict=True))
+
+    gap_shares = np.quantile(rows.gap_shares, np.linspace(0, 1, _ENOUGH_HELD_OUT))
+    novelty = Novelty(space, blind, _spreads(space, blind.patches, rows.views), gap_shares)
+    return novelty, _atlas(pair[1][:, :-1], shifts, effects, mean_design, classes, corrected, rows, rng)
+
+
+def _is_cut(space: InputSpace) -> bool:
+    """Whether the components leave some directions out. If not, they cannot favour the rows that they came from."""
+    return space.axes.shape[1] < len(space.means)
+
+
+def _with_and_without(coordinates: np.ndarray, shifts: np.ndarray) -> list[np.ndarray]:
+    return [coordinates, coordinates - np.pad(shifts, ((0, 0), (0, 1)))]
+
+
+def _classes(rows: TrainingRows) -> np.ndarray:
+    """A row's known label; failing that, the commonest one in its cluster; and failing that, its cluster."""
+    if rows.known is None:
+        return np.unique(rows.clusters, return_inverse=True)[1]
+    counts = rows.known.counts(rows.clusters, rows.clusters.max() + 1)
+    of_clusters = np.where(counts.any(1), counts.argmax(1), counts.shape[1] + np.arange(len(counts)))
+    return np.unique(
+        np.where(rows.known.codes >= 0, rows.known.codes, of_clusters[rows.clusters]), return_inverse=True
+    )[1]
+
+
+def _effects(components: np.ndarray, design: sparse.csr_array, classes: np.ndarray) -> np.ndarray:
+    """Of the design, within the classes. What either could explain is left to the classes."""
+    members = indicators(classes)
+    class_mix = (members.T @ design).toarray() / members.sum(0)[:, None]
+    gram = (design.T @ design).toarray() - class_mix.T * members.sum(0) @ class_mix
+    residuals = components - cluster_means(components, classes, members.shape[1])[classes]
+    return np.linalg.solve(gram + 1e-6 * len(components) * np.eye(len(gram)), design.T @ residuals)
+
+
+def _patches(coordinates: np.ndarray, rng: np.random.Generator) -> Patches:
+    patches, own = patches_of(coordinates, min(len(coordinates) // _ROWS_A_PATCH, _MOST_PATCHES), rng)
+    residuals = coordinates - patches.centres[own]
+    whitening = whitening_of(residuals, _PATCH_NOISE_FLOOR, coordinates)
+    distances = ((residuals @ whitening) ** 2).sum(1) + 1e-12
+    count = len(patches.centres)
+    totals = np.bincount(own, distances, count) / distances.mean()
+    radii = ((totals + _PRIOR_ROWS) / (np.bincount(own, minlength=count) + _PRIOR_ROWS)) ** _RADIUS_POWER
+    return Patches(patches.centres, whitening, radii)
+
+
+def _spreads(space: InputSpace, patches: Patches, views: list[Matrix]) -> np.ndarray:
+    centred = space.centred([view[: min(_ROWS_FOR_SPREADS, 2 + 10**6 // len(space.means))] for view in views])
+    centres = patches.centres[:, :-1] @ space.axes.T
+    spreads = np.sqrt(((centred - centres[squared_distances(centred, centres).argmin(1)]) ** 2).mean(0))
+    return spreads + 0.1 * spreads.mean() + 1e-12
+
+
+def _atlas(
+    corrected: np.ndarray,
+    shifts: np.ndarray,
+    effects: np.ndarray,
+    mean_design: np.ndarray,
+    classes: np.ndarray,
+    rarity: Rarity,
+    rows: TrainingRows,
+    rng: np.random.Generator,
+) -> Atlas:
+    by_class: list[int] = []
+    prototype_of = np.empty(len(classes), int)
+    for members in (np.flatnonzero(classes == each) for each in range(classes.max() + 1)):
+        count = int(np.clip(len(members) // _ROWS_A_PROTOTYPE, 1, _MOST_PROTOTYPES_A_CLASS))
+        centres = piece_centres(corrected[members], count, rng)
+        nearest = np.unique(squared_distances(corrected[members], centres).argmin(1), return_inverse=True)[1]
+        prototype_of[members] = sum(by_class) + nearest
+        by_class.append(nearest.max() + 1)
+    sizes = np.bincount(prototype_of)
+    # A lone row is drawn a little towards the mean of all, which is 0, so that no prototype is a row.
+    prototypes = cluster_means(corrected, prototype_of, len(sizes)) * np.where(sizes > 1, 1, 0.9)[:, None]
+    about_classes = corrected - cluster_means(corrected, classes, len(by_class))[classes]
+    whitening = whitening_of(np.vstack([corrected - prototypes[prototype_of], about_classes]), rows=corrected)
+    weights, bias = _classifier(corrected, whitening, rows.known)
+    return Atlas(
+        whitening,
+        effects,
+        mean_design,
+        _shift_covariance(shifts @ whitening, corrected @ whitening, rows.confounder.strata().max() + 1),
+        prototypes @ whitening,
+        np.repeat(np.arange(len(by_class)), by_class),
+        sizes / sizes.sum(),
+        rarity,
+        [] if rows.known is None else rows.known.names,
+        weights,
+        bias,
+    )
+
+
+def _shift_covariance(shifts: np.ndarray, rows: np.ndarray, n_groups: int) -> np.ndarray:
+    """The fewer groups training had, the less their own directions say about the next, and the wider this is."""
+    identity = np.eye(shifts.shape[1])
+    if n_groups == 1:
+        return identity * (rows.var(0).mean() + _LEAST_SHIFT)
+    covariance = shifts.T @ shifts / len(shifts) * n_groups / (n_groups - 1)
+    return covariance + identity * (covariance.diagonal().mean() * min(1, 2 / (n_groups - 1)) + _LEAST_SHIFT)
+
+
+def _classifier(corrected: np.ndarray, whitening: np.ndarray, known: Known | None) -> tuple[np.ndarray, np.ndarray]:
+    """Logistic regression on the rows with a known label, as weights on whitened components."""
+    n_labels = 0 if known is None else len(known.names)
+    if known is None or n_labels < 2:
+        return np.zeros((len(whitening), n_labels)), np.zeros(n_labels)
+    unit = np.sqrt((corrected**2).mean()) or 1.0
+    scales = (unit * np.linalg.norm(whitening, axis=0)) ** (_CLASSIFIER_WHITENING - 1)
+    has_label = known.codes >= 0
+    model = LogisticRegression(max_iter=300).fit(corrected[has_label] @ whitening * scales, known.codes[has_label])
+    weights = (model.coef_ * scales).T
+    if n_labels == 2:  # scikit-learn then gives only the second label's logit
+        return np.pad(weights, ((0, 0), (1, 0))), np.pad(model.intercept_, (1, 0))
+    return weights, model.intercept_
