@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from unconfound.api.audit import audit
     from unconfound.api.audit_result import Audit
     from unconfound.api.compare import compare
-    from unconfound.api.scverse import cluster_anndata
+    from unconfound.api.scverse import cluster_anndata, map_anndata
     from unconfound.encoding.inputs import Inputs
     from unconfound.estimator.classes import (
         DEC,
@@ -57,6 +57,7 @@ __all__ = [
     "cluster_anndata",
     "compare",
     "load",
+    "map_anndata",
     "metrics",
 ]
 
@@ -65,6 +66,7 @@ _HOMES = {
     "Audit": "api.audit_result",
     "audit": "api.audit",
     "cluster_anndata": "api.scverse",
+    "map_anndata": "api.scverse",
     "compare": "api.compare",
     "FairMVCRecipe": "methods.fair_mvc.recipe",
     "Inputs": "encoding.inputs",

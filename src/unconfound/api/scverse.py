@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import pandas as pd
+
 from unconfound.data import annotated
 from unconfound.data.dataset import Dataset, Source
 from unconfound.encoding.counts import looks_like_counts
@@ -10,6 +12,7 @@ from unconfound.errors import InputError, warn
 from unconfound.estimator import fitting
 from unconfound.estimator.base import Clusterer
 from unconfound.estimator.classes import estimator_named
+from unconfound.estimator.intake import map_new_rows
 from unconfound.estimator.plan import Plan
 from unconfound.estimator.settings import described
 from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
@@ -74,14 +77,47 @@ def cluster_anndata(
         fit.rows.embedding,
         told,
     )
-    for name in annotated.outdated(key_added, adata.obs):
-        del adata.obs[name]
-    for name, values in columns.items():
-        adata.obs[name] = values
-    for name, values in embeddings.items():
-        adata.obsm[name] = values
-    adata.uns.update(notes)
+    _fill(adata, key_added, columns, embeddings, notes)
     return adata if copy else None
+
+
+def map_anndata(
+    adata: Any,
+    model: Clusterer,
+    *,
+    confounder: str | Sequence[str] = (),
+    key_added: str = "unconfound",
+    copy: bool = False,
+) -> Any:
+    """Map an AnnData or MuData onto a fitted model, as `model.map` does, and write the result into it.
+
+    Writes `obs[key_added]` and `obsm["X_" + key_added]`, and columns of `obs` that end in `_name`, `_confidence`,
+    `_novelty` and, if the fit had known labels, `_label`. Returns None, or the annotated copy if `copy` is true.
+
+    Parameters
+    ----------
+    confounder : the columns of `obs` that name the groups. Without them, all the cells are one new group.
+    """
+    if not annotated.is_annotated(adata):
+        raise InputError(f"map_anndata takes an AnnData or MuData, not a {type(adata).__name__}. Try model.map.")
+    fitted = model.__fitted__
+    source = fitted.encoding.source
+    views, obs = annotated.parts(adata, source.layer, source.obsm)
+    rows = map_new_rows(fitted, Dataset(views), annotated.columns(obs, confounder) if len(confounder) else None)
+    adata = adata.copy() if copy else adata
+    told = described(fitted.method, fitted.settings, layer=source.layer, obsm=source.obsm)
+    _fill(adata, key_added, *annotated.slots(key_added, rows.columns(), pd.DataFrame(), rows.embedding, told))
+    return adata if copy else None
+
+
+def _fill(adata: Any, key: str, obs: dict[str, Any], obsm: dict[str, Any], uns: dict[str, Any]) -> None:
+    for name in annotated.outdated(key, adata.obs):
+        del adata.obs[name]
+    for name, values in obs.items():
+        adata.obs[name] = values
+    for name, values in obsm.items():
+        adata.obsm[name] = values
+    adata.uns.update(uns)
 
 
 def _warn_of_unused_counts(adata: Any, matrix: Any) -> None:

@@ -214,6 +214,8 @@ def predict(
     sensitive: Annotated[list[str] | None, Parameter(alias="--confounder")] = None,
     embedding: Path | None = None,
     adapt: bool = False,
+    report: Path | None = None,
+    annotated: Path | None = None,
     corrected: Path | None = None,
     correct_to: list[str] | None = None,
     overwrite: bool = False,
@@ -242,6 +244,10 @@ def predict(
         A file to write the embedding to.
     adapt
         Take out the effect of groups that the model never saw, and hand on its known labels.
+    report
+        An HTML file to write, which compares these rows with those of the fit.
+    annotated
+        For an .h5ad or .h5mu input: a copy to write, with the results in obs and obsm.
     corrected
         A file to write the features to, as they would look in the group that --correct-to names.
     correct_to
@@ -255,7 +261,14 @@ def predict(
 
     columns = Columns(sensitive or [], id=id, views=view or [], metadata=reading.metadata)
     options = RunOptions(
-        overwrite, correct_to or [], embedding=embedding, corrected=corrected, adapt=adapt, **vars(workers)
+        overwrite,
+        correct_to or [],
+        embedding=embedding,
+        corrected=corrected,
+        adapt=adapt,
+        drift_report=report,
+        annotated_query=annotated,
+        **vars(workers),
     )
     result = predict_file(model, input, reading.options(), columns, vars(balance), out, options)
     terminal.tell(f"{summary.of_labels(*result)}\n\nWrote {out}")

@@ -80,8 +80,8 @@ def slots(
 
 
 def outdated(key: str, obs: pd.DataFrame) -> list[str]:
-    """The columns of an earlier result's levels, which must not pass for those of a new one."""
-    return [name for name in obs if re.fullmatch(rf"{re.escape(key)}_k\d+", str(name))]
+    """The columns that only some results have. An earlier one's must not pass for those of a new one."""
+    return [name for name in obs if re.fullmatch(rf"{re.escape(key)}_(k\d+|name|label|novelty)", str(name))]
 
 
 def _view(data: Any, layer: str | None, obsm: str | None) -> NamedMatrix:

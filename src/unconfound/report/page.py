@@ -13,6 +13,7 @@ from plotly.offline import get_plotlyjs
 from unconfound.encoding.cells import from_days
 from unconfound.evaluation.assessment import Assessment
 from unconfound.evaluation.clustering import Clustering, Sample
+from unconfound.evaluation.drift import Drift
 from unconfound.evaluation.origin import Origin
 from unconfound.evaluation.shares import FEW_GROUPS, SMALL_GROUP
 from unconfound.model.choice import CLEAR
@@ -23,6 +24,7 @@ from unconfound.report.pictures import picture_addresses
 
 # With these limits the page stays under 10 MB, of which plotly.js takes about five.
 _MOST_CLUSTERS, _MOST_CONFOUNDERS, _MOST_MAPPED = 50, 10, 3
+_MOST_SHIFTED_COLUMNS = 30
 _LONGEST_NAME = 120
 _TITLES = {"nmi": "NMI", "ari": "ARI", "max_gap": "Largest gap", "balance_share": "Balance"}
 
@@ -66,6 +68,10 @@ def render_comparison(table: pd.DataFrame, seeds: int) -> str:
         Plot(title, figures.bars(dict(found))) for name, title in titles.items() if len(found := table[name].dropna())
     ]
     return _filled("compare.html", table=table, titles=titles, plots=plots, seeds=seeds)
+
+
+def render_drift(drift: Drift) -> str:
+    return _templates().get_template("drift.html").render(drift=drift, most_columns=_MOST_SHIFTED_COLUMNS, plotly="")
 
 
 def _filled(template: str, **values: Any) -> str:
@@ -145,7 +151,7 @@ def _percent(value: float, digits: int = 1) -> str:
 
 
 def _measure(value: float, kind: str = "number") -> str:
-    """A mean, as its kind of feature is view_in_words of."""
+    """A mean, as its kind of feature is spoken of."""
     if kind == "date":
         return str(from_days(np.array([value]))[0].date())
     if kind in ("level", "word"):

@@ -117,10 +117,10 @@ def label_parts(
 def adapt_to_parts(fitted: Fitted, parts: Sequence[Part], runner: Runner) -> mapping.Adaptations:
     """One more pass, for a sample that leaves out no group."""
     data = sampled(parts, runner, _ROWS_TO_ADAPT_ON, np.random.default_rng(0)).data
-    return mapping.adapt(fitted, Encoded.of(fitted, data.dataset), _groups(fitted, data))
+    return mapping.adapt(fitted, Encoded.of(fitted, data.dataset), groups_of(fitted, data))
 
 
-def _groups(fitted: Fitted, data: Assembled) -> Confounder:
+def groups_of(fitted: Fitted, data: Assembled) -> Confounder:
     kinds = kinds_as_fitted(fitted.variables, data.confounder)
     return Confounder.read(data.confounder, data.dataset.shape, *kinds, as_fitted=True)
 
@@ -129,7 +129,7 @@ def _label(
     fitted: Fitted, is_new: bool, adaptations: mapping.Adaptations | None, data: Assembled, place: tuple[int, int]
 ) -> Piece:
     encoded = Encoded.of(fitted, data.dataset)
-    groups = _groups(fitted, data)
+    groups = groups_of(fitted, data)
     if adaptations is not None:
         rows = mapping.mapped(fitted, encoded, groups, adaptations)
     else:

@@ -30,6 +30,8 @@ class RunOptions:
     sensitive: bool = False  # the verdict is for an attribute, and not for a nuisance
     command: str | None = None
     adapt: bool = False
+    drift_report: Path | None = None
+    annotated_query: Path | None = None
     resume: bool = False
     scheduler: str | None = None
     workers: int | None = None

@@ -12,17 +12,26 @@ import pandas as pd
 
 from unconfound.algorithms.balance.bounds import Bound
 from unconfound.algorithms.balance.price import Price
-from unconfound.errors import InputError, listing, notice
+from unconfound.data import annotated
+from unconfound.data.dataset import Dataset
+from unconfound.errors import InputError, captured_messages, listing, notice
 from unconfound.estimator import storage
 from unconfound.estimator.intake import label_new_rows, map_new_rows
-from unconfound.io import assembly, atomic, results
+from unconfound.estimator.settings import described
+from unconfound.evaluation.drift import Drift, NewRows
+from unconfound.io import assembly, atomic, results, single_cell
 from unconfound.io.assembly import Columns
 from unconfound.io.table import ReadOptions
 from unconfound.model.fitted import OUTLIER, Fitted
+from unconfound.model.labelling import Labelled
 from unconfound.streaming.files import parts_of
+from unconfound.streaming.labelling import groups_of
 from unconfound.streaming.runner import runner_on
+from unconfound.streaming.sampling import sampled
 from unconfound.workflow import large_files
 from unconfound.workflow.outputs import RunOptions, corrected_table, correction_target, require_new
+
+_ROWS_FOR_DRIFT = 50_000  # of a file that is read in parts
 
 
 def predict_file(
@@ -36,65 +45,108 @@ def predict_file(
 ) -> tuple[dict[int, int], Price | None]:
     """Write a label for each row: blind, unless `balance` holds a bound. Returns the sizes and the price."""
     bound = Bound.checked(**balance)
-    targets = [out, *filter(None, [options.embedding, options.corrected])]
-    if bool(options.correct_to) != bool(options.corrected):
-        raise InputError("--corrected FILE and --correct-to GROUP go together. Give both, or neither.")
-    require_new(targets, [path, *columns.files()], options.overwrite)
-    for target in targets:
-        results.require_table_name(target)
+    tables = [out, *filter(None, [options.embedding, options.corrected])]
+    targets = [*tables, *filter(None, [options.drift_report, options.annotated_query])]
+    _require_to_suit(path, tables, options)
+    require_new(targets, [model_path, path, *columns.files()], options.overwrite)
     model = storage.read(model_path)
     encoding = model.encoding
     reading, columns = as_at_the_fit(model, reading, columns)
     if model.novelty is None:
         notice("This model is from a release that did not measure novelty. It needs a new fit for that.")
-    if options.adapt:
-        if bound is not None:
-            raise InputError("--adapt and a bound do not go together. Leave out one of them.")
-        columns = replace(
-            columns, confounders=columns.confounders or list(model.groups), may_lack_confounders=not columns.confounders
-        )
-    elif bound is not None:
+    columns = _with_groups(model, columns, bound, options)
+    labels_use_groups = bound is not None or options.adapt or model.method.labels_use_groups
+    if bound is not None:
         model = model.with_settings(
             **{name: value for name, value in balance.items() if value is not None and value is not False}
         )
-        columns = replace(columns, confounders=columns.confounders or list(model.groups))
-        notice(f"Balancing {listing(columns.confounders) or 'nothing'} (--sensitive names other columns).")
-    elif model.method.labels_use_groups and not columns.confounders:
-        notice("These labels are blind: the effects are projected out. Name --confounder to subtract each row's own.")
-    elif columns.confounders and not model.method.labels_use_groups:
-        raise InputError("Labels do not depend on --sensitive. To balance it, add --max-gap or --min-ratio.")
-    elif model.price is not None:
-        notice("These labels are blind: the model's bound held for its own rows. --max-gap or --min-ratio sets one.")
     if options.correct_to:
         correction_target(model.method, model.variables, options)
 
-    if large_files.goes_in_parts(
-        path, reading, columns, {"--corrected": options.corrected}, on_workers=options.on_workers
-    ):
+    need_all_rows = {"--corrected": options.corrected, "--annotated": options.annotated_query}
+    if large_files.goes_in_parts(path, reading, columns, need_all_rows, on_workers=options.on_workers):
         assemble = partial(assembly.for_prediction, path, reading, source=encoding.source, fitted=encoding.columns)
-        with (
-            runner_on(options.scheduler, options.workers) as runner,
-            _staged_files(targets, options) as (labels, *more),
-        ):
+        with runner_on(options.scheduler, options.workers) as runner, _staged_files(targets, options) as staged:
             parts = parts_of(path.absolute(), reading, columns, assemble, encoding.source.id_column)
-            bound = bound and model.bound
             totals = large_files.predict(
-                model, parts, runner, bound, labels, next(iter(more), None), adapt=options.adapt
+                model,
+                parts,
+                runner,
+                bound and model.bound,
+                staged[out],
+                staged.get(options.embedding),
+                adapt=options.adapt,
             )
+            if options.drift_report:
+                with captured_messages():  # the first pass has given them
+                    sample = sampled(parts, runner, _ROWS_FOR_DRIFT, np.random.default_rng(0)).data
+                rows = NewRows(totals.labels, totals.outputs.get("novelty"), totals.confounder, totals.price)
+                _write_drift(staged[options.drift_report], model, rows, sample.dataset)
         return cluster_sizes(totals.labels, model.n_clusters), totals.price
 
     data = assembly.for_prediction(path, reading, columns, encoding.source, encoding.columns)
-    confounder = data.confounder if bound or columns.confounders else None
+    confounder = data.confounder if labels_use_groups and (bound or data.confounder.shape[1]) else None
     result = (map_new_rows if options.adapt else label_new_rows)(model, data.dataset, confounder)
-    tables = {out: pd.DataFrame(result.columns())}
-    if options.embedding:
-        tables[options.embedding] = results.embedding_table(result.embedding)
-    if options.corrected:
-        tables[options.corrected] = corrected_table(model, result, options)
-    with _staged_files(list(tables), options) as files:
-        for file, table in zip(files, tables.values(), strict=True):
-            results.write_table(file, data.ids, table)
+    with _staged_files(targets, options) as staged:
+        results.write_table(staged[out], data.ids, pd.DataFrame(result.columns()))
+        if options.embedding:
+            results.write_table(staged[options.embedding], data.ids, results.embedding_table(result.embedding))
+        if options.corrected:
+            results.write_table(staged[options.corrected], data.ids, corrected_table(model, result, options))
+        if options.annotated_query:
+            _write_annotated(path, staged[options.annotated_query], model, result)
+        if options.drift_report:
+            rows = NewRows(result.labels, result.outputs.get("novelty"), groups_of(model, data), result.price)
+            _write_drift(staged[options.drift_report], model, rows, data.dataset)
     return cluster_sizes(result.labels, model.n_clusters), result.price
+
+
+def _require_to_suit(path: Path, tables: list[Path], options: RunOptions) -> None:
+    if bool(options.correct_to) != bool(options.corrected):
+        raise InputError("--corrected FILE and --correct-to GROUP go together. Give both, or neither.")
+    for table in tables:
+        results.require_table_name(table)
+    if options.drift_report and options.drift_report.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"The report is a web page. Give it a name that ends in .html, not {options.drift_report}.")
+    ending = path.suffix.lower()
+    if options.annotated_query and ending not in single_cell.ENDINGS:
+        raise InputError("--annotated writes a copy of an .h5ad or .h5mu file, and the input is neither.")
+    if options.annotated_query and options.annotated_query.suffix.lower() != ending:
+        raise InputError(f"--annotated writes a copy of the input. Give it a name that ends in {ending}.")
+
+
+def _with_groups(model: Fitted, columns: Columns, bound: Bound | None, options: RunOptions) -> Columns:
+    """With the confounders that this run reads. The user is told what part they play."""
+    if options.adapt and bound is not None:
+        raise InputError("--adapt and a bound do not go together. Leave out one of them.")
+    if bound is not None:
+        columns = replace(columns, confounders=columns.confounders or list(model.groups))
+        notice(f"Balancing {listing(columns.confounders) or 'nothing'} (--sensitive names other columns).")
+        return columns
+    if columns.confounders:
+        if not (options.adapt or options.drift_report or model.method.labels_use_groups):
+            raise InputError("Labels do not depend on --sensitive. To balance it, add --max-gap or --min-ratio.")
+        return columns
+    if model.method.labels_use_groups and not options.adapt:
+        notice("These labels are blind: the effects are projected out. Name --confounder to subtract each row's own.")
+        return columns
+    if model.bound is not None:
+        notice("These labels are blind: the model's bound held for its own rows. --max-gap or --min-ratio sets one.")
+    if options.adapt or options.drift_report:
+        return replace(columns, confounders=list(model.groups), may_lack_confounders=True)
+    return columns
+
+
+def _write_annotated(source: Path, target: Path, model: Fitted, result: Labelled) -> None:
+    settings = described(model.method, model.settings)
+    slots = annotated.slots("unconfound", result.columns(), pd.DataFrame(), result.embedding, settings)
+    single_cell.write_annotated(source, target, *slots)
+
+
+def _write_drift(target: Path, model: Fitted, rows: NewRows, sample: Dataset) -> None:
+    from unconfound.report.page import render_drift  # plotly is slow to import, and most runs have no report
+
+    target.write_text(render_drift(Drift.of(model, rows, sample)), encoding="utf-8")
 
 
 def as_at_the_fit(model: Fitted, reading: ReadOptions, columns: Columns) -> tuple[ReadOptions, Columns]:
@@ -113,9 +165,10 @@ def cluster_sizes(labels: np.ndarray, n_clusters: int) -> dict[int, int]:
 
 
 @contextmanager
-def _staged_files(targets: list[Path], options: RunOptions) -> Iterator[list[Path]]:
+def _staged_files(targets: list[Path], options: RunOptions) -> Iterator[dict[Path | None, Path]]:
     """Where to write each, so that all are written before any appears."""
     with ExitStack() as stack:
-        yield [
-            stack.enter_context(atomic.staged(each.parent, overwrite=options.overwrite)) / each.name for each in targets
-        ]
+        yield {
+            each: stack.enter_context(atomic.staged(each.parent, overwrite=options.overwrite)) / each.name
+            for each in targets
+        }

@@ -1,0 +1,91 @@
+"""How new rows differ from those that a model was fitted on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from unconfound.algorithms.balance.bounds import Attribute, achieved
+from unconfound.algorithms.balance.price import Price
+from unconfound.data.confounder import Confounder
+from unconfound.data.dataset import Dataset
+from unconfound.data.matrices import pieces
+from unconfound.errors import captured_messages
+from unconfound.model.fitted import OUTLIER, Fitted
+from unconfound.model.labelling import Encoded
+from unconfound.model.novelty import NOVEL, Novelty, are_many
+
+_LEAST_SHIFT = 0.25  # standard deviations: a small effect, by Cohen's convention
+_STANDARD_ERRORS = 5  # so that none of thousands of columns is listed by chance
+
+
+@dataclass(frozen=True)
+class NewRows:
+    """What was worked out about all of them."""
+
+    labels: np.ndarray
+    novelty: np.ndarray | None  # None under a model of format version 1
+    confounder: Confounder
+    price: Price | None
+
+
+@dataclass(frozen=True)
+class Drift:
+    n_rows: int
+    n_examined: int  # for the shifts and the remarks
+    clusters: pd.DataFrame  # by name: the shares at the fit and now, and the rows now
+    n_novel: int | None
+    are_many_novel: bool
+    shifts: pd.Series | None  # by feature, in standard deviations, the largest first
+    remarks: list[str]  # of the encoding, such as categories that it never saw
+    gaps: dict[str, float]  # by attribute
+    gap_at_the_fit: float | None
+    price: Price | None
+
+    @classmethod
+    def of(cls, fitted: Fitted, rows: NewRows, sample: Dataset) -> "Drift":
+        with captured_messages() as (_, remarks):
+            encoded = Encoded.of(fitted, sample)
+        n_novel, are_many_novel, shifts = None, False, None
+        if fitted.novelty is not None and rows.novelty is not None:
+            n_novel = int((rows.novelty > NOVEL).sum())
+            are_many_novel = are_many(rows.novelty, len(fitted.novelty.rarity.ordinary))
+            shifts = _shifts(fitted.novelty, encoded, fitted.encoding.feature_names, len(fitted.labels))
+        return cls(
+            n_rows=len(rows.labels),
+            n_examined=len(encoded.gap_shares),
+            clusters=_shares(fitted, rows.labels),
+            n_novel=n_novel,
+            are_many_novel=are_many_novel,
+            shifts=shifts,
+            remarks=remarks,
+            gaps=_gaps(rows),
+            gap_at_the_fit=fitted.price.gap_after if fitted.price and fitted.bound else None,
+            price=rows.price,
+        )
+
+
+def _shares(fitted: Fitted, labels: np.ndarray) -> pd.DataFrame:
+    before, now = (np.bincount(each - OUTLIER, minlength=fitted.n_clusters + 1) for each in (fitted.labels, labels))
+    columns = {"before": before / before.sum(), "now": now / now.sum(), "rows": now}
+    table = pd.DataFrame(columns, ["outliers", *fitted.names])
+    return table.iloc[1:] if fitted.outliers is None else table
+
+
+def _shifts(novelty: Novelty, encoded: Encoded, names: list[str], n_fitted: int) -> pd.Series:
+    n_rows = len(encoded.gap_shares)
+    total = sum(novelty.space.centred(encoded[run].views).sum(0) for run in pieces(n_rows, len(names)))
+    shifts = pd.Series(total / n_rows / novelty.deviations(), names)
+    least = max(_LEAST_SHIFT, _STANDARD_ERRORS * np.sqrt(1 / n_rows + 1 / n_fitted))
+    return shifts[shifts.abs() > least].sort_values(key=abs, ascending=False)
+
+
+def _gaps(rows: NewRows) -> dict[str, float]:
+    gaps = {}
+    for variable, codes in zip(rows.confounder.variables, rows.confounder.codes.T, strict=True):
+        counts = ~np.isnan(codes) & (rows.labels != OUTLIER)
+        if variable.groups is not None and counts.any():
+            present, own = np.unique(codes[counts].astype(np.intp), return_inverse=True)
+            attribute = Attribute(variable.name, [variable.groups[code] for code in present], own)
+            gaps[variable.name] = achieved(rows.labels[counts], [attribute])[0]
+    return gaps
