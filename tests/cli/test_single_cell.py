@@ -67,10 +67,10 @@ def test_whole_numbers_with_a_ceiling_are_not_counts():
 def test_a_later_batch_may_lack_a_few_genes():
     adata = cells()
     model = quick().fit(adata, confounder=adata.obs.batch)
-    with pytest.warns(UnconfoundWarning, match="lacks 5 of the model's 200 genes"):
+    with pytest.warns(UnconfoundWarning, match="195 of the model's 200 genes .* lacks 5"):
         assert np.mean(model.predict(adata[:, 5:]) == model.labels_) > 0.98
-    with pytest.raises(InputError, match="lacks 100"):
-        model.predict(adata[:, 100:])
+    with pytest.raises(InputError, match="lacks 170"):
+        model.predict(adata[:, 170:])
 
 
 def test_a_copy_and_mistyped_names():

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from unconfound.data.dataset import ONLY_VIEW, NamedMatrix, checked_matrix
 from unconfound.errors import InputError, listing, unknown_name
 
 _MOST_NAMES = 10  # a longer list holds the values themselves
+# The columns of var that name genes, in lower case and without punctuation. Entrez ids could pass for row numbers.
+_GENE_NAMES = re.compile(r"(gene|feature|hgnc|mgi)?(symbol|name)s?|(gene|feature)(id)?s?|ensembl(gene)?(id)?s?")
 
 
 def is_annotated(data: Any) -> bool:
@@ -40,7 +43,8 @@ def parts(data: Any, layer: str | None, obsm: str | None) -> tuple[dict[str, Nam
                 raise InputError(f"Row names repeat in the modality {name!r}. Call obs_names_make_unique().")
             rows = own.index.get_indexer(obs.index)
             present = rows >= 0
-            view = NamedMatrix(view.matrix[rows[present]], view.columns, obs.index, None if present.all() else present)
+            matrix = view.matrix[rows[present]]
+            view = replace(view, matrix=matrix, index=obs.index, present=None if present.all() else present)
             own = own.reindex(obs.index)
         views[name] = view
         for column in own.columns.difference(obs.columns):
@@ -95,7 +99,17 @@ def _view(data: Any, layer: str | None, obsm: str | None) -> NamedMatrix:
     genes = data.var.index.astype(str)
     repeats = genes.to_series().groupby(level=0, sort=False).cumcount()  # symbols do repeat in real files
     names = [f"{gene}-{repeat}" if repeat else gene for gene, repeat in zip(genes, repeats, strict=True)]
-    return NamedMatrix(_matrix(matrix), names, data.obs.index)
+    return NamedMatrix(_matrix(matrix), names, data.obs.index, other_names=_other_names(data.var, names))
+
+
+def _other_names(var: pd.DataFrame, names: list[str]) -> list[list[str]] | None:
+    namings = []
+    for title, column in var.items():
+        if _GENE_NAMES.fullmatch(re.sub(r"[\W_]", "", str(title).lower())):
+            naming = [name if isinstance(name, str) else "" for name in column]
+            if any(naming) and naming != names:
+                namings.append(naming)
+    return namings or None
 
 
 def _entry(entries: Mapping[str, Any], name: str, kind: str) -> Any:

@@ -34,6 +34,7 @@ class NamedMatrix:
     columns: list[str] | None = None
     index: pd.Index | None = None
     present: np.ndarray | None = None
+    other_names: list[list[str]] | None = None  # each list names all the columns, with "" where it has no name
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -1,5 +1,6 @@
 """Raw counts of genes in cells: depth, logarithm, variable genes, components. Never a dense copy."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import sparse
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import NamedMatrix
 from unconfound.data.matrices import Matrix, dense, pieces, some_rows
+from unconfound.encoding.genes import GeneMatch, match_genes
 from unconfound.encoding.projection import Projection
 from unconfound.encoding.scaling import column_moments
 from unconfound.errors import InputError, counted, listing, notice, warn
@@ -22,7 +24,13 @@ _MEAN_BINS = 20  # a gene's dispersion is compared within its bin of mean expres
 
 _SAMPLE_SIZE = 8_000  # cells that the genes and components are chosen from; it bounds the time of a fit
 _SMALLEST_BATCH = 30  # smaller ones give noisy dispersions, and are pooled
-_MOST_ABSENT = 0.2  # the share of the model's genes that new data may lack
+
+# New data that lacks genes. Tuned on mouse pancreas, with genes removed at random.
+_FEWEST_FOUND = 0.2  # of the model's genes; 85% of the labels stay at a fifth, 79% at a tenth, 69% at a twentieth
+_NOISE = 1.0  # the variance of a standardised gene, little of which the components explain
+_LEAST_SIGNAL = 0.1  # keeps the ridge finite for a component that varies no more than noise
+_RIDGE = 0.03  # for a model without its components' variances; 0.01 to 0.1 kept about as many labels
+_EXAMPLES = 4  # names shown from each side
 
 # Telling raw counts from other matrices.
 _FEWEST_GENES = 100  # a narrower matrix is more likely a panel or a questionnaire
@@ -49,6 +57,9 @@ class Counts:
     spreads: np.ndarray
     usual_depth: float
     projection: Projection | None = None
+    other_names: list[list[str]] | None = None  # of all the fitted genes, variable or not
+    depth_shares: np.ndarray | None = None  # each fitted gene's mean share of a cell's counts
+    variances: np.ndarray | None = None  # of the components
 
     @classmethod
     def fit(cls, data: NamedMatrix, confounder: Confounder, where: str) -> tuple["Counts", np.ndarray]:
@@ -70,29 +81,30 @@ class Counts:
             f"{where} is read as raw counts: scaled to one depth, logged, and reduced to {projection.axes.shape[1]} "
             f"components of {counted(len(genes), 'variable gene')} (--matrix numbers leaves it as it is)."
         )
-        counts = replace(counts, projection=projection)
-        return counts, counts.transform(data, where)
+        counts = replace(
+            counts,
+            projection=projection,
+            other_names=data.other_names,
+            depth_shares=relative.astype(np.float64).mean(0) / _DEPTH,
+            variances=projection(counts._scaled(logs)).var(0),
+        )
+        return counts, counts.transform(data, fitted_genes=None, where=where)
 
     @property
     def width(self) -> int:
         return self._projection.axes.shape[1]
 
-    def transform(self, data: NamedMatrix, where: str) -> np.ndarray:
-        matrix = data.matrix
-        genes = self._gene_positions(data.columns, where)
-        if matrix.shape[1] >= _FEWEST_GENES:
-            fractions = (dense(matrix[:_ROWS_TO_INSPECT]) % 1 > 0).mean()
-            if fractions > _MOST_FRACTIONS:
-                warn(
-                    f"The model expects raw counts, but {where} holds fractions. "
-                    "Check that it is not normalised already."
-                )
-        stored_width = matrix.size // matrix.shape[0]
-        components = []
-        for run in pieces(matrix.shape[0], stored_width):
-            logs = per_ten_thousand(sparse.csr_array(matrix[run]), genes, where).log1p()
-            components.append(self._projection(self._scaled(logs)))
-        return np.concatenate(components)
+    def transform(self, data: NamedMatrix, fitted_genes: list[str] | None, where: str) -> np.ndarray:
+        """Genes are matched by name if both sides have names, and otherwise by position."""
+        _warn_of_fractions(data.matrix, where)
+        if data.columns is None or fitted_genes is None:
+            return self._components(data.matrix, self.genes, where)
+        match = match_genes(fitted_genes, self.other_names, data.columns, data.other_names)
+        variable = match[self.genes]
+        _report_match(variable, [fitted_genes[gene] for gene in self.genes], data.columns, where)
+        if variable.found.all():
+            return self._components(data.matrix, variable.positions, where)
+        return self._estimated_components(data.matrix, match, where)
 
     def invert(self, matrix: np.ndarray) -> pd.DataFrame:
         """Expected counts of the variable genes, at the median depth of the training cells."""
@@ -100,18 +112,30 @@ class Counts:
         counts = np.expm1(logs.clip(0, np.log1p(_DEPTH))) * self.usual_depth / _DEPTH
         return pd.DataFrame(counts.astype(np.float32), columns=self.names_of_genes or self.genes.astype(str))
 
-    def _gene_positions(self, names: list[str] | None, where: str) -> np.ndarray:
-        """With names on both sides, genes are found by name, and a few may be absent. Those get -1."""
-        if names is None or self.names_of_genes is None:
-            return self.genes
-        positions = pd.Index(names).get_indexer(self.names_of_genes)
-        absent = [name for name, position in zip(self.names_of_genes, positions, strict=True) if position < 0]
-        if absent:
-            lack = f"{where} lacks {len(absent):,} of the model's {len(positions):,} genes: {listing(absent)}."
-            if len(absent) > _MOST_ABSENT * len(positions):
-                raise InputError(f"{lack} Give the same genes, under the same names.")
-            warn(f"{lack} They count as zero.")
-        return positions
+    def _components(self, matrix: Matrix, genes: np.ndarray, where: str) -> np.ndarray:
+        logs = (per_ten_thousand(counts, genes, where).log1p() for counts in _sparse_pieces(matrix))
+        return np.concatenate([self._projection(self._scaled(piece)) for piece in logs])
+
+    def _estimated_components(self, matrix: Matrix, match: GeneMatch, where: str) -> np.ndarray:
+        """From the genes that were found. `match` is of all the fitted genes, which all add to a cell's depth."""
+        variable = match[self.genes]
+        ridge = _RIDGE if self.variances is None else _NOISE / np.maximum(self.variances - _NOISE, _LEAST_SIGNAL)
+        projection = partial_projection(self._projection, variable.found, ridge)
+        weights = self._depth_weights(match, matrix.shape[1])
+        components = []
+        for counts in _sparse_pieces(matrix):
+            logs = per_ten_thousand(counts, variable.positions, where, depths=counts @ weights).log1p()
+            components.append(projection(self._scaled(logs)))
+        return np.concatenate(components)
+
+    def _depth_weights(self, match: GeneMatch, n_columns: int) -> np.ndarray:
+        """The weighted sum of a cell's columns estimates the depth that it would have in all the fitted genes."""
+        share = 0.0 if self.depth_shares is None else self.depth_shares[match.found].sum()
+        if share <= 0:
+            return np.ones(n_columns)
+        weights = np.zeros(n_columns)
+        weights[match.positions[match.found]] = 1 / share
+        return weights
 
     @property
     def _projection(self) -> Projection:
@@ -125,6 +149,49 @@ class Counts:
         ceilings = self.means / self.spreads + _LARGEST_SCORE
         scaled.data = np.minimum(scaled.data / self.spreads[scaled.indices], ceilings[scaled.indices])
         return scaled
+
+
+def partial_projection(projection: Projection, found: np.ndarray, ridge: float | np.ndarray) -> Projection:
+    """The projection of rows whose absent columns take the values that the others predict.
+
+    The prediction is by ridge regression on the axes. With each component's ratio of noise to signal as its ridge,
+    that is the posterior mean of probabilistic PCA (Tipping and Bishop, 1999).
+    """
+    axes = projection.axes * found[:, None]
+    identity = np.eye(axes.shape[1])
+    gram = axes.T @ axes
+    through_absent = np.linalg.solve(gram + ridge * identity, identity - gram)
+    return Projection(projection.centre, axes @ (identity + through_absent))
+
+
+def _report_match(match: GeneMatch, names: list[str], query: list[str], where: str) -> None:
+    """Say how far the genes were matched, and refuse too few."""
+    absent = [name for name, is_found in zip(names, match.found, strict=True) if not is_found]
+    has = f"{where} has {match.in_words()}"
+    if not absent:
+        notice(f"{has}; none is absent.")
+        return
+    lacks = f"{has} and lacks {len(absent):,}: {listing(absent, _EXAMPLES)}."
+    if match.found.mean() < _FEWEST_FOUND:
+        raise InputError(
+            f"{lacks} Labels need at least {_FEWEST_FOUND:.0%} of them. Its own genes are called "
+            f"{listing(query, _EXAMPLES)}. Give more genes, or the model's names for them, as the names of the "
+            "columns or in var['gene_symbols'] or var['gene_ids']."
+        )
+    warn(f"{lacks} The components are estimated from the genes that it has, so the labels are less sure.")
+
+
+def _warn_of_fractions(matrix: Matrix, where: str) -> None:
+    if matrix.shape[1] < _FEWEST_GENES:
+        return
+    fractions = (dense(matrix[:_ROWS_TO_INSPECT]) % 1 > 0).mean()
+    if fractions > _MOST_FRACTIONS:
+        warn(f"The model expects raw counts, but {where} holds fractions. Check that it is not normalised already.")
+
+
+def _sparse_pieces(matrix: Matrix) -> Iterator[sparse.csr_array]:
+    stored_width = matrix.size // matrix.shape[0]
+    return (sparse.csr_array(matrix[run]) for run in pieces(matrix.shape[0], stored_width))
 
 
 def variable_genes(relative: sparse.csr_array, batches: np.ndarray, count: int) -> np.ndarray:
@@ -149,14 +216,17 @@ def variable_genes(relative: sparse.csr_array, batches: np.ndarray, count: int) 
     return np.sort(np.argsort(-scores, kind="stable")[:count])
 
 
-def per_ten_thousand(counts: sparse.csr_array, genes: np.ndarray, where: str) -> sparse.csr_array:
-    """The chosen genes in counts per 10,000 of the whole cell. A position of -1 gives zeros."""
+def per_ten_thousand(
+    counts: sparse.csr_array, genes: np.ndarray, where: str, depths: np.ndarray | None = None
+) -> sparse.csr_array:
+    """The chosen genes in counts per 10,000 of the whole cell, or of `depths`. A position of -1 gives zeros."""
     if counts.nnz and counts.data.min() < 0:
         raise InputError(f"{where} holds negative values, so it is not raw counts. Name the layer that is (--layer).")
     counts = counts.astype(np.float32)
     found = np.flatnonzero(genes >= 0)
     ones = np.ones(len(found), np.float32)
     selection = sparse.csr_array((ones, (genes[found], found)), shape=(counts.shape[1], len(genes)))
-    depths = counts.sum(1)
+    if depths is None:
+        depths = counts.sum(1)
     size_factors = sparse.diags_array(_DEPTH / np.where(depths > 0, depths, 1))
     return sparse.csr_array(size_factors @ (counts @ selection))

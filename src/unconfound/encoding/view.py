@@ -110,7 +110,10 @@ class ViewEncoding:
         data = self._aligned_matrix(as_labelled(view), method)
         if not isinstance(self.encoder, TableEncoder):  # a table checks its own cells
             _require_finite(data, where, allow_missing and isinstance(self.encoder, Plain))
-        encoded = self.encoder.transform(data, where)
+        if isinstance(self.encoder, Counts):
+            encoded = self.encoder.transform(data, self.columns, where)
+        else:
+            encoded = self.encoder.transform(data, where)
         return _with_absent_rows(encoded, data.present, allow_missing, where)
 
     def invert(self, matrix: np.ndarray, index: pd.Index | None) -> Any:
@@ -123,7 +126,7 @@ class ViewEncoding:
 
     @property
     def _selects_columns(self) -> bool:
-        """Whether new data must have each fitted column. Counts find their own genes, and may lack a few."""
+        """Whether new data must have each fitted column. Counts find their own genes, and may lack some."""
         return self.columns is not None and not isinstance(self.encoder, Counts)
 
     def _aligned_frame(self, frame: pd.DataFrame) -> pd.DataFrame:

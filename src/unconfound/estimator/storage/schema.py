@@ -96,6 +96,9 @@ class Counts(Part):
     spreads: Vector
     usual_depth: float
     projection: Projection
+    other_names: list[list[str]] | None = None
+    depth_shares: Vector | None = None
+    variances: Vector | None = None
 
 
 class Signals(Part):
