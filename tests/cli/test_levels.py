@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pandas as pd
@@ -58,3 +59,9 @@ def test_outliers_and_a_least_size(run, monkeypatch, large):
     assert (labels[:45] == -1).mean() >= 0.9
     assert labels[labels >= 0].value_counts().min() >= 300
     assert "Cluster sizes: -1: " in run("predict out in.csv --out again.csv").out
+
+
+def test_a_cut_remembers_that_the_attribute_is_sensitive(run, table):
+    run("cluster in.csv --id name --sensitive batch --drop kind -k 3 --method ruv --out out --no-report")
+    run("cut out in.csv -k 2 --out cut --no-report")
+    assert json.loads(Path("cut/audit.json").read_text())["sensitive"] is True

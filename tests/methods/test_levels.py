@@ -195,3 +195,19 @@ def test_anndata_gets_the_levels_and_loses_those_of_an_earlier_run(data):
     cluster_anndata(cells, confounder="batch", method=quick(Auto))
     assert cells.obs["unconfound_k3"].equals(cells.obs["unconfound"].rename("unconfound_k3"))
     assert "unconfound_k999" not in cells.obs
+
+
+def test_a_wild_row_takes_no_part_in_the_tree():
+    X = np.random.default_rng(0).normal(size=(600, 6)) + 8 * np.eye(6)[np.arange(600) % 4]
+    X[5] = 99_999
+    with pytest.warns(UnconfoundWarning, match="Training leaves out 1 row"):
+        model = PlainKMeans(4, scale="none", random_state=0).fit(X)
+    assert np.abs(model.cut(3).cluster_centers_).max() < 10
+
+
+def test_a_least_size_alone_reports_the_real_gap():
+    X, people = customers()
+    model = PlainKMeans(3, min_size=0.33, random_state=0).fit(X, confounder=people.sex)
+    within, overall = shares(model.labels_, people.sex)
+    assert model.balance_.gap_after == pytest.approx((within - overall).abs().max(axis=None))
+    assert model.balance_.gap_after > 0.02

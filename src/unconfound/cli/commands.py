@@ -193,7 +193,8 @@ def cut(
         from unconfound.workflow.predict import cluster_sizes
 
         model = cut_folder(result, clusters, out, options)
-        terminal.tell(summary.of_labels(cluster_sizes(model.labels, model.n_clusters), model.price))
+        sizes = cluster_sizes(model.labels, model.n_clusters)
+        terminal.tell(summary.of_labels(sizes, model.price, has_bound=model.bound is not None))
     else:
         from unconfound.workflow.cluster import cut_file
 

@@ -14,8 +14,8 @@ _MOST_SIZES = 50
 _SCORES = {"accuracy": "Accuracy", "nmi": "NMI", "ari": "ARI"}
 
 
-def of_labels(sizes: dict[int, int], price: "Price | None") -> str:
-    return "\n\n".join([_sizes(sizes.items()), *_price(price)])
+def of_labels(sizes: dict[int, int], price: "Price | None", *, has_bound: bool = True) -> str:
+    return "\n\n".join([_sizes(sizes.items()), *_price(price, has_bound)])
 
 
 def of_audit(audit: "Assessment") -> str:
@@ -29,7 +29,8 @@ def of_audit(audit: "Assessment") -> str:
             figures[f"Largest gap in {each.name!r}"] = each.shares.max_gap, each.kmeans.max_gap if each.kmeans else None
     figures |= {_SCORES[name]: (each["clusters"] or 0.0, each["kmeans"]) for name, each in findings.truth.items()}
     sizes = _sizes((profile.cluster, profile.rows) for profile in findings.profiles)
-    return "\n\n".join([sizes, *_levels(model), *([_table(figures)] if figures else []), *_price(price), str(audit)])
+    told = _price(price, audit.origin.bound is not None)
+    return "\n\n".join([sizes, *_levels(model), *([_table(figures)] if figures else []), *told, str(audit)])
 
 
 def of_comparison(table: "pd.DataFrame") -> str:
@@ -51,8 +52,9 @@ def _levels(model: "Fitted | None") -> list[str]:
     return [f"Levels, with their clarity from 0 to 1: {told}. `unconfound cut` gives a result at any of them."]
 
 
-def _price(price: "Price | None") -> list[str]:
-    return [] if price is None else [f"The bound is met. Its price:\n{price}"]
+def _price(price: "Price | None", has_bound: bool) -> list[str]:
+    demand = "bound" if has_bound else "least size"
+    return [] if price is None else [f"The {demand} is met. Its price:\n{price}"]
 
 
 def _table(figures: dict[str, tuple[float, float | None]]) -> str:

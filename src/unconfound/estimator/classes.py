@@ -44,7 +44,10 @@ class Auto(Clusterer):
 
     @property
     def explanation_(self) -> str:
-        return str(self.__fitted__.solution.choice)
+        fitted = self.__fitted__
+        n_fitted = len(fitted.solution.centres)
+        of_the_fit = f"Of the fit with {n_fitted} clusters, before any cut or split: " * (n_fitted != fitted.n_clusters)
+        return f"{of_the_fit}{fitted.solution.choice}"
 
 
 class SCAB(Clusterer):

@@ -101,7 +101,7 @@ def train(
             price=None,
             outliers=outliers,
         )
-        fit = _with_a_tree(fitted, label(fitted, encoded, coded), rng)
+        fit = _with_a_tree(fitted, label(fitted, encoded, coded), ordinary, rng)
         fit = _with_a_survey(fit, encoded, problem, ordinary)
     if (found := len(np.setdiff1d(fit.rows.labels, OUTLIER))) < problem.n_clusters:
         warn(f"Only {counted(found, 'cluster')} of {problem.n_clusters} got any rows. Ask for fewer.")
@@ -134,7 +134,8 @@ def with_a_split(fit: Fit, cluster: int, n_clusters: Any, dataset: Dataset) -> F
         labels = np.where(fit.rows.labels == OUTLIER, OUTLIER, costs.argmin(1))
         splits = [*fitted.splits, Split(require_tree(fitted), cluster, encoding, predictor)]
         fitted = replace(fitted, splits=splits, price=None, count=None).with_settings(n_clusters=costs.shape[1])
-        split = _with_a_tree(fitted, replace(fit.rows, costs=costs, labels=labels), rng)
+        ordinary = np.setdiff1d(np.flatnonzero(labels != OUTLIER), _wild_rows(fit.rows.views, fit.rows.confounder))
+        split = _with_a_tree(fitted, replace(fit.rows, costs=costs, labels=labels), ordinary, rng)
     if fitted.known_counts is None:
         return split
     # Each old leaf's known labels are shared out among the new leaves that its rows went to.
@@ -153,8 +154,8 @@ def _with_a_count(problem: Problem, plan: Plan) -> tuple[Problem, CountChoice | 
     return replace(problem, n_clusters=count.chosen), count
 
 
-def _with_a_tree(fitted: Fitted, rows: Labelled, rng: np.random.Generator) -> Fit:
-    inside = slice(None) if rows.labels.min() > OUTLIER else rows.labels != OUTLIER
+def _with_a_tree(fitted: Fitted, rows: Labelled, ordinary: np.ndarray, rng: np.random.Generator) -> Fit:
+    inside = slice(None) if len(ordinary) == len(rows.labels) else ordinary
     tree = grown(rows.embedding[inside], rows.costs[inside], has_finer_levels=fitted.method.has_finer_levels, rng=rng)
     leaves = np.concatenate(
         [tree.leaves(rows.embedding[run], rows.costs[run].argmin(1)) for run in pieces(len(rows.labels), tree.n_leaves)]
@@ -205,14 +206,11 @@ def _ordinary_rows(problem: Problem, outliers: Outliers | None, index: pd.Index 
     """Wild rows and outliers are labelled later, but would move the components, the corrections and the network."""
     if outliers is not None:
         inside = np.flatnonzero(~outliers(problem.views))
-        notice(f"{counted(problem.n_rows - len(inside), 'row')} of {problem.n_rows:,} fit no cluster, and get -1.")
+        notice(f"Rows that fit no cluster, and get -1: {problem.n_rows - len(inside):,} of {problem.n_rows:,}.")
         if len(inside) < problem.n_clusters:
             raise InputError(f"Only {len(inside):,} rows are no outliers. Ask for fewer clusters, or for no outliers.")
         return inside
-    wild = np.unique(np.concatenate([wild_rows(view) for view in problem.views]))
-    if len(wild):  # the rows of a tiny group may lie anywhere: that is its effect
-        strata = problem.confounder.strata()
-        wild = wild[np.bincount(strata)[strata[wild]] > most_wild(problem.n_rows)]
+    wild = _wild_rows(problem.views, problem.confounder)
     if not 0 < len(wild) <= problem.n_rows - problem.n_clusters:
         return np.arange(problem.n_rows)
     names = listing(wild) + " (counting from 0)" if index is None else listing(index[wild])
@@ -221,6 +219,15 @@ def _ordinary_rows(problem: Problem, outliers: Outliers | None, index: pd.Index 
         "cluster, which may mean little. Check them for typing errors, other units, or codes for missing values."
     )
     return np.delete(np.arange(problem.n_rows), wild)
+
+
+def _wild_rows(views: list[Matrix], confounder: Confounder) -> np.ndarray:
+    """The rows of a tiny group may lie anywhere: that is its effect."""
+    wild = np.unique(np.concatenate([wild_rows(view) for view in views]))
+    if not len(wild):
+        return wild
+    strata = confounder.strata()
+    return wild[np.bincount(strata)[strata[wild]] > most_wild(len(strata))]
 
 
 def _only(problem: Problem, rows: np.ndarray) -> Problem:

@@ -8,7 +8,7 @@ import numpy as np
 
 from unconfound.data.confounder import Confounder, kinds_as_fitted
 from unconfound.data.dataset import Dataset
-from unconfound.errors import InputError, listing, warn
+from unconfound.errors import InputError, counted, listing, warn
 from unconfound.estimator.intake import read_confounder, rows_only
 from unconfound.model import levels
 from unconfound.model.fitted import OUTLIER, Fitted
@@ -64,7 +64,9 @@ def _with_the_rest_as_it_was(fit: Fit, before: Fitted, cluster: int) -> Fit:
     start = np.where(before.labels == OUTLIER, OUTLIER, confined.argmin(1))
     met = Fit(fit.fitted, replace(fit.rows, costs=confined, labels=start)).with_constraints_met()
     if strays := ((met.rows.labels != before.labels) & (before.labels != cluster)).sum():
-        warn(f"The parts of cluster {cluster} could not meet the bound alone, so {strays:,} other rows were moved.")
+        warn(
+            f"The parts of cluster {cluster} could not meet the bound alone, so it moved {counted(strays, 'other row')}."
+        )
     price = met.rows.price and replace(met.rows.price, moved=met.rows.labels != fit.rows.labels)
     return Fit(replace(met.fitted, price=price), replace(met.rows, costs=costs, price=price))
 
@@ -88,5 +90,5 @@ def _require_training_rows(fitted: Fitted, leaves: np.ndarray | None) -> None:
     if not has_as_many or np.mean(leaves == fitted.leaves) < _SAME_ROWS:
         raise InputError(
             f"These are not the {len(fitted.labels):,} rows that the model was fitted on, in their order, with its "
-            "confounder. For other rows, cut without them and then predict."
+            "confounder. Give those, with confounder= if the fit had it; `predict` then labels other rows."
         )

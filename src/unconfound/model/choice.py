@@ -83,5 +83,5 @@ class Choice:
             verdict = "The choice is doubtful"
         return (
             f"{tried}, and let them vote, led by {self.ranking.names[0]}. {verdict}: a row's cluster got "
-            f"{self.agreement:.0%} of the vote on average. {learned}"
+            f"{int(100 * self.agreement)}% of the vote on average. {learned}"
         )

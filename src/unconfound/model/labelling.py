@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import log_softmax, softmax
 
-from unconfound.algorithms.balance.bounds import Bound, attributes_to_bound
+from unconfound.algorithms.balance.bounds import Attribute, Bound, attributes_to_bound
 from unconfound.algorithms.balance.price import Price, rebalanced
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import Dataset
@@ -158,7 +158,10 @@ def balanced(fitted: Fitted, rows: Labelled, bound: Bound | None, least_size: in
     is_inside = rows.labels != OUTLIER
     inside = slice(None) if is_inside.all() else is_inside  # which spares a copy
     intersections = fitted.settings["intersections"]
-    attributes = [] if bound is None else attributes_to_bound(rows.confounder[inside], bound, intersections)
+    if bound is None:
+        attributes = Attribute.all_of(rows.confounder[inside].discrete(), intersections=intersections)
+    else:
+        attributes = attributes_to_bound(rows.confounder[inside], bound, intersections)
     labels = rows.labels.copy()
     labels[inside], price = rebalanced(
         rows.costs[inside], attributes, bound, rows.embedding[inside], fitted.centres, least_size

@@ -64,10 +64,9 @@ def cut_blind(fitted: Fitted, n_clusters: object) -> Fitted:
         or isinstance(n_clusters, bool)
         or not 1 <= int(n_clusters) <= tree.n_leaves
     ):
-        raise InputError(
-            f"This model can be cut into 1 to {tree.n_leaves:,} clusters, not {n_clusters!r}. For more, fit again "
-            "with that number."
-        )
+        is_too_many = isinstance(n_clusters, Integral) and int(n_clusters) > tree.n_leaves
+        remedy = "For more, fit again with that number." if is_too_many else "Give a whole number in that range."
+        raise InputError(f"This model can be cut into 1 to {tree.n_leaves:,} clusters, not {n_clusters!r}. {remedy}")
     count = int(n_clusters)
     # The new level takes the place of the nearest one, if all places are taken.
     levels = sorted({*tree.levels, count})

@@ -1,5 +1,6 @@
 """The work of `unconfound cluster`."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -149,8 +150,17 @@ def cut_file(
     large_files.require_to_fit(path, reading)
     data = assembly.for_prediction(path, reading, columns, fitted.encoding.source, fitted.encoding.columns)
     fit = recutting.cut(fitted, n_clusters, data.dataset, data.confounder if fitted.variables else None)
-    options = replace(options, sensitive=options.sensitive or fitted.bound is not None)
+    options = replace(options, sensitive=fitted.bound is not None or _was_of_a_sensitive_attribute(result))
     return write_result(fit, data, origin_of([path, *columns.files()], options), path, out, options)
+
+
+def _was_of_a_sensitive_attribute(result: Path) -> bool:
+    """Only the audit says so. The model is the same for a nuisance."""
+    path = result / results.AUDIT
+    try:
+        return path.is_file() and json.loads(path.read_bytes())["sensitive"] is True
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged. Give the model file beside it, in place of the folder.") from error
 
 
 def _announce_shape(data: Assembled) -> None:

@@ -65,11 +65,12 @@ def rebalanced(
     centres: np.ndarray,
     least_size: int = 1,
 ) -> tuple[np.ndarray, Price]:
+    """With no bound, the attributes are only measured."""
     demands = " and ".join([str(bound)] * (bound is not None) + [f"a least size of {least_size:,}"] * (least_size > 1))
     notice(f"Solving {demands}. With many clusters or groups and few rows, this can take a minute.")
-    attributes = attributes or [Attribute("rows", ["all"], np.zeros(len(costs), np.intp))]
-    labels = balanced_labels(costs, attributes, bound or Bound(), least_size)
-    price = Price.of(costs.argmin(1), labels, attributes, rows, centres)
+    one_group = [Attribute("rows", ["all"], np.zeros(len(costs), np.intp))]
+    labels = balanced_labels(costs, one_group if bound is None else attributes, bound or Bound(), least_size)
+    price = Price.of(costs.argmin(1), labels, attributes or one_group, rows, centres)
     notice(f"Met {demands} by moving {counted(price.moved.sum(), 'row')}.")
     return labels, price
 

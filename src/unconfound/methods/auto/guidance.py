@@ -1,5 +1,7 @@
 """Candidates that agree with the labels that the user already has."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from unconfound.algorithms import mixtures, voting
@@ -26,7 +28,7 @@ def guided(candidate: Candidate, known: Known, n_clusters: int) -> Candidate | N
     labels = mixtures.shared_covariance_mixture(rows, labels, has_label)
     if len(np.unique(labels)) < n_clusters:
         return None
-    return Candidate(candidate.space, f"{candidate.clustering}, guided by the known labels", labels)
+    return replace(candidate, labels=labels)
 
 
 def agreement(labels: np.ndarray, known: Known) -> float:
