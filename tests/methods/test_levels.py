@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy.stats import entropy
 
 from tests.support import STORED, customers, never, planted, quick, shares
-from unconfound import Auto, InputError, PlainKMeans, cluster_anndata, load, metrics
+from unconfound import Auto, InputError, PlainKMeans, UnconfoundWarning, cluster_anndata, load, metrics
 from unconfound.algorithms.dendrograms import Dendrogram, cut
 
 
