@@ -21,8 +21,8 @@ _STRAY = 2.5  # times the median squared distance to a prototype: such a row may
 # Plain centring is the safer guess, unless another mix of classes explains a group better by this much log-likelihood
 # a row. The bar rises with the group's misfit, since a free mix would bend to any distortion that is not a shift.
 _LEAST_GAIN = 0.02
-_GAIN_A_MISFIT = 2.0
-_SURE_GAIN = 2.5
+_GAIN_A_MISFIT = 4.0
+_TOO_FEW_TO_CENTRE = 10  # rows; centring would put them all in the middle, whatever their classes
 
 _PROTOTYPE_WEIGHT = 0.15  # of their evidence beside the classifier's; only they adapt to each class in the new group
 _MIX_WEIGHT = 0.5
@@ -76,8 +76,8 @@ class Atlas:
         free = max((self._refined(rows, start, may_move=True) for start in starts), key=self._log_posterior)
 
         gain = free.log_likelihood - centred.log_likelihood
-        is_better = gain > min(_SURE_GAIN, _LEAST_GAIN + _GAIN_A_MISFIT * (free.variance - 1))
-        if is_better or (len(rows) < FEW_ROWS and self._log_posterior(free) > self._log_posterior(centred)):
+        is_better = gain > _LEAST_GAIN + _GAIN_A_MISFIT * free.variance * (free.variance - 1)
+        if is_better or (len(rows) < _TOO_FEW_TO_CENTRE and self._log_posterior(free) > self._log_posterior(centred)):
             return self._with_offsets(rows, free)
         return self._with_offsets(rows, GroupFit(centring, self.mix, centred.variance, centred.offsets))
 

@@ -41,7 +41,10 @@ class Rarity:
 
     def rank(self, scores: np.ndarray) -> np.ndarray:
         """The share of ordinary rows that score less. A tie, up to rounding, is not less."""
-        return np.searchsorted(self.ordinary, scores * (1 - 1e-6) - 1e-6) / len(self.ordinary)
+        scores = scores * (1 - 1e-6) - 1e-6
+        # Rows beyond every ordinary one keep their order, within the last step.
+        beyond = (1 - self.ordinary[-1] / scores.clip(min=1e-12)).clip(0, 1) * (scores > self.ordinary[-1])
+        return (np.searchsorted(self.ordinary, scores) + beyond) / (len(self.ordinary) + 1)
 
 
 @dataclass(frozen=True)
