@@ -100,10 +100,15 @@ def map_anndata(
     """
     if not annotated.is_annotated(adata):
         raise InputError(f"map_anndata takes an AnnData or MuData, not a {type(adata).__name__}. Try model.map.")
+    if not isinstance(model, Clusterer):
+        raise InputError(
+            f"map_anndata takes a fitted model, not a {type(model).__name__}. unconfound.load opens a model's file."
+        )
     fitted = model.__fitted__
     source = fitted.encoding.source
     views, obs = annotated.parts(adata, source.layer, source.obsm)
-    rows = map_new_rows(fitted, Dataset(views), annotated.columns(obs, confounder) if len(confounder) else None)
+    groups = annotated.columns(obs, confounder) if confounder is not None and len(confounder) else None
+    rows = map_new_rows(fitted, Dataset(views), groups)
     adata = adata.copy() if copy else adata
     told = described(fitted.method, fitted.settings, layer=source.layer, obsm=source.obsm)
     _fill(adata, key_added, *annotated.slots(key_added, rows.columns(), pd.DataFrame(), rows.embedding, told))

@@ -36,14 +36,18 @@ class Known:
         known = cls(np.where(is_unlabelled, -1, codes), names)[slice(None)]
         if not known.names:
             raise InputError("known (--known) has no label for any row. Give some, or leave it out.")
-        if len(known.names) > MOST_LABELS or len(known.names) == len(codes) > 2:
+        n_labelled = int((known.codes >= 0).sum())
+        # One row of each class is a fair way to give labels, but not if they are fractions or there are no other rows.
+        never_repeat = len(known.names) == n_labelled > 2
+        has_fractions = (pd.to_numeric(pd.Series(known.names), errors="coerce") % 1 > 0).any()
+        if len(known.names) > MOST_LABELS or (never_repeat and (n_labelled == len(codes) or has_fractions)):
             raise InputError(
                 f"known (--known) has {len(known.names):,} different values, so it looks like an identifier or a "
                 f"measurement. Name a column of classes, with at most {MOST_LABELS:,}."
             )
-        n_labelled = int((known.codes >= 0).sum())
         notice(
-            f"{counted(n_labelled, 'row')} have one of {len(known.names):,} known labels: {listing(known.names, 5)}."
+            f"Read {counted(len(known.names), 'known label')} for {counted(n_labelled, 'row')}: "
+            f"{listing(known.names, 5)}."
         )
         return known
 

@@ -1,5 +1,6 @@
 """Fitting what a model needs to judge and to map rows that it has never seen."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -181,7 +182,9 @@ def _classifier(corrected: np.ndarray, whitening: np.ndarray, known: Known | Non
     unit = np.sqrt((corrected**2).mean()) or 1.0
     scales = (unit * np.linalg.norm(whitening, axis=0)) ** (_CLASSIFIER_WHITENING - 1)
     has_label = known.codes >= 0
-    model = LogisticRegression(max_iter=300).fit(corrected[has_label] @ whitening * scales, known.codes[has_label])
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The number of unique classes")  # one row of each class is allowed
+        model = LogisticRegression(max_iter=300).fit(corrected[has_label] @ whitening * scales, known.codes[has_label])
     weights = (model.coef_ * scales).T
     if n_labels == 2:  # scikit-learn then gives only the second label's logit
         return np.pad(weights, ((0, 0), (1, 0))), np.pad(model.intercept_, (1, 0))

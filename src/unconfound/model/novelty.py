@@ -17,6 +17,7 @@ _LEVEL = 1e-4  # …if it is this unlikely by chance
 _FAR_BEYOND = 3.0  # times the most unusual ordinary row: one such row is worth a warning by itself
 _ROWS_TO_BLAME = 500
 _COLUMNS_TO_BLAME = 3
+_LEAST_BLAME = 0.25  # of the worst column's, so that innocent columns are not named beside it
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,9 @@ class Novelty:
             return
         cause = "Most of them lack many more cells than the training rows did."
         if is_empty.mean() <= 0.5:
-            worst = np.argsort(-self.blame(views))[:_COLUMNS_TO_BLAME]
+            blame = self.blame(views)
+            worst = np.argsort(-blame)[:_COLUMNS_TO_BLAME]
+            worst = worst[blame[worst] >= _LEAST_BLAME * blame.max()]
             cause = f"They differ most in {listing([names[column] for column in worst])}."
         warn(
             f"{len(novel):,} of these {len(novelty):,} rows lie far from everything the model was fitted on (novelty "

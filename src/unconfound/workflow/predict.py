@@ -52,6 +52,8 @@ def predict_file(
     model = storage.read(model_path)
     encoding = model.encoding
     reading, columns = as_at_the_fit(model, reading, columns)
+    if options.adapt and model.atlas is None:
+        raise InputError("This model is from a release that could not map new groups. Fit it again, or drop --adapt.")
     if model.novelty is None:
         notice("This model is from a release that did not measure novelty. It needs a new fit for that.")
     columns = _with_groups(model, columns, bound, options)
