@@ -34,9 +34,7 @@ def text_of(page):
     return " ".join(re.sub(r"<[^>]*>", " ", Path(page).read_text("utf-8").partition("<h1>")[2]).split())
 
 
-@pytest.mark.parametrize(
-    "is_large", [False, pytest.param(True, marks=pytest.mark.xfail(reason="a fit in parts drops the known labels"))]
-)
+@pytest.mark.parametrize("is_large", [False, True])
 def test_known_labels_name_the_clusters_and_are_no_feature(run, monkeypatch, is_large):
     if is_large:
         in_parts(monkeypatch)

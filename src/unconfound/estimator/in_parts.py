@@ -28,7 +28,7 @@ def train(plan: Plan, parts: Sequence[Part], runner: Runner) -> tuple[RowSample,
     data = drawn.data
     notice(f"Read {counted(drawn.n_rows, 'row')} in parts. Until all are labelled, counts are of {len(data.ids):,}.")
     plan.for_rows(drawn.n_rows)  # only now is the number exact
-    return drawn, fitting.train(plan, data.dataset, data.confounder, data.keep, is_sample=True)
+    return drawn, fitting.train(plan, data.dataset, data.confounder, data.keep, data.known, is_sample=True)
 
 
 def label_all(

@@ -64,9 +64,7 @@ def _with_the_rest_as_it_was(fit: Fit, before: Fitted, cluster: int) -> Fit:
     start = np.where(before.labels == OUTLIER, OUTLIER, confined.argmin(1))
     met = Fit(fit.fitted, replace(fit.rows, costs=confined, labels=start)).with_constraints_met()
     if strays := ((met.rows.labels != before.labels) & (before.labels != cluster)).sum():
-        warn(
-            f"The parts of cluster {cluster} cannot meet the bound alone, so it moved {counted(strays, 'other row')}."
-        )
+        warn(f"The parts of cluster {cluster} cannot meet the bound alone, so it moved {counted(strays, 'other row')}.")
     price = met.rows.price and replace(met.rows.price, moved=met.rows.labels != fit.rows.labels)
     return Fit(replace(met.fitted, price=price), replace(met.rows, costs=costs, price=price))
 

@@ -29,6 +29,7 @@ _ROWS_FOR_SPREADS = 500
 _ROWS_A_PROTOTYPE = 30
 _MOST_PROTOTYPES_A_CLASS = 12
 _CLASSIFIER_WHITENING = 0.3  # a power. Fully whitened, it leans on quiet directions, which differ most between groups.
+_CLASSIFIER_FREEDOM = 0.1  # scikit-learn's C. A stiffer classifier carries over better to other groups.
 _LEAST_SHIFT = 0.02  # the variance of a new group's shift in any direction
 
 
@@ -184,7 +185,9 @@ def _classifier(corrected: np.ndarray, whitening: np.ndarray, known: Known | Non
     has_label = known.codes >= 0
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The number of unique classes")  # one row of each class is allowed
-        model = LogisticRegression(max_iter=300).fit(corrected[has_label] @ whitening * scales, known.codes[has_label])
+        model = LogisticRegression(C=_CLASSIFIER_FREEDOM, max_iter=300).fit(
+            corrected[has_label] @ whitening * scales, known.codes[has_label]
+        )
     weights = (model.coef_ * scales).T
     if n_labels == 2:  # scikit-learn then gives only the second label's logit
         return np.pad(weights, ((0, 0), (1, 0))), np.pad(model.intercept_, (1, 0))
