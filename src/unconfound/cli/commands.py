@@ -272,7 +272,8 @@ def predict(
         **vars(workers),
     )
     result = predict_file(model, input, reading.options(), columns, vars(balance), out, options)
-    terminal.tell(f"{summary.of_labels(*result)}\n\nWrote {out}")
+    written = ", ".join(str(path) for path in (out, embedding, corrected, annotated, report) if path)
+    terminal.tell(f"{summary.of_labels(*result)}\n\nWrote {written}")
 
 
 @app.command(sort_key=4)

@@ -14,6 +14,7 @@ from unconfound.model.novelty import Rarity
 
 FEW_ROWS = 30  # in a new group; the mean of fewer says as much about their classes as about the group
 _PRIOR_ROWS = 10  # with which a group's mix of classes is drawn to that of the training rows
+_INDEPENDENT_ROWS = 6  # that a group counts for against the prior of its shift, since its rows share their misfit
 _STEPS = 10
 _MOST_STARTS = 30
 _STRAY = 2.5  # times the median squared distance to a prototype: such a row may be of a new class, and pulls no more
@@ -124,8 +125,9 @@ class Atlas:
         return GroupFit(shift, mix, variance, np.zeros((len(mix), width)), log_likelihood)
 
     def _log_posterior(self, group: GroupFit) -> float:
-        """The prior counts as much as one row's likelihood, since the rows of a group share their misfit."""
-        return group.log_likelihood - float(group.shift @ np.linalg.solve(self.shift_covariance, group.shift)) / 2
+        """For one row."""
+        log_prior = -float(group.shift @ np.linalg.solve(self.shift_covariance, group.shift)) / 2
+        return group.log_likelihood + log_prior / _INDEPENDENT_ROWS
 
     def _with_offsets(self, rows: np.ndarray, group: GroupFit) -> GroupFit:
         """Self-training: each known class moves towards the rows that it gets, which then get their classes again."""

@@ -46,7 +46,9 @@ def require_new(targets: list[Path], inputs: list[Path], overwrite: bool) -> Non
         raise InputError("Two results are to be written to the same file. Give each its own name.")
     for target in targets:
         if os.access(target, os.F_OK) and any(source.exists() and target.samefile(source) for source in inputs):
-            raise InputError(f"{target} is an input of this run, and would be lost. Choose another --out.")
+            raise InputError(
+                f"{target} is an input of this run, and would be lost. Choose another name for what is written."
+            )
         atomic.require_writable(target.parent, [target.name], overwrite)
 
 
