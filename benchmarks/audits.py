@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.peers import PEERS
-from benchmarks.tasks import CONFOUNDED, MULTI_VIEW, TASKS
-from unconfound import SCAB, SCABRecipe, UnconfoundWarning, audit
+from benchmarks.tasks import TASKS
+from unconfound import SCAB, UnconfoundWarning, audit
 
 CASES = [("languages", "kmeans"), ("cell_lines", "regress_out"), ("cell_lines", "harmony")]
 
@@ -46,17 +46,7 @@ def cost(data: Path) -> None:
         print(f"Audit and report of {name}: {time.perf_counter() - start:.1f} s, {len(page.encode()) / 1e6:.1f} MB")
 
 
-def counts(data: Path) -> None:
-    for name, build in (CONFOUNDED | MULTI_VIEW).items():
-        task = build(data)
-        views = [np.where(np.isnan(view), np.nanmean(view, 0), view) for view in task.views]
-        models = [SCAB("auto", recipe=SCABRecipe(steps=1, max_rows=500), random_state=seed) for seed in range(3)]
-        choices = [model.fit(views, confounder=task.c).__fitted__.count for model in models]
-        told = ", ".join(f"{each.chosen}{'' if each.is_clear else ' (unclear)'}" for each in choices)
-        print(f"{name}: {task.k} classes; auto chose {told}", flush=True)
-
-
-PARTS = {part.__name__: part for part in (calibration, flags, cost, counts)}
+PARTS = {part.__name__: part for part in (calibration, flags, cost)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.audits", description=__doc__)

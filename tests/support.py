@@ -124,3 +124,8 @@ def peak_bytes(work):
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+
+
+def read_predicted(path, **options):
+    """What `predict` wrote, less the novelty, which the rows of a fit do not have."""
+    return pd.read_csv(path, **options).drop(columns="novelty")

@@ -62,6 +62,7 @@ def test_no_key_or_column_went_moved_or_slipped_in(run):  # noqa: F811
     run(f"cluster in.csv {COLUMNS} -k 3 --method kmeans --no-report --out plain")
     run(f"audit labelled.csv {COLUMNS} --labels label --no-report --out audited")
     run("predict full in.csv --out blind.csv --embedding new.parquet")
+    run("predict full in.csv --adapt --out adapted.csv")
     run("predict full in.csv --max-gap 0.6 --out bounded.csv")
     run(f"compare in.csv {COLUMNS} -k 3 --method kmeans --seeds 1 --out compared")
 
@@ -71,6 +72,7 @@ def test_no_key_or_column_went_moved_or_slipped_in(run):  # noqa: F811
         *audit_keys("audited"),
         *columns("labels.csv", "plain/labels.csv"),
         *columns("labels.csv with a bound and --stability", "full/labels.csv"),
+        *columns("predict --adapt", "adapted.csv"),
         *columns("embedding.parquet", "full/embedding.parquet", most=3),
         *columns("predict", "blind.csv"),
         *columns("predict with a bound", "bounded.csv"),

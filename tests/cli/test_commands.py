@@ -33,6 +33,7 @@ def test_a_run_writes_its_files_and_compares_with_kmeans(run, table):
         "audit.json",
         "embedding.parquet",
         "labels.csv",
+        "levels.csv",
         "model.safetensors",
         "report.html",
     ]
@@ -60,7 +61,9 @@ def test_predict_matches_columns_by_name_and_needs_no_confounder(run, table):
     run(CLUSTER)
     table.drop(columns="batch").iloc[::-1, ::-1].assign(note="x").to_csv("new.csv", index=False)
     run("predict out/model.safetensors new.csv --out new_labels.csv")
-    pd.testing.assert_frame_equal(labels("new_labels.csv")[::-1].reset_index(drop=True), labels())
+    pd.testing.assert_frame_equal(
+        labels("new_labels.csv").drop(columns="novelty")[::-1].reset_index(drop=True), labels()
+    )
     table[:1].to_parquet("one.parquet")
     run("predict out one.parquet --out one_label.parquet")
     assert pd.read_parquet("one_label.parquet").iloc[0].tolist()[:2] == labels().iloc[0].tolist()[:2]
@@ -136,7 +139,6 @@ def test_odd_tables_are_labelled_and_the_oddity_is_told(run, table, change, flag
         ("name", "Name", "Did you mean 'name'?"),
         ("batch", "name", "240 different values"),
         ("batch", "3", "--no-header"),
-        ("--confounder batch", "", "--confounder"),
         ("--truth kind", "--continuous batch", "cannot be continuous"),
         ("--clusters 3", "--clusters many", "many"),
         ("--clusters 3", "--clusters 500", "n_samples=240"),

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.support import mixed
+from tests.support import mixed, read_predicted
 from unconfound import load, metrics
 
 FLAGS = "--id code --confounder site -k 3"
@@ -47,10 +47,9 @@ def test_every_format_gives_the_clean_files_result(run, shop, name):
     WRITERS[name](shop, name)
     run(f"cluster {name} {FLAGS} --out out")
     run(f"predict clean {name} --out again.csv")
-    for path in ("out/labels.csv", "again.csv"):
-        pd.testing.assert_frame_equal(
-            *(pd.read_csv(each, dtype={"code": str}) for each in (path, "clean/labels.csv")), atol=1e-4
-        )
+    clean = pd.read_csv("clean/labels.csv", dtype={"code": str})
+    pd.testing.assert_frame_equal(pd.read_csv("out/labels.csv", dtype={"code": str}), clean, atol=1e-4)
+    pd.testing.assert_frame_equal(read_predicted("again.csv", dtype={"code": str}), clean, atol=1e-4)
     assert Path("again.csv").read_text().splitlines()[8].startswith("00007,")
 
 
@@ -85,7 +84,8 @@ def test_metadata_is_joined_on_the_id_or_by_position(run, data):
     assert "by position" in run(f"cluster X.npy --metadata about.csv {FLAGS} --out a").err
     run(f"cluster X.csv --metadata reversed.csv {FLAGS} --out b")
     run("predict a X.npy --metadata about.csv --out c.csv")
-    assert Path("a/labels.csv").read_bytes() == Path("b/labels.csv").read_bytes() == Path("c.csv").read_bytes()
+    assert Path("a/labels.csv").read_bytes() == Path("b/labels.csv").read_bytes()
+    assert read_predicted("c.csv", dtype=str).equals(pd.read_csv("a/labels.csv", dtype=str))
     assert metrics.accuracy(data.truth, load("a").labels_) > 0.97
     assert "239 rows" in run(f"cluster X.npy --metadata short.csv {FLAGS} --out d", expect=2).err
     assert "--id code" in run("cluster X.csv --metadata reversed.csv --confounder site -k 3 --out d", expect=2).err

@@ -14,7 +14,7 @@ import zarr
 from scipy import sparse
 
 from tests.methods.test_bounds import gap
-from tests.support import never, planted
+from tests.support import never, planted, read_predicted
 from unconfound import metrics
 from unconfound.deep import checkpoints, trainer
 from unconfound.estimator import in_parts
@@ -79,7 +79,7 @@ def test_every_row_is_labelled_in_order_as_it_would_be_in_memory(run, rows, name
     monkeypatch.setattr(large_files, "LARGE", 2**40)
     run(f"predict out {name} --out whole.csv {flags}")
     for other in ("parts.csv", "whole.csv"):
-        pd.testing.assert_frame_equal(pd.read_csv(other), labels, atol=1e-6)
+        pd.testing.assert_frame_equal(read_predicted(other), labels, atol=1e-6)
 
 
 def test_a_bound_holds_over_all_parts_and_the_sample_has_every_group(run, rows):
@@ -93,7 +93,7 @@ def test_a_bound_holds_over_all_parts_and_the_sample_has_every_group(run, rows):
     assert gap(labels.cluster, rows.batch) <= 0.02
     assert labels.moved.any()
     run("predict out in.csv --max-gap 0.02 --out again.csv")
-    pd.testing.assert_frame_equal(pd.read_csv("again.csv"), labels)
+    pd.testing.assert_frame_equal(read_predicted("again.csv"), labels)
 
 
 def test_a_bad_part_is_named_and_only_the_trained_model_is_kept(run, rows, tmp_path):

@@ -1,6 +1,7 @@
 import pandas as pd
 import pytest
 
+from tests.support import read_predicted
 from unconfound import load
 from unconfound.estimator.classes import ESTIMATORS
 
@@ -11,7 +12,7 @@ READ = "in.csv --id name --confounder batch --truth kind --clusters 3"
 def test_every_method_clusters_reports_and_predicts(run, table, method):
     run(f"cluster {READ} --method {method} --out out")
     run(f"predict out in.csv --out again.csv {'--confounder batch' if 'ruv' in method else ''}")
-    pd.testing.assert_frame_equal(pd.read_csv("again.csv"), pd.read_csv("out/labels.csv"))
+    pd.testing.assert_frame_equal(read_predicted("again.csv"), pd.read_csv("out/labels.csv"))
 
 
 def test_compare_runs_the_methods_that_apply(run, table):

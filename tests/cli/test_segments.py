@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.support import customers, shares
+from tests.support import customers, read_predicted, shares
 from unconfound import load
 
 BASE = "cluster in.csv --id id --sensitive sex -k 3 --out out"
@@ -54,7 +54,7 @@ def test_a_bound_is_met_priced_and_solved_again_by_predict(run, people, method):
     people.rename(columns={"sex": "gender"}).to_csv("renamed.csv", index=False)
     assert "no column 'sex'" in run("predict out renamed.csv --max-gap 0.02 --out x.csv", expect=2).err
     run("predict out renamed.csv --max-gap 0.02 --sensitive gender --out x.csv")
-    pd.testing.assert_frame_equal(pd.read_csv("x.csv"), labels)
+    pd.testing.assert_frame_equal(read_predicted("x.csv"), labels)
     assert "add --max-gap" in run("predict out in.csv --sensitive sex --out y.csv", expect=2).err
 
 
@@ -64,8 +64,8 @@ def test_views_as_columns_or_as_joined_files_are_the_same(run, people):
     run(f"{BASE.replace('in.csv', 'who.csv')}2 {files}")
     run(f"predict out2 who.csv {files} --out again.csv")
     run("predict out2 in.csv --out merged.csv")
-    for path in ("out2/labels.csv", "again.csv", "merged.csv"):
-        pd.testing.assert_frame_equal(pd.read_csv(path), pd.read_csv("out/labels.csv"))
+    for labels in (pd.read_csv("out2/labels.csv"), read_predicted("again.csv"), read_predicted("merged.csv")):
+        pd.testing.assert_frame_equal(labels, pd.read_csv("out/labels.csv"))
     np.testing.assert_array_equal(load("out").predict(people), pd.read_csv("again.csv").cluster)
     assert "lacks the view 'visits'" in run("predict out2 who.csv --view money=money.csv --out one.csv").err
 

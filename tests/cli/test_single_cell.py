@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.cluster import KMeans
 
 from tests.support import planted, quick
-from unconfound import FairMVC, InputError, Inputs, UnconfoundWarning, cluster_anndata, load, metrics
+from unconfound import Auto, FairMVC, InputError, Inputs, UnconfoundWarning, cluster_anndata, load, metrics
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import NamedMatrix
 from unconfound.encoding.counts import Counts, looks_like_counts, variable_genes
@@ -104,7 +104,7 @@ def test_the_command_reads_h5ad_and_writes_a_copy(run, tmp_path, place):
     assert pd.read_parquet("out/corrected.parquet").shape == (300, 4 if "obsm" in place else 201)
     np.testing.assert_array_equal(load("out").predict(adata), labels.cluster)
     run(f"cluster cells.h5ad --confounder batch -k 3 --out out --overwrite {place}")
-    assert len(list((tmp_path / "out").iterdir())) == 5
+    assert len(list((tmp_path / "out").iterdir())) == 6
 
 
 def test_modalities_are_views(run):
@@ -120,7 +120,7 @@ def test_modalities_are_views(run):
     mudata.MuData(modalities()).write("both.h5mu")
     run("cluster both.h5mu -k 3 --out out --annotated")
     with pytest.warns(UnconfoundWarning, match="No confounder"):
-        expected = quick(FairMVC).fit_predict(views)
+        expected = quick(Auto).fit_predict(views)
     np.testing.assert_array_equal(mudata.read_h5mu("out/annotated.h5mu").obs.unconfound.astype(int), expected)
 
     parts = modalities()

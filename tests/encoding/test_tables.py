@@ -54,7 +54,8 @@ def test_a_heavy_tail_and_hundreds_of_levels_do_not_take_over(own_method):
     table, truth, site = mixed(900)
     rng = np.random.default_rng(1)
     table = table.assign(windfall=rng.pareto(0.7, 900), town=[f"town {n}" for n in rng.integers(300, size=900)])
-    assert metrics.accuracy(truth, own_method().fit_predict(table, confounder=site)) > 0.93
+    with pytest.warns(UnconfoundWarning, match="far outside their columns.*windfall"):
+        assert metrics.accuracy(truth, own_method().fit_predict(table, confounder=site)) > 0.93
     naive = scale(pd.get_dummies(table[["spend", "visits", "plan", "windfall", "town"]].dropna()).astype(float))
     kept = table.spend.notna() & table.plan.notna()
     assert metrics.accuracy(truth[kept], KMeans(3, n_init=3, random_state=0).fit_predict(naive)) < 0.9
@@ -73,7 +74,10 @@ def test_corrected_rows_have_the_tables_columns_and_kinds():
 def test_a_new_level_is_told(own_method):
     table, _, site = mixed()
     model = own_method().fit(table, confounder=site)
-    with pytest.warns(UnconfoundWarning, match="never saw: 'platinum'"):
+    with (
+        pytest.warns(UnconfoundWarning, match="lie far"),
+        pytest.warns(UnconfoundWarning, match="never saw: 'platinum'"),
+    ):
         model.predict(table.assign(plan=table.plan.mask(table.index == 0, "platinum")))
 
 

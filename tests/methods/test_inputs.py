@@ -199,7 +199,7 @@ def test_rows_of_an_unseen_group_are_labelled_with_a_warning(any_method):
     data = planted(480)
     model = any_method().fit(data.X[:240], confounder=data.batch[:240])
     model.predict(data.X[240:])  # the control: any warning fails a test
-    with pytest.warns(UnconfoundWarning, match="100% of these rows lie far"):
+    with pytest.warns(UnconfoundWarning, match="240 of these 240 rows lie far"):
         assert len(model.predict(data.X[240:] + 50)) == 240
 
 

@@ -156,8 +156,7 @@ def test_each_new_group_has_its_own_shift_and_an_old_group_none(model):
     "kinds",
     [
         [2] * 9 + [3],
-        [1] * 3 + [2],
-        pytest.param([1] * 9 + [2], marks=pytest.mark.xfail(reason="a smaller shift wins, by taking bees for ants")),
+        [1] * 9 + [2],
     ],
 )
 def test_a_batch_of_two_classes_is_mapped_where_centring_fails(model, kinds):

@@ -73,11 +73,17 @@ def survey(rows: TrainingRows, rng: np.random.Generator) -> tuple[Novelty, Atlas
     pair = _with_and_without(coordinates, shifts)
     if is_small:
         patches = [_patches(each, rng) for each in pair]
-    blind, corrected = (Rarity(own, np.sort(each)) for own, each in zip(patches, np.hstack(scores), strict=True))
+    blind, corrected = (_rarity(*each) for each in zip(patches, np.hstack(scores), pair, strict=True))
 
     gap_shares = np.quantile(rows.gap_shares, np.linspace(0, 1, _ENOUGH_HELD_OUT))
     novelty = Novelty(space, blind, _spreads(space, blind.patches, rows.views), gap_shares)
     return novelty, _atlas(pair[1][:, :-1], shifts, effects, mean_design, classes, corrected, rows, rng)
+
+
+def _rarity(patches: Patches, held_out: np.ndarray, coordinates: np.ndarray) -> Rarity:
+    """Training rows must pass as ordinary too. In very wide data, those that gave the components lie further out."""
+    own = np.quantile(Rarity(patches, np.empty(0)).scores(coordinates), np.linspace(0, 1, len(held_out)))
+    return Rarity(patches, np.maximum(np.sort(held_out), own))
 
 
 def _is_cut(space: InputSpace) -> bool:
@@ -121,9 +127,8 @@ def _patches(coordinates: np.ndarray, rng: np.random.Generator) -> Patches:
 
 
 def _spreads(space: InputSpace, patches: Patches, views: list[Matrix]) -> np.ndarray:
-    centred = space.centred([view[: min(_ROWS_FOR_SPREADS, 2 + 10**6 // len(space.means))] for view in views])
-    centres = patches.centres[:, :-1] @ space.axes.T
-    spreads = np.sqrt(((centred - centres[squared_distances(centred, centres).argmin(1)]) ** 2).mean(0))
+    few = min(_ROWS_FOR_SPREADS, 2 + 10**6 // len(space.means))
+    spreads = space.spreads_about(patches, [view[:few] for view in views])
     return spreads + 0.1 * spreads.mean() + 1e-12
 
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import bdtrc
 
-from unconfound.data.matrices import Matrix, pieces, some_rows, squared_distances
+from unconfound.data.matrices import Matrix, pieces, some_rows
 from unconfound.errors import listing, warn
 from unconfound.model.patches import InputSpace, Patches
 
 NOVEL = 0.99  # so 1% of ordinary rows are false alarms
 _LEAST_ANGLE = 0.15  # so that a row far out along a usual direction is still unusual
-_SPARE_GAPS = 0.25  # of a row's cells; a few more gaps than usual are no novelty
+_SPARE_GAPS = 0.5  # of a row's cells; some more gaps than usual, or one absent view, are no novelty
 _LEAST_SHARE = 0.04  # of novel rows that is worth a warning…
 _LEVEL = 1e-4  # …if it is this unlikely by chance
 _FAR_BEYOND = 3.0  # times the most unusual ordinary row: one such row is worth a warning by itself
@@ -64,18 +64,15 @@ class Novelty:
 
     def deviations(self) -> np.ndarray:
         """About each encoded column's standard deviation in training: that of the patches, and that about them."""
-        centres = self.rarity.patches.centres[:, :-1] @ self.space.axes.T
-        return np.sqrt(centres.var(0) + self.spreads**2)
+        covariance = np.atleast_2d(np.cov(self.rarity.patches.centres[:, :-1].T, bias=True))
+        return np.sqrt((self.space.axes @ covariance * self.space.axes).sum(1) + self.spreads**2)
 
     def blame(self, views: list[Matrix]) -> np.ndarray:
         """For each encoded column, how far these rows lie from the patches nearest to them, in its usual spreads."""
         rows = some_rows(
             views[0].shape[0], min(_ROWS_TO_BLAME, 1 + 10**6 // len(self.spreads)), np.random.default_rng(0)
         )
-        centred = self.space.centred([view[rows] for view in views])
-        centres = self.rarity.patches.centres[:, :-1] @ self.space.axes.T
-        nearest = centres[squared_distances(centred, centres).argmin(1)]
-        return np.sqrt(((centred - nearest) ** 2).mean(0)) / self.spreads
+        return self.space.spreads_about(self.rarity.patches, [view[rows] for view in views]) / self.spreads
 
     def warn_if_many(self, novelty: np.ndarray, views: list[Matrix], gap_shares: np.ndarray, names: list[str]) -> None:
         novel = np.flatnonzero(novelty > NOVEL)

@@ -28,6 +28,13 @@ class InputSpace:
             found.append(self.coordinates(self.centred([view[run] for view in views])))
         return np.concatenate(found)
 
+    def spreads_about(self, patches: "Patches", views: list[Matrix]) -> np.ndarray:
+        """For each encoded column, how far a few rows lie from the patches nearest to them."""
+        centred = self.centred(views)
+        centres = patches.centres[:, :-1]
+        centred -= centres[squared_distances(centred @ self.axes, centres).argmin(1)] @ self.axes.T
+        return np.sqrt((centred**2).mean(0))
+
     def coordinates(self, centred: np.ndarray) -> np.ndarray:
         components = centred @ self.axes
         outside = (centred**2).sum(1) - (components**2).sum(1) if self.axes.shape[1] < len(self.means) else 0

@@ -69,7 +69,7 @@ def _cluster_in_memory(
         correction_target(plan.method, variables, options)
 
     fit = fitting.train(plan, data.dataset, data.confounder, data.keep, data.known)
-    with _kept_on_failure(fit.fitted, out):
+    with _kept_on_failure(fit.fitted, out, options):
         return write_result(fit.with_constraints_met(), data, origin, path, out, options)
 
 
@@ -127,7 +127,7 @@ def _cluster_in_parts(
         origin = origin_of([path, *columns.files()], options)
         drawn, fit = in_parts.train(plan, parts, runner)
         staging = atomic.staged(out, overwrite=options.overwrite, outdated=results.NAMES)
-        with _kept_on_failure(fit.fitted, out), staging as scratch:
+        with _kept_on_failure(fit.fitted, out, options), staging as scratch:
             with large_files.PartWriter.at(scratch / results.LABELS, scratch / results.EMBEDDING) as writer:
                 fitted, totals = in_parts.label_all(fit.fitted, parts, runner, writer.add)
                 writer.finish(replace(totals, outputs=known_names(fitted, totals.labels)))
@@ -171,7 +171,7 @@ def _announce_shape(data: Assembled) -> None:
 
 
 @contextmanager
-def _kept_on_failure(fitted: Fitted, out: Path) -> Iterator[None]:
+def _kept_on_failure(fitted: Fitted, out: Path, options: RunOptions) -> Iterator[None]:
     """The trained model lies beside the result folder until the block ends well, so that not even a kill loses it."""
     path = _beside(out, "unfinished.safetensors")
     if path is None:
@@ -181,7 +181,10 @@ def _kept_on_failure(fitted: Fitted, out: Path) -> Iterator[None]:
     try:
         yield
     except BaseException:
-        notice(f"The trained model is kept in {path}. `unconfound predict` labels rows with it.")
+        if not options.overwrite and (out / results.MODEL).exists():
+            path.unlink(missing_ok=True)  # another run finished first, and this file may be either's
+        else:
+            notice(f"The trained model is kept in {path}. `unconfound predict` labels rows with it.")
         raise
     path.unlink(missing_ok=True)
 
