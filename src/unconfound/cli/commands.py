@@ -35,7 +35,7 @@ _ALONE = Workers()
 def cluster(
     input: _Input,
     /,
-    *,
+    *more: Path,
     out: Path,
     clusters: _Clusters = "auto",
     outliers: bool = False,
@@ -66,6 +66,8 @@ def cluster(
     ----------
     input
         One row for each sample: CSV, Excel, Parquet, JSON Lines, .npy, .npz, .h5ad, .h5mu, Zarr, a folder, or -.
+    more
+        Further files, whose rows follow. The column `file` says which a row came from.
     clusters
         The number of clusters. Unless given, the one that the data supports best; a range such as 2-12 limits that.
     outliers
@@ -110,7 +112,7 @@ def cluster(
     from unconfound.workflow.cluster import cluster_file
     from unconfound.workflow.outputs import RunOptions
 
-    columns = named.columns(features, reading, keep=keep or [], known=known)
+    columns = named.columns(features, reading, keep=keep or [], known=known, more_inputs=more)
     options = RunOptions(
         overwrite,
         correct_to or [],
@@ -154,7 +156,7 @@ def cut(
     result: Path,
     input: _Input | None = None,
     /,
-    *,
+    *more: Path,
     clusters: Annotated[int, Parameter(alias="-k", allow_leading_hyphen=True)],
     out: Path,
     id: str | None = None,
@@ -171,6 +173,8 @@ def cut(
         A result folder, or its model.safetensors.
     input
         The file that was clustered. With it, the new result is audited, and a bound is solved for it.
+    more
+        Further files, whose rows follow. The column `file` says which a row came from.
     clusters
         The number of clusters.
     out
@@ -198,7 +202,7 @@ def cut(
     else:
         from unconfound.workflow.cluster import cut_file
 
-        columns = Columns(id=id, views=view or [], metadata=reading.metadata)
+        columns = Columns(id=id, views=view or [], metadata=reading.metadata, more_inputs=more)
         terminal.tell(summary.of_audit(cut_file(result, clusters, input, reading.options(), columns, out, options)))
     terminal.tell(f"\nWrote labels.csv and the rest of the result in {out}")
 
@@ -208,7 +212,7 @@ def predict(
     model: Path,
     input: _Input,
     /,
-    *,
+    *more: Path,
     out: Path,
     id: str | None = None,
     view: list[str] | None = None,
@@ -232,6 +236,8 @@ def predict(
         A model.safetensors, or the result folder that holds it.
     input
         A file with the model's feature columns, in any order.
+    more
+        Further files, whose rows follow. The column `file` says which a row came from.
     out
         The file to write: CSV, or Parquet if its name ends so.
     id
@@ -260,7 +266,7 @@ def predict(
     from unconfound.workflow.outputs import RunOptions
     from unconfound.workflow.predict import predict_file
 
-    columns = Columns(sensitive or [], id=id, views=view or [], metadata=reading.metadata)
+    columns = Columns(sensitive or [], id=id, views=view or [], metadata=reading.metadata, more_inputs=more)
     options = RunOptions(
         overwrite,
         correct_to or [],
@@ -280,7 +286,7 @@ def predict(
 def audit(
     input: _Input,
     /,
-    *,
+    *more: Path,
     labels: str,
     out: Path,
     embedding: str | None = None,
@@ -298,6 +304,8 @@ def audit(
     ----------
     input
         A file as for cluster. It need have no features.
+    more
+        Further files, whose rows follow. The column `file` says which a row came from.
     labels
         The column of clusters, with -1 or nothing for a row that has none. --metadata brings it from another file.
     out
@@ -318,7 +326,7 @@ def audit(
     from unconfound.workflow.evaluate import audit_file
     from unconfound.workflow.outputs import RunOptions
 
-    columns = named.columns(features, reading, labels=labels, embedding=embedding, keep=keep or [])
+    columns = named.columns(features, reading, labels=labels, embedding=embedding, keep=keep or [], more_inputs=more)
     options = RunOptions(overwrite, report=not no_report, sensitive=bool(named.sensitive), command=typed.get())
     result = audit_file(input, reading.options(), columns, named.settings(features), seed, out, options)
     terminal.tell(f"{summary.of_audit(result)}\n\nWrote audit.json{'' if no_report else ' and report.html'} in {out}")
@@ -328,7 +336,7 @@ def audit(
 def compare(
     input: _Input,
     /,
-    *,
+    *more: Path,
     clusters: _Clusters,
     method: list[str] | None = None,
     seeds: int = 3,
@@ -345,6 +353,8 @@ def compare(
     ----------
     input
         A file as for cluster.
+    more
+        Further files, whose rows follow. The column `file` says which a row came from.
     clusters
         The number of clusters; or auto, or a range such as 2-12, to have it chosen.
     method
@@ -362,7 +372,7 @@ def compare(
 
     settings = {"n_clusters": cluster_count(clusters), "methods": method, "seeds": seeds, "out": out, "device": device}
     settings |= vars(balance) | named.settings(features)
-    table = compare_file(input, reading.options(), named.columns(features, reading), **settings)
+    table = compare_file(input, reading.options(), named.columns(features, reading, more_inputs=more), **settings)
     terminal.tell(summary.of_comparison(table))
     terminal.tell("\nAdd --out DIR for plots." if out is None else f"\nWrote compare.csv and compare.html in {out}")
     if table["error"].notna().all():

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
+from unconfound.data.vectors import with_vectors_spread
 from unconfound.errors import InputError, listing
 
 ONLY_VIEW = "X"
@@ -179,36 +179,6 @@ def require_few_columns(count: int, where: str) -> None:
             f"{where} has {count:,} columns, and a table may have {MOST_COLUMNS:,}. Rows are samples: transpose it "
             "if they are its columns, or give it as a matrix."
         )
-
-
-def with_vectors_spread(frame: pd.DataFrame) -> pd.DataFrame:
-    """Each column of lists, such as embeddings, as the columns NAME.1, NAME.2, …."""
-    if not frame.columns.is_unique:
-        return frame  # the encoding refuses it, and names the columns
-    object_columns = [name for name, dtype in frame.dtypes.items() if dtype == np.dtype(object)]
-    for name in object_columns:
-        cells = frame[name].dropna()
-        if len(cells) and isinstance(cells.iloc[0], list | tuple | np.ndarray):
-            frame = _spread_column(frame, name)
-    return frame
-
-
-def _spread_column(frame: pd.DataFrame, name: Any) -> pd.DataFrame:
-    """Lists of numbers become columns. Other lists, such as tags, become text."""
-    known = frame[name].notna().to_numpy()
-    vectors = frame[name][known]
-    try:
-        values = np.array(vectors.tolist(), float).reshape(len(vectors), -1)
-    except (ValueError, TypeError):
-        first = vectors.iloc[0]
-        if len(first) and all(isinstance(item, Real) for item in first):
-            raise InputError(f"The lists in column {name!r} differ in length or kind. Fix or drop it.") from None
-        text = frame[name].map(lambda cell: str(np.array(cell, object).tolist()), na_action="ignore")
-        return frame.assign(**{name: text})
-    spread = np.full((len(frame), values.shape[1]), np.nan)
-    spread[known] = values
-    names = [f"{name}.{number + 1}" for number in range(values.shape[1])]
-    return pd.concat([frame.drop(columns=name), pd.DataFrame(spread, frame.index, names)], axis=1)
 
 
 def checked_matrix(data: Any, prefix: str = "") -> Any:

@@ -10,10 +10,12 @@ import pandas as pd
 
 from unconfound.data.dataset import ONLY_VIEW, Dataset, NamedMatrix, Source, stacked_tables
 from unconfound.data.matrices import side_by_side
-from unconfound.errors import InputError, listing, notice, unknown_name
+from unconfound.errors import InputError, captured_messages, listing, notice, unknown_name
 from unconfound.io import joining, single_cell
+from unconfound.io.readers import members
 from unconfound.io.reading import ENDINGS, read_table
-from unconfound.io.selection import select
+from unconfound.io.selection import possible_names, select
+from unconfound.io.several import read_input
 from unconfound.io.table import ReadOptions, Roles, Table
 
 _MAIN_VIEW = "main"
@@ -35,16 +37,22 @@ class Columns:
     embedding: str | None = None  # the space that they were found in: columns, an obsm entry or a file
     known: str | None = None  # labels that some rows already have
     may_lack_confounders: bool = False  # a file with none of them is then one group
+    more_inputs: Sequence[Path] = ()  # files whose rows follow those of the main one
 
     def files(self) -> list[Path]:
         """Those that are read besides the main one."""
+        return [*self.more_inputs, *self.joined_files()]
+
+    def joined_files(self) -> list[Path]:
+        """Those that bring more columns for the same rows."""
         others = [path for path in (self.metadata, self.embedding_file) if path is not None]
         return [*self.view_files, *others]
 
     def roles(self, usual_id: str | None) -> Roles:
         """`usual_id` is the id column that a model was fitted with."""
         verbatim = [name for name in (self.id, usual_id, self.truth, self.labels, self.known, *self.verbatim) if name]
-        return Roles(verbatim, [*self.confounders, *self.keep])
+        unused = [name for text in self.drop for name in possible_names(text)]
+        return Roles(verbatim, [*self.confounders, *self.keep], unused=unused)
 
     @property
     def view_files(self) -> list[Path]:
@@ -229,8 +237,9 @@ def _embedding(path: Path, reading: ReadOptions, columns: Columns, table: Table,
     if file is not None:
         other = read_table(file, ReadOptions(), Roles())
         return other.frame[_features(other, {"row"})]
-    if path.suffix.lower() in single_cell.ENDINGS:
-        entry = read_table(path, replace(reading, layer=None, obsm=columns.embedding), Roles())
+    if (members(path) or [path])[0].suffix.lower() in single_cell.ENDINGS:
+        with captured_messages():  # the first reading has given them
+            entry = _read_input(path, replace(reading, layer=None, obsm=columns.embedding), columns, Roles())
         return side_by_side([view.matrix for view in entry.views.values()])
     return table.frame[select(columns.embedding, list(table.frame))]
 
@@ -268,12 +277,16 @@ def _parse_views(flags: Sequence[str]) -> tuple[dict[str, str], dict[str, Path]]
     return selections, files
 
 
+def _read_input(path: Path, reading: ReadOptions, columns: Columns, roles: Roles) -> Table:
+    return read_input([path, *columns.more_inputs], reading, roles, columns.joined_files())
+
+
 def _main_table(
     path: Path, reading: ReadOptions, columns: Columns, usual_id: str | None, table: Table | None
 ) -> tuple[Table, str | None]:
     """The table, with its rows numbered from 1 as messages give them, and its id column."""
     roles = columns.roles(usual_id)
-    table = table or read_table(path, reading, roles)
+    table = table or _read_input(path, reading, columns, roles)
     if columns.metadata is not None:
         metadata = read_table(columns.metadata, replace(reading, header=True), roles)
         table = joining.with_metadata(table, metadata, columns.metadata, columns.id or usual_id)

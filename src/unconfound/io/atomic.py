@@ -1,6 +1,8 @@
 """Writing that leaves all of the new result or all of the old one."""
 
+import json
 import os
+import shutil
 import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -11,10 +13,19 @@ from unconfound.errors import InputError, listing
 # Within the scratch folder: the files to publish, and those that they displace, kept until all is well.
 _NEW = "new"
 _OLD = "old"
+_OWNER = "lock"  # held by the run that made the scratch folder; the system lets go of it when that run dies
+_JOURNAL = "journal.json"  # there only while files change places, so that another run can put them back
+_JOURNAL_DRAFT = "journal.draft"
+_PREFIX = ".unconfound-"
 
 
 def require_writable(folder: Path, names: Collection[str], overwrite: bool) -> None:
     """Find out before any long work whether these files can be written in `folder`."""
+    _tidy(folder)
+    _require_writable(folder, names, overwrite)
+
+
+def _require_writable(folder: Path, names: Collection[str], overwrite: bool) -> None:
     home = _nearest_existing(folder)
     if not home.is_dir():
         raise InputError(f"{home} is no folder, so nothing can be written in it. Choose another --out.")
@@ -34,9 +45,8 @@ def staged(folder: Path, *, overwrite: bool, outdated: Collection[str] = ()) -> 
 
     The `outdated` files of an earlier result go, so that two are never mixed. Other files are left alone.
     """
-    # Beside the target, since a rename is atomic only within one file system.
-    with tempfile.TemporaryDirectory(prefix=".unconfound-", dir=_nearest_existing(folder)) as name:
-        scratch = Path(name)
+    _tidy(folder)
+    with _scratch_folder(folder) as scratch:
         new = scratch / _NEW
         new.mkdir()
         (scratch / _OLD).mkdir()
@@ -45,7 +55,7 @@ def staged(folder: Path, *, overwrite: bool, outdated: Collection[str] = ()) -> 
         for each in written:
             _flush(new / each)
         with _lock():
-            require_writable(folder, written, overwrite)  # another run may have finished meanwhile
+            _require_writable(folder, written, overwrite)  # another run may have finished meanwhile
             _publish(scratch, folder, written, outdated)
 
 
@@ -54,6 +64,58 @@ def write(path: Path, content: bytes) -> None:
     require_writable(path.parent, [path.name], overwrite=True)
     with staged(path.parent, overwrite=True) as scratch:
         (scratch / path.name).write_bytes(content)
+
+
+@contextmanager
+def _scratch_folder(folder: Path) -> Iterator[Path]:
+    from filelock import FileLock  # slow to import
+
+    with _lock():  # so that no run finds it without an owner
+        # Beside the target, since a rename is atomic only within one file system.
+        scratch = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=_nearest_existing(folder))).absolute()
+        owner = FileLock(scratch / _OWNER)
+        with suppress(OSError, NotImplementedError):  # where files cannot be locked, no run can tidy either
+            owner.acquire(blocking=False)
+    try:
+        yield scratch
+    finally:
+        with _lock():
+            owner.release()
+            (scratch / _JOURNAL).unlink(missing_ok=True)  # first, since it must not outlast the files that it lists
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _tidy(folder: Path) -> None:
+    """Clear away what killed runs left in or beside the folder, and put back any result that they had moved."""
+    for place in {_nearest_existing(folder), _nearest_existing(folder.resolve().parent)}:
+        for leftover in sorted(place.glob(f"{_PREFIX}*")):
+            # It may be another user's, or its run may be alive: filelock's Timeout is an OSError.
+            with _lock(), suppress(OSError, NotImplementedError):
+                _clear(leftover)
+
+
+def _clear(leftover: Path) -> None:
+    from filelock import FileLock  # slow to import
+
+    if leftover.is_symlink() or not leftover.is_dir():
+        return
+    is_hidden_result = (leftover / leftover.name).is_dir()
+    scratch = leftover / leftover.name if is_hidden_result else leftover
+    if {entry.name for entry in scratch.iterdir()} - {_NEW, _OLD, _OWNER, _JOURNAL, _JOURNAL_DRAFT}:
+        return  # not ours
+    with FileLock(scratch / _OWNER, blocking=False):
+        has_journal = (scratch / _JOURNAL).exists()
+        if has_journal:
+            journal = json.loads((scratch / _JOURNAL).read_bytes())
+            _undo(journal["arriving"], scratch, scratch.parent)
+    if is_hidden_result:
+        if not has_journal:
+            return  # it holds a result, and nothing says where that belongs
+        home = leftover.with_name(journal["folder"])
+        leftover.rename(home)
+        scratch = home / leftover.name
+    (scratch / _JOURNAL).unlink(missing_ok=True)
+    shutil.rmtree(scratch)
 
 
 def _flush(path: Path) -> None:
@@ -79,13 +141,23 @@ def _publish(scratch: Path, folder: Path, written: list[str], outdated: Collecti
         (scratch / _NEW).rename(folder)
         return
     names = sorted({*written, *outdated})
+    if len(names) > 1:
+        _write_journal(scratch, folder, written)
     other_names = {file.name for file in folder.iterdir()} - set(names)
-    holds_only_a_result = bool(outdated) and other_names == {scratch.name}
+    holds_only_a_result = bool(outdated) and len(names) > 1 and other_names == {scratch.name}
     if holds_only_a_result:
         with _hidden(folder.resolve(), scratch.name) as hidden:
-            _swap(names, hidden / scratch.name, hidden)
+            _swap(names, written, hidden / scratch.name, hidden)
     else:  # a folder with someone's other files in it must not vanish, even for an instant
-        _swap(names, scratch, folder)
+        _swap(names, written, scratch, folder)
+    (scratch / _JOURNAL).unlink(missing_ok=True)
+
+
+def _write_journal(scratch: Path, folder: Path, arriving: list[str]) -> None:
+    draft = scratch / _JOURNAL_DRAFT
+    draft.write_text(json.dumps({"folder": folder.resolve().name, "arriving": arriving}))
+    _flush(draft)
+    os.replace(draft, scratch / _JOURNAL)
 
 
 @contextmanager
@@ -101,11 +173,10 @@ def _hidden(folder: Path, name: str) -> Iterator[Path]:
             hidden.rename(folder)
 
 
-def _swap(names: list[str], scratch: Path, folder: Path) -> None:
+def _swap(names: list[str], arriving: list[str], scratch: Path, folder: Path) -> None:
     """Move the new files in. All the old ones leave first, so that two results are never mixed."""
     new = scratch / _NEW
     old = scratch / _OLD
-    arriving = [name for name in names if (new / name).exists()]
     if len(names) == 1:  # one rename is atomic as it is
         for name in arriving:
             (new / name).replace(folder / name)
@@ -117,13 +188,17 @@ def _swap(names: list[str], scratch: Path, folder: Path) -> None:
         for name in arriving:
             (new / name).replace(folder / name)
     except BaseException:  # an interruption too
-        for name in names:
-            has_arrived = name in arriving and not (new / name).exists()
-            if (old / name).exists():
-                (old / name).replace(folder / name)
-            elif has_arrived:
-                (folder / name).unlink()
+        _undo(arriving, scratch, folder)
         raise
+
+
+def _undo(arriving: list[str], scratch: Path, folder: Path) -> None:
+    """Take back as much of a swap as was done. If this is interrupted too, it can be run again."""
+    for name in arriving:
+        if not (scratch / _NEW / name).exists() and (folder / name).exists():
+            (folder / name).replace(scratch / _NEW / name)
+    for file in list((scratch / _OLD).iterdir()):
+        file.replace(folder / file.name)
 
 
 def _nearest_existing(path: Path) -> Path:

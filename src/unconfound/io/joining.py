@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from unconfound.errors import InputError, counted, listing, notice, warn
-from unconfound.io.table import Table
+from unconfound.io.table import FILE, Table
 
 _IDS_QUOTED = 3  # in a message
 _LEAST_SHARE_OF_IDS = 0.5  # of a column's cells that are the main file's ids, for it to be taken as the id column
@@ -42,6 +42,8 @@ def in_row_order(table: Table) -> Table:
 
 def with_metadata(main: Table, metadata: Table, path: Path, id_column: str | None) -> Table:
     """The main table with the metadata's columns, which are never features. Without ids on both sides, by position."""
+    if _is_about_files(metadata.frame, main.frame):
+        return _with_columns(main, _by_file(metadata.frame, main.frame, path))
     main_key = id_column if id_column in main.frame else main.row_names
     metadata_key = next((name for name in (id_column, main_key, metadata.row_names) if name in metadata.frame), None)
     if main_key is not None and metadata_key is None:
@@ -53,9 +55,29 @@ def with_metadata(main: Table, metadata: Table, path: Path, id_column: str | Non
         extra = extra.assign(**{metadata_key: main_ids})  # a row that the metadata lacks keeps its id
     else:
         extra = _by_position(in_row_order(metadata).frame, main.frame, path)
+    return replace(_with_columns(main, extra), row_names=main.row_names or metadata_key)
+
+
+def _with_columns(main: Table, extra: pd.DataFrame) -> Table:
     added = [name for name in extra if name not in main.frame]
     frame = main.frame.assign(**{name: extra[name] for name in added})
-    return replace(main, frame=frame, annotations=[*main.annotations, *added], row_names=main.row_names or metadata_key)
+    return replace(main, frame=frame, annotations=[*main.annotations, *added])
+
+
+def _is_about_files(metadata: pd.DataFrame, main: pd.DataFrame) -> bool:
+    """Whether it is a sample sheet, with one row for each of several input files."""
+    if FILE not in metadata or FILE not in main:
+        return False
+    return metadata[FILE].is_unique and not main[FILE].is_unique and _text(main[FILE]).isin(_text(metadata[FILE])).any()
+
+
+def _by_file(metadata: pd.DataFrame, main: pd.DataFrame, path: Path) -> pd.DataFrame:
+    files = _text(main[FILE])
+    keys = _keys(metadata[FILE], str(path))
+    if len(lacking := files[~files.isin(keys)].unique()):
+        raise InputError(f"The column {FILE!r} of {path} lacks {_examples(lacking)}. Give each file a row.")
+    notice(f"Each row of {path} describes all the rows of one file.")
+    return metadata.set_axis(keys).reindex(files).set_axis(main.index)
 
 
 def _column_holding(ids: pd.Series, frame: pd.DataFrame) -> str | None:

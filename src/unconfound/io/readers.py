@@ -7,6 +7,8 @@ from pathlib import Path
 from unconfound.io import (
     arrays,
     delimited,
+    delta,
+    folders,
     image_folder,
     json_lines,
     parquet,
@@ -46,10 +48,13 @@ class Reader:
 READERS = {
     "CSV": Reader(delimited.ENDINGS, delimited.read, slices=text_slices.slices, can_slice=text_slices.can_slice),
     "Excel": Reader(spreadsheet.ENDINGS, spreadsheet.read),
+    "Delta": Reader(
+        (), delta.read, recognises=delta.is_table, files_in=delta.files_in, slices=delta.slices, size=delta.size
+    ),
     "Parquet": Reader(
         parquet.ENDINGS,
         parquet.read,
-        recognises=parquet.is_folder,
+        recognises=parquet.recognises,
         files_in=parquet.files_in,
         slices=parquet.slices,
         size=parquet.size,
@@ -89,6 +94,25 @@ def reader_for(path: Path) -> Reader:
             if format_ending(path) in reader.endings:
                 return reader
     return READERS["CSV"]
+
+
+def members(path: Path) -> list[Path]:
+    """The inputs in a folder that is not itself one input. For any other path, none."""
+    if not path.is_dir() or _is_one_input(path):
+        return []
+    endings = {ending for reader in READERS.values() for ending in reader.endings}
+    entries = folders.walk(path, _is_one_input)
+    found = [entry for entry in entries if entry.is_dir() or format_ending(entry) in endings]
+    # A folder of images may hold a few tables about them, and a folder of tables a few plots.
+    n_images = len(image_folder.files_in(path))
+    are_notes = all(format_ending(entry) in (".txt", ".json") for entry in found)  # as some keep for every image
+    if n_images and (are_notes or n_images >= len(found)):
+        return []
+    return found
+
+
+def _is_one_input(folder: Path) -> bool:
+    return any(reader.recognises(folder) for name, reader in READERS.items() if name != "images")
 
 
 def format_ending(path: Path) -> str:

@@ -5,9 +5,10 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from unconfound.data.dataset import FOLDER, IMAGE_ENDINGS, require_few_columns, with_vectors_spread
+from unconfound.data.dataset import FOLDER, IMAGE_ENDINGS, require_few_columns
+from unconfound.data.vectors import with_vectors_spread
 from unconfound.errors import InputError
-from unconfound.io.readers import READERS, Reader, format_ending, reader_for
+from unconfound.io.readers import READERS, Reader, format_ending, members, reader_for
 from unconfound.io.table import ReadOptions, Roles, Table
 from unconfound.io.text import DECOMPRESSORS, STANDARD_INPUT
 
@@ -22,13 +23,13 @@ def read_table(path: Path, reading: ReadOptions, roles: Roles) -> Table:
     if not reader.recognises(path):
         _require_readable_file(path, reader)
     table = reader.read(path, reading, roles)
-    return prepare_cells(table, path) if reader.is_tabular else table
+    return prepare_cells(table, path, roles) if reader.is_tabular else table
 
 
-def prepare_cells(table: Table, path: Path) -> Table:
-    """Spread each column of lists over columns of numbers, and note the folder that paths in cells start from."""
+def prepare_cells(table: Table, path: Path, roles: Roles) -> Table:
+    """Spread each column of vectors over columns of numbers, and note the folder that paths in cells start from."""
     require_few_columns(table.frame.shape[1], str(path))
-    frame = with_vectors_spread(table.frame)
+    frame = with_vectors_spread(table.frame, {*roles.verbatim, *roles.groups, *table.annotations}, roles.unused)
     frame.attrs[FOLDER] = str(path.parent)
     return replace(table, frame=frame)
 
@@ -36,7 +37,8 @@ def prepare_cells(table: Table, path: Path) -> Table:
 def checksum(path: Path) -> str | None:
     """SHA-256 of a file, or of the names and checksums of a folder's files. A pipe cannot be read twice."""
     if path.is_dir():
-        names = sorted(file.relative_to(path) for file in reader_for(path).files_in(path))
+        files = members(path) or reader_for(path).files_in(path)
+        names = sorted(file.relative_to(path) for file in files)
         lines = [f"{checksum(path / name)}  {name.as_posix()}\n" for name in names]
         return hashlib.sha256(os.fsencode("".join(lines))).hexdigest()
     if path == STANDARD_INPUT or not path.is_file():
@@ -47,9 +49,9 @@ def checksum(path: Path) -> str | None:
 
 def _require_readable_file(path: Path, reader: Reader) -> None:
     formats = [name for name, each in READERS.items() if each.endings]
-    remedy = f"Give a {', '.join(formats[:-1])} or {formats[-1]} file, or a folder of images."
+    remedy = f"Give a {', '.join(formats[:-1])} or {formats[-1]} file, or a folder of them or of images."
     if path.is_dir():
-        raise InputError(f"{path} is a folder with no images in it. {remedy}")
+        raise InputError(f"{path} is a folder with no images in it, and no files that can be read. {remedy}")
     if not path.exists():
         raise InputError(f"There is no file at {path}. {remedy}")
     ending = format_ending(path)

@@ -27,7 +27,7 @@ def select(text: str, columns: list[str], reserved: Collection[str] = ()) -> lis
     chosen = []
     for item in items:
         if item not in positions:
-            found = _range(item, positions) or _matches(item, columns)
+            found = _spread_from(item, columns) or _range(item, positions) or _matches(item, columns)
             chosen += [name for name in found if name not in reserved]
         elif item in reserved:
             raise InputError(f"{item!r} is named by another flag, so it cannot be a feature. Take it out of the view.")
@@ -36,6 +36,16 @@ def select(text: str, columns: list[str], reserved: Collection[str] = ()) -> lis
     if not chosen:
         raise InputError(f"{text!r} names no column that can be used. Give names, FIRST:LAST, or a pattern with *.")
     return list(dict.fromkeys(chosen))
+
+
+def possible_names(text: str) -> list[str]:
+    """What `text` may name outright, before the columns are known."""
+    return [text, *_items(text)]
+
+
+def _spread_from(name: str, columns: list[str]) -> list[str]:
+    """A column of vectors or structs has become NAME.1, NAME.2, … or NAME.FIELD."""
+    return [column for column in columns if column.startswith(f"{name}.")]
 
 
 def _items(text: str) -> list[str]:

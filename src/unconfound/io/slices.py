@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from unconfound.errors import InputError
-from unconfound.io.readers import reader_for
+from unconfound.io.readers import members, reader_for
 from unconfound.io.reading import prepare_cells
 from unconfound.io.table import ReadOptions, Roles, Slice, Table
 
@@ -31,6 +31,8 @@ def size_in_memory(path: Path, reading: ReadOptions) -> int:
     """In bytes, roughly, from no more than a file's own record of its shape."""
     if not path.exists():
         return 0  # reading will say that it is missing
+    if files := members(path):
+        return sum(size_in_memory(file, reading) for file in files)
     return reader_for(path).size(path, reading)
 
 
@@ -41,9 +43,9 @@ def slices_of(path: Path, reading: ReadOptions, roles: Roles) -> list[Slice]:
     slices = reader.slices(path, reading, roles, CELLS_IN_A_SLICE)
     if not reader.is_tabular:
         return slices
-    return [replace(each, tables=partial(_prepared_tables, each, path)) for each in slices]
+    return [replace(each, tables=partial(_prepared_tables, each, path, roles)) for each in slices]
 
 
-def _prepared_tables(rows: Slice, path: Path) -> Iterator[Table]:
+def _prepared_tables(rows: Slice, path: Path, roles: Roles) -> Iterator[Table]:
     for table in rows.tables():
-        yield prepare_cells(table, path)
+        yield prepare_cells(table, path, roles)

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+FILE = "file"  # the column that says which of several files a row came from
 BYTES_PER_VALUE = 8  # a float64 in memory, and about as many characters in a text file
 
 
@@ -30,6 +31,7 @@ class Roles:
 
     verbatim: Collection[str] = ()  # always text, as typed
     groups: Collection[str] = ()  # text, unless they hold fractions
+    unused: Collection[str] = ()  # dropped by name, so whatever they hold is no error
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """Dask arrays and frames as parts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,16 @@ import pandas as pd
 
 from unconfound.data.confounder import as_table
 from unconfound.data.dataset import Dataset, require_same_index
-from unconfound.errors import InputError
+from unconfound.errors import InputError, notice
 from unconfound.io.assembly import Assembled
 from unconfound.streaming.runner import Part, Runner
 from unconfound.system.extras import require
 
 _PARTS_AT_ONCE = 16  # bounds the memory, as the number of the user's workers is not known
+# How Dask names the tasks that deal rows out anew. After the first kind, their order differs from run to run.
+_UNORDERED_SHUFFLES = ("diskshuffle-", "p2pshuffle-", "hashjoinp2p-")
+_SHUFFLES = (*_UNORDERED_SHUFFLES, "taskshuffle-", "broadcastjoin-")
+_ROLES = {"confounder": "the confounder", "keep": "keep", "known": "known"}
 
 
 def is_dask(data: Any) -> bool:
@@ -22,33 +27,66 @@ def is_dask(data: Any) -> bool:
 
 
 def parts_of(X: Any, confounder: Any, keep: Any = None, known: Any = None) -> tuple[list[Part], Runner]:
-    """They run on whatever scheduler Dask is set to. The confounder is small, and is brought into memory."""
-    blocks, lengths = _array_blocks(X) if hasattr(X, "chunks") else _frame_blocks(X)
-    confounder_table = _in_memory(confounder)
-    keep_table = _in_memory(keep)
-    known_table = _in_memory(known)
-    n_rows = sum(lengths)
-    for table in (confounder_table, keep_table, known_table):
-        if table is not None and len(table) != n_rows:
-            raise InputError(f"X has {n_rows:,} rows, but the confounder has {len(table):,}. It needs one for each.")
+    """They run on whatever scheduler Dask is set to.
 
-    is_indexed = _has_index(confounder)
+    The confounder is small, and is brought into memory. If it was shuffled along with X, though, each partition of it
+    is computed with that of X, since only then are the two in one order.
+    """
+    given = zip(_ROLES, (confounder, keep, known), strict=True)
+    roles = {role: columns for role, columns in given if columns is not None}
+    shuffles = _shuffles(X)
+    alongside = {role: columns for role, columns in roles.items() if shuffles and _was_shuffled_with(X, columns)}
+    blocks, lengths = _array_blocks(X) if hasattr(X, "chunks") else _frame_blocks(X, optimise=not alongside)
+    bounds = list(pairwise(accumulate(lengths, initial=0)))
+    pieces = {}
+    for role, columns in roles.items():
+        if role in alongside:
+            pieces[role] = _partitions(columns)
+        else:
+            table = _in_memory(X, columns, _ROLES[role], sum(lengths))
+            pieces[role] = [table.iloc[start:stop] for start, stop in bounds]
+
+    indexed = [role for role, columns in roles.items() if _has_index(columns)]
     parts = []
-    start = 0
     for number, (block, length) in enumerate(zip(blocks, lengths, strict=True)):
-        if not length:
-            continue
-        rows = slice(start, start + length)
-        read = partial(
-            _read,
-            confounder=_rows(confounder_table, rows),
-            keep=_rows(keep_table, rows),
-            known=_rows(known_table, rows),
-            is_indexed=is_indexed,
-        )
-        parts.append(Part(f"partition {number}", length, read, block))
-        start += length
-    return parts, Runner(_PARTS_AT_ONCE)
+        if length:
+            source = block, {role: each[number] for role, each in pieces.items()}
+            parts.append(Part(f"partition {number}", length, partial(_read, indexed=indexed), source))
+    if not _is_unordered(X):
+        return parts, Runner(_PARTS_AT_ONCE)
+    notice("Dask may give these shuffled rows in another order each time. To pair results with rows, persist() first.")
+    return parts, Runner(max(len(parts), 1))  # one run of the shuffle serves a whole pass
+
+
+def _shuffles(data: Any) -> set[str]:
+    """The names of those that the collection goes through, which are the same for all the columns of one frame."""
+    if not is_dask(data):
+        return set()
+    names = {key[0] if isinstance(key, tuple) else key for key in data.__dask_graph__()}
+    return {name for name in map(str, names) if name.startswith(_SHUFFLES)}
+
+
+def _is_unordered(data: Any) -> bool:
+    return any(name.startswith(_UNORDERED_SHUFFLES) for name in _shuffles(data))
+
+
+def _each_column(columns: Any) -> list[Any]:
+    return list(columns.values()) if isinstance(columns, Mapping) else [columns]
+
+
+def _was_shuffled_with(X: Any, columns: Any) -> bool:
+    collections = [X, *_each_column(columns)]
+    if not all(is_dask(each) and _has_index(each) for each in collections):
+        return False
+    return all(each.npartitions == X.npartitions and _shuffles(each) == _shuffles(X) for each in collections)
+
+
+def _partitions(columns: Any) -> list[Any]:
+    """Not optimised, which would give each selection of columns a shuffle of its own."""
+    if not isinstance(columns, Mapping):
+        return list(columns.to_delayed(optimize_graph=False))
+    partitions = zip(*map(_partitions, columns.values()), strict=True)
+    return [dict(zip(columns, each, strict=True)) for each in partitions]
 
 
 def _array_blocks(X: Any) -> tuple[list[Any], list[int]]:
@@ -59,20 +97,43 @@ def _array_blocks(X: Any) -> tuple[list[Any], list[int]]:
     return list(X.to_delayed().ravel()), list(X.chunks[0])
 
 
-def _frame_blocks(X: Any) -> tuple[list[Any], list[int]]:
+def _frame_blocks(X: Any, *, optimise: bool) -> tuple[list[Any], list[int]]:
     dask = require("dask", "dask", "Reading a Dask frame")
-    blocks = X.to_delayed()
+    blocks = X.to_delayed(optimize_graph=optimise)
     # The tasks themselves are counted, since map_partitions may fuse the partitions otherwise.
     lengths = dask.compute(*map(dask.delayed(len), blocks))
     return blocks, list(lengths)
 
 
-def _in_memory(columns: Any) -> pd.DataFrame | None:
-    if columns is None:
-        return None
-    if is_dask(columns):
-        columns = columns.compute()
-    return as_table(columns)
+def _in_memory(X: Any, columns: Any, name: str, n_rows: int) -> pd.DataFrame:
+    """To be paired with X by position."""
+    indexes_are_compared = _has_index(X) and _has_index(columns)
+    for each in (X, *_each_column(columns)):
+        if _is_unordered(each) and not _index_settles_order(each, indexes_are_compared):
+            raise InputError(
+                f"After a merge, sort or shuffle, Dask gives rows in another order each time, so X and {name} cannot "
+                "be paired by position. Pass both as columns of one Dask frame, or call persist() on it first."
+            )
+    if isinstance(columns, Mapping):
+        table = as_table({key: _computed(column) for key, column in columns.items()})
+    else:
+        table = as_table(_computed(columns))
+    if len(table) != n_rows:
+        raise InputError(f"X has {n_rows:,} rows, but {name} has {len(table):,}. It needs one for each.")
+    return table
+
+
+def _index_settles_order(data: Any, is_compared: bool) -> bool:
+    """Distinct labels do if the rows are sorted by them, or if a wrong order would show. A merge only numbers rows."""
+    if not _has_index(data):
+        return False
+    index = data.index.compute()
+    is_numbering = index.equals(pd.RangeIndex(len(index)))
+    return index.is_unique and (data.known_divisions or (is_compared and not is_numbering))
+
+
+def _computed(data: Any) -> Any:
+    return data.compute() if is_dask(data) else data
 
 
 def _has_index(data: Any) -> bool:
@@ -81,26 +142,18 @@ def _has_index(data: Any) -> bool:
     return isinstance(getattr(data, "index", None), pd.Index)  # a list's `index` is a method
 
 
-def _rows(table: pd.DataFrame | None, rows: slice) -> pd.DataFrame | None:
-    return None if table is None else table.iloc[rows]
-
-
-def _read(
-    block: Any,
-    *,
-    confounder: pd.DataFrame | None,
-    keep: pd.DataFrame | None,
-    known: pd.DataFrame | None,
-    is_indexed: bool,
-) -> Iterator[Assembled]:
+def _read(source: tuple[Any, dict[str, Any]], *, indexed: list[str]) -> Iterator[Assembled]:
+    block, roles = source
     dataset = Dataset.of(block)
     index = pd.RangeIndex(dataset.shape[0]) if dataset.index is None else dataset.index
-    if confounder is None:
-        confounder = pd.DataFrame(index=index)
-    elif is_indexed and dataset.index is not None:
-        require_same_index({"X": block, "the confounder": confounder})
-    if keep is not None:
-        keep = keep.set_axis(index)
-    if known is not None:
-        known = known.set_axis(index)
-    yield Assembled(dataset, index.to_series(), confounder.set_axis(index), keep=keep, known=known)
+    tables = {"confounder": pd.DataFrame(index=index)}
+    for role, columns in roles.items():
+        table = as_table(columns)
+        if len(table) != len(index):
+            raise InputError(f"X has {len(index):,} rows, but {_ROLES[role]} has {len(table):,}. Filter them alike.")
+        if role in indexed:
+            require_same_index({"X": block, _ROLES[role]: table})
+        tables[role] = table.set_axis(index)
+    yield Assembled(
+        dataset, index.to_series(), tables["confounder"], keep=tables.get("keep"), known=tables.get("known")
+    )

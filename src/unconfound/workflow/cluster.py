@@ -41,6 +41,8 @@ def cluster_file(
     plan = Plan.of(model.__method__, model.get_params(deep=False))
     require_refits(options.refits)
     require_new([out / name for name in results.NAMES], [path, *columns.files()], options.overwrite)
+    if options.annotated and columns.more_inputs:
+        raise InputError("--annotated writes a copy of one file. Leave it out, or join the inputs first.")
     if options.annotated and path.suffix.lower() not in single_cell.ENDINGS:
         raise InputError("--annotated writes a copy of an .h5ad or .h5mu file, and the input is neither.")
     plan = replace(plan, settings={**plan.settings, "checkpoint": _checkpoint(out, options)})
@@ -147,7 +149,7 @@ def cut_file(
     fitted = storage.read(result)
     cut_blind(fitted, n_clusters)  # so that a wrong number is refused before the reading
     reading, columns = as_at_the_fit(fitted, reading, replace(columns, confounders=list(fitted.groups)))
-    large_files.require_to_fit(path, reading)
+    large_files.require_to_fit(path, reading, columns)
     data = assembly.for_prediction(path, reading, columns, fitted.encoding.source, fitted.encoding.columns)
     fit = recutting.cut(fitted, n_clusters, data.dataset, data.confounder if fitted.variables else None)
     options = replace(options, sensitive=fitted.bound is not None or _was_of_a_sensitive_attribute(result))

@@ -13,6 +13,7 @@ from unconfound.algorithms.balance.bounds import Bound
 from unconfound.errors import InputError
 from unconfound.io import results, slices
 from unconfound.io.assembly import Columns
+from unconfound.io.readers import members
 from unconfound.io.table import ReadOptions
 from unconfound.model.fitted import Fitted
 from unconfound.model.labelling import row_outputs
@@ -37,7 +38,10 @@ def goes_in_parts(
     obstacle = next((f"Leave out {flag}" for flag, value in flags.items() if value), None)
     if not slices.can_be_sliced(path, reading):
         obstacle = f"Save it as {_FORMATS}"
-    size, remedy = slices.size_in_memory(path, reading), f"{obstacle}, so that it can be read in parts."
+    if columns.more_inputs or members(path):
+        obstacle = "Save the files as Parquet in one folder"
+    size = _size([path, *columns.more_inputs], reading)
+    remedy = f"{obstacle}, so that it can be read in parts."
     if obstacle and on_workers and path.exists():
         raise InputError(f"{path} cannot be shared out to workers. {remedy}")
     if obstacle:
@@ -45,11 +49,15 @@ def goes_in_parts(
     return not obstacle and (on_workers or size >= LARGE)
 
 
-def require_to_fit(path: Path, reading: ReadOptions) -> None:
-    size = _COPIES_IN_MEMORY * slices.size_in_memory(path, reading)
+def require_to_fit(path: Path, reading: ReadOptions, columns: Columns) -> None:
+    size = _COPIES_IN_MEMORY * _size([path, *columns.more_inputs], reading)
     require_memory(
         size, f"Reading {path} whole", "Give this command a sample; cluster and predict read a file in parts."
     )
+
+
+def _size(paths: list[Path], reading: ReadOptions) -> int:
+    return sum(slices.size_in_memory(path, reading) for path in paths)
 
 
 def predict(

@@ -48,6 +48,8 @@ def predict_file(
     tables = [out, *filter(None, [options.embedding, options.corrected])]
     targets = [*tables, *filter(None, [options.drift_report, options.annotated_query])]
     _require_to_suit(path, tables, options)
+    if options.annotated_query and columns.more_inputs:
+        raise InputError("--annotated writes a copy of one file. Leave it out, or give one input at a time.")
     require_new(targets, [model_path, path, *columns.files()], options.overwrite)
     model = storage.read(model_path)
     encoding = model.encoding

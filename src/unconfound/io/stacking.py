@@ -1,0 +1,171 @@
+"""The tables of several files as one, with a column that says which file each row came from."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from unconfound.data.dataset import FOLDER, IMAGE_ENDINGS, NamedMatrix, stacked_tables
+from unconfound.errors import InputError, counted, listing, notice, warn
+from unconfound.io.table import FILE, Table
+
+_OTHER_FILE_COLUMN = "input_file"  # where the files have a column `file` of their own
+_LEAST_SHARE_OF_GENES = 0.5  # of the narrowest file's; under it, the files probably name their genes differently
+_NAMES_QUOTED = 3  # in a message
+
+
+def stacked(tables: dict[str, Table], unused: Collection[str]) -> Table:
+    """`tables` go by their files' names. The `unused` columns need not be in all of them."""
+    tables = _with_one_id_column(tables)
+    first = next(iter(tables.values()))
+    annotations = list(dict.fromkeys(name for table in tables.values() for name in table.annotations))
+    _require_same_columns(tables, {*annotations, *unused})
+    views = _stacked_views(tables)
+    frame = _stacked_frames([table.frame for table in tables.values()], annotations)
+    files = pd.Series(list(tables)).repeat([len(table.frame) for table in tables.values()]).reset_index(drop=True)
+    column = _OTHER_FILE_COLUMN if FILE in frame else FILE
+    if column in frame:
+        raise InputError(f"The files have columns called {FILE!r} and {column!r}, and one is needed. Rename it.")
+    frame[column] = files
+    notice(f"Read {counted(len(tables), 'file')} as one table. The column {column!r} says which a row came from.")
+    if first.row_names is not None and _repeats_between_files(frame[first.row_names], files):
+        frame[first.row_names] = files + ":" + _as_text(frame[first.row_names])
+        notice(f"Row names repeat between files, so each starts with its file's: {frame[first.row_names][0]!r}.")
+    return replace(first, frame=frame, annotations=[*annotations, column], views=views)
+
+
+def _with_one_id_column(tables: dict[str, Table]) -> dict[str, Table]:
+    """Each file may have its own heading for its row names."""
+    headings = [table.row_names for table in tables.values()]
+    if None in headings:
+        return {name: replace(table, row_names=None) for name, table in tables.items()}
+    heading = headings[0]
+    renamed = {}
+    for name, table in tables.items():
+        frame = table.frame
+        if table.row_names != heading:
+            frame = frame.drop(columns=heading, errors="ignore").rename(columns={table.row_names: heading})
+        annotations = [each for each in table.annotations if each in frame]
+        renamed[name] = replace(table, frame=frame, row_names=heading, annotations=annotations)
+    return renamed
+
+
+def _require_same_columns(tables: dict[str, Table], optional: set[str]) -> None:
+    (first_name, first), *others = tables.items()
+    for name, table in others:
+        if bool(table.views) != bool(first.views):
+            raise InputError(f"Of {first_name} and {name}, one is a table and one a matrix. Save them in one format.")
+        if unshared := (set(table.frame) ^ set(first.frame)) - optional:
+            raise InputError(
+                f"Only one of {first_name} and {name} has {listing(sorted(unshared))}. Give the files the same "
+                "columns, or --drop these. Other columns for the same rows go in --metadata or --view NAME=FILE."
+            )
+
+
+def _stacked_frames(frames: list[pd.DataFrame], annotations: Collection[str]) -> pd.DataFrame:
+    folders = {frame.attrs.get(FOLDER, "") for frame in frames}
+    if len(folders) > 1:
+        frames = [_with_whole_paths(frame, annotations) for frame in frames]
+    joined = stacked_tables(frames, ignore_index=True)
+    for name in joined.columns[joined.dtypes == np.dtype(object)]:
+        # The batch 1 of a Parquet file is the batch "1" of a CSV file.
+        if pd.api.types.infer_dtype(joined[name]) in ("mixed", "mixed-integer"):
+            joined[name] = _as_text(joined[name])
+    joined.attrs = {**frames[0].attrs, FOLDER: folders.pop() if len(folders) == 1 else ""}
+    return joined
+
+
+def _with_whole_paths(frame: pd.DataFrame, annotations: Collection[str]) -> pd.DataFrame:
+    """The paths of images count from each file's own folder."""
+    folder = Path(frame.attrs.get(FOLDER, ""))
+
+    def whole(cell: Any) -> Any:
+        is_image = isinstance(cell, str) and cell.lower().endswith(IMAGE_ENDINGS) and (folder / cell).is_file()
+        return str(folder / cell) if is_image else cell
+
+    texts = [name for name, dtype in frame.dtypes.items() if dtype.kind == "O" and name not in annotations]
+    return frame.assign(**{name: frame[name].map(whole) for name in texts})
+
+
+def _as_text(column: pd.Series) -> pd.Series:
+    def text(cell: Any) -> str:
+        return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+
+    return column.astype(object).map(text, na_action="ignore")
+
+
+def _repeats_between_files(ids: pd.Series, files: pd.Series) -> bool:
+    pairs = pd.DataFrame({"id": ids, "file": files}).dropna().drop_duplicates()
+    return bool(pairs["id"].duplicated().any())
+
+
+def _stacked_views(tables: dict[str, Table]) -> dict[str, Any]:
+    names = list(dict.fromkeys(name for table in tables.values() for name in table.views))
+    shared = [name for name in names if all(name in table.views for table in tables.values())]
+    if names and not shared:
+        raise InputError(f"The files have the views {listing(names)}, and none is in all of them. Name them alike.")
+    if unshared := [name for name in names if name not in shared]:
+        warn(f"Set aside the views {listing(unshared)}, which only some of the files have.")
+    return {name: _stacked_view({file: table.views[name] for file, table in tables.items()}) for name in shared}
+
+
+def _stacked_view(views: dict[str, Any]) -> Any:
+    if not any(isinstance(view, NamedMatrix) for view in views.values()):
+        return _stacked_matrices(views)
+    named = {file: view if isinstance(view, NamedMatrix) else NamedMatrix(view) for file, view in views.items()}
+    unnamed = [file for file, view in named.items() if view.columns is None]
+    if not unnamed:
+        named = _with_shared_columns(named)
+    elif len(unnamed) < len(named):
+        raise InputError(f"The columns of {listing(unnamed)} have no names, so they cannot be matched. Name them.")
+    matrix = _stacked_matrices({file: view.matrix for file, view in named.items()})
+    masks = [np.ones(view.shape[0], bool) if view.present is None else view.present for view in named.values()]
+    present = np.concatenate(masks)
+    first = next(iter(named.values()))
+    return replace(first, matrix=matrix, index=None, present=None if present.all() else present)
+
+
+def _with_shared_columns(views: dict[str, NamedMatrix]) -> dict[str, NamedMatrix]:
+    """In the first file's order. A gene that a file lacks was not measured, and zeros for it would mark the file."""
+    columns = {file: pd.Index(view.columns) for file, view in views.items()}
+    shared, *others = columns.values()
+    every = shared
+    for names in others:
+        shared = shared[shared.isin(names)]
+        every = every.union(names, sort=False)
+    examples = "; ".join(f"{file} has {listing(names, 2)}" for file, names in list(columns.items())[:_NAMES_QUOTED])
+    if shared.empty:
+        raise InputError(f"No gene or other feature is in all of the files: {examples}. Name them alike.")
+    message = f"Kept the {counted(len(shared), 'feature')} that every file has, of {len(every):,}."
+    if len(shared) < _LEAST_SHARE_OF_GENES * min(map(len, columns.values())):
+        warn(f"{message} Check that they are named alike: {examples}.")
+    elif len(shared) < len(every):
+        notice(message)
+    return {file: _with_columns(view, columns[file], shared) for file, view in views.items()}
+
+
+def _with_columns(view: NamedMatrix, own: pd.Index, wanted: pd.Index) -> NamedMatrix:
+    if own.equals(wanted):
+        return view
+    positions = own.get_indexer(wanted)
+    other_names = view.other_names and [[naming[each] for each in positions] for naming in view.other_names]
+    return replace(view, matrix=view.matrix[:, positions], columns=list(wanted), other_names=other_names)
+
+
+def _stacked_matrices(matrices: dict[str, Any]) -> Any:
+    (first_name, first), *others = matrices.items()
+    for name, matrix in others:
+        if matrix.shape[1:] != first.shape[1:]:
+            raise InputError(
+                f"A row of {name} has the shape {matrix.shape[1:]}, and one of {first_name} {first.shape[1:]}. "
+                "Make them alike."
+            )
+    if not any(map(sparse.issparse, matrices.values())):
+        return np.concatenate(list(matrices.values()))
+    joined = sparse.vstack([sparse.csr_array(matrix) for matrix in matrices.values()], format="csr")
+    joined.sort_indices()  # choosing columns leaves them in the file's order
+    return joined
