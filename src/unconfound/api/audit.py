@@ -81,7 +81,9 @@ def audit(
     parts = confounder if isinstance(confounder, Mapping) else {"the confounder": confounder}
     views = {} if dataset is None else {f"view {name!r}": view for name, view in dataset.views.items()}
     require_same_index({"the labels": labels, "the embedding": embedding, "keep": keep, **views, **parts})
-    coded = read_confounder(dataset or rows_only(len(labels)), confounder, *kinds, keep=keep)
+    coded = read_confounder(
+        dataset or rows_only(len(labels)), confounder, kinds[0], kinds[1], choices.inputs.missing, keep=keep
+    )
     clustering = Clustering.of(labels, coded)
     embedding = None if embedding is None else checked_embedding(embedding, len(labels))
     encoded = None if dataset is None else (dataset, *Encoding.fit(dataset, coded, choices))
@@ -111,7 +113,7 @@ def _audit_of_model(
     if X is None:
         raise InputError("To audit a model, give X= too: the rows that it was fitted on.")
     dataset = as_dataset(X, model.encoding.source)
-    kinds = kinds_as_fitted(model.variables, confounder)
+    kinds = kinds_as_fitted(model.variables, confounder, model.settings)
     coded = read_confounder(dataset, confounder, *kinds, keep=keep)
     has_kept = (choice := model.solution.choice) is not None and choice.kept_a_factor
     if has_kept and keep is None:

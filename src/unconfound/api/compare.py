@@ -81,12 +81,13 @@ def compare(
         require_same_index({"the truth": truth, **dataset.views})
         metrics.accuracy(truth, np.zeros(dataset.shape[0]))  # refuses what cannot be scored
     choices, *kinds = encoding_choices(dataset, confounder, scale, inputs, continuous, categorical, allow_missing=True)
-    coded = read_confounder(dataset, confounder, *kinds)
+    coded = read_confounder(dataset, confounder, kinds[0], kinds[1], choices.inputs.missing)
     coded.announce()
     encoding, views = Encoding.fit(dataset, coded, choices)
     count = allowed
     if not isinstance(count, int):
-        choice = counting.choose(Problem(views, coded, count[0], None, rng, {"device": device}), count, AutoRecipe())
+        problem = Problem(views, coded, count[0], None, rng, {"device": device}, view_factors=encoding.view_factors)
+        choice = counting.choose(problem, count, AutoRecipe())
         (notice if choice.is_clear else warn)(str(choice))
         count = choice.chosen
     if count > dataset.shape[0]:

@@ -36,7 +36,7 @@ def cluster(
     input: _Input,
     /,
     *more: Path,
-    out: Path,
+    out: Path | None = None,
     clusters: _Clusters = "auto",
     outliers: bool = False,
     min_size: float | None = None,
@@ -52,6 +52,7 @@ def cluster(
     annotated: bool = False,
     stability: int = 0,
     resume: bool = False,
+    dry_run: bool = False,
     no_report: bool = False,
     overwrite: bool = False,
     named: Named = _UNNAMED,
@@ -75,7 +76,7 @@ def cluster(
     min_size
         The least number of rows in a cluster, or under 1 their least share.
     out
-        The folder for the labels, the embedding, the model, the audit and the report.
+        The folder for the labels, the embedding, the model, the audit and the report. Needed, except for a dry run.
     keep
         A known factor whose effect must survive, such as the treatment. May be repeated.
     known
@@ -100,6 +101,8 @@ def cluster(
         Refit this many times on resampled rows, and score how well each cluster and row comes back.
     resume
         Go on from the checkpoint that an interrupted long fit left beside the result folder.
+    dry_run
+        Show how each column would be read, filled in and scaled, and stop. Nothing is trained or written.
     no_report
         Leave out report.html.
     overwrite
@@ -107,10 +110,13 @@ def cluster(
     """
     is_multi_view = named.is_multi_view(input)
     named.require_one_kind(or_none=True)
+    if out is None and not dry_run:
+        raise InputError("Name the folder for the result with --out, or pass --dry-run to see how the file is read.")
 
     from unconfound.estimator.classes import estimator_named
     from unconfound.workflow.cluster import cluster_file
     from unconfound.workflow.outputs import RunOptions
+    from unconfound.workflow.preview import preview_file
 
     columns = named.columns(features, reading, keep=keep or [], known=known, more_inputs=more)
     options = RunOptions(
@@ -146,6 +152,9 @@ def cluster(
             random_state=seed,
             progress=progress,
         )
+        if dry_run or out is None:
+            terminal.tell(summary.of_preview(preview_file(model, input, reading.options(), columns, options)))
+            return
         result = cluster_file(model, input, reading.options(), columns, out, options)
     terminal.tell(summary.of_audit(result))
     terminal.tell(f"\nWrote labels.csv{'' if no_report else ', report.html'} and the rest of the result in {out}")
@@ -217,6 +226,9 @@ def predict(
     id: str | None = None,
     view: list[str] | None = None,
     sensitive: Annotated[list[str] | None, Parameter(alias="--confounder")] = None,
+    continuous: list[str] | None = None,
+    categorical: list[str] | None = None,
+    dates: Literal["day-first", "month-first"] | None = None,
     embedding: Path | None = None,
     adapt: bool = False,
     report: Path | None = None,
@@ -247,6 +259,12 @@ def predict(
     sensitive
         The columns to balance under a bound. Defaults to those that the model was fitted with.
         Also the columns that name the groups for --adapt, and those whose effect RUV subtracts.
+    continuous
+        One of those columns to read as a measurement, if the fit did not. May be repeated.
+    categorical
+        One of those columns to read as groups, if the fit did not. May be repeated.
+    dates
+        How this file writes a date such as 01/02/2024. Defaults to the order of the fit.
     embedding
         A file to write the embedding to.
     adapt
@@ -275,6 +293,9 @@ def predict(
         adapt=adapt,
         drift_report=report,
         annotated_query=annotated,
+        continuous=continuous or [],
+        categorical=categorical or [],
+        dates=dates,
         **vars(workers),
     )
     result = predict_file(model, input, reading.options(), columns, vars(balance), out, options)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -120,11 +120,17 @@ class Features:
     "How to read a date such as 01/02/2024."
     matrix: Literal["auto", "numbers", "counts", "signals", "pixels"] = "auto"
     "What an array holds."
+    missing: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None
+    "Codes that stand for a gap in every feature, as in -999; or in some columns, as in 'q*,sex=7,9'. May be repeated."
+    feature_weight: list[str] | None = None
+    "NAME=W, for a column, a pattern or a view. A weight of 2 counts as two copies would. May be repeated."
 
     def inputs(self) -> "Inputs":
         from unconfound.encoding.inputs import Inputs
 
-        return Inputs(**{name: value for name, value in vars(self).items() if value is not None})
+        given = vars(self) | {"missing": _codes(self.missing or []), "feature_weight": None}
+        given["feature_weights"] = _weights(self.feature_weight or [])
+        return Inputs(**{name: value for name, value in given.items() if value is not None})
 
 
 @Parameter(name="*", group="Working on several processes")
@@ -134,6 +140,35 @@ class Workers:
     "Start this many local Dask workers to read and label the rows."
     scheduler: str | None = None
     "Instead, the address of a running Dask scheduler, whose workers see the input at the same path."
+
+
+def _codes(flags: list[str]) -> dict[str, list[str]] | None:
+    codes: dict[str, list[str]] = {}
+    for flag in flags:
+        columns, _, own = flag.rpartition("=")
+        if not _items(own) or own.startswith("--"):
+            raise InputError(f"--missing takes CODES or COLUMNS=CODES, as in -999 or q1,q2=7,9; got {flag!r}.")
+        for column in _items(columns) or ["*"]:
+            codes.setdefault(column, []).extend(_items(own))
+    return codes or None
+
+
+def _weights(flags: list[str]) -> dict[str, float] | None:
+    weights = {}
+    for flag in flags:
+        names, _, weight = flag.rpartition("=")
+        problem = InputError(f"--feature-weight takes NAME=W, as in income=2; got {flag!r}.")
+        if not _items(names):
+            raise problem
+        try:
+            weights |= dict.fromkeys(_items(names), float(weight))
+        except ValueError:
+            raise problem from None
+    return weights or None
+
+
+def _items(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",") if item.strip()]
 
 
 def cluster_count(text: str) -> int | str:

@@ -1,16 +1,20 @@
 """The few lines that end a run, on standard output."""
 
 from collections.abc import Iterable
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from unconfound.algorithms.balance.price import Price
+    from unconfound.encoding.preview import Treatment
     from unconfound.evaluation.assessment import Assessment
     from unconfound.model.fitted import Fitted
 
 _MOST_SIZES = 50
+_LONGEST_RUN = 20  # of columns that are treated alike; a longer one is given one line
+_WIDEST_NAME = 40  # a longer one pushes only its own line to the right
 _SCORES = {"accuracy": "Accuracy", "nmi": "NMI", "ari": "ARI"}
 
 
@@ -38,6 +42,24 @@ def of_comparison(table: "pd.DataFrame") -> str:
     figures = table[~failed].drop(columns="error").dropna(axis=1, how="all").rename_axis(None)
     lines = [] if failed.all() else [figures.to_string(float_format="{:.3f}".format, na_rep="-")]
     return "\n".join([*lines, *(f"{name} failed: {reason}" for name, reason in table["error"][failed].items())])
+
+
+def of_preview(treatments: "list[Treatment]") -> str:
+    rows = [("column", "read as", "gaps", "treatment")]
+    for (kind, steps), alike in groupby(treatments, key=lambda each: (each.kind, each.steps)):
+        run = list(alike)
+        if len(run) > _LONGEST_RUN:
+            name = f"{run[0].name} … {run[-1].name} ({len(run):,})"
+            rows.append((name, kind, _count(sum(each.gaps for each in run)), steps))
+        else:
+            rows += [(each.name, kind, _count(each.gaps), steps) for each in run]
+    names, kinds, gaps = (max(len(row[position]) for row in rows) for position in range(3))
+    lines = [f"{row[0]:{min(names, _WIDEST_NAME)}}  {row[1]:{kinds}}  {row[2]:>{gaps}}  {row[3]}" for row in rows]
+    return "\n".join([*map(str.rstrip, lines), "", "This was a dry run: nothing was trained or written."])
+
+
+def _count(number: int) -> str:
+    return f"{number:,}" if number else ""
 
 
 def _sizes(sizes: Iterable[tuple[object, int]]) -> str:

@@ -2,15 +2,16 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from unconfound.data.dataset import as_pandas
-from unconfound.data.groups import folded, merged_spellings
+from unconfound.data.groups import NA, folded, merged_spellings, na_is_a_name
 from unconfound.data.matrices import pieces, some_rows
+from unconfound.data.missing import Codes, blanked_column
 from unconfound.data.variables import MOST_GROUPS, Variable, as_groups, read_variable, warn_of_odd_groups
 from unconfound.errors import InputError, counted, listing, notice, unknown_name, warn
 
@@ -42,6 +43,8 @@ class Confounder:
         shape: tuple[int, ...],
         continuous: Collection[Any] = (),
         categorical: Collection[Any] = (),
+        missing: Codes | None = None,
+        fitted_groups: Mapping[str, list[str]] | None = None,
         *,
         as_fitted: bool = False,
     ) -> "Confounder":
@@ -56,7 +59,12 @@ class Confounder:
                 f"for each row. Rows are samples, always{'; transpose the one that is not' if transposed else ''}."
             )
         forced = _forced_kinds(list(table), continuous, categorical)
-        read = [read_variable(name, column, forced.get(name), as_fitted) for name, column in table.items()]
+        read = []
+        for name, values in table.items():
+            column = blanked_column(values, (missing or {}).get(name, ()))  # no pattern: a batch 9 is no refusal
+            groups = (fitted_groups or {}).get(name)
+            keep_na = na_is_a_name(column) if groups is None else NA in groups
+            read.append(read_variable(name, column, forced.get(name), as_fitted, keep_na=keep_na))
         codes = np.column_stack([codes for _, codes in read]) if read else np.empty((shape[0], 0))
         return cls([variable for variable, _ in read], codes)
 
@@ -197,12 +205,15 @@ class Confounder:
             if unknown.any():
                 warn(
                     f"{name} is unknown (empty, or a marker such as NA) in {unknown.sum():,} of {len(codes):,} rows. "
-                    "They are imputed wherever an effect is fitted, and left out of every count by group."
+                    "They are imputed wherever an effect is fitted, and left out of every count by group. If NA "
+                    "is a group's name, spell it out."
                 )
             if groups is None:
                 notice(f"{name} is read as continuous (--categorical or categorical= makes it groups).")
                 continue
             notice(f"{name} is read as {counted(len(groups), 'group')}: {listing(groups, 5)}.")
+            if NA in groups:
+                warn(f"In {name}, NA is read as a group. If it means 'unknown', pass --missing {variable.name}=NA.")
             warn_of_odd_groups(name, groups, np.bincount(codes[~unknown].astype(int)))
 
 
@@ -226,15 +237,32 @@ def as_table(values: Any) -> pd.DataFrame:
     return table
 
 
-def kinds_as_fitted(variables: list[Variable], values: Any) -> tuple[list[str], list[str]]:
-    """Which of these columns were continuous at the fit, and which were groups. A few rows might not show it."""
-    names = list(as_table(values))
-    fitted = {variable.name: variable.groups is None for variable in variables}
+class Kinds(NamedTuple):
+    """How to read the columns of a confounder, in the order in which `Confounder.read` takes it."""
+
+    continuous: list[str]
+    categorical: list[str]
+    missing: Codes
+    fitted_groups: dict[str, list[str]]
+
+
+def kinds_as_fitted(variables: list[Variable], values: Any, settings: Mapping[str, Any]) -> Kinds:
+    """These columns as the fit read them, since a few rows might not show it. The model's `settings` may name others."""
+    names = [] if values is None else list(as_table(values))
+    fitted = {variable.name: variable for variable in variables}
     if len(names) == len(variables) == 1 and UNNAMED in (names[0], variables[0].name):
-        fitted = {names[0]: variables[0].groups is None}
-    continuous = [name for name in names if fitted.get(name) is True]
-    categorical = [name for name in names if fitted.get(name) is False]
-    return continuous, categorical
+        fitted = {names[0]: variables[0]}
+    is_continuous = {name: variable.groups is None for name, variable in fitted.items()}
+    for setting in ("continuous", "categorical"):
+        named = [name for name in np.ravel(np.array(settings[setting], object)) if isinstance(name, str)]
+        is_continuous |= dict.fromkeys(named, setting == "continuous")
+    codes = (settings["inputs"] and settings["inputs"].missing) or {}
+    return Kinds(
+        continuous=[name for name in names if is_continuous.get(name) is True],
+        categorical=[name for name in names if is_continuous.get(name) is False],
+        missing={name: codes.get(fitted[name].name if name in fitted else name, []) for name in names},
+        fitted_groups={name: variable.groups or [] for name, variable in fitted.items()},
+    )
 
 
 def _fit_forest(variable: Variable, features: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> Any:

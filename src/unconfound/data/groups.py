@@ -1,5 +1,6 @@
 """Values of any type as named groups."""
 
+import re
 import unicodedata
 from datetime import datetime
 from typing import Any
@@ -9,13 +10,32 @@ import pandas as pd
 
 from unconfound.data.dataset import MISSING_SPELLINGS
 
+NA = "NA"  # "not available", but also North America and Namibia
+_ABBREVIATION = re.compile(r"[A-Z]{2,5}")
+_REGION = re.compile(r"(?i)eu|emea|apac|latam|europe|asia|asia.pacific|africa|oceania|(south|latin) america")
 
-def group_codes(values: Any) -> tuple[np.ndarray, list[str]]:
+
+def group_codes(values: Any, *, keep_na: bool = False) -> tuple[np.ndarray, list[str]]:
     """Each row's group number, in order of first appearance with -1 for unknown, and the groups' names."""
     codes, distinct = pd.factorize(pd.Series(values))
     names = pd.Series([group_name(value) for value in distinct], dtype=object)
-    merged, groups = pd.factorize(names.mask(names.str.lower().isin(MISSING_SPELLINGS)))
+    is_unknown = names.str.lower().isin(MISSING_SPELLINGS)
+    if keep_na:
+        is_unknown &= names != NA
+    merged, groups = pd.factorize(names.mask(is_unknown))
     return _recode(codes, merged), list(groups)
+
+
+def na_is_a_name(column: pd.Series) -> bool:
+    """Whether a column holds NA among names of its own sort: regions of the world, or mostly short capitals."""
+    if column.dtype.kind in "biufmM":
+        return False
+    _, names = group_codes(column, keep_na=True)
+    if NA not in names:
+        return False
+    others = [name for name in names if name != NA]
+    n_alike = sum(_ABBREVIATION.fullmatch(name) is not None and name not in ("TRUE", "FALSE") for name in others)
+    return 2 * n_alike > len(others) or any(map(_REGION.fullmatch, others))
 
 
 def folded(name: str) -> str:

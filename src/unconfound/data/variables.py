@@ -45,16 +45,16 @@ class Variable:
 
 
 def read_variable(
-    name: str, column: pd.Series, continuous: bool | None, is_known_kind: bool
+    name: str, column: pd.Series, continuous: bool | None, is_known_kind: bool, *, keep_na: bool = False
 ) -> tuple[Variable, np.ndarray]:
     """The variable and its codes. With `continuous` None, fractions make it a measurement, and all else groups.
 
     `is_known_kind` is for rows that come after a fit. They need neither repeat a group nor have any known value.
     """
-    if is_known_kind and not _has_known_value(column):
+    if is_known_kind and not _has_known_value(column, keep_na):
         return Variable(name, None if continuous else []), np.full(len(column), np.nan)
     if column.dtype == object:
-        codes, _ = group_codes(column)
+        codes, _ = group_codes(column, keep_na=keep_na)
         column = column.mask(codes < 0).infer_objects()  # numbers may hide behind markers such as NA
         if pd.api.types.infer_dtype(column) in ("decimal", "mixed-integer-float"):
             column = column.astype(float)
@@ -64,7 +64,7 @@ def read_variable(
             raise InputError(f"{name!r} is infinite in row {column.index[np.isinf(numbers)][0]}. Fix or blank it.")
         if continuous or (continuous is None and (numbers % 1 > 0).any()):
             return _standardised(name, numbers)
-    codes, groups = group_codes(column)
+    codes, groups = group_codes(column, keep_na=keep_na)
     if not groups:
         raise InputError(f"{name!r} has no known value. Give it for at least some rows.")
     if continuous:
@@ -76,9 +76,9 @@ def read_variable(
     return _as_categorical(name, codes, groups, is_declared=continuous is not None, is_known_kind=is_known_kind)
 
 
-def _has_known_value(column: pd.Series) -> bool:
+def _has_known_value(column: pd.Series, keep_na: bool) -> bool:
     for values in (column.dropna().head(_FIRST_ROWS), column):
-        _, groups = group_codes(values)
+        _, groups = group_codes(values, keep_na=keep_na)
         if groups:
             return True
     return False

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from unconfound.data.groups import folded, group_codes, merged_spellings
-from unconfound.errors import counted, listing, warn
+from unconfound.data.groups import NA, folded, group_codes, merged_spellings, na_is_a_name
+from unconfound.errors import counted, listing, notice, warn
 
 MOST_LEVELS = 50  # bounds the width that one column can add
 
@@ -27,11 +27,13 @@ class Category:
     @classmethod
     def fit(cls, column: pd.Series, weight: float) -> tuple["Category", np.ndarray]:
         """The block, and the column under it."""
-        codes, names = merged_spellings(*group_codes(column))
+        codes, spellings = group_codes(column, keep_na=na_is_a_name(column))
+        codes, names = merged_spellings(codes, spellings)
         sizes = np.bincount(codes[codes >= 0])
         commonest = np.sort(np.argsort(-sizes, kind="stable")[:MOST_LEVELS])
         levels = [names[code] for code in commonest]
         category = cls(str(column.name), levels, len(names) > len(levels), weight)
+        category._announce(names, spellings)
         return category, category._indicators(codes, names)
 
     @property
@@ -43,13 +45,21 @@ class Category:
         return [f"{self.column}={level}" for level in self.levels]
 
     def transform(self, frame: pd.DataFrame, where: str) -> np.ndarray:
-        return self._indicators(*group_codes(frame[self.column]))
+        return self._indicators(*group_codes(frame[self.column], keep_na=NA in self.levels))
 
     def invert(self, matrix: np.ndarray) -> pd.DataFrame:
         """The likeliest level, or None where that is one without an indicator."""
         others = self.weight - matrix.sum(1) if self.has_others else np.full(len(matrix), -np.inf)
         likeliest = np.column_stack([matrix, others]).argmax(1)
         return pd.DataFrame({self.column: np.array([*self.levels, None])[likeliest]})
+
+    def _announce(self, names: list[str], spellings: list[str]) -> None:
+        if merged := sorted(set(spellings) - set(names)):
+            notice(f"In {self.column!r}, {listing(merged, 3)} are merged with levels that differ only in case or form.")
+        if self.has_others:
+            notice(f"In {self.column!r}, all but the {self.width} commonest of {len(names):,} levels count as one.")
+        if NA in self.levels:
+            notice(f"In {self.column!r}, NA is read as a name like the others (--missing NA makes it a gap).")
 
     def _indicators(self, codes: np.ndarray, names: list[str]) -> np.ndarray:
         """`codes` holds each row's position in `names`, or -1 for a missing cell, which becomes a row of NaN."""

@@ -1,6 +1,5 @@
 """One column's cells read as text, numbers or dates, and the judgement of which they are."""
 
-import re
 from functools import cached_property
 from typing import Literal, NoReturn
 
@@ -8,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from unconfound.data.dataset import IMAGE_ENDINGS, MISSING_SPELLINGS
+from unconfound.encoding import naming
 from unconfound.errors import InputError
 
-Kind = Literal["number", "date", "category", "text", "image", "identifier", "empty"]
+Kind = Literal["number", "date", "category", "text", "image", "identifier", "person", "file", "empty"]
 
 LONGEST_CELL = 100_000  # characters; more is nearly always a quote that was not closed
 _SAMPLE_SIZE = 5_000  # evenly spaced cells, by which a long column is judged
@@ -78,7 +78,7 @@ class Column:
         if values.isna().all():
             return "empty"
         if values.dtype.kind in "iuf":
-            return "identifier" if _is_row_number(values) else "number"
+            return "identifier" if naming.is_row_number(values) else "number"
         if values.dtype.kind == "M":
             return "date"
         if values.dtype.kind == "b":
@@ -97,17 +97,20 @@ class Column:
         if not is_declared:
             numbers = self._numbers_in(sample, is_every_cell=len(sample) == len(text))
             if numbers.notna().mean() > _MAJORITY:
-                is_complete = len(numbers) == len(self.values)
-                return "identifier" if is_complete and _is_row_number(numbers) else "number"
+                return "identifier" if naming.is_row_number(self._numbers) else "number"
             if sample.str.fullmatch(_DATE).mean() > _MAJORITY:
                 return "date"
         if sample.str.lower().str.endswith(IMAGE_ENDINGS).mean() > _MAJORITY:
             return "image"
+        if naming.names_people(sample):
+            return "person"
+        if naming.names_files(sample):
+            return "file"
 
         n_distinct = text.nunique()
         if n_distinct <= _FEW_VALUES:
             return "category"
-        may_be_measured = not is_declared and not _has_id_name(self.values)
+        may_be_measured = not is_declared and not naming.has_id_heading(self.values)
         if may_be_measured and sample.str.fullmatch(_NUMBER_WITH_A_UNIT).mean() > _NEARLY_ALL:
             _refuse(text, 0, "a plain number")
         is_wordy = _word_counts(sample).mean() >= _WORDS_IN_FREE_TEXT
@@ -146,7 +149,7 @@ def is_day_first(text: pd.Series, given: str | None) -> bool | None:
     if shows_day_first or shows_month_first:
         remedy = "Its dates disagree with each other or with --dates. Write them as 2024-12-31."
     else:
-        remedy = "Write them as 2024-12-31, or fit with --dates day-first or month-first (Inputs(dates=…) in Python)."
+        remedy = "Write them as 2024-12-31, or pass --dates day-first or month-first (Inputs(dates=…) in Python)."
     raise InputError(
         f"Column {str(text.name)!r} holds dates such as {example!r}, with the day or the month first. {remedy}"
     )
@@ -161,19 +164,6 @@ def require_short(text: pd.Series) -> None:
         )
 
 
-def _has_id_name(column: pd.Series) -> bool:
-    return re.search(r"(^|[\W_])(id|ID|Id)$|[a-z]I[dD]$", str(column.name)) is not None
-
-
-def _is_row_number(column: pd.Series) -> bool:
-    """Whether numbers only name the rows: distinct whole ones under a name such as "id", or a count from 0 or 1."""
-    if len(column) <= _FEW_VALUES or column.hasnans:
-        return False
-    if _has_id_name(column):
-        return column.nunique() > _NEARLY_ALL * len(column) and bool((column % 1 == 0).all())
-    return column.iloc[0] in (0, 1) and bool((np.diff(column.to_numpy(float)) == 1).all())
-
-
 def _word_counts(text: pd.Series) -> pd.Series:
     return text.str.split().str.len() + text.str.count(_UNSPACED_SCRIPTS) / _CHARACTERS_IN_AN_UNSPACED_WORD
 
@@ -186,11 +176,25 @@ def _parse_dates(text: pd.Series, day_first: bool | None) -> pd.Series:
         rest = text[is_left]
         if day_first is None:
             day_first = is_day_first(rest, None)
+        _require_order(rest, day_first)
         date_like = rest.where(rest.str.fullmatch(_DATE))
         parsed = pd.to_datetime(date_like, format="mixed", dayfirst=bool(day_first), errors="coerce", utc=True)
         moments[is_left] = parsed.dt.as_unit("us").array
     _require_all(text, moments, "a date")
     return moments
+
+
+def _require_order(text: pd.Series, day_first: bool | None) -> None:
+    """pandas would swap the day and month of only those cells that need it, and misread the others."""
+    parts = text.astype("string").str.extract(f"^{_DAY_AND_MONTH}").astype(float)
+    is_swapped = (parts[1 if day_first else 0] > _MONTHS_IN_A_YEAR).to_numpy()
+    if is_swapped.any():
+        row = is_swapped.argmax()
+        expected, other = ("day", "month") if day_first else ("month", "day")
+        raise InputError(
+            f"In row {text.index[row]}, column {str(text.name)!r} holds {text.iloc[row][:60]!r}, but its dates are "
+            f"read with the {expected} first. Pass --dates {other}-first, or write them as 2024-12-31."
+        )
 
 
 def _require_all(text: pd.Series, parsed: pd.Series, expected: str) -> None:
@@ -203,5 +207,6 @@ def _refuse(text: pd.Series, position: int, expected: str) -> NoReturn:
     name = str(text.name)
     raise InputError(
         f"In row {text.index[position]}, column {name!r} holds {text.iloc[position][:60]!r}, which is not {expected}. "
-        f"Fix or blank the cell, or fit with the column as categories (--categorical {name}) or without it (--drop)."
+        f"Fix or blank the cell, or fit with the column as categories (--categorical {name}) or without it (--drop). "
+        "--missing names a word that stands for a gap."
     )

@@ -1,6 +1,6 @@
 """Numbers and dates: checked, scaled, and kept from ruling the distances by their tails."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,7 @@ from unconfound.data.dataset import NamedMatrix
 from unconfound.data.matrices import Matrix, dense, pieces
 from unconfound.encoding import cells
 from unconfound.encoding.scaling import column_moments, share_a_unit, wild_cells, without
+from unconfound.encoding.sentinels import warn_of_codes
 from unconfound.errors import InputError, counted, listing, notice, warn
 
 LARGEST_VALUE = 1e100  # squares and their sums stay finite
@@ -79,11 +80,13 @@ class Numbers:
         dates: dict[str, bool | None],
         scale: str,
         where: str,
+        vouched_for: Collection[str] = (),
     ) -> tuple["Numbers", np.ndarray]:
         """The block, and the frame under it. `parsed` holds the frame's columns, with what is known of them."""
         columns = list(frame)
         date_orders = [list(pair) for pair in dates.items()]
         matrix = _as_matrix(frame, parsed, dates, where)
+        warn_of_codes(matrix, columns, {*vouched_for, *dates})
         unscaled = cls(columns, date_orders, Plain(len(columns)))
         if scale == "none":
             return unscaled, matrix

@@ -22,14 +22,21 @@ class Overview:
 
     @classmethod
     def fit(
-        cls, views: list[Matrix], rng: np.random.Generator, *, even: bool = False, components: int = 50
+        cls,
+        views: list[Matrix],
+        rng: np.random.Generator,
+        *,
+        even: bool = False,
+        factors: np.ndarray | None = None,
+        components: int = 50,
     ) -> "Overview":
-        """With `even`, every view gets the same total variance."""
+        """With `even`, every view gets the same total variance, and is then multiplied by its one of `factors`."""
         rows = some_rows(views[0].shape[0], _SAMPLE_SIZE, rng)
         views = [view[rows] for view in views]
         sizes = np.ones(len(views))
         if even and len(views) > 1:
             sizes = np.array([_total_spread(view) for view in views])
+            sizes = sizes if factors is None else sizes / factors
         weights = 1 / np.repeat(sizes, [view.shape[1] for view in views])
 
         joined = side_by_side(views)

@@ -1,7 +1,9 @@
 """A table of mixed columns as one matrix."""
 
+import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,14 +16,18 @@ from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.media import Media
 from unconfound.encoding.numbers import Numbers
 from unconfound.encoding.scaling import column_moments
-from unconfound.errors import InputError, listing, notice, warn
+from unconfound.errors import InputError, counted, listing, notice, warn
 
 _ROWS_TO_MISS_A_COLUMN = 20  # in fewer rows, a column may be empty by chance
+_PATHS_TO_TRY = 100  # of a column of images
+_COLUMNS_WITH_GAPS_TOLD = 5
 _NUMERIC = ("number", "date")
 _MEDIA = ("text", "image")
 _NOTICES = {
     "identifier": "Set aside {}, whose values hardly repeat, like ids. --id keeps one in the results; "
     "--categorical, --continuous or --text makes it a feature.",
+    "person": "Set aside {}, which seem to name people. --categorical makes one a feature.",
+    "file": "Set aside {}, which name files. --categorical or --images makes one a feature.",
     "empty": "Set aside {}, which are empty.",
     "date": "Read as dates: {}.",
     "category": "Read as categories: {}.",
@@ -38,7 +44,7 @@ class TableEncoder:
         cls, frame: pd.DataFrame, forced: Mapping[str, cells.Kind], scale: str, inputs: Inputs, where: str
     ) -> tuple["TableEncoder", np.ndarray]:
         """The encoder, and the table under it. `forced` holds the kinds that the user has named."""
-        kinds, parsed = _read_columns(frame, forced)
+        kinds, parsed = read_columns(frame, forced)
         columns = _feature_columns(kinds, where)
         numeric = _of_kind(kinds, *_NUMERIC)
         media = _of_kind(kinds, *_MEDIA)
@@ -51,7 +57,7 @@ class TableEncoder:
         unit = 1.0  # the spread of a typical numeric column, which the other kinds are matched to
         if numeric:
             dates = {name: cells.is_day_first(parsed[name].text, inputs.dates) for name in _of_kind(kinds, "date")}
-            numbers, encoded = Numbers.fit(frame[numeric], parsed, dates, scale, where)
+            numbers, encoded = Numbers.fit(frame[numeric], parsed, dates, scale, where, vouched_for=forced)
             fitted.append((numbers, encoded))
             if len(numeric) < len(columns):
                 _, spreads = column_moments(encoded)
@@ -65,7 +71,9 @@ class TableEncoder:
             )
 
         table = cls(columns, [block for block, _ in fitted])
-        return table, table._join([part for _, part in fitted], where)
+        joined = table._join([part for _, part in fitted], where)
+        _announce_gaps(table.gap_counts(joined), len(joined))
+        return table, joined
 
     @property
     def names(self) -> list[str]:
@@ -88,6 +96,26 @@ class TableEncoder:
         media_features = frame.columns.difference(restored, sort=False)
         return frame[[*restored, *media_features]]
 
+    def with_dates(self, *, day_first: bool) -> "TableEncoder":
+        blocks = [
+            replace(block, dates=[[name, day_first] for name, _ in block.dates])
+            if isinstance(block, Numbers)
+            else block
+            for block in self.blocks
+        ]
+        return replace(self, blocks=blocks)
+
+    def gap_counts(self, encoded: np.ndarray) -> dict[str, int]:
+        """How many of these encoded rows lack each column."""
+        by_feature = np.isnan(encoded).sum(0).tolist()
+        counts: dict[str, int] = {}
+        start = 0
+        for block in self.blocks:
+            names = block.columns if isinstance(block, Numbers) else [block.column]
+            counts |= zip(names, by_feature[start : start + len(names)], strict=True)
+            start += block.width
+        return counts
+
     def _join(self, parts: list[np.ndarray], where: str) -> np.ndarray:
         """The blocks' rows side by side, with a warning of any column that has no value."""
         if len(parts[0]) >= _ROWS_TO_MISS_A_COLUMN:
@@ -106,7 +134,7 @@ class TableEncoder:
         return empty
 
 
-def _read_columns(
+def read_columns(
     frame: pd.DataFrame, forced: Mapping[str, cells.Kind]
 ) -> tuple[dict[str, cells.Kind], dict[str, cells.Column]]:
     """Each column's kind, and the columns whose parsed cells the blocks will need. The rest would only hold memory."""
@@ -122,7 +150,29 @@ def _read_columns(
             kinds[name] = forced[name]
         if kinds[name] in _NUMERIC + _MEDIA:
             parsed[name] = column
+    if _of_kind(kinds, *_NUMERIC):  # with no measurements beside them, pictures that are absent are an error
+        guessed = [name for name in _of_kind(kinds, "image") if name not in forced]
+        folder = frame.attrs.get(FOLDER, "")
+        absent = [name for name in guessed if not _has_any_file(parsed[name].text, folder)]
+        if absent:
+            warn(f"The images that {listing(absent)} name are not found from {folder or '.'}, and are not used.")
+        kinds |= dict.fromkeys(absent, "file")
     return kinds, parsed
+
+
+def _has_any_file(paths: pd.Series, folder: str) -> bool:
+    known = paths.dropna()
+    return any(os.path.isfile(Path(folder, path)) for path in known.iloc[:: len(known) // _PATHS_TO_TRY + 1])
+
+
+def _announce_gaps(counts: Mapping[str, int], n_rows: int) -> None:
+    names = sorted((name for name in counts if counts[name]), key=lambda name: -counts[name])
+    if not names:
+        return
+    told = ", ".join(f"{name!r} ({counts[name]:,})" for name in names[:_COLUMNS_WITH_GAPS_TOLD])
+    n_others = len(names) - _COLUMNS_WITH_GAPS_TOLD
+    others = f" and {counted(n_others, 'more column')}" if n_others > 0 else ""
+    notice(f"Gaps in the {n_rows:,} rows, each filled from the rest of its row: {told}{others}.")
 
 
 def _feature_columns(kinds: Mapping[str, cells.Kind], where: str) -> list[str]:

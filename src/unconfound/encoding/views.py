@@ -1,6 +1,6 @@
 """The encoding of a whole Dataset: which columns each view has, and how they are scaled."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,16 @@ import pandas as pd
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import ONLY_VIEW, Dataset, Source
 from unconfound.data.matrices import Matrix, is_blank
+from unconfound.data.missing import EVERY_COLUMN, blanked, matching
+from unconfound.encoding import weights
 from unconfound.encoding.categories import Category
+from unconfound.encoding.inputs import DateOrder, Inputs
 from unconfound.encoding.media import Media
 from unconfound.encoding.numbers import Numbers, Plain
 from unconfound.encoding.scaling import column_moments
 from unconfound.encoding.tables import TableEncoder
 from unconfound.encoding.view import Choices, ViewEncoding, column_names, view_in_words
-from unconfound.errors import InputError, counted, listing, notice, warn
+from unconfound.errors import InputError, counted, listing, notice, unknown_name, warn
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,9 @@ class Encoding:
     views: list[ViewEncoding]
     source: Source
     allow_missing: bool
+    missing: dict[str, list[str]] = field(default_factory=dict)  # codes for a gap, by a column's name or a pattern
+    factors: np.ndarray | None = None  # of each encoded feature, from the user's weights
+    view_factors: np.ndarray | None = None  # the part of those that whole views were given
 
     @classmethod
     def fit(cls, dataset: Dataset, confounder: Confounder, choices: Choices) -> tuple["Encoding", list[Matrix]]:
@@ -34,22 +40,52 @@ class Encoding:
     def fit_with_gaps(
         cls, dataset: Dataset, confounder: Confounder, choices: Choices
     ) -> tuple["Encoding", list[Matrix]]:
-        fitted = [ViewEncoding.fit(name, view, confounder, choices) for name, view in dataset.views.items()]
+        require_known_names(choices.inputs, dataset, confounder)
+        missing = choices.inputs.missing or {}
+        _announce_codes(missing)
+        fitted = [
+            ViewEncoding.fit(name, blanked(view, missing), confounder, choices) for name, view in dataset.views.items()
+        ]
         views = [view for view, _ in fitted]
-        matrices = [matrix for _, matrix in fitted]
-        encoding = cls(views, dataset.source, choices.allow_missing)
-        encoding.paired(dataset)  # refuses a list with None in it, which a later list could not be matched to
+        given = choices.inputs.feature_weights or {}
+        weights.announce_weights(given, views)
+        factors = weights.feature_factors(views, given)
+        encoding = cls(
+            views, dataset.source, choices.allow_missing, missing, factors, weights.view_factors(views, given)
+        )
+        matrices = encoding._weighted([matrix for _, matrix in fitted])
+        encoding._matched(dataset)  # refuses a list with None in it, which a later list could not be matched to
         encoding._require_no_blank_row(matrices, dataset.index)
         if len(views) > 1:
             _warn_of_constant_views(views, matrices)
         if not choices.allow_missing:
-            with_fillers = [view.with_filler(matrix) for view, matrix in fitted]
+            with_fillers = [view.with_filler(matrix) for view, matrix in zip(views, matrices, strict=True)]
             encoding = replace(encoding, views=with_fillers)
         return encoding, matrices
 
     def filled(self, matrices: list[Matrix]) -> list[Matrix]:
         """Without a table's gaps, if the method cannot take them."""
         return _filled(self.views, matrices)
+
+    def unweighted(self, matrices: list[Matrix]) -> list[Matrix]:
+        """Encoded views as their own encoders gave them."""
+        return self._weighted(matrices, power=-1)
+
+    def _weighted(self, matrices: list[Matrix], power: int = 1) -> list[Matrix]:
+        if self.factors is None:
+            return matrices
+        ends = np.cumsum([view.width for view in self.views])
+        by_view = np.split(self.factors**power, ends[:-1])
+        return [weights.scaled(matrix, own) for matrix, own in zip(matrices, by_view, strict=True)]
+
+    def with_dates(self, order: DateOrder) -> "Encoding":
+        """For a file that writes its dates in another order than that of the fit."""
+        views = []
+        for view in self.views:
+            if isinstance(view.encoder, TableEncoder):
+                view = replace(view, encoder=view.encoder.with_dates(day_first=order == "day-first"))
+            views.append(view)
+        return replace(self, views=views)
 
     @property
     def feature_names(self) -> list[str]:
@@ -106,7 +142,7 @@ class Encoding:
     def pretrained_features(self, matrices: list[Matrix]) -> pd.DataFrame | None:
         """The part of these encoded rows that came from a pretrained encoder, as it gave it."""
         found = []
-        for view, matrix in zip(self.views, matrices, strict=True):
+        for view, matrix in zip(self.views, self.unweighted(matrices), strict=True):
             if not isinstance(view.encoder, TableEncoder):
                 continue
             start = 0
@@ -126,11 +162,9 @@ class Encoding:
             if data is None:
                 matrices.append(self._absent_view(view, dataset.shape[0], method))
                 continue
-            if isinstance(data, pd.DataFrame):
-                data = self._renumbered(data)
             matrices.append(view.transform(data, self.allow_missing, method))
         self._require_no_blank_row(matrices, dataset.index)
-        return matrices
+        return self._weighted(matrices)
 
     def _absent_view(self, view: ViewEncoding, n_rows: int, method: str) -> np.ndarray:
         """Rows of NaN in its place, if the method can take them."""
@@ -155,7 +189,16 @@ class Encoding:
             )
 
     def paired(self, dataset: Dataset) -> list[Any]:
-        """The data for each view, by name, by position or from one table. None for a view that is absent."""
+        """The data for each view, with gaps in place of the codes for them. None for a view that is absent."""
+        paired = []
+        for view, data in zip(self.views, self._matched(dataset), strict=True):
+            if isinstance(data, pd.DataFrame):
+                data = self._renumbered(data)
+            paired.append(None if data is None else blanked(data, self.missing, view.columns))
+        return paired
+
+    def _matched(self, dataset: Dataset) -> list[Any]:
+        """By name, by position or from one table."""
         names = [view.name for view in self.views]
         given = dataset.views
         is_one_table = list(given) == [ONLY_VIEW] and len(names) > 1
@@ -194,9 +237,35 @@ class Encoding:
     def invert(self, joined: np.ndarray, index: pd.Index | None = None) -> Any:
         """Encoded rows in the user's columns and units: one table or array, or a dict of them by view."""
         ends = np.cumsum([view.width for view in self.views])
-        parts = np.split(joined, ends[:-1], axis=1)
+        parts = self.unweighted(np.split(joined, ends[:-1], axis=1))
         views = {view.name: view.invert(part, index) for view, part in zip(self.views, parts, strict=True)}
         return views if len(views) > 1 else views[self.views[0].name]
+
+
+def require_known_names(inputs: Inputs, dataset: Dataset, confounder: Confounder) -> None:
+    """Of the columns and views that codes and weights are given for."""
+    if not (inputs.missing or inputs.feature_weights):
+        return
+    columns = []
+    for view in dataset.views.values():
+        columns += column_names(view) if isinstance(view, pd.DataFrame) else getattr(view, "columns", None) or []
+    variables = [*confounder.variables, *(confounder.kept.variables if confounder.kept else [])]
+    groups = [variable.name for variable in variables]
+    for pattern in inputs.missing or {}:
+        if pattern not in (EVERY_COLUMN, *groups) and not matching(pattern, columns):
+            raise unknown_name("feature or confounder", pattern, [*columns, *groups])
+    for pattern in inputs.feature_weights or {}:
+        if pattern not in dataset.views and not matching(pattern, columns):
+            raise unknown_name("feature or view", pattern, [*dataset.views, *columns])
+
+
+def _announce_codes(missing: dict[str, list[str]]) -> None:
+    columns: dict[str, list[str]] = {}
+    for pattern, codes in missing.items():
+        columns.setdefault(listing(codes), []).append(pattern)
+    told = [f"{codes} in {'every feature' if EVERY_COLUMN in own else listing(own)}" for codes, own in columns.items()]
+    if told:
+        notice(f"Read as missing: {'; '.join(told)}.")
 
 
 def _filled(views: list[ViewEncoding], matrices: list[Matrix]) -> list[Matrix]:

@@ -60,7 +60,7 @@ def train(
     choices, continuous, categorical = plan.choices(dataset, confounder)
     if keep is not None and not plan.method.takes_keep:
         raise InputError(f"Only Auto can keep a factor, and {plan.method.title} cannot. Leave out the method, or keep.")
-    coded = read_confounder(dataset, confounder, continuous, categorical, keep=keep)
+    coded = read_confounder(dataset, confounder, continuous, categorical, choices.inputs.missing, keep=keep)
     if not is_sample:
         plan = plan.for_rows(dataset.shape[0])
     coded.announce()
@@ -79,7 +79,9 @@ def train(
     _require_to_apply(plan, encoding, coded)
     warn_of_copies(views, encoding, coded, rng)
 
-    problem = Problem(views, coded, plan.fewest_clusters, encoding.image_shape, rng, plan.settings, known)
+    problem = Problem(
+        views, coded, plan.fewest_clusters, encoding.image_shape, rng, plan.settings, known, encoding.view_factors
+    )
     with _computing(plan.settings["device"]):
         outliers = outliers_of(problem) if plan.settings["outliers"] else None
         ordinary = _ordinary_rows(problem, outliers, dataset.index)
@@ -127,7 +129,15 @@ def with_a_split(fit: Fit, cluster: int, n_clusters: Any, dataset: Dataset) -> F
     _require_to_apply(plan, encoding, confounder)
 
     with _computing(plan.settings["device"]):
-        problem = Problem(views, confounder, plan.fewest_clusters, encoding.image_shape, rng, plan.settings)
+        problem = Problem(
+            views,
+            confounder,
+            plan.fewest_clusters,
+            encoding.image_shape,
+            rng,
+            plan.settings,
+            view_factors=encoding.view_factors,
+        )
         problem, _ = _with_a_count(_only(problem, _ordinary_rows(problem, None, pd.Index(members))), plan)
         predictor = plan.method.fit(problem, plan.recipe).predictor
         costs = divided(fit.rows.costs, cluster, placed(predictor, all_views)[1])
@@ -183,7 +193,13 @@ def refits(fit: Fit, count: int, rng: np.random.Generator) -> Iterator[np.ndarra
     fitted = replace(fit.fitted, variables=fit.rows.confounder.variables, tree=None, splits=[], outliers=None)
     views = fit.rows.views
     problem = Problem(
-        views, fit.rows.confounder, fit.fitted.n_clusters, fitted.encoding.image_shape, rng, fitted.settings
+        views,
+        fit.rows.confounder,
+        fit.fitted.n_clusters,
+        fitted.encoding.image_shape,
+        rng,
+        fitted.settings,
+        view_factors=fitted.encoding.view_factors,
     )
     with captured_messages():  # the fit has named them
         problem = _only(problem, _ordinary_rows(problem, fit.fitted.outliers, None))

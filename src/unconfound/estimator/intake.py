@@ -14,6 +14,7 @@ from unconfound.algorithms.effects import Regression
 from unconfound.data import annotated
 from unconfound.data.confounder import UNNAMED, Confounder, as_table, kinds_as_fitted
 from unconfound.data.dataset import Dataset, Source, require_same_index
+from unconfound.data.missing import Codes
 from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.scaling import SCALES
 from unconfound.encoding.view import Choices
@@ -44,13 +45,13 @@ def label_new_rows(fitted: Fitted, X: Any, confounder: Any) -> Labelled:
     outputs = checked_for_novelty(fitted, encoded)
     if confounder is None or (fitted.bound is None and not fitted.method.labels_use_groups):
         return replace(label(fitted, encoded), outputs=outputs)
-    kinds = kinds_as_fitted(fitted.variables, confounder)
+    kinds = kinds_as_fitted(fitted.variables, confounder, fitted.settings)
     coded = read_confounder(dataset, confounder, *kinds, as_fitted=fitted.bound is None)
     return balanced(fitted, replace(label(fitted, encoded, coded), outputs=outputs), fitted.bound)
 
 
 def map_new_rows(fitted: Fitted, dataset: Dataset, confounder: Any) -> Labelled:
-    kinds = ([], []) if confounder is None else kinds_as_fitted(fitted.variables, confounder)
+    kinds = kinds_as_fitted(fitted.variables, confounder, fitted.settings)
     coded = read_confounder(dataset, confounder, *kinds, as_fitted=True)
     encoded = Encoded.of(fitted, dataset)
     return mapping.mapped(fitted, encoded, coded, mapping.adapt(fitted, encoded, coded))
@@ -61,27 +62,32 @@ def read_confounder(
     confounder: Any,
     continuous: list[Any],
     categorical: list[Any],
+    missing: Codes | None = None,
+    fitted_groups: Mapping[str, list[str]] | None = None,
     *,
     keep: Any = None,
     as_fitted: bool = False,
 ) -> Confounder:
     if keep is not None:
-        return _read_with_kept(dataset, confounder, keep, continuous, categorical)
+        return _read_with_kept(dataset, confounder, keep, continuous, categorical, missing)
     parts = confounder if isinstance(confounder, Mapping) else {"": confounder}
     named = {f"the confounder {name}".strip(): part for name, part in parts.items()}
     require_same_index({f"view {name!r}": view for name, view in dataset.views.items()} | named)
-    return Confounder.read(confounder, dataset.shape, continuous, categorical, as_fitted=as_fitted)
+    return Confounder.read(
+        confounder, dataset.shape, continuous, categorical, missing, fitted_groups, as_fitted=as_fitted
+    )
 
 
 def _read_with_kept(
-    dataset: Dataset, confounder: Any, keep: Any, continuous: list[Any], categorical: list[Any]
+    dataset: Dataset, confounder: Any, keep: Any, continuous: list[Any], categorical: list[Any], missing: Codes | None
 ) -> Confounder:
     """The confounder, with the factors whose effect must survive its removal."""
     table = as_table(keep).rename(columns={UNNAMED: "keep"})
     theirs = [[name for name in names if name in list(table)] for names in (continuous, categorical)]
     ours = [[name for name in names if name not in list(table)] for names in (continuous, categorical)]
     require_same_index({"keep": keep, **{f"view {name!r}": view for name, view in dataset.views.items()}})
-    coded, kept = read_confounder(dataset, confounder, *ours), Confounder.read(table, dataset.shape, *theirs)
+    coded = read_confounder(dataset, confounder, ours[0], ours[1], missing)
+    kept = Confounder.read(table, dataset.shape, theirs[0], theirs[1], missing)
     if both := [variable.name for variable in coded.variables if variable.name in table]:
         raise InputError(f"{listing(both)} cannot be both removed and kept. Name it once.")
     kept.announce()

@@ -79,7 +79,7 @@ def _training_confounder(
                 f"confounder= with {listing(fitted.groups)} for its training rows; to the command, give the input file."
             )
         return None
-    kinds = kinds_as_fitted(fitted.variables, confounder)
+    kinds = kinds_as_fitted(fitted.variables, confounder, fitted.settings)
     return read_confounder(dataset or rows_only(len(fitted.labels)), confounder, *kinds, keep=keep)
 
 

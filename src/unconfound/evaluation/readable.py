@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
 
 from unconfound.data.dataset import FOLDER, ONLY_VIEW, Dataset
-from unconfound.data.groups import folded
+from unconfound.data.groups import NA, folded, group_codes
 from unconfound.data.matrices import Matrix, dense
 from unconfound.encoding import cells
 from unconfound.encoding.categories import Category
@@ -61,7 +61,9 @@ class Readable:
     def of(cls, dataset: Dataset, encoding: Encoding, views: list[Matrix], rows: np.ndarray) -> "Readable":
         """`views` holds the whole dataset, encoded. `rows` are the ones to read."""
         readable = cls()
-        for view, raw, encoded in zip(encoding.views, encoding.paired(dataset), views, strict=True):
+        for view, raw, encoded in zip(
+            encoding.views, encoding.paired(dataset), encoding.unweighted(views), strict=True
+        ):
             if isinstance(view.encoder, TableEncoder) and isinstance(raw, pd.DataFrame):
                 readable._add_table(view.encoder, raw.set_axis(column_names(raw), axis=1).iloc[rows])
             elif raw is not None:
@@ -106,12 +108,12 @@ class Readable:
 
 
 def _levels(category: Category, column: pd.Series) -> Features:
-    text = cells.as_text(column)
-    values = text.fillna("").map(folded).to_numpy(object)
+    codes, spellings = group_codes(column, keep_na=NA in category.levels)
+    values = np.array([*map(folded, spellings), ""], object)[codes]
     levels = np.array([folded(level) for level in category.levels], object)
     found = values[:, None] == levels
     names = [f"{category.column} = {level}" for level in category.levels]
-    return Features("level", names, np.where(text.isna().to_numpy()[:, None], np.nan, found))
+    return Features("level", names, np.where((codes < 0)[:, None], np.nan, found))
 
 
 def word_features(texts: pd.Series) -> list[Features]:

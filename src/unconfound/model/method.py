@@ -35,6 +35,7 @@ class Problem:
     rng: np.random.Generator
     settings: Mapping[str, Any]  # the estimator's arguments, such as `device`, `progress` and `variant`
     known: Known | None = None
+    view_factors: np.ndarray | None = None  # from the weights of views, for a method that evens the views out
 
     @property
     def n_rows(self) -> int:

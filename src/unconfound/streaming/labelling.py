@@ -121,7 +121,7 @@ def adapt_to_parts(fitted: Fitted, parts: Sequence[Part], runner: Runner) -> map
 
 
 def groups_of(fitted: Fitted, data: Assembled) -> Confounder:
-    kinds = kinds_as_fitted(fitted.variables, data.confounder)
+    kinds = kinds_as_fitted(fitted.variables, data.confounder, fitted.settings)
     return Confounder.read(data.confounder, data.dataset.shape, *kinds, as_fitted=True)
 
 

@@ -66,7 +66,8 @@ def _cluster_in_memory(
     _announce_shape(data)
     if options.correct_to:
         with captured_messages():  # the fit will give them
-            kinds = plan.choices(data.dataset, data.confounder)[1:]
+            choices, continuous, categorical = plan.choices(data.dataset, data.confounder)
+            kinds = continuous, categorical, choices.inputs.missing
             variables = Confounder.read(data.confounder, data.dataset.shape, *kinds).variables
         correction_target(plan.method, variables, options)
 

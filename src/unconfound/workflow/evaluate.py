@@ -33,8 +33,9 @@ def audit_file(
     require_new([out / name for name in names], inputs, options.overwrite)
     data = read_whole(path, reading, columns)
     dataset = data.dataset if data.dataset.views else None
-    choices, *kinds = encoding_choices(dataset, data.confounder, **settings, allow_missing=True)
-    confounder = read_confounder(rows_only(len(data.ids)), data.confounder, *kinds, keep=data.keep)
+    choices, continuous, categorical = encoding_choices(dataset, data.confounder, **settings, allow_missing=True)
+    rows, missing = rows_only(len(data.ids)), choices.inputs.missing
+    confounder = read_confounder(rows, data.confounder, continuous, categorical, missing, keep=data.keep)
     clustering = Clustering.of(data.labels, confounder, data.truth)
     embedding = None if data.embedding is None else checked_embedding(data.embedding, len(data.ids))
     confounder.announce()

@@ -9,6 +9,7 @@ import pandas as pd
 
 from unconfound.data.confounder import Confounder
 from unconfound.data.variables import Variable
+from unconfound.encoding.inputs import DateOrder
 from unconfound.errors import InputError, listing, notice
 from unconfound.io import atomic, results
 from unconfound.model.fitted import Fitted
@@ -35,6 +36,10 @@ class RunOptions:
     resume: bool = False
     scheduler: str | None = None
     workers: int | None = None
+    # How a later file differs from that of the fit.
+    continuous: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    dates: DateOrder | None = None
 
     @property
     def on_workers(self) -> bool:

@@ -59,6 +59,8 @@ def predict_file(
     if model.novelty is None:
         notice("This model is from a release that did not measure novelty. It needs a new fit for that.")
     columns = _with_groups(model, columns, bound, options)
+    model, columns = _with_kinds(model, columns, options)
+    model = _with_dates(model, options)
     labels_use_groups = bound is not None or options.adapt or model.method.labels_use_groups
     if bound is not None:
         model = model.with_settings(
@@ -139,6 +141,37 @@ def _with_groups(model: Fitted, columns: Columns, bound: Bound | None, options: 
     if options.adapt or options.drift_report:
         return replace(columns, confounders=list(model.groups), may_lack_confounders=True)
     return columns
+
+
+def _with_kinds(model: Fitted, columns: Columns, options: RunOptions) -> tuple[Fitted, Columns]:
+    """With the attributes that the user calls continuous or categorical in this file."""
+    named = [*options.continuous, *options.categorical]
+    if not named:
+        return model, columns
+    is_compared_with_the_fit = options.adapt or options.drift_report or model.method.labels_use_groups
+    for name in named:
+        if name not in columns.confounders:
+            raise InputError(
+                f"{name!r} is no attribute of this run, and the model fixes how its features are read. "
+                "--continuous and --categorical are for a column that --sensitive or --confounder names."
+            )
+        is_changed = name in model.groups and (model.groups[name] is None) != (name in options.continuous)
+        if is_changed and is_compared_with_the_fit:
+            raise InputError(
+                f"The model learned the effect of {name!r} as the other kind. Fit it again to change that."
+            )
+    verbatim = [name for name in (*columns.verbatim, *options.categorical) if name not in options.continuous]
+    if both := set(options.continuous) & set(options.categorical):
+        raise InputError(f"{listing(both)} is named as both continuous and categorical. Choose one.")
+    model = model.with_settings(continuous=list(options.continuous), categorical=list(options.categorical))
+    return model, replace(columns, verbatim=verbatim)
+
+
+def _with_dates(model: Fitted, options: RunOptions) -> Fitted:
+    if options.dates is None:
+        return model
+    splits = [replace(split, encoding=split.encoding.with_dates(options.dates)) for split in model.splits]
+    return replace(model, encoding=model.encoding.with_dates(options.dates), splits=splits)
 
 
 def _write_annotated(source: Path, target: Path, model: Fitted, result: Labelled) -> None:

@@ -118,6 +118,9 @@ class Encoding(Part):
     views: list[View]
     source: Source
     allow_missing: bool
+    missing: dict[str, list[str]] = {}
+    factors: Vector | None = None
+    view_factors: Vector | None = None
 
 
 class Variable(Part):

@@ -14,6 +14,7 @@ from unconfound.encoding.inputs import LARGEST_IMAGE_SIZE
 from unconfound.encoding.media import Media
 from unconfound.encoding.numbers import Plain
 from unconfound.encoding.view import ViewEncoding
+from unconfound.encoding.views import Encoding
 from unconfound.model import network
 from unconfound.model.atlas import Atlas
 from unconfound.model.counts import MOST_CLUSTERS
@@ -65,6 +66,11 @@ def _is_sound(part: Any, width: int) -> bool:
         case ViewEncoding():
             has_its_shape = 0 < len(part.shape) <= _MOST_AXES and part.width > 0
             return has_its_shape and (not isinstance(part.encoder, Plain) or math.prod(part.shape) == part.width)
+        case Encoding():
+            lengths = ((part.factors, part.width), (part.view_factors, len(part.views)))
+            return all(
+                factors is None or (len(factors) == length and (factors > 0).all()) for factors, length in lengths
+            )
         case Filler():
             return part.loadings.shape[1] <= MOST_FACTORS  # the work grows with its square
         case Tree():

@@ -34,9 +34,9 @@ def choose(problem: Problem, allowed: range, recipe: BaseRecipe) -> CountChoice:
     recipe = recipe if isinstance(recipe, AutoRecipe) else AutoRecipe()
     rng = problem.rng
     problem = replace(problem, n_clusters=allowed[0]).sample(_SAMPLE)
-    rows = Overview.fit(problem.views, rng, even=True, components=components_for(problem.confounder, recipe))(
-        problem.views
-    )
+    components = components_for(problem.confounder, recipe)
+    overview = Overview.fit(problem.views, rng, even=True, factors=problem.view_factors, components=components)
+    rows = overview(problem.views)
     if problem.known is not None:  # each known label needs a cluster, and if all rows have one, no more are needed
         fewest = int(np.clip(len(problem.known.names), allowed[0], allowed[-1]))
         allowed = range(fewest, fewest + 1 if problem.known.codes.min() >= 0 else allowed.stop)

@@ -55,7 +55,9 @@ def _choose_and_learn(problem: Problem, recipe: AutoRecipe) -> Solution:
     ]
     views = [filler(view) for filler, view in zip(fillers, problem.views, strict=True)]
     problem = replace(problem, views=views)
-    overview = Overview.fit(views, rng, even=True, components=components_for(problem.confounder, recipe))
+    overview = Overview.fit(
+        views, rng, even=True, factors=problem.view_factors, components=components_for(problem.confounder, recipe)
+    )
     rows = overview(views)
     problem = replace(problem, confounder=problem.confounder.imputed(rows, rng))
     features = [rows, _learned_features(problem, recipe)] if recipe.image_steps and problem.image_shape else [rows]

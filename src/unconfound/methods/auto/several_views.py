@@ -28,6 +28,8 @@ _COMPACTNESS_LEAD = 1.3
 
 
 def suit_fair_mvc(problem: Problem) -> bool:
+    if problem.view_factors is not None:
+        return False
     is_usual = (
         problem.confounder.kept is None and problem.known is None and problem.settings["strength"] == USUAL_STRENGTH
     )

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from unconfound.data.confounder import Confounder
+from unconfound.encoding.views import Encoding
 from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
 from unconfound.model.method import Method
 from unconfound.model.recipe import resolved
@@ -14,11 +16,17 @@ def _recipe(settings: Mapping[str, Any]) -> FairMVCRecipe:
     return resolved(FairMVCRecipe, settings["recipe"])
 
 
+def _objection(recipe: FairMVCRecipe, encoding: Encoding | None, confounder: Confounder) -> str | None:
+    is_weighted = encoding is not None and encoding.view_factors is not None
+    return "gives every view an equal vote, so it takes no weight for one" if is_weighted else None
+
+
 METHOD = Method(
     "fair-mvc",
     "FairMVC",
     "fair_mvc.fit:fit",
     FairMVCRecipe,
+    _objection,
     own_recipe=_recipe,
     own_settings=("variant",),
     variants=("contrastive", "non-contrastive"),

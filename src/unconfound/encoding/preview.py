@@ -1,0 +1,107 @@
+"""What the encoding would do with each column, found without running a pretrained encoder."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from unconfound.data.confounder import Confounder
+from unconfound.data.dataset import Dataset
+from unconfound.data.matrices import Matrix
+from unconfound.data.missing import blanked
+from unconfound.encoding.categories import Category
+from unconfound.encoding.numbers import Numbers, Plain
+from unconfound.encoding.tables import TableEncoder, read_columns
+from unconfound.encoding.view import Choices, ViewEncoding, column_names
+from unconfound.encoding.views import require_known_names
+from unconfound.encoding.weights import column_weights
+from unconfound.errors import captured_messages, counted
+
+_SET_ASIDE = {"identifier": "identifier", "person": "names of people", "file": "names of files", "empty": "empty"}
+_WHOLE_VIEWS = {
+    "counts": "scaled by each row's total, logged, and reduced to components",
+    "signals": "summarised by each channel's mean, variance and energy in bands",
+}
+
+
+@dataclass(frozen=True)
+class Treatment:
+    name: str  # of a column, or of a view that is no table
+    kind: str
+    steps: str = ""
+    gaps: int = 0
+
+
+def treatments_of(dataset: Dataset, confounder: Confounder, choices: Choices) -> list[Treatment]:
+    """In the order of the views and their columns, with the notices and warnings that a fit would give."""
+    require_known_names(choices.inputs, dataset, confounder)
+    weights = choices.inputs.feature_weights or {}
+    treatments = []
+    for name, view in dataset.views.items():
+        view = blanked(view, choices.inputs.missing or {})
+        if isinstance(view, pd.DataFrame):
+            own = _of_table(name, view.set_axis(column_names(view), axis=1), confounder, choices)
+        else:
+            own = list(_of_view(*ViewEncoding.fit(name, view, confounder, choices)))
+        by_column = column_weights(weights, [each.name for each in own], dataset.views)
+        for each in own:
+            weight = weights.get(name, 1.0) * by_column.get(each.name, 1.0)
+            if weight != 1 and each.kind not in _SET_ASIDE.values():
+                each = replace(each, steps=f"{each.steps}, weight {weight:g}")
+            treatments.append(replace(each, name=f"{name}: {each.name}") if len(dataset.views) > 1 else each)
+    return treatments
+
+
+def _of_table(name: str, frame: pd.DataFrame, confounder: Confounder, choices: Choices) -> list[Treatment]:
+    with captured_messages():  # the encoding gives them
+        kinds, parsed = read_columns(frame, choices.kinds)
+    encoders = {"text": choices.inputs.text_encoder, "image": choices.inputs.image_encoder}
+    found = {}
+    for column, kind in kinds.items():
+        if kind in _SET_ASIDE:
+            found[column] = Treatment(column, _SET_ASIDE[kind], "set aside")
+        elif kind in encoders:
+            found[column] = Treatment(column, kind, f"encoded by {encoders[kind]}", parsed[column].text.isna().sum())
+    media = [column for column, kind in kinds.items() if kind in encoders]
+    if not media or len(found) < len(kinds):
+        view, encoded = ViewEncoding.fit(name, frame.drop(columns=media), confounder, choices)
+        if not isinstance(view.encoder, TableEncoder):
+            return list(_of_view(view, encoded))
+        found |= {each.name: each for each in _of_view(view, encoded)}
+    return [found[column] for column in frame]
+
+
+def _of_view(view: ViewEncoding, encoded: Matrix) -> Iterator[Treatment]:
+    encoder = view.encoder
+    if isinstance(encoder, TableEncoder):
+        gaps = encoder.gap_counts(encoded)
+        for block in encoder.blocks:
+            if isinstance(block, Numbers):
+                yield from _of_numbers(block, gaps)
+            elif isinstance(block, Category):
+                steps = counted(block.width, "indicator") + (", none for rarer levels" if block.has_others else "")
+                yield Treatment(block.column, "category", steps, gaps[block.column])
+        return
+    name = f"{view.name} ({' × '.join(f'{side:,}' for side in view.shape)})"
+    if isinstance(encoder, Plain):
+        gaps_in_all = np.isnan(encoded if isinstance(encoded, np.ndarray) else encoded.data).sum()
+        yield Treatment(name, "pixels" if len(view.shape) > 1 else "numbers", _scaling(encoder), gaps_in_all)
+    else:
+        kind = type(encoder).__name__.lower()
+        yield Treatment(name, kind, _WHOLE_VIEWS.get(kind, f"encoded as {counted(view.width, 'feature')}"))
+
+
+def _of_numbers(block: Numbers, gaps: dict[str, int]) -> Iterator[Treatment]:
+    dates = dict(block.dates)
+    for position, column in enumerate(block.columns):
+        steps = [_scaling(block.scaling)]
+        if block.tail_units is not None and block.tail_units[position]:
+            steps.insert(0, "heavy tail compressed")
+        if dates.get(column) is not None:
+            steps.insert(0, "day first" if dates[column] else "month first")
+        yield Treatment(column, "date" if column in dates else "number", ", ".join(steps), gaps[column])
+
+
+def _scaling(scaling: Plain) -> str:
+    return "keeps its scale" if scaling.spreads is None else "standardised"

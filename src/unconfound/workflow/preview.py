@@ -1,0 +1,69 @@
+"""The work of `unconfound cluster --dry-run`."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from unconfound.data.confounder import Confounder
+from unconfound.encoding.preview import Treatment, treatments_of
+from unconfound.errors import counted, listing, notice
+from unconfound.estimator.base import Clusterer
+from unconfound.estimator.intake import read_confounder
+from unconfound.estimator.plan import Plan
+from unconfound.io import assembly
+from unconfound.io.assembly import Assembled, Columns
+from unconfound.io.table import ReadOptions
+from unconfound.streaming.files import parts_of
+from unconfound.streaming.runner import runner_on
+from unconfound.streaming.sampling import sampled
+from unconfound.workflow import large_files
+from unconfound.workflow.inputs import read_whole
+from unconfound.workflow.outputs import RunOptions
+
+_SAMPLE_SIZE = 50_000  # rows, of a file that is read in parts
+_GROUPS_SHOWN = 5
+
+
+def preview_file(
+    model: Clusterer, path: Path, reading: ReadOptions, columns: Columns, options: RunOptions
+) -> list[Treatment]:
+    """The columns that the flags name, and then the features."""
+    plan = Plan.of(model.__method__, model.get_params(deep=False))
+    data = _rows(path, reading, columns, options)
+    choices, continuous, categorical = plan.choices(data.dataset, data.confounder)
+    missing = choices.inputs.missing
+    coded = read_confounder(data.dataset, data.confounder, continuous, categorical, missing, keep=data.keep)
+    coded.announce()
+
+    named = [] if data.is_numbered else [Treatment(str(data.ids.name), "id", "names the rows")]
+    named += _of_variables(coded, "attribute" if options.sensitive else "confounder")
+    if coded.kept is not None:
+        named += _of_variables(coded.kept, "kept factor")
+    if columns.known is not None:
+        named.append(Treatment(columns.known, "known labels", "handed on"))
+    if columns.truth is not None:
+        named.append(Treatment(columns.truth, "truth", "only scores the result"))
+    named += [Treatment(selection, "dropped", "set aside") for selection in columns.drop]
+    return [*named, *treatments_of(data.dataset, coded, choices)]
+
+
+def _rows(path: Path, reading: ReadOptions, columns: Columns, options: RunOptions) -> Assembled:
+    if not large_files.goes_in_parts(path, reading, columns, {}, on_workers=options.on_workers):
+        data = read_whole(path, reading, columns)
+        notice(f"Read {counted(len(data.ids), 'row')}.")
+        return data
+    with runner_on(options.scheduler, options.workers) as runner:
+        parts = parts_of(path.absolute(), reading, columns, partial(assembly.for_fit, path, reading))
+        drawn = sampled(parts, runner, _SAMPLE_SIZE, np.random.default_rng(0))
+    notice(f"Read {counted(drawn.n_rows, 'row')} in parts. Counts are of a sample of {len(drawn.data.ids):,}.")
+    return drawn.data
+
+
+def _of_variables(confounder: Confounder, role: str) -> list[Treatment]:
+    treatments = []
+    for variable, codes in zip(confounder.variables, confounder.codes.T, strict=True):
+        groups = variable.groups
+        steps = "continuous" if groups is None else f"{counted(len(groups), 'group')}: {listing(groups, _GROUPS_SHOWN)}"
+        treatments.append(Treatment(variable.name, role, steps, int(np.isnan(codes).sum())))
+    return treatments
