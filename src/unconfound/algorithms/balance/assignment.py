@@ -1,22 +1,25 @@
 """The cheapest assignment within a bound, for any number of rows."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from unconfound.algorithms.balance import program
 from unconfound.algorithms.balance.bounds import Attribute, Bound, is_met
-from unconfound.algorithms.balance.feasibility import refusal
-from unconfound.algorithms.balance.program import MARGINS, TIGHT_TOLERANCE, Blocks, Program, Relaxation, UndecidedError
+from unconfound.algorithms.balance.feasibility import found_labels, refusal
+from unconfound.algorithms.balance.moves import repaired
+from unconfound.algorithms.balance.program import MARGINS, TIGHT_TOLERANCE, Blocks, Relaxation, UndecidedError
+from unconfound.algorithms.balance.rules import Rules
 from unconfound.errors import InputError
 
 _EXACT_UP_TO = 2_500  # rows × clusters; up to here, every row can have variables of its own
 _LOOSE_TOLERANCE = 0.02  # for rounding a large problem, where closing the last gap takes most of the time
-_SECONDS = 30.0  # for one integer program
 _MOST_ROUNDS = 12  # of aggregating and pricing; they stop sooner once the lower bound stalls
 _STEP_SIZES = 0.5 ** np.arange(6)  # towards new multipliers, which coarse blocks overshoot
-# These two keep the programs small. If they make one infeasible, it is solved again with every flow allowed.
+# These two keep the programs small. If they make one infeasible, the search goes on without them.
 _SPARE_FLOWS = 3
 _CLUSTERS_A_BLOCK = 3
 _BLOCK_STARTS = 3 ** np.arange(20)  # places in a queue, so that its blocks grow with the distance from the boundary
@@ -51,71 +54,90 @@ def balanced_labels(costs: np.ndarray, attributes: list[Attribute], bound: Bound
     half_sizes = np.maximum((sizes + 1) // 2, least_size)
     for floors in (half_sizes, np.full_like(sizes, least_size)):
         for margin in MARGINS:
-            try:
-                labels = _cheapest(excess, Program(attributes, bound, floors, margin))
-            except UndecidedError:
-                labels = None
+            rules = Rules.of(attributes, bound, floors, margin)
+            labels = _cheapest(excess, rules)
             if labels is None:
                 break  # a wider margin would only be harder to meet
             if is_enough(labels):
                 return clusters[labels]
+        any_split = found_labels(attributes, bound, len(clusters))
+        if any_split is not None and (np.bincount(any_split) >= floors).all():
+            return clusters[_with_the_counts_of(any_split, excess, Rules.of(attributes, bound, floors))]
     if least_size > 1:
         raise InputError(f"No clusters of {least_size:,} rows or more were found that meet {bound}. Loosen either.")
     raise refusal(attributes, bound, clusters, sizes)
 
 
-def _cheapest(costs: np.ndarray, program: Program) -> np.ndarray | None:
-    """None if the program is infeasible."""
-    if costs.size <= _EXACT_UP_TO:
+def _cheapest(costs: np.ndarray, rules: Rules) -> np.ndarray | None:
+    """None if no labels were found that meet the rules."""
+    has_few_counts = rules.n_cells <= program.MOST_INTEGERS
+    if has_few_counts and costs.size <= _EXACT_UP_TO:
         rows = np.arange(len(costs))
-        blocks = Blocks(program.strata, np.ones_like(rows), costs, np.ones(costs.shape, bool))
-        flows = program.flows(blocks, _SECONDS, TIGHT_TOLERANCE)
-    else:
-        solution = _solve_relaxed(costs, program)
-        if solution is None:
-            return None
-        rows = solution.rows
-        blocks = solution.blocks
-        flows = program.flows(_near_the_optimum(blocks, solution.relaxation, program), _SECONDS, _LOOSE_TOLERANCE)
-        if flows is None:
-            flows = program.flows(_unrestricted(blocks), _SECONDS, _LOOSE_TOLERANCE)
-    return None if flows is None else _labels(costs, rows, blocks, flows)
+        blocks = Blocks(rules.strata, np.ones_like(rows), costs, np.ones(costs.shape, bool))
+        with suppress(UndecidedError):
+            counts = program.whole_counts(rules, blocks)
+            return None if counts is None else _labels(costs, rows, blocks, program.transported(blocks, counts))
+    solution = _solve_relaxed(costs, rules)
+    if solution is None:
+        return None
+    if has_few_counts:
+        blocks = _near_the_optimum(solution.blocks, solution.relaxation, rules)
+        with suppress(UndecidedError):
+            counts = program.whole_counts(rules, blocks, _LOOSE_TOLERANCE)
+            if counts is not None:
+                return _labels(costs, solution.rows, blocks, program.transported(blocks, counts))
+    rounded = _labels(costs, solution.rows, solution.blocks, _whole(solution.relaxation.flows))
+    return repaired(rounded, costs, rules)
 
 
-def _solve_relaxed(costs: np.ndarray, program: Program) -> _RelaxedSolution | None:
+def _whole(flows: np.ndarray) -> np.ndarray:
+    """Rounding the running sums keeps each block's total."""
+    return np.diff(flows.clip(min=0).cumsum(1).round(), axis=1, prepend=0).astype(np.intp)
+
+
+def _with_the_counts_of(split: np.ndarray, costs: np.ndarray, rules: Rules) -> np.ndarray:
+    """A split that ignores the costs meets the rules by its counts alone, so cheaper rows can take their places."""
+    rows, blocks = _aggregate(costs, rules.strata, np.zeros(rules.shape))
+    blocks = _unrestricted(blocks)
+    labels = _labels(costs, rows, blocks, program.transported(blocks, rules.counts(split)))
+    cheaper = repaired(labels, costs, rules)
+    return labels if cheaper is None else cheaper
+
+
+def _solve_relaxed(costs: np.ndarray, rules: Rules) -> _RelaxedSolution | None:
     """Only rows near a boundary need to be told apart, and the prices say where the boundaries are.
 
     So aggregating and pricing take turns, until the blocks' optimum meets the lower bound on that of the rows.
     """
-    multipliers = np.zeros(len(program.limits))
+    multipliers = np.zeros(rules.limits.shape)
     lower_bound = 0.0
     best = None
     for _ in range(_MOST_ROUNDS):
-        rows, blocks = _aggregate(costs, program.strata, program.prices(multipliers))
-        relaxation = program.relaxed(blocks)
+        rows, blocks = _aggregate(costs, rules.strata, rules.prices(multipliers))
+        relaxation = program.relaxed(rules, blocks)
         if relaxation is None:
             blocks = _unrestricted(blocks)
-            relaxation = program.relaxed(blocks)
+            relaxation = program.relaxed(rules, blocks)
         if relaxation is None:
             return None
         if best is None or relaxation.cost < best.relaxation.cost:
             best = _RelaxedSolution(rows, blocks, relaxation)
         previous = lower_bound
-        multipliers, lower_bound = _line_search(costs, program, multipliers, relaxation.multipliers, previous)
+        multipliers, lower_bound = _line_search(costs, rules, multipliers, relaxation.multipliers, previous)
         if lower_bound == previous or lower_bound >= (1 - TIGHT_TOLERANCE) * best.relaxation.cost:
             break
     return best
 
 
 def _line_search(
-    costs: np.ndarray, program: Program, start: np.ndarray, target: np.ndarray, bound_at_start: float
+    costs: np.ndarray, rules: Rules, start: np.ndarray, target: np.ndarray, bound_at_start: float
 ) -> tuple[np.ndarray, float]:
     """The multipliers on the way from `start` to `target` that give the highest lower bound, and that bound."""
     best = start
     highest = bound_at_start
     for step in _STEP_SIZES:
         trial = start + step * (target - start)
-        value = program.lower_bound(costs, trial)
+        value = program.lower_bound(rules, costs, trial)
         if value > highest:
             best = trial
             highest = value
@@ -124,12 +146,13 @@ def _line_search(
     return best, highest
 
 
-def _near_the_optimum(blocks: Blocks, relaxation: Relaxation, program: Program) -> Blocks:
+def _near_the_optimum(blocks: Blocks, relaxation: Relaxation, rules: Rules) -> Blocks:
     """Only the relaxation's flows and the cheapest few others between each two clusters: enough to round it."""
-    priced = blocks.costs + program.prices(relaxation.multipliers)[blocks.strata]
-    reduced_costs = np.where(relaxation.used, np.inf, priced - priced.min(1, keepdims=True))
+    priced = blocks.costs + rules.prices(relaxation.multipliers)[blocks.strata]
+    used = relaxation.flows > 0
+    reduced_costs = np.where(used, np.inf, priced - priced.min(1, keepdims=True))
     rank = pd.DataFrame(reduced_costs).groupby([blocks.strata, priced.argmin(1)]).rank(method="first").to_numpy()
-    return replace(blocks, allowed=relaxation.used | (rank <= _SPARE_FLOWS))
+    return replace(blocks, allowed=used | (rank <= _SPARE_FLOWS))
 
 
 def _unrestricted(blocks: Blocks) -> Blocks:

@@ -67,7 +67,7 @@ def rebalanced(
 ) -> tuple[np.ndarray, Price]:
     """With no bound, the attributes are only measured."""
     demands = " and ".join([str(bound)] * (bound is not None) + [f"a least size of {least_size:,}"] * (least_size > 1))
-    notice(f"Solving {demands}. With many clusters or groups and few rows, this can take a minute.")
+    notice(f"Solving {demands}. With many clusters or groups, this takes some seconds.")
     one_group = [Attribute("rows", ["all"], np.zeros(len(costs), np.intp))]
     labels = balanced_labels(costs, one_group if bound is None else attributes, bound or Bound(), least_size)
     price = Price.of(costs.argmin(1), labels, attributes or one_group, rows, centres)

@@ -1,8 +1,7 @@
 """The linear and integer programs behind a bound.
 
-Rows with the same groups form a *stratum*. A bound constrains only the counts: how many rows of each stratum each
-cluster holds. Rows enter in *blocks* from one stratum, which flow to clusters. Once the counts are whole, the flows are
-a transport problem and come out whole by themselves, so only the counts need integer variables.
+Rows enter in *blocks* from one stratum, which flow to clusters. Once the counts are whole, the flows are a transport
+problem and come out whole by themselves, so only the counts need integer variables.
 """
 
 from dataclasses import dataclass
@@ -11,15 +10,16 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, linprog, milp
 
-from unconfound.algorithms.balance.bounds import Attribute, Bound, stratify
+from unconfound.algorithms.balance.rules import Rules
 from unconfound.data.matrices import pieces
-from unconfound.errors import warn
+from unconfound.system.interruptible import interruptibly
 
 MARGINS = (0.0, 1e-4)  # in rows; the second is for an answer that the solver's tolerance let slip past a limit
 TIGHT_TOLERANCE = 0.005  # how far from the optimum a search may stop, as a share of the cost that the bound adds
-_OUT_OF_TIME = 1  # statuses of scipy.optimize.milp
-_INFEASIBLE = 2
-_MOST_NODES = 2_000  # unlike the limit on time, this one stops at the same place on every machine
+_INFEASIBLE = 2  # a status of scipy.optimize.milp
+# The work is limited by sizes and counts, never by time, so that every machine stops at the same place.
+MOST_INTEGERS = 64  # with more, the search's first node alone can take many seconds
+_MOST_NODES = 200
 
 
 class UndecidedError(Exception):
@@ -41,99 +41,101 @@ class Relaxation:
     """The optimum of the linear program, in which rows may be split."""
 
     cost: float
-    multipliers: np.ndarray  # one for each rule
-    used: np.ndarray  # the flows that are not zero
+    multipliers: np.ndarray  # rules × clusters
+    flows: np.ndarray  # blocks × clusters
 
 
-class Program:
-    """A bound as linear constraints on the counts: `rules @ counts ≤ limits`."""
+def relaxed(rules: Rules, blocks: Blocks) -> Relaxation | None:
+    """The optimum when rows may be split. None if even that is infeasible."""
+    cost, equalities, totals, inequalities = _matrices(rules, blocks)
+    limits = rules.limits.ravel()
+    result = interruptibly(linprog, cost, inequalities, limits, equalities, totals, options={"presolve": False})
+    if not result.success:
+        return None
+    flows = np.zeros(blocks.allowed.shape)
+    flows[blocks.allowed] = result.x[: blocks.allowed.sum()]
+    return Relaxation(result.fun, -result.ineqlin.marginals.reshape(rules.limits.shape), flows)
 
-    def __init__(self, attributes: list[Attribute], bound: Bound, floors: np.ndarray, margin: float = 0.0) -> None:
-        """`floors` is each cluster's least size. `margin` keeps that many rows clear of each limit."""
-        self.strata, groups_of_strata = stratify(attributes)
-        self.n_strata = len(groups_of_strata)
-        self.n_clusters = len(floors)
 
-        # The rules of one cluster, with a column for each stratum. Their limits have a column for each cluster.
-        rules = [-np.ones((1, self.n_strata))]  # size ≥ floor
-        limits = [-floors[None].astype(float)]
-        for attribute, codes in zip(attributes, groups_of_strata.T, strict=True):
-            in_group = (np.arange(len(attribute.groups))[:, None] == codes).astype(float)
-            known = (codes >= 0).astype(float)
-            low, high = bound.limits(attribute.shares)
-            at_least = (np.outer(low, known) - in_group)[low > 0]  # the group's rows ≥ low · known rows
-            at_most = (in_group - np.outer(high, known))[high < 1]  # the group's rows ≤ high · known rows
-            rules += [at_least, at_most]
-            limits.append(np.full((len(at_least) + len(at_most), self.n_clusters), -margin))
-            rules.append(-known[None])  # known rows ≥ 1, or the shares would be 0 / 0
-            limits.append(np.full((1, self.n_clusters), -1.0))
-        self.rules = sparse.kron(sparse.csr_array(np.vstack(rules)), sparse.eye_array(self.n_clusters), format="csr")
-        self.limits = np.vstack(limits).ravel()
+def lower_bound(rules: Rules, costs: np.ndarray, multipliers: np.ndarray) -> float:
+    """No assignment within the rules costs less than this, whatever the multipliers."""
+    prices = rules.prices(multipliers)
+    lowest = 0.0
+    for run in pieces(*costs.shape):
+        priced = costs[run] + prices[rules.strata[run]]
+        lowest += np.ascontiguousarray(priced.T).min(0).sum()  # NumPy is slow to reduce a short last axis
+    return lowest - (multipliers * rules.limits).sum()
 
-    def relaxed(self, blocks: Blocks) -> Relaxation | None:
-        """The optimum when rows may be split. None if even that is infeasible."""
-        cost, equalities, totals, rules = self._matrices(blocks)
-        result = linprog(cost, rules, self.limits, equalities, totals, options={"presolve": False})
-        if not result.success:
-            return None
-        used = np.zeros_like(blocks.allowed)
-        used[blocks.allowed] = result.x[: blocks.allowed.sum()] > 0
-        return Relaxation(result.fun, -result.ineqlin.marginals, used)
 
-    def prices(self, multipliers: np.ndarray) -> np.ndarray:
-        """The dual as one offset to the cost for each stratum and cluster."""
-        return (self.rules.T @ multipliers).reshape(self.n_strata, self.n_clusters)
+def whole_counts(rules: Rules, blocks: Blocks, tolerance: float = TIGHT_TOLERANCE) -> np.ndarray | None:
+    """The cheapest counts within the rules, by an integer program. None if there are provably none."""
+    cost, equalities, totals, inequalities = _matrices(rules, blocks)
+    n_flows = blocks.allowed.sum()
+    is_count = np.zeros(len(cost), bool)
+    is_count[n_flows : n_flows + rules.n_cells] = True
+    result = interruptibly(
+        milp,
+        cost,
+        integrality=is_count,
+        bounds=Bounds(0, np.inf),
+        constraints=[
+            LinearConstraint(equalities, totals, totals),
+            LinearConstraint(inequalities, ub=rules.limits.ravel()),
+        ],
+        options={"mip_rel_gap": tolerance, "node_limit": _MOST_NODES},
+    )
+    if result.status == _INFEASIBLE:
+        return None
+    if result.x is None:
+        raise UndecidedError
+    return result.x[is_count].round().reshape(rules.shape)
 
-    def lower_bound(self, costs: np.ndarray, multipliers: np.ndarray) -> float:
-        """No assignment within the rules costs less than this, whatever the multipliers."""
-        prices = self.prices(multipliers)
-        lowest = 0.0
-        for run in pieces(*costs.shape):
-            priced = costs[run] + prices[self.strata[run]]
-            lowest += np.ascontiguousarray(priced.T).min(0).sum()  # NumPy is slow to reduce a short last axis
-        return lowest - multipliers @ self.limits
 
-    def flows(self, blocks: Blocks, seconds: float, tolerance: float = TIGHT_TOLERANCE) -> np.ndarray | None:
-        """The whole number of rows that each block sends to each cluster. None if there is provably no such flow."""
-        cost, equalities, totals, rules = self._matrices(blocks)
-        n_flows = blocks.allowed.sum()
-        is_count = np.arange(len(cost)) >= n_flows
-        result = milp(
-            cost,
-            integrality=is_count,
-            bounds=Bounds(0, np.inf),
-            constraints=[LinearConstraint(equalities, totals, totals), LinearConstraint(rules, ub=self.limits)],
-            options={"mip_rel_gap": tolerance, "node_limit": _MOST_NODES, "time_limit": seconds},
-        )
-        if result.status == _INFEASIBLE:
-            return None
-        if result.x is None:
-            raise UndecidedError
-        # The limit on nodes can have the same status. Without costs, any answer is as good as another.
-        if result.status == _OUT_OF_TIME and "ime limit" in result.message and cost.any():
-            warn(f"The search for the cheapest balance stopped after {seconds:g} s. Another run may move other rows.")
-        # The search may return flows between vertices. The simplex method, on the counts it found, does not.
-        totals = totals - equalities[:, n_flows:] @ result.x[n_flows:].round()
-        vertex = linprog(cost[:n_flows], A_eq=equalities[:, :n_flows], b_eq=totals, method="highs-ds")
-        flows = np.zeros(blocks.allowed.shape, np.intp)
-        flows[blocks.allowed] = vertex.x.round()
-        return flows
+def transported(blocks: Blocks, counts: np.ndarray) -> np.ndarray:
+    """The cheapest flows that give these counts. They are whole, since the simplex method ends at a vertex."""
+    equalities = sparse.vstack(_sums_of_flows(blocks, counts.size))
+    totals = np.concatenate([blocks.sizes, counts.ravel()])
+    vertex = interruptibly(linprog, blocks.costs[blocks.allowed], A_eq=equalities, b_eq=totals, method="highs-ds")
+    flows = np.zeros(blocks.allowed.shape, np.intp)
+    flows[blocks.allowed] = vertex.x.round()
+    return flows
 
-    def _matrices(self, blocks: Blocks) -> tuple[np.ndarray, sparse.csc_array, np.ndarray, sparse.csr_array]:
-        """The costs, the equalities and their totals, and the rules, over the allowed flows and then the counts.
 
-        The equalities say that each block sends all its rows, and that each count is the sum of its flows.
-        """
-        block, cluster = np.nonzero(blocks.allowed)
-        n_flows = len(block)
-        n_cells = self.n_strata * self.n_clusters
-        ones = np.ones(n_flows)
-        flow = np.arange(n_flows)
-        sent = sparse.coo_array((ones, (block, flow)), shape=(len(blocks.sizes), n_flows))
-        cell = blocks.strata[block] * self.n_clusters + cluster
-        received = sparse.coo_array((ones, (cell, flow)), shape=(n_cells, n_flows))
-        equalities = sparse.block_array([[sent, None], [received, -sparse.eye_array(n_cells)]], format="csc")
-        rules = sparse.hstack([sparse.csr_array((self.rules.shape[0], n_flows)), self.rules], format="csr")
-        cost = np.concatenate([blocks.costs[block, cluster], np.zeros(n_cells)])
-        totals = np.concatenate([blocks.sizes, np.zeros(n_cells)])
-        return cost, equalities, totals, rules
+def _sums_of_flows(blocks: Blocks, n_cells: int) -> tuple[sparse.coo_array, sparse.coo_array]:
+    """From the allowed flows to what each block sends, and to what each stratum has in each cluster."""
+    block, cluster = np.nonzero(blocks.allowed)
+    ones = np.ones(len(block))
+    flow = np.arange(len(block))
+    cell = blocks.strata[block] * blocks.allowed.shape[1] + cluster
+    sent = sparse.coo_array((ones, (block, flow)), shape=(len(blocks.sizes), len(flow)))
+    received = sparse.coo_array((ones, (cell, flow)), shape=(n_cells, len(flow)))
+    return sent, received
+
+
+def _matrices(rules: Rules, blocks: Blocks) -> tuple[np.ndarray, sparse.csc_array, np.ndarray, sparse.csr_array]:
+    """The costs, the equalities and their totals, and the rules.
+
+    The variables are the allowed flows, the counts, and each cluster's rows of known group in each attribute. The
+    equalities say that each block sends all its rows, and that the other variables are sums of flows.
+    """
+
+    def in_each_cluster(matrix: sparse.csr_array | np.ndarray) -> sparse.csr_array:
+        return sparse.kron(sparse.csr_array(matrix), sparse.eye_array(rules.shape[1]), format="csr")
+
+    sent, received = _sums_of_flows(blocks, rules.n_cells)
+    known = in_each_cluster(rules.known)
+    n_sums = rules.n_cells + known.shape[0]
+    equalities = sparse.block_array(
+        [
+            [sent, None, None],
+            [received, -sparse.eye_array(rules.n_cells), None],
+            [None, known, -sparse.eye_array(known.shape[0])],
+        ],
+        format="csc",
+    )
+    on_flows = sparse.csr_array((rules.limits.size, sent.shape[1]))
+    on_counts = in_each_cluster(rules.members * rules.signs)
+    inequalities = sparse.hstack([on_flows, on_counts, in_each_cluster(rules.slopes)], format="csr")
+    cost = np.concatenate([blocks.costs[blocks.allowed], np.zeros(n_sums)])
+    totals = np.concatenate([blocks.sizes, np.zeros(n_sums)])
+    return cost, equalities, totals, inequalities

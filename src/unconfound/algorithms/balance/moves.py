@@ -1,0 +1,102 @@
+"""Meeting the rules by moving one row at a time, for problems that are too large for an integer program.
+
+A rule that stays broken gains weight until a move pays, as in the breakout method (Morris 1993).
+"""
+
+import numpy as np
+
+from unconfound.algorithms.balance.rules import Rules
+
+_MOST_STEPS = 4_000  # a count and not a time, so that every machine stops at the same place
+_ROUNDING = 1e-9  # in rows
+_LEAST_GAIN = 1e-6  # in weighted rows; smaller ones are rounding, and would let two moves undo each other
+
+
+def repaired(labels: np.ndarray, costs: np.ndarray, rules: Rules) -> np.ndarray | None:
+    """Labels near these that meet the rules, with the saving moves that are then left made too. None if not found."""
+    search = _Search(labels, costs, rules)
+    if not search.repair():
+        return None
+    search.cheapen()
+    return search.labels
+
+
+class _Search:
+    def __init__(self, labels: np.ndarray, costs: np.ndarray, rules: Rules) -> None:
+        self.labels = labels.copy()
+        self.costs = costs
+        self.rules = rules
+        self.rules_of_strata = rules.members.T.tocsr()
+        self.counts = rules.counts(labels)
+        self.excess = rules.excess(self.counts)
+        self.weights = np.ones_like(self.excess)
+        stratum_ends = self.counts.sum(1).cumsum()
+        self.rows_of = np.split(rules.strata.argsort(kind="stable"), stratum_ends[:-1])
+        # For each stratum, source and target, the least that moving a row adds. Infinite if there is no row.
+        self.move_costs = np.full((*rules.shape, rules.shape[1]), np.inf)
+        np.minimum.at(self.move_costs, (rules.strata, labels), costs - costs[np.arange(len(costs)), labels, None])
+
+    def repair(self) -> bool:
+        """The broken clusters take turns, and each makes the move that mends most for its cost."""
+        for step in range(_MOST_STEPS):
+            is_broken = self.excess > _ROUNDING
+            clusters = np.flatnonzero(is_broken.any(0))
+            if not len(clusters):
+                return True
+            cluster = clusters[step % len(clusters)]
+            harm, added_cost = self._moves_of(cluster)
+            helps = (harm < -_LEAST_GAIN) & np.isfinite(added_cost)
+            if helps.any():
+                self._make(cluster, np.flatnonzero(helps)[(added_cost[helps] / -harm[helps]).argmin()])
+            else:
+                self.weights[:, cluster] += is_broken[:, cluster]
+        return False
+
+    def cheapen(self) -> None:
+        """Make the moves that save cost and break no rule, until no cluster has one."""
+        n_clusters = self.rules.shape[1]
+        idle_turns = 0
+        for step in range(_MOST_STEPS):
+            harm, added_cost = self._moves_of(step % n_clusters)
+            added_cost[harm > _ROUNDING] = np.inf
+            if added_cost.min() < 0:
+                self._make(step % n_clusters, added_cost.argmin())
+                idle_turns = 0
+            else:
+                idle_turns += 1
+            if idle_turns == n_clusters:
+                return
+
+    def _moves_of(self, cluster: int) -> tuple[np.ndarray, np.ndarray]:
+        """The harm to the rules and the cost of each move: out of the cluster or into it × stratum × other cluster."""
+        leaving = self._harm(-1)
+        joining = self._harm(1)
+        harm = np.stack([leaving[:, [cluster]] + joining, leaving + joining[:, [cluster]]])
+        added_cost = np.stack([self.move_costs[:, cluster], self.move_costs[:, :, cluster]])
+        added_cost[:, :, cluster] = np.inf
+        return harm, added_cost
+
+    def _harm(self, change: int) -> np.ndarray:
+        """The rise in the weighted excess if one count changed by so many rows, for each stratum and cluster."""
+        rules = self.rules
+        shifted = self.excess + change * rules.slopes.sum(1, keepdims=True)
+        now = self.weights * self.excess.clip(min=0)
+        if_known = self.weights * shifted.clip(min=0)
+        if_member = self.weights * (shifted + change * rules.signs).clip(min=0)
+        by_attribute = (rules.slopes != 0).T @ (if_known - now)
+        return rules.known.T @ by_attribute + self.rules_of_strata @ (if_member - if_known)
+
+    def _make(self, cluster: int, move: int | np.integer) -> None:
+        """`move` is a flat position in the tables of `_moves_of`."""
+        is_inward, stratum, other = np.unravel_index(move, (2, *self.rules.shape))
+        source, target = (other, cluster) if is_inward else (cluster, other)
+        rows = self.rows_of[stratum]
+        candidates = rows[self.labels[rows] == source]
+        added_cost = self.costs[candidates, target] - self.costs[candidates, source]
+        self.labels[candidates[added_cost.argmin()]] = target
+        self.counts[stratum, source] -= 1
+        self.counts[stratum, target] += 1
+        self.excess = self.rules.excess(self.counts)
+        for changed in (source, target):
+            costs = self.costs[rows[self.labels[rows] == changed]]
+            self.move_costs[stratum, changed] = (costs - costs[:, [changed]]).min(0, initial=np.inf)
