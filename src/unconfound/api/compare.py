@@ -76,7 +76,11 @@ def compare(
     if folder is not None:
         Runs.require_own(folder)
     dataset, confounder = as_dataset(X), annotated.by_name(X, confounder)
-    truth = annotated.columns(X.obs, truth)[truth] if annotated.is_annotated(X) and isinstance(truth, str) else truth
+    truth = (
+        annotated.columns(annotated.all_obs(X), truth)[truth]
+        if annotated.is_annotated(X) and isinstance(truth, str)
+        else truth
+    )
     if truth is not None:
         require_same_index({"the truth": truth, **dataset.views})
         metrics.accuracy(truth, np.zeros(dataset.shape[0]))  # refuses what cannot be scored

@@ -6,9 +6,10 @@ from typing import Any
 import pandas as pd
 
 from unconfound.data import annotated
-from unconfound.data.dataset import Dataset, Source
-from unconfound.encoding.counts import looks_like_counts
-from unconfound.errors import InputError, warn
+from unconfound.data.confounder import Confounder
+from unconfound.data.dataset import ONLY_VIEW, Dataset, NamedMatrix, Source
+from unconfound.encoding.count_detection import holds_counts
+from unconfound.errors import InputError, captured_messages, warn
 from unconfound.estimator import fitting
 from unconfound.estimator.base import Clusterer
 from unconfound.estimator.classes import estimator_named
@@ -46,7 +47,7 @@ def cluster_anndata(
     confounder : one or several columns of `obs`
     keep : columns of `obs` whose effect must survive, such as the treatment
     known : a column of `obs` with labels for some or all cells, which guide the fit and name the clusters
-    layer, obsm : where the features are, if not in `X`. Raw counts are recognised and prepared.
+    layer, obsm : where the features are, if not in `X`. Counts are recognised and prepared.
     method : a method's name, or an estimator, which is fitted in place so that you can save it or predict with it.
         The default is Auto, unless a `recipe` or `variant` is one of SCAB or Fair-MVC.
     settings : the estimator's other arguments. `random_state` is 0 unless given.
@@ -56,7 +57,7 @@ def cluster_anndata(
     views, obs = annotated.parts(adata, layer, obsm)
     groups = annotated.columns(obs, confounder)
     if (layer, obsm, settings.get("inputs", getattr(method, "inputs", None))) == (None, None, None) and len(views) == 1:
-        _warn_of_unused_counts(adata, next(iter(views.values())).matrix)
+        _warn_of_unused_counts(adata, next(iter(views.values())))
     if not isinstance(method, Clusterer):
         method = estimator_named(method or _default_method(settings, len(views))).set_params(random_state=0)
     method.set_params(n_clusters=n_clusters, **settings)
@@ -125,9 +126,13 @@ def _fill(adata: Any, key: str, obs: dict[str, Any], obsm: dict[str, Any], uns: 
     adata.uns.update(uns)
 
 
-def _warn_of_unused_counts(adata: Any, matrix: Any) -> None:
+def _warn_of_unused_counts(adata: Any, view: NamedMatrix) -> None:
     layers = [] if hasattr(adata, "mod") else [name for name in adata.layers if "count" in str(name).lower()]
-    if layers and not looks_like_counts(matrix):
+    if not layers:
+        return
+    with captured_messages():  # the fit will give them
+        is_counts = holds_counts(view, Confounder.read(None, view.shape), ONLY_VIEW, is_table=False)
+    if not is_counts:
         warn(
             f"X is taken as it is, with no choice of genes. Raw counts usually do better: pass layer={layers[0]!r}, "
             "or confirm X with inputs=Inputs(matrix='numbers')."

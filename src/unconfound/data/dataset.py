@@ -35,6 +35,7 @@ class NamedMatrix:
     index: pd.Index | None = None
     present: np.ndarray | None = None
     other_names: list[list[str]] | None = None  # each list names all the columns, with "" where it has no name
+    feature_types: Mapping[str, str] | None = None  # by the column's name, such as "Antibody Capture"
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -1,4 +1,4 @@
-"""Raw counts of genes in cells: depth, logarithm, variable genes, components. Never a dense copy."""
+"""Counts of genes in cells: depth, logarithm, variable genes, components. Never a dense copy."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -10,6 +10,7 @@ from scipy import sparse
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import NamedMatrix
 from unconfound.data.matrices import Matrix, dense, pieces, some_rows
+from unconfound.encoding import count_scales
 from unconfound.encoding.genes import GeneMatch, match_genes
 from unconfound.encoding.projection import Projection
 from unconfound.encoding.scaling import column_moments
@@ -33,19 +34,19 @@ _RIDGE = 0.03  # for a model without its components' variances; 0.01 to 0.1 kept
 _EXAMPLES = 4  # names shown from each side
 
 # Telling raw counts from other matrices.
-_FEWEST_GENES = 100  # a narrower matrix is more likely a panel or a questionnaire
+FEWEST_GENES = 100  # a narrower matrix is more likely a panel or a questionnaire
 _ROWS_TO_INSPECT = 200
-_FEWEST_ZEROS = 0.2  # as a share of all values
+FEWEST_ZEROS = 0.2  # as a share of all values
 _MOST_AT_THE_TOP = 0.01  # as a share of the nonzero values; pixels and ratings pile up at their top
 _MOST_FRACTIONS = 0.001  # as a share of all values
 
 
 def looks_like_counts(matrix: Matrix) -> bool:
-    if matrix.shape[1] < _FEWEST_GENES:
+    if matrix.shape[1] < FEWEST_GENES:
         return False
     sample = dense(matrix[some_rows(matrix.shape[0], _ROWS_TO_INSPECT, np.random.default_rng(0))])
     has_a_tail = (sample == sample.max()).sum() < _MOST_AT_THE_TOP * (sample > 0).sum()
-    has_many_zeros = (sample == 0).mean() > _FEWEST_ZEROS
+    has_many_zeros = (sample == 0).mean() > FEWEST_ZEROS
     return bool(has_a_tail and has_many_zeros and (sample >= 0).all() and (sample % 1 == 0).all())
 
 
@@ -60,6 +61,9 @@ class Counts:
     other_names: list[list[str]] | None = None  # of all the fitted genes, variable or not
     depth_shares: np.ndarray | None = None  # each fitted gene's mean share of a cell's counts
     variances: np.ndarray | None = None  # of the components
+    depth_of_fitted_genes: bool = False  # a query's other columns add nothing to its depth
+    log_base: float | None = None  # if rows that look logged are to be unlogged
+    has_fractions: bool = False  # as the training data had
 
     @classmethod
     def fit(cls, data: NamedMatrix, confounder: Confounder, where: str) -> tuple["Counts", np.ndarray]:
@@ -69,8 +73,13 @@ class Counts:
         rng = np.random.default_rng(0)
         rows = confounder.sample(_SAMPLE_SIZE, rng)
         sample = sparse.csr_array(data.matrix[rows])
+        strata = confounder[rows].strata()
+        has_fractions = bool(count_scales.has_fractions(sample).any())
+        _require_no_negative(sample, where)
+        log_base = _log_base(sample, strata, where)
+        sample = count_scales.unlogged(sample, log_base)
         relative = per_ten_thousand(sample, np.arange(sample.shape[1]), where)
-        genes = variable_genes(relative, confounder[rows].strata(), _N_GENES)
+        genes = variable_genes(relative, strata, _N_GENES)
         names = None if data.columns is None else [data.columns[gene] for gene in genes]
         logs = relative[:, genes].log1p()
         means, spreads = column_moments(logs)
@@ -78,8 +87,9 @@ class Counts:
         counts = cls(genes, names, means, np.where(spreads > 0, spreads, 1.0), usual_depth)
         projection = Projection.principal(counts._scaled(logs), _N_COMPONENTS, rng)
         notice(
-            f"{where} is read as raw counts: scaled to one depth, logged, and reduced to {projection.axes.shape[1]} "
-            f"components of {counted(len(genes), 'variable gene')} (--matrix numbers leaves it as it is)."
+            f"{where} is read as {'estimated or normalised' if has_fractions else 'raw'} counts: scaled to one depth, "
+            f"logged, and reduced to {projection.axes.shape[1]} components of {counted(len(genes), 'variable gene')} "
+            "(--matrix numbers leaves it as it is)."
         )
         counts = replace(
             counts,
@@ -87,6 +97,9 @@ class Counts:
             other_names=data.other_names,
             depth_shares=relative.astype(np.float64).mean(0) / _DEPTH,
             variances=projection(counts._scaled(logs)).var(0),
+            depth_of_fitted_genes=True,
+            log_base=log_base,
+            has_fractions=has_fractions,
         )
         return counts, counts.transform(data, fitted_genes=None, where=where)
 
@@ -96,14 +109,20 @@ class Counts:
 
     def transform(self, data: NamedMatrix, fitted_genes: list[str] | None, where: str) -> np.ndarray:
         """Genes are matched by name if both sides have names, and otherwise by position."""
-        _warn_of_fractions(data.matrix, where)
+        if not self.has_fractions:
+            _warn_of_fractions(data.matrix, where)
+        elif self.log_base is None and fitted_genes is not None:
+            _warn_of_logs(data.matrix, where)
         if data.columns is None or fitted_genes is None:
             return self._components(data.matrix, self.genes, where)
         match = match_genes(fitted_genes, self.other_names, data.columns, data.other_names)
         variable = match[self.genes]
         _report_match(variable, [fitted_genes[gene] for gene in self.genes], data.columns, where)
         if variable.found.all():
-            return self._components(data.matrix, variable.positions, where)
+            is_same = match.found.all() and len(fitted_genes) == len(data.columns)
+            weights = self._depth_weights(match, len(data.columns))
+            uses_own_total = is_same or not self.depth_of_fitted_genes
+            return self._components(data.matrix, variable.positions, where, None if uses_own_total else weights)
         return self._estimated_components(data.matrix, match, where)
 
     def invert(self, matrix: np.ndarray) -> pd.DataFrame:
@@ -112,9 +131,19 @@ class Counts:
         counts = np.expm1(logs.clip(0, np.log1p(_DEPTH))) * self.usual_depth / _DEPTH
         return pd.DataFrame(counts.astype(np.float32), columns=self.names_of_genes or self.genes.astype(str))
 
-    def _components(self, matrix: Matrix, genes: np.ndarray, where: str) -> np.ndarray:
-        logs = (per_ten_thousand(counts, genes, where).log1p() for counts in _sparse_pieces(matrix))
-        return np.concatenate([self._projection(self._scaled(piece)) for piece in logs])
+    def _components(
+        self, matrix: Matrix, genes: np.ndarray, where: str, weights: np.ndarray | None = None
+    ) -> np.ndarray:
+        """`weights` says what each column adds to a cell's depth, if they are not all 1."""
+        components = []
+        for counts in self._linear_pieces(matrix):
+            depths = None if weights is None else counts @ weights
+            logs = per_ten_thousand(counts, genes, where, depths).log1p()
+            components.append(self._projection(self._scaled(logs)))
+        return np.concatenate(components)
+
+    def _linear_pieces(self, matrix: Matrix) -> Iterator[sparse.csr_array]:
+        return (count_scales.unlogged(counts, self.log_base) for counts in _sparse_pieces(matrix))
 
     def _estimated_components(self, matrix: Matrix, match: GeneMatch, where: str) -> np.ndarray:
         """From the genes that were found. `match` is of all the fitted genes, which all add to a cell's depth."""
@@ -123,7 +152,7 @@ class Counts:
         projection = partial_projection(self._projection, variable.found, ridge)
         weights = self._depth_weights(match, matrix.shape[1])
         components = []
-        for counts in _sparse_pieces(matrix):
+        for counts in self._linear_pieces(matrix):
             logs = per_ten_thousand(counts, variable.positions, where, depths=counts @ weights).log1p()
             components.append(projection(self._scaled(logs)))
         return np.concatenate(components)
@@ -182,11 +211,37 @@ def _report_match(match: GeneMatch, names: list[str], query: list[str], where: s
 
 
 def _warn_of_fractions(matrix: Matrix, where: str) -> None:
-    if matrix.shape[1] < _FEWEST_GENES:
+    if matrix.shape[1] < FEWEST_GENES:
         return
     fractions = (dense(matrix[:_ROWS_TO_INSPECT]) % 1 > 0).mean()
     if fractions > _MOST_FRACTIONS:
         warn(f"The model expects raw counts, but {where} holds fractions. Check that it is not normalised already.")
+
+
+def _warn_of_logs(matrix: Matrix, where: str) -> None:
+    first = sparse.csr_array(matrix[:_ROWS_TO_INSPECT])
+    if first.shape[0] >= _SMALLEST_BATCH and count_scales.logged_rows(first, np.zeros(first.shape[0], int)).any():
+        warn(f"The model expects counts, but {where} seems to hold their logarithms. Give it the counts.")
+
+
+def _log_base(sample: sparse.csr_array, strata: np.ndarray, where: str) -> float | None:
+    """Of the rows that hold logarithms, if any do. The user is told."""
+    is_logged = count_scales.logged_rows(sample, strata)
+    if not is_logged.any():
+        return None
+    notice(f"{is_logged.mean():.0%} of the rows of {where} hold log(1 + counts), which is undone first.")
+    unclear = count_scales.may_be_logged(sample) & ~is_logged
+    if unclear.any():
+        warn(
+            f"Another {unclear.mean():.1%} of the rows of {where} hold only small fractions, and are taken for "
+            "logarithms too, though they may be counts. Give all the studies as counts."
+        )
+    return count_scales.log_base(sample, is_logged)
+
+
+def _require_no_negative(counts: sparse.csr_array, where: str) -> None:
+    if counts.nnz and counts.data.min() < 0:
+        raise InputError(f"{where} holds negative values, so it is not raw counts. Name the layer that is (--layer).")
 
 
 def _sparse_pieces(matrix: Matrix) -> Iterator[sparse.csr_array]:
@@ -220,8 +275,7 @@ def per_ten_thousand(
     counts: sparse.csr_array, genes: np.ndarray, where: str, depths: np.ndarray | None = None
 ) -> sparse.csr_array:
     """The chosen genes in counts per 10,000 of the whole cell, or of `depths`. A position of -1 gives zeros."""
-    if counts.nnz and counts.data.min() < 0:
-        raise InputError(f"{where} holds negative values, so it is not raw counts. Name the layer that is (--layer).")
+    _require_no_negative(counts, where)
     counts = counts.astype(np.float32)
     found = np.flatnonzero(genes >= 0)
     ones = np.ones(len(found), np.float32)

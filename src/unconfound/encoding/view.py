@@ -10,15 +10,19 @@ import pandas as pd
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import MOST_CHANNELS, ONLY_VIEW, UNNAMED_TEXT, NamedMatrix, checked_matrix, repeats
 from unconfound.data.matrices import Matrix, dense
+from unconfound.data.gene_names import are_genes
+from unconfound.encoding import assays
+from unconfound.encoding.antibodies import Antibodies, are_raw
 from unconfound.encoding.cells import Kind
-from unconfound.encoding.counts import Counts, looks_like_counts
+from unconfound.encoding.count_detection import holds_counts
+from unconfound.encoding.counts import Counts
 from unconfound.encoding.gaps import Filler
 from unconfound.encoding.inputs import Inputs, MatrixKind
 from unconfound.encoding.media import Media
 from unconfound.encoding.numbers import Plain, require_finite
 from unconfound.encoding.signals import Signals
 from unconfound.encoding.tables import TableEncoder
-from unconfound.errors import InputError, counted, listing, notice
+from unconfound.errors import InputError, counted, listing, notice, warn
 
 _STEPS_TO_A_CHANNEL = 2  # a grid that is more than this many times as wide as it is high is taken for signals
 
@@ -38,25 +42,31 @@ class ViewEncoding:
     name: str
     shape: list[int]  # of one row
     columns: list[str] | None
-    encoder: TableEncoder | Plain | Counts | Signals
+    encoder: TableEncoder | Plain | Counts | Signals | Antibodies
     filler: Filler | None = None  # for a table's gaps, when the method cannot take them
 
     @classmethod
     def fit(cls, name: str, view: Any, confounder: Confounder, choices: Choices) -> tuple["ViewEncoding", Matrix]:
         """The encoding, and the view under it. Gaps are left as NaN."""
         where = view_in_words(name)
-        if isinstance(view, pd.DataFrame) and choices.inputs.matrix != "counts":
+        requested = choices.inputs.matrix
+        if isinstance(view, pd.DataFrame):
             frame = view.set_axis(column_names(view), axis=1)
-            table, encoded = TableEncoder.fit(frame, choices.kinds, choices.scale, choices.inputs, where)
-            return cls(name, [len(table.columns)], table.columns, table), encoded
+            view = _counts_of_table(frame, confounder, choices, where)
+            if view is None:
+                table, encoded = TableEncoder.fit(frame, choices.kinds, choices.scale, choices.inputs, where)
+                return cls(name, [len(table.columns)], table.columns, table), encoded
+            requested = "counts"
 
         data = as_labelled(view)
         shape = list(data.matrix.shape[1:])
-        kind = _matrix_kind(data, choices.inputs.matrix, where)
-        _require_finite(data, where, choices.allow_missing and kind not in ("signals", "counts"))
-        encoder: Plain | Counts | Signals
+        kind = _matrix_kind(name, data, requested, confounder)
+        _require_finite(data, where, choices.allow_missing and kind not in ("signals", "counts", "antibodies"))
+        encoder: Plain | Counts | Signals | Antibodies
         if kind == "counts":
             encoder, encoded = Counts.fit(data, confounder, where)
+        elif kind == "antibodies":
+            encoder, encoded = Antibodies.fit(data, where)
         elif kind == "signals":
             encoder, encoded = Signals.fit(data, where)
         else:
@@ -75,7 +85,7 @@ class ViewEncoding:
         """Of the encoded features."""
         if isinstance(self.encoder, TableEncoder):
             return self.encoder.names
-        if isinstance(self.encoder, Plain) and self.columns:
+        if isinstance(self.encoder, Plain | Antibodies) and self.columns:
             return self.columns
         return list(range(self.width))
 
@@ -107,7 +117,7 @@ class ViewEncoding:
             view = self._aligned_frame(view)
             if isinstance(self.encoder, TableEncoder):
                 return self.encoder.transform(view, where)
-        data = self._aligned_matrix(as_labelled(view), method)
+        data = self._aligned_matrix(self.as_matrix(view), method)
         if not isinstance(self.encoder, TableEncoder):  # a table checks its own cells
             _require_finite(data, where, allow_missing and isinstance(self.encoder, Plain))
         if isinstance(self.encoder, Counts):
@@ -115,6 +125,13 @@ class ViewEncoding:
         else:
             encoded = self.encoder.transform(data, where)
         return _with_absent_rows(encoded, data.present, allow_missing, where)
+
+    def as_matrix(self, view: Any) -> NamedMatrix:
+        """Of a table of counts, only the numbers."""
+        if isinstance(view, pd.DataFrame) and isinstance(self.encoder, Counts | Antibodies):
+            frame = view.set_axis(column_names(view), axis=1)
+            return assays.as_numbers(assays.without_text(frame, self.columns or []))
+        return as_labelled(view)
 
     def invert(self, matrix: np.ndarray, index: pd.Index | None) -> Any:
         decoded = self.encoder.invert(matrix)
@@ -179,9 +196,21 @@ def as_labelled(view: Any) -> NamedMatrix:
     return view if isinstance(view, NamedMatrix) else NamedMatrix(view)
 
 
-def _matrix_kind(data: NamedMatrix, requested: MatrixKind, where: str) -> MatrixKind:
+def _counts_of_table(frame: pd.DataFrame, confounder: Confounder, choices: Choices, where: str) -> NamedMatrix | None:
+    requested = choices.inputs.matrix
+    if requested not in ("auto", "counts"):
+        return None
+    if requested == "auto" and frame.index.dtype.kind == "O" and are_genes(frame.index):
+        warn(f"The rows of {where} are genes, so it is genes that are clustered. To cluster its columns, transpose it.")
+    return assays.counts_in(frame, confounder, choices.kinds, where, is_declared=requested == "counts")
+
+
+def _matrix_kind(name: str, data: NamedMatrix, requested: MatrixKind, confounder: Confounder) -> str:
     """What a matrix holds: what the user says, if its shape allows that, or else what it looks like."""
     matrix = data.matrix
+    where = view_in_words(name)
+    if requested in ("auto", "counts") and matrix.ndim == 2 and assays.are_antibodies(name, data):
+        return "antibodies" if are_raw(data) else "numbers"
     if requested != "auto":
         allowed_axes = {"counts": (2,), "signals": (2, 3)}.get(requested)
         if allowed_axes is not None and matrix.ndim not in allowed_axes:
@@ -190,9 +219,7 @@ def _matrix_kind(data: NamedMatrix, requested: MatrixKind, where: str) -> Matrix
     if matrix.ndim == 3:
         _, height, width = matrix.shape
         return "signals" if width > _STEPS_TO_A_CHANNEL * height else "pixels"
-    if data.columns is not None and looks_like_counts(matrix):
-        return "counts"
-    return "numbers"
+    return "counts" if holds_counts(data, confounder, where, is_table=False) else "numbers"
 
 
 def _require_finite(data: NamedMatrix, where: str, allow_missing: bool) -> None:

@@ -10,7 +10,7 @@ from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import ONLY_VIEW, Dataset, Source
 from unconfound.data.matrices import Matrix, is_blank
 from unconfound.data.missing import EVERY_COLUMN, blanked, matching
-from unconfound.encoding import weights
+from unconfound.encoding import assays, weights
 from unconfound.encoding.categories import Category
 from unconfound.encoding.inputs import DateOrder, Inputs
 from unconfound.encoding.media import Media
@@ -40,6 +40,8 @@ class Encoding:
     def fit_with_gaps(
         cls, dataset: Dataset, confounder: Confounder, choices: Choices
     ) -> tuple["Encoding", list[Matrix]]:
+        if choices.inputs.matrix in ("auto", "counts"):
+            dataset = assays.separated(dataset)
         require_known_names(choices.inputs, dataset, confounder)
         missing = choices.inputs.missing or {}
         _announce_codes(missing)
@@ -200,7 +202,7 @@ class Encoding:
     def _matched(self, dataset: Dataset) -> list[Any]:
         """By name, by position or from one table."""
         names = [view.name for view in self.views]
-        given = dataset.views
+        given = assays.as_separated(dataset.views, {view.name: view.columns for view in self.views})
         is_one_table = list(given) == [ONLY_VIEW] and len(names) > 1
         if set(given) <= set(names) and not dataset.listed and not is_one_table:
             return [given.get(name) for name in names]

@@ -122,7 +122,8 @@ def with_a_split(fit: Fit, cluster: int, n_clusters: Any, dataset: Dataset) -> F
     choices = plan.choices(dataset, None)[0]
     treatments = fitted.encoding.treatments()
     kinds: dict[str, Any] = {name: kind for name, kind in treatments.items() if kind in get_args(Kind)}
-    inputs = replace(choices.inputs, matrix="counts") if set(treatments.values()) == {"counts"} else choices.inputs
+    is_counts = set(treatments.values()) - {"antibodies"} == {"counts"}
+    inputs = replace(choices.inputs, matrix="counts") if is_counts else choices.inputs
     with captured_messages():  # they were given at the first fit
         encoding, views = Encoding.fit(dataset[members], confounder, replace(choices, kinds=kinds, inputs=inputs))
         all_views = encoding.transform(dataset, plan.method.title)

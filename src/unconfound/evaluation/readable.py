@@ -14,14 +14,16 @@ from unconfound.data.dataset import FOLDER, ONLY_VIEW, Dataset
 from unconfound.data.groups import NA, folded, group_codes
 from unconfound.data.matrices import Matrix, dense
 from unconfound.encoding import cells
+from unconfound.encoding.antibodies import Antibodies
 from unconfound.encoding.categories import Category
+from unconfound.encoding.count_scales import unlogged
 from unconfound.encoding.counts import Counts, per_ten_thousand
 from unconfound.encoding.images import as_picture, read_image
 from unconfound.encoding.media import Media
 from unconfound.encoding.numbers import Numbers, Plain
 from unconfound.encoding.signals import Signals
 from unconfound.encoding.tables import TableEncoder
-from unconfound.encoding.view import ViewEncoding, as_labelled, column_names
+from unconfound.encoding.view import ViewEncoding, column_names
 from unconfound.encoding.views import Encoding
 
 Kind = Literal["number", "date", "level", "gene", "word"]
@@ -88,15 +90,20 @@ class Readable:
                 self.picture = _from_files(block, frame)
 
     def _add_matrix(self, view: ViewEncoding, raw: Any, encoded: Matrix, rows: np.ndarray, *, is_only: bool) -> None:
-        data = as_labelled(raw)
+        data = view.as_matrix(raw)
         prefix = "" if is_only else f"{view.name}: "
         names = [prefix + name for name in data.columns or (f"column {n + 1}" for n in range(data.shape[1]))]
         if isinstance(view.encoder, Counts):
             present = np.ones(data.shape[0], bool) if data.present is None else data.present
             stored_at = present.cumsum() - 1  # the matrix holds only the rows that have this view
             counts = sparse.csr_array(data.matrix[stored_at[rows]]) * present[rows, None]
-            logs = per_ten_thousand(sparse.csr_array(counts), np.arange(len(names)), view.name).log1p()
-            self.features.append(Features("gene", names, logs))
+            genes = np.flatnonzero(np.isin(data.columns, view.columns or data.columns)) if data.columns else slice(None)
+            counts = unlogged(sparse.csr_array(counts)[:, genes], view.encoder.log_base)
+            logs = per_ten_thousand(counts, np.arange(counts.shape[1]), view.name).log1p()
+            self.features.append(Features("gene", np.array(names, object)[genes].tolist(), logs))
+        elif isinstance(view.encoder, Antibodies):
+            names = [prefix + name for name in view.names]
+            self.features.append(Features("number", names, view.encoder.invert(dense(encoded))))
         elif isinstance(view.encoder, Signals):
             summaries = view.encoder.invert(dense(encoded))
             self.features.append(Features("number", [f"{prefix}channel {n}" for n in summaries], summaries.to_numpy()))

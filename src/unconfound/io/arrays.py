@@ -10,6 +10,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from unconfound.data.dataset import MOST_COLUMNS, ONLY_VIEW, checked_matrix, repeats
 from unconfound.errors import InputError, listing, notice
@@ -18,7 +19,21 @@ from unconfound.system.extras import require
 
 
 def read(path: Path, reading: ReadOptions, roles: Roles) -> Table:
-    return _table(_loaded(path), path)
+    arrays = _loaded(path)
+    if {"format", "shape", "data"} <= set(arrays):
+        return _sparse_table(path)
+    return _table(arrays, path)
+
+
+def _sparse_table(path: Path) -> Table:
+    """What `scipy.sparse.save_npz` wrote."""
+    try:
+        matrix = sparse.load_npz(path)
+        if matrix.format in ("csr", "csc", "bsr"):
+            matrix.check_format()  # indices out of range would crash whatever used them
+    except (ValueError, KeyError, TypeError, AttributeError, NotImplementedError) as error:
+        raise InputError(f"{path} cannot be read as a sparse matrix ({error}). Save it again with SciPy.") from error
+    return Table(pd.DataFrame(index=range(matrix.shape[0])), views={ONLY_VIEW: checked_matrix(matrix)})
 
 
 def read_rows(path: Path, rows: slice) -> Table:
@@ -114,10 +129,6 @@ def _loaded(path: Path) -> dict[str, np.ndarray]:
             arrays = {"X": content} if isinstance(content, np.ndarray) else dict(content)
     except (ValueError, EOFError, BadZipFile, zlib.error) as error:
         raise _unreadable(path, error) from error
-    if {"format", "shape", "data"} <= set(arrays):
-        raise InputError(
-            f"{path} is a SciPy sparse matrix, which the command does not read. Give it to SCAB in Python."
-        )
     return {name: _native(array) for name, array in arrays.items() if isinstance(array, np.ndarray)}
 
 

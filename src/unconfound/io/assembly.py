@@ -11,7 +11,7 @@ import pandas as pd
 from unconfound.data.dataset import ONLY_VIEW, Dataset, NamedMatrix, Source, stacked_tables
 from unconfound.data.matrices import side_by_side
 from unconfound.errors import InputError, captured_messages, listing, notice, unknown_name
-from unconfound.io import joining, single_cell
+from unconfound.io import joining, single_cell, transposed
 from unconfound.io.readers import members
 from unconfound.io.reading import ENDINGS, read_table
 from unconfound.io.selection import possible_names, select
@@ -286,9 +286,12 @@ def _main_table(
 ) -> tuple[Table, str | None]:
     """The table, with its rows numbered from 1 as messages give them, and its id column."""
     roles = columns.roles(usual_id)
+    is_part = table is not None
     table = table or _read_input(path, reading, columns, roles)
-    if columns.metadata is not None:
-        metadata = read_table(columns.metadata, replace(reading, header=True), roles)
+    metadata = None if columns.metadata is None else read_table(columns.metadata, replace(reading, header=True), roles)
+    named = [name for name in (*roles.verbatim, *roles.groups) if name == columns.id or name != table.row_names]
+    table = transposed.with_samples_as_rows(table, path, metadata, columns.id or usual_id, named, is_part=is_part)
+    if columns.metadata is not None and metadata is not None:
         table = joining.with_metadata(table, metadata, columns.metadata, columns.id or usual_id)
     lacks_all = columns.may_lack_confounders and not any(name in table.frame for name in columns.confounders)
     confounders = () if lacks_all else columns.confounders

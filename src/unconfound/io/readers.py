@@ -6,6 +6,7 @@ from pathlib import Path
 
 from unconfound.io import (
     arrays,
+    cell_ranger,
     delimited,
     delta,
     folders,
@@ -64,7 +65,14 @@ READERS = {
         (".npy",), arrays.read, slices=arrays.slices, size=arrays.size, is_bare=lambda path: True, is_tabular=False
     ),
     ".npz": Reader((".npz",), arrays.read, is_tabular=False),
-    ".h5ad": Reader((".h5ad",), single_cell.read, slices=single_cell.slices, size=single_cell.size, is_tabular=False),
+    ".h5ad": Reader(
+        (".h5ad",),
+        single_cell.read,
+        slices=single_cell.slices,
+        can_slice=single_cell.can_slice,
+        size=single_cell.size,
+        is_tabular=False,
+    ),
     # Only some of a .h5mu is read, so its size on disk says nothing.
     ".h5mu": Reader((".h5mu",), single_cell.read, size=lambda path, reading: 0, is_tabular=False),
     "Zarr": Reader(
@@ -73,8 +81,16 @@ READERS = {
         recognises=zarr_store.is_store,
         files_in=zarr_store.files_in,
         slices=zarr_store.slices,
+        can_slice=zarr_store.can_slice,
         size=zarr_store.size,
         is_bare=zarr_store.is_array,
+        is_tabular=False,
+    ),
+    "Cell Ranger": Reader(
+        cell_ranger.ENDINGS,
+        cell_ranger.read,
+        recognises=cell_ranger.is_folder,
+        files_in=cell_ranger.files_in,
         is_tabular=False,
     ),
     "images": Reader(

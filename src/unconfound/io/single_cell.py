@@ -2,6 +2,7 @@
 
 import math
 import shutil
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property, partial
@@ -68,23 +69,50 @@ class _LazyAnnData:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def opened(path: Path) -> Iterator[Any]:
     try:
-        if path.is_dir():
-            yield require("zarr", "anndata", _PURPOSE).open_group(path, mode="r")
-        else:
-            with require("h5py", "anndata", _PURPOSE).File(path, "r") as file:
-                yield file
+        with _allowing_old_layouts():
+            if path.is_dir():
+                yield require("zarr", "anndata", _PURPOSE).open_group(path, mode="r")
+            else:
+                with require("h5py", "anndata", _PURPOSE).File(path, "r") as file:
+                    yield file
     except (OSError, KeyError, AttributeError) as error:
-        raise InputError(f"{path} cannot be read as {path.suffix} ({error}). Write it again with anndata.") from error
+        remedy = "Write it again with anndata" if path.suffix.lower() != ".h5" else "Copy it again"
+        raise InputError(f"{path} cannot be read as {path.suffix} ({error}). {remedy}.") from error
+
+
+@contextmanager
+def _allowing_old_layouts() -> Iterator[None]:
+    """anndata warns of each element that it reads from an old file, though it reads them well."""
+    anndata = require("anndata", "anndata", _PURPOSE)
+    with warnings.catch_warnings(action="ignore", category=anndata.OldFormatWarning):
+        warnings.filterwarnings("ignore", "Moving element from")
+        yield
+
+
+def _is_early(file: Any) -> bool:
+    """Before anndata 0.7, `obs` was one array of records. Such a file can only be read whole."""
+    return _is_dense(file["obs"])
+
+
+def _read_whole(path: Path) -> Any:
+    anndata = require("anndata", "anndata", _PURPOSE)
+    return anndata.read_zarr(path) if path.is_dir() else anndata.read_h5ad(path)
 
 
 def read(path: Path, reading: ReadOptions, roles: Roles) -> Table:
-    return _read_rows(path, reading, rows=None, obs=None)
+    with opened(path) as file:
+        return as_table(_read_whole(path) if _is_early(file) else _LazyAnnData(file), reading)
+
+
+def can_slice(path: Path, reading: ReadOptions) -> bool:
+    with opened(path) as file:
+        return not _is_early(file)
 
 
 def slices(path: Path, reading: ReadOptions, roles: Roles, values_per_slice: int) -> list[Slice]:
-    with _opened(path) as file:
+    with opened(path) as file:
         obs = _LazyGroup(file)["obs"]
     ranges = row_ranges(len(obs), _stored_values(path, reading), values_per_slice)
     return [Slice.of_rows(path, rows, partial(_read_rows, path, reading, rows, obs.iloc[rows])) for rows in ranges]
@@ -102,8 +130,8 @@ def _stored_values(path: Path, reading: ReadOptions) -> int:
         name = f"layers/{reading.layer}"
     else:
         name = "X"
-    with _opened(path) as file:
-        entry = file.get(name, {})
+    with opened(path) as file:
+        entry = file.get("X" if _is_early(file) else name, {})
         values = entry if _is_dense(entry) else entry.get("data")
         return math.prod(values.shape) if _is_dense(values) else 0
 
@@ -113,10 +141,15 @@ def _is_dense(entry: Any) -> bool:
     return hasattr(entry, "shape")
 
 
-def _read_rows(path: Path, reading: ReadOptions, rows: slice | None, obs: Any) -> Table:
-    """All of it, or some rows whose `obs` is at hand."""
-    with _opened(path) as file:
-        views, obs = annotated.parts(_LazyAnnData(file, rows, obs), reading.layer, reading.obsm)
+def _read_rows(path: Path, reading: ReadOptions, rows: slice, obs: Any) -> Table:
+    """Some rows, whose `obs` is at hand."""
+    with opened(path) as file:
+        return as_table(_LazyAnnData(file, rows, obs), reading)
+
+
+def as_table(data: Any, reading: ReadOptions) -> Table:
+    """Of an AnnData or MuData, or of anything with their attributes."""
+    views, obs = annotated.parts(data, reading.layer, reading.obsm)
     row_names = str(obs.index.name or "obs_names")
     frame = obs.reset_index(drop=True).assign(**{row_names: obs.index.to_numpy()})
     return Table(frame, row_names=row_names, annotations=list(frame), views=views)
@@ -124,8 +157,20 @@ def _read_rows(path: Path, reading: ReadOptions, rows: slice | None, obs: Any) -
 
 def write_annotated(source: Path, target: Path, obs: dict[str, Any], obsm: dict[str, Any], uns: dict[str, Any]) -> None:
     """Copy the file, and add these columns and entries to the copy."""
+    anndata = require("anndata", "anndata", _PURPOSE)
+    # anndata writes nullable strings only when asked, since versions before 0.11 cannot read them.
+    with anndata.settings.override(allow_write_nullable_strings=True), _allowing_old_layouts():
+        with opened(source) as file:
+            is_current = "encoding-type" in file.attrs or "mod" in file
+        if is_current:
+            shutil.copyfile(source, target)
+        else:  # old and new layouts cannot share a file
+            _read_whole(source).write_h5ad(target)
+        _add_entries(target, obs, obsm, uns)
+
+
+def _add_entries(target: Path, obs: dict[str, Any], obsm: dict[str, Any], uns: dict[str, Any]) -> None:
     anndata_io = require("anndata.io", "anndata", _PURPOSE)
-    shutil.copyfile(source, target)
     with require("h5py", "anndata", _PURPOSE).File(target, "r+") as file:
         old_obs = anndata_io.read_elem(file["obs"])
         anndata_io.write_elem(

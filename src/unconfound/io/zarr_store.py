@@ -26,6 +26,10 @@ def read(path: Path, reading: ReadOptions, roles: Roles) -> Table:
     return single_cell.read(path, reading, roles)
 
 
+def can_slice(path: Path, reading: ReadOptions) -> bool:
+    return is_array(path) or single_cell.can_slice(path, reading)
+
+
 def slices(path: Path, reading: ReadOptions, roles: Roles, values_per_slice: int) -> list[Slice]:
     if is_array(path):
         return arrays.slices(path, reading, roles, values_per_slice)

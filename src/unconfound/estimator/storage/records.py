@@ -10,6 +10,7 @@ import numpy as np
 from unconfound.algorithms.balance.price import Price
 from unconfound.data.dataset import Source
 from unconfound.data.variables import Variable
+from unconfound.encoding.antibodies import Antibodies
 from unconfound.encoding.categories import Category
 from unconfound.encoding.counts import Counts
 from unconfound.encoding.gaps import Filler
@@ -45,6 +46,7 @@ RECORDS: dict[type[schema.Part], type] = {
     schema.Media: Media,
     schema.Table: TableEncoder,
     schema.Counts: Counts,
+    schema.Antibodies: Antibodies,
     schema.Signals: Signals,
     schema.View: ViewEncoding,
     schema.Encoding: Encoding,

@@ -99,6 +99,14 @@ class Counts(Part):
     other_names: list[list[str]] | None = None
     depth_shares: Vector | None = None
     variances: Vector | None = None
+    depth_of_fitted_genes: bool = False
+    log_base: float | None = None
+    has_fractions: bool = False
+
+
+class Antibodies(Part):
+    scaling: Plain
+    usual_level: float | None
 
 
 class Signals(Part):
@@ -110,7 +118,7 @@ class View(Part):
     name: str
     shape: list[int]
     columns: list[str] | None
-    encoder: Table | Plain | Counts | Signals
+    encoder: Table | Plain | Counts | Signals | Antibodies
     filler: Filler | None
 
 

@@ -8,6 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from unconfound.encoding import categories
+from unconfound.encoding.antibodies import Antibodies
 from unconfound.encoding.categories import Category
 from unconfound.encoding.gaps import MOST_FACTORS, Filler
 from unconfound.encoding.inputs import LARGEST_IMAGE_SIZE
@@ -65,7 +66,8 @@ def _is_sound(part: Any, width: int) -> bool:
             return part.width <= categories.MOST_LEVELS
         case ViewEncoding():
             has_its_shape = 0 < len(part.shape) <= _MOST_AXES and part.width > 0
-            return has_its_shape and (not isinstance(part.encoder, Plain) or math.prod(part.shape) == part.width)
+            keeps_its_width = isinstance(part.encoder, Plain | Antibodies)
+            return has_its_shape and (not keeps_its_width or math.prod(part.shape) == part.width)
         case Encoding():
             lengths = ((part.factors, part.width), (part.view_factors, len(part.views)))
             return all(

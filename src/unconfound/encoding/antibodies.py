@@ -1,0 +1,60 @@
+"""Counts of antibodies, as in CITE-seq: centred log ratios, standardised."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from unconfound.data.dataset import NamedMatrix
+from unconfound.data.matrices import dense
+from unconfound.encoding.count_scales import LARGEST_LOG
+from unconfound.encoding.numbers import Plain
+from unconfound.errors import InputError, counted, notice
+
+_FEWEST_TO_CENTRE = 4  # the mean of fewer is more the cell's type than how well it was stained
+
+
+def are_raw(data: NamedMatrix) -> bool:
+    """Whether antibodies are still counts, and not yet logged or centred."""
+    values = dense(data.matrix)
+    return bool((values >= 0).all() and (values.max() > LARGEST_LOG or (values % 1 == 0).all()))
+
+
+@dataclass(frozen=True)
+class Antibodies:
+    """A cell's mean logarithm is how strongly it was stained, and is taken out."""
+
+    scaling: Plain
+    usual_level: float | None  # that mean in a typical cell; None where it is left in
+
+    @classmethod
+    def fit(cls, data: NamedMatrix, where: str) -> tuple["Antibodies", np.ndarray]:
+        logs = _logs(data, where)
+        is_centred = logs.shape[1] >= _FEWEST_TO_CENTRE
+        usual_level = float(np.median(logs.mean(1))) if is_centred else None
+        antibodies = cls(Plain.standardising(_centred(logs) if is_centred else logs), usual_level)
+        steps = "logged, centred in each cell, and standardised" if is_centred else "logged and standardised"
+        notice(f"{where} is read as {counted(logs.shape[1], 'antibody count')}: {steps}.")
+        return antibodies, antibodies.transform(data, where)
+
+    @property
+    def width(self) -> int:
+        return self.scaling.width
+
+    def transform(self, data: NamedMatrix, where: str) -> np.ndarray:
+        logs = _logs(data, where)
+        return dense(self.scaling.scaled(logs if self.usual_level is None else _centred(logs)))
+
+    def invert(self, matrix: np.ndarray) -> np.ndarray:
+        """Counts, as a typically stained cell would have them."""
+        return np.expm1((self.scaling.invert(matrix) + (self.usual_level or 0.0)).clip(min=0))
+
+
+def _logs(data: NamedMatrix, where: str) -> np.ndarray:
+    counts = dense(data.matrix).astype(np.float64)
+    if (counts < 0).any():
+        raise InputError(f"{where} holds negative values, so it is not raw counts. Name the layer that is (--layer).")
+    return np.log1p(counts)
+
+
+def _centred(logs: np.ndarray) -> np.ndarray:
+    return logs - logs.mean(1, keepdims=True)
