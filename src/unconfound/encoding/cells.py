@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from unconfound.data.dataset import IMAGE_ENDINGS, MISSING_SPELLINGS
+from unconfound.data.long_cells import require_short
 from unconfound.encoding import naming
 from unconfound.errors import InputError
 
 Kind = Literal["number", "date", "category", "text", "image", "identifier", "person", "file", "empty"]
 
-LONGEST_CELL = 100_000  # characters; more is nearly always a quote that was not closed
 _SAMPLE_SIZE = 5_000  # evenly spaced cells, by which a long column is judged
 _FEW_VALUES = 12  # so few distinct values are categories, whatever they look like
 _MAJORITY = 0.5
@@ -153,15 +153,6 @@ def is_day_first(text: pd.Series, given: str | None) -> bool | None:
     raise InputError(
         f"Column {str(text.name)!r} holds dates such as {example!r}, with the day or the month first. {remedy}"
     )
-
-
-def require_short(text: pd.Series) -> None:
-    too_long = (text.str.len() > LONGEST_CELL).to_numpy()
-    if too_long.any():
-        raise InputError(
-            f"Row {text.index[too_long.argmax()]}, column {str(text.name)!r} holds more than {LONGEST_CELL:,} "
-            "characters. Shorten it, or look for a quote that is not closed."
-        )
 
 
 def _word_counts(text: pd.Series) -> pd.Series:

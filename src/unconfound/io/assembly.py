@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from unconfound.data.dataset import ONLY_VIEW, Dataset, NamedMatrix, Source, stacked_tables
+from unconfound.data.long_cells import require_short_names
 from unconfound.data.matrices import side_by_side
 from unconfound.errors import InputError, captured_messages, listing, notice, unknown_name
 from unconfound.io import joining, single_cell, transposed
@@ -300,7 +301,11 @@ def _main_table(
     )
     id_column = columns.id or _find_id_column(table, usual_id)
     row_numbers = pd.RangeIndex(len(table.frame)) + table.first_row + 1
-    return replace(table, frame=table.frame.set_axis(row_numbers)), id_column
+    frame = table.frame.set_axis(row_numbers)
+    for name in (id_column, *roles.verbatim, *roles.groups):
+        if name in frame:
+            require_short_names(frame[name])
+    return replace(table, frame=frame), id_column
 
 
 def _find_id_column(table: Table, usual_id: str | None) -> str | None:

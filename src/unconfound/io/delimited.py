@@ -1,7 +1,5 @@
 """CSV and its relatives, as people and spreadsheets save them. Cells are read as text first, and typed afterwards."""
 
-import io
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,18 +10,17 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from unconfound.data.dataset import repeats
-from unconfound.errors import InputError, counted, listing, notice
-from unconfound.io import decimals, dialect
+from unconfound.errors import InputError, counted, listing, notice, warn
+from unconfound.io import decimals, dialect, stray_rows
 from unconfound.io.table import ReadOptions, Roles, Table
 from unconfound.io.text import read_text
+from unconfound.io.totals import without_totals
 
 ENDINGS = (".csv", ".tsv", ".txt")
 _CELLS_FOR_DECIMAL_MARK = 100_000  # they are matched one by one in Python
 _FEWEST_ROWS_FOR_DECIMAL_MARK = 2
 _BLOCK_BYTES = 2**24  # a row must fit in one of pyarrow's blocks
-_TOTALS_LABEL = re.compile(r"(grand )?(totals?|sum):?")
-_TOTALS_TOLERANCE = 1e-3  # relative, for the rounding of the cells
-_END_OF_FILE_MARK = "\x1a"  # which old Windows programs write
+_LARGEST_BLOCK_BYTES = 2**30
 _CHARACTERS_QUOTED = 60  # of a bad line, in its message
 
 
@@ -47,23 +44,30 @@ class TextColumns:
 
     path: Path
     separator: str
-    names: list[str]
+    header: dialect.Header
     columns: list[pa.ChunkedArray]
 
     @classmethod
-    def from_start(cls, text: str, path: Path, reading: ReadOptions) -> "TextColumns":
+    def from_start(cls, text: str, path: Path, reading: ReadOptions, *, is_last: bool = True) -> "TextColumns":
         """From text that begins where the file does."""
         head = dialect.head_of(text)
         separator = dialect.find_separator(head, reading.separator)
-        names, lines_before = dialect.find_header(path, head, separator, reading.header)
-        body_start = sum(map(len, head[:lines_before]))
-        return cls(path, separator, names, []).with_lines(text[body_start:], lines_before)
+        header = dialect.find_header(path, head, separator, reading.header)
+        body_start = sum(map(len, head[: header.n_lines]))
+        return cls(path, separator, header, []).with_lines(text, header.n_lines, is_last=is_last, start=body_start)
 
-    def with_lines(self, text: str, lines_before: int) -> "TextColumns":
+    def with_lines(self, text: str, lines_before: int, *, is_last: bool, start: int = 0) -> "TextColumns":
         """Other lines of the same file."""
-        columns = _split(self.path, text.encode(), len(self.names), self.separator, lines_before)
-        trimmed = [pc.utf8_trim_whitespace(column) for column in columns]
-        return replace(self, columns=_without_empty_rows(trimmed))
+        width = len(self.names)
+        end = max(start, dialect.end_of_rows(text, self.separator, width)) if is_last else len(text)
+        columns = _split(self.path, text[start:end].encode(), width, self.separator, lines_before)
+        for position, column in enumerate(columns):  # in place, so that the table is not held twice
+            columns[position] = pc.utf8_trim_whitespace(column)
+        return replace(self, columns=stray_rows.removed(columns, self.header.rows, self.path))
+
+    @property
+    def names(self) -> list[str]:
+        return self.header.names
 
     @property
     def n_rows(self) -> int:
@@ -88,17 +92,24 @@ class TextColumns:
         return ColumnProfile(frozenset(filled), frozenset(with_fractions), frozenset(with_words))
 
     def to_table(self, reading: ReadOptions, roles: Roles, profile: ColumnProfile, mark: str) -> Table:
-        columns = self._by_name(profile.filled)
+        columns = self._by_name(profile.filled, roles)
         index_names = [name for name in columns if name.startswith("Unnamed: 0")]
         continuous_groups = profile.with_fractions - profile.with_words
         categorical_groups = set(roles.groups) - continuous_groups
         kept_as_text = {*roles.verbatim, *index_names, *categorical_groups}
-        for name, column in columns.items():
-            if name not in kept_as_text:
-                columns[name] = decimals.as_numbers(column, mark)
-        frame = pa.table(columns).to_pandas()
+        measured = {name: column for name, column in columns.items() if name not in kept_as_text}
+        frame = pa.table(columns | _as_numbers(measured, mark)).to_pandas()
         row_names = index_names[0] if index_names else None
-        return Table(frame, numbered=not reading.header, row_names=row_names, annotations=index_names)
+        margin = self._margin(profile.filled)
+        notes = [name for name, position in zip(columns, sorted(profile.filled), strict=True) if position > margin]
+        return Table(frame, numbered=not reading.header, row_names=row_names, annotations=[*index_names, *notes])
+
+    def _margin(self, filled: frozenset[int]) -> int:
+        """The first empty column after the named ones. Whatever lies beyond it is a note beside the table."""
+        position = max((position for position, name in enumerate(self.names) if name), default=len(self.names))
+        while position in filled:
+            position += 1
+        return position
 
     def _possible_numbers(self, roles: Roles) -> Iterator[tuple[str, str]]:
         """The first cells of each column that may hold numbers, with its name."""
@@ -109,7 +120,7 @@ class TextColumns:
                 for cell in column[:n_rows].to_pylist():
                     yield name, cell
 
-    def _by_name(self, filled: frozenset[int]) -> dict[str, pa.ChunkedArray]:
+    def _by_name(self, filled: frozenset[int], roles: Roles) -> dict[str, pa.ChunkedArray]:
         """The filled columns. One with no heading is named as pandas would name it."""
         positions = sorted(filled)
         names = []
@@ -118,56 +129,81 @@ class TextColumns:
             if not self.names[position] and stand_in in self.names:  # an index that was saved twice
                 stand_in += ".1"
             names.append(self.names[position] or stand_in)
-        if repeated := repeats(names):
-            raise InputError(
-                f"More than one column of {self.path} is called {listing(repeated)}. Give each its own name, "
-                "or pass --no-header if the first line is data."
-            )
+        names = _made_distinct(names, roles, self.path)
         return {name: self.columns[position] for name, position in zip(names, positions, strict=True)}
 
 
 def read(path: Path, reading: ReadOptions, roles: Roles) -> Table:
-    return parse(read_text(path, reading.encoding), path, reading, roles)
+    columns = TextColumns.from_start(read_text(path, reading.encoding), path, reading)  # the text is then let go
+    return _whole_table(columns, reading, roles)
 
 
 def parse(text: str, path: Path, reading: ReadOptions, roles: Roles) -> Table:
-    columns = TextColumns.from_start(text, path, reading)
+    return _whole_table(TextColumns.from_start(text, path, reading), reading, roles)
+
+
+def _whole_table(columns: TextColumns, reading: ReadOptions, roles: Roles) -> Table:
     if not columns.n_rows:
-        raise InputError(f"{path} has a header but no rows.")
+        raise InputError(f"{columns.path} has a header but no rows.")
     mark = reading.decimal or columns.decimal_mark(roles)
     profile = columns.profile(roles, mark)
     table = columns.to_table(reading, roles, profile, mark)
-    return without_totals(table, is_whole=True)
+    return without_totals(table, is_first=True, is_last=True)
 
 
-def without_totals(table: Table, *, is_whole: bool) -> Table:
-    """A file's last row goes only if it says that it is a total, and adds up.
+def _made_distinct(names: list[str], roles: Roles, path: Path) -> list[str]:
+    """A heading's repeats become NAME.1, NAME.2, …, unless a flag names it or it looks like data."""
+    repeated = repeats(names)
+    if not repeated:
+        return names
+    named = {*roles.verbatim, *roles.groups}
+    if unclear := [name for name in repeated if name in named or decimals.is_number(name)]:
+        raise InputError(
+            f"More than one column of {path} is called {listing(unclear)}. Give each its own name, "
+            "or pass --no-header if the first line is data."
+        )
+    written = set(names)
+    last_number: dict[str, int] = {}
+    distinct = []
+    for name in names:
+        number = last_number.get(name, -1) + 1
+        while number and f"{name}.{number}" in written:
+            number += 1
+        last_number[name] = number
+        distinct.append(f"{name}.{number}" if number else name)
+    renamed = [name for name in distinct if name not in written]
+    notice(f"More than one column is called {listing(repeated)}. The later ones are read as {listing(renamed)}.")
+    return distinct
 
-    In the last part of a file, it need only exceed the sums, so the word must not be a level that other rows have too.
-    """
-    frame = table.frame
-    last_row = frame.iloc[-1]
-    labelled = [name for name, cell in last_row.items() if _TOTALS_LABEL.fullmatch(str(cell).lower())]
-    if not is_whole:
-        labelled = [name for name in labelled if (frame[name] == last_row[name]).sum() == 1]
-    if not labelled:
-        return table
-    numbers = frame.select_dtypes("number")
-    shares = numbers.iloc[:-1].sum() / numbers.iloc[-1]
-    least_share = 1 if is_whole else 0
-    if not shares.between(least_share - _TOTALS_TOLERANCE, 1 + _TOTALS_TOLERANCE).any():
-        return table
-    notice("Skipped the last row, which holds totals.")
-    return replace(table, frame=frame.iloc[:-1])
+
+def _as_numbers(columns: dict[str, pa.ChunkedArray], mark: str) -> dict[str, pa.ChunkedArray]:
+    """The columns typed, with a word on what was respelled."""
+    typed = {}
+    respelled = {}
+    for name, cells in columns.items():
+        typed[name] = decimals.plain_numbers(cells, mark)
+        if typed[name] is None:
+            typed[name] = decimals.as_numbers(cells, mark)
+            if typed[name].type == pa.float64():
+                respelled[name] = cells
+    if ledgers := [name for name, cells in respelled.items() if decimals.is_ledger(cells)]:
+        notice(f"In {listing(ledgers)}, a number in brackets is read as negative and a dash as zero.")
+    if with_symbols := [name for name, cells in respelled.items() if decimals.has_symbols(cells)]:
+        notice(f"Dropped the currency or per cent signs in {listing(with_symbols)}.")
+    for name in with_symbols:
+        if examples := decimals.mixed_units(columns[name]):
+            warn(f"Column {name!r} mixes units, as in {listing(examples)}, and none is converted. Write it in one.")
+    return typed
 
 
-def _split(path: Path, body: bytes, width: int, separator: str, lines_before: int) -> list[pa.ChunkedArray]:
+def _split(
+    path: Path, body: bytes, width: int, separator: str, lines_before: int, block_bytes: int = _BLOCK_BYTES
+) -> list[pa.ChunkedArray]:
     """The lines as `width` columns of text."""
     ragged = []
 
     def on_ragged(row: Any) -> str:
-        is_blank = not row.text.strip(f"{separator} \t{_END_OF_FILE_MARK}")
-        if is_blank:
+        if dialect.is_rule([cell.strip() for cell in row.text.split(separator)]):  # or is blank
             return "skip"
         ragged.append(row)
         return "error"
@@ -175,12 +211,15 @@ def _split(path: Path, body: bytes, width: int, separator: str, lines_before: in
     keys = [str(number) for number in range(width)]
     try:
         table = pyarrow.csv.read_csv(
-            io.BytesIO(body + b"\n"),
-            pyarrow.csv.ReadOptions(column_names=keys, use_threads=False, block_size=_BLOCK_BYTES),
+            pa.BufferReader(body or b"\n"),
+            pyarrow.csv.ReadOptions(column_names=keys, use_threads=False, block_size=block_bytes),
             pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=on_ragged),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
         )
     except pa.ArrowInvalid as error:
+        if not ragged and block_bytes < min(len(body), _LARGEST_BLOCK_BYTES):
+            # A huge cell overran a block. Once it is read, its row can be named.
+            return _split(path, body, width, separator, lines_before, _LARGEST_BLOCK_BYTES)
         if not ragged:
             raise InputError(f"{path} cannot be read as CSV: {error}") from error
         row = ragged[0]
@@ -193,12 +232,3 @@ def _split(path: Path, body: bytes, width: int, separator: str, lines_before: in
             f"{separator!r}."
         ) from error
     return table.columns
-
-
-def _without_empty_rows(columns: list[pa.ChunkedArray]) -> list[pa.ChunkedArray]:
-    is_filled = pc.not_equal(columns[0], "")
-    for column in columns[1:]:
-        if pc.all(is_filled).as_py():  # usually at once, which spares a wide table
-            return columns
-        is_filled = pc.or_(is_filled, pc.not_equal(column, ""))
-    return [column.filter(is_filled) for column in columns]

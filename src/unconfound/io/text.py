@@ -15,6 +15,7 @@ STANDARD_INPUT = Path("-")
 DECOMPRESSORS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _MOST_CHARACTERS = 2_000_000_000  # so that a small compressed file cannot fill the memory
 _CHARACTERS_PER_READ = 2**24
+_END_OF_FILE_MARK = "\x1a"  # which old Windows programs write
 
 
 def read_text(path: Path, encoding: str) -> str:
@@ -52,4 +53,6 @@ def decoded(binary: Any, path: Path, encoding: str) -> str:
         raise InputError(
             f"{path} cannot be read ({error}). Check that it is whole, and what its ending says."
         ) from error
+    if pieces and pieces[-1].rstrip("\n").endswith(_END_OF_FILE_MARK):
+        pieces[-1] = pieces[-1].rstrip("\n").rstrip(_END_OF_FILE_MARK)
     return "".join(pieces).removeprefix("\ufeff")

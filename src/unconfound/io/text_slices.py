@@ -7,9 +7,10 @@ from functools import partial
 from pathlib import Path
 
 from unconfound.errors import InputError, captured_messages
-from unconfound.io.delimited import ColumnProfile, TextColumns, without_totals
+from unconfound.io.delimited import ColumnProfile, TextColumns
 from unconfound.io.table import BYTES_PER_VALUE, ReadOptions, Roles, Slice, Table
 from unconfound.io.text import decoded
+from unconfound.io.totals import without_totals
 
 _COPIES_WHILE_PARSING = 4  # the bytes, the text, the columns of text and the numbers are held at once
 _LONGEST_BLOCK = 2  # times the usual size, so that a stray quote cannot make one block of the whole file
@@ -20,6 +21,7 @@ class _Block:
     start: int  # in bytes
     end: int
     lines_before: int
+    is_last: bool
 
     @property
     def is_first(self) -> bool:
@@ -38,14 +40,15 @@ def slices(path: Path, reading: ReadOptions, roles: Roles, values_per_slice: int
     if not blocks:
         raise InputError(f"{path} is empty.")
     with captured_messages():  # what is skipped is told later, when the slice is read
-        first = TextColumns.from_start(_text(path, blocks[0], reading), path, reading)
+        first = TextColumns.from_start(_text(path, blocks[0], reading), path, reading, is_last=blocks[0].is_last)
     mark = reading.decimal or first.decimal_mark(roles)
     header = replace(first, columns=[])  # light enough to send to workers
 
     profile = ColumnProfile()
     row_counts = {}
     for block in blocks:
-        columns = first if block.is_first else _columns(header, block, reading)
+        with captured_messages():
+            columns = first if block.is_first else _columns(header, block, reading)
         if columns.n_rows:
             profile |= columns.profile(roles, mark)
             row_counts[block] = columns.n_rows
@@ -74,7 +77,7 @@ def _blocks(path: Path, size: int) -> Iterator[_Block]:
                     break
                 n_lines += 1
                 n_quotes += line.count(b'"')
-            yield _Block(start, file.tell(), lines_before)
+            yield _Block(start, file.tell(), lines_before, is_last=not file.peek(1))
             start = file.tell()
             lines_before += n_lines
 
@@ -89,8 +92,8 @@ def _text(path: Path, block: _Block, reading: ReadOptions) -> str:
 def _columns(header: TextColumns, block: _Block, reading: ReadOptions) -> TextColumns:
     text = _text(header.path, block, reading)
     if block.is_first:
-        return TextColumns.from_start(text, header.path, reading)
-    return header.with_lines(text, block.lines_before)
+        return TextColumns.from_start(text, header.path, reading, is_last=block.is_last)
+    return header.with_lines(text, block.lines_before, is_last=block.is_last)
 
 
 def _read_block(
@@ -104,7 +107,6 @@ def _read_block(
     is_last: bool,
 ) -> Iterator[Table]:
     table = _columns(header, block, reading).to_table(reading, roles, profile, mark)
-    if is_last:
-        table = without_totals(table, is_whole=block.is_first)
+    table = without_totals(table, is_first=block.is_first, is_last=is_last)
     if len(table.frame):
         yield table
