@@ -66,7 +66,8 @@ def cluster(
     Parameters
     ----------
     input
-        One row for each sample: CSV, Excel, Parquet, JSON Lines, .npy, .npz, .h5ad, .h5mu, Zarr, a folder, or -.
+        One row for each sample: CSV, Excel, Parquet, JSON Lines, Stata, SPSS, SAS, .npy, .npz, .h5ad, .h5mu, Zarr,
+        Cell Ranger's output, a folder, or -.
     more
         Further files, whose rows follow. The column `file` says which a row came from.
     clusters

@@ -52,6 +52,7 @@ class Named:
 
         verbatim = [*(self.categorical or []), *(features.text or []), *(features.images or [])]
         named = self.confounder or self.sensitive or []
+        more["measured"] = self.continuous or []
         return Columns(named, verbatim, self.id, self.truth, self.drop or [], self.view or [], reading.metadata, **more)
 
     def settings(self, features: "Features") -> dict[str, Any]:
@@ -78,7 +79,7 @@ class Reading:
     decimal: Literal[".", ","] | None = None
     "The decimal mark. Detected when not given."
     sheet: str | None = None
-    "The sheet of a workbook. Defaults to the largest."
+    "The sheet of a workbook. Defaults to the largest that is not hidden."
     layer: str | None = None
     "In single-cell data, the layer to use instead of X."
     obsm: str | None = None
@@ -128,7 +129,7 @@ class Features:
     def inputs(self) -> "Inputs":
         from unconfound.encoding.inputs import Inputs
 
-        given = vars(self) | {"missing": _codes(self.missing or []), "feature_weight": None}
+        given: dict[str, Any] = vars(self) | {"missing": _codes(self.missing or []), "feature_weight": None}
         given["feature_weights"] = _weights(self.feature_weight or [])
         return Inputs(**{name: value for name, value in given.items() if value is not None})
 
@@ -154,7 +155,7 @@ def _codes(flags: list[str]) -> dict[str, list[str]] | None:
 
 
 def _weights(flags: list[str]) -> dict[str, float] | None:
-    weights = {}
+    weights: dict[str, float] = {}
     for flag in flags:
         names, _, weight = flag.rpartition("=")
         problem = InputError(f"--feature-weight takes NAME=W, as in income=2; got {flag!r}.")

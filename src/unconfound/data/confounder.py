@@ -247,7 +247,7 @@ class Kinds(NamedTuple):
 
 
 def kinds_as_fitted(variables: list[Variable], values: Any, settings: Mapping[str, Any]) -> Kinds:
-    """These columns as the fit read them, since a few rows might not show it. The model's `settings` may name others."""
+    """These columns as the fit read them, since a few rows might not show it. `settings` may name other kinds."""
     names = [] if values is None else list(as_table(values))
     fitted = {variable.name: variable for variable in variables}
     if len(names) == len(variables) == 1 and UNNAMED in (names[0], variables[0].name):

@@ -78,7 +78,7 @@ def _from_structs(column: pd.Series, cells: list[Any]) -> pd.DataFrame:
 
 def _from_lists(column: pd.Series, cells: list[Any]) -> pd.DataFrame | pd.Series:
     """Lists of numbers become columns. Other lists, such as tags, become text."""
-    first = next((cell for cell in cells if _has_items(cell)), [])
+    first: Any = next((cell for cell in cells if _has_items(cell)), [])
     if not len(first) or _list_as_vector(first) is None:
         return _as_text(column, cells)
     vectors = [np.empty(0) if cell is None else _list_as_vector(cell) for cell in cells]

@@ -34,6 +34,18 @@ def room_on(device: torch.device) -> float:
 
 
 @contextmanager
+def usual_torch_state() -> Iterator[None]:
+    """Gradients on and float32 by default, whatever the calling program has set. Its settings then come back."""
+    dtype = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        with torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
+            yield
+    finally:
+        torch.set_default_dtype(dtype)
+
+
+@contextmanager
 def threads_for(network: torch.nn.Module, batch_size: int) -> Iterator[None]:
     """Run small steps on one thread. More gain nothing, and on a busy machine they wait for each other at every op."""
     threads = torch.get_num_threads()

@@ -162,7 +162,8 @@ def learning_rate(recipe: Recipe, step: int, total: int) -> float:
 
 def _optimiser(network: nn.Module, recipe: Recipe, device: torch.device) -> torch.optim.Optimizer:
     if recipe.optimiser == "sgd":
-        return torch.optim.SGD(network.parameters(), momentum=0.9, weight_decay=recipe.weight_decay, fused=True)
+        # The fused step fails on a weight that gets its first gradient in a later phase.
+        return torch.optim.SGD(network.parameters(), momentum=0.9, weight_decay=recipe.weight_decay)
     # A recorded step reads its learning rate from the card.
     on_card: dict[str, Any] = (
         {"lr": torch.zeros((), device=device), "capturable": True} if device.type == "cuda" else {}

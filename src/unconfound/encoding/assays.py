@@ -86,7 +86,7 @@ def _count_columns(frame: pd.DataFrame) -> np.ndarray:
     if fractions[~is_fractional].any():  # the counts are estimated ones
         is_fractional[:] = False
     is_stray = np.zeros(sample.shape[1], bool)
-    for is_odd in ((sample < 0).any(0), is_fractional):
+    for is_odd in ((sample < 0).sum(0) > 0, is_fractional):
         if is_odd.sum() <= _MOST_STRAYS * len(is_odd):
             is_stray |= is_odd
     is_count[is_count] = ~is_stray

@@ -21,7 +21,7 @@ def has_fractions(counts: sparse.csr_array) -> np.ndarray:
 
 
 def has_usual_total(totals: np.ndarray) -> np.ndarray:
-    return np.isclose(totals[:, None], _USUAL_TOTALS, rtol=_TOLERANCE).any(1)
+    return np.asarray(np.isclose(totals[:, None], _USUAL_TOTALS, rtol=_TOLERANCE).any(1))
 
 
 def may_be_logged(counts: sparse.csr_array) -> np.ndarray:

@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from unconfound.data.dataset import FOLDER
+from unconfound.data.long_cells import require_short
 from unconfound.encoding import cells
 from unconfound.encoding.images import read_image
 from unconfound.encoding.inputs import PIXELS, Inputs
+from unconfound.encoding.languages import warn_of_other_languages
 from unconfound.encoding.pretrained import Encoder
 from unconfound.encoding.projection import Projection
 from unconfound.errors import notice
@@ -61,7 +63,9 @@ class Media:
         items = text.dropna()
         if items.empty:
             return np.full((len(text), self.width), np.nan, np.float32)
-        cells.require_short(items)
+        require_short(items)
+        if self.encoder is not None and self.image_size is None:
+            warn_of_other_languages(items, self.encoder.name, self.encoder.revision)
         if self.image_size is not None:
             items = items.map(lambda path: str(Path(folder, path)))
         if self.encoder is not None:

@@ -3,36 +3,42 @@
 import hashlib
 import inspect
 import json
+import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from unconfound.encoding import cache
+from unconfound.encoding import encoder_files as files
 from unconfound.encoding.images import read_image, require_readable
 from unconfound.errors import InputError, counted, notice
 from unconfound.system.extras import require
 
 _BATCH_SIZE = 32
 _MOST_TOKENS = 256  # attention costs the square of the length, so longer texts are cut
-_PURPOSE = "Encoding text or images"
+
+Embed: TypeAlias = Callable[[list[str]], np.ndarray]
 
 
 @dataclass(frozen=True)
 class Encoder:
     name: str
     revision: str  # the hub's commit, or a hash of a folder's weights
-    pooling: Literal["mean", "first token", "pooler"]
+    pooling: Literal["mean", "first token", "pooler", "modules"]  # the last is as sentence-transformers defines it
     image_size: int | None  # None for text
 
     @classmethod
     def named(cls, name: str, image_size: int | None) -> "Encoder":
+        has_modules = image_size is None and files.find(name, None, files.MODULES) is not None
         if Path(name).is_dir():
-            name, revision = str(Path(name).resolve()), _fingerprint(Path(name))
-        elif (config := _file(name, None, "config.json")) is not None:
+            name = str(Path(name).resolve())
+            revision = files.fingerprint(Path(name), with_modules=has_modules)
+        elif (config := files.find(name, None, files.MODULES if has_modules else "config.json")) is not None:
             revision = config.parent.name  # the hub's cache keeps each commit in a folder of its name
         else:
             raise InputError(
@@ -41,8 +47,7 @@ class Encoder:
             )
         if image_size is not None:
             return cls(name, revision, "pooler", image_size)
-        settings = _settings(name, revision, "1_Pooling/config.json")
-        return cls(name, revision, "first token" if settings.get("pooling_mode_cls_token") else "mean", None)
+        return cls(name, revision, "modules" if has_modules else "mean", None)
 
     def __call__(self, items: pd.Series) -> np.ndarray:
         """One row for each text or path."""
@@ -75,38 +80,76 @@ class Encoder:
         content = item.encode(errors="replace") if self.image_size is None else Path(item).read_bytes()
         return hashlib.sha256(json.dumps(asdict(self)).encode() + content).digest()
 
-    def _loaded(self) -> Callable[[list[str]], np.ndarray]:
+    def _loaded(self) -> Embed:
         """The function from a batch of texts or paths to their vectors."""
         import torch  # slow to import, and needless when every vector is cached
 
-        transformers = require("transformers", "pretrained", _PURPOSE)
-        if Path(self.name).is_dir() and _fingerprint(Path(self.name)) != self.revision:
+        has_modules = self.pooling == "modules"
+        if Path(self.name).is_dir() and files.fingerprint(Path(self.name), with_modules=has_modules) != self.revision:
             raise InputError(f"The encoder in {self.name} has changed since the fit. Restore it, or fit again.")
-        _require_no_pickle(self.name, self.revision)
-        is_text = self.image_size is None
-        source = {"revision": self.revision, "trust_remote_code": False}
+        files.require_no_pickle(self.name, self.revision)
         try:
-            model = transformers.AutoModel.from_pretrained(self.name, use_safetensors=True, **source).float().eval()
-            tokenizer = transformers.AutoTokenizer.from_pretrained(self.name, **source) if is_text else None
-        except (OSError, ValueError) as error:
-            raise InputError(f"The encoder {self.name!r} cannot be loaded: {error}") from error
-        model = getattr(model, "text_model" if is_text else "vision_model", model)  # one tower of a model such as CLIP
-        input_name = "input_ids" if is_text else "pixel_values"
-        if input_name not in inspect.signature(model.forward).parameters:
-            raise InputError(f"{self.name!r} is not an encoder of {'text' if is_text else 'images'}. Name one that is.")
-        settings = {} if is_text else _settings(self.name, self.revision, "preprocessor_config.json")
+            if self.image_size is not None:
+                embed = self._of_images(self.image_size)
+            else:
+                embed = self._of_sentences() if has_modules else self._of_tokens()
+        except InputError:
+            raise
+        except (OSError, ValueError, ImportError, RuntimeError, KeyError, TypeError) as error:
+            raise InputError(f"The encoder {self.name!r} cannot be loaded: {error}. Name another.") from error
+        return torch.inference_mode()(embed)
 
-        @torch.inference_mode()
-        def embed(batch: list[str]) -> np.ndarray:
-            if self.image_size is None:
-                return _text_vectors(model, tokenizer, batch, self.pooling)
-            pixels = np.stack([read_image(Path(path), self.image_size) for path in batch])
-            mean = np.float32(settings.get("image_mean", 0.5))
-            spread = np.float32(settings.get("image_std", 0.5))
-            pixels = (pixels - mean) / spread
+    def _of_sentences(self) -> Embed:
+        """With the model's own pooling, further layers and default prompt."""
+        library = require("sentence_transformers", "pretrained", files.PURPOSE)
+        model = library.SentenceTransformer(
+            self.name,
+            device="cpu",
+            revision=self.revision,
+            trust_remote_code=False,
+            model_kwargs={"use_safetensors": True},
+        ).float()
+        if _MOST_TOKENS < (model.max_seq_length or 0) < math.inf:
+            model.max_seq_length = _MOST_TOKENS
+        return partial(model.encode, batch_size=_BATCH_SIZE, normalize_embeddings=True, show_progress_bar=False)
+
+    def _of_tokens(self) -> Embed:
+        """For a bare network, and for the models of format version 1."""
+        model = self._network("text_model", "input_ids", "text")
+        transformers = require("transformers", "pretrained", files.PURPOSE)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(
+            self.name, revision=self.revision, trust_remote_code=False
+        )
+        return partial(_text_vectors, model, tokenizer, pooling=self.pooling)
+
+    def _of_images(self, size: int) -> Embed:
+        import torch
+
+        settings = files.settings(self.name, self.revision, "preprocessor_config.json")
+        mean = np.float32(settings.get("image_mean", 0.5))
+        spread = np.float32(settings.get("image_std", 0.5))
+        if of_timm := files.settings(self.name, self.revision, "config.json").get("pretrained_cfg"):
+            require("timm", "timm", f"The encoder {self.name!r}")
+            mean = np.float32(of_timm["mean"])
+            spread = np.float32(of_timm["std"])
+        model = self._network("vision_model", "pixel_values", "images")
+
+        def embed(paths: list[str]) -> np.ndarray:
+            pixels = (np.stack([read_image(Path(path), size) for path in paths]) - mean) / spread
             return _image_vectors(model, torch.from_numpy(pixels).permute(0, 3, 1, 2))
 
         return embed
+
+    def _network(self, tower: str, input_name: str, subject: str) -> Any:
+        """Of a model with two towers, such as CLIP, only one."""
+        transformers = require("transformers", "pretrained", files.PURPOSE)
+        model = transformers.AutoModel.from_pretrained(
+            self.name, revision=self.revision, use_safetensors=True, trust_remote_code=False
+        )
+        model = getattr(model, tower, model).float().eval()
+        if input_name not in inspect.signature(model.forward).parameters:
+            raise InputError(f"{self.name!r} is not an encoder of {subject}. Name one that is.")
+        return model
 
 
 def _text_vectors(model: Any, tokenizer: Any, texts: list[str], pooling: str) -> np.ndarray:
@@ -127,37 +170,3 @@ def _image_vectors(model: Any, pixels: Any) -> np.ndarray:
     if getattr(output, "pooler_output", None) is None or hasattr(getattr(model, "pooler", None), "dense"):
         return output.last_hidden_state[:, 0].numpy()
     return output.pooler_output.flatten(1).numpy()
-
-
-def _file(name: str, revision: str | None, filename: str) -> Path | None:
-    if Path(name).is_dir():
-        return Path(name, filename) if Path(name, filename).is_file() else None
-    hub = require("huggingface_hub", "pretrained", _PURPOSE)
-    try:
-        return Path(hub.hf_hub_download(name, filename, revision=revision))
-    except (OSError, ValueError, hub.errors.EntryNotFoundError):
-        return None
-
-
-def _settings(name: str, revision: str, filename: str) -> dict[str, Any]:
-    path = _file(name, revision, filename)
-    return {} if path is None else json.loads(path.read_bytes())
-
-
-def _require_no_pickle(name: str, revision: str) -> None:
-    """`use_safetensors` does not stop an index, a setting or an adapter from naming a pickle."""
-    files = [*_settings(name, revision, "model.safetensors.index.json").get("weight_map", {}).values()]
-    files.append(_settings(name, revision, "config.json").get("transformers_weights") or "model.safetensors")
-    if not all(str(file).endswith(".safetensors") for file in files) or _file(name, revision, "adapter_config.json"):
-        raise InputError(f"The encoder {name!r} names weights that may be pickled. Save it whole, as safetensors.")
-
-
-def _fingerprint(folder: Path) -> str:
-    weights = sorted(folder.glob("*.safetensors"))
-    if not weights:
-        raise InputError(f"{folder} holds no .safetensors weights. Save the encoder there with save_pretrained.")
-    digest = hashlib.sha256()
-    for path in weights:
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from unconfound.data.dataset import FOLDER, ONLY_VIEW, NamedMatrix
+from unconfound.data.dataset import FOLDER, NamedMatrix
 from unconfound.data.matrices import dense, side_by_side
 from unconfound.encoding import cells
 from unconfound.encoding.categories import Category
@@ -48,10 +48,6 @@ class TableEncoder:
         columns = _feature_columns(kinds, where)
         numeric = _of_kind(kinds, *_NUMERIC)
         media = _of_kind(kinds, *_MEDIA)
-        if where == ONLY_VIEW and columns == media:  # said now, and not after minutes of encoding
-            blank = np.all([parsed[name].text.isna() for name in media], axis=0)
-            if blank.any():
-                raise InputError(f"{listing(columns)} is empty in the rows {listing(frame.index[blank])}. Drop them.")
 
         fitted: list[tuple[Numbers | Category | Media, np.ndarray]] = []
         unit = 1.0  # the spread of a typical numeric column, which the other kinds are matched to
@@ -162,7 +158,7 @@ def read_columns(
 
 def _has_any_file(paths: pd.Series, folder: str) -> bool:
     known = paths.dropna()
-    return any(os.path.isfile(Path(folder, path)) for path in known.iloc[:: len(known) // _PATHS_TO_TRY + 1])
+    return any(os.access(Path(folder, path), os.F_OK) for path in known.iloc[:: len(known) // _PATHS_TO_TRY + 1])
 
 
 def _announce_gaps(counts: Mapping[str, int], n_rows: int) -> None:

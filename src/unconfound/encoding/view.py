@@ -9,8 +9,8 @@ import pandas as pd
 
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import MOST_CHANNELS, ONLY_VIEW, UNNAMED_TEXT, NamedMatrix, checked_matrix, repeats
-from unconfound.data.matrices import Matrix, dense
 from unconfound.data.gene_names import are_genes
+from unconfound.data.matrices import Matrix, dense
 from unconfound.encoding import assays
 from unconfound.encoding.antibodies import Antibodies, are_raw
 from unconfound.encoding.cells import Kind

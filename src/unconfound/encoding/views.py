@@ -185,10 +185,14 @@ class Encoding:
         blank = np.all([is_blank(matrix) for matrix in matrices], 0)
         if blank.any():
             rows = np.flatnonzero(blank) if index is None else index[blank]
-            raise InputError(
-                f"No {'view' if len(matrices) > 1 else 'feature'} has any value for {counted(len(rows), 'row')}: "
-                f"{listing(rows, 5)}{' (counting from 0)' if index is None else ''}. Drop or fill those rows."
-            )
+            which = f"{counted(len(rows), 'row')}: {listing(rows, 5)}{' (counting from 0)' if index is None else ''}"
+            if len(matrices) == 1 and self.blocks(Media):  # an empty text is ordinary, where an empty row is not
+                warn(
+                    f"The text or image is empty in {which}. Such a row counts as an average one: its label is a guess."
+                )
+                return
+            kind = "view" if len(matrices) > 1 else "feature"
+            raise InputError(f"No {kind} has any value for {which}. Drop or fill those rows.")
 
     def paired(self, dataset: Dataset) -> list[Any]:
         """The data for each view, with gaps in place of the codes for them. None for a view that is absent."""
@@ -248,7 +252,7 @@ def require_known_names(inputs: Inputs, dataset: Dataset, confounder: Confounder
     """Of the columns and views that codes and weights are given for."""
     if not (inputs.missing or inputs.feature_weights):
         return
-    columns = []
+    columns: list[str] = []
     for view in dataset.views.values():
         columns += column_names(view) if isinstance(view, pd.DataFrame) else getattr(view, "columns", None) or []
     variables = [*confounder.variables, *(confounder.kept.variables if confounder.kept else [])]

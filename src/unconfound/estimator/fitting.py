@@ -20,13 +20,15 @@ from unconfound.data.dataset import Dataset
 from unconfound.data.known import Known
 from unconfound.data.matrices import Matrix, fingerprint, gap_shares, most_wild, pieces
 from unconfound.deep.checkpoints import Checkpoint, kept_in
-from unconfound.deep.device import device_named
+from unconfound.deep.device import device_named, usual_torch_state
 from unconfound.encoding.cells import Kind
+from unconfound.encoding.scaling import column_moments
 from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError, captured_messages, counted, listing, notice, warn
 from unconfound.estimator import surveying
 from unconfound.estimator.copies import warn_of_copies
 from unconfound.estimator.coverage import outliers_of
+from unconfound.estimator.emptying import emptying_confounder, holds_all_structure
 from unconfound.estimator.growing import grown
 from unconfound.estimator.intake import random_source, read_confounder
 from unconfound.estimator.plan import Plan
@@ -77,7 +79,10 @@ def train(
     encoded = Encoded(encoding.filled(with_gaps), gap_shares(with_gaps))
     views = encoded.views
     _require_to_apply(plan, encoding, coded)
+    _require_variation(views, plan.fewest_clusters)
     warn_of_copies(views, encoding, coded, rng)
+    if plan.method.removes and (emptied := emptying_confounder(views, coded, plan.fewest_clusters)):
+        warn(holds_all_structure(emptied))
 
     problem = Problem(
         views, coded, plan.fewest_clusters, encoding.image_shape, rng, plan.settings, known, encoding.view_factors
@@ -255,7 +260,7 @@ def _only(problem: Problem, rows: np.ndarray) -> Problem:
 @contextmanager
 def _computing(device: str) -> Iterator[None]:
     # An inner k-means may warn of repeated rows. Empty clusters are told at the end.
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), gpu.using(device):
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), gpu.using(device), usual_torch_state():
         yield
 
 
@@ -276,6 +281,11 @@ def _require_to_apply(plan: Plan, encoding: Encoding | None, confounder: Confoun
     if objection := plan.method.objection(plan.recipe, encoding, confounder):
         others = listing(methods_for(encoding, confounder), 20)
         raise InputError(f"{plan.method.title} {objection}. These methods fit this data: {others}.")
+
+
+def _require_variation(views: list[Matrix], n_clusters: int) -> None:
+    if n_clusters > 1 and not any(column_moments(view)[1].any() for view in views):
+        raise InputError("Every feature is constant, so all rows are alike. Check that the right columns were read.")
 
 
 def _warn_if_nothing_is_removed(plan: Plan, dataset: Dataset, confounder: Confounder, has_y: bool) -> None:

@@ -21,7 +21,7 @@ _LARGEST_SAMPLE = 200_000
 
 def train(plan: Plan, parts: Sequence[Part], runner: Runner) -> tuple[RowSample, Fit]:
     """The sample, and the blind fit on it."""
-    plan = plan.for_rows(max(plan.fewest_clusters, sum(part.n_rows for part in parts)))
+    plan = plan.for_rows(max(plan.fewest_clusters + 1, sum(part.n_rows for part in parts)))
     require_room(parts, plan.bound is not None or plan.settings["min_size"] is not None, plan.fewest_clusters)
     size = int(np.clip(plan.recipe.max_rows or _LARGEST_SAMPLE, _SMALLEST_SAMPLE, _LARGEST_SAMPLE))
     drawn = sampled(parts, runner, size, random_source(plan.settings["random_state"]))

@@ -47,6 +47,8 @@ class Plan:
         """With only the numbers of clusters that leave room for `min_size`."""
         if n_rows < self.fewest_clusters:
             raise InputError(f"n_samples={n_rows} is fewer than n_clusters={self.fewest_clusters}. Ask for fewer.")
+        if n_rows == self.fewest_clusters > 1:
+            raise InputError(f"{n_rows:,} clusters of {n_rows:,} rows would each be a single row. Ask for fewer.")
         least = least_size(self.settings["min_size"], n_rows)
         require_room(self.fewest_clusters, least, n_rows)
         if isinstance(self.counts, int):

@@ -15,6 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from unconfound import metrics
 from unconfound.algorithms.balance.bounds import Attribute, Composition
 from unconfound.data.variables import as_groups
+from unconfound.estimator.emptying import emptying_confounder
 from unconfound.evaluation import profiles
 from unconfound.evaluation.clustering import Clustering, Sample
 from unconfound.evaluation.leakage import ProbeScores, permutation_p_value
@@ -99,6 +100,7 @@ class Findings:
     profiles: list[Profile]
     truth: dict[str, dict[str, float | None]]  # scores against known classes: {score: {whose: value}}
     kept: list[KeptFactor]
+    emptied_by: list[str]  # the confounders, if they hold all the structure
 
     @classmethod
     def of(cls, clustering: Clustering, sample: Sample | None, rng: np.random.Generator) -> "Findings":
@@ -120,6 +122,7 @@ class Findings:
             profiles=_profiles(clustering, sample),
             truth=_scores(clustering, kmeans),
             kept=[] if sample is None else list(_kept_factors(sample, rng)),
+            emptied_by=_emptied_by(clustering, sample),
         )
 
 
@@ -184,6 +187,12 @@ def _structure(
         return None
     pairs = NeighbourPairs(points[usable], confounder, n_clusters, rng)
     return pairs.structure(clustering.labels[rows])
+
+
+def _emptied_by(clustering: Clustering, sample: Sample | None) -> list[str]:
+    if sample is None or sample.features is None:
+        return []
+    return emptying_confounder([sample.features], clustering.confounder[sample.rows], len(clustering.names))
 
 
 def _evidence(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from unconfound.errors import counted, listing
+from unconfound.estimator.emptying import holds_all_structure
 from unconfound.evaluation.findings import NOTABLE_PROBE, Evidence, Findings, significance
 from unconfound.evaluation.origin import Origin
 from unconfound.evaluation.shares import SMALL_GROUP, Cell
@@ -98,6 +99,8 @@ def _of_clusters(findings: Findings, origin: Origin) -> Iterator[tuple[str, str]
         pairs = "neighbours within one group" if lost is structure.within else "each other's match in different groups"
         kept = f"structure kept is {lost.kept:.2f}, where a simple correction keeps {lost.reference:.2f}"
         yield "lost-structure", f"Rows that are {pairs} were split up: {kept}. Real differences may have been erased."
+    if findings.emptied_by:
+        yield "no-structure-left", holds_all_structure(findings.emptied_by)
     for factor in findings.kept:
         if factor.is_lost:
             yield "lost-factor", f"{factor} Much of its effect went with the confounder's."

@@ -17,6 +17,7 @@ _BUTS = {
     "uneven-noise": "some groups are more often left without a cluster",
     "lonely-cluster": "some clusters live in one group",
     "unmeasured": "the groups are mostly unknown in some clusters",
+    "no-structure-left": "the groups seem to have held all the structure",
     "lost-factor": "a factor that was to be kept has faded",
     "lost-structure": "real structure may be lost",
     "doubtful": "the clusters themselves are doubtful",

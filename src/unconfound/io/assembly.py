@@ -39,6 +39,7 @@ class Columns:
     known: str | None = None  # labels that some rows already have
     may_lack_confounders: bool = False  # a file with none of them is then one group
     more_inputs: Sequence[Path] = ()  # files whose rows follow those of the main one
+    measured: Sequence[str] = ()  # to be read as numbers, though they may have value labels
 
     def files(self) -> list[Path]:
         """Those that are read besides the main one."""
@@ -53,7 +54,7 @@ class Columns:
         """`usual_id` is the id column that a model was fitted with."""
         verbatim = [name for name in (self.id, usual_id, self.truth, self.labels, self.known, *self.verbatim) if name]
         unused = [name for text in self.drop for name in possible_names(text)]
-        return Roles(verbatim, [*self.confounders, *self.keep], unused=unused)
+        return Roles(verbatim, [*self.confounders, *self.keep], unused, self.measured)
 
     @property
     def view_files(self) -> list[Path]:

@@ -146,6 +146,7 @@ def _texts(entry: Any) -> list[str]:
 def _require_shape(matrix: Any, features: pd.DataFrame, barcodes: list[str], path: Path) -> None:
     if matrix.shape != (len(barcodes), len(features)):
         raise InputError(
-            f"{path} has a matrix of {matrix.shape[0]:,} × {matrix.shape[1]:,}, but {counted(len(features), 'feature')} "
-            f"and {counted(len(barcodes), 'barcode')}. Give the lists of the same run, with no header line."
+            f"{path} has a matrix of {matrix.shape[0]:,} × {matrix.shape[1]:,}, but "
+            f"{counted(len(features), 'feature')} and {counted(len(barcodes), 'barcode')}. Give the lists of the same "
+            "run, with no header line."
         )

@@ -181,11 +181,12 @@ def _as_numbers(columns: dict[str, pa.ChunkedArray], mark: str) -> dict[str, pa.
     typed = {}
     respelled = {}
     for name, cells in columns.items():
-        typed[name] = decimals.plain_numbers(cells, mark)
-        if typed[name] is None:
-            typed[name] = decimals.as_numbers(cells, mark)
-            if typed[name].type == pa.float64():
+        numbers = decimals.plain_numbers(cells, mark)
+        if numbers is None:
+            numbers = decimals.as_numbers(cells, mark)
+            if numbers.type == pa.float64():
                 respelled[name] = cells
+        typed[name] = numbers
     if ledgers := [name for name, cells in respelled.items() if decimals.is_ledger(cells)]:
         notice(f"In {listing(ledgers)}, a number in brackets is read as negative and a dash as zero.")
     if with_symbols := [name for name, cells in respelled.items() if decimals.has_symbols(cells)]:

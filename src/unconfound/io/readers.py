@@ -16,6 +16,7 @@ from unconfound.io import (
     single_cell,
     spreadsheet,
     standard_input,
+    statistical,
     text_slices,
     zarr_store,
 )
@@ -60,6 +61,7 @@ READERS = {
         slices=parquet.slices,
         size=parquet.size,
     ),
+    "Stata, SPSS, SAS": Reader(statistical.ENDINGS, statistical.read),
     "JSON Lines": Reader(json_lines.ENDINGS, json_lines.read),
     ".npy": Reader(
         (".npy",), arrays.read, slices=arrays.slices, size=arrays.size, is_bare=lambda path: True, is_tabular=False

@@ -32,6 +32,7 @@ class Roles:
     verbatim: Collection[str] = ()  # always text, as typed
     groups: Collection[str] = ()  # text, unless they hold fractions
     unused: Collection[str] = ()  # dropped by name, so whatever they hold is no error
+    measured: Collection[str] = ()  # numbers, though the file may have labels for them
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from unconfound.errors import InputError
 def require(module: str, extra: str, purpose: str) -> Any:
     try:
         return import_module(module)
-    except ImportError as error:
+    except (ImportError, RuntimeError) as error:  # the second is from a library that was built for another torch
         raise InputError(
             f"{purpose} needs the {extra!r} extra ({error}). Install it from unconfound's folder with: "
             f'pip install ".[{extra}]"'

@@ -164,7 +164,7 @@ def _with_kinds(model: Fitted, columns: Columns, options: RunOptions) -> tuple[F
     if both := set(options.continuous) & set(options.categorical):
         raise InputError(f"{listing(both)} is named as both continuous and categorical. Choose one.")
     model = model.with_settings(continuous=list(options.continuous), categorical=list(options.categorical))
-    return model, replace(columns, verbatim=verbatim)
+    return model, replace(columns, verbatim=verbatim, measured=[*columns.measured, *options.continuous])
 
 
 def _with_dates(model: Fitted, options: RunOptions) -> Fitted:
@@ -192,7 +192,9 @@ def as_at_the_fit(model: Fitted, reading: ReadOptions, columns: Columns) -> tupl
     texts = [name for name, kind in model.encoding.treatments().items() if kind in ("category", "text", "image")]
     if not (reading.layer or reading.obsm):
         reading = replace(reading, layer=model.encoding.source.layer, obsm=model.encoding.source.obsm)
-    return reading, replace(columns, verbatim=[*groups, *texts])
+    numbers = [name for name, kind in model.encoding.treatments().items() if kind == "number"]
+    numbers += [name for name, groups in model.groups.items() if groups is None]
+    return reading, replace(columns, verbatim=[*groups, *texts], measured=numbers)
 
 
 def cluster_sizes(labels: np.ndarray, n_clusters: int) -> dict[int, int]:

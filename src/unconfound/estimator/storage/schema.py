@@ -72,7 +72,7 @@ class Category(Part):
 class Encoder(Part):
     name: str
     revision: str
-    pooling: Literal["mean", "first token", "pooler"]
+    pooling: Literal["mean", "first token", "pooler", "modules"]
     image_size: int | None
 
 

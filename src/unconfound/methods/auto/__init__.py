@@ -20,6 +20,9 @@ def _recipe(settings: Mapping[str, Any]) -> AutoRecipe:
     if not isinstance(strength, Real) or not 0 <= float(strength) <= 1:
         raise InputError(f"strength (--strength) must be from 0 to 1, not {strength!r}.")
     changes = {} if settings["recipe"] == "default" else settings["recipe"]
+    if isinstance(changes, AutoRecipe):  # as in a dict, what it leaves at the default follows the effort
+        usual = vars(AutoRecipe())
+        changes = {name: getattr(changes, name) for name in usual if getattr(changes, name) != usual[name]}
     return resolved(AutoRecipe, EFFORTS[effort] | changes if isinstance(changes, dict) else changes)
 
 

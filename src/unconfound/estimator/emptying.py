@@ -1,0 +1,65 @@
+"""Whether a confounder holds all the clusters that the data has, so that removing it leaves only noise."""
+
+import warnings
+
+import numpy as np
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+
+from unconfound.algorithms.effects import Regression
+from unconfound.data.confounder import Confounder
+from unconfound.data.matrices import Matrix, some_rows
+from unconfound.encoding.overview import Overview
+from unconfound.errors import listing
+
+_SAMPLE = 1_500
+_FEWEST_ROWS = 100  # with fewer, clusters cannot be told from noise
+_COMPONENTS = 20
+_MOST_CLUSTERS = 10
+_RESTARTS = 3
+_LEAST_EFFECT = 0.2  # the confounder's share of the variance
+# How near to what k-means explains of a Gaussian it must come. On the real benchmark tasks it is at least 0.04 off.
+_LIKE_NOISE = 0.04
+_GAUSSIANS = 3
+
+
+def emptying_confounder(views: list[Matrix], confounder: Confounder, n_clusters: int) -> list[str]:
+    """The confounders' names, if they explain much and what they leave is just as clustered as a Gaussian."""
+    n_rows = len(confounder.codes)
+    if n_rows < max(_FEWEST_ROWS, 10 * confounder.width) or confounder.is_continuous.all() or n_clusters < 2:
+        return []
+    rng = np.random.default_rng(0)
+    rows = some_rows(n_rows, _SAMPLE, rng)
+    sample = [view[rows] for view in views]
+    points = Overview.fit(sample, rng, even=True, components=_COMPONENTS)(sample)
+    regression = Regression(confounder[rows].design())
+    residuals = points - regression.fitted(regression.coefficients(points))
+    if residuals.var(0).sum() > (1 - _LEAST_EFFECT) * points.var(0).sum():
+        return []
+    count = min(n_clusters, _MOST_CLUSTERS)
+    of_noise = np.mean([_explained(_gaussian_like(residuals, rng), count) for _ in range(_GAUSSIANS)])
+    if abs(_explained(residuals, count) - of_noise) >= _LIKE_NOISE * of_noise:
+        return []
+    return [variable.name for variable in confounder.variables]
+
+
+def holds_all_structure(names: list[str]) -> str:
+    return (
+        f"The confounder, {listing(names)}, seems to hold all the structure: within its groups the rows are no more "
+        "clustered than noise, so these clusters may be arbitrary. If its groups are the kinds of row that you are "
+        "after, do not remove it."
+    )
+
+
+def _gaussian_like(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """With exactly the same variances along the principal axes."""
+    noise = rng.normal(size=points.shape)
+    directions, _ = np.linalg.qr(noise - noise.mean(0))
+    return directions * np.linalg.svd(points - points.mean(0), compute_uv=False)
+
+
+def _explained(points: np.ndarray, n_clusters: int) -> float:
+    """The sum of squares between the clusters of k-means."""
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # from repeated rows
+        inertia = KMeans(n_clusters, n_init=_RESTARTS, random_state=0).fit(points).inertia_
+    return float(len(points) * points.var(0).sum() - inertia)
