@@ -5,12 +5,14 @@ from fractions import Fraction
 from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from scipy.optimize import LinearConstraint, milp
 
+from tests.support import shares
 from unconfound import InputError
 from unconfound.algorithms.balance.assignment import balanced_labels
 from unconfound.algorithms.balance.bounds import Attribute, Bound
@@ -171,3 +173,19 @@ import unconfound.algorithms.balance.bounds, unconfound.algorithms.balance.price
 print(*(name for name in set(sys.modules) - before if name.startswith(("torch", "sklearn"))))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == []
+
+
+@pytest.mark.parametrize(("n_groups", "max_gap"), [(4, 0.005), (4, 0.02), (7, 0.005)])
+def test_a_bound_that_dealing_the_rows_meets_is_met_on_many_intersections(n_groups, max_gap):
+    rng = np.random.default_rng(0)
+    costs = rng.normal(size=(20_000, 8))
+    columns = {name: (rng.integers(n_groups, size=20_000) + (costs[:, 0] > 1)) % n_groups for name in "abc"}
+    columns["a"][costs[:, 1] < -2] = 0
+    attributes = Attribute.all_of(
+        {name: pd.Categorical(each.astype(str)) for name, each in columns.items()}, intersections=True
+    )
+    labels = balanced_labels(costs, attributes, Bound(max_gap))
+    for attribute in attributes:
+        inside, overall = shares(labels, attribute.codes)
+        assert (inside - overall).abs().max().max() <= max_gap
+    assert (labels == costs.argmin(1)).mean() > 0.9

@@ -74,11 +74,12 @@ def test_a_doubtful_number_asks_for_its_flag(tmp_path):
     [
         ("", "empty"),
         ("a,b\n", "no rows"),
-        ("a,b,a\n1,2,3\n", "called 'a'"),
+        ("1.5,b,1.5\n1,2,3\n", "called '1.5'"),
         ("a,b,c\n1,2,3\n\n4,5\n6,7,8\n", "Line 4 .* 2 cells where the table has 3"),
         ("a,b\n1,2\n3,4\n5,6,7\n", "Line 4 .* 3 cells"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The first line")
 def test_a_broken_table_is_explained(tmp_path, content, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, content)

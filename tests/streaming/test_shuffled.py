@@ -43,7 +43,8 @@ def test_each_row_keeps_its_own_columns(shuffled, method):
 
 
 def test_so_it_does_on_workers():
-    with Client(processes=False, n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
+    local = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
+    with Client(processes=False, n_workers=2, threads_per_worker=1, **local):
         frame = merged()
         data = read(frame[["x"]], frame["batch"])
     assert_paired(data, data.confounder)

@@ -6,6 +6,7 @@ from unconfound.data.matrices import Matrix, dense, most_wild, pieces, some_rows
 
 _REFERENCE_ROWS = 1_000
 _CELLS_IN_THE_REFERENCE = 2_000_000
+_COPIES_FOR_A_MEDIAN = 4  # that nanmedian makes
 _FEWEST_ROWS = 30  # with fewer, nothing says what is usual
 _MOST_SUSPECTS = 200
 _BULK = 0.95  # the quantile of the rows that stands for the usual
@@ -23,7 +24,7 @@ def wild_rows(rows: Matrix) -> np.ndarray:
         return np.empty(0, int)
     size = int(np.clip(_CELLS_IN_THE_REFERENCE // width, _FEWEST_ROWS, _REFERENCE_ROWS))
     reference = dense(rows[some_rows(n_rows, size, np.random.default_rng(0))]).astype(np.float64)
-    median = np.nanmedian(np.where(np.isnan(reference).all(0), 0, reference), axis=0)
+    median = np.concatenate([_medians(reference[:, run]) for run in pieces(width, _COPIES_FOR_A_MEDIAN * size)])
 
     def centred(some: Matrix) -> np.ndarray:
         values = dense(some) - median
@@ -46,6 +47,7 @@ def wild_rows(rows: Matrix) -> np.ndarray:
     # Repeated rows have no gap at all, so the usual radius sets a floor.
     limit = _WILD**2 * max(usual_gap, (usual_radius / 2) ** 2)
 
+    del reference
     own = centred(rows[suspects])
     nearest = np.empty((len(own), 0))
     for run in pieces(n_rows, max(width, len(own))):
@@ -53,6 +55,10 @@ def wild_rows(rows: Matrix) -> np.ndarray:
         distances = (own**2).sum(1)[:, None] - 2 * own @ others.T + (others**2).sum(1)
         nearest = _nearest(np.hstack([nearest, distances]), rank)
     return np.sort(suspects[nearest[:, -1] > limit])
+
+
+def _medians(columns: np.ndarray) -> np.ndarray:
+    return np.nanmedian(np.where(np.isnan(columns).all(0), 0, columns), axis=0)
 
 
 def _nearest(distances: np.ndarray, rank: int) -> np.ndarray:

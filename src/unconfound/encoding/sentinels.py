@@ -14,6 +14,7 @@ _MOST_CODES = 4  # at one end of a column: refused, don't know, not asked, and o
 _FEWEST_CELLS = 2  # a single one is a wild cell, which has its own warning
 _LONGEST_SCALE = 11  # answers from 0 to 10
 _FEWEST_AT_A_SCALES_END = 5  # the tail of a count thins out, and then skips values by chance
+_LEAST_SHARE_AT_A_SCALES_END = 0.03
 _MOST_QUESTIONS = 500  # a wider table is of counts, among which some column always has such a hole
 _SPIKE = 3  # times the cells of the commonest value near it
 _NEAR = 5  # distinct values
@@ -84,7 +85,8 @@ def _are_high_codes(
         return False
     gap = codes[0] - rest[-1]
     if codes[0] < _LONGEST_SCALE:
-        ends_firmly = rest_counts[-1] >= _FEWEST_AT_A_SCALES_END
+        thins_out = counts.sum() < rest_counts[-1] < _LEAST_SHARE_AT_A_SCALES_END * rest_counts.sum()
+        ends_firmly = rest_counts[-1] >= _FEWEST_AT_A_SCALES_END and not thins_out
         return bool(may_be_a_scale and _is_scale(rest) and ends_firmly and gap > 1)
     return bool(gap > np.ptp(rest) or (codes[0] >= _SMALLEST_LONG_CODE and _is_spike(counts, rest_counts[-_NEAR:])))
 

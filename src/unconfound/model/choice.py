@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 CLEAR = 0.6  # the clarity of single lumps, lines and squares stays below this
-# Shares of the vote. docs/benchmarks.md sets them beside the true accuracy on every task.
+# Shares of the vote. Every benchmark task with at least the first had an accuracy above it too.
 _CLEAR_AGREEMENT = 0.93
 DOUBTFUL_AGREEMENT = 0.8
 

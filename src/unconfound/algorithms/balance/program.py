@@ -20,6 +20,7 @@ _INFEASIBLE = 2  # a status of scipy.optimize.milp
 # The work is limited by sizes and counts, never by time, so that every machine stops at the same place.
 MOST_INTEGERS = 64  # with more, the search's first node alone can take many seconds
 _MOST_NODES = 200
+_MOST_FOR_SIMPLEX = 20_000  # variables; at 150,000 the interior-point method takes a third of the time
 
 
 class UndecidedError(Exception):
@@ -49,7 +50,10 @@ def relaxed(rules: Rules, blocks: Blocks) -> Relaxation | None:
     """The optimum when rows may be split. None if even that is infeasible."""
     cost, equalities, totals, inequalities = _matrices(rules, blocks)
     limits = rules.limits.ravel()
-    result = interruptibly(linprog, cost, inequalities, limits, equalities, totals, options={"presolve": False})
+    method = "highs" if len(cost) <= _MOST_FOR_SIMPLEX else "highs-ipm"
+    result = interruptibly(
+        linprog, cost, inequalities, limits, equalities, totals, method=method, options={"presolve": False}
+    )
     if not result.success:
         return None
     flows = np.zeros(blocks.allowed.shape)
