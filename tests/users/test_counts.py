@@ -31,6 +31,7 @@ from tests.users.made_up import (
     cells,
     cluster,
     cluster_by_default,
+    command,
     counts,
     labelled,
     measurements,
@@ -175,3 +176,16 @@ def test_mudata_confounder_in_each_modality(is_control):
     assert run.returncode == 0, run.stderr
     assert audited_groups() == {"east": N_ROWS // 2, "west": N_ROWS // 2}
     assert_recovered(run)
+
+
+def test_a_file_of_genes_as_rows_for_each_study():
+    frame = pd.DataFrame(counts().astype(int), IDS, GENES)
+    for batch, rows in frame.groupby(BATCH):
+        rows.T.assign(Description="na").to_csv(f"{batch}.csv")
+    assert_recovered(cluster("east.csv", "west.csv", "--confounder", "file"))
+
+
+def test_a_dry_run_shows_antibodies_as_the_fit_takes_them():
+    names = [*GENES[:-10], *(f"CD{number}_PROT" for number in range(10))]
+    cells(counts(), names).write_h5ad("in.h5ad")
+    assert "antibodies (10)" in command("cluster", "in.h5ad", *BY_ROW_NAMES, "--dry-run").stdout

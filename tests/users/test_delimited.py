@@ -22,6 +22,7 @@ from tests.users.made_up import (
     assert_recovered,
     audited_groups,
     cluster,
+    command,
     labelled,
     measurements,
     names_the_cause,
@@ -191,3 +192,36 @@ def test_subtotals_and_a_header_that_comes_again_are_not_rows():
         blocks.append(pd.concat([rows, total]).to_csv(index=False))
     Path("in.csv").write_text("".join(blocks))
     assert_recovered(cluster("in.csv", *BY_ID))
+
+
+def test_points_that_group_thousands_are_asked_about():
+    frame = labelled((measurements() * 40).round().astype(int).map(lambda number: f"{number:,}".replace(",", ".")))
+    frame.to_csv("in.tsv", sep="\t", index=False)
+    assert "--decimal" in cluster("in.tsv", *BY_ID).stderr
+    assert_recovered(cluster("in.tsv", *BY_ID, "--decimal", ","))
+
+
+def test_a_marker_that_fills_most_of_a_column_of_numbers_is_named():
+    table().assign(mass=lambda frame: frame["mass"].astype(str).where(frame.index % 3 == 0, ".")).to_csv("in.csv")
+    assert "column 'mass' holds '.'" in cluster("in.csv", *BY_ID).stderr
+    assert_recovered(cluster("in.csv", *BY_ID, "--missing", "."))
+
+
+@pytest.mark.parametrize("code", [-999.25, 9.969e36])
+def test_the_codes_of_instruments_are_warned_of(code):
+    table().assign(mass=lambda frame: frame["mass"].mask(frame.index % 7 == 0, code)).to_csv("in.csv", index=False)
+    assert names_the_cause(cluster("in.csv", *BY_ID), "'missing' in 'mass'")
+
+
+def test_a_row_of_units_in_thousands():
+    write_csv_with_rows_under_the_header(["", "", "$000", "$000", "1000 t", "'000", "mm", "K"])
+    assert_recovered(cluster("in.csv", *BY_ID))
+
+
+def test_files_that_write_a_column_differently():
+    frame = table().assign(region=KIND + 1, share=0.25)
+    frame[:120].to_csv("a.csv", index=False)
+    frame[120:].assign(share="25%").astype({"region": float}).to_csv("b.csv", index=False)
+    run = command("cluster", "a.csv", "b.csv", *BY_ID, "--categorical", "region", "--dry-run")
+    assert names_the_cause(run, "'share' has 'no sign' in a.csv and '%' in b.csv")
+    assert "3 indicators" in run.stdout

@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+import numpy as np
 import openpyxl
 import pandas as pd
 import pyreadstat
@@ -11,6 +12,7 @@ import pytest
 import unconfound
 from tests.users.made_up import (
     BY_ID,
+    KIND,
     N_ROWS,
     SITE,
     assert_recovered,
@@ -140,3 +142,12 @@ def test_a_damaged_file_or_a_missing_extra_is_named(path, monkeypatch):
     assert "cannot be read as" in cluster(path).stderr
     monkeypatch.setitem(sys.modules, "pyreadstat", None)
     assert 'pip install ".[stats]"' in cluster(path).stderr
+
+
+def test_a_column_has_one_kind_in_all_files():
+    labels = {"answer": {1: "never", 2: "often", 3: "always"}}
+    for name, n_strays in (("a.sav", 0), ("b.sav", 1), ("c.sav", 100)):
+        answers = np.where(np.arange(N_ROWS) < n_strays, 6, KIND + 1)
+        pyreadstat.write_sav(measurements().assign(answer=answers), name, variable_value_labels=labels)
+    assert "4 indicators" in command("cluster", "a.sav", "b.sav", "--dry-run").stdout
+    assert "--categorical answer" in command("cluster", "a.sav", "c.sav", "--dry-run").stderr

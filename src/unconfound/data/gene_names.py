@@ -26,7 +26,7 @@ _MOST_NAMES = 2_000  # evenly spaced ones, by which a longer list is judged
 
 _ANTIBODY_TYPE = re.compile(r"antibody( capture)?|antibodies|adts?|prot(eins?)?|cite", re.IGNORECASE)
 _OTHER_TYPE = re.compile(r"(crispr guide|multiplexing|antigen) capture|custom|peaks|atac|hto", re.IGNORECASE)
-_ANTIBODY_NAME = re.compile(r"total[\W_]?seq|^adt[-_.:]|[-_.]adt$|[|_]pabo$", re.IGNORECASE)
+_ANTIBODY_NAME = re.compile(r"total[\W_]?seq|^adt[-_.:]|[-_.](adt|prot|protein)$|[|_]pabo$", re.IGNORECASE)
 _HASHTAG_NAME = re.compile(r"hashtag|^hto[\W_]?\d|^hto[\W_]", re.IGNORECASE)
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 from unconfound.data.dataset import MISSING_SPELLINGS
 
 NA = "NA"  # "not available", but also North America and Namibia
+_WHOLE_AS_A_FRACTION = re.compile(r"^(-?\d+)\.0$")
 _ABBREVIATION = re.compile(r"[A-Z]{2,5}")
 _REGION = re.compile(r"(?i)eu|emea|apac|latam|europe|asia|asia.pacific|africa|oceania|(south|latin) america")
 
@@ -39,8 +40,8 @@ def na_is_a_name(column: pd.Series) -> bool:
 
 
 def folded(name: str) -> str:
-    """The form in which names that differ only in letter case or Unicode spelling are equal."""
-    return unicodedata.normalize("NFKC", name).casefold()
+    """The form in which names that differ only in letter case or Unicode spelling are equal, as 1 and 1.0 are."""
+    return _WHOLE_AS_A_FRACTION.sub(r"\1", unicodedata.normalize("NFKC", name).casefold())
 
 
 def merged_spellings(codes: np.ndarray, names: list[str]) -> tuple[np.ndarray, list[str]]:

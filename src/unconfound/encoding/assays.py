@@ -14,6 +14,7 @@ from unconfound.data.gene_names import assay_of, means_antibodies
 from unconfound.data.matrices import dense
 from unconfound.encoding.count_detection import holds_counts
 from unconfound.encoding.counts import FEWEST_GENES
+from unconfound.encoding.inputs import MatrixKind
 from unconfound.errors import listing, notice, warn
 
 # What scanpy, Seurat and sample sheets put beside the genes. None of it is a gene's symbol.
@@ -101,8 +102,10 @@ def are_antibodies(view_name: str, data: NamedMatrix) -> bool:
     return is_named_so and bool((dense(data.matrix) % 1 == 0).all())
 
 
-def separated(dataset: Dataset) -> Dataset:
+def separated(dataset: Dataset, requested: MatrixKind) -> Dataset:
     """With the antibodies that lie among genes as a view of their own, and without guides, hashtags and peaks."""
+    if requested not in ("auto", "counts"):
+        return dataset
     views = {}
     for name, view in dataset.views.items():
         views[name] = view

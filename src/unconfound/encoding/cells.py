@@ -96,7 +96,10 @@ class Column:
         is_declared = isinstance(self.values.dtype, pd.CategoricalDtype)
         if not is_declared:
             numbers = self._numbers_in(sample, is_every_cell=len(sample) == len(text))
-            if numbers.notna().mean() > _MAJORITY:
+            # A marker such as "." may fill most cells, and yet be one of very many values.
+            n_numbers = numbers.nunique()
+            is_varied = n_numbers > max(_FEW_VALUES, _NEARLY_ALL * sample.nunique())
+            if numbers.notna().mean() > _MAJORITY or is_varied:
                 return "identifier" if naming.is_row_number(self._numbers) else "number"
             if sample.str.fullmatch(_DATE).mean() > _MAJORITY:
                 return "date"

@@ -10,6 +10,7 @@ from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import Dataset
 from unconfound.data.matrices import Matrix
 from unconfound.data.missing import blanked
+from unconfound.encoding import assays
 from unconfound.encoding.categories import Category
 from unconfound.encoding.numbers import Numbers, Plain
 from unconfound.encoding.tables import TableEncoder, read_columns
@@ -21,6 +22,7 @@ from unconfound.errors import captured_messages, counted
 _SET_ASIDE = {"identifier": "identifier", "person": "names of people", "file": "names of files", "empty": "empty"}
 _WHOLE_VIEWS = {
     "counts": "scaled by each row's total, logged, and reduced to components",
+    "antibodies": "logged, centred in each row, and standardised",
     "signals": "summarised by each channel's mean, variance and energy in bands",
 }
 
@@ -35,6 +37,7 @@ class Treatment:
 
 def treatments_of(dataset: Dataset, confounder: Confounder, choices: Choices) -> list[Treatment]:
     """In the order of the views and their columns, with the notices and warnings that a fit would give."""
+    dataset = assays.separated(dataset, choices.inputs.matrix)
     require_known_names(choices.inputs, dataset, confounder)
     weights = choices.inputs.feature_weights or {}
     treatments = []

@@ -9,7 +9,7 @@ import numpy as np
 from unconfound.data.groups import group_name
 from unconfound.errors import listing, warn
 
-_CODE = re.compile(r"[789]|-[1-9]|-?(9+[5-9]|(6{2,}|7{2,}|8{2,})|9{2,}\.9+)|-32768|32767|65535")
+_CODE = re.compile(r"[789]|-[1-9]|-?(9+[5-9]|(6{2,}|7{2,}|8{2,})|9{2,}\.9+|9{3,}\.\d+|\d{20,})|-32768|32767|65535")
 _MOST_CODES = 4  # at one end of a column: refused, don't know, not asked, and one more
 _FEWEST_CELLS = 2  # a single one is a wild cell, which has its own warning
 _LONGEST_SCALE = 11  # answers from 0 to 10

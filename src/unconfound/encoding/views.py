@@ -40,8 +40,7 @@ class Encoding:
     def fit_with_gaps(
         cls, dataset: Dataset, confounder: Confounder, choices: Choices
     ) -> tuple["Encoding", list[Matrix]]:
-        if choices.inputs.matrix in ("auto", "counts"):
-            dataset = assays.separated(dataset)
+        dataset = assays.separated(dataset, choices.inputs.matrix)
         require_known_names(choices.inputs, dataset, confounder)
         missing = choices.inputs.missing or {}
         _announce_codes(missing)

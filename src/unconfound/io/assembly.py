@@ -241,7 +241,10 @@ def _embedding(path: Path, reading: ReadOptions, columns: Columns, table: Table,
         return other.frame[_features(other, {"row"})]
     if (members(path) or [path])[0].suffix.lower() in single_cell.ENDINGS:
         with captured_messages():  # the first reading has given them
-            entry = _read_input(path, replace(reading, layer=None, obsm=columns.embedding), columns, Roles())
+            of_the_entry = replace(reading, layer=None, obsm=columns.embedding)
+            entry = read_input(
+                [path, *columns.more_inputs], of_the_entry, Roles(), columns.joined_files(), lambda own, _: own
+            )
         return side_by_side([view.matrix for view in entry.views.values()])
     return table.frame[select(columns.embedding, list(table.frame))]
 
@@ -279,20 +282,22 @@ def _parse_views(flags: Sequence[str]) -> tuple[dict[str, str], dict[str, Path]]
     return selections, files
 
 
-def _read_input(path: Path, reading: ReadOptions, columns: Columns, roles: Roles) -> Table:
-    return read_input([path, *columns.more_inputs], reading, roles, columns.joined_files())
-
-
 def _main_table(
     path: Path, reading: ReadOptions, columns: Columns, usual_id: str | None, table: Table | None
 ) -> tuple[Table, str | None]:
     """The table, with its rows numbered from 1 as messages give them, and its id column."""
     roles = columns.roles(usual_id)
     is_part = table is not None
-    table = table or _read_input(path, reading, columns, roles)
     metadata = None if columns.metadata is None else read_table(columns.metadata, replace(reading, header=True), roles)
-    named = [name for name in (*roles.verbatim, *roles.groups) if name == columns.id or name != table.row_names]
-    table = transposed.with_samples_as_rows(table, path, metadata, columns.id or usual_id, named, is_part=is_part)
+
+    def turned(own: Table, file: Path) -> Table:
+        named = [name for name in (*roles.verbatim, *roles.groups) if name == columns.id or name != own.row_names]
+        return transposed.with_samples_as_rows(own, file, metadata, columns.id or usual_id, named, is_part=is_part)
+
+    if table is None:
+        table = read_input([path, *columns.more_inputs], reading, roles, columns.joined_files(), turned)
+    else:
+        table = turned(table, path)
     if columns.metadata is not None and metadata is not None:
         table = joining.with_metadata(table, metadata, columns.metadata, columns.id or usual_id)
     lacks_all = columns.may_lack_confounders and not any(name in table.frame for name in columns.confounders)

@@ -157,7 +157,7 @@ def _write_journal(scratch: Path, folder: Path, arriving: list[str]) -> None:
     draft = scratch / _JOURNAL_DRAFT
     draft.write_text(json.dumps({"folder": folder.resolve().name, "arriving": arriving}))
     _flush(draft)
-    draft.replace(scratch / _JOURNAL)
+    draft.rename(scratch / _JOURNAL)
 
 
 @contextmanager

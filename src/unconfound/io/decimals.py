@@ -1,7 +1,9 @@
 """Columns of text to numbers, under either decimal mark."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
+from statistics import median
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -26,6 +28,8 @@ _REWRITES = [
 _LONGEST_NUMBER = 100  # characters; longer cells are not worth matching
 # For each decimal mark, the characters that may group thousands.
 _GROUPING = {".": "[,'’ \u00a0\u202f]", ",": "[.'’ \u00a0\u202f]"}
+_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
+_FEWEST_WHOLE = 3
 _LEAST_SHARE_OF_NUMBERS = 0.5  # above it, a column is one of numbers with some odd cells
 
 
@@ -62,7 +66,9 @@ def decimal_mark(cells: Iterable[tuple[str, str]], separator: str) -> str:
     """The mark that these (column, cell) pairs prove. A cell such as 1,234 proves nothing."""
     proven = set()
     ambiguous = None
+    by_column = defaultdict(list)
     for column, cell in cells:
+        by_column[column].append(cell)
         if "." not in cell and "," not in cell:
             continue
         possible = _possible_marks(cell)
@@ -72,13 +78,23 @@ def decimal_mark(cells: Iterable[tuple[str, str]], separator: str) -> str:
             proven.add(possible[0])
         elif possible and is_suspect and ambiguous is None:
             ambiguous = (column, cell)
-    if ambiguous and not proven:
-        column, cell = ambiguous
+    grouped = next(((name, cell) for name, own in by_column.items() if (cell := _grouped_by_points(own))), None)
+    if doubtful := (None if "," in proven else grouped) or (None if proven else ambiguous):
+        column, cell = doubtful
         raise InputError(
             f"Column {column!r} holds {cell!r}, which may be a fraction or a number of thousands. "
             "Say which is the decimal mark: --decimal . or --decimal ,"
         )
     return "," if proven == {","} else "."
+
+
+def _grouped_by_points(cells: list[str]) -> str | None:
+    """A cell such as 1.305 among whole numbers such as 945, which as a fraction would be far smaller than they are."""
+    whole = [int(cell) for cell in cells if len(cell) <= 3 and cell.isascii() and cell.isdigit()]
+    pointed = [cell for cell in cells if "." in cell]
+    if len(whole) < _FEWEST_WHOLE or not pointed or not all(map(_THOUSANDS.fullmatch, pointed)):
+        return None
+    return pointed[0] if median(whole) > 2 * median(map(float, pointed)) else None
 
 
 def plain_numbers(cells: pa.ChunkedArray, mark: str) -> pa.ChunkedArray | None:
@@ -124,13 +140,18 @@ def is_ledger(cells: pa.ChunkedArray) -> bool:
     return _any_match(cells, f"{_IN_BRACKETS}|{_DASH_FOR_ZERO}")
 
 
-def has_symbols(cells: pa.ChunkedArray) -> bool:
-    return _any_match(cells, _SYMBOL)
+def first_symbol(cells: pa.ChunkedArray) -> str | None:
+    symbols = _symbols(cells).drop_null()
+    return symbols[0].as_py() if len(symbols) else None
+
+
+def _symbols(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.struct_field(pc.extract_regex(cells, f"(?P<symbol>{_SYMBOL})"), "symbol")
 
 
 def mixed_units(cells: pa.ChunkedArray) -> list[str]:
     """Two cells that cannot be on one scale, as $5 and €5, or 12% and 0.12. Empty if there are none."""
-    symbols = pc.struct_field(pc.extract_regex(cells, f"(?P<symbol>{_SYMBOL})"), "symbol")
+    symbols = _symbols(cells)
     distinct = pc.unique(symbols).drop_null()
     examples = [cells[pc.index(symbols, symbol).as_py()].as_py() for symbol in distinct[:2]]
     if distinct.to_pylist() == ["%"]:

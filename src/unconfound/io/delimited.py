@@ -98,11 +98,12 @@ class TextColumns:
         categorical_groups = set(roles.groups) - continuous_groups
         kept_as_text = {*roles.verbatim, *index_names, *categorical_groups}
         measured = {name: column for name, column in columns.items() if name not in kept_as_text}
-        frame = pa.table(columns | _as_numbers(measured, mark)).to_pandas()
+        typed, symbols = _as_numbers(measured, mark)
+        frame = pa.table(columns | typed).to_pandas()
         row_names = index_names[0] if index_names else None
         margin = self._margin(profile.filled)
         notes = [name for name, position in zip(columns, sorted(profile.filled), strict=True) if position > margin]
-        return Table(frame, numbered=not reading.header, row_names=row_names, annotations=[*index_names, *notes])
+        return Table(frame, not reading.header, row_names, annotations=[*index_names, *notes], symbols=symbols)
 
     def _margin(self, filled: frozenset[int]) -> int:
         """The first empty column after the named ones. Whatever lies beyond it is a note beside the table."""
@@ -176,8 +177,8 @@ def _made_distinct(names: list[str], roles: Roles, path: Path) -> list[str]:
     return distinct
 
 
-def _as_numbers(columns: dict[str, pa.ChunkedArray], mark: str) -> dict[str, pa.ChunkedArray]:
-    """The columns typed, with a word on what was respelled."""
+def _as_numbers(columns: dict[str, pa.ChunkedArray], mark: str) -> tuple[dict[str, pa.ChunkedArray], dict[str, str]]:
+    """The columns typed, and the signs of units that were dropped. The user is told what was respelled."""
     typed = {}
     respelled = {}
     for name, cells in columns.items():
@@ -189,12 +190,12 @@ def _as_numbers(columns: dict[str, pa.ChunkedArray], mark: str) -> dict[str, pa.
         typed[name] = numbers
     if ledgers := [name for name, cells in respelled.items() if decimals.is_ledger(cells)]:
         notice(f"In {listing(ledgers)}, a number in brackets is read as negative and a dash as zero.")
-    if with_symbols := [name for name, cells in respelled.items() if decimals.has_symbols(cells)]:
+    if with_symbols := {name: sign for name, cells in respelled.items() if (sign := decimals.first_symbol(cells))}:
         notice(f"Dropped the currency or per cent signs in {listing(with_symbols)}.")
     for name in with_symbols:
         if examples := decimals.mixed_units(columns[name]):
             warn(f"Column {name!r} mixes units, as in {listing(examples)}, and none is converted. Write it in one.")
-    return typed
+    return typed, with_symbols
 
 
 def _split(

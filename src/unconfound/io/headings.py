@@ -14,6 +14,7 @@ _LABEL_AND_VALUE = 2  # cells
 _NO_HEADING = {*MISSING_SPELLINGS, "-", "--", "–", "—", "."}
 _ODD_MEASUREMENT = re.compile(r"[<>≤≥~].*|-?[0-9][0-9.,]* ?[^\W\d]*|-?inf")  # <0.5, 12 kg
 _UNITS_LABEL = re.compile(r"\W*units?\W*", re.IGNORECASE)
+_IN_THOUSANDS = re.compile(r"\W*000s?\W*|1[ ,]?000 ?[^\W\d]+")  # $000, 1000 t
 _QUALTRICS_ID = '{"ImportId"'
 
 
@@ -135,7 +136,7 @@ def _lacks_a_name(row: Row, below: list[Row], positions: list[int]) -> bool:
 def _describes_columns(row: Row, below: list[Row], numeric: list[int], textual: list[int]) -> bool:
     """Units or questions: words over the numbers, and nothing that the rows below hold too."""
     words = [cell for position in numeric if (cell := row.at(position))]
-    if not words or any(map(is_value, words)):
+    if not words or any(is_value(word) and not _IN_THOUSANDS.fullmatch(word) for word in words):
         return False
     for position in (*numeric, *textual):
         cell = row.at(position)

@@ -1,6 +1,6 @@
 """The input of a command: one file, or several, or a folder of them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,11 +13,20 @@ from unconfound.io.table import ReadOptions, Roles, Table
 _MOST_NOTICES = 4  # since a hundred files may each say much the same
 
 
-def read_input(paths: Sequence[Path], reading: ReadOptions, roles: Roles, others: Collection[Path] = ()) -> Table:
-    """`others` have roles of their own, such as the metadata, and are not taken from a folder."""
+def read_input(
+    paths: Sequence[Path],
+    reading: ReadOptions,
+    roles: Roles,
+    others: Collection[Path],
+    turned: Callable[[Table, Path], Table],
+) -> Table:
+    """`others` have roles of their own, such as the metadata, and are not taken from a folder.
+
+    `turned` gives a file's table with the samples as its rows.
+    """
     files = [pair for path in paths for pair in _files_of(path, others)]
     if len(paths) == 1 and files == [(paths[0], paths[0])]:
-        return read_table(paths[0], reading, roles)
+        return turned(read_table(paths[0], reading, roles), paths[0])
     _require_distinct([file for file, _ in files])
     names = folders.short_names([file for file, _ in files])
     tables = {}
@@ -26,7 +35,7 @@ def read_input(paths: Sequence[Path], reading: ReadOptions, roles: Roles, others
         name = names[file]
         try:
             with captured_messages() as (notices, warnings):
-                table = read_table(file, reading, roles)
+                table = turned(read_table(file, reading, roles), file)
         except InputError as error:
             if str(file) in str(error):
                 raise

@@ -24,6 +24,7 @@ def stacked(tables: dict[str, Table], unused: Collection[str]) -> Table:
     first = next(iter(tables.values()))
     annotations = list(dict.fromkeys(name for table in tables.values() for name in table.annotations))
     _require_same_columns(tables, {*annotations, *unused})
+    _require_same_kinds(tables, {*annotations, *unused})
     views = _stacked_views(tables)
     frame = _stacked_frames([table.frame for table in tables.values()], annotations)
     files = pd.Series(list(tables)).repeat([len(table.frame) for table in tables.values()]).reset_index(drop=True)
@@ -64,6 +65,23 @@ def _require_same_columns(tables: dict[str, Table], optional: set[str]) -> None:
                 f"Only one of {first_name} and {name} has {listing(sorted(unshared))}. Give the files the same "
                 "columns, or --drop these. Other columns for the same rows go in --metadata or --view NAME=FILE."
             )
+
+
+def _require_same_kinds(tables: dict[str, Table], optional: set[str]) -> None:
+    """A column that is written otherwise in one file would mark that file's rows."""
+    (first_name, first), *others = tables.items()
+    for name, table in others:
+        for column in first.frame.columns.difference(list(optional), sort=False):
+            pair = [each.frame[column] for each in (first, table)]
+            are_numbers = [each.dtype.kind in "iuf" and each.notna().any() for each in pair]
+            if any(are_numbers) and any(isinstance(each.dtype, pd.CategoricalDtype) for each in pair):
+                raise InputError(
+                    f"{column!r} holds numbers in one of {first_name} and {name}, and labels in the other. Say which "
+                    f"is meant: --continuous {column} or --categorical {column}."
+                )
+            if first.symbols.get(column) != table.symbols.get(column) and all(are_numbers):
+                signs = [repr(each.symbols.get(column, "no sign")) for each in (first, table)]
+                warn(f"{column!r} has {signs[0]} in {first_name} and {signs[1]} in {name}. No unit is converted.")
 
 
 def _stacked_frames(frames: list[pd.DataFrame], annotations: Collection[str]) -> pd.DataFrame:

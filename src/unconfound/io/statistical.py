@@ -21,6 +21,7 @@ _FUNCTIONS = {
 }
 ENDINGS = tuple(_FUNCTIONS)
 
+_LEAST_LABELLED = 0.95  # of the cells, so that a stray code does not turn a column of labels into numbers
 _NO_ANSWER = re.compile(r"refus|know|missing|no answer|not (applicable|asked|stated)|unknown|^(dk|n/?a)$", re.I)
 
 
@@ -34,8 +35,8 @@ def read(path: Path, reading: ReadOptions, roles: Roles) -> Table:
         if name not in frame or name in roles.unused:
             continue
         is_scale = about.variable_measure.get(name) == "ordinal" and name not in named
-        has_every_label = frame[name].dropna().isin(list(labels)).all()
-        if name not in roles.measured and (name in roles.verbatim or (has_every_label and not is_scale)):
+        is_labelled = frame[name].isin(list(labels)).sum() >= _LEAST_LABELLED * frame[name].count()
+        if name not in roles.measured and (name in roles.verbatim or (is_labelled and not is_scale)):
             frame[name] = _as_labels(frame[name], labels)
             labelled.append(name)
         else:

@@ -45,6 +45,7 @@ class Table:
     annotations: Collection[str] = ()  # columns that describe the rows, and are never features
     views: dict[str, Any] = field(default_factory=dict)  # features that are no table: signals, cells × genes
     first_row: int = 0  # how many rows of the file come before these
+    symbols: dict[str, str] = field(default_factory=dict)  # by column, the currency or per cent sign that was dropped
 
 
 @dataclass(frozen=True)

@@ -70,7 +70,8 @@ def _lists_the_header(metadata: pd.DataFrame, frame: pd.DataFrame, naming: list[
 
 def _sample_columns(table: Table) -> list[str]:
     numeric = [name for name, dtype in table.frame.dtypes.items() if dtype.kind in "iuf"]
-    return [name for name in numeric if name != table.row_names and not _ABOUT_THE_GENE.fullmatch(name)]
+    filled = [name for name in numeric if table.frame[name].notna().any()]
+    return [name for name in filled if name != table.row_names and not _ABOUT_THE_GENE.fullmatch(name)]
 
 
 def _transposed(table: Table, path: Path, naming: str, id_column: str | None) -> Table:
