@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from unconfound.api.audit import audit
     from unconfound.api.audit_result import Audit
     from unconfound.api.compare import compare
+    from unconfound.api.describe import describe
     from unconfound.api.scverse import cluster_anndata, map_anndata
     from unconfound.encoding.inputs import Inputs
     from unconfound.estimator.classes import (
@@ -56,6 +57,7 @@ __all__ = [
     "audit",
     "cluster_anndata",
     "compare",
+    "describe",
     "load",
     "map_anndata",
     "metrics",
@@ -68,6 +70,7 @@ _HOMES = {
     "cluster_anndata": "api.scverse",
     "map_anndata": "api.scverse",
     "compare": "api.compare",
+    "describe": "api.describe",
     "FairMVCRecipe": "methods.fair_mvc.recipe",
     "Inputs": "encoding.inputs",
     "SCABRecipe": "methods.scab.recipe",

@@ -67,7 +67,7 @@ def test_at_every_move_an_overwritten_result_is_whole_or_absent(tmp_path, monkey
     with staged(folder, overwrite=True, outdated="abc") as scratch:
         for name in "ac":
             (scratch / name).write_text("new")
-    assert seen == [None] * 5 + [{"a": "new", "c": "new"}]
+    assert seen == [{"a": "old", "b": "old"}] + [None] * 5 + [{"a": "new", "c": "new"}]  # the first is the journal's
     assert (folder.stat().st_ino, len(contents(tmp_path))) == (identity, 3)
 
 

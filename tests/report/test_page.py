@@ -11,12 +11,6 @@ MARKS = "return [...document.querySelectorAll('.plot')].map(plot => plot.querySe
 
 
 @pytest.fixture(scope="module")
-def browser():
-    with chromium.start() as browser:
-        yield browser
-
-
-@pytest.fixture(scope="module")
 def result():
     data = planted()
     batch = pd.Series(data.batch, name="<u>site</u>").map(dict(zip(["b0", "b1", "b2"], MARKUP, strict=True)))

@@ -80,6 +80,25 @@ def _nearness(centres: np.ndarray, shares: np.ndarray) -> np.ndarray:
     return _NEARNESS * np.exp(-_DECAY * distances / (shares @ distances @ shares + 1e-100))
 
 
+def children(merges: np.ndarray) -> np.ndarray:
+    """The two nodes that each merge joins. The pieces are the first nodes, and each merge makes the next."""
+    node_of = np.arange(len(merges) + 1)
+    pairs = np.empty_like(merges)
+    for step, (stays, joins) in enumerate(merges):
+        pairs[step] = node_of[stays], node_of[joins]
+        node_of[stays] = len(node_of) + step
+    return pairs
+
+
+def nodes(merges: np.ndarray, n_clusters: int) -> np.ndarray:
+    """The node that is each cluster of `cut`."""
+    node_of = np.arange(len(merges) + 1)
+    done = merges[: max(0, len(node_of) - n_clusters)]
+    for step, (stays, _) in enumerate(done):
+        node_of[stays] = len(node_of) + step
+    return np.delete(node_of, done[:, 1])
+
+
 def cut(merges: np.ndarray, n_clusters: int) -> np.ndarray:
     """Each piece's cluster, numbered in the order of their first pieces."""
     roots = np.arange(len(merges) + 1)

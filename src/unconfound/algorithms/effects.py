@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import linalg, sparse
 
-from unconfound.data.matrices import squared_distances
+from unconfound.data.matrices import Matrix, dense, indicators, squared_distances
 
 _RESTARTS = 4  # one from the rows as they are, the others from the rows less their group's mean
 _KMEANS_RESTARTS = 2  # few, since the alternation refines each start
@@ -12,6 +12,7 @@ _MOST_ITERATIONS = 15
 # for the smaller effect, and are too small to outweigh a better fit.
 _RIDGE = 1e-7
 _EFFECT_PENALTY = 0.01
+_RIDGE_WITHIN_CLASSES = 1e-6
 _RANK_TOLERANCE = 1e-9  # for each row: centred indicators are collinear, up to rounding that grows with the rows
 
 
@@ -61,6 +62,22 @@ class Regression:
 
     def fitted(self, coefficients: np.ndarray) -> np.ndarray:
         return self.design @ coefficients - self.mean @ coefficients
+
+
+class WithinClasses:
+    """The effects of a design that show within classes. What either could explain is left to the classes."""
+
+    def __init__(self, design: sparse.csr_array, classes: np.ndarray) -> None:
+        self.design = design
+        self.members = indicators(classes)
+        sizes = self.members.sum(0)
+        self.class_mix = (self.members.T @ design).toarray() / sizes.clip(min=1)[:, None]
+        gram = (design.T @ design).toarray() - self.class_mix.T * sizes @ self.class_mix
+        self.inverse = np.linalg.inv(gram + _RIDGE_WITHIN_CLASSES * len(classes) * np.eye(len(gram)))
+
+    def effects(self, rows: Matrix) -> np.ndarray:
+        """The design's columns × those of the rows."""
+        return self.inverse @ (dense(self.design.T @ rows) - self.class_mix.T @ dense(self.members.T @ rows))
 
 
 def _alternate(

@@ -1,1 +1,1 @@
-"""The public functions that are not estimators: `audit`, `compare` and `cluster_anndata`."""
+"""The public functions that are not estimators: `audit`, `compare`, `describe` and those for AnnData."""

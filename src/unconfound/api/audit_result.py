@@ -58,9 +58,12 @@ class Audit:
         """Everything that was measured, in JSON's types: the content of audit.json."""
         return self._assessment.to_dict()
 
-    def to_html(self, path: str | PathLike[str] | None = None) -> str:
-        """The report, as one page that needs no network. With a path, it is also written there."""
-        page = render(self._assessment)
+    def to_html(self, path: str | PathLike[str] | None = None, *, shareable: bool = False) -> str:
+        """The report, as one page that needs no network. With a path, it is also written there.
+
+        A `shareable` one holds no single row, id or text.
+        """
+        page = render(self._assessment, shareable=shareable)
         if path is not None:
             atomic.write(Path(path), page.encode(errors="backslashreplace"))
         return page
@@ -69,5 +72,7 @@ class Audit:
         return str(self._assessment)
 
     def _repr_html_(self) -> str:
-        frame = 'sandbox="allow-scripts" title="unconfound report" style="width:100%;height:720px;border:0"'
+        frame = (
+            'sandbox="allow-scripts allow-downloads" title="unconfound report" style="width:100%;height:720px;border:0"'
+        )
         return f'<div><iframe {frame} srcdoc="{html.escape(self.to_html())}"></iframe></div>'

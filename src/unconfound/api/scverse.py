@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from unconfound.api.hand_off import hand_off
 from unconfound.data import annotated
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import ONLY_VIEW, Dataset, NamedMatrix, Source
@@ -18,7 +19,7 @@ from unconfound.estimator.plan import Plan
 from unconfound.estimator.settings import described
 from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
 from unconfound.methods.scab.recipe import SCABRecipe
-from unconfound.model.labelling import known_names
+from unconfound.model.labelling import name_column
 from unconfound.model.levels import level_columns
 
 
@@ -40,6 +41,7 @@ def cluster_anndata(
 
     Writes `obs[key_added]`, `obs[key_added + "_confidence"]`, `obsm["X_" + key_added]` and `uns[key_added]`.
     Each level is a column such as `obs[key_added + "_k12"]`.
+    Markers, neighbours and a map go where scanpy's plots look for them, unless another tool's are there.
     Returns None, or the annotated copy if `copy` is true. The matrix itself is never changed.
 
     Parameters
@@ -73,12 +75,13 @@ def cluster_anndata(
     told = described(plan.method, plan.settings, confounder=", ".join(map(str, groups)), layer=layer, obsm=obsm)
     columns, embeddings, notes = annotated.slots(
         key_added,
-        fit.rows.columns() | known_names(fit.fitted, fit.rows.labels),
+        fit.rows.columns() | name_column(fit.fitted, fit.rows.labels),
         level_columns(fit.fitted),
         fit.rows.embedding,
         told,
     )
     _fill(adata, key_added, columns, embeddings, notes)
+    hand_off(adata, key_added, fit, dataset)
     return adata if copy else None
 
 

@@ -54,6 +54,7 @@ def cluster(
     resume: bool = False,
     dry_run: bool = False,
     no_report: bool = False,
+    shareable: bool = False,
     overwrite: bool = False,
     named: Named = _UNNAMED,
     features: Features = _AS_FOUND,
@@ -106,6 +107,8 @@ def cluster(
         Show how each column would be read, filled in and scaled, and stop. Nothing is trained or written.
     no_report
         Leave out report.html.
+    shareable
+        Also write report_shareable.html, which holds no single row, id or text.
     overwrite
         Replace an earlier result in the folder.
     """
@@ -125,13 +128,14 @@ def cluster(
         correct_to or [],
         annotated,
         report=not no_report,
+        shareable=shareable,
         refits=stability,
         resume=resume,
         **vars(workers),
         sensitive=bool(named.sensitive),
         command=typed.get(),
     )
-    if method is None and (correct_to or recipe == "paper"):  # Auto has neither a decoder nor a paper
+    if method is None and (correct_to or recipe == "paper"):  # only SCAB can correct new rows, and Auto has no paper
         method = "fair-mvc" if not correct_to and (is_multi_view or named.sensitive) else "scab"
     estimator = estimator_named(method or "auto")
     if own := {name: value for name, value in {"effort": effort, "strength": strength}.items() if value is not None}:
@@ -172,6 +176,7 @@ def cut(
     id: str | None = None,
     view: list[str] | None = None,
     no_report: bool = False,
+    shareable: bool = False,
     overwrite: bool = False,
     reading: Reading = _PLAIN,
 ) -> None:
@@ -195,13 +200,15 @@ def cut(
         NAME=FILE, for a view that is in a file of its own. May be repeated.
     no_report
         Leave out report.html.
+    shareable
+        Also write report_shareable.html, which holds no single row, id or text.
     overwrite
         Replace an earlier result in the folder.
     """
     from unconfound.io.assembly import Columns
     from unconfound.workflow.outputs import RunOptions
 
-    options = RunOptions(overwrite, report=not no_report, command=typed.get())
+    options = RunOptions(overwrite, report=not no_report, shareable=shareable, command=typed.get())
     if input is None:
         from unconfound.workflow.cut import cut_folder
         from unconfound.workflow.predict import cluster_sizes
@@ -218,6 +225,32 @@ def cut(
 
 
 @app.command(sort_key=3)
+def name(
+    result: Path,
+    names: Path,
+    /,
+    *,
+    encoding: str = "utf-8",
+) -> None:
+    """Give the clusters of a result your own names, in its model and in the files that show them.
+
+    Parameters
+    ----------
+    result
+        A result folder. It is changed in place.
+    names
+        A table with the columns cluster and name, and perhaps level. The report's download is one.
+    encoding
+        Its text encoding, such as cp1252 or utf-16.
+    """
+    from unconfound.io.table import ReadOptions
+    from unconfound.workflow.naming import name_clusters
+
+    model = name_clusters(result, names, ReadOptions(encoding=encoding))
+    terminal.tell(f"{summary.of_names(model)}\n\nWrote the names in {result}")
+
+
+@app.command(sort_key=4)
 def predict(
     model: Path,
     input: _Input,
@@ -231,6 +264,7 @@ def predict(
     categorical: list[str] | None = None,
     dates: Literal["day-first", "month-first"] | None = None,
     embedding: Path | None = None,
+    explain: Path | None = None,
     adapt: bool = False,
     report: Path | None = None,
     annotated: Path | None = None,
@@ -268,6 +302,8 @@ def predict(
         How this file writes a date such as 01/02/2024. Defaults to the order of the fit.
     embedding
         A file to write the embedding to.
+    explain
+        A file to write the features to that put each row in its cluster, and not in the runner-up.
     adapt
         Take out the effect of groups that the model never saw, and hand on its known labels.
     report
@@ -291,6 +327,7 @@ def predict(
         correct_to or [],
         embedding=embedding,
         corrected=corrected,
+        explanation=explain,
         adapt=adapt,
         drift_report=report,
         annotated_query=annotated,
@@ -300,11 +337,11 @@ def predict(
         **vars(workers),
     )
     result = predict_file(model, input, reading.options(), columns, vars(balance), out, options)
-    written = ", ".join(str(path) for path in (out, embedding, corrected, annotated, report) if path)
+    written = ", ".join(str(path) for path in (out, embedding, explain, corrected, annotated, report) if path)
     terminal.tell(f"{summary.of_labels(*result)}\n\nWrote {written}")
 
 
-@app.command(sort_key=4)
+@app.command(sort_key=6)
 def audit(
     input: _Input,
     /,
@@ -315,6 +352,7 @@ def audit(
     keep: list[str] | None = None,
     seed: int = 0,
     no_report: bool = False,
+    shareable: bool = False,
     overwrite: bool = False,
     named: Named = _UNNAMED,
     features: Features = _AS_FOUND,
@@ -340,6 +378,8 @@ def audit(
         For the samples and shuffles.
     no_report
         Leave out report.html.
+    shareable
+        Also write report_shareable.html, which holds no single row, id or text.
     overwrite
         Replace an earlier audit in the folder.
     """
@@ -349,12 +389,14 @@ def audit(
     from unconfound.workflow.outputs import RunOptions
 
     columns = named.columns(features, reading, labels=labels, embedding=embedding, keep=keep or [], more_inputs=more)
-    options = RunOptions(overwrite, report=not no_report, sensitive=bool(named.sensitive), command=typed.get())
+    options = RunOptions(
+        overwrite, report=not no_report, shareable=shareable, sensitive=bool(named.sensitive), command=typed.get()
+    )
     result = audit_file(input, reading.options(), columns, named.settings(features), seed, out, options)
     terminal.tell(f"{summary.of_audit(result)}\n\nWrote audit.json{'' if no_report else ' and report.html'} in {out}")
 
 
-@app.command(sort_key=5)
+@app.command(sort_key=7)
 def compare(
     input: _Input,
     /,
@@ -401,7 +443,7 @@ def compare(
         raise TrainingError("No method gave a result.")
 
 
-@app.command(sort_key=6)
+@app.command(sort_key=8)
 def demo(*, out: Path = Path("unconfound-demo"), overwrite: bool = False) -> None:
     """Make a table with a strong batch effect, and cluster it.
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from unconfound.model.fitted import Fitted
 
 _MOST_SIZES = 50
+_MOST_NAMES = 20
 _LONGEST_RUN = 20  # of columns that are treated alike; a longer one is given one line
 _WIDEST_NAME = 40  # a longer one pushes only its own line to the right
 _SCORES = {"accuracy": "Accuracy", "nmi": "NMI", "ari": "ARI"}
@@ -34,7 +35,22 @@ def of_audit(audit: "Assessment") -> str:
     figures |= {_SCORES[name]: (each["clusters"] or 0.0, each["kmeans"]) for name, each in findings.truth.items()}
     sizes = _sizes((profile.cluster, profile.rows) for profile in findings.profiles)
     told = _price(price, audit.origin.bound is not None)
-    return "\n\n".join([sizes, *_levels(model), *([_table(figures)] if figures else []), *told, str(audit)])
+    return "\n\n".join(
+        [
+            sizes,
+            *([of_names(model)] if model else []),
+            *_levels(model),
+            *([_table(figures)] if figures else []),
+            *told,
+            str(audit),
+        ]
+    )
+
+
+def of_names(model: "Fitted") -> str:
+    names = model.names
+    lines = [f"  {cluster}: {name}" for cluster, name in enumerate(names[:_MOST_NAMES])]
+    return "\n".join(["Names:", *lines, *["  …"] * (len(names) > _MOST_NAMES)])
 
 
 def of_comparison(table: "pd.DataFrame") -> str:

@@ -39,6 +39,18 @@ def are_genes(names: Collection[object]) -> bool:
     return len(set(families)) >= _FEWEST_FAMILIES and len(families) >= _LEAST_SHARE_IN_FAMILIES * len(sample)
 
 
+def symbols_of(names: list[str], other_names: list[list[str]] | None) -> list[str]:
+    """The names, or where those are a database's ids, the symbols that go with them."""
+
+    def are_ids(naming: list[str]) -> bool:
+        return 2 * sum(_GENE_ID.match(name) is not None for name in naming[:_MOST_NAMES]) > len(naming[:_MOST_NAMES])
+
+    symbols = next((naming for naming in other_names or [] if not are_ids(naming)), None)
+    if symbols is None or not are_ids(names):
+        return names
+    return made_unique(symbol or name for symbol, name in zip(symbols, names, strict=True))
+
+
 def means_antibodies(title: str) -> bool:
     """Of a feature's type, or of the name of a modality."""
     return _ANTIBODY_TYPE.fullmatch(title) is not None

@@ -105,7 +105,7 @@ class Counts:
 
     @property
     def width(self) -> int:
-        return self._projection.axes.shape[1]
+        return self.components.axes.shape[1]
 
     def transform(self, data: NamedMatrix, fitted_genes: list[str] | None, where: str) -> np.ndarray:
         """Genes are matched by name if both sides have names, and otherwise by position."""
@@ -127,7 +127,7 @@ class Counts:
 
     def invert(self, matrix: np.ndarray) -> pd.DataFrame:
         """Expected counts of the variable genes, at the median depth of the training cells."""
-        logs = (matrix @ self._projection.axes.T + self._projection.centre) * self.spreads
+        logs = (matrix @ self.components.axes.T + self.components.centre) * self.spreads
         counts = np.expm1(logs.clip(0, np.log1p(_DEPTH))) * self.usual_depth / _DEPTH
         return pd.DataFrame(counts.astype(np.float32), columns=self.names_of_genes or self.genes.astype(str))
 
@@ -139,7 +139,7 @@ class Counts:
         for counts in self._linear_pieces(matrix):
             depths = None if weights is None else counts @ weights
             logs = per_ten_thousand(counts, genes, where, depths).log1p()
-            components.append(self._projection(self._scaled(logs)))
+            components.append(self.components(self._scaled(logs)))
         return np.concatenate(components)
 
     def _linear_pieces(self, matrix: Matrix) -> Iterator[sparse.csr_array]:
@@ -149,7 +149,7 @@ class Counts:
         """From the genes that were found. `match` is of all the fitted genes, which all add to a cell's depth."""
         variable = match[self.genes]
         ridge = _RIDGE if self.variances is None else _NOISE / np.maximum(self.variances - _NOISE, _LEAST_SIGNAL)
-        projection = partial_projection(self._projection, variable.found, ridge)
+        projection = partial_projection(self.components, variable.found, ridge)
         weights = self._depth_weights(match, matrix.shape[1])
         components = []
         for counts in self._linear_pieces(matrix):
@@ -167,7 +167,7 @@ class Counts:
         return weights
 
     @property
-    def _projection(self) -> Projection:
+    def components(self) -> Projection:
         if self.projection is None:
             raise ValueError("the counts have no components")
         return self.projection

@@ -17,7 +17,7 @@ def feature_factors(views: list[ViewEncoding], weights: Mapping[str, float]) -> 
     """What each encoded feature is multiplied by, or None if nothing is weighted."""
     if not weights:
         return None
-    columns = [column for view in views for column in _sources(view)]
+    columns = [column for view in views for column in sources(view)]
     by_column = column_weights(weights, _weighable_columns(views), [view.name for view in views])
     by_view = np.repeat([weights.get(view.name, 1.0) for view in views], [view.width for view in views])
     return np.sqrt(by_view * [by_column.get(column, 1.0) for column in columns])
@@ -52,10 +52,10 @@ def scaled(matrix: Matrix, factors: np.ndarray) -> Matrix:
 
 
 def _weighable_columns(views: list[ViewEncoding]) -> dict[str, None]:
-    return dict.fromkeys(column for view in views for column in _sources(view) if column)
+    return dict.fromkeys(column for view in views for column in sources(view) if column)
 
 
-def _sources(view: ViewEncoding) -> list[str]:
+def sources(view: ViewEncoding) -> list[str]:
     """The column from which each encoded feature comes, or "" where there is no single one."""
     if isinstance(view.encoder, TableEncoder):
         blocks = view.encoder.blocks

@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from numbers import Integral
 from os import PathLike
 from typing import Any, ClassVar, Self
 
@@ -14,14 +15,16 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Cluster
 from sklearn.utils.validation import check_is_fitted
 
 from unconfound.data.annotated import by_name
-from unconfound.errors import captured_messages
-from unconfound.estimator import recutting, storage
+from unconfound.errors import InputError, captured_messages
+from unconfound.estimator import recutting, scoring, storage
 from unconfound.estimator.intake import as_dataset, label_new_rows, map_new_rows
 from unconfound.estimator.settings import Settings, shared_help
 from unconfound.model import levels, mapping
+from unconfound.model.explanation import explanation
 from unconfound.model.fitted import Fitted
 from unconfound.model.labelling import Encoded, Labelled, checked_for_novelty, label_in_pieces, require_novelty
 from unconfound.model.method import Method
+from unconfound.model.names import checked_names
 from unconfound.streaming.collections import is_dask, parts_of
 from unconfound.streaming.labelling import Piece, adapt_to_parts, label_parts
 
@@ -36,6 +39,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     __method__: ClassVar[Method]
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"confounder": True}
+    __metadata_request__score: ClassVar[dict[str, bool]] = {"confounder": True}
     __metadata_request__predict: ClassVar[dict[str, bool]] = {"confounder": True}
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -109,6 +113,27 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         label_parts(fitted, parts, runner, None, keep, adaptations=adapt_to_parts(fitted, parts, runner))
         return pd.concat(tables, ignore_index=not hasattr(X, "columns"))
 
+    def explain(self, X: Any, *, most: int = 5) -> pd.DataFrame:
+        """For each row, the `most` features that do most to put it in its cluster and not in the runner-up.
+
+        Each is a line under the row's index, with the `cluster`, the `runner_up`, the `feature` and its `contribution`
+        to the log odds between the two. The clusters are those of `predict(X)`, before any bound.
+        """
+        fitted = self.__fitted__
+        if not isinstance(most, Integral) or most < 1:
+            raise InputError(f"most is the number of features for each row, 1 or more, not {most!r}.")
+        dataset = as_dataset(X, fitted.encoding.source)
+        table = explanation(fitted, dataset, most)
+        return table if dataset.index is None else table.set_axis(dataset.index[table.index])
+
+    def score(self, X: Any, y: Any = None, *, confounder: Any = None) -> float:
+        """From -1 to 1: how well the predicted clusters stand apart in the features, once the groups' means are gone.
+
+        Without `confounder`, the directions in which the training groups differ are squeezed instead. `y` is ignored.
+        """
+        fitted = self.__fitted__
+        return scoring.score(fitted, as_dataset(X, fitted.encoding.source), by_name(X, confounder))
+
     def cut(self, n_clusters: int, X: Any = None, *, confounder: Any = None) -> Self:
         """A new fitted model with this many clusters, from the same tree and embedding. Nothing is trained.
 
@@ -138,6 +163,22 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         return levels.level_labels(self.__fitted__)
 
     @property
+    def names_(self) -> list[str]:
+        """Each cluster's name. Set one, all, or a dict of some by their numbers; they are saved with the model."""
+        check_is_fitted(self)
+        return self._names
+
+    @names_.setter
+    def names_(self, names: Any) -> None:
+        fitted = self.__fitted__
+        self.__fitted__ = fitted.with_names(checked_names(names, fitted.n_clusters))
+
+    @property
+    def level_names_(self) -> pd.DataFrame:
+        """The `name` of each `cluster` at each `level`."""
+        return levels.name_table(self.__fitted__)
+
+    @property
     def level_summary_(self) -> pd.DataFrame:
         """For each level, its clarity and the mean confidence of its rows, both from 0 to 1."""
         return levels.level_summary(self.__fitted__)
@@ -155,11 +196,17 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     def __fitted__(self) -> Fitted:
         """The record, under the arguments as they are now: a bound may be set after the fit."""
         check_is_fitted(self)
-        return replace(self._record, settings=self.get_params(deep=False))
+        fitted = replace(self._record, settings=self.get_params(deep=False))
+        if self._names == self._stored_names:
+            return fitted
+        names = checked_names(self._names, fitted.n_clusters)  # the list was changed in place
+        return fitted.with_names({key: name for key, name in names.items() if name != self._stored_names[key]})
 
     @__fitted__.setter
     def __fitted__(self, fitted: Fitted) -> None:
         self._record = replace(fitted, settings={})
+        self._stored_names = fitted.names
+        self._names = list(self._stored_names)
         self.labels_ = fitted.labels
         self.balance_ = fitted.price
         self.n_clusters_ = fitted.n_clusters

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, replace
 from numbers import Integral
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 import numpy as np
 import pandas as pd
@@ -18,10 +18,11 @@ from unconfound.algorithms.wild_rows import wild_rows
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import Dataset
 from unconfound.data.known import Known
-from unconfound.data.matrices import Matrix, fingerprint, gap_shares, most_wild, pieces
+from unconfound.data.matrices import Matrix, fingerprint, gap_shares, most_wild, pieces, some_rows
 from unconfound.deep.checkpoints import Checkpoint, kept_in
 from unconfound.deep.device import device_named, usual_torch_state
 from unconfound.encoding.cells import Kind
+from unconfound.encoding.readable import Readable
 from unconfound.encoding.scaling import column_moments
 from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError, captured_messages, counted, listing, notice, warn
@@ -31,6 +32,7 @@ from unconfound.estimator.coverage import outliers_of
 from unconfound.estimator.emptying import emptying_confounder, holds_all_structure
 from unconfound.estimator.growing import grown
 from unconfound.estimator.intake import random_source, read_confounder
+from unconfound.estimator.naming import names_from_traits
 from unconfound.estimator.plan import Plan
 from unconfound.estimator.registry import methods_for
 from unconfound.estimator.settings import plain_settings
@@ -45,6 +47,7 @@ from unconfound.model.predictors import placed
 from unconfound.system import gpu
 
 _REFITTED_SHARE = 0.8
+_ROWS_FOR_NAMES = 8_000
 
 
 def train(
@@ -107,9 +110,11 @@ def train(
             labels=np.empty(0, np.intp),
             price=None,
             outliers=outliers,
+            kept=[] if coded.kept is None else [variable.name for variable in coded.kept.variables],
         )
         fit = _with_a_tree(fitted, label(fitted, encoded, coded), ordinary, rng)
         fit = _with_a_survey(fit, encoded, problem, ordinary)
+        fit = _with_names(fit, dataset, ordinary)
     if (found := len(np.setdiff1d(fit.rows.labels, OUTLIER))) < problem.n_clusters:
         warn(f"Only {counted(found, 'cluster')} of {problem.n_clusters} got any rows. Ask for fewer.")
     return fit
@@ -152,6 +157,9 @@ def with_a_split(fit: Fit, cluster: int, n_clusters: Any, dataset: Dataset) -> F
         fitted = replace(fitted, splits=splits, price=None, count=None).with_settings(n_clusters=costs.shape[1])
         ordinary = np.setdiff1d(np.flatnonzero(labels != OUTLIER), _wild_rows(fit.rows.views, fit.rows.confounder))
         split = _with_a_tree(fitted, replace(fit.rows, costs=costs, labels=labels), ordinary, rng)
+    split = _with_names(split, dataset, ordinary)
+    given = {number: name for number, name in fit.fitted.given_names().items() if number != cluster}
+    split = replace(split, fitted=split.fitted.with_names(given))
     if fitted.known_counts is None:
         return split
     # Each old leaf's known labels are shared out among the new leaves that its rows went to.
@@ -192,6 +200,15 @@ def _with_a_survey(fit: Fit, encoded: Encoded, problem: Problem, ordinary: np.nd
     if sample.known is not None and fit.rows.leaves is not None:
         known_counts = sample.known.counts(fit.rows.leaves[rows], require_tree(fit.fitted).n_leaves)
     return replace(fit, fitted=replace(fit.fitted, novelty=novelty, atlas=atlas, known_counts=known_counts))
+
+
+def _with_names(fit: Fit, dataset: Dataset, ordinary: np.ndarray) -> Fit:
+    rows = ordinary[some_rows(len(ordinary), _ROWS_FOR_NAMES, np.random.default_rng(0))]
+    features = Readable.of(dataset, fit.fitted.encoding, rows).features
+    design = fit.rows.confounder[rows].design()
+    leaves = cast(np.ndarray, fit.rows.leaves)[rows]
+    naming = names_from_traits(features, leaves, design, require_tree(fit.fitted))
+    return replace(fit, fitted=replace(fit.fitted, naming=naming))
 
 
 def refits(fit: Fit, count: int, rng: np.random.Generator) -> Iterator[np.ndarray]:

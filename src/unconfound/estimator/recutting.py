@@ -18,13 +18,13 @@ _FORBIDDEN = 100.0  # times the range of the costs
 _SAME_ROWS = 0.99  # the share whose leaves must be those of the fit; rounding may move a row on a boundary
 
 
-def cut(fitted: Fitted, n_clusters: object, dataset: Dataset | None, confounder: Any) -> Fit:
+def cut(fitted: Fitted, n_clusters: object, dataset: Dataset | None, confounder: Any, keep: Any = None) -> Fit:
     """With no training. A bound is solved on the rows' features if they are given, and else on their leaves."""
     blind = levels.cut_blind(fitted, n_clusters)
     blind.require_room()
     if not len(fitted.labels):
         raise InputError("This model was kept from a run that did not finish, so it has no rows to cut. Run it again.")
-    coded = _training_confounder(fitted, dataset, confounder)
+    coded = _training_confounder(fitted, dataset, confounder, keep)
     if dataset is None:
         return Fit(blind, levels.from_leaves(blind, coded)).with_constraints_met()
     rows = label(blind, Encoded.of(blind, dataset), coded)

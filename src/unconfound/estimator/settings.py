@@ -49,6 +49,8 @@ class Settings:
     ----------
     labels_ : each training row's cluster
     levels_ : DataFrame of the training rows' clusters at up to eight nested levels, named by their numbers of clusters
+    names_ : each cluster's name, from its traits unless you set it
+    level_names_ : DataFrame of the names at every level
     level_summary_ : DataFrame of each level's clarity and mean confidence
     cluster_summary_ : DataFrame of each cluster's name, size and mean confidence
     n_clusters_ : the number of clusters, as given or chosen

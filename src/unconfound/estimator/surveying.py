@@ -7,10 +7,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
+from unconfound.algorithms.effects import Regression, WithinClasses, shrinkage
 from unconfound.algorithms.pieces import piece_centres
 from unconfound.data.confounder import Confounder
 from unconfound.data.known import Known
-from unconfound.data.matrices import Matrix, cluster_means, indicators, squared_distances
+from unconfound.data.matrices import Matrix, cluster_means, squared_distances
 from unconfound.estimator.coverage import input_space, patches_of, whitening_of
 from unconfound.model.atlas import Atlas
 from unconfound.model.novelty import Novelty, Rarity
@@ -30,6 +31,7 @@ _ROWS_A_PROTOTYPE = 30
 _MOST_PROTOTYPES_A_CLASS = 12
 _CLASSIFIER_WHITENING = 0.3  # a power. Fully whitened, it leans on quiet directions, which differ most between groups.
 _CLASSIFIER_FREEDOM = 0.1  # scikit-learn's C. A stiffer classifier carries over better to other groups.
+_LOUDEST_MEANS = 0.1  # of the variance within the groups
 _LEAST_SHIFT = 0.02  # the variance of a new group's shift in any direction
 
 
@@ -54,7 +56,7 @@ def survey(rows: TrainingRows, rng: np.random.Generator) -> tuple[Novelty, Atlas
     coordinates = space(rows.views)
     classes = _classes(rows)
     design = rows.confounder.imputed(coordinates, rng).design()
-    effects = _effects(coordinates[:, :-1], design, classes)
+    effects = WithinClasses(design, classes).effects(coordinates[:, :-1])
     mean_design = design.sum(0) / n_rows
     shifts = design @ effects - mean_design @ effects
 
@@ -77,7 +79,7 @@ def survey(rows: TrainingRows, rng: np.random.Generator) -> tuple[Novelty, Atlas
 
     gap_shares = np.quantile(rows.gap_shares, np.linspace(0, 1, _ENOUGH_HELD_OUT))
     novelty = Novelty(space, blind, _spreads(space, blind.patches, rows.views), gap_shares)
-    return novelty, _atlas(pair[1][:, :-1], shifts, effects, mean_design, classes, corrected, rows, rng)
+    return novelty, _atlas(pair[1][:, :-1], shifts, effects, design, classes, corrected, rows, rng)
 
 
 def _rarity(patches: Patches, held_out: np.ndarray, coordinates: np.ndarray) -> Rarity:
@@ -106,15 +108,6 @@ def _classes(rows: TrainingRows) -> np.ndarray:
     )[1]
 
 
-def _effects(components: np.ndarray, design: sparse.csr_array, classes: np.ndarray) -> np.ndarray:
-    """Of the design, within the classes. What either could explain is left to the classes."""
-    members = indicators(classes)
-    class_mix = (members.T @ design).toarray() / members.sum(0)[:, None]
-    gram = (design.T @ design).toarray() - class_mix.T * members.sum(0) @ class_mix
-    residuals = components - cluster_means(components, classes, members.shape[1])[classes]
-    return np.linalg.solve(gram + 1e-6 * len(components) * np.eye(len(gram)), design.T @ residuals)
-
-
 def _patches(coordinates: np.ndarray, rng: np.random.Generator) -> Patches:
     patches, own = patches_of(coordinates, min(len(coordinates) // _ROWS_A_PATCH, _MOST_PATCHES), rng)
     residuals = coordinates - patches.centres[own]
@@ -136,7 +129,7 @@ def _atlas(
     corrected: np.ndarray,
     shifts: np.ndarray,
     effects: np.ndarray,
-    mean_design: np.ndarray,
+    design: sparse.csr_array,
     classes: np.ndarray,
     rarity: Rarity,
     rows: TrainingRows,
@@ -159,7 +152,7 @@ def _atlas(
     return Atlas(
         whitening,
         effects,
-        mean_design,
+        design.sum(0) / len(classes),
         _shift_covariance(shifts @ whitening, corrected @ whitening, rows.confounder.strata().max() + 1),
         prototypes @ whitening,
         np.repeat(np.arange(len(by_class)), by_class),
@@ -168,7 +161,15 @@ def _atlas(
         [] if rows.known is None else rows.known.names,
         weights,
         bias,
+        _blinding(corrected + shifts, design),
     )
+
+
+def _blinding(components: np.ndarray, design: sparse.csr_array) -> np.ndarray:
+    """It does not depend on the clusters, so that the scores of different fits can be compared."""
+    regression = Regression(design)
+    means = regression.fitted(regression.coefficients(components))
+    return shrinkage(means, _LOUDEST_MEANS * (components - means).var(0).mean() + 1e-12)
 
 
 def _shift_covariance(shifts: np.ndarray, rows: np.ndarray, n_groups: int) -> np.ndarray:

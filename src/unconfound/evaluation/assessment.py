@@ -14,11 +14,12 @@ from unconfound.errors import InputError
 from unconfound.estimator import fitting
 from unconfound.estimator.intake import random_source
 from unconfound.evaluation.clustering import Clustering, Encoded, Sample
+from unconfound.evaluation.description import strata_of
 from unconfound.evaluation.findings import Findings
 from unconfound.evaluation.origin import Origin
 from unconfound.evaluation.verdict import Verdict
 from unconfound.model.fitted import Fitted
-from unconfound.model.labelling import Fit, Labelled
+from unconfound.model.labelling import Fit, Labelled, confidence
 from unconfound.streaming.labelling import Totals
 from unconfound.streaming.sampling import RowSample
 
@@ -94,6 +95,11 @@ def assess_sample(
     if origin.stability is not None:
         scored = [replace(each, stability=origin.stability.clusters[int(each.cluster)]) for each in findings.profiles]
         findings = replace(findings, profiles=scored)
+    if origin.model is not None:
+        names = origin.model.names
+        findings = replace(
+            findings, profiles=[replace(each, name=names[int(each.cluster)]) for each in findings.profiles]
+        )
     verdict = Verdict.of(findings, origin, sensitive=sensitive)
     return Assessment(findings, verdict, origin, clustering, sample, sensitive)
 
@@ -116,6 +122,7 @@ def assess_fit(
     if refits:
         stability = Stability.of(result.costs.argmin(1), fitting.refits(fit, refits, rng), model.n_clusters)
     clustering = Clustering.of(result.labels, result.confounder, truth)
+    clustering = replace(clustering, confidence=confidence(result.costs, result.labels))
     encoded = (dataset, model.encoding, result.views)
     origin = replace(origin, model=model, stability=stability)
     return assess(clustering, encoded, result.embedding, origin, sensitive=sensitive, rng=rng, ids=ids)
@@ -128,6 +135,11 @@ def assess_fit_in_parts(
     rng = random_source(model.settings["random_state"])
     positions = drawn.positions
     clustering = Clustering.of(totals.labels, totals.confounder, totals.truth)
+    clustering = replace(clustering, confidence=totals.confidence)
+    if rows.confounder.kept is not None:
+        kept_levels = np.full(len(totals.labels), -1)
+        kept_levels[positions] = strata_of(rows.confounder.kept)
+        clustering = replace(clustering, kept_levels=kept_levels)
     # The sample may lack a tiny cluster, but keeps the numbers of the whole.
     groups = replace(clustering.confounder[positions], kept=rows.confounder.kept)
     own = Clustering(clustering.labels[positions], clustering.names, groups)

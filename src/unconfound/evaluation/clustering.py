@@ -13,9 +13,10 @@ from unconfound.data.dataset import Dataset, as_pandas
 from unconfound.data.groups import group_codes
 from unconfound.data.matrices import Matrix, is_blank, pieces
 from unconfound.encoding.overview import Overview
+from unconfound.encoding.readable import Readable
 from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError, listing
-from unconfound.evaluation.readable import Readable
+from unconfound.evaluation.description import best_traits, strata_of
 from unconfound.evaluation.shares import natural_order
 from unconfound.model.counts import MOST_CLUSTERS
 
@@ -23,6 +24,7 @@ Encoded: TypeAlias = tuple[Dataset, Encoding, list[Matrix]]
 
 NOISE = "-1"
 _SAMPLE = 4_000  # rows; probes and neighbours on this many take seconds
+_ROWS_DESCRIBED = 20_000
 _FEWEST_OF_A_CLUSTER = 50  # rows in the sample, so that a small cluster still has a profile
 _TYPICAL = 8  # rows of a cluster to show
 
@@ -33,6 +35,8 @@ class Clustering:
     names: list[str]
     confounder: Confounder
     truth: Any = None
+    kept_levels: np.ndarray | None = None  # of the factors that were to be kept; -1 where they are not at hand
+    confidence: np.ndarray | None = None
 
     @classmethod
     def of(cls, labels: Any, confounder: Confounder, truth: Any = None) -> "Clustering":
@@ -47,7 +51,8 @@ class Clustering:
                 f"measurements. Give each row's cluster, with at most {MOST_CLUSTERS:,} clusters."
             )
         positions = np.append(pd.Index(names).get_indexer(found), -1)  # the last is for the code -1, a missing label
-        clustering = cls(positions[codes], names, confounder, truth)
+        kept_levels = None if confounder.kept is None else strata_of(confounder.kept)
+        clustering = cls(positions[codes], names, confounder, truth, kept_levels)
         blank = [name for name, groups in clustering.groups.items() if groups[clustering.assigned].isna().all()]
         if blank:
             raise InputError(f"{listing(blank)} is unknown in every row that has a cluster. Give it for some of them.")
@@ -76,6 +81,7 @@ class Sample:
     all_features: Callable[[], Iterable[np.ndarray]]  # the same components of the population, in pieces
     is_whole: np.ndarray  # has every view; the others would be each other's neighbours for what they lack
     kept: Confounder | None  # the factors whose effect was to survive
+    traits: pd.DataFrame  # each cluster's best, from more rows than these
     population: np.ndarray | None = None  # the rows that have features, if not all do
 
     @classmethod
@@ -90,7 +96,8 @@ class Sample:
         if encoded is None and embedding is None:
             return None
         n_rows = len(clustering.labels)
-        rows, random = _draw_rows(clustering, rng)
+        shuffled = rng.permutation(np.flatnonzero(clustering.assigned))
+        rows, random = _first_rows(clustering, shuffled, _SAMPLE)
         if ids is None and encoded is not None:
             ids = encoded[0].index
         if ids is None:
@@ -108,22 +115,26 @@ class Sample:
             all_features=list,
             is_whole=np.ones(len(rows), bool),
             kept=clustering.confounder[rows].kept,
+            traits=best_traits([], clustering.labels, len(clustering.names), clustering.labels),
         )
         if encoded is None:
             return sample
         dataset, encoding, views = encoded
         overview = Overview.fit([view[random] for view in views], rng)
+        described = np.union1d(rows, _first_rows(clustering, shuffled, _ROWS_DESCRIBED)[0])
+        readable = Readable.of(dataset, encoding, described)
         return replace(
             sample,
+            traits=_traits(clustering, readable, described),
             features=overview([view[rows] for view in views]),
             is_whole=~np.any([is_blank(view[rows]) for view in views], 0),
-            readable=Readable.of(dataset, encoding, views, rows),
+            readable=readable[np.searchsorted(described, rows)],
             all_features=lambda: (overview([view[run] for view in views]) for run in pieces(n_rows, 1)),
         )
 
-    def central(self, cluster: int) -> np.ndarray:
+    def central(self, is_member: np.ndarray) -> np.ndarray:
         """The positions of the few rows nearest to their cluster's median."""
-        members = np.flatnonzero(self.labels == cluster)
+        members = np.flatnonzero(is_member)
         if not len(members):
             return members
         points = next(space for space in (self.embedding, self.features) if space is not None)[members]
@@ -131,14 +142,19 @@ class Sample:
         return members[np.argsort(distances, kind="stable")[:_TYPICAL]]
 
 
-def _draw_rows(clustering: Clustering, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _traits(clustering: Clustering, readable: Readable, rows: np.ndarray) -> pd.DataFrame:
+    labels = clustering.labels[rows]
+    sizes = np.bincount(clustering.labels[clustering.assigned], minlength=len(clustering.names))
+    weights = sizes[labels] / np.bincount(labels)[labels]  # which undoes the surplus of small clusters
+    return best_traits(readable.features, labels, len(sizes), strata_of(clustering.confounder[rows]), weights)
+
+
+def _first_rows(clustering: Clustering, shuffled: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     """All the rows of a sample, and those of them that were drawn at random. The rest top up the small clusters."""
     labels = clustering.labels
     n_clusters = len(clustering.names)
-    shuffled = rng.permutation(np.flatnonzero(clustering.assigned))
-    random = np.sort(shuffled[:_SAMPLE])
-
-    quota = min(_FEWEST_OF_A_CLUSTER, _SAMPLE // n_clusters)
+    random = np.sort(shuffled[:size])
+    quota = min(_FEWEST_OF_A_CLUSTER, size // n_clusters)
     is_short = np.bincount(labels[random], minlength=n_clusters) < quota
     candidates = shuffled[is_short[labels[shuffled]]]
     place_in_cluster = pd.Series(candidates).groupby(labels[candidates]).cumcount()

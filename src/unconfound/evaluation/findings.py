@@ -3,6 +3,7 @@
 The fields of these records, and of the records in them, are the keys of audit.json.
 """
 
+import math
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -18,9 +19,9 @@ from unconfound.data.variables import as_groups
 from unconfound.estimator.emptying import emptying_confounder
 from unconfound.evaluation import profiles
 from unconfound.evaluation.clustering import Clustering, Sample
-from unconfound.evaluation.leakage import ProbeScores, permutation_p_value
+from unconfound.evaluation.leakage import ProbeScores, leakage_within, permutation_p_value
 from unconfound.evaluation.profiles import Profile, Proxy
-from unconfound.evaluation.shares import Cell, Shares
+from unconfound.evaluation.shares import Cell, Shares, still_lonely
 from unconfound.evaluation.structure import NeighbourPairs, Structure
 
 _FALSE_ALARMS = 0.05  # the chance of one, over all the confounders
@@ -28,6 +29,8 @@ _NOTABLE_LEAKAGE = 0.1  # with many rows, far less than this is significant but 
 NOTABLE_PROBE = 0.3  # on a scale from 0, chance, to 1
 _LEAST_SHARE_KEPT = 0.5  # of a kept factor's probe score, from the features to the embedding
 _MOST_INTERSECTIONS = 2_000  # as many groups as one confounder may have
+_MOST_KEPT_LEVELS = 100
+_MOST_CELLS = 10_000_000  # of their tables
 _KMEANS_RESTARTS = 3  # it is only a point of comparison
 
 
@@ -40,15 +43,14 @@ class Dependence:
     max_gap: float
 
     @classmethod
-    def of(cls, labels: np.ndarray, attribute: Attribute, rng: np.random.Generator) -> "Dependence":
-        """Rows whose label is -1 are left out."""
+    def of(
+        cls, labels: np.ndarray, attribute: Attribute, rng: np.random.Generator, kept_levels: np.ndarray | None = None
+    ) -> "Dependence":
+        """Rows whose label is -1 are left out. The leakage is that within the levels, if there are any."""
         has_label = labels >= 0
         counts = replace(attribute, codes=attribute.codes[has_label]).counts(labels[has_label].astype(np.intp))
-        return cls(
-            leakage=metrics.leakage_of_table(counts),
-            p_value=permutation_p_value(counts, rng),
-            max_gap=Composition.of(counts).max_gap,
-        )
+        tables = counts[None] if kept_levels is None else _by_level(labels, attribute, kept_levels)
+        return cls(leakage_within(tables), permutation_p_value(tables, rng), Composition.of(counts).max_gap)
 
     @property
     def is_slight(self) -> bool:
@@ -68,6 +70,7 @@ class Evidence:
     features: ProbeScores | None = None
     embedding: ProbeScores | None = None
     stand_ins: list[Proxy] = field(default_factory=list)
+    is_within_kept: bool = False  # leakage, probes and stand-ins are within the levels of the kept factors
 
 
 @dataclass(frozen=True)
@@ -150,9 +153,17 @@ def _plain_kmeans(clustering: Clustering, points: np.ndarray, sample: Sample, rn
 
 
 def _probe(
-    points: np.ndarray | None, groups: np.ndarray, measurements: np.ndarray | None, rng: np.random.Generator
+    points: np.ndarray | None,
+    groups: np.ndarray,
+    measurements: np.ndarray | None,
+    rng: np.random.Generator,
+    kept_levels: np.ndarray | None = None,
 ) -> ProbeScores | None:
-    return None if points is None else ProbeScores.of(points, groups, measurements, rng)
+    if points is None:
+        return None
+    if kept_levels is None:
+        return ProbeScores.of(points, groups, measurements, rng)
+    return ProbeScores.within(kept_levels, points, groups, measurements, rng)
 
 
 def _kept_factors(sample: Sample, rng: np.random.Generator) -> Iterator[KeptFactor]:
@@ -205,12 +216,18 @@ def _evidence(
     name = attribute.name
     labels = clustering.labels[clustering.assigned]
     level = significance(len(clustering.groups))
+    shares = Shares.of(labels, clustering.names, attribute, level)
+    kept_levels = None if clustering.kept_levels is None else clustering.kept_levels[clustering.assigned]
+    if kept_levels is not None:
+        tables = _by_level(labels, attribute, kept_levels)
+        shares = replace(shares, lonely=still_lonely(shares.lonely, tables, clustering.names, attribute.groups))
     evidence = Evidence(
         name,
         continuous=False,
-        clusters=Dependence.of(labels, attribute, rng),
-        kmeans=None if kmeans is None else Dependence.of(kmeans, attribute, rng),
-        shares=Shares.of(labels, clustering.names, attribute, level),
+        clusters=Dependence.of(labels, attribute, rng, kept_levels),
+        kmeans=None if kmeans is None else Dependence.of(kmeans, attribute, rng, kept_levels),
+        shares=shares,
+        is_within_kept=kept_levels is not None,
     )
     if name not in clustering.groups:  # the intersections are only counted
         return evidence
@@ -223,12 +240,24 @@ def _evidence(
 
     groups = clustering.groups[name].codes[sample.rows].astype(int)
     measurements = clustering.confounder.codes[sample.rows, position] if is_continuous else None
+    levels = None if clustering.kept_levels is None else clustering.kept_levels[sample.rows]
     return replace(
         evidence,
-        features=_probe(sample.features, groups, measurements, rng),
-        embedding=_probe(sample.embedding, groups, measurements, rng),
-        stand_ins=profiles.stand_ins(sample.readable.features, groups),
+        features=_probe(sample.features, groups, measurements, rng, levels),
+        embedding=_probe(sample.embedding, groups, measurements, rng, levels),
+        stand_ins=profiles.stand_ins(sample.readable.features, groups, levels),
     )
+
+
+def _by_level(labels: np.ndarray, attribute: Attribute, levels: np.ndarray) -> np.ndarray:
+    """Rows in each of the largest levels × clusters × groups."""
+    is_known = (labels >= 0) & (attribute.codes >= 0) & (levels >= 0)
+    shape = (int(labels.max()) + 1, len(attribute.groups))
+    largest = np.argsort(-np.bincount(levels[is_known], minlength=1), kind="stable")
+    cells = labels.astype(np.intp) * shape[1] + attribute.codes
+    most = int(np.clip(_MOST_CELLS // math.prod(shape), 1, _MOST_KEPT_LEVELS))
+    tables = [np.bincount(cells[is_known & (levels == each)], minlength=math.prod(shape)) for each in largest[:most]]
+    return np.reshape(tables, (-1, *shape))
 
 
 def _skew_of_unassigned(clustering: Clustering, name: str, level: float) -> Cell | None:
@@ -244,8 +273,8 @@ def _profiles(clustering: Clustering, sample: Sample | None) -> list[Profile]:
     if sample is None:
         return [Profile(name, int(size), [], []) for name, size in zip(clustering.names, sizes, strict=True)]
     found = []
-    for cluster, traits in enumerate(profiles.traits(sample.readable, sample.labels, sizes)):
-        typical = profiles.typical_rows(sample.readable, sample.ids, sample.central(cluster), traits)
+    for cluster, traits in enumerate(profiles.traits(sample.traits, len(sizes))):
+        typical = profiles.typical_rows(sample.readable, sample.ids, sample.central(sample.labels == cluster), traits)
         found.append(Profile(clustering.names[cluster], int(sizes[cluster]), traits, typical))
     return found
 

@@ -1,9 +1,10 @@
 """How much of a confounder is left in the clusters, and in the space that they were found in."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 from scipy.special import entr
 from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
@@ -11,6 +12,7 @@ from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.metrics import balanced_accuracy_score, r2_score
 from sklearn.preprocessing import StandardScaler
 
+from unconfound import metrics
 from unconfound.algorithms.neighbours import nearest
 
 _MOST_SHUFFLES = 999  # the smallest p-value is then 0.001
@@ -20,6 +22,7 @@ _SHUFFLE_BATCHES = 10  # to bound the memory
 _ROUNDING = 1e-12
 
 _MOST_PROBED_GROUPS = 30  # the forest's memory grows with the number of classes
+_MOST_PROBED_LEVELS = 3
 _FEWEST_TO_PROBE = 8  # rows of a group, so that at least two are held out
 _HELD_OUT_EVERY = 3  # rows
 # A small forest, since an audit fits two for each confounder and must stay at seconds.
@@ -32,24 +35,38 @@ _NEIGHBOURS = 15  # as is usual for the neighbour graphs of single cells
 def permutation_p_value(counts: np.ndarray, rng: np.random.Generator) -> float:
     """The share of shuffles of the rows that leak as much as this cluster × group table.
 
-    Shuffling the rows is drawing tables with the same margins, whose cost does not grow with the rows.
+    Shuffling the rows is drawing tables with the same margins, whose cost does not grow with the rows. With a table for
+    each level of a kept factor, along a first axis, the rows are shuffled within the levels.
     """
-    counts = counts[counts.any(1)][:, counts.any(0)]
-    if min(counts.shape) < 2:
+    tables = [table[table.any(1)][:, table.any(0)] for table in counts.reshape(-1, *counts.shape[-2:])]
+    tables = [table for table in tables if min(table.shape) > 1]
+    if not tables:
         return 1.0
-    n_rows = counts.sum()
+    n_rows = sum(table.sum() for table in tables)
 
     def entropy(tables: np.ndarray) -> np.ndarray:
         return entr(tables / n_rows).sum((-2, -1))
 
-    shuffles = stats.random_table(counts.sum(1), counts.sum(0), seed=rng)
-    n_shuffles = int(np.clip(_CELLS_TO_SHUFFLE // counts.size, _FEWEST_SHUFFLES, _MOST_SHUFFLES))
+    n_cells = sum(table.size for table in tables)
+    n_shuffles = int(np.clip(_CELLS_TO_SHUFFLE // n_cells, _FEWEST_SHUFFLES, _MOST_SHUFFLES))
     batches = np.array_split(np.arange(n_shuffles), _SHUFFLE_BATCHES)
-    # Boyett's sampler, which SciPy would pick for sparse tables, is the slower one at every size that matters here.
-    by_chance = np.concatenate([entropy(shuffles.rvs(len(batch), method="patefield")) for batch in batches])
+    by_chance = np.zeros(n_shuffles)
+    for table in tables:
+        shuffles = stats.random_table(table.sum(1), table.sum(0), seed=rng)
+        # Boyett's sampler, which SciPy would pick for sparse tables, is the slower one at every size that matters here.
+        by_chance += np.concatenate([entropy(shuffles.rvs(len(batch), method="patefield")) for batch in batches])
     # With the margins fixed, a table leaks more exactly when its entropy is lower.
-    n_as_leaky = (by_chance <= entropy(counts) + _ROUNDING).sum()
+    n_as_leaky = (by_chance <= sum(map(entropy, tables)) + _ROUNDING).sum()
     return float((1 + n_as_leaky) / (1 + n_shuffles))
+
+
+def leakage_within(tables: np.ndarray) -> float:
+    """The mean over levels × clusters × groups. A level counts by how much there is to tell about its rows' groups."""
+    sizes = tables.sum(1)
+    weights = entr(sizes).sum(1) - entr(sizes.sum(1))
+    if not weights.sum() > _ROUNDING:
+        return 0.0
+    return float(np.average([metrics.leakage_of_table(table) for table in tables], weights=weights))
 
 
 @dataclass(frozen=True)
@@ -79,6 +96,24 @@ class ProbeScores:
         train, test = _stratified_split(groups, probed, rng)
         linear, nonlinear = _held_out_scores(points, groups, measurements, train, test, rng)
         return cls(linear, nonlinear, mixing)
+
+    @classmethod
+    def within(
+        cls,
+        levels: np.ndarray,
+        points: np.ndarray,
+        groups: np.ndarray,
+        measurements: np.ndarray | None,
+        rng: np.random.Generator,
+    ) -> "ProbeScores":
+        """The mean over the largest few levels in which the groups mix."""
+        is_known = (groups >= 0) & (levels >= 0)
+        counts = pd.crosstab(levels[is_known], groups[is_known])
+        n_mixed = (counts.sum(axis=1) - counts.max(axis=1)).nlargest(_MOST_PROBED_LEVELS)
+        scores = [cls.of(points, np.where(levels == level, groups, -1), measurements, rng) for level in n_mixed.index]
+        table = pd.DataFrame(map(astuple, scores), n_mixed.index, range(3), dtype=float)
+        means = table.mul(n_mixed, axis=0).sum() / table.notna().mul(n_mixed, axis=0).sum()
+        return cls(*(None if np.isnan(mean) else float(mean) for mean in means))
 
     @property
     def best_probe(self) -> float:

@@ -1,6 +1,5 @@
 """What sets each cluster apart, and which features stand in for a confounder."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from unconfound.data.matrices import Matrix
-from unconfound.evaluation.readable import Features, Kind, Readable
+from unconfound.encoding.readable import FEWEST_WITH_A_TRAIT, Features, Kind, Readable
 
 # As much as fits a cluster's card in the report.
 _TRAITS = 8
@@ -16,21 +15,21 @@ _TYPICAL_ROWS = 3
 _CELLS_SHOWN = 4
 _LONGEST_CELL = 200  # characters
 
-_WEAKEST_TRAIT = 0.2  # standard deviations: Cohen's small effect
-_LEAST_Z = 3.5  # among thousands of genes or words, some stand out by chance
-_FEWEST_WITH_A_TRAIT = 5  # a trait of fewer rows is chance, and could identify them
+_FEWEST_OBSERVED = 10  # cells of a proxy, in each of two groups
 _LEAST_EXPLAINED = 0.5  # of a proxy's variance
 
 
 @dataclass(frozen=True)
 class Trait:
-    """A feature's mean in a cluster and in the other rows. `strength` is their difference in standard deviations."""
+    """A feature's mean in a cluster and elsewhere. `strength` is the effect within groups, in standard deviations."""
 
     name: str
     kind: Kind
     inside: float
     elsewhere: float
     strength: float
+    observed: int  # rows of the cluster that have a value, among those that were looked at
+    q: float
 
 
 @dataclass(frozen=True)
@@ -46,6 +45,7 @@ class Profile:
     traits: list[Trait]
     typical: list[TypicalRow]
     stability: float | None = None
+    name: str | None = None  # if a model gives one
 
 
 @dataclass(frozen=True)
@@ -54,54 +54,17 @@ class Proxy:
 
     feature: str
     explained: float
+    observed: int  # cells
 
 
-def traits(readable: Readable, labels: np.ndarray, sizes: np.ndarray) -> list[list[Trait]]:
-    """For each cluster, from a sample with these labels. `sizes` undoes any surplus of small clusters in it."""
-    if len(sizes) == 1:
-        return [[]]
-    found: list[list[Trait]] = [[] for _ in sizes]
-    for features in readable.features:
-        for cluster, strongest in enumerate(_strongest_traits(features, labels, sizes)):
-            found[cluster] += strongest
-    return [sorted(each, key=lambda trait: -abs(trait.strength))[:_TRAITS] for each in found]
-
-
-def _strongest_traits(features: Features, labels: np.ndarray, sizes: np.ndarray) -> Iterator[list[Trait]]:
-    """Those of each cluster in turn, among features of one kind. The tables are clusters × features."""
-    n_clusters = len(sizes)
-    sums, squares, counts = _totals(features.values, labels, n_clusters)
-    weights = (sizes / np.bincount(labels, minlength=n_clusters).clip(min=1))[:, None]
-    total = (weights * sums).sum(0)
-    n_rows = (weights * counts).sum(0)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        inside = sums / counts
-        elsewhere = (total - weights * sums) / (n_rows - weights * counts)
-        spreads = np.sqrt((weights * squares).sum(0) / n_rows - (total / n_rows) ** 2)
-        strengths = np.nan_to_num((inside - elsewhere) / spreads, posinf=0, neginf=0)
-        by_chance = _LEAST_Z * np.sqrt(1 / counts + 1 / (counts.sum(0) - counts))
-
-    if features.kind in ("number", "date"):
-        scores = np.abs(strengths)
-    else:  # a gene, a word or a level is known by where it is present
-        n_present, _, _ = _totals(sparse.csr_array(features.values > 0), labels, n_clusters)
-        scores = np.where(n_present < _FEWEST_WITH_A_TRAIT, 0, strengths)
-    weakest = 0 if features.kind == "word" else _WEAKEST_TRAIT  # even a telling word is in few texts
-    scores = np.where(scores > np.maximum(by_chance, weakest), scores, 0)
-
-    origin = _origin(features.values)
-    for cluster, score in enumerate(scores):
-        n_traits = min(_TRAITS, np.count_nonzero(score))
-        yield [
-            Trait(
-                name=features.names[column],
-                kind=features.kind,
-                inside=float(inside[cluster, column] + origin[column]),
-                elsewhere=float(elsewhere[cluster, column] + origin[column]),
-                strength=strengths[cluster, column],
-            )
-            for column in np.argsort(-score, kind="stable")[:n_traits]
-        ]
+def traits(table: pd.DataFrame, n_clusters: int) -> list[list[Trait]]:
+    """For each cluster, from `best_traits`."""
+    found: list[list[Trait]] = [[] for _ in range(n_clusters)]
+    for row in table.groupby("cluster").head(_TRAITS).itertuples():
+        found[row.cluster].append(
+            Trait(row.feature, row.kind, row.inside, row.outside, row.effect, row.observed, row.q)
+        )
+    return found
 
 
 def typical_rows(readable: Readable, ids: pd.Index, positions: np.ndarray, marked: list[Trait]) -> list[TypicalRow]:
@@ -115,24 +78,45 @@ def typical_rows(readable: Readable, ids: pd.Index, positions: np.ndarray, marke
     ]
 
 
-def stand_ins(all_features: list[Features], groups: np.ndarray) -> list[Proxy]:
-    """The features that the groups largely determine, by the adjusted R² of an analysis of variance."""
-    known = np.flatnonzero(groups >= 0)
+def stand_ins(all_features: list[Features], groups: np.ndarray, kept_levels: np.ndarray | None = None) -> list[Proxy]:
+    """The features that the groups largely determine within the kept levels, by an adjusted partial R²."""
+    levels = np.zeros_like(groups) if kept_levels is None else kept_levels
+    known = np.flatnonzero((groups >= 0) & (levels >= 0))
     if not len(known):
         return []
+    cells, _ = pd.factorize(levels[known] * (groups.max() + 1) + groups[known])
     found = []
     for features in all_features:
-        sums, squares, counts = _totals(features.values[known], groups[known], groups.max() + 1)
-        n_rows = counts.sum(0)
-        n_groups = (counts > 0).sum(0)
+        values = features.values[known]
+        within_cells, counts = _variance_within(values, cells)
+        within_levels, _ = _variance_within(values, levels[known])
         with np.errstate(divide="ignore", invalid="ignore"):
-            variance_within = (squares - sums**2 / counts.clip(min=1)).sum(0) / (n_rows - n_groups)
-            sum_of_squares = squares.sum(0) - sums.sum(0) ** 2 / n_rows
-            explained = 1 - variance_within * (n_rows - 1) / sum_of_squares
-        has_enough_rows = n_rows >= 2 * n_groups  # groups of one row explain anything
+            explained = 1 - within_cells / within_levels
+        n_rows = counts.sum(0)
+        has_enough_rows = n_rows >= 2 * (counts > 0).sum(0)  # groups of one row explain anything
+        has_enough_rows &= n_rows - counts.max(0) >= _FEWEST_OBSERVED
+        has_enough_rows &= _n_unlike_the_rest(values) >= FEWEST_WITH_A_TRAIT
         is_proxy = np.isfinite(explained) & (explained >= _LEAST_EXPLAINED) & has_enough_rows
-        found += [Proxy(features.names[column], float(explained[column])) for column in np.flatnonzero(is_proxy)]
+        found += [
+            Proxy(features.names[column], float(explained[column]), int(n_rows[column]))
+            for column in np.flatnonzero(is_proxy)
+        ]
     return sorted(found, key=lambda each: -each.explained)
+
+
+def _variance_within(values: Matrix, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of each column, and its known cells under each label."""
+    sums, squares, counts = _totals(values, labels, labels.max() + 1)
+    sum_of_squares = (squares - sums**2 / counts.clip(min=1)).sum(0)
+    sum_of_squares[sum_of_squares < 1e-10 * squares.sum(0)] = 0  # rounding
+    return sum_of_squares / (counts.sum(0) - (counts > 0).sum(0)).clip(min=1), counts
+
+
+def _n_unlike_the_rest(values: Matrix) -> np.ndarray:
+    """The known cells of each column that differ from its median, or if it is sparse from 0."""
+    if not isinstance(values, np.ndarray):
+        return np.asarray((values != 0).sum(0))
+    return np.asarray((np.abs(values - pd.DataFrame(values).median().to_numpy()) > 0).sum(0))
 
 
 def _origin(values: Matrix) -> np.ndarray:

@@ -112,6 +112,17 @@ class Shares:
         )
 
 
+def still_lonely(lonely: list[Cell], tables: np.ndarray, clusters: list[str], groups: list[str]) -> list[Cell]:
+    """Those that a kept factor does not explain. `tables` counts its levels × clusters × groups."""
+    mixes = tables.sum(1) / tables.sum((1, 2)).clip(min=1)[:, None]
+    expected = tables.sum(2).T @ mixes / tables.sum((0, 2)).clip(min=1)[:, None]
+    return [
+        cell
+        for cell in lonely
+        if 1 - cell.share < (1 - expected[clusters.index(cell.cluster), groups.index(cell.group)]) / _LONELY_SCARCITY
+    ]
+
+
 def _listed_groups(names: list[str], sizes: np.ndarray) -> np.ndarray:
     """The groups that the tables show, in their order. Small ones are left out, unless all are small."""
     listed = np.argsort(-sizes, kind="stable")[:MOST_LISTED]

@@ -83,9 +83,8 @@ def _described(evidence: Evidence, level: float, sensitive: bool) -> str:
     chance = f"{chance} (p = {ours.p_value:.3f})"
     if not sensitive:
         before = "" if kmeans is None else f" Plain k-means leaks {kmeans.leakage:.2f}."
-        return (
-            f"The leakage of {evidence.name!r} is {ours.leakage:.2f} on a scale from 0 to 1, which is {chance}.{before}"
-        )
+        subject = repr(evidence.name) + " within the levels of what was kept" * evidence.is_within_kept
+        return f"The leakage of {subject} is {ours.leakage:.2f} on a scale from 0 to 1, which is {chance}.{before}"
     told = f"The largest gap in {evidence.name!r} is {points(ours.max_gap)}: {share_of(shares.widest)}."
     if (scarce := shares.scarcest_listed).share < FOUR_FIFTHS * scarce.overall and scarce != shares.widest:
         told += f" The smallest ratio is {scarce.share / scarce.overall:.2f}: {share_of(scarce)}."

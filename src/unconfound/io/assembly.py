@@ -183,6 +183,7 @@ def for_prediction(
         dataset=Dataset(views),
         ids=_ids(table.frame, id_column),
         confounder=_each_once(table.frame, columns.confounders),
+        keep=_each_once(table.frame, columns.keep) if columns.keep else None,
         is_numbered=id_column is None,
     )
 

@@ -78,7 +78,7 @@ def decimal_mark(cells: Iterable[tuple[str, str]], separator: str) -> str:
             proven.add(possible[0])
         elif possible and is_suspect and ambiguous is None:
             ambiguous = (column, cell)
-    grouped = next(((name, cell) for name, own in by_column.items() if (cell := _grouped_by_points(own))), None)
+    grouped = next(((name, found) for name, own in by_column.items() if (found := _grouped_by_points(own))), None)
     if doubtful := (None if "," in proven else grouped) or (None if proven else ambiguous):
         column, cell = doubtful
         raise InputError(

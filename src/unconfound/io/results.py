@@ -1,5 +1,6 @@
 """The tables that a run writes."""
 
+import re
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,6 +22,10 @@ COMPARISON = "compare.csv"
 COMPARISON_PAGE = "compare.html"
 AUDIT = "audit.json"
 REPORT = "report.html"
+SHAREABLE = "report_shareable.html"
+CLUSTER_NAMES = "cluster_names.csv"
+TRAITS = "cluster_traits.csv"
+MAP = "map_coordinates.csv"
 # All that one clustering may write, and so all that the next must clear away.
 NAMES = (
     LABELS,
@@ -29,6 +34,10 @@ NAMES = (
     MODEL,
     AUDIT,
     REPORT,
+    SHAREABLE,
+    CLUSTER_NAMES,
+    TRAITS,
+    MAP,
     CORRECTED,
     PRETRAINED,
     f"{ANNOTATED}.h5ad",
@@ -62,6 +71,8 @@ class TableWriter:
     def add(self, ids: pd.Series, table: pd.DataFrame) -> None:
         table = table.reset_index(drop=True).rename(columns=str)
         table.attrs = {}  # Parquet would store them
+        if ids.name == "name":  # the user's own heading keeps its place
+            table = table.rename(columns={"name": "cluster_name"})
         id_name = "id" if ids.name in table else ids.name
         table.insert(0, id_name, ids.reset_index(drop=True), allow_duplicates=True)
         if self.path.suffix.lower() in parquet.ENDINGS:
@@ -100,6 +111,16 @@ class TableWriter:
 def write_table(path: Path, ids: pd.Series, table: pd.DataFrame) -> None:
     with TableWriter(path) as writer:
         writer.add(ids, table)
+
+
+def write_plain_table(path: Path, table: pd.DataFrame) -> None:
+    """One whose rows have no ids."""
+    write_table(path, table.iloc[:, 0], table.iloc[:, 1:])
+
+
+def as_typed(cell: str) -> str:
+    """Without the apostrophe that kept it from being a formula."""
+    return re.sub(r"^'(?=[=@+\-\t\r])", "", cell)
 
 
 def embedding_table(embedding: np.ndarray) -> pd.DataFrame:

@@ -1,12 +1,12 @@
 """The one record that a fit yields. It is all that labelling needs, and all that a model file holds."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from unconfound.algorithms import dendrograms
 from unconfound.algorithms.balance.bounds import Bound
 from unconfound.algorithms.balance.price import Price
 from unconfound.data.variables import Variable
@@ -15,6 +15,7 @@ from unconfound.model.atlas import Atlas
 from unconfound.model.choice import CountChoice
 from unconfound.model.counts import least_size, require_room
 from unconfound.model.method import Method, Solution
+from unconfound.model.names import Names, told_apart
 from unconfound.model.novelty import Novelty
 from unconfound.model.patches import Outliers
 from unconfound.model.predictors import Predictor
@@ -54,6 +55,8 @@ class Fitted:
     novelty: Novelty | None = None
     atlas: Atlas | None = None
     known_counts: np.ndarray | None = None  # leaves × the atlas's known labels
+    naming: Names | None = None
+    kept: list[str] = field(default_factory=list)  # the factors whose effect was to survive
 
     @property
     def n_clusters(self) -> int:
@@ -67,14 +70,40 @@ class Fitted:
 
     @property
     def names(self) -> list[str]:
-        """Each cluster's commonest known label, with the cluster's number where that is not enough."""
-        numbers = [str(cluster) for cluster in range(self.n_clusters)]
+        return self.names_at(self.n_clusters)
+
+    def names_at(self, level: int) -> list[str]:
+        """The user's; or else each cluster's commonest known label; or else its traits."""
+        nodes = self._nodes(level)
+        naming = self._naming()
+        own = told_apart(self._known_names(level) or [naming.from_traits[node] for node in nodes])
+        return [naming.given[node] or name for node, name in zip(nodes, own, strict=True)]
+
+    def given_names(self) -> dict[int, str]:
+        """Those that the user has set, by cluster."""
+        given = self._naming().given
+        return {cluster: given[node] for cluster, node in enumerate(self._nodes(self.n_clusters)) if given[node]}
+
+    def with_names(self, names: Mapping[int, str], level: int | None = None) -> "Fitted":
+        """An empty name brings back the model's own."""
+        nodes = self._nodes(level or self.n_clusters)
+        naming = self._naming()
+        by_node = {nodes[cluster]: name for cluster, name in names.items()}
+        given = [by_node.get(node, name) for node, name in enumerate(naming.given)]
+        return replace(self, naming=replace(naming, given=given))
+
+    def _nodes(self, level: int) -> list[int]:
+        return list(range(level)) if self.tree is None else dendrograms.nodes(self.tree.merges, level).tolist()
+
+    def _naming(self) -> Names:
+        none = [""] * (self.n_clusters if self.tree is None else 2 * self.tree.n_leaves - 1)
+        return self.naming or Names(none, none)
+
+    def _known_names(self, level: int) -> list[str]:
         if self.tree is None or self.atlas is None or self.known_counts is None:
-            return numbers
-        counts = np.eye(self.n_clusters)[self.tree.clusters()].T @ self.known_counts
-        names = [self.atlas.labels[own.argmax()] if own.any() else "unlabelled" for own in counts]
-        uses = Counter(names)
-        return [name if uses[name] == 1 else f"{name} ({number})" for name, number in zip(names, numbers, strict=True)]
+            return []
+        counts = np.eye(level)[self.tree.at(level).clusters()].T @ self.known_counts
+        return [self.atlas.labels[own.argmax()] if own.any() else "unlabelled" for own in counts]
 
     @property
     def least_size(self) -> int:

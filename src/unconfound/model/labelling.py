@@ -92,9 +92,8 @@ def cluster_names(fitted: Fitted, labels: np.ndarray) -> np.ndarray:
     return np.array([*fitted.names, ""], object)[labels]
 
 
-def known_names(fitted: Fitted, labels: np.ndarray) -> dict[str, np.ndarray]:
-    """A further column for a result, if known labels name its clusters."""
-    return {} if fitted.known_counts is None else {"name": cluster_names(fitted, labels)}
+def name_column(fitted: Fitted, labels: np.ndarray) -> dict[str, np.ndarray]:
+    return {"name": cluster_names(fitted, labels)}
 
 
 def confidence(costs: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from unconfound.model.labelling import Labelled
 from unconfound.model.tree import MOST_LEVELS, Tree
 
 
-def level_labels(fitted: Fitted, rows: slice = slice(None)) -> pd.DataFrame:
+def level_labels(fitted: Fitted, rows: slice | np.ndarray = slice(None)) -> pd.DataFrame:
     """One column for each level, named by its number of clusters. A row that a bound moved follows its new cluster."""
     labels = fitted.labels[rows]
     if fitted.tree is None or fitted.leaves is None:
@@ -48,6 +48,13 @@ def cluster_summary(fitted: Fitted) -> pd.DataFrame:
         "confidence": np.nan if fitted.tree is None else fitted.tree.cluster_confidence(),
     }
     return pd.DataFrame(columns).rename_axis("cluster")
+
+
+def name_table(fitted: Fitted) -> pd.DataFrame:
+    """A row for each cluster at each level."""
+    counts = [fitted.n_clusters] if fitted.tree is None else fitted.tree.levels
+    rows = [(count, cluster, name) for count in counts for cluster, name in enumerate(fitted.names_at(count))]
+    return pd.DataFrame(rows, columns=["level", "cluster", "name"])
 
 
 def require_tree(fitted: Fitted) -> Tree:

@@ -8,11 +8,11 @@ import numpy as np
 
 Figure: TypeAlias = dict[str, Any]
 
-CLUSTER_COLOURS = (
-    *("#3b6fb6", "#ef8a2c", "#3d9a50", "#d1403f", "#8e63b8", "#8c5b47", "#e07bbf", "#a8a82a", "#24b0c2", "#27324a"),
-    *("#9fc0ea", "#f7c088", "#9bd597", "#f2a09d", "#c6b0dc", "#c7a195", "#7a1f5c", "#5b6b12", "#0d6a6a", "#b58900"),
-)
-_GROUP_COLOURS = ("#00857c", "#e9a800", "#a6308f", "#4c9be8", "#c2491d", "#3a3a8c", "#86b82e", "#f08bb0", "#6b4a2b")
+# Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
+# Further clusters repeat them in other shapes.
+CLUSTER_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#222222", "#f0e442")
+SHAPES = ("circle", "square", "triangle-up", "diamond", "cross")
+_MOST_IN_A_LEGEND = 24
 _GREY = "#b8bcc4"
 _LONGEST_LABEL = 24  # characters, so that a legend fits a phone
 _MOST_MARKERS = 30  # on a curve; more would hide the line
@@ -20,19 +20,27 @@ _DECIMALS = 4  # of a map's coordinates: finer than a pixel, and short in the pa
 
 
 def cluster_colour(position: int) -> str:
-    return CLUSTER_COLOURS[position] if position < len(CLUSTER_COLOURS) else _GREY
+    return CLUSTER_COLOURS[position % len(CLUSTER_COLOURS)]
 
 
-def cluster_map(plane: np.ndarray, labels: np.ndarray, names: Sequence[str]) -> Figure:
-    return _map(plane, labels, names, dict(enumerate(CLUSTER_COLOURS)))
+def cluster_shape(position: int) -> str:
+    return SHAPES[position // len(CLUSTER_COLOURS) % len(SHAPES)]
 
 
 def group_map(plane: np.ndarray, groups: np.ndarray, names: Sequence[str]) -> Figure:
-    """The largest groups get a colour."""
-    colours = tuple(dict.fromkeys((*_GROUP_COLOURS, *CLUSTER_COLOURS[::-1])))[: len(CLUSTER_COLOURS)]
+    """The largest groups get a look of their own."""
     sizes = np.bincount(groups[groups >= 0], minlength=1)
-    largest = np.sort(np.argsort(-sizes, kind="stable")[: len(colours)])
-    return _map(plane, groups, names, dict(zip(largest.tolist(), colours, strict=False)))
+    largest = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_IN_A_LEGEND])
+    return _map(plane, groups, names, {group: position for position, group in enumerate(largest.tolist())})
+
+
+def cluster_map(plane: np.ndarray, labels: np.ndarray, names: Sequence[str]) -> Figure:
+    return _map(plane, labels, names, {position: position for position in range(_MOST_IN_A_LEGEND)})
+
+
+def on_the_unit_square(plane: np.ndarray) -> np.ndarray:
+    plane = plane - plane.min(0)
+    return (plane / (plane.max() or 1.0)).astype(float).round(_DECIMALS)
 
 
 def curves(x: Sequence[float], lines: Mapping[str, Sequence[float | None]], x_title: str, y_title: str) -> Figure:
@@ -67,23 +75,31 @@ def with_marks(figure: Figure, *, x: float | None = None, y: float | None = None
     return figure | {"layout": figure["layout"] | {"shapes": shapes}}
 
 
-def _map(plane: np.ndarray, codes: np.ndarray, names: Sequence[str], colours: Mapping[int, str]) -> Figure:
-    plane = (plane - plane.min(0)) / (np.ptp(plane) or 1.0)
-    plane = plane.astype(float).round(_DECIMALS)
-    present = [code for code in colours if (codes == code).any()]
+def _map(plane: np.ndarray, codes: np.ndarray, names: Sequence[str], looks: Mapping[int, int]) -> Figure:
+    """`looks` gives some codes a position among the colours and shapes. The others are grey."""
+
+    def marker(code: int) -> tuple[str, str]:
+        return (cluster_colour(looks[code]), cluster_shape(looks[code])) if code in looks else (_GREY, "x")
+
+    plane = on_the_unit_square(plane)
+    present = [code for code in looks if (codes == code).any()]
+    colours, shapes = zip(*map(marker, codes.tolist()), strict=True)
     # One trace in the rows' random order, so that no colour is painted over the others. The rest make the legend.
     points = {
         "x": plane[:, 0].tolist(),
         "y": plane[:, 1].tolist(),
         "text": [_text(names[code]) if code >= 0 else "unknown" for code in codes],
-        "marker": {"size": 5, "opacity": 0.8, "color": [colours.get(code, _GREY) for code in codes.tolist()]},
+        "marker": {"size": 5, "opacity": 0.8, "color": colours, "symbol": shapes},
         "hoverinfo": "text",
         "showlegend": False,
     }
-    keys = [(_text(names[code]), colours[code]) for code in present]
+    keys = [(_text(names[code]), *marker(code)) for code in present]
     if not np.isin(codes, present).all():
-        keys.append(("other or unknown", _GREY))
-    legend = [{"x": [None], "y": [None], "name": name, "marker": {"size": 9, "color": colour}} for name, colour in keys]
+        keys.append(("other or unknown", *marker(-1)))
+    legend = [
+        {"x": [None], "y": [None], "name": name, "marker": {"size": 9, "color": colour, "symbol": shape}}
+        for name, colour, shape in keys
+    ]
     return _figure(
         [trace | {"mode": "markers"} for trace in (points, *legend)],
         xaxis={"visible": False},

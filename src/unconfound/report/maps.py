@@ -1,17 +1,69 @@
 """Rows on a plane."""
 
+from dataclasses import dataclass
+from functools import cached_property
+from typing import cast
+
 import numpy as np
 import pandas as pd
 from sklearn.manifold import TSNE
 
+from unconfound.data.matrices import pieces, squared_distances
+from unconfound.evaluation.clustering import Sample
+
 _MOST_POINTS = 1_200
 _FEWEST_FOR_TSNE = 10
+_NEIGHBOURS = 5
+_SHARPNESS = 3  # a neighbour twice as far, in squared distance, pulls an eighth as much
+
+
+@dataclass(frozen=True)
+class Maps:
+    """An audit's sample on planes. Each is worked out once, when it is first needed."""
+
+    sample: Sample
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """Positions in the sample."""
+        return rows_to_draw(self.sample.labels)
+
+    @cached_property
+    def features(self) -> np.ndarray | None:
+        return None if self.sample.features is None else flattened(self.sample.features[self.rows])
+
+    @cached_property
+    def embedding(self) -> np.ndarray | None:
+        return None if self.sample.embedding is None else flattened(self.sample.embedding[self.rows])
+
+    @property
+    def main(self) -> np.ndarray:
+        return cast(np.ndarray, self.features if self.embedding is None else self.embedding)
+
+
+def every_row(embedding: np.ndarray, labels: np.ndarray, drawn: np.ndarray, plane: np.ndarray) -> np.ndarray:
+    """The rows that were not `drawn` on the plane lie between the nearest drawn ones of their own cluster."""
+    places = np.empty((len(labels), 2), np.float32)
+    for cluster in np.unique(labels):
+        members = np.flatnonzero(labels == cluster)
+        own = labels[drawn] == cluster
+        own = own if own.any() else ~own
+        for run in pieces(len(members), int(own.sum())):
+            distances = squared_distances(embedding[members[run]], embedding[drawn[own]])
+            nearest = np.argpartition(distances, min(_NEIGHBOURS, distances.shape[1]) - 1)[:, :_NEIGHBOURS]
+            distances = np.take_along_axis(distances, nearest, 1) + 1e-30
+            weights = (distances.min(1, keepdims=True) / distances) ** _SHARPNESS
+            places[members[run]] = (weights[..., None] * plane[own][nearest]).sum(1) / weights.sum(1, keepdims=True)
+    places[drawn] = plane
+    return places
 
 
 def rows_to_draw(labels: np.ndarray) -> np.ndarray:
     """Positions at random, but for a few of each cluster, which come first so that none is left out."""
     order = np.random.default_rng(0).permutation(len(labels))
-    is_late = pd.Series(order).groupby(labels[order]).cumcount() >= min(10, _MOST_POINTS // (2 * labels.max() + 2))
+    is_late = pd.Series(order).groupby(labels[order]).cumcount() >= min(
+        10, _MOST_POINTS // (2 * max(labels.max(), 0) + 2)
+    )
     return np.random.default_rng(0).permutation(order[np.argsort(is_late.to_numpy(), kind="stable")[:_MOST_POINTS]])
 
 

@@ -1,5 +1,6 @@
 """The report: what goes on the page, and how its numbers are written."""
 
+import re
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -7,25 +8,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from jinja2.utils import htmlsafe_json_dumps
+from markupsafe import Markup, escape
 from plotly.offline import get_plotlyjs
 
-from unconfound.encoding.cells import from_days
 from unconfound.evaluation.assessment import Assessment
 from unconfound.evaluation.clustering import Clustering, Sample
 from unconfound.evaluation.drift import Drift
 from unconfound.evaluation.origin import Origin
 from unconfound.evaluation.shares import FEW_GROUPS, SMALL_GROUP
 from unconfound.model.choice import CLEAR
-from unconfound.report import figures, maps
+from unconfound.model.fitted import Fitted
+from unconfound.model.levels import name_table
+from unconfound.report import figures, wording
 from unconfound.report.centroids import Centroids
+from unconfound.report.explorer import FEWEST_TO_SHARE, explorer_data
 from unconfound.report.figures import Figure
+from unconfound.report.maps import Maps
 from unconfound.report.pictures import picture_addresses
 
 # With these limits the page stays under 10 MB, of which plotly.js takes about five.
 _MOST_CLUSTERS, _MOST_CONFOUNDERS, _MOST_MAPPED = 50, 10, 3
 _MOST_SHIFTED_COLUMNS = 30
-_LONGEST_NAME = 120
 _TITLES = {"nmi": "NMI", "ari": "ARI", "max_gap": "Largest gap", "balance_share": "Balance"}
 
 
@@ -35,13 +39,15 @@ class Plot:
     figure: Figure
 
 
-def render(assessment: Assessment) -> str:
+def render(assessment: Assessment, maps: Maps | None = None, *, shareable: bool = False) -> str:
+    """`maps` are those of its sample, if they are at hand. A `shareable` page holds no single row, id or text."""
     findings = assessment.findings
     origin = assessment.origin
     sample = assessment.sample
     sizes = np.array([profile.rows for profile in findings.profiles])
     shown = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_CLUSTERS]).tolist()
-    picture = sample and sample.readable.picture
+    if maps is None and sample is not None:
+        maps = Maps(sample)
     return _filled(
         "audit.html",
         findings=findings,
@@ -52,13 +58,27 @@ def render(assessment: Assessment) -> str:
         clusters=shown,
         most_groups=FEW_GROUPS,
         small_group=SMALL_GROUP,
-        maps=[] if sample is None else _maps(assessment.clustering, sample),
-        pictures={k: picture_addresses(map(picture, sample.central(k))) for k in shown} if sample and picture else {},
-        centroids=Centroids.of(origin.model),
+        shareable=shareable,
+        fewest_to_describe=FEWEST_TO_SHARE if shareable else 0,
+        names={} if origin.model is None else _names_by_level(origin.model),
+        explorer=maps and explorer_data(assessment, maps, shareable=shareable),
+        maps=[] if maps is None or shareable else _map_plots(assessment.clustering, maps),
+        pictures={} if sample is None or shareable else _pictures(sample, shown),
+        centroids=None if shareable else Centroids.of(origin.model),
         choice=origin.choice,
         strength_plot=_strength_plot(origin),
         count_plot=_count_plot(origin),
         training_plot=_training_plot(origin),
+    )
+
+
+def renamed(page: str, model: Fitted) -> str:
+    """A rendered page under the model's present names. Users' text in it is escaped, and cannot match."""
+    names = model.names
+    block = htmlsafe_json_dumps(_names_by_level(model))
+    page = re.sub(r'(<script id="names" type="application/json">)[^<]*', lambda found: found[1] + str(block), page)
+    return re.sub(
+        r'(<span data-name-of="(\d+)">)[^<]*', lambda found: found[1] + str(escape(names[int(found[2])])), page
     )
 
 
@@ -78,11 +98,22 @@ def _filled(template: str, **values: Any) -> str:
     return _templates().get_template(template).render(plotly=Markup(get_plotlyjs()), **values)
 
 
-def _maps(clustering: Clustering, sample: Sample) -> list[Plot]:
+def _names_by_level(model: Fitted) -> dict[int, list[str]]:
+    return name_table(model).groupby("level")["name"].agg(list).to_dict()
+
+
+def _pictures(sample: Sample, clusters: list[int]) -> dict[int, list[str]]:
+    if (picture := sample.readable.picture) is None:
+        return {}
+    return {each: picture_addresses(map(picture, sample.central(sample.labels == each))) for each in clusters}
+
+
+def _map_plots(clustering: Clustering, maps: Maps) -> list[Plot]:
     """For each colouring, the features and then the embedding."""
-    rows = maps.rows_to_draw(sample.labels)
-    spaces = {"Before (features)": sample.features, "After (embedding)": sample.embedding}
-    planes = {name: maps.flattened(points[rows]) for name, points in spaces.items() if points is not None}
+    sample = maps.sample
+    rows = maps.rows
+    spaces = {"Before (features)": maps.features, "After (embedding)": maps.embedding}
+    planes = {name: plane for name, plane in spaces.items() if plane is not None}
     if len(planes) == 1:
         planes = {"The embedding" if sample.features is None else "The features": planes.popitem()[1]}
     plots = [
@@ -132,28 +163,12 @@ def _templates() -> Environment:
     )
     environment.filters |= {
         "count": lambda value: f"{value:,}",
-        "score": lambda value: _formatted(value, ".2f"),
-        "percent": _percent,
+        "score": lambda value: wording.formatted(value, ".2f"),
+        "percent": wording.percent,
         "points": lambda gap: f"{100 * gap:.1f} points",
-        "measure": _measure,
-        "short": lambda name: name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}…",
+        "measure": wording.measure,
+        "short": wording.short,
         "colour": figures.cluster_colour,
+        "shape": figures.cluster_shape,
     }
     return environment
-
-
-def _formatted(value: float | None, form: str) -> str:
-    return "–" if value is None or np.isnan(value) else format(value, form)
-
-
-def _percent(value: float, digits: int = 1) -> str:
-    return _formatted(value, f".{digits}%")
-
-
-def _measure(value: float, kind: str = "number") -> str:
-    """A mean, as its kind of feature is spoken of."""
-    if kind == "date":
-        return str(from_days(np.array([value]))[0].date())
-    if kind in ("level", "word"):
-        return _formatted(abs(value), ".0%" if abs(value) >= 0.095 else ".1%")
-    return _formatted(value, ",.0f" if 1_000 <= abs(value) < 1e12 else ".2f" if kind == "gene" else ".4g")

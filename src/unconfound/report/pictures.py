@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 from PIL import Image, ImageOps
 
-from unconfound.evaluation.readable import PICTURE_SIZE
+from unconfound.encoding.readable import PICTURE_SIZE
 
 
 def picture_addresses(pictures: Iterable[np.ndarray | None]) -> list[str]:

@@ -3,13 +3,46 @@
 import json
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
 from unconfound.evaluation.assessment import Assessment
+from unconfound.evaluation.description import COLUMNS
 from unconfound.io import results
+from unconfound.report.maps import Maps, every_row
 from unconfound.report.page import render
 from unconfound.workflow.outputs import RunOptions
 
+AUDIT_FILES = (results.AUDIT, results.REPORT, results.SHAREABLE, results.TRAITS)
 
-def write_audit(folder: Path, assessment: Assessment, options: RunOptions) -> None:
+
+def write_audit(folder: Path, assessment: Assessment, options: RunOptions) -> Maps | None:
+    """Gives the maps, of which it may have worked some out."""
+    maps = None if assessment.sample is None else Maps(assessment.sample)
     (folder / results.AUDIT).write_text(json.dumps(assessment.to_dict(), indent=1) + "\n")
+    if assessment.sample is not None and assessment.sample.readable.features:
+        results.write_plain_table(folder / results.TRAITS, trait_table(assessment, assessment.sample.traits))
     if options.report:
-        (folder / results.REPORT).write_bytes(render(assessment).encode(errors="backslashreplace"))
+        write_page(folder / results.REPORT, render(assessment, maps))
+    if options.shareable:
+        write_page(folder / results.SHAREABLE, render(assessment, maps, shareable=True))
+    return maps
+
+
+def write_page(path: Path, page: str) -> None:
+    path.write_bytes(page.encode(errors="backslashreplace"))
+
+
+def trait_table(assessment: Assessment, traits: pd.DataFrame) -> pd.DataFrame:
+    profiles = [assessment.findings.profiles[position] for position in traits["cluster"]]
+    table = traits[COLUMNS].assign(cluster=[profile.cluster for profile in profiles])
+    return table if assessment.origin.model is None else table.assign(name=[profile.name for profile in profiles])
+
+
+def map_coordinates(maps: Maps, embedding: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """For the rows that have features, on the same map as the report's."""
+    sample = maps.sample
+    drawn = sample.rows[maps.rows]
+    if sample.population is not None:
+        drawn = np.searchsorted(sample.population, drawn)
+    return every_row(embedding, labels, drawn, maps.main)

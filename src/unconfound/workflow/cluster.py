@@ -7,7 +7,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import cast
 
+import numpy as np
 import pandas as pd
 
 from unconfound.data import annotated
@@ -24,14 +26,15 @@ from unconfound.io import assembly, atomic, results, single_cell
 from unconfound.io.assembly import Assembled, Columns
 from unconfound.io.table import ReadOptions
 from unconfound.model.fitted import Fitted
-from unconfound.model.labelling import Fit, known_names
+from unconfound.model.labelling import Fit, name_column
 from unconfound.model.levels import cut_blind, level_columns
+from unconfound.report.maps import Maps
 from unconfound.streaming.files import parts_of
 from unconfound.streaming.runner import runner_on
 from unconfound.workflow import large_files
-from unconfound.workflow.audits import write_audit
+from unconfound.workflow.audits import map_coordinates, write_audit
 from unconfound.workflow.inputs import origin_of, read_whole
-from unconfound.workflow.outputs import RunOptions, corrected_table, correction_target, require_new
+from unconfound.workflow.outputs import RunOptions, corrected_table, correction_target, require_new, write_model
 from unconfound.workflow.predict import as_at_the_fit
 
 
@@ -93,7 +96,7 @@ def write_result(fit: Fit, data: Assembled, origin: Origin, path: Path, out: Pat
     )
     stability = {} if assessment.origin.stability is None else {"stability": assessment.origin.stability.rows}
     tables = {
-        results.LABELS: pd.DataFrame(rows.columns() | stability | known_names(fitted, rows.labels)),
+        results.LABELS: pd.DataFrame(rows.columns() | stability | name_column(fitted, rows.labels)),
         results.LEVELS: level_columns(fitted),
         results.EMBEDDING: results.embedding_table(rows.embedding),
     }
@@ -105,21 +108,24 @@ def write_result(fit: Fit, data: Assembled, origin: Origin, path: Path, out: Pat
     with atomic.staged(out, overwrite=options.overwrite, outdated=results.NAMES) as scratch:
         for name, table in tables.items():
             results.write_table(scratch / name, data.ids, table)
+        write_model(scratch, fitted)
+        coordinates = map_coordinates(
+            cast(Maps, write_audit(scratch, assessment, options)), rows.embedding, rows.labels
+        )
+        results.write_table(scratch / results.MAP, data.ids, pd.DataFrame(coordinates, columns=["x", "y"]))
         if options.annotated:
-            source = fitted.encoding.source
-            where = {"confounder": ", ".join(fitted.groups), "layer": source.layer, "obsm": source.obsm}
-            settings = described(fitted.method, fitted.settings, **where)
-            slots = annotated.slots(
-                "unconfound",
-                rows.columns() | known_names(fitted, rows.labels),
-                level_columns(fitted),
-                rows.embedding,
-                settings,
-            )
-            single_cell.write_annotated(path, scratch / f"{results.ANNOTATED}{path.suffix.lower()}", *slots)
-        storage.write(fitted, scratch / results.MODEL)
-        write_audit(scratch, assessment, options)
+            _write_annotated(path, scratch / f"{results.ANNOTATED}{path.suffix.lower()}", fit, coordinates)
     return assessment
+
+
+def _write_annotated(path: Path, target: Path, fit: Fit, coordinates: np.ndarray) -> None:
+    fitted = fit.fitted
+    source = fitted.encoding.source
+    where = {"confounder": ", ".join(fitted.groups), "layer": source.layer, "obsm": source.obsm}
+    settings = described(fitted.method, fitted.settings, **where)
+    columns = fit.rows.columns() | name_column(fitted, fit.rows.labels)
+    obs, obsm, uns = annotated.slots("unconfound", columns, level_columns(fitted), fit.rows.embedding, settings)
+    single_cell.write_annotated(path, target, obs, obsm | {"X_unconfound_map": coordinates}, uns)
 
 
 def _cluster_in_parts(
@@ -133,12 +139,15 @@ def _cluster_in_parts(
         with _kept_on_failure(fit.fitted, out, options), staging as scratch:
             with large_files.PartWriter.at(scratch / results.LABELS, scratch / results.EMBEDDING) as writer:
                 fitted, totals = in_parts.label_all(fit.fitted, parts, runner, writer.add)
-                writer.finish(replace(totals, outputs=known_names(fitted, totals.labels)))
+                writer.finish(replace(totals, outputs=name_column(fitted, totals.labels)))
                 writer.write_levels(scratch / results.LEVELS, fitted)
             notice("Auditing the result.")
             assessment = assess_fit_in_parts(fitted, drawn, fit.rows, totals, origin, sensitive=options.sensitive)
-            storage.write(fitted, scratch / results.MODEL)
-            write_audit(scratch, assessment, options)
+            write_model(scratch, fitted)
+            maps = cast(Maps, write_audit(scratch, assessment, options))
+            coordinates = map_coordinates(maps, fit.rows.embedding, totals.labels[drawn.positions])
+            ids = pd.Series(drawn.positions + 1, name="row") if drawn.data.is_numbered else drawn.data.ids
+            results.write_table(scratch / results.MAP, ids, pd.DataFrame(coordinates, columns=["x", "y"]))
     return assessment
 
 
@@ -148,11 +157,12 @@ def cut_file(
     """`unconfound cut`, given the input again: a whole result, as from a fit with that number."""
     require_new([out / name for name in results.NAMES], [path, result / results.MODEL, result], options.overwrite)
     fitted = storage.read(result)
+    kept = fitted.kept if fitted.encoding.source.from_file else []
     cut_blind(fitted, n_clusters)  # so that a wrong number is refused before the reading
-    reading, columns = as_at_the_fit(fitted, reading, replace(columns, confounders=list(fitted.groups)))
+    reading, columns = as_at_the_fit(fitted, reading, replace(columns, confounders=list(fitted.groups), keep=kept))
     large_files.require_to_fit(path, reading, columns)
     data = assembly.for_prediction(path, reading, columns, fitted.encoding.source, fitted.encoding.columns)
-    fit = recutting.cut(fitted, n_clusters, data.dataset, data.confounder if fitted.variables else None)
+    fit = recutting.cut(fitted, n_clusters, data.dataset, data.confounder if fitted.variables else None, data.keep)
     options = replace(options, sensitive=fitted.bound is not None or _was_of_a_sensitive_attribute(result))
     return write_result(fit, data, origin_of([path, *columns.files()], options), path, out, options)
 

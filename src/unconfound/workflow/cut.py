@@ -11,7 +11,8 @@ from unconfound.estimator import recutting, storage
 from unconfound.io import atomic, results
 from unconfound.model import levels
 from unconfound.model.fitted import Fitted
-from unconfound.workflow.outputs import RunOptions, require_new
+from unconfound.model.labelling import name_column
+from unconfound.workflow.outputs import RunOptions, require_new, write_model
 
 _ROWS_AT_ONCE = 500_000
 
@@ -21,7 +22,7 @@ def cut_folder(result: Path, n_clusters: int, out: Path, options: RunOptions) ->
     require_new([out / name for name in results.NAMES], [result / results.MODEL, result], options.overwrite)
     fit = recutting.cut(storage.read(result), n_clusters, None, None)
     notice("There is no audit, and rows that share a leaf share a confidence. Give the input file too for both.")
-    outputs = pd.DataFrame(fit.rows.columns())
+    outputs = pd.DataFrame(fit.rows.columns() | name_column(fit.fitted, fit.rows.labels))
     with atomic.staged(out, overwrite=options.overwrite, outdated=results.NAMES) as scratch:
         with (
             results.TableWriter(scratch / results.LABELS) as labels,
@@ -30,9 +31,10 @@ def cut_folder(result: Path, n_clusters: int, out: Path, options: RunOptions) ->
             for rows, ids in _ids(result, len(outputs)):
                 labels.add(ids, outputs[rows])
                 nested.add(ids, levels.level_columns(fit.fitted, rows))
-        if (result / results.EMBEDDING).is_file():
-            shutil.copyfile(result / results.EMBEDDING, scratch / results.EMBEDDING)
-        storage.write(fit.fitted, scratch / results.MODEL)
+        for name in (results.EMBEDDING, results.MAP):
+            if (result / name).is_file():
+                shutil.copyfile(result / name, scratch / name)
+        write_model(scratch, fit.fitted)
     return fit.fitted
 
 

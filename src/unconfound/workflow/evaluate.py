@@ -11,10 +11,10 @@ from unconfound.encoding.views import Encoding
 from unconfound.estimator.intake import encoding_choices, random_source, read_confounder, rows_only
 from unconfound.evaluation.assessment import Assessment, assess
 from unconfound.evaluation.clustering import Clustering
-from unconfound.io import atomic, results
+from unconfound.io import atomic
 from unconfound.io.assembly import Columns
 from unconfound.io.table import ReadOptions
-from unconfound.workflow.audits import write_audit
+from unconfound.workflow.audits import AUDIT_FILES, write_audit
 from unconfound.workflow.inputs import origin_of, read_whole
 from unconfound.workflow.outputs import RunOptions, require_new
 
@@ -29,8 +29,9 @@ def audit_file(
     options: RunOptions,
 ) -> Assessment:
     """Audit a column of labels. `settings` are the estimators' arguments on how to read the columns."""
-    names, inputs, rng = [results.AUDIT, results.REPORT], [path, *columns.files()], random_source(seed)
-    require_new([out / name for name in names], inputs, options.overwrite)
+    inputs = [path, *columns.files()]
+    rng = random_source(seed)
+    require_new([out / name for name in AUDIT_FILES], inputs, options.overwrite)
     data = read_whole(path, reading, columns)
     dataset = data.dataset if data.dataset.views else None
     choices, continuous, categorical = encoding_choices(dataset, data.confounder, **settings, allow_missing=True)
@@ -42,7 +43,7 @@ def audit_file(
     encoded = None if dataset is None else (dataset, *Encoding.fit(dataset, confounder, choices))
     origin = origin_of(inputs, options)
     audit = assess(clustering, encoded, embedding, origin, sensitive=options.sensitive, rng=rng, ids=data.ids)
-    with atomic.staged(out, overwrite=options.overwrite, outdated=names) as scratch:
+    with atomic.staged(out, overwrite=options.overwrite, outdated=AUDIT_FILES) as scratch:
         write_audit(scratch, audit, options)
     return audit
 

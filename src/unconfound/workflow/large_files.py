@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from unconfound.io.assembly import Columns
 from unconfound.io.readers import members
 from unconfound.io.table import ReadOptions
 from unconfound.model.fitted import Fitted
-from unconfound.model.labelling import row_outputs
+from unconfound.model.labelling import name_column, row_outputs
 from unconfound.model.levels import level_columns
 from unconfound.streaming.labelling import Piece, Totals, adapt_to_parts, label_parts
 from unconfound.streaming.runner import Part, Runner
@@ -73,7 +74,7 @@ def predict(
     adaptations = adapt_to_parts(fitted, parts, runner) if adapt else None
     with PartWriter.at(labels, embedding) as writer:
         totals = label_parts(fitted, parts, runner, bound, writer.add, adaptations=adaptations)
-        writer.finish(totals)
+        writer.finish(replace(totals, outputs=totals.outputs | name_column(fitted, totals.labels)))
     return totals
 
 

@@ -11,9 +11,12 @@ from unconfound.data.confounder import Confounder
 from unconfound.data.variables import Variable
 from unconfound.encoding.inputs import DateOrder
 from unconfound.errors import InputError, listing, notice
+from unconfound.estimator import storage
+from unconfound.estimator.correcting import moved_to_group
 from unconfound.io import atomic, results
 from unconfound.model.fitted import Fitted
 from unconfound.model.labelling import Labelled, decoded
+from unconfound.model.levels import name_table
 from unconfound.model.method import Method
 
 
@@ -30,6 +33,8 @@ class RunOptions:
     refits: int = 0
     sensitive: bool = False  # the verdict is for an attribute, and not for a nuisance
     command: str | None = None
+    shareable: bool = False
+    explanation: Path | None = None
     adapt: bool = False
     drift_report: Path | None = None
     annotated_query: Path | None = None
@@ -59,8 +64,8 @@ def require_new(targets: list[Path], inputs: list[Path], overwrite: bool) -> Non
 
 def correction_target(method: Method, variables: list[Variable], options: RunOptions) -> dict[str, str]:
     """The group to correct to, checked."""
-    if method.name != "scab":
-        raise InputError("Only SCAB can correct the features. Pass --method scab, or leave out --correct-to.")
+    if method.name not in ("auto", "scab"):
+        raise InputError("Only Auto and SCAB can correct the features. Name one of them, or leave out --correct-to.")
     names = [variable.name for variable in variables]
     if len(names) != len(options.correct_to):
         raise InputError(f"Give --correct-to once for each confounder, in their order: {listing(names)}.")
@@ -71,8 +76,20 @@ def correction_target(method: Method, variables: list[Variable], options: RunOpt
 
 def corrected_table(fitted: Fitted, result: Labelled, options: RunOptions) -> pd.DataFrame:
     target = correction_target(fitted.method, fitted.variables, options)
+    if fitted.solution.decoder is None:
+        notice(
+            "The corrected features are each row's own, moved by the effect of its group within its cluster. Raw "
+            "counts come back as expected counts; text, encoded images and signals as their features."
+        )
+        return results.features_table(moved_to_group(fitted, result, target))
     notice(
         "The corrected features are drawn by the decoder, so every row is smoothed, even in the chosen group. "
         "Raw counts come back as expected counts; text, encoded images and signals as their features."
     )
     return results.features_table(decoded(fitted, result.embedding, target))
+
+
+def write_model(folder: Path, fitted: Fitted) -> None:
+    """With its names as a table."""
+    storage.write(fitted, folder / results.MODEL)
+    results.write_plain_table(folder / results.CLUSTER_NAMES, name_table(fitted))

@@ -22,8 +22,9 @@ from unconfound.evaluation.drift import Drift, NewRows
 from unconfound.io import assembly, atomic, results, single_cell
 from unconfound.io.assembly import Columns
 from unconfound.io.table import ReadOptions
+from unconfound.model.explanation import explanation
 from unconfound.model.fitted import OUTLIER, Fitted
-from unconfound.model.labelling import Labelled
+from unconfound.model.labelling import Labelled, name_column
 from unconfound.streaming.files import parts_of
 from unconfound.streaming.labelling import groups_of
 from unconfound.streaming.runner import runner_on
@@ -31,6 +32,7 @@ from unconfound.streaming.sampling import sampled
 from unconfound.workflow import large_files
 from unconfound.workflow.outputs import RunOptions, corrected_table, correction_target, require_new
 
+_FEATURES_EXPLAINED = 5
 _ROWS_FOR_DRIFT = 50_000  # of a file that is read in parts
 
 
@@ -45,7 +47,7 @@ def predict_file(
 ) -> tuple[dict[int, int], Price | None]:
     """Write a label for each row: blind, unless `balance` holds a bound. Returns the sizes and the price."""
     bound = Bound.checked(**balance)
-    tables = [out, *filter(None, [options.embedding, options.corrected])]
+    tables = [out, *filter(None, [options.embedding, options.corrected, options.explanation])]
     targets = [*tables, *filter(None, [options.drift_report, options.annotated_query])]
     _require_to_suit(path, tables, options)
     if options.annotated_query and columns.more_inputs:
@@ -67,9 +69,15 @@ def predict_file(
             **{name: value for name, value in balance.items() if value is not None and value is not False}
         )
     if options.correct_to:
+        if model.solution.decoder is None:
+            raise InputError("Only SCAB can correct new rows. For Auto, pass --correct-to to `unconfound cluster`.")
         correction_target(model.method, model.variables, options)
 
-    need_all_rows = {"--corrected": options.corrected, "--annotated": options.annotated_query}
+    need_all_rows = {
+        "--corrected": options.corrected,
+        "--annotated": options.annotated_query,
+        "--explain": options.explanation,
+    }
     if large_files.goes_in_parts(path, reading, columns, need_all_rows, on_workers=options.on_workers):
         assemble = partial(assembly.for_prediction, path, reading, source=encoding.source, fitted=encoding.columns)
         with runner_on(options.scheduler, options.workers) as runner, _staged_files(targets, options) as staged:
@@ -94,7 +102,10 @@ def predict_file(
     confounder = data.confounder if labels_use_groups and (bound or data.confounder.shape[1]) else None
     result = (map_new_rows if options.adapt else label_new_rows)(model, data.dataset, confounder)
     with _staged_files(targets, options) as staged:
-        results.write_table(staged[out], data.ids, pd.DataFrame(result.columns()))
+        results.write_table(staged[out], data.ids, pd.DataFrame(result.columns() | name_column(model, result.labels)))
+        if options.explanation:
+            reasons = explanation(model, data.dataset, _FEATURES_EXPLAINED)
+            results.write_table(staged[options.explanation], data.ids.iloc[reasons.index], reasons)
         if options.embedding:
             results.write_table(staged[options.embedding], data.ids, results.embedding_table(result.embedding))
         if options.corrected:
@@ -112,6 +123,8 @@ def _require_to_suit(path: Path, tables: list[Path], options: RunOptions) -> Non
         raise InputError("--corrected FILE and --correct-to GROUP go together. Give both, or neither.")
     for table in tables:
         results.require_table_name(table)
+    if options.explanation and options.adapt:
+        raise InputError("--explain is about a row's own features, and --adapt changes them. Leave out one of the two.")
     if options.drift_report and options.drift_report.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"The report is a web page. Give it a name that ends in .html, not {options.drift_report}.")
     ending = path.suffix.lower()
@@ -176,7 +189,9 @@ def _with_dates(model: Fitted, options: RunOptions) -> Fitted:
 
 def _write_annotated(source: Path, target: Path, model: Fitted, result: Labelled) -> None:
     settings = described(model.method, model.settings)
-    slots = annotated.slots("unconfound", result.columns(), pd.DataFrame(), result.embedding, settings)
+    slots = annotated.slots(
+        "unconfound", result.columns() | name_column(model, result.labels), pd.DataFrame(), result.embedding, settings
+    )
     single_cell.write_annotated(source, target, *slots)
 
 

@@ -31,6 +31,7 @@ from unconfound.model.atlas import Atlas
 from unconfound.model.feed import Feed
 from unconfound.model.fitted import Fitted, Split
 from unconfound.model.method import Solution
+from unconfound.model.names import Names
 from unconfound.model.novelty import Novelty, Rarity
 from unconfound.model.region import TrainingRegion
 from unconfound.model.tree import Tree
@@ -88,6 +89,7 @@ RECORDS: dict[type[schema.Part], type] = {
     schema.Rarity: Rarity,
     schema.Novelty: Novelty,
     schema.Atlas: Atlas,
+    schema.Names: Names,
     schema.Model: Fitted,
 }
 _PARTS = {record: part for part, record in RECORDS.items()}

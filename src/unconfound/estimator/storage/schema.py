@@ -389,6 +389,12 @@ class Atlas(Part):
     labels: list[str]
     weights: Grid
     bias: Vector
+    blinding: Grid
+
+
+class Names(Part):
+    from_traits: list[str]
+    given: list[str]
 
 
 class Model(Part):
@@ -409,3 +415,5 @@ class Model(Part):
     novelty: Novelty | None = None
     atlas: Atlas | None = None
     known_counts: Grid | None = None
+    naming: Names | None = None
+    kept: list[str] = []

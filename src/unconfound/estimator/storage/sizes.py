@@ -10,6 +10,7 @@ import numpy as np
 from unconfound.encoding import categories
 from unconfound.encoding.antibodies import Antibodies
 from unconfound.encoding.categories import Category
+from unconfound.encoding.counts import Counts
 from unconfound.encoding.gaps import MOST_FACTORS, Filler
 from unconfound.encoding.inputs import LARGEST_IMAGE_SIZE
 from unconfound.encoding.media import Media
@@ -40,6 +41,9 @@ def require_sound_sizes(fitted: Fitted) -> None:
     _require(fitted.leaves is None or len(fitted.leaves) == len(fitted.labels), "the number of leaves")
     for part in _parts([fitted.encoding, fitted.solution, fitted.tree, fitted.splits, fitted.novelty, fitted.atlas]):
         _require(_is_sound(part, width), f"a size in {type(part).__name__}")
+    if fitted.naming is not None:
+        n_nodes = len(centres) if fitted.tree is None else 2 * fitted.tree.n_leaves - 1
+        _require(len(fitted.naming.from_traits) == len(fitted.naming.given) == n_nodes, "the number of names")
     _require(fitted.encoding.width == width, "the number of features")
     with np.errstate(all="ignore"):
         embedding, costs = fitted.solution.predictor([np.zeros((1, view.width)) for view in fitted.encoding.views])
@@ -62,6 +66,9 @@ def _is_sound(part: Any, width: int) -> bool:
             largest = max(size, (part.encoder and part.encoder.image_size) or 1)
             has_its_pixels = part.encoder is not None or part.width == 3 * size**2
             return 0 < part.width <= width and largest <= LARGEST_IMAGE_SIZE and has_its_pixels
+        case Counts():
+            n_genes = {len(each) for each in (*(part.other_names or []), part.depth_shares) if each is not None}
+            return len(n_genes) <= 1 and (part.variances is None or len(part.variances) == part.width)
         case Category():
             return part.width <= categories.MOST_LEVELS
         case ViewEncoding():
@@ -81,7 +88,8 @@ def _is_sound(part: Any, width: int) -> bool:
             has_its_levels = len(part.levels) <= MOST_LEVELS and all(
                 1 <= k <= count for k in [*part.levels, part.n_clusters]
             )
-            return shapes == (count, (count - 1, 2), (count, count), count, count) and has_its_levels
+            is_a_tree = shapes[1] == (count - 1, 2) and sorted(part.merges[:, 1]) == list(range(1, count))
+            return is_a_tree and shapes == (count, (count - 1, 2), (count, count), count, count) and has_its_levels
         case Patches():
             return part.whitening.shape == (part.centres.shape[1],) * 2 and len(part.radii) == len(part.centres) > 0
         case InputSpace():

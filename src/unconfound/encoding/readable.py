@@ -1,0 +1,159 @@
+"""Some rows as the user knows them: their own columns and units, genes, words and pictures."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from unconfound.data.dataset import FOLDER, ONLY_VIEW, Dataset
+from unconfound.data.gene_names import symbols_of
+from unconfound.data.groups import NA, folded, group_codes
+from unconfound.data.matrices import Matrix, dense
+from unconfound.encoding import cells
+from unconfound.encoding.antibodies import Antibodies
+from unconfound.encoding.categories import Category
+from unconfound.encoding.count_scales import unlogged
+from unconfound.encoding.counts import Counts, per_ten_thousand
+from unconfound.encoding.images import as_picture, read_image
+from unconfound.encoding.media import Media
+from unconfound.encoding.numbers import Numbers, Plain
+from unconfound.encoding.signals import Signals
+from unconfound.encoding.tables import TableEncoder
+from unconfound.encoding.view import ViewEncoding, column_names
+from unconfound.encoding.views import Encoding
+from unconfound.encoding.words import word_counts
+from unconfound.errors import captured_messages
+
+Kind = Literal["number", "date", "level", "gene", "word"]
+FEWEST_WITH_A_TRAIT = 5  # rows; a trait of fewer is chance, and could identify them
+PICTURE_SIZE = 64  # pixels a side, for the report's thumbnails
+
+
+@dataclass(frozen=True)
+class Features:
+    """Columns of one kind. Dates are in days, levels and words are 0 or 1, and genes are log counts per 10,000."""
+
+    kind: Kind
+    names: list[str]
+    values: Matrix  # NaN where unknown
+    columns: list[str]  # the column of the data that each comes from
+
+    @property
+    def marks_by_presence(self) -> bool:
+        """A gene, a word or a level is known by where it is present, and a measurement by either end."""
+        return self.kind not in ("number", "date") or (sparse.issparse(self.values) and self.values.min() >= 0)
+
+    def thresholds(self) -> np.ndarray | None:
+        """A row has a measurement if it lies over the median, and any other feature if that is over 0."""
+        if self.marks_by_presence or sparse.issparse(self.values):
+            return None
+        return pd.DataFrame(self.values).median().to_numpy()
+
+    def only(self, chosen: np.ndarray) -> "Features":
+        names = [self.names[position] for position in chosen]
+        return Features(self.kind, names, self.values[:, chosen], [self.columns[position] for position in chosen])
+
+
+@dataclass
+class Readable:
+    """The sampled rows in the user's own terms, from which clusters are described."""
+
+    features: list[Features] = field(default_factory=list)
+    cells: dict[str, pd.Series] = field(default_factory=dict)  # a table's own columns
+    texts: list[str] = field(default_factory=list)  # which of them are free text
+    picture: Callable[[int], np.ndarray | None] | None = None  # from a position among the rows to RGB from 0 to 1
+
+    @classmethod
+    def of(cls, dataset: Dataset, encoding: Encoding, rows: np.ndarray) -> "Readable":
+        readable = cls()
+        dataset = dataset if len(rows) == dataset.shape[0] else dataset[rows]
+        with captured_messages():  # the encoding has given them
+            for view, data in zip(encoding.views, encoding.paired(dataset), strict=True):
+                if data is not None:
+                    readable.add_view(view, data, is_only=len(encoding.views) == 1)
+        return readable
+
+    def __getitem__(self, rows: np.ndarray) -> "Readable":
+        features = [replace(each, values=each.values[rows]) for each in self.features]
+        own_cells = {name: column.iloc[rows] for name, column in self.cells.items()}
+        picture = self.picture
+        return Readable(features, own_cells, self.texts, picture and (lambda position: picture(rows[position])))
+
+    def add_view(self, view: ViewEncoding, data: Any, *, is_only: bool) -> None:
+        if isinstance(view.encoder, TableEncoder) and isinstance(data, pd.DataFrame):
+            self._add_table(view.encoder, data.set_axis(column_names(data), axis=1))
+        else:
+            self._add_matrix(view, data, "" if is_only else f"{view.name}: ")
+
+    def add_text(self, column: pd.Series) -> None:
+        name = str(column.name)
+        self.texts.append(name)
+        self.cells[name] = column
+        words, found = word_counts(cells.as_text(column).fillna(""))
+        self._add("word", words, found, [name] * len(words))
+
+    def _add(self, kind: Kind, names: list[str], values: Matrix, columns: list[str] | None = None) -> None:
+        if names:
+            self.features.append(Features(kind, names, values, columns or names))
+
+    def _add_table(self, table: TableEncoder, frame: pd.DataFrame) -> None:
+        self.cells |= {name: frame[name] for name in table.columns}
+        for block in table.blocks:
+            if isinstance(block, Numbers):
+                values = Numbers(block.columns, block.dates, Plain(len(block.columns))).transform(frame, ONLY_VIEW)
+                is_date = np.isin(block.columns, list(dict(block.dates)))
+                names = np.array(block.columns, object)
+                self._add("number", list(names[~is_date]), values[:, ~is_date])
+                self._add("date", list(names[is_date]), values[:, is_date])
+            elif isinstance(block, Category):
+                levels = [f"{block.column} = {level}" for level in block.levels]
+                self._add("level", levels, _levels(block, frame[block.column]), [block.column] * block.width)
+            elif block.image_size is None:
+                self.add_text(frame[block.column])
+            else:
+                self.picture = _from_files(block, frame)
+
+    def _add_matrix(self, view: ViewEncoding, raw: Any, prefix: str) -> None:
+        data = view.as_matrix(raw)
+        columns = data.columns or [f"column {number + 1}" for number in range(data.shape[1])]
+        if isinstance(view.encoder, Counts):
+            genes = np.flatnonzero(pd.Index(columns).isin(view.columns or columns))
+            counts = sparse.csr_array(data.matrix)
+            counts = unlogged(counts if len(genes) == len(columns) else counts[:, genes], view.encoder.log_base)
+            logs = per_ten_thousand(counts, np.arange(len(genes)), view.name).log1p()
+            if data.present is not None:  # the matrix holds only the rows that have this view
+                logs = sparse.csr_array(logs[data.present.cumsum() - 1] * data.present[:, None])
+            symbols = symbols_of(columns, data.other_names)
+            self._add("gene", [prefix + symbols[gene] for gene in genes], logs, [columns[gene] for gene in genes])
+        elif view.image_shape:
+            self.picture = lambda position: as_picture(data.matrix[position])
+        elif isinstance(view.encoder, Signals):
+            summaries = view.encoder.invert(dense(view.transform(raw, True, "")))
+            self._add("number", [f"{prefix}channel {name}" for name in summaries], summaries.to_numpy())
+        elif len(view.shape) == 1 and isinstance(view.encoder, Plain | Antibodies):
+            values = data.matrix
+            if data.present is not None or isinstance(view.encoder, Antibodies):
+                columns = view.columns or columns
+                values = view.encoder.invert(dense(view.transform(raw, True, "")))
+            self._add("number", [prefix + name for name in columns], values, columns)
+
+
+def _levels(category: Category, column: pd.Series) -> np.ndarray:
+    codes, spellings = group_codes(column, keep_na=NA in category.levels)
+    is_level = np.equal.outer(*(np.array([*map(folded, each)], object) for each in (spellings, category.levels)))
+    return np.vstack([is_level, np.full(category.width, np.nan)]).astype(np.float32)[codes]
+
+
+def _from_files(media: Media, frame: pd.DataFrame) -> Callable[[int], np.ndarray | None]:
+    paths = cells.as_text(frame[media.column])
+    folder = frame.attrs.get(FOLDER, "")
+
+    def picture(position: int) -> np.ndarray | None:
+        path = paths.iloc[position]
+        return None if pd.isna(path) else read_image(Path(folder, path), PICTURE_SIZE)
+
+    return picture

@@ -1,0 +1,32 @@
+"""The words and two-word phrases that texts use."""
+
+import re
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+_MOST_WORDS = 8_000  # the commonest; rarer ones are in too few texts to mark a cluster
+_FEWEST_TEXTS = 2
+_OPINIONS = {"not", "no", "never", "nothing", "cannot", "too", "very", "well"}  # stop words that are kept
+_TOKEN = re.compile(r"\w+(?:['’]\w+)?|[^\w\s]")  # a mark of punctuation is one too, and ends a phrase
+
+
+def word_counts(texts: pd.Series) -> tuple[list[str], sparse.csr_array]:
+    """The words and phrases, and for each text a 1 where it uses one."""
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer  # labelling has no use for it
+
+    stop_words = ENGLISH_STOP_WORDS - _OPINIONS
+
+    def terms(text: str) -> list[str]:
+        tokens = _TOKEN.findall(text.lower().replace("’", "'"))
+        words = [token if len(token) > 1 and token.removesuffix("'s") not in stop_words else "" for token in tokens]
+        return [*filter(None, words), *(f"{first} {second}" for first, second in pairwise(words) if first and second)]
+
+    counter = CountVectorizer(analyzer=terms, binary=True, min_df=_FEWEST_TEXTS, max_features=_MOST_WORDS)
+    try:
+        found = counter.fit_transform(texts)
+    except ValueError:  # no word comes twice
+        return [], sparse.csr_array((len(texts), 0))
+    return list(counter.get_feature_names_out()), sparse.csr_array(found, dtype=np.float32)

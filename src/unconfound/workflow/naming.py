@@ -1,0 +1,96 @@
+"""The work of `unconfound name`."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+
+from unconfound.errors import InputError, captured_messages, listing, notice
+from unconfound.estimator import storage
+from unconfound.io import atomic, results
+from unconfound.io.reading import read_table
+from unconfound.io.table import ReadOptions, Roles
+from unconfound.model.fitted import Fitted
+from unconfound.model.labelling import cluster_names
+from unconfound.model.levels import name_table
+from unconfound.model.names import checked_names
+from unconfound.workflow.outputs import write_model
+
+_COLUMNS = ("level", "cluster", "name")
+_ROWS_AT_ONCE = 500_000
+
+
+def name_clusters(result: Path, path: Path, reading: ReadOptions) -> Fitted:
+    """Give a result the names in a file, in its model and in every file that shows them."""
+    if not result.is_dir():
+        raise InputError(f"{result} is no result folder. In Python, set a model's names_ and save it.")
+    fitted = _with_names_of(path, reading, storage.read(result))
+    with atomic.staged(result, overwrite=True) as scratch:
+        write_model(scratch, fitted)
+        for name in (results.LABELS, results.TRAITS):
+            if (result / name).is_file():
+                _rename_in_table(result / name, scratch / name, fitted)
+        if (result / results.AUDIT).is_file():
+            _rename_in_audit(result / results.AUDIT, scratch / results.AUDIT, fitted)
+        for name in (results.REPORT, results.SHAREABLE):
+            if (result / name).is_file():
+                _rename_in_page(result / name, scratch / name, fitted)
+    if any(result.glob(f"{results.ANNOTATED}.*")):
+        notice("The annotated copy keeps the old names. `unconfound predict --annotated` writes one with the new.")
+    return fitted
+
+
+def _with_names_of(path: Path, reading: ReadOptions, fitted: Fitted) -> Fitted:
+    table = read_table(path, reading, Roles(verbatim=_COLUMNS)).frame.rename(columns=str.lower)
+    if not {"cluster", "name"} <= set(table):
+        raise InputError(
+            f"{path} needs the columns cluster and name, and may have level; it has {listing(table.columns)}."
+        )
+    numbers = table.reindex(columns=_COLUMNS[:2], fill_value=fitted.n_clusters).apply(pd.to_numeric, errors="coerce")
+    present = name_table(fitted).set_index(["level", "cluster"])["name"].to_dict()
+    names = [results.as_typed(str(name)) for name in table["name"].astype(object).fillna("")]
+    seen: dict[tuple[int, int], str] = {}
+    for row, (level, cluster, name) in enumerate(zip(numbers["level"], numbers["cluster"], names, strict=True), 1):
+        if (level, cluster) not in present:
+            raise InputError(
+                f"Row {row} of {path} names no cluster of this result. {results.CLUSTER_NAMES} lists those that it has."
+            )
+        if seen.setdefault((level, cluster), name) != name:
+            raise InputError(f"Row {row} of {path} gives cluster {cluster:g} a second name. Keep one.")
+        if (
+            name != present[level, cluster]
+        ):  # an unchanged line must not undo a change to the same cluster at another level
+            fitted = fitted.with_names(checked_names({int(cluster): name}, int(level)), int(level))
+    return fitted
+
+
+def _rename_in_table(source: Path, target: Path, fitted: Fitted) -> None:
+    """Every other cell is copied as text."""
+    try:
+        chunks = pd.read_csv(source, dtype=str, keep_default_na=False, chunksize=_ROWS_AT_ONCE)
+        with chunks, results.TableWriter(target) as writer, captured_messages():
+            for table in chunks:
+                ids = table.iloc[:, 0]
+                names = cluster_names(fitted, table["cluster"].to_numpy(int))
+                writer.add(ids, table.iloc[:, 1:].rename(columns={"cluster_name": "name"}).assign(name=names))
+    except (ValueError, LookupError) as error:
+        raise InputError(
+            f"{source} has been changed, and cannot be read ({error}). Restore it, or move it away."
+        ) from error
+
+
+def _rename_in_audit(source: Path, target: Path, fitted: Fitted) -> None:
+    names = fitted.names
+    try:
+        audit = json.loads(source.read_bytes())
+        for record in (*audit["profiles"], *(audit.get("clusters") or [])):
+            record["name"] = names[int(record["cluster"])]
+    except (ValueError, LookupError, TypeError) as error:
+        raise InputError(f"{source} is damaged ({error}). Restore it, or move it away.") from error
+    target.write_text(json.dumps(audit, indent=1) + "\n")
+
+
+def _rename_in_page(source: Path, target: Path, fitted: Fitted) -> None:
+    from unconfound.report.page import renamed  # plotly is slow to import
+
+    target.write_bytes(renamed(source.read_text("utf-8"), fitted).encode(errors="backslashreplace"))
