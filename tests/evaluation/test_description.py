@@ -1,4 +1,5 @@
 import anndata
+import mudata
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,6 +7,7 @@ from scipy import sparse
 
 from tests.support import DATA, mixed, needs_data
 from unconfound import InputError, UnconfoundWarning, audit, describe
+from unconfound.encoding.words import word_counts
 
 
 def findings(table, cluster):
@@ -121,3 +123,45 @@ def test_b_cells_that_are_scarce_in_one_batch_get_no_interferon_gene(thinned):
     assert {"CD79A", "MS4A1"} <= set(best)
     assert not best.str.match("ISG|IFI|MX[12]|OAS|RSAD2|LY6E|IRF7|CXCL1[01]").any()
     assert (describe(rng.permutation(kind[stays]), X, confounder=batch[stays])["q"] < 0.05).sum() <= 5
+
+
+def test_several_continuous_confounders_leave_no_trait_in_their_coarse_bins():
+    rng = np.random.default_rng(0)
+    kind = np.arange(600) % 2
+    about = pd.DataFrame(
+        {"age": rng.normal(size=600) + kind, "mass": rng.normal(size=600), "site": np.arange(600) // 100}
+    )
+    X = np.column_stack([kind, 5 * about["age"]]) + rng.normal(size=(600, 2))
+    assert findings(describe(kind, X, confounder=about), 0) == ["column 1"]
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_cells_that_lack_a_modality_are_not_observed():
+    rng, kind = np.random.default_rng(0), np.arange(300) % 2
+    obs = pd.DataFrame(index=np.arange(300).astype(str))
+    var = pd.DataFrame(index=[f"GENE{number}" for number in range(150)])
+    rna = anndata.AnnData(sparse.csr_matrix(rng.poisson(rng.lognormal(0, 1, 150), (300, 150)), dtype="f4"), obs, var)
+    other = anndata.AnnData(rng.normal(size=(300, 3)), obs)
+    both = mudata.MuData({"other": other, "rna": rna[(kind == 0) | (np.arange(300) < 100)].copy()})
+    found = describe(kind, both).query("cluster == 1 and kind == 'gene'")
+    assert set(found["observed"]) == {50}
+    assert found["q"].min() > 0.05
+
+
+def test_words_in_other_scripts():
+    words, _ = word_counts(pd.Series(["फिल्म अच्छी है।", "电影很好。"] * 2))
+    assert set(words) == {"फिल्म", "अच्छी", "है", "फिल्म अच्छी", "अच्छी है", "电影", "影很", "很好"}
+
+
+def test_a_kept_factor_that_is_the_batch_gives_no_clean_verdict(lopsided):
+    _, _, batch = lopsided
+    with pytest.warns(UnconfoundWarning, match="cannot be told apart"):
+        assert "cannot be told" in audit(batch, batch, keep=batch == "late").verdict
+
+
+def test_a_shareable_page_shows_no_mean_of_a_few_rows(lopsided):
+    X, _, batch = lopsided
+    X.loc[:2, "size"] = 987_654
+    result = audit((np.arange(600) > 2).astype(int), batch, X=X, scale="none")
+    assert "987,654" in result.to_html()
+    assert "987,654" not in result.to_html(shareable=True)

@@ -9,8 +9,7 @@ from scipy.stats import binomtest
 from tests.evaluation.test_leakage import kinds
 from tests.support import customers
 from unconfound import audit, metrics
-from unconfound.algorithms.balance.bounds import Attribute, achieved
-from unconfound.evaluation.shares import wilson_interval
+from unconfound.algorithms.balance.bounds import Attribute, achieved, wilson_interval
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -15,6 +15,10 @@ from unconfound.estimator.classes import ESTIMATORS
 
 NOT_A_CLASSIFIER = "it takes whatever has predict_proba for a classifier; test_inputs.py covers sparse input"
 EXCEPTIONS = dict.fromkeys(["check_estimator_sparse_array", "check_estimator_sparse_matrix"], NOT_A_CLASSIFIER)
+EXCEPTIONS |= dict.fromkeys(
+    ["check_sample_weight_equivalence_on_dense_data", "check_sample_weight_equivalence_on_sparse_data"],
+    "as in KMeans, a weight is like repeating the row only up to the random draws",
+)
 
 
 @pytest.mark.filterwarnings("ignore::unconfound.errors.UnconfoundWarning")  # the checks pass no confounder

@@ -51,7 +51,8 @@ def contrasts(
     The test is that of Cochran, Mantel and Haenszel: labels are shuffled within each stratum.
     """
     weights = np.ones(len(labels)) if weights is None else weights
-    order = np.argsort(strata, kind="stable")
+    counted = np.flatnonzero(weights)
+    order = counted[np.argsort(strata[counted], kind="stable")]
     by_stratum = np.split(order, np.flatnonzero(np.diff(strata[order])) + 1)
     if sparse.issparse(values) and not has_gaps(values):
         return _of_columns(sparse.csr_array(values), None, labels, n_clusters, by_stratum, weights, are_logs)
@@ -94,7 +95,7 @@ def _of_columns(
     origin = _origin(values)
     totals: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((n_clusters, values.shape[1])))
     with np.errstate(divide="ignore", invalid="ignore"):
-        for rows in by_stratum:
+        for rows in filter(len, by_stratum):
             clusters, own_labels = np.unique(labels[rows], return_inverse=True)
             own = values[rows] - origin if isinstance(values, np.ndarray) else values[rows].astype(np.float64)
             sums = _sums(own, None if has is None else has[rows], own_labels, weights[rows], are_logs)

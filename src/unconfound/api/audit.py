@@ -11,7 +11,9 @@ from unconfound.api.audit_result import Audit
 from unconfound.data import annotated
 from unconfound.data.confounder import Confounder, kinds_as_fitted
 from unconfound.data.dataset import as_pandas, checked_matrix, require_same_index
+from unconfound.data.groups import require_pool_size
 from unconfound.data.matrices import Matrix, dense, fingerprint, side_by_side
+from unconfound.data.sample_weights import read_weights
 from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.numbers import require_finite
 from unconfound.encoding.views import Encoding
@@ -39,6 +41,8 @@ def audit(
     continuous: Collection[str | int] | None = None,
     categorical: Collection[str | int] | None = None,
     random_state: Any = 0,
+    sample_weight: Any = None,
+    pool_under: int | None = None,
 ) -> Audit:
     """Measure what a clustering tells about a confounder, what it kept, and what each cluster is.
 
@@ -52,10 +56,13 @@ def audit(
     sensitive : whether the confounder is an attribute that the clusters should mirror, and not a nuisance
     stability : the number of refits on resampled rows; it needs a model
     keep : known factors whose effect was to survive; the audit probes whether it did
-    scale, inputs, continuous, categorical : as for the estimators. A model brings its own.
+    sample_weight : how much each row counts in the shares, the leakage and the traits
+    scale, inputs, continuous, categorical, pool_under : as for the estimators. A model brings its own.
     """
     rng = random_source(random_state)
     require_refits(stability)
+    require_pool_size(pool_under)
+    sample_weight = annotated.by_name(X, sample_weight)
     if confounder is None:
         raise InputError("An audit needs the confounder: one value for each row.")
     labels, confounder, keep = (annotated.by_name(X, each) for each in (labels, confounder, keep))
@@ -64,7 +71,8 @@ def audit(
         if isinstance(embedding, str):
             embedding = side_by_side([view.matrix for view in annotated.parts(X, None, embedding)[0].values()])
     if isinstance(labels, Clusterer):
-        return _audit_of_model(labels.__fitted__, X, embedding, confounder, keep, sensitive, stability, rng)
+        model = labels.__fitted__.with_settings(pool_under=pool_under or labels.pool_under)
+        return _audit_of_model(model, X, embedding, confounder, keep, sample_weight, sensitive, stability, rng)
     if hasattr(labels, "fit"):
         raise InputError(f"A {type(labels).__name__} cannot be audited as it is. Give its labels, as from predict(X).")
     if stability:
@@ -80,11 +88,21 @@ def audit(
     choices, *kinds = encoding_choices(dataset, confounder, scale, inputs, continuous, categorical, allow_missing=True)
     parts = confounder if isinstance(confounder, Mapping) else {"the confounder": confounder}
     views = {} if dataset is None else {f"view {name!r}": view for name, view in dataset.views.items()}
-    require_same_index({"the labels": labels, "the embedding": embedding, "keep": keep, **views, **parts})
+    require_same_index(
+        {
+            "the labels": labels,
+            "the embedding": embedding,
+            "keep": keep,
+            "sample_weight": sample_weight,
+            **views,
+            **parts,
+        }
+    )
     coded = read_confounder(
         dataset or rows_only(len(labels)), confounder, kinds[0], kinds[1], choices.inputs.missing, keep=keep
     )
-    clustering = Clustering.of(labels, coded)
+    coded = replace(coded, weights=read_weights(sample_weight, dataset or rows_only(len(labels))))
+    clustering = Clustering.of(labels, coded, pool_under=pool_under)
     embedding = None if embedding is None else checked_embedding(embedding, len(labels))
     encoded = None if dataset is None else (dataset, *Encoding.fit(dataset, coded, choices))
     origin = Origin(checksums={} if encoded is None else _checksums(encoded[2]))
@@ -105,6 +123,7 @@ def _audit_of_model(
     embedding: Any,
     confounder: Any,
     keep: Any,
+    sample_weight: Any,
     sensitive: bool,
     refits: int,
     rng: np.random.Generator,
@@ -115,6 +134,11 @@ def _audit_of_model(
     dataset = as_dataset(X, model.encoding.source)
     kinds = kinds_as_fitted(model.variables, confounder, model.settings)
     coded = read_confounder(dataset, confounder, *kinds, keep=keep)
+    coded = replace(coded, weights=read_weights(sample_weight, dataset))
+    if model.weighting is not None and sample_weight is None:
+        raise InputError(
+            "This model was fitted with sample_weight=. Give the audit the same, or give it model.labels_."
+        )
     has_kept = (choice := model.solution.choice) is not None and choice.kept_a_factor
     if has_kept and keep is None:
         raise InputError("This model was fitted with keep=. Give the audit the same, so that it judges the same task.")

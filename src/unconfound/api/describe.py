@@ -1,28 +1,23 @@
 """`describe`: a caller's labels and features, checked."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from unconfound.data import annotated
-from unconfound.data.confounder import Confounder
-from unconfound.data.dataset import Dataset, as_pandas, require_same_index
-from unconfound.data.matrices import some_rows
-from unconfound.data.missing import blanked
-from unconfound.encoding import assays
+from unconfound.data.dataset import as_pandas, require_same_index
+from unconfound.data.groups import group_name
+from unconfound.data.sample_weights import read_weights
 from unconfound.encoding.inputs import Inputs
-from unconfound.encoding.readable import Readable
-from unconfound.encoding.tables import read_columns
-from unconfound.encoding.view import Choices, ViewEncoding, column_names
+from unconfound.encoding.unfitted import readable_of
 from unconfound.errors import InputError, listing, warn
 from unconfound.estimator.base import Clusterer
 from unconfound.estimator.intake import as_dataset, encoding_choices, read_confounder
-from unconfound.evaluation.clustering import Clustering
-from unconfound.evaluation.description import COLUMNS, description, strata_of
-
-_ROWS_TO_JUDGE_A_MATRIX = 600  # only its kind is needed, and not its components
+from unconfound.evaluation.clustering import NOISE, Clustering
+from unconfound.evaluation.description import COLUMNS, description
 
 
 def describe(
@@ -30,6 +25,7 @@ def describe(
     X: Any,
     *,
     confounder: Any = None,
+    sample_weight: Any = None,
     inputs: Inputs | None = None,
     continuous: Collection[str | int] | None = None,
     categorical: Collection[str | int] | None = None,
@@ -44,6 +40,7 @@ def describe(
     labels : each row's cluster, from any tool, with -1 for none; or a model of ours that was fitted on `X`
     X : the features, as for `fit`. With an AnnData, `labels` and `confounder` may name columns of `obs`.
     confounder : vector, or table of several. Rows are compared only within its groups.
+    sample_weight : how much each row counts. The tests then use the effective number of rows.
     inputs, continuous, categorical : as for the estimators. A model brings its own `inputs`.
     """
     source = None
@@ -59,13 +56,18 @@ def describe(
     require_same_index({"the labels": labels, **{f"view {name!r}": view for name, view in dataset.views.items()}})
     choices, *kinds = encoding_choices(dataset, confounder, "none", inputs, continuous, categorical, allow_missing=True)
     coded = read_confounder(dataset, confounder, kinds[0], kinds[1], choices.inputs.missing)
+    coded = replace(coded, weights=read_weights(annotated.by_name(X, sample_weight), dataset))
     clustering = Clustering.of(labels, coded)
 
+    left_out = pd.Series(np.asarray(labels, object)[~clustering.assigned]).dropna().map(group_name)
+    if markers := set(left_out) - {NOISE, ""}:
+        warn(f"The labels {listing(markers)} are read as missing, and their rows are left out. Rename any cluster.")
     rows = np.flatnonzero(clustering.assigned)
-    readable = _readable(dataset if clustering.assigned.all() else dataset[rows], coded[rows], choices)
+    readable = readable_of(dataset if clustering.assigned.all() else dataset[rows], coded[rows], choices)
     if not readable.features:
         raise InputError("X has no numbers, categories, genes or words to describe the clusters by. Give some.")
-    table = description(readable.features, clustering.labels[rows], len(clustering.names), strata_of(coded[rows]))
+    own = coded.with_a_mean_weight_of_1()[rows]
+    table = description(readable.features, clustering.labels[rows], len(clustering.names), own, own.weights)
 
     is_compared = table["effect"].notna().groupby(table["cluster"]).any()
     if not is_compared.all():
@@ -74,30 +76,3 @@ def describe(
     _, firsts = np.unique(clustering.labels[rows], return_index=True)
     as_given = np.asarray(labels)[rows[firsts]]
     return table.assign(cluster=as_given[table["cluster"]])[COLUMNS]
-
-
-def _readable(dataset: Dataset, confounder: Confounder, choices: Choices) -> Readable:
-    """With no pretrained encoder, since text is described by its words."""
-    readable = Readable()
-    views = assays.separated(dataset, choices.inputs.matrix).views
-    for name, data in views.items():
-        data = blanked(data, choices.inputs.missing or {})
-        if isinstance(data, pd.DataFrame):
-            data = _without_media(data.set_axis(column_names(data), axis=1), choices, readable)
-            rows = np.arange(len(data))
-        else:
-            rows = some_rows(data.shape[0], _ROWS_TO_JUDGE_A_MATRIX, np.random.default_rng(0))
-        if data.shape[1]:
-            sample = Dataset({name: data})[rows].views[name]
-            view, _ = ViewEncoding.fit(name, sample, confounder[rows], choices)
-            readable.add_view(view, data, is_only=len(views) == 1)
-    return readable
-
-
-def _without_media(frame: pd.DataFrame, choices: Choices, readable: Readable) -> pd.DataFrame:
-    """The columns that can be encoded at once. The texts go to `readable`."""
-    kinds, _ = read_columns(frame, choices.kinds)
-    for name, kind in kinds.items():
-        if kind == "text":
-            readable.add_text(frame[name])
-    return frame[[name for name, kind in kinds.items() if kind in ("number", "date", "category")]]

@@ -3,21 +3,24 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from unconfound.algorithms.graphs import neighbour_graph
 from unconfound.algorithms.neighbours import nearest
 from unconfound.data.dataset import Dataset
 from unconfound.data.matrices import pieces, some_rows
+from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.readable import Readable
-from unconfound.evaluation.description import description, strata_of
+from unconfound.encoding.unfitted import readable_of
+from unconfound.encoding.view import Choices
+from unconfound.errors import captured_messages
+from unconfound.estimator.intake import as_dataset
+from unconfound.evaluation.description import description
 from unconfound.model.fitted import OUTLIER
 from unconfound.model.labelling import Fit
 from unconfound.report import maps
 
 _NEIGHBOURS = 15  # scanpy's default, which counts the cell itself
-_MOST_MARKERS = 100  # of each cluster
 _MOST_CELLS = 30_000  # that the markers come from
 # scanpy's name for each of our columns
 _MARKER_FIELDS = {
@@ -48,7 +51,8 @@ def hand_off(adata: Any, key: str, fit: Fit, dataset: Dataset) -> None:
         for name, graph in graphs.items():
             adata.obsp[prefix + name] = graph.copy()
 
-    markers = _markers(fit, dataset, adata.var_names, key)
+    adata.uns.pop(f"dendrogram_{key}", None)  # scanpy's plots keep one, of the clusters that were there before
+    markers = _markers(fit, dataset, adata, key)
     for slot in (f"{key}_markers", *["rank_genes_groups"] * _is_free(adata, "rank_genes_groups", key)):
         adata.uns.pop(slot, None)
         if markers is not None:
@@ -74,18 +78,24 @@ def _graphs(embedding: np.ndarray) -> dict[str, sparse.csr_matrix]:
     }
 
 
-def _markers(fit: Fit, dataset: Dataset, var_names: pd.Index, key: str) -> dict[str, Any] | None:
+def _markers(fit: Fit, dataset: Dataset, adata: Any, key: str) -> dict[str, Any] | None:
     """As `rank_genes_groups` stores them, from the most raised down. None if the features are not in `var`."""
     rows = np.flatnonzero(fit.rows.labels != OUTLIER)
     rows = rows[some_rows(len(rows), _MOST_CELLS, np.random.default_rng(0))]
     clusters, labels = np.unique(fit.rows.labels[rows], return_inverse=True)
-    features = Readable.of(dataset, fit.fitted.encoding, rows).features
-    table = description(features, labels, len(clusters), strata_of(fit.rows.confounder[rows]))
-    table = table[table["column"].isin(var_names)]
+    confounder = fit.rows.confounder[rows]
+    if fit.fitted.encoding.source.obsm is None:
+        features = Readable.of(dataset, fit.fitted.encoding, rows).features
+    elif getattr(adata, "X", None) is None or not adata.n_vars:
+        return None
+    else:  # the clusters were found in components, and are known by their genes
+        with captured_messages():
+            features = readable_of(as_dataset(adata)[rows], confounder, Choices("none", Inputs(), {}, True)).features
+    table = description(features, labels, len(clusters), confounder)
+    table = table[table["column"].isin(adata.var_names)]
     if table.empty:
         return None
-    raised_first = table.iloc[np.lexsort((~(table["effect"] > 0), table["cluster"]))]
-    best = raised_first.groupby("cluster").head(_MOST_MARKERS)
+    best = table.iloc[np.lexsort((~(table["effect"] > 0), table["cluster"]))]
 
     def by_cluster(column: str) -> np.recarray:
         values = best[column].to_numpy(object if column == "column" else np.float64).reshape(len(clusters), -1)

@@ -42,6 +42,10 @@ def cluster(
     min_size: float | None = None,
     keep: list[str] | None = None,
     known: str | None = None,
+    weights: str | None = None,
+    blind: bool = False,
+    pool_under: int | None = None,
+    like: Path | None = None,
     effort: Literal["quick", "normal", "thorough"] | None = None,
     strength: float | None = None,
     method: str | None = None,
@@ -83,6 +87,14 @@ def cluster(
         A known factor whose effect must survive, such as the treatment. May be repeated.
     known
         A column of labels that some or all rows already have. They guide the fit, and predict --adapt hands them on.
+    weights
+        A column of sampling weights, which count in the fit, the bound, the least size and the audit.
+    blind
+        Aim at the bound by a rule of the features alone, which never sees a row's group. It is no guarantee.
+    pool_under
+        In the bound and the audit, count the groups with fewer rows than this as one.
+    like
+        An earlier result or model. The fit starts from it, keeps its numbers and names, and reports what changed.
     effort
         How hard to try; normal unless given. Thorough uses convolutions on images, and can take minutes.
     strength
@@ -122,7 +134,7 @@ def cluster(
     from unconfound.workflow.outputs import RunOptions
     from unconfound.workflow.preview import preview_file
 
-    columns = named.columns(features, reading, keep=keep or [], known=known, more_inputs=more)
+    columns = named.columns(features, reading, keep=keep or [], known=known, weights=weights, more_inputs=more)
     options = RunOptions(
         overwrite,
         correct_to or [],
@@ -131,6 +143,7 @@ def cluster(
         shareable=shareable,
         refits=stability,
         resume=resume,
+        like=like,
         **vars(workers),
         sensitive=bool(named.sensitive),
         command=typed.get(),
@@ -150,6 +163,8 @@ def cluster(
             **vars(balance),
             **named.settings(features),
             n_clusters=cluster_count(clusters),
+            blind=blind,
+            pool_under=pool_under,
             outliers=outliers,
             min_size=min_size,
             recipe=recipe,
@@ -260,6 +275,7 @@ def predict(
     id: str | None = None,
     view: list[str] | None = None,
     sensitive: Annotated[list[str] | None, Parameter(alias="--confounder")] = None,
+    weights: str | None = None,
     continuous: list[str] | None = None,
     categorical: list[str] | None = None,
     dates: Literal["day-first", "month-first"] | None = None,
@@ -294,6 +310,8 @@ def predict(
     sensitive
         The columns to balance under a bound. Defaults to those that the model was fitted with.
         Also the columns that name the groups for --adapt, and those whose effect RUV subtracts.
+    weights
+        A column of sampling weights, which count in the bound.
     continuous
         One of those columns to read as a measurement, if the fit did not. May be repeated.
     categorical
@@ -321,7 +339,9 @@ def predict(
     from unconfound.workflow.outputs import RunOptions
     from unconfound.workflow.predict import predict_file
 
-    columns = Columns(sensitive or [], id=id, views=view or [], metadata=reading.metadata, more_inputs=more)
+    columns = Columns(
+        sensitive or [], weights=weights, id=id, views=view or [], metadata=reading.metadata, more_inputs=more
+    )
     options = RunOptions(
         overwrite,
         correct_to or [],
@@ -341,6 +361,53 @@ def predict(
     terminal.tell(f"{summary.of_labels(*result)}\n\nWrote {written}")
 
 
+@app.command(sort_key=5)
+def export(
+    model: Path,
+    input: _Input,
+    /,
+    *more: Path,
+    sql: Path | None = None,
+    text: Path | None = None,
+    dialect: str | None = None,
+    max_rules: int = 30,
+    weights: str | None = None,
+    overwrite: bool = False,
+    reading: Reading = _PLAIN,
+) -> None:
+    """Find a few rules, in a table's own columns and units, that give nearly the model's labels.
+
+    Parameters
+    ----------
+    model
+        A model.safetensors, or the result folder that holds it.
+    input
+        A table with the model's columns. The rules are learned from most of its rows, and checked on the rest.
+    more
+        Further files, whose rows follow.
+    sql
+        A file to write the rules to, as one SELECT from a table called data that adds the column cluster.
+    text
+        A file to write the rules to, as they are printed.
+    dialect
+        Such as postgres, mysql, bigquery, snowflake, tsql, oracle or spark. The default suits DuckDB and SQLite too.
+    max_rules
+        The most rules, counting the last one that takes all other rows.
+    weights
+        A column of sampling weights. Defaults to the one that the model was fitted with, if the table has it.
+    overwrite
+        Replace the files if they exist.
+    """
+    from unconfound.io.assembly import Columns
+    from unconfound.workflow.export import Targets, export_rules
+
+    columns = Columns(metadata=reading.metadata, more_inputs=more, weights=weights)
+    targets = Targets(sql, text, dialect, overwrite)
+    terminal.tell(export_rules(model, input, reading.options(), columns, max_rules, targets))
+    if targets.files:
+        terminal.tell(f"\nWrote {', '.join(map(str, targets.files))}")
+
+
 @app.command(sort_key=6)
 def audit(
     input: _Input,
@@ -350,6 +417,8 @@ def audit(
     out: Path,
     embedding: str | None = None,
     keep: list[str] | None = None,
+    weights: str | None = None,
+    pool_under: int | None = None,
     seed: int = 0,
     no_report: bool = False,
     shareable: bool = False,
@@ -374,6 +443,10 @@ def audit(
         The space in which the clusters were found: columns, an obsm entry, or a file.
     keep
         A known factor whose effect was to survive, such as the treatment. May be repeated.
+    weights
+        A column of sampling weights, which count in the shares, the leakage and the traits.
+    pool_under
+        Count the groups with fewer rows than this as one.
     seed
         For the samples and shuffles.
     no_report
@@ -388,9 +461,16 @@ def audit(
     from unconfound.workflow.evaluate import audit_file
     from unconfound.workflow.outputs import RunOptions
 
-    columns = named.columns(features, reading, labels=labels, embedding=embedding, keep=keep or [], more_inputs=more)
+    columns = named.columns(
+        features, reading, labels=labels, embedding=embedding, keep=keep or [], weights=weights, more_inputs=more
+    )
     options = RunOptions(
-        overwrite, report=not no_report, shareable=shareable, sensitive=bool(named.sensitive), command=typed.get()
+        overwrite,
+        report=not no_report,
+        shareable=shareable,
+        pool_under=pool_under,
+        sensitive=bool(named.sensitive),
+        command=typed.get(),
     )
     result = audit_file(input, reading.options(), columns, named.settings(features), seed, out, options)
     terminal.tell(f"{summary.of_audit(result)}\n\nWrote audit.json{'' if no_report else ' and report.html'} in {out}")

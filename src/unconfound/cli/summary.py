@@ -42,6 +42,7 @@ def of_audit(audit: "Assessment") -> str:
             *_levels(model),
             *([_table(figures)] if figures else []),
             *told,
+            *_changes(audit),
             str(audit),
         ]
     )
@@ -92,7 +93,17 @@ def _levels(model: "Fitted | None") -> list[str]:
 
 def _price(price: "Price | None", has_bound: bool) -> list[str]:
     demand = "bound" if has_bound else "least size"
+    if price is not None and price.held_out is not None:
+        return [f"The price of the blind rule:\n{price}"]
     return [] if price is None else [f"The {demand} is met. Its price:\n{price}"]
+
+
+def _changes(audit: "Assessment") -> list[str]:
+    from unconfound.model.succession import in_words
+
+    if (changes := audit.origin.changes) is None:
+        return []
+    return ["\n  ".join(["Since the earlier model:", *in_words(changes)[:_MOST_SIZES]])]
 
 
 def _table(figures: dict[str, tuple[float, float | None]]) -> str:

@@ -9,9 +9,10 @@ import pandas as pd
 from scipy import sparse
 
 from unconfound.data.dataset import as_pandas
-from unconfound.data.groups import NA, folded, merged_spellings, na_is_a_name
+from unconfound.data.groups import NA, folded, merged_spellings, na_is_a_name, pooled
 from unconfound.data.matrices import pieces, some_rows
 from unconfound.data.missing import Codes, blanked_column
+from unconfound.data.sample_weights import require_some_weight
 from unconfound.data.variables import MOST_GROUPS, Variable, as_groups, read_variable, warn_of_odd_groups
 from unconfound.errors import InputError, counted, listing, notice, unknown_name, warn
 
@@ -35,6 +36,7 @@ class Confounder:
     variables: list[Variable]
     codes: np.ndarray
     kept: "Confounder | None" = None  # known factors whose effect must survive
+    weights: np.ndarray | None = None  # of the rows, wherever groups are counted
 
     @classmethod
     def read(
@@ -97,7 +99,9 @@ class Confounder:
                     f"{first.name!r} has {len(groups):,} groups, and may have {MOST_GROUPS:,}. Merge some."
                 )
             variables.append(replace(first, groups=None if first.groups is None else groups))
-        return cls(variables, np.concatenate([piece.recoded(variables).codes for piece in pieces]))
+        codes = np.concatenate([piece.recoded(variables).codes for piece in pieces])
+        weights = [piece.weights for piece in pieces if piece.weights is not None]
+        return cls(variables, codes, weights=np.concatenate(weights) if weights else None)
 
     def recoded(self, variables: list[Variable]) -> "Confounder":
         """In the codes of an earlier fit. A group that it never saw is unknown."""
@@ -121,7 +125,14 @@ class Confounder:
 
     def __getitem__(self, rows: Any) -> "Confounder":
         kept = None if self.kept is None else self.kept[rows]
-        return Confounder(self.variables, self.codes[rows], kept)
+        return Confounder(self.variables, self.codes[rows], kept, None if self.weights is None else self.weights[rows])
+
+    def with_a_mean_weight_of_1(self) -> "Confounder":
+        if self.weights is None:
+            return self
+        require_some_weight(self.weights)
+        relative = self.weights / self.weights.max()
+        return replace(self, weights=None if relative.min() == 1 else relative / relative.mean())
 
     def without_absent_groups(self) -> "Confounder":
         """For a subset of the rows. A variable with no known value in it is left out."""
@@ -136,7 +147,7 @@ class Confounder:
                 variables.append(variable)
                 columns.append(codes)
         codes = np.column_stack(columns) if columns else self.codes[:, :0]
-        return Confounder(variables, codes, self.kept and self.kept.without_absent_groups())
+        return Confounder(variables, codes, self.kept and self.kept.without_absent_groups(), self.weights)
 
     @property
     def width(self) -> int:
@@ -164,9 +175,10 @@ class Confounder:
             strata, _ = pd.factorize(strata * (MOST_GROUPS + 1) + group)
         return strata
 
-    def discrete(self) -> dict[str, pd.Categorical]:
-        """Each variable as named groups, with continuous ones cut at their quartiles."""
-        return {each.name: as_groups(each, codes) for each, codes in zip(self.variables, self.codes.T, strict=True)}
+    def discrete(self, pool_under: int | None = None) -> dict[str, pd.Categorical]:
+        """Each variable as named groups, with continuous ones cut at their quartiles, and any small ones pooled."""
+        pairs = zip(self.variables, self.codes.T, strict=True)
+        return {each.name: pooled(as_groups(each, codes), pool_under) for each, codes in pairs}
 
     def sample(self, size: int, rng: np.random.Generator) -> np.ndarray:
         """Sorted row numbers: `size` at random, and up to a quarter more so that no group is left out."""
@@ -194,7 +206,7 @@ class Confounder:
             for piece in pieces(len(unknown), variable.width):
                 column[unknown[piece]] = forest.predict(features[unknown[piece]])
         kept = None if self.kept is None else self.kept.imputed(features, rng)
-        return Confounder(self.variables, codes, kept)
+        return replace(self, codes=codes, kept=kept)
 
     def announce(self) -> None:
         """Tell the user how each variable was read, and what is odd about it."""

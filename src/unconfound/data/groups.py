@@ -3,15 +3,18 @@
 import re
 import unicodedata
 from datetime import datetime
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from unconfound.data.dataset import MISSING_SPELLINGS
+from unconfound.errors import InputError
 
 NA = "NA"  # "not available", but also North America and Namibia
 _WHOLE_AS_A_FRACTION = re.compile(r"^(-?\d+)\.0$")
+_LONGEST_POOL_NAME = 60  # characters
 _ABBREVIATION = re.compile(r"[A-Z]{2,5}")
 _REGION = re.compile(r"(?i)eu|emea|apac|latam|europe|asia|asia.pacific|africa|oceania|(south|latin) america")
 
@@ -60,6 +63,25 @@ def group_name(value: Any) -> str:
     if isinstance(value, bytes):
         return value.decode().strip()
     return str(value).strip()
+
+
+def pooled(column: pd.Categorical, least: int | None) -> pd.Categorical:
+    """With the groups of under `least` rows as one, if there are several. Its name lists them, or counts them."""
+    if least is None:
+        return column
+    sizes = np.bincount(column.codes.astype(np.intp) + 1, minlength=len(column.categories) + 1)[1:]
+    is_small = (sizes > 0) & (sizes < least)
+    if is_small.sum() < 2:
+        return column
+    members = " + ".join(column.categories[is_small])
+    name = f"pooled: {members if len(members) <= _LONGEST_POOL_NAME else f'{is_small.sum():,} groups'}"
+    new_codes = np.where(is_small, (~is_small).sum(), (~is_small).cumsum() - 1)
+    return pd.Categorical.from_codes(_recode(column.codes, new_codes), [*column.categories[~is_small], name])
+
+
+def require_pool_size(least: object) -> None:
+    if least is not None and (not isinstance(least, Integral) or isinstance(least, bool) or int(least) < 2):
+        raise InputError(f"pool_under (--pool-under) must be a number of rows, 2 or more, not {least!r}.")
 
 
 def _recode(codes: np.ndarray, new_codes: np.ndarray) -> np.ndarray:

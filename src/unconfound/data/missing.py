@@ -56,14 +56,14 @@ def blanked_column(column: pd.Series, codes: Sequence[str]) -> pd.Series:
 
 
 def _blanked_table(frame: pd.DataFrame, missing: Codes) -> pd.DataFrame:
-    codes = _codes_by_name(missing, [str(name) for name in frame])
+    codes = codes_by_name(missing, [str(name) for name in frame])
     columns = [blanked_column(column, codes.get(str(name), ())) for name, column in frame.items()]
     table = pd.concat(columns, axis=1).set_axis(frame.columns, axis=1)
     table.attrs = frame.attrs
     return table
 
 
-def _codes_by_name(missing: Codes, names: list[str]) -> dict[str, list[str]]:
+def codes_by_name(missing: Codes, names: list[str]) -> dict[str, list[str]]:
     codes: dict[str, list[str]] = {}
     for pattern, own in missing.items():
         for name in matching(pattern, names):

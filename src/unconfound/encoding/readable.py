@@ -41,6 +41,7 @@ class Features:
     names: list[str]
     values: Matrix  # NaN where unknown
     columns: list[str]  # the column of the data that each comes from
+    present: np.ndarray | None = None  # the rows that have these features, if some lack their whole view
 
     @property
     def marks_by_presence(self) -> bool:
@@ -55,7 +56,18 @@ class Features:
 
     def only(self, chosen: np.ndarray) -> "Features":
         names = [self.names[position] for position in chosen]
-        return Features(self.kind, names, self.values[:, chosen], [self.columns[position] for position in chosen])
+        return Features(
+            self.kind, names, self.values[:, chosen], [self.columns[position] for position in chosen], self.present
+        )
+
+    def with_gaps(self) -> "Features":
+        """With NaN in the rows that lack the view. That makes them dense, so they should be few."""
+        if self.present is None:
+            return self
+        return replace(self, values=np.where(self.present[:, None], dense(self.values), np.nan), present=None)
+
+    def __getitem__(self, rows: np.ndarray) -> "Features":
+        return replace(self, values=self.values[rows], present=None if self.present is None else self.present[rows])
 
 
 @dataclass
@@ -78,7 +90,7 @@ class Readable:
         return readable
 
     def __getitem__(self, rows: np.ndarray) -> "Readable":
-        features = [replace(each, values=each.values[rows]) for each in self.features]
+        features = [each[rows] for each in self.features]
         own_cells = {name: column.iloc[rows] for name, column in self.cells.items()}
         picture = self.picture
         return Readable(features, own_cells, self.texts, picture and (lambda position: picture(rows[position])))
@@ -128,7 +140,8 @@ class Readable:
             if data.present is not None:  # the matrix holds only the rows that have this view
                 logs = sparse.csr_array(logs[data.present.cumsum() - 1] * data.present[:, None])
             symbols = symbols_of(columns, data.other_names)
-            self._add("gene", [prefix + symbols[gene] for gene in genes], logs, [columns[gene] for gene in genes])
+            names = [prefix + symbols[gene] for gene in genes]
+            self.features.append(Features("gene", names, logs, [columns[gene] for gene in genes], data.present))
         elif view.image_shape:
             self.picture = lambda position: as_picture(data.matrix[position])
         elif isinstance(view.encoder, Signals):

@@ -10,7 +10,13 @@ from scipy import sparse
 _MOST_WORDS = 8_000  # the commonest; rarer ones are in too few texts to mark a cluster
 _FEWEST_TEXTS = 2
 _OPINIONS = {"not", "no", "never", "nothing", "cannot", "too", "very", "well"}  # stop words that are kept
-_TOKEN = re.compile(r"\w+(?:['’]\w+)?|[^\w\s]")  # a mark of punctuation is one too, and ends a phrase
+_UNSPACED = (
+    r"\u0e00-\u0e7f\u3040-\u9fff"  # Thai, Japanese and Chinese, in which each pair of characters stands for a word
+)
+_MARKS = r"\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0dff"  # vowel signs and accents, which \w lacks
+_LETTER = rf"(?:[^\W{_UNSPACED}]|[{_MARKS}])"
+_TOKEN = re.compile(rf"{_LETTER}+(?:'{_LETTER}+)?|\S")  # any other character is one too, and ends a phrase
+_UNSPACED_PAIR = re.compile(rf"(?=([{_UNSPACED}]{{2}}))")
 
 
 def word_counts(texts: pd.Series) -> tuple[list[str], sparse.csr_array]:
@@ -22,7 +28,8 @@ def word_counts(texts: pd.Series) -> tuple[list[str], sparse.csr_array]:
     def terms(text: str) -> list[str]:
         tokens = _TOKEN.findall(text.lower().replace("’", "'"))
         words = [token if len(token) > 1 and token.removesuffix("'s") not in stop_words else "" for token in tokens]
-        return [*filter(None, words), *(f"{first} {second}" for first, second in pairwise(words) if first and second)]
+        phrases = [f"{first} {second}" for first, second in pairwise(words) if first and second]
+        return [*filter(None, words), *phrases, *_UNSPACED_PAIR.findall(text)]
 
     counter = CountVectorizer(analyzer=terms, binary=True, min_df=_FEWEST_TEXTS, max_features=_MOST_WORDS)
     try:

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from unconfound.data.annotated import by_name
 from unconfound.errors import InputError, captured_messages
 from unconfound.estimator import recutting, scoring, storage
-from unconfound.estimator.intake import as_dataset, label_new_rows, map_new_rows
+from unconfound.estimator.intake import as_dataset, label_new_rows, map_new_rows, warn_if_unweighted
 from unconfound.estimator.settings import Settings, shared_help
 from unconfound.model import levels, mapping
 from unconfound.model.explanation import explanation
@@ -46,7 +46,16 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         super().__init_subclass__(**options)
         cls.__doc__ = f"{(cls.__doc__ or '').rstrip()}\n\n{shared_help()}"
 
-    def fit(self, X: Any, y: Any = None, *, confounder: Any = None, known: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        confounder: Any = None,
+        known: Any = None,
+        sample_weight: Any = None,
+        like: Any = None,
+    ) -> Self:
         """Find the clusters of `X` that remain when `confounder` is ignored.
 
         Parameters
@@ -59,25 +68,31 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         known : vector
             Labels that some or all rows already have, with None or -1 for the rest. They name the clusters, and `map`
             hands them on.
+        sample_weight : vector
+            How much each row counts in the fit, the bound and the least size.
+        like : a fitted model, or the path of one
+            An earlier model, whose cluster numbers and names are kept. `changes_` says what became of its clusters.
         """
-        return self._fit(X, y, confounder, None, known)
+        return self._fit(X, y, confounder, None, known, sample_weight, like)
 
     def transform(self, X: Any) -> np.ndarray:
         """Each row's place in the space where the clusters were found."""
         return self._for_each_row(X, lambda rows: rows.embedding)
 
-    def predict(self, X: Any, *, confounder: Any = None) -> np.ndarray:
+    def predict(self, X: Any, *, confounder: Any = None, sample_weight: Any = None) -> np.ndarray:
         """Each row's cluster, from its features alone.
 
-        A model with `max_gap` or `min_ratio` that is also given the confounder solves its bound afresh on these rows.
+        A model with `max_gap` or `min_ratio` that is also given the confounder solves its bound afresh on these rows,
+        under any `sample_weight`, unless it is `blind`.
         RUV subtracts the effect of each row's group.
         """
         fitted = self.__fitted__
         if not (fitted.bound or fitted.method.labels_use_groups) or confounder is None:
             return self._for_each_row(X, lambda rows: rows.labels)
+        warn_if_unweighted(fitted, sample_weight)
         if is_dask(X):
-            return label_parts(fitted, *parts_of(X, confounder), fitted.bound).labels
-        return label_new_rows(fitted, X, confounder).labels
+            return label_parts(fitted, *parts_of(X, confounder, weights=sample_weight), fitted.bound).labels
+        return label_new_rows(fitted, X, confounder, by_name(X, sample_weight)).labels
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each row's probability of each cluster, from its features alone. The largest is the row's confidence."""
@@ -126,35 +141,47 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         table = explanation(fitted, dataset, most)
         return table if dataset.index is None else table.set_axis(dataset.index[table.index])
 
-    def score(self, X: Any, y: Any = None, *, confounder: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, *, confounder: Any = None) -> float:
         """From -1 to 1: how well the predicted clusters stand apart in the features, once the groups' means are gone.
 
         Without `confounder`, the directions in which the training groups differ are squeezed instead. `y` is ignored.
         """
         fitted = self.__fitted__
-        return scoring.score(fitted, as_dataset(X, fitted.encoding.source), by_name(X, confounder))
+        return scoring.score(
+            fitted, as_dataset(X, fitted.encoding.source), by_name(X, confounder), by_name(X, sample_weight)
+        )
 
-    def cut(self, n_clusters: int, X: Any = None, *, confounder: Any = None) -> Self:
+    def cut(self, n_clusters: int, X: Any = None, *, confounder: Any = None, sample_weight: Any = None) -> Self:
         """A new fitted model with this many clusters, from the same tree and embedding. Nothing is trained.
 
         A model with a bound needs the training rows' `confounder`, to solve the bound for the new clusters. With their
-        features `X` too, it can tell better which rows mind a move least.
+        features `X` too, it can tell better which rows mind a move least. A blind model needs both, and a weighted one
+        its `sample_weight`.
         """
         fitted = self.__fitted__
         dataset = None if X is None else as_dataset(X, fitted.encoding.source)
-        return self._holding(recutting.cut(fitted, n_clusters, dataset, by_name(X, confounder)).fitted)
+        fit = recutting.cut(fitted, n_clusters, dataset, by_name(X, confounder), None, by_name(X, sample_weight))
+        return self._holding(fit.fitted)
 
     def split(
-        self, cluster: int, X: Any, *, confounder: Any = None, n_clusters: int | str | range = "auto", keep: Any = None
+        self,
+        cluster: int,
+        X: Any,
+        *,
+        confounder: Any = None,
+        n_clusters: int | str | range = "auto",
+        keep: Any = None,
+        sample_weight: Any = None,
     ) -> Self:
         """A new fitted model in which one cluster is divided afresh, on its own rows. The others keep their numbers.
 
-        `X`, `confounder` and `keep` are those of the fit, for all its rows. `n_clusters` is the number of parts. The
-        first part keeps the cluster's number, and the others get new ones.
+        `X`, `confounder`, `keep` and `sample_weight` are those of the fit, for all its rows. `n_clusters` is the number
+        of parts. The first part keeps the cluster's number, and the others get new ones.
         """
         fitted = self.__fitted__
         dataset = as_dataset(X, fitted.encoding.source)
-        fit = recutting.split(fitted, cluster, n_clusters, dataset, by_name(X, confounder), by_name(X, keep))
+        roles = (by_name(X, each) for each in (confounder, keep, sample_weight))
+        fit = recutting.split(fitted, cluster, n_clusters, dataset, *roles)
         return self._holding(fit.fitted)
 
     @property
@@ -187,6 +214,12 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     def cluster_summary_(self) -> pd.DataFrame:
         """For each cluster, its name, its number of training rows, and their mean confidence."""
         return levels.cluster_summary(self.__fitted__)
+
+    @property
+    def changes_(self) -> pd.DataFrame | None:
+        """After a fit with `like=`: each cluster's `change`, its `earlier` clusters, and its share before and now."""
+        fitted = self.__fitted__
+        return None if fitted.succession is None else fitted.succession.table(fitted.names)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model to a file that `unconfound.load` opens. A file already there is replaced."""
@@ -222,21 +255,22 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         if len(fitted.encoding.columns) == self.n_features_in_:
             self.feature_names_in_ = np.array(fitted.encoding.columns, object)
 
-    def _fit(self, X: Any, y: Any, confounder: Any, keep: Any, known: Any) -> Self:
+    def _fit(self, X: Any, y: Any, confounder: Any, keep: Any, known: Any, sample_weight: Any, like: Any) -> Self:
         # Training takes torch, which a model that is only loaded never imports.
         from unconfound.estimator import fitting, in_parts
         from unconfound.estimator.plan import Plan
 
         plan = Plan.of(self.__method__, self.get_params(deep=False))
+        earlier = earlier_model(like)
         self.__dict__.pop("labels_", None)  # a refit that fails must not pass for fitted
         if is_dask(X):
-            parts, runner = parts_of(X, confounder, keep, known)
-            _, fit = in_parts.train(plan, parts, runner)
+            parts, runner = parts_of(X, confounder, keep, known, sample_weight)
+            _, fit = in_parts.train(plan, parts, runner, earlier)
             self.__fitted__, _ = in_parts.label_all(fit.fitted, parts, runner)
         else:
-            fit = fitting.train(
-                plan, as_dataset(X), *(by_name(X, each) for each in (confounder, keep, known)), has_y=y is not None
-            )
+            roles = (by_name(X, each) for each in (confounder, keep, known))
+            weights = by_name(X, sample_weight)
+            fit = fitting.train(plan, as_dataset(X), *roles, sample_weight=weights, like=earlier, has_y=y is not None)
             self.__fitted__ = fit.with_constraints_met().fitted
         fitting.discard_checkpoint(plan)
         return self
@@ -266,3 +300,11 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         tags.input_tags.allow_nan = self.__method__.takes_gaps
         tags.transformer_tags.preserves_dtype = ["float64"]
         return tags
+
+
+def earlier_model(like: Any) -> Fitted | None:
+    if isinstance(like, str | PathLike):
+        return storage.read(like)
+    if like is not None and not (isinstance(like, Clusterer) and like.__sklearn_is_fitted__()):
+        raise InputError(f"like takes a fitted unconfound model or the path of one, not {type(like).__name__}.")
+    return None if like is None else like.__fitted__

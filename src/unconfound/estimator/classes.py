@@ -28,7 +28,17 @@ class Auto(Clusterer):
 
     __method__ = auto.METHOD
 
-    def fit(self, X: Any, y: Any = None, *, confounder: Any = None, keep: Any = None, known: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        confounder: Any = None,
+        keep: Any = None,
+        known: Any = None,
+        sample_weight: Any = None,
+        like: Any = None,
+    ) -> Self:
         """Find the clusters of `X` that remain when `confounder` is ignored.
 
         Parameters
@@ -39,8 +49,10 @@ class Auto(Clusterer):
         keep : known factors whose effect must survive, given in the same way
         known : labels that some or all rows already have, with None or -1 for the rest. They guide the fit and name
             the clusters, and `map` hands them on.
+        sample_weight : how much each row counts in the fit, the bound and the least size
+        like : an earlier model or its path. The fit starts from its clusters, and keeps their numbers and names.
         """
-        return self._fit(X, y, confounder, keep, known)
+        return self._fit(X, y, confounder, keep, known, sample_weight, like)
 
     @property
     def explanation_(self) -> str:

@@ -19,6 +19,7 @@ from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import Dataset
 from unconfound.data.known import Known
 from unconfound.data.matrices import Matrix, fingerprint, gap_shares, most_wild, pieces, some_rows
+from unconfound.data.sample_weights import drawn_by_weight, effective_size, read_weights
 from unconfound.deep.checkpoints import Checkpoint, kept_in
 from unconfound.deep.device import device_named, usual_torch_state
 from unconfound.encoding.cells import Kind
@@ -27,9 +28,11 @@ from unconfound.encoding.scaling import column_moments
 from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError, captured_messages, counted, listing, notice, warn
 from unconfound.estimator import surveying
+from unconfound.estimator.blinding import require_rows_for_a_rule, with_a_blind_rule
 from unconfound.estimator.copies import warn_of_copies
 from unconfound.estimator.coverage import outliers_of
 from unconfound.estimator.emptying import emptying_confounder, holds_all_structure
+from unconfound.estimator.following import Earlier
 from unconfound.estimator.growing import grown
 from unconfound.estimator.intake import random_source, read_confounder
 from unconfound.estimator.naming import names_from_traits
@@ -38,12 +41,14 @@ from unconfound.estimator.registry import methods_for
 from unconfound.estimator.settings import plain_settings
 from unconfound.methods.auto import count as counting
 from unconfound.model.choice import CountChoice
-from unconfound.model.fitted import OUTLIER, Fitted, Split
+from unconfound.model.counts import least_size
+from unconfound.model.fitted import OUTLIER, Fitted, Split, Weighting
 from unconfound.model.labelling import Encoded, Fit, Labelled, divided, label
 from unconfound.model.levels import require_tree
 from unconfound.model.method import Problem
 from unconfound.model.patches import Outliers
 from unconfound.model.predictors import placed
+from unconfound.model.recipe import BaseRecipe
 from unconfound.system import gpu
 
 _REFITTED_SHARE = 0.8
@@ -57,24 +62,38 @@ def train(
     keep: Any = None,
     known: Any = None,
     *,
+    sample_weight: Any = None,
+    like: Fitted | None = None,
     has_y: bool = False,
-    is_sample: bool = False,
+    n_in_all: int | None = None,
 ) -> Fit:
-    """The labels are blind until `with_constraints_met`. Those are not judged on what `is_sample` of more rows."""
+    """No row is moved until `with_constraints_met`. Those are not judged on a sample of `n_in_all` rows."""
+    is_sample = n_in_all is not None
     rng = random_source(plan.settings["random_state"])
     choices, continuous, categorical = plan.choices(dataset, confounder)
     if keep is not None and not plan.method.takes_keep:
         raise InputError(f"Only Auto can keep a factor, and {plan.method.title} cannot. Leave out the method, or keep.")
     coded = read_confounder(dataset, confounder, continuous, categorical, choices.inputs.missing, keep=keep)
+    coded = replace(coded, weights=read_weights(sample_weight, dataset))
     if not is_sample:
-        plan = plan.for_rows(dataset.shape[0])
+        plan = plan.for_rows(dataset.shape[0], coded.weights)
+    if coded.weights is not None:
+        notice(f"The rows are weighted, and are as precise as {effective_size(coded.weights):,.0f} equal ones.")
     coded.announce()
     known = None if known is None else Known.read(known, dataset)
     if known is not None and not plan.method.is_guided:
         notice(f"The known labels name {plan.method.title}'s clusters and are handed on, but guide only Auto's.")
-    attributes = [] if plan.bound is None else attributes_to_bound(coded, plan.bound, plan.settings["intersections"])
-    if plan.bound is not None and not is_sample:
-        require_feasible(attributes, plan.bound, plan.fewest_clusters)
+    grouping = plan.settings["intersections"], plan.settings["pool_under"]
+    attributes = [] if plan.bound is None else attributes_to_bound(coded, plan.bound, *grouping)
+    to_count = None if is_sample or plan.settings["blind"] else plan.bound
+    if to_count is not None:
+        require_feasible(attributes, to_count, plan.fewest_clusters)
+    if plan.settings["blind"]:
+        require_rows_for_a_rule(dataset.shape[0])
+    earlier = None if like is None else Earlier.of(like, dataset)
+    if earlier is not None and isinstance(plan.counts, range):
+        plan = replace(plan, counts=earlier.n_clusters(plan.counts))
+        notice(f"Following the earlier model, with {counted(plan.fewest_clusters, 'cluster')}.")
     _require_to_apply(plan, None, coded)
     _warn_if_nothing_is_removed(plan, dataset, coded, has_y)
 
@@ -90,14 +109,18 @@ def train(
     problem = Problem(
         views, coded, plan.fewest_clusters, encoding.image_shape, rng, plan.settings, known, encoding.view_factors
     )
+    if earlier is not None:
+        problem = replace(problem, start=earlier.start(problem.n_clusters))
+        if not plan.method.takes_start:
+            notice(f"{plan.method.title} is fitted afresh, and its clusters are then matched with the earlier ones.")
     with _computing(plan.settings["device"]):
         outliers = outliers_of(problem) if plan.settings["outliers"] else None
         ordinary = _ordinary_rows(problem, outliers, dataset.index)
         problem, count = _with_a_count(_only(problem, ordinary), plan)
-        if plan.bound is not None and not is_sample and problem.n_clusters > plan.fewest_clusters:
-            require_feasible(attributes, plan.bound, problem.n_clusters)
-        with kept_in(_checkpoint_for(plan, views, coded)):
-            solution = plan.method.fit(problem, plan.recipe)
+        if to_count is not None and problem.n_clusters > plan.fewest_clusters:
+            require_feasible(attributes, to_count, problem.n_clusters)
+        with kept_in(_checkpoint_for(plan, views, coded, problem.start)):
+            solution = plan.method.fit(_by_weight(problem, plan.recipe), plan.recipe)
         fitted = Fitted(
             plan.method,
             plan.settings,
@@ -112,18 +135,68 @@ def train(
             outliers=outliers,
             kept=[] if coded.kept is None else [variable.name for variable in coded.kept.variables],
         )
-        fit = _with_a_tree(fitted, label(fitted, encoded, coded), ordinary, rng)
+        rows = label(fitted, encoded, coded)
+        if earlier is not None:
+            fitted = replace(fitted, solution=earlier.renumbered(solution, rows.labels))
+            rows = label(fitted, encoded, coded)
+        fit = _with_a_tree(fitted, rows, ordinary, rng)
         fit = _with_a_survey(fit, encoded, problem, ordinary)
-        fit = _with_names(fit, dataset, ordinary)
+        fit = _with_weighting(_with_names(fit, dataset, ordinary), _name_of(sample_weight), n_in_all)
+        fit = fit if earlier is None else earlier.succeeded_by(fit)
+        fit = with_its_rule(fit, rng, n_in_all)
     if (found := len(np.setdiff1d(fit.rows.labels, OUTLIER))) < problem.n_clusters:
         warn(f"Only {counted(found, 'cluster')} of {problem.n_clusters} got any rows. Ask for fewer.")
     return fit
 
 
+def with_its_rule(fit: Fit, rng: np.random.Generator, n_in_all: int | None = None) -> Fit:
+    """If the model is blind."""
+    fitted = fit.fitted
+    if fitted.aim is None:
+        return fit
+    n_rows = n_in_all or len(fit.rows.labels)
+    total_weight = None if fitted.weighting is None else fitted.weighting.total
+    least = 0 if fitted.settings["min_size"] is None else least_size(fitted.settings["min_size"], n_rows, total_weight)
+    return with_a_blind_rule(fit, fitted.aim, least / n_rows, rng)
+
+
+def _by_weight(problem: Problem, recipe: BaseRecipe) -> Problem:
+    """No method knows of weights. Each is given rows that were drawn by them."""
+    weights = problem.confounder.weights
+    if weights is None:
+        return problem
+    drawn = drawn_by_weight(weights, recipe.max_rows)
+    if len(np.unique(drawn)) < problem.n_clusters:
+        raise InputError(
+            f"Nearly all the weight lies on {counted(len(np.unique(drawn)), 'row')}, which is too few for "
+            f"{problem.n_clusters} clusters. Check the weights, or ask for fewer."
+        )
+    return problem[drawn]
+
+
+def _name_of(column: Any) -> str | None:
+    name = column.columns[0] if isinstance(column, pd.DataFrame) else getattr(column, "name", None)
+    return name if isinstance(name, str) else None
+
+
+def _with_weighting(fit: Fit, column: str | None, n_in_all: int | None = None) -> Fit:
+    weights = fit.rows.confounder.weights
+    if weights is None:
+        return fit
+    inside = weights * (fit.rows.labels != OUTLIER)
+    of_leaves = np.bincount(cast(np.ndarray, fit.rows.leaves), inside, require_tree(fit.fitted).n_leaves)
+    total = float(weights.mean() * n_in_all if n_in_all else weights.sum())
+    return replace(fit, fitted=replace(fit.fitted, weighting=Weighting(column, total, of_leaves)))
+
+
 def with_a_split(fit: Fit, cluster: int, n_clusters: Any, dataset: Dataset) -> Fit:
     """The cluster's rows are encoded and fitted by themselves, so that counts get their own variable genes."""
     fitted = fit.fitted
-    changes = {"n_clusters": n_clusters, "checkpoint": None, "min_size": fitted.least_size}
+    changes = {
+        "n_clusters": n_clusters,
+        "checkpoint": None,
+        "min_size": None if fitted.weighting else fitted.least_size,
+    }
     members = np.flatnonzero(fit.rows.labels == cluster)
     plan = replace(Plan.of(fitted.method, {**fitted.settings, **changes}), recipe=fitted.recipe).for_rows(len(members))
     rng = random_source(plan.settings["random_state"])
@@ -150,14 +223,18 @@ def with_a_split(fit: Fit, cluster: int, n_clusters: Any, dataset: Dataset) -> F
             view_factors=encoding.view_factors,
         )
         problem, _ = _with_a_count(_only(problem, _ordinary_rows(problem, None, pd.Index(members))), plan)
-        predictor = plan.method.fit(problem, plan.recipe).predictor
+        predictor = plan.method.fit(_by_weight(problem, plan.recipe), plan.recipe).predictor
         costs = divided(fit.rows.costs, cluster, placed(predictor, all_views)[1])
         labels = np.where(fit.rows.labels == OUTLIER, OUTLIER, costs.argmin(1))
         splits = [*fitted.splits, Split(require_tree(fitted), cluster, encoding, predictor)]
-        fitted = replace(fitted, splits=splits, price=None, count=None).with_settings(n_clusters=costs.shape[1])
+        fitted = replace(fitted, splits=splits, price=None, count=None, succession=None).with_settings(
+            n_clusters=costs.shape[1]
+        )
         ordinary = np.setdiff1d(np.flatnonzero(labels != OUTLIER), _wild_rows(fit.rows.views, fit.rows.confounder))
         split = _with_a_tree(fitted, replace(fit.rows, costs=costs, labels=labels), ordinary, rng)
-    split = _with_names(split, dataset, ordinary)
+    split = _with_weighting(
+        _with_names(split, dataset, ordinary), fitted.weighting.column if fitted.weighting else None
+    )
     given = {number: name for number, name in fit.fitted.given_names().items() if number != cluster}
     split = replace(split, fitted=split.fitted.with_names(given))
     if fitted.known_counts is None:
@@ -173,7 +250,7 @@ def with_a_split(fit: Fit, cluster: int, n_clusters: Any, dataset: Dataset) -> F
 def _with_a_count(problem: Problem, plan: Plan) -> tuple[Problem, CountChoice | None]:
     if isinstance(plan.counts, int):
         return problem, None
-    count = counting.choose(problem, plan.counts, plan.recipe)
+    count = counting.choose(_by_weight(problem, plan.recipe), plan.counts, plan.recipe)
     (notice if count.is_clear else warn)(str(count))
     return replace(problem, n_clusters=count.chosen), count
 
@@ -213,7 +290,9 @@ def _with_names(fit: Fit, dataset: Dataset, ordinary: np.ndarray) -> Fit:
 
 def refits(fit: Fit, count: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
     """Blind labels for all these rows, from fits on other draws of them."""
-    fitted = replace(fit.fitted, variables=fit.rows.confounder.variables, tree=None, splits=[], outliers=None)
+    fitted = replace(
+        fit.fitted, variables=fit.rows.confounder.variables, tree=None, splits=[], outliers=None, rule=None
+    )
     views = fit.rows.views
     problem = Problem(
         views,
@@ -231,7 +310,7 @@ def refits(fit: Fit, count: int, rng: np.random.Generator) -> Iterator[np.ndarra
     for number in range(count):
         notice(f"Refit {number + 1} of {count}.")
         with captured_messages(), _computing(fitted.settings["device"]):
-            solution = fitted.method.fit(problem, recipe)
+            solution = fitted.method.fit(_by_weight(problem, fitted.recipe), recipe)
         yield label(replace(fitted, solution=solution), Encoded(views, gap_shares(views)), fit.rows.confounder).labels
 
 
@@ -281,7 +360,9 @@ def _computing(device: str) -> Iterator[None]:
         yield
 
 
-def _checkpoint_for(plan: Plan, views: list[Matrix], confounder: Confounder) -> Checkpoint | None:
+def _checkpoint_for(
+    plan: Plan, views: list[Matrix], confounder: Confounder, start: np.ndarray | None
+) -> Checkpoint | None:
     if plan.settings["checkpoint"] is None:
         return None
     if not isinstance(plan.settings["random_state"], Integral):
@@ -290,7 +371,8 @@ def _checkpoint_for(plan: Plan, views: list[Matrix], confounder: Confounder) -> 
     settings |= asdict(plan.recipe) | {"recipe": None}
     settings |= settings.pop("inputs") or {}
     settings["device"] = str(device_named(plan.settings["device"])).partition(":")[0]
-    data_checksum = fingerprint([*views, confounder.codes, (confounder.kept or confounder).codes])
+    further = [each for each in (confounder.weights, start) if each is not None]
+    data_checksum = fingerprint([*views, confounder.codes, (confounder.kept or confounder).codes, *further])
     return Checkpoint(Path(plan.settings["checkpoint"]), data_checksum, settings)
 
 

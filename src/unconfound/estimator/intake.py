@@ -15,6 +15,7 @@ from unconfound.data import annotated
 from unconfound.data.confounder import UNNAMED, Confounder, as_table, kinds_as_fitted
 from unconfound.data.dataset import Dataset, Source, require_same_index
 from unconfound.data.missing import Codes
+from unconfound.data.sample_weights import read_weights
 from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.scaling import SCALES
 from unconfound.encoding.view import Choices
@@ -38,7 +39,7 @@ def as_dataset(X: Any, source: Source | None = None) -> Dataset:
     return Dataset(annotated.parts(X, source.layer, source.obsm)[0]) if annotated.is_annotated(X) else Dataset.of(X)
 
 
-def label_new_rows(fitted: Fitted, X: Any, confounder: Any) -> Labelled:
+def label_new_rows(fitted: Fitted, X: Any, confounder: Any, sample_weight: Any = None) -> Labelled:
     """With their novelty. Given the confounder, the model's bound is solved afresh on these rows."""
     dataset = as_dataset(X, fitted.encoding.source)
     encoded = Encoded.of(fitted, dataset)
@@ -47,7 +48,16 @@ def label_new_rows(fitted: Fitted, X: Any, confounder: Any) -> Labelled:
         return replace(label(fitted, encoded), outputs=outputs)
     kinds = kinds_as_fitted(fitted.variables, confounder, fitted.settings)
     coded = read_confounder(dataset, confounder, *kinds, as_fitted=fitted.bound is None)
+    coded = replace(coded, weights=read_weights(sample_weight, dataset))
     return balanced(fitted, replace(label(fitted, encoded, coded), outputs=outputs), fitted.bound)
+
+
+def warn_if_unweighted(fitted: Fitted, sample_weight: Any) -> None:
+    """Before a bound is solved on new rows."""
+    if fitted.weighting is not None and fitted.bound is not None and sample_weight is None:
+        warn(
+            "The model was fitted with weights, but the bound counts these rows alike. Pass sample_weight (--weights)."
+        )
 
 
 def map_new_rows(fitted: Fitted, dataset: Dataset, confounder: Any) -> Labelled:

@@ -15,6 +15,7 @@ from unconfound.model.tree import Tree
 
 _LEAST_Z = 3.5  # among thousands of genes or words, some stand out by chance
 _LEAST_SHARE = {"level": 0.5, "gene": 0.25, "word": 0.02}  # of a node's rows that have what it is named for
+_FEWEST_OBSERVED = 10  # rows; a name is shown where the traits of fewer are not
 _ONE_GROUPS_OWN = 0.6  # the part of its effect that a word loses if only one source uses it
 _CANDIDATES = 3  # of each node, from each run of features
 _LONGEST_PART = 40  # characters
@@ -37,7 +38,7 @@ def names_from_traits(all_features: list[Features], leaves: np.ndarray, design: 
     for features in all_features:
         by_presence = features.marks_by_presence
         for run in pieces(len(features.names), _WIDTH_OF_A_RUN):
-            some = features.only(np.arange(len(features.names))[run])
+            some = features.only(np.arange(len(features.names))[run]).with_gaps()
             for found, effects in zip((against_all, against_sibling), nodes.effects(some, by_presence), strict=True):
                 for node, trait in _strongest(some, effects):
                     found[node].append(trait)
@@ -83,11 +84,11 @@ class _Nodes:
             values = np.where(known, values - np.nansum(values, axis=0) / observed[-1].clip(min=1), 0)
         sums, spreads = self._without_the_groups(values)
 
-        is_enough = observed >= FEWEST_WITH_A_TRAIT
+        is_enough = observed >= _FEWEST_OBSERVED
         discount = np.ones(values.shape[1])
         if by_presence:
             fewest = np.maximum(FEWEST_WITH_A_TRAIT, _LEAST_SHARE.get(features.kind, 0) * observed)
-            is_enough = self.summed(has) >= fewest
+            is_enough = is_enough & (self.summed(has) >= fewest)
             discount -= _ONE_GROUPS_OWN * self._confinement(has)
         for others in (lambda table: table[-1] - table, lambda table: table[self.sibling]):
             with np.errstate(divide="ignore", invalid="ignore"):

@@ -8,6 +8,7 @@ import numpy as np
 
 from unconfound.algorithms.balance.bounds import Bound
 from unconfound.data.dataset import Dataset
+from unconfound.data.groups import require_pool_size
 from unconfound.deep.device import device_named
 from unconfound.encoding.view import Choices
 from unconfound.errors import InputError, unknown_name
@@ -33,8 +34,16 @@ class Plan:
             raise InputError(f"progress must be a function of the steps done and their total, not {progress!r}.")
         if method.variants and settings["variant"] not in method.variants:
             raise unknown_name("variant", settings["variant"], method.variants)
-        if not isinstance(settings["outliers"], bool | np.bool_):
-            raise InputError(f"outliers must be True or False, not {settings['outliers']!r}.")
+        for switch in ("outliers", "blind"):
+            if not isinstance(settings[switch], bool | np.bool_):
+                raise InputError(f"{switch} must be True or False, not {settings[switch]!r}.")
+        if settings["blind"] and bound_of(settings) is None:
+            raise InputError("blind (--blind) is a way to reach a bound. Add max_gap or min_ratio.")
+        if settings["blind"] and method.labels_use_groups:
+            raise InputError(
+                f"{method.title}'s labels use each row's group, so it cannot be blind. Use another method."
+            )
+        require_pool_size(settings["pool_under"])
         least_size(settings["min_size"], 0)
         device_named(settings["device"])
         return cls(method, settings, counts, method.recipe(settings), bound_of(settings))
@@ -43,13 +52,13 @@ class Plan:
     def fewest_clusters(self) -> int:
         return self.counts if isinstance(self.counts, int) else self.counts[0]
 
-    def for_rows(self, n_rows: int) -> "Plan":
+    def for_rows(self, n_rows: int, weights: np.ndarray | None = None) -> "Plan":
         """With only the numbers of clusters that leave room for `min_size`."""
         if n_rows < self.fewest_clusters:
             raise InputError(f"n_samples={n_rows} is fewer than n_clusters={self.fewest_clusters}. Ask for fewer.")
         if n_rows == self.fewest_clusters > 1:
             raise InputError(f"{n_rows:,} clusters of {n_rows:,} rows would each be a single row. Ask for fewer.")
-        least = least_size(self.settings["min_size"], n_rows)
+        least = least_size(self.settings["min_size"], n_rows, None if weights is None else weights.sum())
         require_room(self.fewest_clusters, least, n_rows)
         if isinstance(self.counts, int):
             return self

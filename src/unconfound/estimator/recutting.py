@@ -8,8 +8,9 @@ import numpy as np
 
 from unconfound.data.confounder import Confounder, kinds_as_fitted
 from unconfound.data.dataset import Dataset
+from unconfound.data.sample_weights import read_weights
 from unconfound.errors import InputError, counted, listing, warn
-from unconfound.estimator.intake import read_confounder, rows_only
+from unconfound.estimator.intake import random_source, read_confounder, rows_only
 from unconfound.model import levels
 from unconfound.model.fitted import OUTLIER, Fitted
 from unconfound.model.labelling import Encoded, Fit, label
@@ -18,21 +19,34 @@ _FORBIDDEN = 100.0  # times the range of the costs
 _SAME_ROWS = 0.99  # the share whose leaves must be those of the fit; rounding may move a row on a boundary
 
 
-def cut(fitted: Fitted, n_clusters: object, dataset: Dataset | None, confounder: Any, keep: Any = None) -> Fit:
+def cut(
+    fitted: Fitted,
+    n_clusters: object,
+    dataset: Dataset | None,
+    confounder: Any,
+    keep: Any = None,
+    sample_weight: Any = None,
+) -> Fit:
     """With no training. A bound is solved on the rows' features if they are given, and else on their leaves."""
     blind = levels.cut_blind(fitted, n_clusters)
     blind.require_room()
     if not len(fitted.labels):
         raise InputError("This model was kept from a run that did not finish, so it has no rows to cut. Run it again.")
-    coded = _training_confounder(fitted, dataset, confounder, keep)
+    coded = _training_confounder(fitted, dataset, confounder, keep, sample_weight)
     if dataset is None:
+        if fitted.aim is not None:
+            raise InputError(
+                "A blind model's rule must be fitted again for other clusters. Give the training rows too."
+            )
         return Fit(blind, levels.from_leaves(blind, coded)).with_constraints_met()
     rows = label(blind, Encoded.of(blind, dataset), coded)
     _require_training_rows(fitted, rows.leaves)
-    return Fit(replace(blind, labels=rows.labels, leaves=rows.leaves), rows).with_constraints_met()
+    return _with_its_rule(Fit(replace(blind, labels=rows.labels, leaves=rows.leaves), rows)).with_constraints_met()
 
 
-def split(fitted: Fitted, cluster: object, n_clusters: Any, dataset: Dataset, confounder: Any, keep: Any) -> Fit:
+def split(
+    fitted: Fitted, cluster: object, n_clusters: Any, dataset: Dataset, confounder: Any, keep: Any, sample_weight: Any
+) -> Fit:
     # Training takes torch, which a model that is only loaded or cut never imports.
     from unconfound.estimator import fitting
 
@@ -43,13 +57,24 @@ def split(fitted: Fitted, cluster: object, n_clusters: Any, dataset: Dataset, co
         raise InputError(f"The model was fitted with {listing(fitted.groups)}. Pass confounder=, as for the fit.")
     if fitted.solution.choice and fitted.solution.choice.kept_a_factor and keep is None:
         raise InputError("This model was fitted with keep=. Pass the same, so that the factor survives the split too.")
-    coded = _training_confounder(fitted, dataset, confounder, keep)
+    if fitted.weighting is not None and sample_weight is None:
+        raise InputError("This model was fitted with sample_weight=. Pass the same.")
+    fitted = replace(fitted, rule=None)
+    coded = _training_confounder(fitted, dataset, confounder, keep, sample_weight)
     rows = label(fitted, Encoded.of(fitted, dataset), coded)
     _require_training_rows(fitted, rows.leaves)
     fit = fitting.with_a_split(Fit(fitted, rows), int(cluster), n_clusters, dataset)
-    if fitted.price is None:
-        return fit.with_constraints_met()
+    if fitted.price is None or fitted.aim is not None:
+        return _with_its_rule(fit).with_constraints_met()
     return _with_the_rest_as_it_was(fit, fitted, int(cluster))
+
+
+def _with_its_rule(fit: Fit) -> Fit:
+    if fit.fitted.aim is None:
+        return fit
+    from unconfound.estimator import fitting  # see `split`
+
+    return fitting.with_its_rule(fit, random_source(fit.fitted.settings["random_state"]))
 
 
 def _with_the_rest_as_it_was(fit: Fit, before: Fitted, cluster: int) -> Fit:
@@ -70,17 +95,23 @@ def _with_the_rest_as_it_was(fit: Fit, before: Fitted, cluster: int) -> Fit:
 
 
 def _training_confounder(
-    fitted: Fitted, dataset: Dataset | None, confounder: Any, keep: Any = None
-) -> Confounder | None:
-    if confounder is None:
-        if fitted.bound is not None:
-            raise InputError(
-                f"This model has the bound {fitted.bound}, which must be solved again for other clusters. Pass "
-                f"confounder= with {listing(fitted.groups)} for its training rows; to the command, give the input file."
-            )
-        return None
+    fitted: Fitted, dataset: Dataset | None, confounder: Any, keep: Any, sample_weight: Any
+) -> Confounder:
+    bound = fitted.bound or fitted.aim
+    if confounder is None and bound is not None:
+        raise InputError(
+            f"This model has the bound {bound}, which must be solved again for other clusters. Pass "
+            f"confounder= with {listing(fitted.groups)} for its training rows; to the command, give the input file."
+        )
+    if sample_weight is None and fitted.weighting is not None and (bound or fitted.least_size > 1):
+        raise InputError(
+            "This model's bound or least size counts by weight. Pass sample_weight= for its training rows; to the "
+            "command, give the input file."
+        )
+    dataset = dataset or rows_only(len(fitted.labels))
     kinds = kinds_as_fitted(fitted.variables, confounder, fitted.settings)
-    return read_confounder(dataset or rows_only(len(fitted.labels)), confounder, *kinds, keep=keep)
+    coded = read_confounder(dataset, confounder, *kinds, keep=keep)
+    return replace(coded, weights=read_weights(sample_weight, dataset))
 
 
 def _require_training_rows(fitted: Fitted, leaves: np.ndarray | None) -> None:

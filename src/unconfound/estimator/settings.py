@@ -30,6 +30,10 @@ class Settings:
         `min_ratio` times it. `labels_` is then rebalanced using the confounder.
     intersections : bool
         With several confounders, also bound the combinations of their groups.
+    blind : bool
+        Aim at the bound by a rule of the features alone, so that `labels_` equals `predict(X)`. It is no guarantee.
+    pool_under : int
+        In the bound and the audit, count the groups with fewer rows than this as one.
     scale : "auto", "columns" or "none"
         "columns" standardises each column. "auto" leaves arrays as they are, and standardises a DataFrame
         unless its columns seem to share a unit.
@@ -55,6 +59,7 @@ class Settings:
     cluster_summary_ : DataFrame of each cluster's name, size and mean confidence
     n_clusters_ : the number of clusters, as given or chosen
     cluster_centers_ : the centroids, in the space of `transform`
+    changes_ : after a fit with `like=`, a DataFrame of which clusters grew, split, merged or are new
     balance_ : what the bound cost, or None without one
     groups_ : for each confounder, the names of its groups, or None if it was read as continuous
     inputs_ : how each column, or each view that is no table, was read
@@ -79,6 +84,8 @@ class Settings:
     outliers: bool = False
     min_size: float | None = None
     checkpoint: str | PathLike[str] | None = None
+    blind: bool = False
+    pool_under: int | None = None
 
 
 def shared_help() -> str:

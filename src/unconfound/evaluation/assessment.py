@@ -16,6 +16,7 @@ from unconfound.estimator.intake import random_source
 from unconfound.evaluation.clustering import Clustering, Encoded, Sample
 from unconfound.evaluation.description import strata_of
 from unconfound.evaluation.findings import Findings
+from unconfound.evaluation.moves import Offer, arrivals, price_curve
 from unconfound.evaluation.origin import Origin
 from unconfound.evaluation.verdict import Verdict
 from unconfound.model.fitted import Fitted
@@ -100,6 +101,8 @@ def assess_sample(
         findings = replace(
             findings, profiles=[replace(each, name=names[int(each.cluster)]) for each in findings.profiles]
         )
+        if origin.model.price is not None:
+            origin = replace(origin, arrivals=arrivals(clustering, sample, origin.model.price.moved))
     verdict = Verdict.of(findings, origin, sensitive=sensitive)
     return Assessment(findings, verdict, origin, clustering, sample, sensitive)
 
@@ -121,10 +124,10 @@ def assess_fit(
     stability = None
     if refits:
         stability = Stability.of(result.costs.argmin(1), fitting.refits(fit, refits, rng), model.n_clusters)
-    clustering = Clustering.of(result.labels, result.confounder, truth)
+    clustering = Clustering.of(result.labels, result.confounder, truth, model.settings["pool_under"])
     clustering = replace(clustering, confidence=confidence(result.costs, result.labels))
     encoded = (dataset, model.encoding, result.views)
-    origin = replace(origin, model=model, stability=stability)
+    origin = replace(origin, model=model, stability=stability, price_curve=_price_curve(model, result, sensitive))
     return assess(clustering, encoded, result.embedding, origin, sensitive=sensitive, rng=rng, ids=ids)
 
 
@@ -134,7 +137,7 @@ def assess_fit_in_parts(
     """Counts are of all the rows. Whatever needs their features is measured on those `drawn` for training."""
     rng = random_source(model.settings["random_state"])
     positions = drawn.positions
-    clustering = Clustering.of(totals.labels, totals.confounder, totals.truth)
+    clustering = Clustering.of(totals.labels, totals.confounder, totals.truth, model.settings["pool_under"])
     clustering = replace(clustering, confidence=totals.confidence)
     if rows.confounder.kept is not None:
         kept_levels = np.full(len(totals.labels), -1)
@@ -145,7 +148,12 @@ def assess_fit_in_parts(
     own = Clustering(clustering.labels[positions], clustering.names, groups)
     sample = Sample.of(own, (drawn.data.dataset, model.encoding, rows.views), rows.embedding, drawn.data.ids, rng)
     sample = sample and replace(sample, rows=positions[sample.rows], population=positions)
-    return assess_sample(clustering, sample, replace(origin, model=model), sensitive=sensitive, rng=rng)
+    origin = replace(origin, model=model, price_curve=_price_curve(model, rows, sensitive))
+    return assess_sample(clustering, sample, origin, sensitive=sensitive, rng=rng)
+
+
+def _price_curve(model: Fitted, rows: Labelled, sensitive: bool) -> list[Offer]:
+    return price_curve(model, rows) if (sensitive or model.bound) and model.rule is None else []
 
 
 def _plain(value: Any) -> Any:

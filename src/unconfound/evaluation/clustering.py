@@ -37,9 +37,10 @@ class Clustering:
     truth: Any = None
     kept_levels: np.ndarray | None = None  # of the factors that were to be kept; -1 where they are not at hand
     confidence: np.ndarray | None = None
+    pool_under: int | None = None
 
     @classmethod
-    def of(cls, labels: Any, confounder: Confounder, truth: Any = None) -> "Clustering":
+    def of(cls, labels: Any, confounder: Confounder, truth: Any = None, pool_under: int | None = None) -> "Clustering":
         """Labels may be numbers or text. Those that are -1 or missing mark rows without a cluster."""
         codes, found = group_codes(as_pandas(labels))
         names = [found[position] for position in natural_order(found) if found[position] != NOISE]
@@ -52,8 +53,9 @@ class Clustering:
             )
         positions = np.append(pd.Index(names).get_indexer(found), -1)  # the last is for the code -1, a missing label
         kept_levels = None if confounder.kept is None else strata_of(confounder.kept)
-        clustering = cls(positions[codes], names, confounder, truth, kept_levels)
-        blank = [name for name, groups in clustering.groups.items() if groups[clustering.assigned].isna().all()]
+        clustering = cls(positions[codes], names, confounder, truth, kept_levels, None, pool_under)
+        is_counted = clustering.assigned & (True if confounder.weights is None else confounder.weights > 0)
+        blank = [name for name, groups in clustering.groups.items() if groups[is_counted].isna().all()]
         if blank:
             raise InputError(f"{listing(blank)} is unknown in every row that has a cluster. Give it for some of them.")
         return clustering
@@ -64,7 +66,22 @@ class Clustering:
 
     @cached_property
     def groups(self) -> dict[str, pd.Categorical]:
-        return self.confounder.discrete()
+        return self.confounder.discrete(self.pool_under)
+
+    @cached_property
+    def weights(self) -> np.ndarray | None:
+        return self.confounder.with_a_mean_weight_of_1().weights
+
+    def masses(self) -> np.ndarray:
+        """Each cluster's rows, or their weight."""
+        weights = None if self.weights is None else self.weights[self.assigned]
+        return np.bincount(self.labels[self.assigned], weights, len(self.names))
+
+    def weights_in_a_sample(self, rows: np.ndarray) -> np.ndarray:
+        """They undo its surplus of small clusters."""
+        labels = self.labels[rows]
+        sizes = np.bincount(self.labels[self.assigned], minlength=len(self.names))
+        return sizes[labels] / np.bincount(labels)[labels] * (1 if self.weights is None else self.weights[rows])
 
 
 @dataclass(frozen=True)
@@ -115,7 +132,7 @@ class Sample:
             all_features=list,
             is_whole=np.ones(len(rows), bool),
             kept=clustering.confounder[rows].kept,
-            traits=best_traits([], clustering.labels, len(clustering.names), clustering.labels),
+            traits=best_traits([], clustering.labels, len(clustering.names), clustering.confounder),
         )
         if encoded is None:
             return sample
@@ -143,10 +160,9 @@ class Sample:
 
 
 def _traits(clustering: Clustering, readable: Readable, rows: np.ndarray) -> pd.DataFrame:
-    labels = clustering.labels[rows]
-    sizes = np.bincount(clustering.labels[clustering.assigned], minlength=len(clustering.names))
-    weights = sizes[labels] / np.bincount(labels)[labels]  # which undoes the surplus of small clusters
-    return best_traits(readable.features, labels, len(sizes), strata_of(clustering.confounder[rows]), weights)
+    confounder = clustering.confounder[rows]
+    weights = clustering.weights_in_a_sample(rows)
+    return best_traits(readable.features, clustering.labels[rows], len(clustering.names), confounder, weights)
 
 
 def _first_rows(clustering: Clustering, shuffled: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:

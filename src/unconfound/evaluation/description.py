@@ -1,12 +1,16 @@
 """What sets each cluster apart from the other rows of the same groups, as a table."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from unconfound.algorithms.contrasts import Contrasts, contrasts, q_values
+from unconfound.algorithms.effects import WithinClasses
 from unconfound.data.confounder import Confounder
+from unconfound.encoding.gaps import Filler
 from unconfound.encoding.readable import FEWEST_WITH_A_TRAIT, Features
 from unconfound.encoding.scaling import column_moments
 
@@ -26,7 +30,7 @@ def description(
     all_features: list[Features],
     labels: np.ndarray,
     n_clusters: int,
-    strata: np.ndarray,
+    confounder: Confounder,
     weights: np.ndarray | None = None,
 ) -> pd.DataFrame:
     """A row for each cluster and feature, with each cluster's best first.
@@ -34,7 +38,7 @@ def description(
     Besides `COLUMNS` it has `is_trait`, and the `block` and `position` at which the feature lies in `all_features`.
     """
     tables = [
-        _of_one_kind(features, labels, n_clusters, strata, weights).assign(block=block)
+        _of_one_kind(features, labels, n_clusters, confounder, weights).assign(block=block)
         for block, features in enumerate(all_features)
     ]
     if not tables:
@@ -51,7 +55,7 @@ def best_traits(
     all_features: list[Features],
     labels: np.ndarray,
     n_clusters: int,
-    strata: np.ndarray,
+    confounder: Confounder,
     weights: np.ndarray | None = None,
     *,
     most_tests: int = _MOST_TESTS,
@@ -62,7 +66,7 @@ def best_traits(
     fewer = [
         each if len(own) == len(each.names) else each.only(own) for each, own in zip(all_features, chosen, strict=True)
     ]
-    table = description(fewer, labels, n_clusters, strata, weights)
+    table = description(fewer, labels, n_clusters, confounder, weights)
     table = table[table["is_trait"]].groupby("cluster").head(_MOST_TRAITS)
     positions = [chosen[block][position] for block, position in zip(table["block"], table["position"], strict=True)]
     return table.assign(position=positions).reset_index(drop=True)
@@ -87,18 +91,30 @@ def strata_of(confounder: Confounder) -> np.ndarray:
     return strata
 
 
+def _contrasts(
+    features: Features, labels: np.ndarray, n_clusters: int, confounder: Confounder, weights: np.ndarray | None
+) -> Contrasts:
+    strata = strata_of(confounder)
+    weights = np.ones(len(labels)) if weights is None else weights
+    weights = weights if features.present is None else weights * features.present
+    options: dict[str, Any] = {"thresholds": features.thresholds(), "are_logs": features.kind == "gene"}
+    found = contrasts(features.values, labels, n_clusters, strata, weights, **options)
+    if not confounder.is_continuous.any() or not isinstance(features.values, np.ndarray):
+        return found
+
+    # Within a bin, a continuous confounder still has a slope.
+    measurements = sparse.csr_array(np.nan_to_num(confounder.codes[:, confounder.is_continuous]))
+    cells, _ = pd.factorize(strata * n_clusters + labels)
+    filled = Filler.by_means(features.values)(features.values)
+    level = features.values - measurements @ WithinClasses(measurements, cells).effects(filled)
+    adjusted = contrasts(level, labels, n_clusters, strata, weights)
+    return replace(found, **{name: getattr(adjusted, name) for name in ("difference", "effect", "p", "groups_holding")})
+
+
 def _of_one_kind(
-    features: Features, labels: np.ndarray, n_clusters: int, strata: np.ndarray, weights: np.ndarray | None
+    features: Features, labels: np.ndarray, n_clusters: int, confounder: Confounder, weights: np.ndarray | None
 ) -> pd.DataFrame:
-    found = contrasts(
-        features.values,
-        labels,
-        n_clusters,
-        strata,
-        weights,
-        thresholds=features.thresholds(),
-        are_logs=features.kind == "gene",
-    )
+    found = _contrasts(features, labels, n_clusters, confounder, weights)
     cluster, position = np.indices(found.effect.shape).reshape(2, -1)
     table = pd.DataFrame({own.name: getattr(found, own.name).ravel() for own in fields(Contrasts)})
     size = table["effect"] if features.marks_by_presence else table["effect"].abs()

@@ -86,6 +86,8 @@ def _gaps(rows: NewRows) -> dict[str, float]:
         counts = ~np.isnan(codes) & (rows.labels != OUTLIER)
         if variable.groups is not None and counts.any():
             present, own = np.unique(codes[counts].astype(np.intp), return_inverse=True)
-            attribute = Attribute(variable.name, [variable.groups[code] for code in present], own)
+            attribute = Attribute(
+                variable.name, [variable.groups[code] for code in present], own, rows.confounder[counts].weights
+            )
             gaps[variable.name] = achieved(rows.labels[counts], [attribute])[0]
     return gaps

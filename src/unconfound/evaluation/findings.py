@@ -15,11 +15,12 @@ from sklearn.exceptions import ConvergenceWarning
 
 from unconfound import metrics
 from unconfound.algorithms.balance.bounds import Attribute, Composition
+from unconfound.data.sample_weights import effective_size
 from unconfound.data.variables import as_groups
 from unconfound.estimator.emptying import emptying_confounder
 from unconfound.evaluation import profiles
 from unconfound.evaluation.clustering import Clustering, Sample
-from unconfound.evaluation.leakage import ProbeScores, leakage_within, permutation_p_value
+from unconfound.evaluation.leakage import ProbeScores, leakage_within, permutation_p_value, room_for_leakage
 from unconfound.evaluation.profiles import Profile, Proxy
 from unconfound.evaluation.shares import Cell, Shares, still_lonely
 from unconfound.evaluation.structure import NeighbourPairs, Structure
@@ -29,6 +30,7 @@ _NOTABLE_LEAKAGE = 0.1  # with many rows, far less than this is significant but 
 NOTABLE_PROBE = 0.3  # on a scale from 0, chance, to 1
 _LEAST_SHARE_KEPT = 0.5  # of a kept factor's probe score, from the features to the embedding
 _MOST_INTERSECTIONS = 2_000  # as many groups as one confounder may have
+_LEAST_MIXING = 0.05  # of the groups' entropy, that is left within the kept levels
 _MOST_KEPT_LEVELS = 100
 _MOST_CELLS = 10_000_000  # of their tables
 _KMEANS_RESTARTS = 3  # it is only a point of comparison
@@ -48,8 +50,12 @@ class Dependence:
     ) -> "Dependence":
         """Rows whose label is -1 are left out. The leakage is that within the levels, if there are any."""
         has_label = labels >= 0
-        counts = replace(attribute, codes=attribute.codes[has_label]).counts(labels[has_label].astype(np.intp))
-        tables = counts[None] if kept_levels is None else _by_level(labels, attribute, kept_levels)
+        own_labels = labels[has_label].astype(np.intp)
+        counts = attribute[has_label].counts(own_labels)
+        if kept_levels is None:
+            tables = attribute[has_label].effective_counts(own_labels)[None]
+        else:
+            tables = _by_level(labels, attribute, kept_levels)
         return cls(leakage_within(tables), permutation_p_value(tables, rng), Composition.of(counts).max_gap)
 
     @property
@@ -71,6 +77,7 @@ class Evidence:
     embedding: ProbeScores | None = None
     stand_ins: list[Proxy] = field(default_factory=list)
     is_within_kept: bool = False  # leakage, probes and stand-ins are within the levels of the kept factors
+    is_inseparable: bool = False  # its groups hardly mix within those levels, so nothing was measured
 
 
 @dataclass(frozen=True)
@@ -104,6 +111,7 @@ class Findings:
     truth: dict[str, dict[str, float | None]]  # scores against known classes: {score: {whose: value}}
     kept: list[KeptFactor]
     emptied_by: list[str]  # the confounders, if they hold all the structure
+    effective_rows: float | None  # under weights, the number of equal rows that would be as precise
 
     @classmethod
     def of(cls, clustering: Clustering, sample: Sample | None, rng: np.random.Generator) -> "Findings":
@@ -114,7 +122,10 @@ class Findings:
                 kmeans = _plain_kmeans(clustering, sample.features[sample.is_random], sample, rng)
                 structure = _structure(clustering, sample, sample.features, rng)
         groups = {name: column[clustering.assigned] for name, column in clustering.groups.items()}
-        attributes = Attribute.all_of(groups, intersections=_have_intersections(groups))
+        weights = None if clustering.weights is None else clustering.weights[clustering.assigned]
+        attributes = Attribute.all_of(
+            groups, intersections=_have_intersections(groups), weights=weights, pool_under=clustering.pool_under
+        )
         evidence = [_evidence(clustering, sample, kmeans, attribute, rng) for attribute in attributes]
         return cls(
             rows=len(clustering.assigned),
@@ -126,6 +137,7 @@ class Findings:
             truth=_scores(clustering, kmeans),
             kept=[] if sample is None else list(_kept_factors(sample, rng)),
             emptied_by=_emptied_by(clustering, sample),
+            effective_rows=None if weights is None else effective_size(weights),
         )
 
 
@@ -218,8 +230,12 @@ def _evidence(
     level = significance(len(clustering.groups))
     shares = Shares.of(labels, clustering.names, attribute, level)
     kept_levels = None if clustering.kept_levels is None else clustering.kept_levels[clustering.assigned]
+    is_inseparable = False
     if kept_levels is not None:
         tables = _by_level(labels, attribute, kept_levels)
+        is_inseparable = bool(
+            room_for_leakage(tables).sum() < _LEAST_MIXING * room_for_leakage(tables.sum(0)[None]).sum()
+        )
         shares = replace(shares, lonely=still_lonely(shares.lonely, tables, clustering.names, attribute.groups))
     evidence = Evidence(
         name,
@@ -228,6 +244,7 @@ def _evidence(
         kmeans=None if kmeans is None else Dependence.of(kmeans, attribute, rng, kept_levels),
         shares=shares,
         is_within_kept=kept_levels is not None,
+        is_inseparable=is_inseparable,
     )
     if name not in clustering.groups:  # the intersections are only counted
         return evidence
@@ -256,26 +273,32 @@ def _by_level(labels: np.ndarray, attribute: Attribute, levels: np.ndarray) -> n
     largest = np.argsort(-np.bincount(levels[is_known], minlength=1), kind="stable")
     cells = labels.astype(np.intp) * shape[1] + attribute.codes
     most = int(np.clip(_MOST_CELLS // math.prod(shape), 1, _MOST_KEPT_LEVELS))
-    tables = [np.bincount(cells[is_known & (levels == each)], minlength=math.prod(shape)) for each in largest[:most]]
-    return np.reshape(tables, (-1, *shape))
+    weights = np.ones(len(labels)) if attribute.weights is None else attribute.weights
+    members = (is_known & (levels == each) for each in largest[:most])
+    tables = np.reshape([np.bincount(cells[own], weights[own], math.prod(shape)) for own in members], (-1, *shape))
+    return np.round(tables * effective_size(weights[is_known]) / (weights[is_known].sum() or 1)).astype(int)
 
 
 def _skew_of_unassigned(clustering: Clustering, name: str, level: float) -> Cell | None:
     """Treats the rows with a cluster and those without as two clusters."""
     if clustering.assigned.all():
         return None
-    (attribute,) = Attribute.all_of({name: clustering.groups[name]}, intersections=False)
+    (attribute,) = Attribute.all_of({name: clustering.groups[name]}, intersections=False, weights=clustering.weights)
     return Shares.of(clustering.assigned.astype(int), ["none", "any"], attribute, level).skewed
 
 
 def _profiles(clustering: Clustering, sample: Sample | None) -> list[Profile]:
     sizes = np.bincount(clustering.labels[clustering.assigned])
+    masses = clustering.masses()
+    found = [
+        Profile(name, int(size), [], [], share=float(mass / masses.sum()))
+        for name, size, mass in zip(clustering.names, sizes, masses, strict=True)
+    ]
     if sample is None:
-        return [Profile(name, int(size), [], []) for name, size in zip(clustering.names, sizes, strict=True)]
-    found = []
+        return found
     for cluster, traits in enumerate(profiles.traits(sample.traits, len(sizes))):
         typical = profiles.typical_rows(sample.readable, sample.ids, sample.central(sample.labels == cluster), traits)
-        found.append(Profile(clustering.names[cluster], int(sizes[cluster]), traits, typical))
+        found[cluster] = replace(found[cluster], traits=traits, typical=typical)
     return found
 
 

@@ -56,6 +56,8 @@ def _of_dependence(evidence: Evidence, level: float, sensitive: bool) -> Iterato
             "confounded",
             f"The clusters are confounded with {name}: {share_of(shares.skewed or shares.widest)}.{caveat}",
         )
+    if evidence.is_inseparable:
+        yield "inseparable", f"The groups of {name} hardly mix within what was kept, so its leakage cannot be measured."
     if shares.lonely:
         homes = "; ".join(f"cluster {c.cluster} is {c.share:.0%} {c.group!r}" for c in shares.lonely[:5])
         more = f"; and {len(shares.lonely) - 5:,} more" if len(shares.lonely) > 5 else ""
@@ -104,6 +106,13 @@ def _of_clusters(findings: Findings, origin: Origin) -> Iterator[tuple[str, str]
     for factor in findings.kept:
         if factor.is_lost:
             yield "lost-factor", f"{factor} Much of its effect went with the confounder's."
+    if astray := [each for each in origin.arrivals if each.are_out_of_place]:
+        told = "; ".join(
+            f"{each.with_trait:.0%} of those in cluster {each.cluster} have {each.trait!r}, against "
+            f"{each.with_trait_of_the_rest:.0%} of its other rows"
+            for each in astray[:3]
+        )
+        yield "moved-astray", f"Rows that were moved lack what defines their new cluster: {told}."
     if shaky := [p.cluster for p in findings.profiles if p.stability is not None and p.stability < _LEAST_STABLE]:
         yield "unstable", f"These clusters often do not come back in a refit: {listing(shaky)}."
     if origin.model is not None and (count := origin.model.count) is not None and not count.is_clear:

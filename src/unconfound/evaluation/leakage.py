@@ -60,10 +60,15 @@ def permutation_p_value(counts: np.ndarray, rng: np.random.Generator) -> float:
     return float((1 + n_as_leaky) / (1 + n_shuffles))
 
 
+def room_for_leakage(tables: np.ndarray) -> np.ndarray:
+    """For each of levels × clusters × groups, its rows times the entropy of their groups."""
+    sizes = tables.sum(1)
+    return entr(sizes).sum(1) - entr(sizes.sum(1))
+
+
 def leakage_within(tables: np.ndarray) -> float:
     """The mean over levels × clusters × groups. A level counts by how much there is to tell about its rows' groups."""
-    sizes = tables.sum(1)
-    weights = entr(sizes).sum(1) - entr(sizes.sum(1))
+    weights = room_for_leakage(tables)
     if not weights.sum() > _ROUNDING:
         return 0.0
     return float(np.average([metrics.leakage_of_table(table) for table in tables], weights=weights))

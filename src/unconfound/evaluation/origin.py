@@ -5,9 +5,12 @@ from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
 from typing import Any
 
+import pandas as pd
+
 from unconfound.algorithms.balance.bounds import Bound
 from unconfound.algorithms.stability import Stability
 from unconfound.estimator.settings import plain_settings
+from unconfound.evaluation.moves import Arrivals, Offer
 from unconfound.model.choice import Choice
 from unconfound.model.fitted import Fitted
 from unconfound.model.levels import cluster_summary, level_summary
@@ -22,6 +25,8 @@ class Origin:
     model: Fitted | None = None
     stability: Stability | None = None
     warnings: list[str] = field(default_factory=list)  # those given while reading and fitting
+    arrivals: list[Arrivals] = field(default_factory=list)
+    price_curve: list[Offer] = field(default_factory=list)
 
     @property
     def bound(self) -> Bound | None:
@@ -34,6 +39,13 @@ class Origin:
     def choice(self) -> Choice | None:
         return None if self.model is None else self.model.solution.choice
 
+    @property
+    def changes(self) -> pd.DataFrame | None:
+        """Since the earlier model that the fit started from."""
+        if self.model is None or self.model.succession is None:
+            return None
+        return self.model.succession.table(self.model.names)
+
     def record(self) -> dict[str, Any]:
         model, stability = self.model, self.stability
         price = None if model is None else model.price
@@ -41,6 +53,12 @@ class Origin:
         return {
             "stability": stability and {"refits": stability.refits, "ari": stability.ari},
             "bound": price and self.bound and asdict(self.bound) | asdict(price) | {"moved": price.moved.sum()},
+            "blind": price and model and model.aim and asdict(model.aim) | asdict(price) | {"moved": price.moved.sum()},
+            "arrivals": [asdict(each) for each in self.arrivals],
+            "price_curve": [asdict(each) for each in self.price_curve],
+            "changes": None
+            if self.changes is None
+            else self.changes.astype(object).replace({pd.NA: None}).to_dict("records"),
             "count": count and asdict(count) | {"is_clear": count.is_clear},
             "levels": model and level_summary(model).reset_index().to_dict("records"),
             "clusters": model and cluster_summary(model).reset_index().to_dict("records"),

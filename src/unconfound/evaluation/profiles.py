@@ -29,6 +29,7 @@ class Trait:
     elsewhere: float
     strength: float
     observed: int  # rows of the cluster that have a value, among those that were looked at
+    observed_elsewhere: int
     q: float
 
 
@@ -46,6 +47,7 @@ class Profile:
     typical: list[TypicalRow]
     stability: float | None = None
     name: str | None = None  # if a model gives one
+    share: float = 0.0  # of the rows with a cluster, by weight if there are weights
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ def traits(table: pd.DataFrame, n_clusters: int) -> list[list[Trait]]:
     found: list[list[Trait]] = [[] for _ in range(n_clusters)]
     for row in table.groupby("cluster").head(_TRAITS).itertuples():
         found[row.cluster].append(
-            Trait(row.feature, row.kind, row.inside, row.outside, row.effect, row.observed, row.q)
+            Trait(row.feature, row.kind, row.inside, row.outside, row.effect, row.observed, row.observed_outside, row.q)
         )
     return found
 
@@ -87,9 +89,12 @@ def stand_ins(all_features: list[Features], groups: np.ndarray, kept_levels: np.
     cells, _ = pd.factorize(levels[known] * (groups.max() + 1) + groups[known])
     found = []
     for features in all_features:
-        values = features.values[known]
-        within_cells, counts = _variance_within(values, cells)
-        within_levels, _ = _variance_within(values, levels[known])
+        own = slice(None) if features.present is None else features.present[known]
+        values = features.values[known[own]]
+        if not values.shape[0]:
+            continue
+        within_cells, counts = _variance_within(values, cells[own])
+        within_levels, _ = _variance_within(values, levels[known[own]])
         with np.errstate(divide="ignore", invalid="ignore"):
             explained = 1 - within_cells / within_levels
         n_rows = counts.sum(0)

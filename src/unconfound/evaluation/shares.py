@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from unconfound.algorithms.balance.bounds import Attribute, Composition
+from unconfound.algorithms.balance.bounds import Attribute, Composition, wilson_interval
 
 SMALL_GROUP = 30  # rows; with fewer, shares are too rough to list
 MOST_LISTED = 50  # groups, to keep the tables of audit.json small
@@ -14,7 +14,6 @@ FEW_GROUPS = 12  # a few are put in their natural order, and more by size
 NOTABLE_GAP = 0.05
 FOUR_FIFTHS = 0.8  # the usual rule of thumb for disparate impact
 _MOST_CELLS_TESTED = 1_000  # the exact test is slow
-_Z = 1.959964  # for 95% intervals
 _ROUNDING = 1e-9
 # A cluster lives in one group if that group holds this share of it, and the others are this many times scarcer in
 # it than overall. Without the second rule, a group that holds most rows would own every cluster.
@@ -35,7 +34,10 @@ class Cell:
 
 @dataclass(frozen=True)
 class Shares:
-    """The figures count every group. The tables, clusters × groups, list the largest groups that are not small."""
+    """The figures count every group. The tables, clusters × groups, list the largest groups that are not small.
+
+    Under weights, shares are weighted and counts are still of rows.
+    """
 
     max_gap: float
     widest: Cell
@@ -63,15 +65,17 @@ class Shares:
     def of(cls, labels: np.ndarray, clusters: list[str], attribute: Attribute, level: float) -> "Shares":
         """`level` is the chance of a false alarm that all the cells together may have."""
         names = attribute.groups
-        counts = attribute.counts(labels)
-        composition = Composition.of(counts)
+        counts = attribute.rows(labels)
+        weighted = attribute.counts(labels)
+        composition = Composition.of(weighted)
         shares = composition.shares
         overall = composition.overall
         known = counts.sum(1)
         unknown = np.bincount(labels) - known
         group_sizes = counts.sum(0)
-        occupied = counts[known > 0]
-        low, high = wilson_interval(counts, known[:, None])
+        occupied = weighted[known > 0]
+        precise_as = attribute.effective_sizes(labels)[:, None]
+        low, high = wilson_interval(np.nan_to_num(shares) * precise_as, precise_as)
 
         def cell(cluster: int, group: int) -> Cell:
             return Cell(
@@ -84,7 +88,7 @@ class Shares:
 
         listed = _listed_groups(names, group_sizes)
         scarcest_cluster, scarcest_column = _position_of_max(-composition.ratios[:, listed])
-        skewed = _most_skewed(counts, composition, level)
+        skewed = _most_skewed(attribute.effective_counts(labels), composition, level)
         others_are_scarce = 1 - shares < (1 - overall) / _LONELY_SCARCITY
         is_lonely = (shares >= _LONELY_SHARE) & others_are_scarce & (low > overall)
         return cls(
@@ -95,7 +99,7 @@ class Shares:
             scarcest_listed=cell(scarcest_cluster, listed[scarcest_column]),
             skewed=None if skewed is None else cell(*skewed),
             unmeasured=[clusters[cluster] for cluster in np.flatnonzero(known < unknown)],
-            parity_difference=float(np.ptp(counts / group_sizes, axis=1).max()),
+            parity_difference=float(np.ptp(weighted / weighted.sum(0), axis=1).max()),
             balance_ratio=float((occupied.min(1) / occupied.max(1)).min()),
             balance_share=float(np.nanmin(shares)),
             best_balances=(float(overall.min() / overall.max()), float(overall.min())),
@@ -169,10 +173,3 @@ def _beyond_chance(counts: np.ndarray, level: float) -> np.ndarray:
     is_significant = np.zeros(counts.shape, bool)
     is_significant.flat[cells] = p_values < level / counts.size
     return is_significant
-
-
-def wilson_interval(hits: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The 95% interval of a share (Wilson 1927). With no trials it runs from 0 to 1."""
-    middle = (hits + _Z**2 / 2) / (trials + _Z**2)
-    reach = _Z / (trials + _Z**2) * np.sqrt(hits * (trials - hits) / trials.clip(min=1) + _Z**2 / 4)
-    return (middle - reach).clip(min=0), (middle + reach).clip(max=1)

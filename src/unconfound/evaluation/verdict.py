@@ -7,6 +7,8 @@ from unconfound.evaluation.findings import Evidence, Findings, significance
 from unconfound.evaluation.flags import Flag, all_flags, points, share_of
 from unconfound.evaluation.origin import Origin
 from unconfound.evaluation.shares import FOUR_FIFTHS, NOTABLE_GAP
+from unconfound.model.blind_rule import BlindRule
+from unconfound.model.fitted import Fitted
 
 _NOT_IN_LAW = (
     "These are statistics about these rows. They do not establish that any use of the segments is fair or lawful."
@@ -48,17 +50,40 @@ class Verdict:
             details.append(
                 f"The bound {origin.bound} on {listing([e.name for e in measured])} is met, as verified by counting."
             )
+        elif origin.model is not None and (rule := origin.model.rule) is not None:
+            details += _of_a_blind_rule(rule, origin.model)
         elif sensitive and origin.model is not None and origin.bound is None:
             details.append("No balance was enforced. To guarantee one, pass --max-gap 0.02 or --min-ratio 0.8.")
+        if findings.effective_rows is not None:
+            details.append(
+                f"Shares are weighted, and as precise as those of {findings.effective_rows:,.0f} equal rows."
+            )
         if sensitive:
             details.append(_NOT_IN_LAW)
 
-        if failed := listing([flag.about for flag in flags if flag.kind in ("unbalanced", "confounded")]):
-            headline = f"The segments differ in {failed}." if sensitive else f"The clusters follow {failed}."
+        combined = findings.intersections
+        failed = [flag.about for flag in flags if flag.kind in ("unbalanced", "confounded")]
+        if singly := listing([name for name in failed if combined is None or name != combined.name]):
+            headline = f"The segments differ in {singly}." if sensitive else f"The clusters follow {singly}."
             return cls(headline, details, flags, False)
+        if unclear := listing([flag.about for flag in flags if flag.kind == "inseparable"]):
+            return cls(f"Whether the clusters follow {unclear} or what was kept cannot be told.", details, flags, False)
         headline, is_clean = _without_a_finding(measured, "one-cluster" in kinds, sensitive)
+        if sensitive and measured and combined is not None:
+            headline += f"; in their combinations, the largest gap is {points(combined.shares.max_gap)}"
+            if failed:
+                return cls(f"{headline}, and the segments differ beyond chance.", details, flags, False)
         but = next((f", but {words}" for kind, words in _BUTS.items() if kind in kinds), "")
         return cls(f"{headline}{but}.", details, flags, is_clean and not but)
+
+
+def _of_a_blind_rule(rule: BlindRule, model: Fitted) -> list[str]:
+    return [
+        f"A rule that never sees a row's group aims at {model.aim}. That is no guarantee: it has {rule.held_out} that "
+        "it was not fitted on.",
+        f"The rule guesses {listing(model.groups)} from stand-ins, above all {listing(rule.stand_ins) or 'none'}. "
+        "It treats rows differently by that guess, which may be as restricted as using the attribute itself.",
+    ]
 
 
 def _without_a_finding(measured: list[Evidence], is_one_cluster: bool, sensitive: bool) -> tuple[str, bool]:
@@ -86,7 +111,7 @@ def _described(evidence: Evidence, level: float, sensitive: bool) -> str:
         subject = repr(evidence.name) + " within the levels of what was kept" * evidence.is_within_kept
         return f"The leakage of {subject} is {ours.leakage:.2f} on a scale from 0 to 1, which is {chance}.{before}"
     told = f"The largest gap in {evidence.name!r} is {points(ours.max_gap)}: {share_of(shares.widest)}."
-    if (scarce := shares.scarcest_listed).share < FOUR_FIFTHS * scarce.overall and scarce != shares.widest:
+    if (scarce := shares.scarcest).share < FOUR_FIFTHS * scarce.overall and scarce != shares.widest:
         told += f" The smallest ratio is {scarce.share / scarce.overall:.2f}: {share_of(scarce)}."
     before = "" if kmeans is None else f" Plain k-means leaves a gap of {points(kmeans.max_gap)}."
     return f"{told}{before} Over all segments, the dependence is {chance}."

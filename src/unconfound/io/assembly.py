@@ -38,6 +38,7 @@ class Columns:
     embedding: str | None = None  # the space that they were found in: columns, an obsm entry or a file
     known: str | None = None  # labels that some rows already have
     may_lack_confounders: bool = False  # a file with none of them is then one group
+    weights: str | None = None
     more_inputs: Sequence[Path] = ()  # files whose rows follow those of the main one
     measured: Sequence[str] = ()  # to be read as numbers, though they may have value labels
 
@@ -81,6 +82,7 @@ class Assembled:
     keep: pd.DataFrame | None = None
     is_numbered: bool = False  # the ids are only the rows' numbers
     known: pd.DataFrame | None = None
+    weights: pd.DataFrame | None = None
 
     @classmethod
     def joined(cls, pieces: Sequence["Assembled"]) -> "Assembled":
@@ -120,7 +122,15 @@ def for_fit(path: Path, reading: ReadOptions, columns: Columns, table: Table | N
     dropped = _dropped(columns.drop, table, joined)
 
     # A column that has another role is not a feature.
-    named = {*columns.confounders, *columns.keep, id_column, columns.truth, columns.labels, columns.known}
+    named = {
+        *columns.confounders,
+        *columns.keep,
+        id_column,
+        columns.truth,
+        columns.labels,
+        columns.known,
+        columns.weights,
+    }
     if isinstance(embedding, pd.DataFrame) and not columns.embedding_file:
         named |= set(embedding)
     reserved = {name for name in named | dropped if name}
@@ -155,6 +165,7 @@ def for_fit(path: Path, reading: ReadOptions, columns: Columns, table: Table | N
         embedding=embedding,
         keep=_each_once(frame, columns.keep) if columns.keep else None,
         known=None if columns.known is None else frame[[columns.known]],
+        weights=None if columns.weights is None else frame[[columns.weights]],
         is_numbered=id_column is None,
     )
 
@@ -174,7 +185,7 @@ def for_prediction(
     if table.views:
         views = _own_views(table, files)
     elif not fitted or numbers_have_shifted:
-        reserved = {name for name in (*columns.confounders, id_column) if name}
+        reserved = {name for name in (*columns.confounders, *columns.keep, id_column, columns.weights) if name}
         views = {ONLY_VIEW: _features_by_position(path, table, reserved, fitted)}
     else:
         views = {ONLY_VIEW: table.frame}  # the model picks its columns by name
@@ -184,6 +195,7 @@ def for_prediction(
         ids=_ids(table.frame, id_column),
         confounder=_each_once(table.frame, columns.confounders),
         keep=_each_once(table.frame, columns.keep) if columns.keep else None,
+        weights=None if columns.weights is None else table.frame[[columns.weights]],
         is_numbered=id_column is None,
     )
 
@@ -304,7 +316,9 @@ def _main_table(
     lacks_all = columns.may_lack_confounders and not any(name in table.frame for name in columns.confounders)
     confounders = () if lacks_all else columns.confounders
     _require_columns(
-        table, path, [*confounders, *columns.keep, columns.id, columns.truth, columns.labels, columns.known]
+        table,
+        path,
+        [*confounders, *columns.keep, columns.id, columns.truth, columns.labels, columns.known, columns.weights],
     )
     id_column = columns.id or _find_id_column(table, usual_id)
     row_numbers = pd.RangeIndex(len(table.frame)) + table.first_row + 1

@@ -28,13 +28,19 @@ def counts_allowed(setting: object) -> int | range:
     )
 
 
-def least_size(setting: object, n_rows: int) -> int:
-    """From `min_size`, which is a number of rows, or a share of them."""
+def least_size(setting: object, n_rows: int, total_weight: float | None = None) -> int:
+    """From `min_size`, a number of rows or a share of them. Under weights, it is a weight or a share of all."""
     if setting is None:
         return 1
     if not isinstance(setting, Real) or isinstance(setting, bool) or not 0 < float(setting) < math.inf:
         raise InputError(f"min_size (--min-size) must be a number of rows, or a share under 1, not {setting!r}.")
     size = float(setting)
+    if total_weight is not None and size >= 1:
+        if size >= total_weight:
+            raise InputError(
+                f"min_size (--min-size) is {size:g}, and all the weights sum to {total_weight:g}. Lower it."
+            )
+        size /= total_weight
     return max(1, math.ceil(size * n_rows - 1e-9 if size < 1 else size))
 
 

@@ -12,6 +12,7 @@ from unconfound.algorithms.balance.price import Price
 from unconfound.data.variables import Variable
 from unconfound.encoding.views import Encoding
 from unconfound.model.atlas import Atlas
+from unconfound.model.blind_rule import BlindRule
 from unconfound.model.choice import CountChoice
 from unconfound.model.counts import least_size, require_room
 from unconfound.model.method import Method, Solution
@@ -21,6 +22,7 @@ from unconfound.model.patches import Outliers
 from unconfound.model.predictors import Predictor
 from unconfound.model.recipe import BaseRecipe
 from unconfound.model.region import TrainingRegion
+from unconfound.model.succession import Succession
 from unconfound.model.tree import Tree
 
 OUTLIER = -1  # the label of a row that fits no cluster
@@ -34,6 +36,15 @@ class Split:
     cluster: int
     encoding: Encoding
     predictor: Predictor
+
+
+@dataclass(frozen=True)
+class Weighting:
+    """The sampling weights of a fit."""
+
+    column: str | None  # if they had a name
+    total: float
+    of_leaves: np.ndarray  # the weight of the training rows in each
 
 
 @dataclass(frozen=True)
@@ -57,6 +68,9 @@ class Fitted:
     known_counts: np.ndarray | None = None  # leaves × the atlas's known labels
     naming: Names | None = None
     kept: list[str] = field(default_factory=list)  # the factors whose effect was to survive
+    weighting: Weighting | None = None
+    rule: BlindRule | None = None
+    succession: Succession | None = None
 
     @property
     def n_clusters(self) -> int:
@@ -107,15 +121,21 @@ class Fitted:
 
     @property
     def least_size(self) -> int:
-        """Of a cluster of the training rows."""
-        return least_size(self.settings["min_size"], len(self.labels))
+        """Of a cluster of the training rows; under weights, in rows of the mean weight."""
+        total_weight = None if self.weighting is None else self.weighting.total
+        return least_size(self.settings["min_size"], len(self.labels), total_weight)
 
     def require_room(self) -> None:
         require_room(self.n_clusters, self.least_size, int((self.labels != OUTLIER).sum()))
 
     @property
     def bound(self) -> Bound | None:
-        return bound_of(self.settings)
+        """The one that is met by moving rows. A blind model only aims at its own."""
+        return None if self.settings["blind"] else bound_of(self.settings)
+
+    @property
+    def aim(self) -> Bound | None:
+        return bound_of(self.settings) if self.settings["blind"] else None
 
     @property
     def groups(self) -> dict[str, list[str] | None]:

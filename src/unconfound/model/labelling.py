@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import log_softmax, softmax
 
-from unconfound.algorithms.balance.bounds import Attribute, Bound, attributes_to_bound
+from unconfound.algorithms.balance.bounds import Bound, attributes_of, attributes_to_bound
 from unconfound.algorithms.balance.price import Price, rebalanced
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import Dataset
@@ -52,6 +52,7 @@ class Labelled:
     leaves: np.ndarray | None = None  # before any bound
     price: Price | None = None
     outputs: dict[str, np.ndarray] = field(default_factory=dict)  # further columns of the result, such as novelty
+    before_the_rule: np.ndarray | None = None  # the method's own labels, under a blind rule
 
     @classmethod
     def joined(cls, pieces: Sequence["Labelled"], views: list[Matrix], confounder: Confounder) -> "Labelled":
@@ -61,7 +62,7 @@ class Labelled:
             )
 
         outputs = {name: np.concatenate([each.outputs[name] for each in pieces]) for name in pieces[0].outputs}
-        arrays = {name: of_all(name) for name in ("embedding", "costs", "labels", "leaves")}
+        arrays = {name: of_all(name) for name in ("embedding", "costs", "labels", "leaves", "before_the_rule")}
         return cls(views, confounder, outputs=outputs, **arrays)
 
     def columns(self) -> dict[str, np.ndarray]:
@@ -78,7 +79,10 @@ class Fit:
 
     def with_constraints_met(self) -> "Fit":
         self.fitted.require_room()
-        rows = balanced(self.fitted, self.rows, self.fitted.bound, self.fitted.least_size)
+        if self.fitted.rule is not None:
+            rows = with_the_rules_price(self.fitted, self.rows)
+        else:
+            rows = balanced(self.fitted, self.rows, self.fitted.bound, self.fitted.least_size)
         return Fit(replace(self.fitted, labels=rows.labels, price=rows.price), rows)
 
 
@@ -111,6 +115,8 @@ def label_in_pieces(
     for run in runs_of_rows(encoded.views):
         piece = encoded[run]
         embedding, costs = placed(fitted.solution.predictor, piece.views, groups and groups[run])
+        if fitted.solution.order is not None:
+            costs = costs[:, fitted.solution.order]
         for split, views in zip(fitted.splits, piece.for_splits, strict=True):
             costs = divided(
                 _at_level(split.tree, embedding, costs)[0], split.cluster, placed(split.predictor, views)[1]
@@ -118,10 +124,14 @@ def label_in_pieces(
         leaves = None
         if fitted.tree is not None and (with_leaves or fitted.tree.is_cut):
             costs, leaves = _at_level(fitted.tree, embedding, costs)
+        before_the_rule = None
+        if fitted.rule is not None:
+            before_the_rule = costs.argmin(1)
+            costs = costs + fitted.rule(piece.views)
         labels = costs.argmin(1)
         if fitted.outliers is not None:
             labels[fitted.outliers(piece.views)] = OUTLIER
-        yield Labelled(piece.views, confounder[run], embedding, costs, labels, leaves)
+        yield Labelled(piece.views, confounder[run], embedding, costs, labels, leaves, before_the_rule=before_the_rule)
 
 
 def label(fitted: Fitted, encoded: Encoded, confounder: Confounder | None = None) -> Labelled:
@@ -156,16 +166,32 @@ def balanced(fitted: Fitted, rows: Labelled, bound: Bound | None, least_size: in
         return rows
     is_inside = rows.labels != OUTLIER
     inside = slice(None) if is_inside.all() else is_inside  # which spares a copy
-    intersections = fitted.settings["intersections"]
-    if bound is None:
-        attributes = Attribute.all_of(rows.confounder[inside].discrete(), intersections=intersections)
-    else:
-        attributes = attributes_to_bound(rows.confounder[inside], bound, intersections)
+    confounder = rows.confounder.with_a_mean_weight_of_1()[inside]
+    grouping = fitted.settings["intersections"], fitted.settings["pool_under"]
+    attributes = (
+        attributes_of(confounder, *grouping) if bound is None else attributes_to_bound(confounder, bound, *grouping)
+    )
     labels = rows.labels.copy()
     labels[inside], price = rebalanced(
-        rows.costs[inside], attributes, bound, rows.embedding[inside], fitted.centres, least_size
+        rows.costs[inside], attributes, bound, rows.embedding[inside], fitted.centres, least_size, confounder.weights
     )
     return replace(rows, labels=labels, price=replace(price, moved=labels != rows.labels))
+
+
+def with_the_rules_price(fitted: Fitted, rows: Labelled) -> Labelled:
+    """No row is moved here: the labels are already those of the blind rule."""
+    if fitted.rule is None or rows.before_the_rule is None:
+        return rows
+    inside = rows.labels != OUTLIER
+    confounder = rows.confounder.with_a_mean_weight_of_1()[inside]
+    attributes = attributes_of(confounder, fitted.settings["intersections"], fitted.settings["pool_under"])
+    price = Price.of(
+        rows.before_the_rule[inside], rows.labels[inside], attributes, rows.embedding[inside], fitted.centres
+    )
+    moved = inside & (rows.labels != rows.before_the_rule)
+    return replace(
+        rows, price=replace(price, moved=moved, held_out=fitted.rule.held_out, stand_ins=fitted.rule.stand_ins)
+    )
 
 
 def divided(costs: np.ndarray, cluster: int, own_costs: np.ndarray) -> np.ndarray:

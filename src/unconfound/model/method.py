@@ -36,6 +36,7 @@ class Problem:
     settings: Mapping[str, Any]  # the estimator's arguments, such as `device`, `progress` and `variant`
     known: Known | None = None
     view_factors: np.ndarray | None = None  # from the weights of views, for a method that evens the views out
+    start: np.ndarray | None = None  # rows × clusters: an earlier model's probabilities, where the fit is to follow it
 
     @property
     def n_rows(self) -> int:
@@ -43,7 +44,13 @@ class Problem:
 
     def __getitem__(self, rows: np.ndarray) -> "Problem":
         views = [view[rows] for view in self.views]
-        return replace(self, views=views, confounder=self.confounder[rows], known=self.known and self.known[rows])
+        return replace(
+            self,
+            views=views,
+            confounder=self.confounder[rows],
+            known=self.known and self.known[rows],
+            start=None if self.start is None else self.start[rows],
+        )
 
     def sample(self, most: int | None) -> "Problem":
         """About that many rows, with no group or known label left out."""
@@ -70,6 +77,7 @@ class Solution:
     history: History = field(default_factory=list)
     decoder: Decoder | None = None
     choice: Choice | None = None
+    order: np.ndarray | None = None  # the predictor's cluster for each of the model's, if they were renumbered
 
 
 def no_objection(recipe: Any, encoding: Encoding | None, confounder: Confounder) -> None:
@@ -92,6 +100,7 @@ class Method:
     labels_use_groups: bool = False
     has_finer_levels: bool = False  # its embedding keeps the structure within its clusters
     is_guided: bool = False  # by known labels; any method hands them on
+    takes_start: bool = False  # from an earlier model; any method keeps that model's numbers
     takes_keep: bool = False
     takes_gaps: bool = False
 

@@ -1,6 +1,6 @@
 """The data of the page's explorer: each level's clusters, the map's points, and the markers. explorer.js draws it."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from unconfound.report import figures
 from unconfound.report.maps import Maps
 from unconfound.report.wording import measure, short
 
-FEWEST_TO_SHARE = 10  # rows of a cluster; the means of fewer come close to being a row
+FEWEST_TO_SHARE = 10  # rows on each side of a trait; the means of fewer come close to being a row
 
 # With these limits the explorer's data stays within about 3 MB.
 _MOST_CONFOUNDERS = 3
@@ -50,7 +50,7 @@ def explorer_data(assessment: Assessment, maps: Maps, *, shareable: bool) -> dic
     sample = maps.sample
     groups = _listed_groups(assessment)
     strata = strata_of(assessment.clustering.confounder[sample.rows])
-    levels = _levels(assessment, sample, [codes for _, codes in groups.values()], strata)
+    levels = _levels(assessment, sample, [codes for _, codes in groups.values()])
     own = next(number for number, level in enumerate(levels) if level.traits is sample.traits)
     data: dict[str, Any] = {
         "own": own,
@@ -87,18 +87,23 @@ def _listed_groups(assessment: Assessment) -> dict[str, tuple[list[str], np.ndar
     return found
 
 
-def _levels(assessment: Assessment, sample: Sample, groups: list[np.ndarray], strata: np.ndarray) -> list[_Level]:
+def _levels(assessment: Assessment, sample: Sample, groups: list[np.ndarray]) -> list[_Level]:
     clustering = assessment.clustering
     model = assessment.origin.model
+    weights = clustering.weights
     if model is None:
-        sizes, *mixes = _counts(clustering.labels, len(clustering.names), groups)
+        sizes, *mixes = _counts(clustering.labels, len(clustering.names), groups, weights)
         return [_Level(sample.labels, clustering.names, sizes, mixes, sample.traits)]
 
+    in_the_sample = clustering.weights_in_a_sample(sample.rows)
+    confounder = clustering.confounder[sample.rows]
     of_the_sample = level_labels(model, sample.rows)
     totals: dict[int, list[np.ndarray]] = {}
     for run in pieces(len(model.labels), 1, narrowest=2):
         for count, labels in level_labels(model, run).items():
-            found = _counts(labels.to_numpy(), count, [codes[run] for codes in groups])
+            found = _counts(
+                labels.to_numpy(), count, [codes[run] for codes in groups], None if weights is None else weights[run]
+            )
             totals[count] = [
                 own + before for own, before in zip(found, totals.get(count, [0] * len(found)), strict=True)
             ]
@@ -111,7 +116,8 @@ def _levels(assessment: Assessment, sample: Sample, groups: list[np.ndarray], st
         labels = np.searchsorted(present, of_the_sample[count].to_numpy())
         traits = sample.traits
         if count != model.n_clusters:
-            traits = best_traits(sample.readable.features, labels, len(present), strata, most_tests=_TESTS_A_LEVEL)
+            features = sample.readable.features
+            traits = best_traits(features, labels, len(present), confounder, in_the_sample, most_tests=_TESTS_A_LEVEL)
         parents = None
         if coarser is not None and model.tree is not None:
             above = np.empty(count, int)
@@ -125,18 +131,24 @@ def _levels(assessment: Assessment, sample: Sample, groups: list[np.ndarray], st
     return levels
 
 
-def _counts(labels: np.ndarray, n_clusters: int, groups: list[np.ndarray]) -> list[np.ndarray]:
-    """The clusters' sizes, and then a table for each confounder."""
+def _counts(
+    labels: np.ndarray, n_clusters: int, groups: list[np.ndarray], weights: np.ndarray | None
+) -> list[np.ndarray]:
+    """The clusters' sizes, and then a table for each confounder, by weight."""
     is_assigned = labels >= 0
     own = labels[is_assigned].astype(np.intp)
     width = FEW_GROUPS + 1
-    tables = [np.bincount(own * width + codes[is_assigned], minlength=n_clusters * width) for codes in groups]
+    weights = None if weights is None else weights[is_assigned]
+    tables = [np.bincount(own * width + codes[is_assigned], weights, n_clusters * width) for codes in groups]
     return [np.bincount(own, minlength=n_clusters), *(table.reshape(n_clusters, width) for table in tables)]
 
 
 def _level_data(level: _Level, sample: Sample, strata: np.ndarray, *, shareable: bool) -> dict[str, Any]:
     with_rows = set() if shareable else set(np.argsort(-level.sizes, kind="stable")[:_MOST_WITH_ROWS].tolist())
     least_size = FEWEST_TO_SHARE if shareable else 0
+    level = replace(
+        level, traits=level.traits[level.traits[["observed", "observed_outside"]].min(axis=1) >= least_size]
+    )
     clusters = []
     for position, traits in enumerate(profiles.traits(level.traits, len(level.ids))):
         central = sample.central(level.labels == position) if position in with_rows else np.empty(0, int)
@@ -146,9 +158,9 @@ def _level_data(level: _Level, sample: Sample, strata: np.ndarray, *, shareable:
                 "id": level.ids[position],
                 "rows": int(level.sizes[position]),
                 "parent": None if level.parents is None else level.parents[position],
-                "traits": [_trait_data(trait) for trait in traits if level.sizes[position] >= least_size],
+                "traits": [_trait_data(trait) for trait in traits],
                 "typical": [asdict(row) | {"cells": list(row.cells.items())} for row in typical],
-                "mixes": [mix[position].tolist() for mix in level.mixes],
+                "mixes": [mix[position].round(3).tolist() for mix in level.mixes],
             }
         )
     dots = _dots(level, sample, strata, least_size)
@@ -181,7 +193,7 @@ def _dots(level: _Level, sample: Sample, strata: np.ndarray, least_size: int) ->
         positions = [position for own, position in markers if own == block]
         if not positions:
             continue
-        some = features.only(np.array(positions))
+        some = features.only(np.array(positions)).with_gaps()
         found = contrasts(some.values, level.labels, len(level.ids), strata, thresholds=some.thresholds())
         shares, effects = (np.nan_to_num(each[clusters]).round(2).T for each in (found.share_inside, found.effect))
         for position, name, share, effect in zip(positions, some.names, shares, effects, strict=True):
@@ -191,7 +203,7 @@ def _dots(level: _Level, sample: Sample, strata: np.ndarray, least_size: int) ->
 
 def _marker_data(sample: Sample, marker: Marker, rows: np.ndarray) -> dict[str, Any]:
     features = sample.readable.features[marker[0]]
-    values = dense(features.values[:, [marker[1]]])[rows, 0].astype(float)
+    values = dense(features.only(np.array([marker[1]])).with_gaps().values)[rows, 0].astype(float)
     known = values[~np.isnan(values)] if not np.isnan(values).all() else np.zeros(1)
     low, high = np.quantile(known, [0.01, 0.99])  # so that a few far rows do not take the whole scale
     ends = (low, high) if low < high else (known.min(), known.max())

@@ -67,6 +67,7 @@ def render(assessment: Assessment, maps: Maps | None = None, *, shareable: bool 
         centroids=None if shareable else Centroids.of(origin.model),
         choice=origin.choice,
         strength_plot=_strength_plot(origin),
+        price_plot=_price_plot(origin),
         count_plot=_count_plot(origin),
         training_plot=_training_plot(origin),
     )
@@ -125,6 +126,19 @@ def _map_plots(clustering: Clustering, maps: Maps) -> list[Plot]:
         Plot(f"{space}, by cluster", figures.cluster_map(plane, sample.labels[rows], clustering.names))
         for space, plane in planes.items()
     ]
+
+
+def _price_plot(origin: Origin) -> Figure | None:
+    offers = origin.price_curve
+    if len(offers) < 2:
+        return None
+    limit, title = ("min_ratio", "Smallest ratio") if offers[0].max_gap is None else ("max_gap", "Largest gap")
+    lines = {
+        "rows moved": [100 * each.moved for each in offers],
+        "added distance": [100 * each.added_distance for each in offers],
+    }
+    curve = figures.curves([getattr(each, limit) for each in offers], lines, title, "Per cent")
+    return figures.with_marks(curve, x=getattr(origin.bound, limit, None))
 
 
 def _count_plot(origin: Origin) -> Figure | None:

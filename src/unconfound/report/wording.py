@@ -11,7 +11,7 @@ def formatted(value: float | None, form: str) -> str:
     return "–" if value is None or np.isnan(value) else format(value, form)
 
 
-def percent(value: float, digits: int = 1) -> str:
+def percent(value: float | None, digits: int = 1) -> str:
     return formatted(value, f".{digits}%")
 
 

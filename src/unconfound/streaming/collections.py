@@ -19,20 +19,22 @@ _PARTS_AT_ONCE = 16  # bounds the memory, as the number of the user's workers is
 # How Dask names the tasks that deal rows out anew. After the first kind, their order differs from run to run.
 _UNORDERED_SHUFFLES = ("diskshuffle-", "p2pshuffle-", "hashjoinp2p-")
 _SHUFFLES = (*_UNORDERED_SHUFFLES, "taskshuffle-", "broadcastjoin-")
-_ROLES = {"confounder": "the confounder", "keep": "keep", "known": "known"}
+_ROLES = {"confounder": "the confounder", "keep": "keep", "known": "known", "weights": "sample_weight"}
 
 
 def is_dask(data: Any) -> bool:
     return hasattr(data, "to_delayed")
 
 
-def parts_of(X: Any, confounder: Any, keep: Any = None, known: Any = None) -> tuple[list[Part], Runner]:
+def parts_of(
+    X: Any, confounder: Any, keep: Any = None, known: Any = None, weights: Any = None
+) -> tuple[list[Part], Runner]:
     """They run on whatever scheduler Dask is set to.
 
     The confounder is small, and is brought into memory. If it was shuffled along with X, though, each partition of it
     is computed with that of X, since only then are the two in one order.
     """
-    given = zip(_ROLES, (confounder, keep, known), strict=True)
+    given = zip(_ROLES, (confounder, keep, known, weights), strict=True)
     roles = {role: columns for role, columns in given if columns is not None}
     shuffles = _shuffles(X)
     alongside = {role: columns for role, columns in roles.items() if shuffles and _was_shuffled_with(X, columns)}
@@ -154,6 +156,4 @@ def _read(source: tuple[Any, dict[str, Any]], *, indexed: list[str]) -> Iterator
         if role in indexed:
             require_same_index({"X": block, _ROLES[role]: table})
         tables[role] = table.set_axis(index)
-    yield Assembled(
-        dataset, index.to_series(), tables["confounder"], keep=tables.get("keep"), known=tables.get("known")
-    )
+    yield Assembled(dataset, index.to_series(), **tables)

@@ -12,12 +12,21 @@ import pandas as pd
 from unconfound.algorithms.balance.bounds import Bound
 from unconfound.algorithms.balance.price import Price
 from unconfound.data.confounder import Confounder, kinds_as_fitted
+from unconfound.data.sample_weights import read_weights
 from unconfound.errors import InputError
 from unconfound.io.assembly import Assembled
 from unconfound.model import mapping
 from unconfound.model.counts import least_size
 from unconfound.model.fitted import Fitted
-from unconfound.model.labelling import Encoded, Labelled, balanced, checked_for_novelty, confidence, label
+from unconfound.model.labelling import (
+    Encoded,
+    Labelled,
+    balanced,
+    checked_for_novelty,
+    confidence,
+    label,
+    with_the_rules_price,
+)
 from unconfound.streaming.runner import Part, Runner, relayed
 from unconfound.streaming.sampling import sampled
 from unconfound.system.memory import require_memory
@@ -71,7 +80,8 @@ def label_parts(
 ) -> Totals:
     """`min_size` holds for the rows of a fit, and not for new ones."""
     min_size = None if is_new else fitted.settings["min_size"]
-    moves_rows = bound is not None or min_size is not None
+    has_a_rule = fitted.rule is not None and not is_new
+    moves_rows = bound is not None or min_size is not None or has_a_rule
     if is_new:
         require_room(parts, moves_rows, fitted.n_clusters)
     kept: dict[str, list[Any]] = defaultdict(list)
@@ -94,6 +104,8 @@ def label_parts(
         if moves_rows:
             kept["costs"].append(rows.costs)
             kept["embedding"].append(rows.embedding)
+        if has_a_rule:
+            kept["before the rule"].append(rows.before_the_rule)
     if not kept["labels"]:
         raise InputError("The data holds no rows.")
     totals = Totals(
@@ -109,7 +121,13 @@ def label_parts(
         return totals
     costs = np.concatenate(kept.pop("costs"))
     rows = Labelled([], totals.confounder, np.concatenate(kept.pop("embedding")), costs, totals.labels)
-    rows = balanced(fitted, rows, bound, least_size(min_size, len(costs)))
+    if has_a_rule:
+        rows = with_the_rules_price(fitted, replace(rows, before_the_rule=np.concatenate(kept["before the rule"])))
+    else:
+        weights = totals.confounder.weights
+        rows = balanced(
+            fitted, rows, bound, least_size(min_size, len(costs), None if weights is None else weights.sum())
+        )
     certainty = confidence(costs, rows.labels).astype(np.float32)
     return replace(totals, labels=rows.labels, confidence=certainty, price=rows.price)
 
@@ -122,7 +140,8 @@ def adapt_to_parts(fitted: Fitted, parts: Sequence[Part], runner: Runner) -> map
 
 def groups_of(fitted: Fitted, data: Assembled) -> Confounder:
     kinds = kinds_as_fitted(fitted.variables, data.confounder, fitted.settings)
-    return Confounder.read(data.confounder, data.dataset.shape, *kinds, as_fitted=True)
+    groups = Confounder.read(data.confounder, data.dataset.shape, *kinds, as_fitted=True)
+    return replace(groups, weights=read_weights(data.weights, data.dataset, is_part=True))
 
 
 def _label(

@@ -50,19 +50,21 @@ def cluster_file(
         raise InputError("--annotated writes a copy of an .h5ad or .h5mu file, and the input is neither.")
     plan = replace(plan, settings={**plan.settings, "checkpoint": _checkpoint(out, options)})
 
+    like = None if options.like is None else storage.read(options.like)
     need_all_rows = {
         "--correct-to": options.correct_to,
         "--annotated": options.annotated,
         "--stability": options.refits,
     }
     is_large = large_files.goes_in_parts(path, reading, columns, need_all_rows, on_workers=options.on_workers)
-    assessment = (_cluster_in_parts if is_large else _cluster_in_memory)(plan, path, reading, columns, out, options)
+    work = _cluster_in_parts if is_large else _cluster_in_memory
+    assessment = work(plan, like, path, reading, columns, out, options)
     fitting.discard_checkpoint(plan)
     return assessment
 
 
 def _cluster_in_memory(
-    plan: Plan, path: Path, reading: ReadOptions, columns: Columns, out: Path, options: RunOptions
+    plan: Plan, like: Fitted | None, path: Path, reading: ReadOptions, columns: Columns, out: Path, options: RunOptions
 ) -> Assessment:
     data = read_whole(path, reading, columns)
     origin = origin_of([path, *columns.files()], options)
@@ -74,7 +76,9 @@ def _cluster_in_memory(
             variables = Confounder.read(data.confounder, data.dataset.shape, *kinds).variables
         correction_target(plan.method, variables, options)
 
-    fit = fitting.train(plan, data.dataset, data.confounder, data.keep, data.known)
+    fit = fitting.train(
+        plan, data.dataset, data.confounder, data.keep, data.known, sample_weight=data.weights, like=like
+    )
     with _kept_on_failure(fit.fitted, out, options):
         return write_result(fit.with_constraints_met(), data, origin, path, out, options)
 
@@ -129,12 +133,12 @@ def _write_annotated(path: Path, target: Path, fit: Fit, coordinates: np.ndarray
 
 
 def _cluster_in_parts(
-    plan: Plan, path: Path, reading: ReadOptions, columns: Columns, out: Path, options: RunOptions
+    plan: Plan, like: Fitted | None, path: Path, reading: ReadOptions, columns: Columns, out: Path, options: RunOptions
 ) -> Assessment:
     with runner_on(options.scheduler, options.workers) as runner:
         parts = parts_of(path.absolute(), reading, columns, partial(assembly.for_fit, path, reading))
         origin = origin_of([path, *columns.files()], options)
-        drawn, fit = in_parts.train(plan, parts, runner)
+        drawn, fit = in_parts.train(plan, parts, runner, like)
         staging = atomic.staged(out, overwrite=options.overwrite, outdated=results.NAMES)
         with _kept_on_failure(fit.fitted, out, options), staging as scratch:
             with large_files.PartWriter.at(scratch / results.LABELS, scratch / results.EMBEDDING) as writer:
@@ -158,12 +162,17 @@ def cut_file(
     require_new([out / name for name in results.NAMES], [path, result / results.MODEL, result], options.overwrite)
     fitted = storage.read(result)
     kept = fitted.kept if fitted.encoding.source.from_file else []
+    weights = fitted.weighting.column if fitted.weighting else None
     cut_blind(fitted, n_clusters)  # so that a wrong number is refused before the reading
-    reading, columns = as_at_the_fit(fitted, reading, replace(columns, confounders=list(fitted.groups), keep=kept))
+    reading, columns = as_at_the_fit(
+        fitted, reading, replace(columns, confounders=list(fitted.groups), keep=kept, weights=weights)
+    )
     large_files.require_to_fit(path, reading, columns)
     data = assembly.for_prediction(path, reading, columns, fitted.encoding.source, fitted.encoding.columns)
-    fit = recutting.cut(fitted, n_clusters, data.dataset, data.confounder if fitted.variables else None, data.keep)
-    options = replace(options, sensitive=fitted.bound is not None or _was_of_a_sensitive_attribute(result))
+    fit = recutting.cut(
+        fitted, n_clusters, data.dataset, data.confounder if fitted.variables else None, data.keep, data.weights
+    )
+    options = replace(options, sensitive=bool(fitted.bound or fitted.aim) or _was_of_a_sensitive_attribute(result))
     return write_result(fit, data, origin_of([path, *columns.files()], options), path, out, options)
 
 

@@ -1,5 +1,6 @@
 """The work of `unconfound audit` and `unconfound compare`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,8 @@ import pandas as pd
 
 from unconfound.api.audit import checked_embedding
 from unconfound.api.compare import compare
+from unconfound.data.groups import require_pool_size
+from unconfound.data.sample_weights import read_weights
 from unconfound.encoding.views import Encoding
 from unconfound.estimator.intake import encoding_choices, random_source, read_confounder, rows_only
 from unconfound.evaluation.assessment import Assessment, assess
@@ -31,13 +34,15 @@ def audit_file(
     """Audit a column of labels. `settings` are the estimators' arguments on how to read the columns."""
     inputs = [path, *columns.files()]
     rng = random_source(seed)
+    require_pool_size(options.pool_under)
     require_new([out / name for name in AUDIT_FILES], inputs, options.overwrite)
     data = read_whole(path, reading, columns)
     dataset = data.dataset if data.dataset.views else None
     choices, continuous, categorical = encoding_choices(dataset, data.confounder, **settings, allow_missing=True)
     rows, missing = rows_only(len(data.ids)), choices.inputs.missing
     confounder = read_confounder(rows, data.confounder, continuous, categorical, missing, keep=data.keep)
-    clustering = Clustering.of(data.labels, confounder, data.truth)
+    confounder = replace(confounder, weights=read_weights(data.weights, rows))
+    clustering = Clustering.of(data.labels, confounder, data.truth, options.pool_under)
     embedding = None if data.embedding is None else checked_embedding(data.embedding, len(data.ids))
     confounder.announce()
     encoded = None if dataset is None else (dataset, *Encoding.fit(dataset, confounder, choices))

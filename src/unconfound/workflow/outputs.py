@@ -34,6 +34,8 @@ class RunOptions:
     sensitive: bool = False  # the verdict is for an attribute, and not for a nuisance
     command: str | None = None
     shareable: bool = False
+    like: Path | None = None
+    pool_under: int | None = None  # of an audit; a model has its own
     explanation: Path | None = None
     adapt: bool = False
     drift_report: Path | None = None

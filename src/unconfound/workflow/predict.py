@@ -16,7 +16,7 @@ from unconfound.data import annotated
 from unconfound.data.dataset import Dataset
 from unconfound.errors import InputError, captured_messages, listing, notice
 from unconfound.estimator import storage
-from unconfound.estimator.intake import label_new_rows, map_new_rows
+from unconfound.estimator.intake import label_new_rows, map_new_rows, warn_if_unweighted
 from unconfound.estimator.settings import described
 from unconfound.evaluation.drift import Drift, NewRows
 from unconfound.io import assembly, atomic, results, single_cell
@@ -68,6 +68,10 @@ def predict_file(
         model = model.with_settings(
             **{name: value for name, value in balance.items() if value is not None and value is not False}
         )
+        model = replace(model, rule=None).with_settings(blind=False)
+        warn_if_unweighted(model, columns.weights)
+    elif columns.weights is not None and not options.drift_report:
+        raise InputError("Labels do not depend on --weights. They count in a bound, and in the gaps of --report.")
     if options.correct_to:
         if model.solution.decoder is None:
             raise InputError("Only SCAB can correct new rows. For Auto, pass --correct-to to `unconfound cluster`.")
@@ -100,7 +104,10 @@ def predict_file(
 
     data = assembly.for_prediction(path, reading, columns, encoding.source, encoding.columns)
     confounder = data.confounder if labels_use_groups and (bound or data.confounder.shape[1]) else None
-    result = (map_new_rows if options.adapt else label_new_rows)(model, data.dataset, confounder)
+    if options.adapt:
+        result = map_new_rows(model, data.dataset, confounder)
+    else:
+        result = label_new_rows(model, data.dataset, confounder, data.weights)
     with _staged_files(targets, options) as staged:
         results.write_table(staged[out], data.ids, pd.DataFrame(result.columns() | name_column(model, result.labels)))
         if options.explanation:

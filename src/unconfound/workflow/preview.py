@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from unconfound.data.confounder import Confounder
+from unconfound.data.sample_weights import read_weights
 from unconfound.encoding.preview import Treatment, treatments_of
 from unconfound.errors import counted, listing, notice
 from unconfound.estimator.base import Clusterer
@@ -42,6 +43,9 @@ def preview_file(
         named += _of_variables(coded.kept, "kept factor")
     if columns.known is not None:
         named.append(Treatment(columns.known, "known labels", "handed on"))
+    if columns.weights is not None:
+        read_weights(data.weights, data.dataset)
+        named.append(Treatment(columns.weights, "weights", "say how much each row counts"))
     if columns.truth is not None:
         named.append(Treatment(columns.truth, "truth", "only scores the result"))
     named += [Treatment(selection, "dropped", "set aside") for selection in columns.drop]

@@ -1,18 +1,22 @@
 """What a bound demands, and the count that verifies it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from unconfound.data.gene_names import made_unique
+from unconfound.data.groups import pooled
+from unconfound.data.sample_weights import effective_size
 from unconfound.errors import InputError, listing, notice, warn
 
 if TYPE_CHECKING:  # it imports scikit-learn's forests, which loading a model should not wait for
     from unconfound.data.confounder import Confounder
 
+_Z_95 = 1.959964
 _ROUNDING = 1e-12  # a share that lies exactly on a limit meets it
 
 
@@ -55,29 +59,67 @@ class Attribute:
     name: str
     groups: list[str]
     codes: np.ndarray  # -1 is unknown
+    weights: np.ndarray | None = None  # of the rows
 
     @classmethod
-    def all_of(cls, columns: Mapping[str, pd.Categorical], *, intersections: bool) -> list["Attribute"]:
-        """One for each column and, if asked, a last one whose groups are the combinations of theirs."""
-        attributes = []
-        for name, column in columns.items():
-            used = column.remove_unused_categories()
-            attributes.append(cls(name, list(used.categories), used.codes.astype(np.intp)))
+    def all_of(
+        cls,
+        columns: Mapping[str, pd.Categorical],
+        *,
+        intersections: bool,
+        weights: np.ndarray | None = None,
+        pool_under: int | None = None,
+    ) -> list["Attribute"]:
+        """One for each column and, if asked, a last one whose groups are the combinations of theirs.
+
+        `pool_under` is for those combinations. A row of no weight counts as one of unknown group.
+        """
+        attributes = [cls._of(name, column, weights) for name, column in columns.items()]
         if intersections and len(attributes) > 1:
-            attributes.append(_intersection(attributes))
+            combined = pooled(_intersection(attributes), pool_under)
+            attributes.append(cls._of(" & ".join(columns), combined, weights))
         return attributes
+
+    @classmethod
+    def _of(cls, name: str, column: pd.Categorical, weights: np.ndarray | None) -> "Attribute":
+        if weights is not None:
+            column = pd.Categorical.from_codes(np.where(weights > 0, column.codes, -1), column.categories)
+        used = column.remove_unused_categories()
+        return cls(name, list(used.categories), used.codes.astype(np.intp), weights)
+
+    def __getitem__(self, rows: np.ndarray) -> "Attribute":
+        return replace(self, codes=self.codes[rows], weights=None if self.weights is None else self.weights[rows])
 
     @property
     def shares(self) -> np.ndarray:
         """Each group's share of the rows whose group is known."""
-        sizes = np.bincount(self.codes + 1, minlength=len(self.groups) + 1)[1:]
+        sizes = np.bincount(self.codes + 1, self.weights, len(self.groups) + 1)[1:]
         return sizes / sizes.sum()
 
     def counts(self, labels: np.ndarray) -> np.ndarray:
-        """Rows in each cluster and group. Unknown values are not counted."""
+        """The rows in each cluster and group, or their weight. Unknown values are not counted."""
         width = len(self.groups) + 1  # the first column takes the unknown values
-        cells = np.bincount(labels * width + self.codes + 1, minlength=(labels.max() + 1) * width)
+        cells = np.bincount(labels * width + self.codes + 1, self.weights, (labels.max() + 1) * width)
         return cells.reshape(-1, width)[:, 1:]
+
+    def rows(self, labels: np.ndarray) -> np.ndarray:
+        """The same without weights."""
+        return replace(self, weights=None).counts(labels)
+
+    def effective_sizes(self, labels: np.ndarray) -> np.ndarray:
+        """Of each cluster's rows of known group: the number of equal rows that would be as precise."""
+        sizes = self.counts(labels).sum(1)
+        if self.weights is None:
+            return sizes
+        squares = replace(self, weights=self.weights**2).counts(labels).sum(1)
+        return sizes**2 / np.where(squares > 0, squares, 1)
+
+    def effective_counts(self, labels: np.ndarray) -> np.ndarray:
+        """For tests: whole numbers in the weighted proportions, which sum to about the effective size."""
+        counts = self.counts(labels)
+        if self.weights is None or not counts.any():
+            return counts.astype(int)
+        return np.round(counts / counts.sum() * effective_size(self.weights[self.codes >= 0])).astype(int)
 
 
 @dataclass(frozen=True)
@@ -132,8 +174,8 @@ def worst_breach(labels: np.ndarray, attributes: list[Attribute], bound: Bound) 
         excess[sizes == 0] = -np.inf
         cluster, group = np.unravel_index(excess.argmax(), excess.shape)
         description = (
-            f"{counts[cluster, group]:,} of its {sizes[cluster]:,} rows ({found.shares[cluster, group]:.2%}) in the "
-            f"group {attribute.groups[group]!r} of {attribute.name!r}, against {found.overall[group]:.2%} overall"
+            f"{counts[cluster, group]:,.0f} of its {sizes[cluster]:,.0f} rows ({found.shares[cluster, group]:.2%}) in "
+            f"the group {attribute.groups[group]!r} of {attribute.name!r}, against {found.overall[group]:.2%} overall"
         )
         breaches.append(Breach(float(excess.max()), int(cluster), description))
     return max(breaches, key=lambda breach: breach.excess)
@@ -153,15 +195,24 @@ def achieved(labels: np.ndarray, attributes: list[Attribute]) -> tuple[float, fl
     return gap, ratio
 
 
-def attributes_to_bound(confounder: "Confounder", bound: Bound, intersections: bool) -> list[Attribute]:
+def attributes_of(confounder: "Confounder", intersections: bool, pool_under: int | None) -> list[Attribute]:
+    columns = confounder.discrete(pool_under)
+    return Attribute.all_of(columns, intersections=intersections, weights=confounder.weights, pool_under=pool_under)
+
+
+def attributes_to_bound(
+    confounder: "Confounder", bound: Bound, intersections: bool, pool_under: int | None = None
+) -> list[Attribute]:
     """The confounders as groups. The user is told of bins, and of groups that the bound does not protect."""
     if not confounder.variables:
         raise InputError(f"{bound} needs groups to balance. Pass confounder= (--sensitive in the command).")
-    attributes = Attribute.all_of(confounder.discrete(), intersections=intersections)
+    attributes = attributes_of(confounder, intersections, pool_under)
     for attribute, is_continuous in zip(attributes, confounder.is_continuous, strict=False):
         if is_continuous:
             notice(f"For the bound, {attribute.name!r} is cut at its quartiles: {listing(attribute.groups)}.")
     for attribute in attributes:
+        if not attribute.groups:
+            raise InputError(f"No row with a known {attribute.name!r} has any weight, so there is nothing to balance.")
         if len(attribute.groups) == 1:
             warn(f"All these rows are in one group of {attribute.name!r}, so any labels meet the bound for it.")
         low, _ = bound.limits(attribute.shares)
@@ -173,7 +224,7 @@ def attributes_to_bound(confounder: "Confounder", bound: Bound, intersections: b
     return attributes
 
 
-def _intersection(attributes: list[Attribute]) -> Attribute:
+def _intersection(attributes: list[Attribute]) -> pd.Categorical:
     names = [attribute.name for attribute in attributes]
     table = np.column_stack([attribute.codes for attribute in attributes])
     known = (table >= 0).all(1)
@@ -185,7 +236,14 @@ def _intersection(attributes: list[Attribute]) -> Attribute:
         " & ".join(attribute.groups[code] for attribute, code in zip(attributes, combination, strict=True))
         for combination in combinations
     ]
-    return Attribute(" & ".join(names), groups, codes)
+    return pd.Categorical.from_codes(codes, made_unique(groups))
+
+
+def wilson_interval(hits: np.ndarray, trials: np.ndarray, z: float = _Z_95) -> tuple[np.ndarray, np.ndarray]:
+    """The interval of a share (Wilson 1927), at 95% unless `z` is another. With no trials it runs from 0 to 1."""
+    middle = (hits + z**2 / 2) / (trials + z**2)
+    reach = z / (trials + z**2) * np.sqrt((hits * (trials - hits)).clip(min=0) / trials.clip(min=1) + z**2 / 4)
+    return (middle - reach).clip(min=0), (middle + reach).clip(max=1)
 
 
 def stratify(attributes: list[Attribute]) -> tuple[np.ndarray, np.ndarray]:

@@ -32,6 +32,13 @@ def require_feasible(attributes: list[Attribute], bound: Bound, n_clusters: int)
             f"{n_clusters:,} clusters and {n_strata:,} combinations of groups are more than a bound can take "
             f"({MOST_CELLS:,} pairs). Merge small groups, or bound fewer attributes."
         )
+    if attributes[0].weights is not None:  # only one thing can then be told at once
+        if _has_too_small_a_group(attributes, bound, n_clusters):
+            raise InputError(
+                f"{bound} needs each group in all {n_clusters} clusters, and one has too few rows for that. Loosen the "
+                "bound, pool small groups (--pool-under), or ask for fewer clusters."
+            )
+        return
     with suppress(UndecidedError):
         if _any_assignment(attributes, bound, n_clusters) is None:
             raise refusal(attributes, bound, np.arange(n_clusters), np.zeros(n_clusters))

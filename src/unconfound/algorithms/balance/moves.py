@@ -3,11 +3,16 @@
 A rule that stays broken gains weight until a move pays, as in the breakout method (Morris 1993).
 """
 
+from typing import cast
+
 import numpy as np
 
 from unconfound.algorithms.balance.rules import Rules
 
 _MOST_STEPS = 4_000  # a count and not a time, so that every machine stops at the same place
+_MOST_STEPS_BY_WEIGHT = 1_500
+_MOVES_TRIED = 1_000
+_MOST_PRESSURE = 1e12  # on one rule, beyond which the search is going round in circles
 _ROUNDING = 1e-9  # in rows
 _LEAST_GAIN = 1e-6  # in weighted rows; smaller ones are rounding, and would let two moves undo each other
 
@@ -19,6 +24,51 @@ def repaired(labels: np.ndarray, costs: np.ndarray, rules: Rules) -> np.ndarray 
         return None
     search.cheapen()
     return search.labels
+
+
+def repaired_by_weight(labels: np.ndarray, costs: np.ndarray, rules: Rules) -> np.ndarray | None:
+    """The same for rows of different weights, whose moves must be tried one by one. No saving moves are made."""
+    weights = cast(np.ndarray, rules.weights)
+    slopes = rules.signs * rules.members.toarray() + rules.slopes @ rules.known  # rules × strata
+    labels = labels.copy()
+    excess = rules.excess(rules.counts(labels))
+    pressure = np.ones_like(excess)
+    for _ in range(_MOST_STEPS_BY_WEIGHT):
+        harm = pressure * excess.clip(min=0)
+        if excess.max() <= _ROUNDING:
+            return labels
+        rule, cluster = np.unravel_index(harm.argmax(), harm.shape)
+        rows, targets, added_cost = _candidates(labels, costs, weights, slopes[rule][rules.strata], int(cluster))
+        sources = labels[rows]
+        changes = slopes[:, rules.strata[rows]] * weights[rows]
+        gain = harm[:, sources].sum(0) + harm[:, targets].sum(0)
+        gain -= (pressure[:, sources] * (excess[:, sources] - changes).clip(min=0)).sum(0)
+        gain -= (pressure[:, targets] * (excess[:, targets] + changes).clip(min=0)).sum(0)
+        helps = np.flatnonzero(gain > _ROUNDING)
+        if not len(helps):
+            pressure[rule, cluster] *= 2
+            if pressure[rule, cluster] > _MOST_PRESSURE:
+                return None
+            continue
+        best = helps[(added_cost[helps] / gain[helps]).argmin()]
+        excess[:, sources[best]] -= changes[:, best]
+        excess[:, targets[best]] += changes[:, best]
+        labels[rows[best]] = targets[best]
+    return None
+
+
+def _candidates(
+    labels: np.ndarray, costs: np.ndarray, weights: np.ndarray, slopes: np.ndarray, cluster: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The cheapest moves that ease one rule of a cluster, given each row's slope in it: rows, targets and costs."""
+    leaving = np.flatnonzero((labels == cluster) & (slopes > 0))
+    joining = np.flatnonzero((labels != cluster) & (slopes < 0))
+    others = np.delete(np.arange(costs.shape[1]), cluster)
+    rows = np.concatenate([leaving.repeat(len(others)), joining])
+    targets = np.concatenate([np.tile(others, len(leaving)), np.full(len(joining), cluster)])
+    added_cost = (costs[rows, targets] - costs[rows, labels[rows]]).clip(min=_ROUNDING)
+    cheapest = np.argsort(added_cost, kind="stable")[:_MOVES_TRIED]
+    return rows[cheapest], targets[cheapest], added_cost[cheapest] * weights[rows[cheapest]]
 
 
 class _Search:

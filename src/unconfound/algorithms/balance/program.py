@@ -32,9 +32,10 @@ class Blocks:
     """Sets of rows from one stratum that the programs treat as alike, to keep the variables few."""
 
     strata: np.ndarray
-    sizes: np.ndarray
+    sizes: np.ndarray  # in rows, or their weight
     costs: np.ndarray  # the mean cost of a row, for each block and cluster
     allowed: np.ndarray  # the clusters that each block may flow to
+    lengths: np.ndarray | None = None  # in rows, if the sizes are weights
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,8 @@ def lower_bound(rules: Rules, costs: np.ndarray, multipliers: np.ndarray) -> flo
     lowest = 0.0
     for run in pieces(*costs.shape):
         priced = costs[run] + prices[rules.strata[run]]
-        lowest += np.ascontiguousarray(priced.T).min(0).sum()  # NumPy is slow to reduce a short last axis
+        least = np.ascontiguousarray(priced.T).min(0)  # NumPy is slow to reduce a short last axis
+        lowest += least.sum() if rules.weights is None else least @ rules.weights[run]
     return lowest - (multipliers * rules.limits).sum()
 
 

@@ -24,6 +24,7 @@ class Rules:
     known: np.ndarray  # attributes × strata: 1 where the stratum's group is known
     slopes: np.ndarray  # rules × attributes; a rule has a slope for its own attribute alone
     limits: np.ndarray  # rules × clusters
+    weights: np.ndarray | None = None  # of the rows, which then count by them
 
     @classmethod
     def of(cls, attributes: list[Attribute], bound: Bound, floors: np.ndarray, margin: float = 0.0) -> "Rules":
@@ -47,7 +48,9 @@ class Rules:
             add(in_group[low > 0], -1, np.outer(low[low > 0], own), np.array(-margin))  # ≥ low · known rows
             add(in_group[high < 1], 1, np.outer(-high[high < 1], own), np.array(-margin))  # ≤ high · known rows
         stacked = sparse.vstack(members, format="csr")
-        return cls(strata, stacked, np.vstack(signs), known, np.vstack(slopes), np.vstack(limits))
+        return cls(
+            strata, stacked, np.vstack(signs), known, np.vstack(slopes), np.vstack(limits), attributes[0].weights
+        )
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -59,7 +62,7 @@ class Rules:
         return self.shape[0] * self.shape[1]
 
     def counts(self, labels: np.ndarray) -> np.ndarray:
-        return np.bincount(self.strata * self.shape[1] + labels, minlength=self.n_cells).reshape(self.shape)
+        return np.bincount(self.strata * self.shape[1] + labels, self.weights, self.n_cells).reshape(self.shape)
 
     def excess(self, counts: np.ndarray) -> np.ndarray:
         """By how many rows each cluster breaks each rule. It is negative where there is room."""

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from unconfound.algorithms.balance.price import Price
+from unconfound.algorithms.balance.price import Burden, MeasuredGap, Price
 from unconfound.data.dataset import Source
 from unconfound.data.variables import Variable
 from unconfound.encoding.antibodies import Antibodies
@@ -28,12 +28,14 @@ from unconfound.estimator.settings import complete_settings, plain_settings
 from unconfound.estimator.storage import schema
 from unconfound.model import choice, decoder, heads, network, patches, predictors
 from unconfound.model.atlas import Atlas
+from unconfound.model.blind_rule import BlindRule, Guesser
 from unconfound.model.feed import Feed
-from unconfound.model.fitted import Fitted, Split
+from unconfound.model.fitted import Fitted, Split, Weighting
 from unconfound.model.method import Solution
 from unconfound.model.names import Names
 from unconfound.model.novelty import Novelty, Rarity
 from unconfound.model.region import TrainingRegion
+from unconfound.model.succession import Succession
 from unconfound.model.tree import Tree
 
 RECORDS: dict[type[schema.Part], type] = {
@@ -90,6 +92,12 @@ RECORDS: dict[type[schema.Part], type] = {
     schema.Novelty: Novelty,
     schema.Atlas: Atlas,
     schema.Names: Names,
+    schema.Burden: Burden,
+    schema.MeasuredGap: MeasuredGap,
+    schema.Weighting: Weighting,
+    schema.Guesser: Guesser,
+    schema.BlindRule: BlindRule,
+    schema.Succession: Succession,
     schema.Model: Fitted,
 }
 _PARTS = {record: part for part, record in RECORDS.items()}

@@ -303,6 +303,7 @@ class Solution(Part):
     history: list[dict[str, int | float]]
     decoder: Decoder | None = None
     choice: Choice | None = None
+    order: Vector | None = None
 
 
 class Region(Part):
@@ -316,6 +317,24 @@ class Count(Part):
     chosen: int
 
 
+class Burden(Part):
+    attribute: str
+    group: str
+    rows: int
+    moved: int
+    share: float
+
+
+class MeasuredGap(Part):
+    rows: int
+    gap: float
+    gap_low: float
+    gap_high: float
+    ratio: float
+    ratio_low: float
+    ratio_high: float
+
+
 class Price(Part):
     moved: Vector
     sizes_before: Vector
@@ -325,6 +344,10 @@ class Price(Part):
     ratio_before: float
     ratio_after: float
     added_distance: float
+    flows: Grid | None = None
+    burdens: list[Burden] = []
+    held_out: MeasuredGap | None = None
+    stand_ins: list[str] = []
 
 
 class Tree(Part):
@@ -397,6 +420,32 @@ class Names(Part):
     given: list[str]
 
 
+class Weighting(Part):
+    column: str | None
+    total: float
+    of_leaves: Vector
+
+
+class Guesser(Part):
+    fillers: list[Filler]
+    feed: Feed
+    networks: list[Network]
+
+
+class BlindRule(Part):
+    guesser: Guesser
+    offsets: list[Grid]
+    stand_ins: list[str]
+    held_out: MeasuredGap | None
+
+
+class Succession(Part):
+    names: list[str]
+    shares: Vector
+    overlap: Grid
+    n_rows: float
+
+
 class Model(Part):
     method: str
     settings: dict[str, Any]
@@ -417,3 +466,6 @@ class Model(Part):
     known_counts: Grid | None = None
     naming: Names | None = None
     kept: list[str] = []
+    weighting: Weighting | None = None
+    rule: BlindRule | None = None
+    succession: Succession | None = None

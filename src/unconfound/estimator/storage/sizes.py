@@ -25,6 +25,7 @@ from unconfound.model.heads import Landmarks
 from unconfound.model.patches import InputSpace, Patches
 from unconfound.model.predictors import Effects
 from unconfound.model.region import TrainingRegion
+from unconfound.model.succession import Succession
 from unconfound.model.tree import MOST_LEVELS, Tree
 
 _MOST_AXES = 64  # as in NumPy
@@ -39,7 +40,10 @@ def require_sound_sizes(fitted: Fitted) -> None:
     _require(1 <= len(centres) <= MOST_CLUSTERS, "the number of clusters")
     _require(fitted.encoding.views, "the encoding")
     _require(fitted.leaves is None or len(fitted.leaves) == len(fitted.labels), "the number of leaves")
-    for part in _parts([fitted.encoding, fitted.solution, fitted.tree, fitted.splits, fitted.novelty, fitted.atlas]):
+    order = fitted.solution.order
+    _require(order is None or (order.dtype.kind == "i" and sorted(order) == list(range(len(centres)))), "the numbering")
+    records = [fitted.encoding, fitted.solution, fitted.tree, fitted.splits, fitted.novelty, fitted.atlas, fitted.rule]
+    for part in _parts([*records, fitted.succession]):
         _require(_is_sound(part, width), f"a size in {type(part).__name__}")
     if fitted.naming is not None:
         n_nodes = len(centres) if fitted.tree is None else 2 * fitted.tree.n_leaves - 1
@@ -48,6 +52,10 @@ def require_sound_sizes(fitted: Fitted) -> None:
     with np.errstate(all="ignore"):
         embedding, costs = fitted.solution.predictor([np.zeros((1, view.width)) for view in fitted.encoding.views])
     _require((costs.shape[1], embedding.shape[1]) == centres.shape, "the size of the model's output")
+    if fitted.rule is not None:
+        with np.errstate(all="ignore"):
+            offsets = fitted.rule([np.zeros((1, view.width)) for view in fitted.encoding.views])
+        _require(offsets.shape == (1, fitted.n_clusters), "the size of the blind rule's output")
 
 
 def _stored_width(fitted: Fitted) -> int:
@@ -96,6 +104,8 @@ def _is_sound(part: Any, width: int) -> bool:
             return len(part.means) == len(part.weights) == len(part.axes) >= part.axes.shape[1]
         case Atlas():
             return len(part.classes) == len(part.prototypes) > part.classes.max() >= 0
+        case Succession():
+            return len(part.names) == len(part.shares) == len(part.overlap) - 1 and part.n_rows > 0
         case Effects():
             return part.span.shape[1] <= len(part.span)
         case Landmarks():

@@ -40,6 +40,7 @@ METHOD = Method(
     own_settings=("effort", "strength"),
     has_finer_levels=True,
     is_guided=True,
+    takes_start=True,
     takes_keep=True,
     takes_gaps=True,
 )

@@ -20,6 +20,7 @@ from unconfound.methods.auto import strength as dial
 from unconfound.methods.auto.recipe import AutoRecipe
 from unconfound.methods.auto.search import Search, best_search
 from unconfound.methods.auto.spaces import Source, components_for, spaces
+from unconfound.methods.auto.starting import following
 from unconfound.methods.auto.student import Lesson, Student
 from unconfound.methods.baselines.recipes import ContrastiveRecipe
 from unconfound.model.choice import Choice
@@ -35,7 +36,7 @@ _ROWS_FOR_CENTRES = 5_000
 
 def fit(problem: Problem, recipe: AutoRecipe) -> Solution:
     strength = problem.settings["strength"]
-    if not several_views.suit_fair_mvc(problem):
+    if not several_views.suit_fair_mvc(problem) or problem.start is not None:
         solution = _choose_and_learn(problem, recipe)
     else:
         solution = several_views.by_fair_mvc(problem, recipe)
@@ -63,6 +64,8 @@ def _choose_and_learn(problem: Problem, recipe: AutoRecipe) -> Solution:
     features = [rows, _learned_features(problem, recipe)] if recipe.image_steps and problem.image_shape else [rows]
     searches = [_search(each, problem, recipe) for each in features]
     search = best_search(searches) if len(searches) > 1 else searches[0]
+    if problem.start is not None:
+        search = replace(search, vote=following(search.vote, problem.start, search.corrected))
     source = search.source
     labels = dial.evened(search.vote.labels, search.corrected, source.groupings, dial.pressure(strength))
 

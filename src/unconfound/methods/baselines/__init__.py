@@ -31,12 +31,13 @@ def _without_few_groups(recipe: Any, encoding: Encoding | None, confounder: Conf
     return _without_images(recipe, encoding, confounder)
 
 
-KMEANS = Method("kmeans", "PlainKMeans", "baselines.kmeans:fit", recipes.KMeansRecipe, removes=False)
+KMEANS = Method("kmeans", "PlainKMeans", "baselines.kmeans:fit", recipes.KMeansRecipe, removes=False, takes_start=True)
 RUV = Method(
     "ruv",
     "RUV",
     "baselines.ruv:fit",
     recipes.RUVRecipe,
+    takes_start=True,
     own_settings=("variant",),
     variants=("raw", "latent"),
     labels_use_groups=True,

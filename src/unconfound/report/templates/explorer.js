@@ -159,7 +159,7 @@ function traitTable(cluster) {
 function mixTable(cluster, confounder, number) {
   const overall = cluster.mixes[number].map((_, group) => sum(level().clusters.map((each) => each.mixes[number][group])));
   const rows = overall.flatMap((total, group) => {
-    const shares = [cluster.mixes[number][group] / cluster.rows, total / sum(overall)];
+    const shares = [cluster.mixes[number][group] / (sum(cluster.mixes[number]) || 1), total / sum(overall)];
     return total ? [[confounder.groups[group] ?? "other or unknown", ...shares.map(percent)]] : [];
   });
   return table([confounder.name, "Here", "All rows"], rows, {class: "traits mix"});

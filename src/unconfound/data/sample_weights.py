@@ -1,0 +1,65 @@
+"""Sampling weights: how many people or things each row stands for."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unconfound.data.dataset import Dataset, as_pandas, require_same_index
+from unconfound.errors import InputError
+
+_NAME = "sample_weight (--weights)"
+_FEWEST_DRAWN = 2_000  # rows; fewer than these would lose more than repeating the heavy ones costs
+
+
+def read_weights(values: Any, dataset: Dataset, *, is_part: bool = False) -> np.ndarray | None:
+    """Those of one part of a file may all be zero."""
+    if values is None:
+        return None
+    values = as_pandas(values)
+    values = values.squeeze("columns") if isinstance(values, pd.DataFrame) else values
+    n_rows = dataset.shape[0]
+    if np.asarray(values).shape != (n_rows,):
+        shape = np.asarray(values).shape
+        raise InputError(f"{_NAME} needs one number for each of the {n_rows:,} rows; it has the shape {shape}.")
+    require_same_index({"sample_weight": values, **{f"view {name!r}": view for name, view in dataset.views.items()}})
+    column = values if isinstance(values, pd.Series) else pd.Series(np.asarray(values))
+    weights = pd.to_numeric(column, errors="coerce").to_numpy(np.float64, na_value=np.nan, copy=True)
+    is_bad = ~(np.isfinite(weights) & (weights >= 0))
+    if is_bad.any():
+        row = int(is_bad.argmax())
+        found = "is missing" if pd.isna(column.iloc[row]) else f"is {str(column.iloc[row])[:60]!r}"
+        raise InputError(
+            f"{_NAME} {found} in row {column.index[row]}. A weight is a number of 0 or more, never negative or "
+            "missing; give 0 to a row that is not to count."
+        )
+    if not is_part:
+        require_some_weight(weights)
+    return weights
+
+
+def require_some_weight(weights: np.ndarray) -> None:
+    if not weights.any():
+        raise InputError(f"{_NAME} is zero in every row, so no row counts. Give some a weight over 0.")
+
+
+def effective_size(weights: np.ndarray) -> float:
+    """The number of equal rows that would be as precise (Kish 1965)."""
+    if not weights.any():
+        return 0.0
+    relative = weights / weights.max()
+    return float(relative.sum() ** 2 / (relative**2).sum())
+
+
+def drawn_by_weight(weights: np.ndarray, most: int | None) -> np.ndarray:
+    """Sorted rows, each about as often as its weight says. Equal weights give each row once.
+
+    They are as many as the effective size, so that few repeat: copies would be each other's nearest neighbours.
+    """
+    counted = np.flatnonzero(weights)
+    if np.ptp(weights[counted]) == 0:
+        return counted
+    size = int(min(max(effective_size(weights), min(len(counted), _FEWEST_DRAWN)), most or np.inf))
+    order = np.random.default_rng(0).permutation(counted)
+    ends = np.cumsum(weights[order])
+    return np.sort(order[np.searchsorted(ends, (np.arange(size) + 0.5) * ends[-1] / size)])

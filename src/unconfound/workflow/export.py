@@ -1,0 +1,77 @@
+"""The work of `unconfound export`."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pandas as pd
+from sqlglot import Dialects
+
+from unconfound.data.dataset import ONLY_VIEW
+from unconfound.errors import InputError, listing, notice, unknown_name, warn
+from unconfound.estimator import storage
+from unconfound.evaluation.rules import MOST_RULES, RuleSet
+from unconfound.io import assembly, atomic
+from unconfound.io.assembly import Columns
+from unconfound.io.table import ReadOptions
+from unconfound.model.labelling import Encoded, label
+from unconfound.streaming.labelling import groups_of
+from unconfound.workflow import large_files
+from unconfound.workflow.outputs import require_new
+from unconfound.workflow.predict import as_at_the_fit
+
+_GOOD_AGREEMENT = 0.9
+
+
+@dataclass(frozen=True)
+class Targets:
+    sql: Path | None
+    text: Path | None
+    dialect: str | None
+    overwrite: bool
+
+    @property
+    def files(self) -> list[Path]:
+        return [path for path in (self.sql, self.text) if path is not None]
+
+
+def export_rules(
+    model_path: Path, path: Path, reading: ReadOptions, columns: Columns, most_rules: int, targets: Targets
+) -> str:
+    """Write the rules, and give them in words."""
+    dialects = [each.value for each in Dialects if each.value]
+    dialect = targets.dialect and targets.dialect.lower()
+    if dialect is not None and dialect not in dialects:
+        raise unknown_name("dialect", dialect, dialects)
+    if not 2 <= most_rules <= MOST_RULES:
+        raise InputError(f"--max-rules must be from 2 to {MOST_RULES}, not {most_rules}.")
+    require_new(targets.files, [model_path, path, *columns.files()], targets.overwrite)
+    model = storage.read(model_path)
+    encoding = model.encoding
+    reading, columns = as_at_the_fit(model, reading, replace(columns, confounders=list(model.groups)))
+    large_files.require_to_fit(path, reading, columns)
+    columns = replace(columns, may_lack_confounders=True)
+    data = assembly.for_prediction(path, reading, columns, encoding.source, encoding.columns)
+    frame = data.dataset.views.get(ONLY_VIEW)
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(f"Rules are about a table's columns, and {path} is no table.")
+    if data.weights is None and model.weighting is not None and model.weighting.column in frame:
+        data = replace(data, weights=frame[[model.weighting.column]])
+    if media := [name for name, kind in encoding.treatments().items() if kind in ("text", "image")]:
+        warn(f"The model also reads {listing(media)}, which no rule can use.")
+    if model.bound is not None:
+        notice(
+            "The rules follow the model's blind labels, before its bound moved any row. For balance, fit with --blind."
+        )
+
+    labels = label(model, Encoded.of(model, data.dataset)).labels
+    rules = RuleSet.of(model, frame, labels, groups_of(model, data), most_rules)
+    if rules.agreement < _GOOD_AGREEMENT:
+        warn("The rules follow the model only roughly. Allow more (--max-rules), or use `unconfound predict`.")
+    others = [name for name in frame if name.lower() != "cluster"]
+    contents = {
+        targets.sql: rules.in_sql(dialect, None if len(others) == frame.shape[1] else others),
+        targets.text: rules.in_words() + "\n",
+    }
+    for target in targets.files:
+        atomic.write(target, contents[target].encode())
+    return rules.in_words()

@@ -1,0 +1,118 @@
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+import sqlglot
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.methods.test_segments import gap
+from tests.support import DATA, customers, mixed, needs_data
+from unconfound.algorithms.decision_lists import ListLearner, labels_by
+from unconfound.encoding.categories import Category
+from unconfound.evaluation import binning
+from unconfound.io import slices
+from unconfound.workflow import large_files
+
+HOSTILE = 'it\'s "x"; DROP TABLE data; --'
+
+
+def in_both_databases(query, data):
+    with closing(sqlite3.connect(":memory:")) as database:
+        data.to_sql("data", database, index=False)
+        first = pd.read_sql(query, database)["cluster"].to_numpy()
+    with duckdb.connect() as database:
+        database.register("data", data)
+        np.testing.assert_array_equal(database.sql(query).df()["cluster"], first)
+    return first
+
+
+def test_the_sql_gives_the_labels_in_the_tables_own_terms(run):
+    table, _, site = mixed(600)
+    table = table.assign(site=site, plan=table["plan"].replace("Gold", HOSTILE), cluster="old")
+    table = table.rename(columns={"plan": HOSTILE, "visits": "select"}).drop(columns="joined")
+    table.to_csv("in.csv", index=False)
+    run("cluster in.csv --id code --sensitive site --drop cluster -k 5 --method kmeans --no-report --out out")
+    said = run("export out in.csv --sql rules.sql --text rules.txt").out
+    assert "agree with the model on" in said
+    assert "Their own balance in 'site'" in Path("rules.txt").read_text()
+    query = Path("rules.sql").read_text()
+    assert (in_both_databases(query, table) == pd.read_csv("out/labels.csv")["cluster"]).mean() > 0.97
+    odd = table[:3].assign(**{HOSTILE: ["unseen", None, "basic"], "spend": [np.nan, 1e9, np.nan]})
+    assert set(in_both_databases(query, odd)) <= set(range(5))
+    for dialect in ("postgres", "mysql", "bigquery", "snowflake", "tsql", "spark"):
+        run(f"export out in.csv --sql rules.sql --dialect {dialect} --max-rules 4 --overwrite")
+        (parsed,) = sqlglot.parse(Path("rules.sql").read_text(), dialect)
+        assert len(parsed.find(sqlglot.exp.Case).args["ifs"]) <= 3
+    assert "Did you mean 'postgres'" in run("export out in.csv --sql x.sql --dialect postgress", expect=2).err
+
+
+@given(st.integers(0, 10**6), st.sampled_from(["text", "codes", "truths", "number", "date"]))
+def test_any_set_of_bins_is_the_same_in_sql(seed, kind):
+    rng = np.random.default_rng(seed)
+    if kind in ("number", "date"):
+        values = np.append(rng.normal(0, 300, 40).round(2), [np.nan, -999])
+        column = pd.Series(values, name="x y")
+        known = np.where(values == -999, np.nan, values)
+        if kind == "date":
+            column = pd.Series(pd.to_datetime(known, unit="D"), name="x y")
+        binned, bins = binning._measurement("x y", known, np.arange(42), kind == "date", ["-999"])
+        allowed = np.zeros(binned.n_bins, bool)
+        allowed[slice(*sorted(rng.integers(1, binned.n_bins + 1, 2)))] = True
+        allowed[0] = rng.random() < 0.5 and not allowed[1:].all()
+    else:
+        cells = {"text": ["a", " A ", "o'k", "new", "?", None], "codes": [1, 2, 3, None], "truths": [True, False]}[kind]
+        levels = {"text": ["a", "o'k"], "codes": ["1", "2"], "truths": ["True", "False"]}[kind]
+        column = pd.Series(cells, name="x y")
+        binned, bins = binning._levels(Category("x y", levels, False, 1.0), column, [])
+        allowed = rng.random(binned.n_bins) < 0.5
+        allowed[-1] = not allowed[1]
+    query = f"SELECT CASE WHEN {binned.in_sql(allowed).sql()} THEN 1 ELSE 0 END AS cluster FROM data"
+    np.testing.assert_array_equal(in_both_databases(query, column.to_frame()), allowed[bins])
+
+
+def test_a_planted_list_is_found_among_noise():
+    bins = np.random.default_rng(0).integers(8, size=(6, 4_000))
+    labels = np.select([(bins[0] > 4) & np.isin(bins[3], [1, 6]), (bins[1] > 2) & (bins[1] < 6)], [2, 1], 0)
+    rules = ListLearner(bins, [8] * 6, [True] * 3 + [False] * 3, labels, np.ones(4_000)).fit(30)
+    np.testing.assert_array_equal(labels_by(rules, bins), labels)
+    assert len(rules) <= 4
+
+
+@pytest.mark.parametrize("in_parts", [False, True])
+def test_weights_like_and_blind_through_the_command(run, monkeypatch, in_parts):
+    if in_parts:
+        monkeypatch.setattr(large_files, "LARGE", 0)
+        monkeypatch.setattr(slices, "CELLS_IN_A_SLICE", 3_000)
+    X, people = customers(1_200, hint=0.5)
+    weights = np.random.default_rng(0).lognormal(0, 0.5, 1_200) * (np.arange(1_200) >= 400)
+    pd.DataFrame(X).add_prefix("x").assign(sex=people["sex"], w=weights).to_parquet("in.parquet", row_group_size=300)
+    line = "cluster in.parquet --sensitive sex --weights w --max-gap 0.02 --method kmeans --no-report"
+    run(f"{line} -k 3 --out first")
+    assert "is stable" in run(f"{line} --like first --seed 5 --out second").out
+    run("predict first in.parquet --max-gap 0.02 --weights w --out again.csv")
+    run("cut first in.parquet -k 2 --no-report --out coarse")
+    found = [
+        pd.read_csv(path)["cluster"]
+        for path in ("first/labels.csv", "second/labels.csv", "again.csv", "coarse/labels.csv")
+    ]
+    assert max(gap(labels, people["sex"], weights) for labels in found) <= 0.02
+    assert (found[0] == found[1]).mean() > 0.95
+
+    assert "stand-ins" in run(f"{line} -k 3 --blind --out blind").out
+    run("predict blind in.parquet --out blind.csv")
+    labels = pd.read_csv("blind/labels.csv")
+    assert labels["cluster"].equals(pd.read_csv("blind.csv")["cluster"])
+    assert labels["moved"].any()
+
+
+@needs_data
+def test_the_surveys_weighted_gap_holds(run):
+    path = DATA / "real/survey.csv"
+    run(f"cluster {path} --sensitive Race3 --weights WTMEC2YR --max-gap 0.02 -k 5 --no-report --out out")
+    survey = pd.read_csv(path)
+    assert gap(pd.read_csv("out/labels.csv")["cluster"], survey["Race3"], survey["WTMEC2YR"]) <= 0.02
