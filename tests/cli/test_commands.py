@@ -31,13 +31,16 @@ def test_a_run_writes_its_files_and_compares_with_kmeans(run, table):
     outcome = run(CLUSTER)
     assert sorted(path.name for path in Path("out").iterdir()) == [
         "audit.json",
+        "cluster_names.csv",
+        "cluster_traits.csv",
         "embedding.parquet",
         "labels.csv",
         "levels.csv",
+        "map_coordinates.csv",
         "model.safetensors",
         "report.html",
     ]
-    assert list(labels()) == ["name", "cluster", "confidence"]
+    assert list(labels()) == ["name", "cluster", "confidence", "cluster_name"]
     assert labels().name.tolist() == table.name.tolist()
     assert metrics.accuracy(table.kind, labels().cluster) > 0.97
     ours, kmeans = figures(outcome, "Leakage of 'batch'")

@@ -84,7 +84,8 @@ def test_metadata_is_joined_on_the_id_or_by_position(run, data):
     assert "by position" in run(f"cluster X.npy --metadata about.csv {FLAGS} --out a").err
     run(f"cluster X.csv --metadata reversed.csv {FLAGS} --out b")
     run("predict a X.npy --metadata about.csv --out c.csv")
-    assert Path("a/labels.csv").read_bytes() == Path("b/labels.csv").read_bytes()
+    first, second = (pd.read_csv(f"{out}/labels.csv", dtype=str).drop(columns="name") for out in "ab")
+    assert first.equals(second)  # the names come from the columns' headings
     assert read_predicted("c.csv", dtype=str).equals(pd.read_csv("a/labels.csv", dtype=str))
     assert metrics.accuracy(data.truth, load("a").labels_) > 0.97
     assert "239 rows" in run(f"cluster X.npy --metadata short.csv {FLAGS} --out d", expect=2).err
@@ -109,7 +110,7 @@ def test_both_commands_write_corrected_features_and_predict_the_embedding(run, s
     ("flags", "said"),
     [
         ("--correct-to nort", "Did you mean 'north'"),
-        ("--correct-to north --method fair-mvc", "Only SCAB"),
+        ("--correct-to north --method fair-mvc", "Only Auto and SCAB"),
         ("--annotated", "neither"),
         ("--text pln", "Did you mean 'plan'"),
     ],

@@ -45,14 +45,14 @@ def test_known_labels_name_the_clusters_and_are_no_feature(run, monkeypatch, is_
     assert (pd.read_csv("named/labels.csv")["name"] == kind).all()
     assert "kind" not in load("named/model.safetensors").feature_names_in_
     run(f"{line} --drop kind --out plain")
-    assert "name" not in pd.read_csv("plain/labels.csv")
+    assert pd.read_csv("plain/labels.csv")["name"].str.startswith(("high", "low")).all()
     assert "Did you mean 'kind'" in run(f"{line} --known kinds --out none", expect=2).err
 
 
 def test_adapt_takes_out_a_shift_with_or_without_the_confounder_column(run, query):
     assert FAR in run("predict model.safetensors new.csv --out blind.csv").err
     blind = pd.read_csv("blind.csv")
-    assert list(blind) == ["row", "cluster", "confidence", "novelty"]
+    assert list(blind) == ["row", "cluster", "confidence", "novelty", "name"]
     assert metrics.accuracy(query, blind["cluster"]) < 0.85
 
     said = run("predict model.safetensors new.csv --adapt --out adapted.csv").err

@@ -26,7 +26,7 @@ def test_one_lump_is_said_to_have_no_clear_clusters(shape, draw):
 
 
 @pytest.mark.filterwarnings("ignore::unconfound.errors.UnconfoundWarning")
-@pytest.mark.parametrize("X", [np.eye(4), np.eye(7), np.zeros((30, 2))])
+@pytest.mark.parametrize("X", [np.eye(4), np.eye(7), np.eye(30, 2)])
 def test_hardly_any_data_still_gets_a_number(X):
     assert quick(n_clusters="auto").fit(X, confounder=np.arange(len(X)) % 2).n_clusters_ == 2
 

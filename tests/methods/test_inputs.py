@@ -262,7 +262,13 @@ def test_any_small_table_gets_finite_repeatable_labels(method, n_rows, width, n_
     rng = np.random.default_rng(seed)
     X = rng.integers(n_values, size=(n_rows, width))
     confounder = rng.random(n_rows) if measured and method.__method__.name != "dfc" else rng.integers(3, size=n_rows)
+    is_hopeless = n_clusters > 1 and (n_clusters == n_rows or not np.ptp(X, axis=0).any())
     X = sparse.csr_array(X) if seed % 2 else X
-    model = quick(method, n_clusters, changes={"steps": 4}).fit(X, confounder=confounder)
+    model = quick(method, n_clusters, changes={"steps": 4})
+    if is_hopeless:
+        with pytest.raises(InputError, match=r"constant|single row"):
+            model.fit(X, confounder=confounder)
+        return
+    model.fit(X, confounder=confounder)
     np.testing.assert_allclose(model.predict_proba(X).sum(1), 1)
     np.testing.assert_array_equal(model.predict(X, confounder=confounder), model.labels_)

@@ -124,7 +124,9 @@ def test_explanations_name_a_tables_columns_genes_and_the_features_of_a_split():
     cells.var_names = [f"GENE{number}" for number in range(150)]
     model = PlainKMeans(2, random_state=0).fit(cells)
     found = model.split(int(model.labels_[1]), cells, n_clusters=2).explain(cells[kind == 1][:20], most=1)
-    assert found["feature"].isin(cells.var_names[20:32]).mean() > 0.9  # k-means heeds the other genes' noise a little
+    between_the_parts = found[found["runner_up"] != model.labels_[0]]
+    assert len(between_the_parts) > 5
+    assert between_the_parts["feature"].isin(cells.var_names[20:32]).all()
 
 
 def test_a_search_finds_the_number_of_clusters_and_the_method_that_removes(data):

@@ -83,12 +83,14 @@ def test_the_summaries_agree_with_the_rows(model):
 
 
 @pytest.mark.filterwarnings("ignore:Only .* of the chosen labels follow")  # as is right for a lump
+@pytest.mark.filterwarnings("ignore:.* seems to hold all the structure")
 @pytest.mark.parametrize("has_clusters", [True, False])
 def test_the_slices_of_one_lump_are_doubtful(has_clusters):
     X, _, batch = animals(240, (0, 1, 2, 3) if has_clusters else (0,))
     fitted = quick(Auto, 4).fit(X, confounder=batch)
     result = audit(fitted, batch, X=X)
-    assert ("doubtful" in result.verdict) != has_clusters
+    assert ("doubtful" in [flag["kind"] for flag in result.to_dict()["flags"]]) != has_clusters
+    assert (", but " in result.verdict) != has_clusters
     assert (fitted.level_summary_.loc[4, "confidence"] > 0.8) == has_clusters
 
 
@@ -200,7 +202,7 @@ def test_a_few_known_labels_name_the_clusters(model):
     X, kind, batch = animals(600, seed=0)
     assert (model.cluster_summary_["name"].to_numpy()[model.labels_] == kind).all()
     plain = quick(RUV, 4).fit(X, confounder=batch)
-    assert plain.cluster_summary_["name"].tolist() == ["0", "1", "2", "3"]
+    assert plain.cluster_summary_["name"].str.startswith("high m").all()
     assert "label" not in plain.map(X, confounder=batch)
 
 

@@ -28,6 +28,8 @@ def emptying_confounder(views: list[Matrix], confounder: Confounder, n_clusters:
     n_rows = len(confounder.codes)
     if n_rows < max(_FEWEST_ROWS, 10 * confounder.width) or confounder.is_continuous.all() or n_clusters < 2:
         return []
+    if confounder.kept is not None:  # its effect stays, whatever else goes
+        return []
     rng = np.random.default_rng(0)
     rows = some_rows(n_rows, _SAMPLE, rng)
     sample = [view[rows] for view in views]

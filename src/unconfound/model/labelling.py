@@ -97,7 +97,8 @@ def cluster_names(fitted: Fitted, labels: np.ndarray) -> np.ndarray:
 
 
 def name_column(fitted: Fitted, labels: np.ndarray) -> dict[str, np.ndarray]:
-    return {"name": cluster_names(fitted, labels)}
+    """A model of format version 1 has none, until it is given names."""
+    return {} if fitted.naming is None else {"name": cluster_names(fitted, labels)}
 
 
 def confidence(costs: np.ndarray, labels: np.ndarray) -> np.ndarray:
