@@ -25,24 +25,24 @@ _ROUNDING = 1e-9  # in nats
 
 
 def accuracy(truth: Any, labels: Any) -> float:
-    """The share of rows that are right under the best one-to-one matching of clusters to classes."""
+    """The share of rows that are right under the best one-to-one matching of `labels` to the classes in `truth`."""
     counts = contingency_matrix(*_known_pairs(truth, labels))
     matching = linear_sum_assignment(counts, maximize=True)
     return float(counts[matching].sum() / counts.sum())
 
 
 def nmi(truth: Any, labels: Any) -> float:
-    """Mutual information, over the arithmetic mean of the two entropies."""
+    """The mutual information of `truth` and `labels`, over the arithmetic mean of the two entropies."""
     return float(normalized_mutual_info_score(*_known_pairs(truth, labels)))
 
 
 def ari(truth: Any, labels: Any) -> float:
-    """The Rand index, corrected for chance."""
+    """The Rand index of `truth` and `labels`, corrected for chance: 0 is chance, and 1 is the same clusters."""
     return float(adjusted_rand_score(*_known_pairs(truth, labels)))
 
 
 def leakage(labels: Any, groups: Any) -> float:
-    """How much the clusters tell about the groups: 0 is no more than chance, 1 is all that they could.
+    """How much the clusters in `labels` tell about the `groups`: 0 is no more than chance, 1 is all that they could.
 
     It is the adjusted mutual information over the smaller entropy, so clusters that each lie in one group score 1,
     and so do groups that each lie in one cluster.
@@ -69,7 +69,7 @@ def leakage_of_table(counts: np.ndarray | sparse.spmatrix) -> float:
 def balance_ratio(labels: Any, groups: Any, *, n_clusters: int | None = None) -> float:
     """The worst cluster's smallest group over its largest (Yao et al. 2023); at most 1.
 
-    With `n_clusters`, an empty cluster scores 0.
+    `labels` and `groups` hold each row's cluster and group. With `n_clusters`, an empty cluster scores 0.
     """
     counts = _cluster_counts(labels, groups, n_clusters)
     return float((counts.min(1) / counts.max(1).clip(min=1)).min())
@@ -78,7 +78,7 @@ def balance_ratio(labels: Any, groups: Any, *, n_clusters: int | None = None) ->
 def balance_share(labels: Any, groups: Any, *, n_clusters: int | None = None) -> float:
     """The worst cluster's smallest group over its size (Zheng et al. 2023); at most the smallest group's share.
 
-    With `n_clusters`, an empty cluster scores 0.
+    `labels` and `groups` hold each row's cluster and group. With `n_clusters`, an empty cluster scores 0.
     """
     counts = _cluster_counts(labels, groups, n_clusters)
     return float((counts.min(1) / counts.sum(1).clip(min=1)).min())

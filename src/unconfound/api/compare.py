@@ -58,14 +58,17 @@ def compare(
 
     Parameters
     ----------
+    X : the features, as for `fit`. With an AnnData, `confounder` and `truth` may name columns of `obs`.
+    confounder : vector, or table of several
+    n_clusters : a number; or "auto" or a range such as "2-12", from which one number is chosen for all the methods
     truth : known classes, which only add accuracy, NMI and ARI
     methods : names, estimators, or a dict of them by name; by default all of ours that take this data.
         Any scikit-learn clusterer will do, and gets the confounder if its `fit` has that keyword.
         One that fails is a row with its reason under `error`.
     seeds : the number of runs of each, with the seeds 0, 1, …
     out : a folder for compare.csv, compare.html and each finished run. Calling again resumes from those.
-
-    The other arguments, where you give them, replace those of every estimator.
+    max_gap, min_ratio, intersections : a bound for every method, as for the estimators. Only ours can take one.
+    scale, inputs, continuous, categorical, device : as for the estimators. Those that you give replace each one's own.
     """
     allowed, rng = counts_allowed(n_clusters), np.random.default_rng(0)
     Bound.checked(max_gap, min_ratio, intersections)

@@ -46,12 +46,16 @@ def cluster_anndata(
 
     Parameters
     ----------
+    adata : an AnnData or MuData, with one row a cell
+    n_clusters : a number; or "auto" or a range such as "2-12", to have it chosen
     confounder : one or several columns of `obs`
     keep : columns of `obs` whose effect must survive, such as the treatment
     known : a column of `obs` with labels for some or all cells, which guide the fit and name the clusters
     layer, obsm : where the features are, if not in `X`. Counts are recognised and prepared.
     method : a method's name, or an estimator, which is fitted in place so that you can save it or predict with it.
         The default is Auto, unless a `recipe` or `variant` is one of SCAB or Fair-MVC.
+    key_added : the name under which the results are written
+    copy : whether to write into a copy and return that, leaving `adata` as it is
     settings : the estimator's other arguments. `random_state` is 0 unless given.
     """
     if not annotated.is_annotated(adata):
@@ -100,7 +104,11 @@ def map_anndata(
 
     Parameters
     ----------
+    adata : the new cells. Their features are read from the layer or `obsm` entry that the fit used.
+    model : a fitted estimator, as from `cluster_anndata(method=model)` or `load`
     confounder : the columns of `obs` that name the groups. Without them, all the cells are one new group.
+    key_added : the name under which the results are written
+    copy : whether to write into a copy and return that, leaving `adata` as it is
     """
     if not annotated.is_annotated(adata):
         raise InputError(f"map_anndata takes an AnnData or MuData, not a {type(adata).__name__}. Try model.map.")

@@ -196,5 +196,5 @@ def estimator_of(fitted: Fitted) -> Clusterer:
 
 
 def load(path: str | PathLike[str]) -> Clusterer:
-    """Open a model file, or the one in a result folder. It holds only numbers and JSON: no code runs."""
+    """Open the model file at `path`, or the one in that result folder. It holds only numbers and JSON: no code runs."""
     return estimator_of(storage.read(path))
