@@ -28,7 +28,8 @@ def public_members(owner):
     members = {}
     for name, member in inspect.getmembers(owner):
         function = member.fget if isinstance(member, property) else member
-        is_ours = inspect.isroutine(function) and getattr(function, "__module__", "").startswith("unconfound")
+        home = getattr(function, "__module__", None) or ""
+        is_ours = inspect.isroutine(function) and home.startswith("unconfound")
         if is_ours and not name.startswith("_"):
             members[name] = member
     return members
