@@ -1,9 +1,12 @@
 """The part of the features that the confounder adds, told apart from the part that clusters add."""
 
+from functools import partial
+
 import numpy as np
 from scipy import linalg, sparse
 
 from unconfound.data.matrices import Matrix, dense, indicators, squared_distances
+from unconfound.system.threads import at_once
 
 _RESTARTS = 4  # one from the rows as they are, the others from the rows less their group's mean
 _KMEANS_RESTARTS = 2  # few, since the alternation refines each start
@@ -30,10 +33,12 @@ def additive_fit(
     rows = rows - rows.mean(0)
     group_means = regression.coefficients(rows)
     starts = [rows] + [rows - regression.fitted(group_means)] * (_RESTARTS - 1)
-    fits = []
-    for start in starts:
-        kmeans = KMeans(n_clusters, n_init=_KMEANS_RESTARTS, random_state=rng.integers(2**31))
-        fits.append(_alternate(rows, kmeans.fit_predict(start), regression, group_means))
+
+    def fit_from(start: np.ndarray, seed: int) -> tuple[float, np.ndarray, np.ndarray]:
+        kmeans = KMeans(n_clusters, n_init=_KMEANS_RESTARTS, random_state=seed)
+        return _alternate(rows, kmeans.fit_predict(start), regression, group_means)
+
+    fits = at_once(partial(fit_from, start, rng.integers(2**31)) for start in starts)
     _, coefficients, labels = min(fits, key=lambda fit: fit[0])
     return coefficients, labels
 

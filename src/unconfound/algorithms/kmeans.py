@@ -7,6 +7,7 @@ import torch
 from sklearn import cluster
 from torch import Tensor
 
+from unconfound.algorithms.seeding import spread_out
 from unconfound.system import gpu
 
 _MOST_DISTANCES = 100_000_000  # restarts × rows × clusters
@@ -21,6 +22,8 @@ class KMeans(cluster.KMeans):
         if device is not None and is_suited and restarts * len(X) * self.n_clusters <= _MOST_DISTANCES:
             # One step of scikit-learn's from the best centres sets all of its fitted attributes.
             self.set_params(init=self._centres_from_gpu(X, restarts, device), n_init=1, max_iter=1)
+        elif is_suited and self.init == "k-means++":
+            self.set_params(init=_seeding, n_init=restarts)
         return super().fit(X, y, sample_weight)
 
     def _centres_from_gpu(self, X: np.ndarray, restarts: int, device: torch.device) -> np.ndarray:
@@ -31,6 +34,11 @@ class KMeans(cluster.KMeans):
         starts = seeded_centres(points, self.n_clusters, restarts, rng)
         centres = best_centres(points, starts, self.max_iter)
         return centres.cpu().numpy() * unit + origin
+
+
+def _seeding(X: np.ndarray, n_clusters: int, random_state: np.random.RandomState) -> np.ndarray:
+    """scikit-learn's own works in float64, and takes longer than all the steps that follow."""
+    return spread_out(X, n_clusters, random_state)
 
 
 def seeded_centres(points: Tensor, n_clusters: int, restarts: int, rng: np.random.Generator) -> Tensor:

@@ -26,6 +26,9 @@ _KMEANS_STEPS = 4
 _ROWS_TO_FILE = 4_096
 _ROWS_TO_SEARCH = 256
 
+_COLUMNS_A_SET = 16
+_SETS_A_NEIGHBOUR = 8  # with fewer, the detour over their minima gains nothing
+
 _REACH = 0.3  # standard deviations, for one continuous confounder
 _WINDOW = 1.001  # reaches: a little over one, so that rounding loses no peer
 
@@ -102,8 +105,25 @@ def _nearest_among(points: Tensor, rows: Tensor, candidates: Tensor, count: int)
         distances = torch.addmm(half_lengths, points[run], others.T, alpha=-1)
         itself = torch.searchsorted(candidates, run)[:, None]
         distances.scatter_(1, itself, torch.inf)
-        found.append(candidates[distances.topk(count, largest=False).indices])
+        found.append(candidates[_smallest(distances, count)])
     return torch.cat(found)
+
+
+def _smallest(values: Tensor, count: int) -> Tensor:
+    """The columns of each row's smallest values, in order.
+
+    They lie within the `count` sets of columns that have the smallest minima, and minima are far faster than `topk`.
+    """
+    n_sets = values.shape[1] // _COLUMNS_A_SET
+    if n_sets < _SETS_A_NEIGHBOUR * count:
+        return values.topk(count, largest=False).indices
+    covered = n_sets * _COLUMNS_A_SET
+    minima = values[:, :covered].unflatten(1, (_COLUMNS_A_SET, n_sets)).amin(1)
+    sets = minima.topk(count, largest=False, sorted=False).indices
+    in_sets = sets[:, :, None] + torch.arange(0, covered, n_sets, device=values.device)
+    left_over = torch.arange(covered, values.shape[1], device=values.device).expand(len(values), -1)
+    columns = torch.cat([in_sets.flatten(1), left_over], 1)
+    return columns.gather(1, values.gather(1, columns).topk(count, largest=False).indices)
 
 
 def nearest_peers(rows: np.ndarray, peers: Peers, count: int) -> np.ndarray:

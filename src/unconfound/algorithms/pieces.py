@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from unconfound.algorithms.kmeans import KMeans
+from unconfound.algorithms.seeding import spread_out
 from unconfound.data.matrices import indicators, squared_distances
 
 _STEPS = 12  # of k-means; pieces need only be small and round
@@ -17,7 +18,7 @@ def piece_centres(points: np.ndarray, count: int, rng: np.random.Generator) -> n
         kmeans = KMeans(count, n_init=1, max_iter=_STEPS, random_state=rng.integers(2**31))
         labels = kmeans.fit_predict(points.astype(np.float32))
     else:
-        labels = squared_distances(points, _spread_out(points, count, rng)).argmin(1)
+        labels = squared_distances(points, spread_out(points, count, rng)).argmin(1)
         for _ in range(_STEPS):
             previous = labels
             labels = squared_distances(points, _means(points, labels)).argmin(1)
@@ -35,20 +36,9 @@ def graph_pieces(points: np.ndarray, graph: sparse.csr_array, count: int, rng: n
     return labels
 
 
-def _spread_out(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """k-means++ (Arthur and Vassilvitskii 2007)."""
-    chosen = [int(rng.integers(len(points)))]
-    nearest = np.full(len(points), np.inf)
-    for draw in rng.random(count - 1):
-        nearest = np.minimum(nearest, ((points - points[chosen[-1]]) ** 2).sum(1))
-        totals = nearest.cumsum()
-        chosen.append(int(np.searchsorted(totals, draw * totals[-1])))
-    return points[chosen]
-
-
 def _means(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Of the labels that have rows."""
-    sums = np.zeros((labels.max() + 1, points.shape[1]))
-    np.add.at(sums, labels, points)
     sizes = np.bincount(labels)
-    return sums[sizes > 0] / sizes[sizes > 0, None]
+    sizes = sizes[sizes > 0]
+    sums = np.add.reduceat(points[np.argsort(labels, kind="stable")], sizes.cumsum() - sizes, dtype=np.float64)
+    return sums / sizes[:, None]

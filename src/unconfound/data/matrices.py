@@ -49,7 +49,10 @@ def squared_distances(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
     origin = centres.mean(0)  # a far origin would cost the expansion its precision
     rows = rows - origin
     centres = centres - origin
-    return ((rows**2).sum(1)[:, None] - 2 * rows @ centres.T + (centres**2).sum(1)).clip(min=0)
+    distances = rows @ (-2 * centres.T)
+    distances += np.einsum("ij,ij->i", rows, rows)[:, None]
+    distances += np.einsum("ij,ij->i", centres, centres)
+    return np.maximum(distances, 0, out=distances)
 
 
 def most_wild(n_rows: int) -> int:

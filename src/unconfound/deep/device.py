@@ -9,6 +9,7 @@ import torch
 
 from unconfound.errors import InputError
 from unconfound.system import gpu
+from unconfound.system.threads import allowed_now
 
 _WORK_FOR_SEVERAL_THREADS = 100_000_000  # weights × rows in a batch
 
@@ -51,8 +52,8 @@ def threads_for(network: torch.nn.Module, batch_size: int) -> Iterator[None]:
     threads = torch.get_num_threads()
     has_convolutions = any(isinstance(layer, torch.nn.Conv2d) for layer in network.modules())
     work = batch_size * sum(weights.numel() for weights in network.parameters())
-    if work < _WORK_FOR_SEVERAL_THREADS and not has_convolutions:
-        torch.set_num_threads(1)
+    is_small = work < _WORK_FOR_SEVERAL_THREADS and not has_convolutions
+    torch.set_num_threads(1 if is_small else allowed_now() or threads)
     try:
         yield
     finally:

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from unconfound.deep import replay
 from unconfound.deep.checkpoints import next_training
 from unconfound.deep.device import threads_for
+from unconfound.deep.optimisers import Optimiser
 from unconfound.errors import TrainingError, notice
 from unconfound.model.method import History, Progress
 from unconfound.model.recipe import Recipe, rows_in_a_batch
@@ -87,7 +88,7 @@ class _Run:
 
     def __init__(self, modules: nn.Module, recipe: Recipe, n_rows: int, generator: torch.Generator) -> None:
         self.modules, self.recipe, self.generator = modules, recipe, generator
-        self.optimiser = _optimiser(modules, recipe, generator.device)
+        self.optimiser = Optimiser(modules.parameters(), recipe, generator.device)
         self.order = torch.arange(n_rows, device=generator.device)
         self.batches_an_epoch = math.ceil(n_rows / rows_in_a_batch(recipe, n_rows))
         self.total = recipe.steps if recipe.epochs is None else recipe.epochs * self.batches_an_epoch
@@ -95,7 +96,7 @@ class _Run:
 
     def learner(self, phase: Phase, weights: Mapping[str, float]) -> Callable[[Tensor], Terms]:
         def learn(rows: Tensor) -> Terms:
-            self.optimiser.zero_grad()
+            self.optimiser.clear_gradients()
             terms = phase.loss(rows)
             if unweighted := terms.keys() - weights.keys():
                 raise KeyError(f"The terms {sorted(unweighted)} have no weight among {sorted(weights)}.")
@@ -109,8 +110,7 @@ class _Run:
         return replay.Replay(learn, self.generator) if can_replay else learn
 
     def advance(self, learn: Callable[[Tensor], Terms], pace: float) -> Terms:
-        settings, rate = self.optimiser.param_groups[0], pace * learning_rate(self.recipe, self.step, self.total)
-        settings["lr"] = settings["lr"].fill_(rate) if isinstance(settings["lr"], Tensor) else rate
+        self.optimiser.set_learning_rate(pace * learning_rate(self.recipe, self.step, self.total))
         terms = learn(self._batch())
         self.step += 1
         return terms
@@ -131,7 +131,7 @@ class _Run:
             "step": self.step,
             "history": list(self.history),
             "modules": arrays(self.modules.state_dict()),
-            "optimiser": {str(key): arrays(each) for key, each in self.optimiser.state_dict()["state"].items()},
+            "optimiser": {str(key): arrays(each) for key, each in sorted(self.optimiser.state.items())},
             "carried": [values.cpu().numpy().copy() for values in (self.order, *phase.carried())],
             "generator": self.generator.get_state().numpy(),
         }
@@ -143,12 +143,11 @@ class _Run:
 
     def restore(self, state: dict[str, Any], phase: Phase) -> None:
         def tensors(arrays: Mapping[str, np.ndarray]) -> dict[str, Tensor]:
-            return {name: torch.tensor(values) for name, values in arrays.items()}
+            return {name: torch.tensor(values, device=self.generator.device) for name, values in arrays.items()}
 
         self.step, self.history = state["step"], list(state["history"])
         self.modules.load_state_dict(tensors(state["modules"]))
-        moments = {int(key): tensors(each) for key, each in state["optimiser"].items()}
-        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
+        self.optimiser.state = {int(key): tensors(each) for key, each in state["optimiser"].items()}
         for values, stored in zip((self.order, *phase.carried()), state["carried"], strict=True):
             values.data = torch.tensor(stored, device=self.generator.device)
         self.generator.set_state(torch.tensor(state["generator"]))
@@ -158,17 +157,6 @@ def learning_rate(recipe: Recipe, step: int, total: int) -> float:
     rising = (step + 1) / max(1, recipe.ramp_up * total)
     falling = (total - step) / max(1, recipe.ramp_down * total)
     return recipe.learning_rate * min(1, rising, falling)
-
-
-def _optimiser(network: nn.Module, recipe: Recipe, device: torch.device) -> torch.optim.Optimizer:
-    if recipe.optimiser == "sgd":
-        # The fused step fails on a weight that gets its first gradient in a later phase.
-        return torch.optim.SGD(network.parameters(), momentum=0.9, weight_decay=recipe.weight_decay)
-    # A recorded step reads its learning rate from the card.
-    on_card: dict[str, Any] = (
-        {"lr": torch.zeros((), device=device), "capturable": True} if device.type == "cuda" else {}
-    )
-    return torch.optim.AdamW(network.parameters(), weight_decay=recipe.weight_decay, fused=True, **on_card)
 
 
 @torch.no_grad()

@@ -11,6 +11,7 @@ from unconfound.data.confounder import Confounder
 from unconfound.data.matrices import Matrix, some_rows
 from unconfound.encoding.overview import Overview
 from unconfound.errors import listing
+from unconfound.system.threads import single_threaded_libraries
 
 _SAMPLE = 1_500
 _FEWEST_ROWS = 100  # with fewer, clusters cannot be told from noise
@@ -62,6 +63,7 @@ def _gaussian_like(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def _explained(points: np.ndarray, n_clusters: int) -> float:
     """The sum of squares between the clusters of k-means."""
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # from repeated rows
+    repeated_rows_pass = warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
+    with repeated_rows_pass, single_threaded_libraries():
         inertia = KMeans(n_clusters, n_init=_RESTARTS, random_state=0).fit(points).inertia_
     return float(len(points) * points.var(0).sum() - inertia)

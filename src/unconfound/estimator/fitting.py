@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import Any, cast, get_args
@@ -50,6 +51,7 @@ from unconfound.model.patches import Outliers
 from unconfound.model.predictors import placed
 from unconfound.model.recipe import BaseRecipe
 from unconfound.system import gpu
+from unconfound.system.threads import both_at_once, each_at_once, own_generator, single_threaded_libraries, suited_to
 
 _REFITTED_SHARE = 0.8
 _ROWS_FOR_NAMES = 8_000
@@ -102,9 +104,10 @@ def train(
     views = encoded.views
     _require_to_apply(plan, encoding, coded)
     _require_variation(views, plan.fewest_clusters)
-    warn_of_copies(views, encoding, coded, rng)
-    if plan.method.removes and (emptied := emptying_confounder(views, coded, plan.fewest_clusters)):
-        warn(holds_all_structure(emptied))
+    with single_threaded_libraries():
+        warn_of_copies(views, encoding, coded, rng)
+        if plan.method.removes and (emptied := emptying_confounder(views, coded, plan.fewest_clusters)):
+            warn(holds_all_structure(emptied))
 
     problem = Problem(
         views, coded, plan.fewest_clusters, encoding.image_shape, rng, plan.settings, known, encoding.view_factors
@@ -113,7 +116,7 @@ def train(
         problem = replace(problem, start=earlier.start(problem.n_clusters))
         if not plan.method.takes_start:
             notice(f"{plan.method.title} is fitted afresh, and its clusters are then matched with the earlier ones.")
-    with _computing(plan.settings["device"]):
+    with _computing(plan.settings["device"]), suited_to(problem.n_rows * encoding.width):
         outliers = outliers_of(problem) if plan.settings["outliers"] else None
         ordinary = _ordinary_rows(problem, outliers, dataset.index)
         problem, count = _with_a_count(_only(problem, ordinary), plan)
@@ -139,9 +142,8 @@ def train(
         if earlier is not None:
             fitted = replace(fitted, solution=earlier.renumbered(solution, rows.labels))
             rows = label(fitted, encoded, coded)
-        fit = _with_a_tree(fitted, rows, ordinary, rng)
-        fit = _with_a_survey(fit, encoded, problem, ordinary)
-        fit = _with_weighting(_with_names(fit, dataset, ordinary), _name_of(sample_weight), n_in_all)
+        fit = _completed(Fit(fitted, rows), dataset, encoded, problem, ordinary)
+        fit = _with_weighting(fit, _name_of(sample_weight), n_in_all)
         fit = fit if earlier is None else earlier.succeeded_by(fit)
         fit = with_its_rule(fit, rng, n_in_all)
     if (found := len(np.setdiff1d(fit.rows.labels, OUTLIER))) < problem.n_clusters:
@@ -258,21 +260,23 @@ def _with_a_count(problem: Problem, plan: Plan) -> tuple[Problem, CountChoice | 
 def _with_a_tree(fitted: Fitted, rows: Labelled, ordinary: np.ndarray, rng: np.random.Generator) -> Fit:
     inside = slice(None) if len(ordinary) == len(rows.labels) else ordinary
     tree = grown(rows.embedding[inside], rows.costs[inside], has_finer_levels=fitted.method.has_finer_levels, rng=rng)
-    leaves = np.concatenate(
-        [tree.leaves(rows.embedding[run], rows.costs[run].argmin(1)) for run in pieces(len(rows.labels), tree.n_leaves)]
-    )
+    runs = pieces(len(rows.labels), tree.n_leaves // tree.n_clusters, narrowest=64)
+    leaves = np.concatenate(each_at_once(lambda run: tree.leaves(rows.embedding[run], rows.costs[run].argmin(1)), runs))
     return Fit(replace(fitted, labels=rows.labels, tree=tree, leaves=leaves), replace(rows, leaves=leaves))
 
 
-def _with_a_survey(fit: Fit, encoded: Encoded, problem: Problem, ordinary: np.ndarray) -> Fit:
-    """`problem` holds the `ordinary` rows of the fit."""
+def _completed(fit: Fit, dataset: Dataset, encoded: Encoded, problem: Problem, ordinary: np.ndarray) -> Fit:
+    """With its tree, its names, and what judges and maps new rows. `problem` holds the `ordinary` rows of the fit."""
     within = problem.rows_of_a_sample(surveying.SAMPLE)
     sample = problem[within]
     rows = ordinary[within]
     training = surveying.TrainingRows(
         sample.views, encoded.gap_shares[rows], sample.confounder, fit.rows.labels[rows], sample.known
     )
-    novelty, atlas = surveying.survey(training, problem.rng)
+    survey = partial(surveying.survey, training, own_generator(problem.rng))
+    fit, (novelty, atlas) = both_at_once(
+        lambda: _with_names(_with_a_tree(fit.fitted, fit.rows, ordinary, problem.rng), dataset, ordinary), survey
+    )
     known_counts = None
     if sample.known is not None and fit.rows.leaves is not None:
         known_counts = sample.known.counts(fit.rows.leaves[rows], require_tree(fit.fitted).n_leaves)

@@ -8,7 +8,7 @@ from unconfound.algorithms import graphs
 from unconfound.algorithms.dendrograms import Dendrogram
 from unconfound.algorithms.neighbours import nearest
 from unconfound.algorithms.pieces import piece_centres
-from unconfound.data.matrices import cluster_means, on_sphere, some_rows, squared_distances
+from unconfound.data.matrices import cluster_means, on_sphere, pieces, some_rows, squared_distances
 from unconfound.encoding.projection import Projection
 from unconfound.model.tree import MOST_LEVELS, Tree
 
@@ -18,6 +18,7 @@ _WIDEST = 50
 _ROWS_A_LEAF = 4  # one under the five that `cut` promises, since a few leaves come out empty
 _MOST_LEAVES = 400
 _NEIGHBOURS = 12
+_NARROWEST = 4_000  # so that the distances from a piece of rows to the leaves stay in the cache
 _OWN_WEIGHT = 0.7  # of a leaf's single row in its centre
 _SHARPNESS = 4.0  # a leaf twice as far as usual, in squared distance, is e⁻⁴ as likely
 # Weights in the support for a level, fitted on the benchmark tasks. The jump has a weight of 1.
@@ -49,7 +50,9 @@ def grown(embedding: np.ndarray, costs: np.ndarray, *, has_finer_levels: bool, r
     tree = replace(tree, sharpness=float(_SHARPNESS / max(spread, 1e-12 * points.var(0).sum(), 1e-100)))
 
     dendrogram = Dendrogram.of(_links(points, leaves, len(centres)), owners, centres)
-    confusion = cluster_means(tree.leaf_probabilities(embedding, costs), leaves, len(centres))
+    runs = pieces(len(leaves), len(centres), narrowest=_NARROWEST)
+    probabilities = np.concatenate([tree.leaf_probabilities(embedding[run], costs[run]) for run in runs])
+    confusion = cluster_means(probabilities, leaves, len(centres))
     finest = len(centres) // 2 if has_finer_levels else n_clusters
     return replace(
         tree,

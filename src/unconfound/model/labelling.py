@@ -17,7 +17,14 @@ from unconfound.errors import InputError, captured_messages
 from unconfound.model.fitted import OUTLIER, Fitted
 from unconfound.model.novelty import Novelty
 from unconfound.model.predictors import placed, runs_of_rows
+from unconfound.model.ties import near_a_tie
 from unconfound.model.tree import Tree
+from unconfound.system.threads import each_at_once
+
+_FEWEST_FOR_FLOAT32 = 5_000  # rows; fewer take no time anyway
+_NARROWEST_JOB = 128  # columns, so that a job has some 8,000 rows
+_JOBS_IN_MEMORY = 16
+_ARRAYS = ("embedding", "costs", "labels", "leaves", "before_the_rule")  # of `Labelled`, with a value for each row
 
 
 @dataclass(frozen=True)
@@ -62,7 +69,7 @@ class Labelled:
             )
 
         outputs = {name: np.concatenate([each.outputs[name] for each in pieces]) for name in pieces[0].outputs}
-        arrays = {name: of_all(name) for name in ("embedding", "costs", "labels", "leaves", "before_the_rule")}
+        arrays = {name: of_all(name) for name in _ARRAYS}
         return cls(views, confounder, outputs=outputs, **arrays)
 
     def columns(self) -> dict[str, np.ndarray]:
@@ -109,30 +116,60 @@ def confidence(costs: np.ndarray, labels: np.ndarray) -> np.ndarray:
 def label_in_pieces(
     fitted: Fitted, encoded: Encoded, confounder: Confounder | None = None, *, with_leaves: bool = True
 ) -> Iterator[Labelled]:
-    """Each row by itself, before any bound, a few rows at a time."""
+    """Each row by itself, before any bound, a few rows at a time.
+
+    Many rows are taken in float32, and those near a tie again in float64, so a label does not depend on the other rows.
+    """
     confounder = confounder or Confounder.read(None, encoded.views[0].shape)
     uses_groups = fitted.method.labels_use_groups and confounder.variables
     groups = confounder.recoded(fitted.variables) if uses_groups else None
-    for run in runs_of_rows(encoded.views):
+    is_rough = len(encoded.gap_shares) >= _FEWEST_FOR_FLOAT32 and not fitted.splits
+
+    def of_run(run: slice) -> Labelled:
         piece = encoded[run]
-        embedding, costs = placed(fitted.solution.predictor, piece.views, groups and groups[run])
-        if fitted.solution.order is not None:
-            costs = costs[:, fitted.solution.order]
-        for split, views in zip(fitted.splits, piece.for_splits, strict=True):
-            costs = divided(
-                _at_level(split.tree, embedding, costs)[0], split.cluster, placed(split.predictor, views)[1]
+        own_groups = groups and groups[run]
+        rows, unsure = _labelled(fitted, piece, confounder[run], own_groups, with_leaves, is_rough)
+        if len(unsure):
+            exact, _ = _labelled(
+                fitted, piece[unsure], rows.confounder, own_groups and own_groups[unsure], with_leaves, False
             )
-        leaves = None
-        if fitted.tree is not None and (with_leaves or fitted.tree.is_cut):
-            costs, leaves = _at_level(fitted.tree, embedding, costs)
-        before_the_rule = None
-        if fitted.rule is not None:
-            before_the_rule = costs.argmin(1)
-            costs = costs + fitted.rule(piece.views)
-        labels = costs.argmin(1)
-        if fitted.outliers is not None:
-            labels[fitted.outliers(piece.views)] = OUTLIER
-        yield Labelled(piece.views, confounder[run], embedding, costs, labels, leaves, before_the_rule=before_the_rule)
+            for name in _ARRAYS:
+                if (values := getattr(rows, name)) is not None:
+                    values[unsure] = getattr(exact, name)
+        return rows
+
+    runs = runs_of_rows(encoded.views, max(_NARROWEST_JOB, fitted.n_clusters))
+    for start in range(0, len(runs), _JOBS_IN_MEMORY):
+        yield from each_at_once(of_run, runs[start : start + _JOBS_IN_MEMORY])
+
+
+def _labelled(
+    fitted: Fitted, piece: Encoded, confounder: Confounder, groups: Confounder | None, with_leaves: bool, is_rough: bool
+) -> tuple[Labelled, np.ndarray]:
+    """The rows and, if they were taken in float32, the numbers of those that its rounding may have mislabelled."""
+    embedding, costs = placed(fitted.solution.predictor, piece.views, groups, roughly=is_rough)
+    is_unsure = np.zeros(len(costs), bool)
+    if is_rough:
+        is_unsure = near_a_tie(costs)
+        embedding[is_unsure] = costs[is_unsure] = 0  # they may be NaN, and are taken again
+    if fitted.solution.order is not None:
+        costs = costs[:, fitted.solution.order]
+    for split, views in zip(fitted.splits, piece.for_splits, strict=True):
+        costs = divided(_at_level(split.tree, embedding, costs)[0], split.cluster, placed(split.predictor, views)[1])
+    leaves = None
+    if fitted.tree is not None and (with_leaves or fitted.tree.is_cut):
+        costs, leaves, is_between_leaves = _at_level(fitted.tree, embedding, costs)
+        is_unsure |= is_between_leaves
+    before_the_rule = None
+    if fitted.rule is not None:
+        before_the_rule = costs.argmin(1)
+        costs = costs + fitted.rule(piece.views)
+        is_unsure |= near_a_tie(costs)
+    labels = costs.argmin(1)
+    if fitted.outliers is not None:
+        labels[fitted.outliers(piece.views)] = OUTLIER
+    rows = Labelled(piece.views, confounder, embedding, costs, labels, leaves, before_the_rule=before_the_rule)
+    return rows, np.flatnonzero(is_unsure & is_rough)
 
 
 def label(fitted: Fitted, encoded: Encoded, confounder: Confounder | None = None) -> Labelled:
@@ -221,7 +258,9 @@ def decoded(fitted: Fitted, codes: np.ndarray, to: Any, index: pd.Index | None =
     return fitted.encoding.invert(np.concatenate(features), index)
 
 
-def _at_level(tree: Tree, embedding: np.ndarray, costs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The costs of the clusters at the tree's level, and each row's leaf."""
-    leaves = tree.leaves(embedding, costs.argmin(1))
-    return tree.costs(tree.leaf_probabilities(embedding, costs), leaves) if tree.is_cut else costs, leaves
+def _at_level(tree: Tree, embedding: np.ndarray, costs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The costs of the clusters at the tree's level, each row's leaf, and whether another is almost as near."""
+    leaves, is_near_a_tie = tree.leaves_and_ties(embedding, costs.argmin(1))
+    if tree.is_cut:
+        costs = tree.costs(tree.leaf_probabilities(embedding, costs), leaves)
+    return costs, leaves, is_near_a_tie

@@ -1,7 +1,7 @@
 """A trained network as a list of layers that NumPy can run.
 
-Weights stay in float32, in which they were trained. Rows pass in float64, so that a row's label does not depend on the
-rows beside it. Images are rows × height × width × channels.
+Weights stay in float32, in which they were trained. Rows pass in the precision that they come in.
+Images are rows × height × width × channels.
 """
 
 from dataclasses import dataclass, field

@@ -8,6 +8,7 @@ from scipy.special import bdtrc
 from unconfound.data.matrices import Matrix, pieces, some_rows
 from unconfound.errors import listing, warn
 from unconfound.model.patches import InputSpace, Patches
+from unconfound.system.threads import each_at_once
 
 NOVEL = 0.99  # so 1% of ordinary rows are false alarms
 _LEAST_ANGLE = 0.15  # so that a row far out along a usual direction is still unusual
@@ -56,7 +57,11 @@ class Novelty:
     gap_shares: np.ndarray  # sorted: the share of each ordinary row's cells that is missing
 
     def __call__(self, views: list[Matrix], gap_shares: np.ndarray) -> np.ndarray:
-        return self.with_gaps(self.rarity.rank(self.rarity.scores(self.space(views))), gap_shares)
+        def scores(run: slice) -> np.ndarray:
+            return self.rarity.scores(self.space([view[run] for view in views]))
+
+        runs = pieces(len(gap_shares), len(self.spreads))
+        return self.with_gaps(self.rarity.rank(np.concatenate(each_at_once(scores, runs))), gap_shares)
 
     def with_gaps(self, novelty: np.ndarray, gap_shares: np.ndarray) -> np.ndarray:
         """A row that is mostly guessed at is unusual, however ordinary the guesses make it look."""

@@ -49,12 +49,15 @@ class Patches:
 
     def distances(self, coordinates: np.ndarray) -> np.ndarray:
         """From each row to the patch that it is nearest to, for that patch's size."""
-        return np.concatenate(
-            [self._to_each(coordinates[run]).min(1) for run in pieces(len(coordinates), len(self.centres))]
-        )
-
-    def _to_each(self, coordinates: np.ndarray) -> np.ndarray:
-        return np.sqrt(squared_distances(coordinates @ self.whitening, self.centres @ self.whitening)) / self.radii
+        # With a column for the squared lengths and one of ones, a single product gives all the scaled distances.
+        origin = self.centres.mean(0)
+        centres = (self.centres - origin) @ self.whitening
+        of_centres = np.column_stack([-2 * centres, np.ones(len(centres)), (centres**2).sum(1)]).T / self.radii**2
+        least = []
+        for run in pieces(len(coordinates), len(centres)):
+            rows = (coordinates[run] - origin) @ self.whitening
+            least.append((np.column_stack([rows, (rows**2).sum(1), np.ones(len(rows))]) @ of_centres).min(1))
+        return np.sqrt(np.concatenate(least).clip(min=0))
 
 
 @dataclass(frozen=True)

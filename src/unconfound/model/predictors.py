@@ -27,9 +27,17 @@ class JoinedViews:
     fillers: list[Filler] = field(default_factory=list)  # one for each view, if gaps can reach it
 
     def __call__(self, views: list[Matrix]) -> Placed:
+        return self.head(self.encoder(self._inputs(views)))
+
+    def in_float32(self, views: list[Matrix]) -> Placed:
+        """Twice as fast. The last digits then depend on the rows beside each, and a wild row may come out as NaN."""
+        with np.errstate(all="ignore"):
+            return self.head(self.encoder(self._inputs(views).astype(np.float32)).astype(np.float64))
+
+    def _inputs(self, views: list[Matrix]) -> np.ndarray:
         if self.fillers:
             views = [filler(view) for filler, view in zip(self.fillers, views, strict=True)]
-        return self.head(self.encoder(self.feed(views)))
+        return self.feed(views)
 
 
 @dataclass(frozen=True)
@@ -107,19 +115,23 @@ class Residuals:
 Predictor: TypeAlias = JoinedViews | VotingViews | Residuals
 
 
-def runs_of_rows(views: list[Matrix]) -> list[slice]:
+def runs_of_rows(views: list[Matrix], narrowest: int = _NARROWEST) -> list[slice]:
     """The pieces in which rows go through a predictor."""
     width = sum(view.shape[1] for view in views)
-    return list(pieces(views[0].shape[0], width, _NARROWEST))
+    return list(pieces(views[0].shape[0], width, narrowest))
 
 
-def placed(predictor: Predictor, views: list[Matrix], groups: Confounder | None = None) -> Placed:
+def placed(
+    predictor: Predictor, views: list[Matrix], groups: Confounder | None = None, *, roughly: bool = False
+) -> Placed:
     """For any number of rows. `groups` is in the codes of the fit, and only `Residuals` looks at it."""
     found = []
     for run in runs_of_rows(views):
         piece = [view[run] for view in views]
         if groups is not None and isinstance(predictor, Residuals):
             found.append(predictor.in_groups(piece, groups[run]))
+        elif roughly and isinstance(predictor, JoinedViews):
+            found.append(predictor.in_float32(piece))
         else:
             found.append(predictor(piece))
     embedding, costs = zip(*found, strict=True)

@@ -8,6 +8,7 @@ from scipy.special import softmax
 from unconfound.algorithms.dendrograms import cut
 from unconfound.data.matrices import squared_distances
 from unconfound.encoding.projection import Projection
+from unconfound.model.ties import near_a_tie
 
 MOST_LEVELS = 8
 _LEAST_PROBABILITY = 1e-300
@@ -45,20 +46,30 @@ class Tree:
         return cut(self.merges, self.n_clusters)
 
     def leaves(self, embedding: np.ndarray, owners: np.ndarray) -> np.ndarray:
+        return self.leaves_and_ties(embedding, owners)[0]
+
+    def leaves_and_ties(self, embedding: np.ndarray, owners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's leaf, and whether another is almost as near."""
         points = self.points(embedding)
         leaves = np.empty(len(points), np.intp)
+        is_near_a_tie = np.empty(len(points), bool)
         for owner in np.unique(owners):
             rows = np.flatnonzero(owners == owner)
             own = np.flatnonzero(self.owners == owner)
-            leaves[rows] = own[squared_distances(points[rows], self.centres[own]).argmin(1)]
-        return leaves
+            distances = squared_distances(points[rows], self.centres[own])
+            leaves[rows] = own[distances.argmin(1)]
+            is_near_a_tie[rows] = near_a_tie(distances, (self.centres[own] ** 2).sum(1).max())
+        return leaves, is_near_a_tie
 
     def leaf_probabilities(self, embedding: np.ndarray, costs: np.ndarray) -> np.ndarray:
         """The probability of each of the method's clusters, shared out among its leaves by their distances."""
         starts = np.flatnonzero(np.diff(self.owners, prepend=-1))
         distances = squared_distances(self.points(embedding), self.centres)
-        nearness = np.exp(self.sharpness * (np.minimum.reduceat(distances, starts, axis=1)[:, self.owners] - distances))
-        return nearness * (softmax(-costs, axis=1) / np.add.reduceat(nearness, starts, axis=1))[:, self.owners]
+        counts = np.diff(starts, append=self.n_leaves)
+        distances -= np.minimum.reduceat(distances, starts, axis=1).repeat(counts, axis=1)
+        nearness = np.exp(-self.sharpness * distances)
+        nearness *= (softmax(-costs, axis=1) / np.add.reduceat(nearness, starts, axis=1)).repeat(counts, axis=1)
+        return nearness
 
     def costs(self, leaf_probabilities: np.ndarray, leaves: np.ndarray) -> np.ndarray:
         """Of each cluster at the level in use. That of a row's own leaf is always the least."""

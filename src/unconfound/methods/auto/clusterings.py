@@ -1,9 +1,10 @@
 """The ways in which Auto clusters each space."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import partial
+from itertools import groupby
+from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn.preprocessing import normalize
@@ -12,6 +13,7 @@ from unconfound.algorithms import graphs, mixtures
 from unconfound.algorithms.kmeans import KMeans
 from unconfound.data.matrices import leading_components, some_rows
 from unconfound.methods.auto.spaces import Space
+from unconfound.system.threads import at_once, own_generator
 
 _ROWS_FOR_KMEANS = 6_000
 _STARTS_A_RESTART = 2
@@ -24,7 +26,7 @@ _SPARE_COMPONENTS = 8  # beyond one for each cluster
 
 @dataclass
 class Clusterer:
-    """One space, and the clusters from which its mixtures start."""
+    """The ways to cluster one space."""
 
     space: Space
     n_clusters: int
@@ -38,11 +40,12 @@ class Clusterer:
         options = {"n_init": _STARTS_A_RESTART * self.restarts, "random_state": self.rng.integers(2**31), **options}
         return KMeans(count, **options).fit(sample).predict(points).astype(np.intp)
 
-    @cached_property
+    def by_distance(self) -> np.ndarray:
+        return self.kmeans(self.space.rows)
+
     def by_direction(self) -> np.ndarray:
         return self.kmeans(self.space.points)
 
-    @cached_property
     def communities(self) -> np.ndarray:
         """Many small pieces in the graph's spectrum, merged where they share the most edges."""
         fewest, most = _SPARE_PIECES
@@ -50,29 +53,34 @@ class Clusterer:
         pieces = self.kmeans(normalize(self.space.spectrum(self.n_clusters)), count, n_init=1)
         return graphs.smoothed(self.space.graph, graphs.merged(self.space.graph, pieces, self.n_clusters))
 
+    def shared_shape(self, start: np.ndarray) -> np.ndarray:
+        return mixtures.shared_covariance_mixture(leading_components(self.space.rows, _COMPONENTS_FOR_ONE_SHAPE), start)
 
-def _shared_shape(clusterer: Clusterer) -> np.ndarray:
-    rows = leading_components(clusterer.space.rows, _COMPONENTS_FOR_ONE_SHAPE)
-    return mixtures.shared_covariance_mixture(rows, clusterer.by_direction)
+    def own_shapes(self, start: np.ndarray) -> np.ndarray:
+        count = min(_COMPONENTS_FOR_OWN_SHAPES, self.n_clusters + _SPARE_COMPONENTS)
+        return mixtures.own_covariance_mixture(leading_components(self.space.rows, count), start)
 
 
-def _own_shapes(clusterer: Clusterer) -> np.ndarray:
-    count = min(_COMPONENTS_FOR_OWN_SHAPES, clusterer.n_clusters + _SPARE_COMPONENTS)
-    return mixtures.own_covariance_mixture(leading_components(clusterer.space.rows, count), clusterer.communities)
+Start: TypeAlias = Callable[[Clusterer], np.ndarray]
 
 
 @dataclass(frozen=True)
 class Clustering:
-    function: Callable[[Clusterer], np.ndarray]
+    start: Start
+    mixture: Callable[[Clusterer, np.ndarray], np.ndarray] | None = None
     suits_an_embedding: bool = False  # whose clusters are already round, and whose lengths all matter
 
+    def finished(self, clusterer: Clusterer, start: np.ndarray) -> np.ndarray:
+        return start if self.mixture is None else self.mixture(clusterer, start)
 
+
+# Those of one start stand together, since they share it.
 CLUSTERINGS = {
-    "merged communities": Clustering(lambda clusterer: clusterer.communities, suits_an_embedding=True),
-    "a mixture of own shapes": Clustering(_own_shapes),
-    "k-means": Clustering(lambda clusterer: clusterer.kmeans(clusterer.space.rows), suits_an_embedding=True),
-    "k-means on directions": Clustering(lambda clusterer: clusterer.by_direction),
-    "a mixture of one shape": Clustering(_shared_shape),
+    "merged communities": Clustering(Clusterer.communities, suits_an_embedding=True),
+    "a mixture of own shapes": Clustering(Clusterer.communities, Clusterer.own_shapes),
+    "k-means": Clustering(Clusterer.by_distance, suits_an_embedding=True),
+    "k-means on directions": Clustering(Clusterer.by_direction),
+    "a mixture of one shape": Clustering(Clusterer.by_direction, Clusterer.shared_shape),
 }
 
 
@@ -87,10 +95,15 @@ class Candidate:
         return f"{self.space.name} with {self.clustering}"
 
 
-def candidates(space: Space, n_clusters: int, restarts: int, rng: np.random.Generator) -> list[Candidate]:
-    clusterer = Clusterer(space, n_clusters, restarts, rng)
-    return [
-        Candidate(space, name, clustering.function(clusterer))
-        for name, clustering in CLUSTERINGS.items()
-        if clustering.suits_an_embedding or not space.is_embedding
-    ]
+def candidates(spaces: Sequence[Space], n_clusters: int, restarts: int, rng: np.random.Generator) -> list[Candidate]:
+    jobs = []
+    for space in spaces:
+        suited = [name for name, each in CLUSTERINGS.items() if each.suits_an_embedding or not space.is_embedding]
+        for start, names in groupby(suited, lambda name: CLUSTERINGS[name].start):
+            jobs.append(partial(_from, start, list(names), Clusterer(space, n_clusters, restarts, own_generator(rng))))
+    return [each for found in at_once(jobs) for each in found]
+
+
+def _from(start: Start, names: list[str], clusterer: Clusterer) -> list[Candidate]:
+    labels = start(clusterer)
+    return [Candidate(clusterer.space, name, CLUSTERINGS[name].finished(clusterer, labels)) for name in names]

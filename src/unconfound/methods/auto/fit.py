@@ -17,16 +17,17 @@ from unconfound.errors import notice, warn
 from unconfound.methods import baselines
 from unconfound.methods.auto import several_views
 from unconfound.methods.auto import strength as dial
-from unconfound.methods.auto.recipe import AutoRecipe
+from unconfound.methods.auto.recipe import AutoRecipe, steps_for
 from unconfound.methods.auto.search import Search, best_search
 from unconfound.methods.auto.spaces import Source, components_for, spaces
 from unconfound.methods.auto.starting import following
 from unconfound.methods.auto.student import Lesson, Student
 from unconfound.methods.baselines.recipes import ContrastiveRecipe
-from unconfound.model.choice import Choice
+from unconfound.model.choice import Choice, TradeOff
 from unconfound.model.feed import Feed
 from unconfound.model.method import History, Problem, Solution
 from unconfound.model.predictors import JoinedViews, placed
+from unconfound.system.threads import both_at_once, own_generator, single_threaded_libraries
 
 _LOUDEST_EFFECT = 5.0  # the variance that an effect may keep in the student's input, in mean corrected variances
 _INDEPENDENCE = 10.0  # the weight of the student's dependence on the groups, at full strength
@@ -69,16 +70,19 @@ def _choose_and_learn(problem: Problem, recipe: AutoRecipe) -> Solution:
     source = search.source
     labels = dial.evened(search.vote.labels, search.corrected, source.groupings, dial.pressure(strength))
 
+    curve = partial(_trade_off, search, problem, own_generator(rng))
     if search is searches[0]:
         shifts = source.share * source.shifts
         squeeze = shrinkage(shifts, _LOUDEST_EFFECT * max(typical_size(rows - shifts) ** 2, 1e-12))
         squeeze /= typical_size((rows - shifts) @ squeeze)
         feed = Feed(overview.projection.centre, overview.projection.axes @ squeeze, 1.0, [rows.shape[1]])
-        student, history = _taught(rows @ squeeze, feed.shape, shifts @ squeeze, labels, search, problem, recipe)
+        teach = partial(_taught, rows @ squeeze, feed.shape, shifts @ squeeze, labels, search, problem, recipe)
+        (student, history), trade_off = both_at_once(teach, curve)
     else:
         notice("The convolutional features gave better clusters than the pixels.")
         feed = Feed.fit(views, None, problem.image_shape, rng)
         student, history = _taught(feed.in_float32(views), feed.shape, None, labels, search, problem, recipe)
+        trade_off = curve()  # not meanwhile, as convolutions use all the threads
     predictor = JoinedViews(feed, *student.export(), fillers)
 
     sample = some_rows(len(rows), _ROWS_FOR_CENTRES, rng)
@@ -86,7 +90,7 @@ def _choose_and_learn(problem: Problem, recipe: AutoRecipe) -> Solution:
     choice = Choice(
         search.ranking(),
         fidelity=float((costs.argmin(1) == labels[sample]).mean()),
-        trade_off=dial.trade_off(search, strength, problem.n_clusters) if problem.confounder.variables else None,
+        trade_off=trade_off,
         kept_a_factor=problem.confounder.kept is not None,
         agreement=search.vote.confidence,
     )
@@ -105,7 +109,14 @@ def _search(rows: np.ndarray, problem: Problem, recipe: AutoRecipe) -> Search:
         problem.rng,
         problem.known,
     )
-    return Search.of(source, spaces(source), problem.n_clusters)
+    with single_threaded_libraries():
+        return Search.of(source, spaces(source), problem.n_clusters)
+
+
+def _trade_off(search: Search, problem: Problem, rng: np.random.Generator) -> TradeOff | None:
+    if not problem.confounder.variables:
+        return None
+    return dial.trade_off(search, problem.settings["strength"], problem.n_clusters, rng)
 
 
 def _learned_features(problem: Problem, recipe: AutoRecipe) -> np.ndarray:
@@ -135,4 +146,5 @@ def _taught(
     lesson = Lesson(data, shifts, shares, embedding, groupings)
     phase = Phase(1.0, partial(lesson.terms, student), is_replayable=data.rows.is_on_device and not pressure)
     weights = {"labels": 1.0, "embedding": 1.0, "dependence": _INDEPENDENCE * pressure**2}
+    recipe = replace(recipe, steps=steps_for(recipe.steps, len(inputs)))
     return student, train(student, [phase], weights, recipe, len(inputs), generator, problem.settings["progress"])

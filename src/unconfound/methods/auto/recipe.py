@@ -1,9 +1,15 @@
+import math
 from dataclasses import dataclass
 from typing import Any
 
 from unconfound.model.recipe import Amount, Count, Recipe, Share, Widths
 
 USUAL_STRENGTH = 0.5  # removes the confounder's effect, and no more
+
+# A network has learned a few rows long before it has learned many, so it then takes only a share of its steps.
+_ROWS_FOR_ALL_STEPS = 8_000
+_LEAST_SHARE_OF_STEPS = 0.4
+_FEWEST_STEPS = 150
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +31,11 @@ class AutoRecipe(Recipe):
     restarts: Count = 2
     view_steps: Count = 600  # of Fair-MVC, for several views
     image_steps: Count | None = None  # of the contrastive network for images; None takes pixels as any other numbers
+
+
+def steps_for(steps: int, n_rows: int) -> int:
+    share = math.sqrt(n_rows / _ROWS_FOR_ALL_STEPS)
+    return min(steps, max(_FEWEST_STEPS, math.ceil(steps * max(_LEAST_SHARE_OF_STEPS, share))))
 
 
 EFFORTS: dict[str, dict[str, Any]] = {

@@ -30,8 +30,7 @@ class Search:
 
     @classmethod
     def of(cls, source: Source, spaces: list[Space], n_clusters: int) -> "Search":
-        restarts = source.recipe.restarts
-        found = [each for space in spaces for each in candidates(space, n_clusters, restarts, source.rng)]
+        found = candidates(spaces, n_clusters, source.recipe.restarts, source.rng)
         if (known := source.known) is not None:
             # Unguided candidates must not outvote the labels, so only the best of them stand if no guided one does.
             found = sorted(found, key=lambda each: -guidance.agreement(each.labels, known))[:_MOST_GUIDED]

@@ -1,6 +1,7 @@
 """The corrections that Auto tries. Each gives a space in which to look for clusters."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -16,7 +17,8 @@ from unconfound.data.known import Known
 from unconfound.data.matrices import leading_components, on_sphere
 from unconfound.deep.device import seeded_generator
 from unconfound.deep.neighbour_embedding import neighbour_embedding
-from unconfound.methods.auto.recipe import AutoRecipe
+from unconfound.methods.auto.recipe import AutoRecipe, steps_for
+from unconfound.system.threads import at_once, own_generator
 
 _ROWS_FOR_EFFECTS = 5_000
 _ROWS_FOR_EACH_EFFECT = 20
@@ -79,6 +81,13 @@ class Source:
     def neighbours(self) -> np.ndarray:
         return nearest_peers(self.shifted, self.peers, _NEIGHBOURS_FOR_NOISE)
 
+    def for_one_job(self) -> "Source":
+        """With a generator of its own, and all that the corrections share worked out."""
+        _ = self.groupings, self.neighbours
+        own = copy(self)
+        own.rng = own_generator(self.rng)
+        return own
+
     def within_levels(self, correct: Callable[..., np.ndarray], rows: np.ndarray) -> np.ndarray:
         """The kept effect is set aside meanwhile, and only rows that share their kept level are brought together."""
         of_kept = Regression((self.confounder.kept or Confounder.read(None, rows.shape)).design())
@@ -109,6 +118,7 @@ class Space:
     rows: np.ndarray
     points: np.ndarray  # in which neighbours are found: the rows on a sphere, unless they are a neighbour embedding
     neighbours: np.ndarray
+    graph: sparse.csr_array
     is_embedding: bool
 
     @classmethod
@@ -116,11 +126,8 @@ class Space:
         rows = rows - rows.mean(0)
         points = rows if is_embedding else on_sphere(rows)
         count = min(_NEIGHBOURS_IN_THE_GRAPH, 1 + len(rows) // (3 * n_clusters))  # under a third of a cluster
-        return cls(name, rows, points, nearest(points, count), is_embedding)
-
-    @cached_property
-    def graph(self) -> sparse.csr_array:
-        return graphs.neighbour_graph(self.neighbours)
+        neighbours = nearest(points, count)
+        return cls(name, rows, points, neighbours, graphs.neighbour_graph(neighbours), is_embedding)
 
     def spectrum(self, n_clusters: int) -> np.ndarray:
         count = n_clusters + min(n_clusters + 4, _MOST_SPARE_VECTORS)
@@ -160,7 +167,8 @@ def _shifted(source: Source) -> np.ndarray:
 def _embedded(source: Source) -> np.ndarray:
     neighbours = source.neighbours[:, :_NEIGHBOURS_TO_EMBED]
     generator = seeded_generator(source.device, source.rng)
-    return neighbour_embedding(source.shifted, neighbours, source.peers, source.recipe.embedding_steps, generator)
+    steps = steps_for(source.recipe.embedding_steps, len(source.rows))
+    return neighbour_embedding(source.shifted, neighbours, source.peers, steps, generator)
 
 
 @dataclass(frozen=True)
@@ -188,9 +196,13 @@ def components_for(confounder: Confounder, recipe: AutoRecipe) -> int:
 
 def spaces(source: Source) -> list[Space]:
     removes = bool(source.confounder.variables and source.share)
-    space = partial(Space.of, n_clusters=source.n_clusters)
-    return [
-        space(title, correction.function(source), is_embedding=correction.is_embedding)
+    jobs = [
+        partial(_space, title, correction, source.for_one_job())
         for name, correction in list(CORRECTIONS.items())[: source.recipe.corrections]
         if (title := name if removes else correction.name_alone)
     ]
+    return at_once(reversed(jobs))[::-1]  # the last takes longest
+
+
+def _space(title: str, correction: Correction, source: Source) -> Space:
+    return Space.of(title, correction.function(source), source.n_clusters, is_embedding=correction.is_embedding)

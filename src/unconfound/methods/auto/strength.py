@@ -14,8 +14,9 @@ from unconfound.methods.auto.spaces import Space
 from unconfound.model.choice import TradeOff
 
 _TRIED = (0.0, 0.25, USUAL_STRENGTH, 0.75, 1.0)
-_ROWS_FOR_THE_CURVE = 1_500
+_ROWS_FOR_THE_CURVE = 1_000
 _ROUNDS = 150
+_ROUNDS_FOR_THE_CURVE = 50
 
 
 def share_removed(strength: float) -> float:
@@ -28,7 +29,9 @@ def pressure(strength: float) -> float:
     return max(0.0, (strength - USUAL_STRENGTH) / (1 - USUAL_STRENGTH))
 
 
-def evened(labels: np.ndarray, rows: np.ndarray, groupings: Groupings, share: float) -> np.ndarray:
+def evened(
+    labels: np.ndarray, rows: np.ndarray, groupings: Groupings, share: float, rounds: int = _ROUNDS
+) -> np.ndarray:
     """Move the rows that mind least, until each group's mix of clusters is `share` of the way to that of its level."""
     if not share:
         return labels
@@ -40,22 +43,22 @@ def evened(labels: np.ndarray, rows: np.ndarray, groupings: Groupings, share: fl
 
     def mixes(clusters: np.ndarray, groups: np.ndarray) -> np.ndarray:
         """For each row, the share of its group in each cluster."""
-        counts = np.zeros((groups.max() + 1, n_clusters))
-        np.add.at(counts, (groups, clusters), 1)
+        counts = np.bincount(groups.astype(np.intp) * n_clusters + clusters, minlength=(groups.max() + 1) * n_clusters)
+        counts = counts.reshape(-1, n_clusters)
         return (counts / counts.sum(1, keepdims=True).clip(min=1))[groups]
 
     overall = mixes(labels, groupings.levels)
     targets = [(1 - share) * mixes(labels, cells) + share * overall for cells in groupings.cells]
-    for step in np.geomspace(2, 0.02, _ROUNDS):
+    for step in np.geomspace(2, 0.02, rounds):
         for cells, target in zip(groupings.cells, targets, strict=True):
             costs += step * (mixes(costs.argmin(1), cells) - target)
     return costs.argmin(1)
 
 
-def trade_off(search: Search, strength: float, n_clusters: int) -> TradeOff:
+def trade_off(search: Search, strength: float, n_clusters: int, rng: np.random.Generator) -> TradeOff:
     """Weaker strengths are tried with the additive shifts alone, and the leader's way of clustering."""
     source = search.source
-    sample = some_rows(len(source.rows), max(_ROWS_FOR_THE_CURVE, 3 * n_clusters), source.rng)
+    sample = some_rows(len(source.rows), max(_ROWS_FOR_THE_CURVE, 3 * n_clusters), rng)
     groupings = source.groupings[sample]
     spaces = {
         each: Space.of("", source.rows[sample] - share_removed(each) * source.shifts[sample], n_clusters)
@@ -63,13 +66,14 @@ def trade_off(search: Search, strength: float, n_clusters: int) -> TradeOff:
         if each <= USUAL_STRENGTH
     }
     usual = spaces[USUAL_STRENGTH]
-    cluster = CLUSTERINGS[search.leader.clustering].function
+    clustering = CLUSTERINGS[search.leader.clustering]
     found = {min(strength, USUAL_STRENGTH): search.vote.labels[sample]}
     for each in sorted({*_TRIED, strength} - set(found)):
         if each <= USUAL_STRENGTH:
-            found[each] = cluster(Clusterer(spaces[each], n_clusters, 1, source.rng))
+            clusterer = Clusterer(spaces[each], n_clusters, 1, rng)
+            found[each] = clustering.finished(clusterer, clustering.start(clusterer))
         else:
-            found[each] = evened(found[USUAL_STRENGTH], usual.rows, groupings, pressure(each))
+            found[each] = evened(found[USUAL_STRENGTH], usual.rows, groupings, pressure(each), _ROUNDS_FOR_THE_CURVE)
 
     strengths = sorted(found)
     leakage = [max(metrics.leakage(found[each], groups) for groups in groupings.groups) for each in strengths]
