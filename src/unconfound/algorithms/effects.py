@@ -38,7 +38,7 @@ def additive_fit(
         kmeans = KMeans(n_clusters, n_init=_KMEANS_RESTARTS, random_state=seed)
         return _alternate(rows, kmeans.fit_predict(start), regression, group_means)
 
-    fits = at_once(partial(fit_from, start, rng.integers(2**31)) for start in starts)
+    fits = at_once(partial(fit_from, start, int(rng.integers(2**31))) for start in starts)
     _, coefficients, labels = min(fits, key=lambda fit: fit[0])
     return coefficients, labels
 

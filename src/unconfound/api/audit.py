@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from unconfound.api.audit_result import Audit
+from unconfound.api.in_parts import audit_parts, checked_embedding, labelled_parts
 from unconfound.data import annotated
 from unconfound.data.confounder import Confounder, kinds_as_fitted
-from unconfound.data.dataset import as_pandas, checked_matrix, require_same_index
+from unconfound.data.dataset import as_pandas, require_same_index
 from unconfound.data.groups import require_pool_size
 from unconfound.data.matrices import Matrix, dense, fingerprint, side_by_side
 from unconfound.data.sample_weights import read_weights
 from unconfound.encoding.inputs import Inputs
-from unconfound.encoding.numbers import require_finite
 from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError, listing
 from unconfound.estimator.base import Clusterer
@@ -25,6 +25,7 @@ from unconfound.evaluation.clustering import Clustering
 from unconfound.evaluation.origin import Origin
 from unconfound.model.fitted import Fitted
 from unconfound.model.labelling import Encoded, Fit, label
+from unconfound.streaming.collections import is_dask
 
 
 def audit(
@@ -70,6 +71,12 @@ def audit(
         labels = labels.squeeze("columns") if isinstance(labels, pd.DataFrame) else labels
         if isinstance(embedding, str):
             embedding = side_by_side([view.matrix for view in annotated.parts(X, None, embedding)[0].values()])
+    if is_dask(X):
+        if embedding is not None or stability:
+            raise InputError("An audit of a Dask collection takes no embedding= or stability=. Give it a sample.")
+        settings = {"scale": scale, "inputs": inputs, "continuous": continuous, "categorical": categorical}
+        labelled = labelled_parts(labels, X, confounder, keep, sample_weight)
+        return Audit(audit_parts(*labelled, settings, pool_under, Origin(), sensitive, rng))
     if isinstance(labels, Clusterer):
         model = labels.__fitted__.with_settings(pool_under=pool_under or labels.pool_under)
         return _audit_of_model(model, X, embedding, confounder, keep, sample_weight, sensitive, stability, rng)
@@ -107,14 +114,6 @@ def audit(
     encoded = None if dataset is None else (dataset, *Encoding.fit(dataset, coded, choices))
     origin = Origin(checksums={} if encoded is None else _checksums(encoded[2]))
     return Audit(assess(clustering, encoded, embedding, origin, sensitive=sensitive, rng=rng))
-
-
-def checked_embedding(embedding: Any, n_rows: int) -> Matrix:
-    matrix = checked_matrix(as_pandas(embedding), "The embedding: ")
-    if matrix.ndim != 2 or matrix.shape[0] != n_rows:
-        raise InputError(f"The embedding has shape {matrix.shape}. It needs one row for each of the {n_rows:,} labels.")
-    require_finite(matrix, "the embedding", allow_missing=False)
-    return matrix
 
 
 def _audit_of_model(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from unconfound.api.in_parts import labelled_parts, sample_of
 from unconfound.data import annotated
 from unconfound.data.dataset import as_pandas, require_same_index
 from unconfound.data.groups import group_name
@@ -18,6 +19,7 @@ from unconfound.estimator.base import Clusterer
 from unconfound.estimator.intake import as_dataset, encoding_choices, read_confounder
 from unconfound.evaluation.clustering import NOISE, Clustering
 from unconfound.evaluation.description import COLUMNS, description
+from unconfound.streaming.collections import is_dask
 
 
 def describe(
@@ -39,6 +41,7 @@ def describe(
     ----------
     labels : each row's cluster, from any tool, with -1 for none; or a model of ours that was fitted on `X`
     X : the features, as for `fit`. With an AnnData, `labels` and `confounder` may name columns of `obs`.
+        Of a Dask collection, a sample is compared.
     confounder : vector, or table of several. Rows are compared only within its groups.
     sample_weight : how much each row counts. The tests then use the effective number of rows.
     inputs, continuous, categorical : as for the estimators. A model brings its own `inputs`.
@@ -47,6 +50,10 @@ def describe(
     if isinstance(labels, Clusterer):
         fitted = labels.__fitted__
         labels, source, inputs = fitted.labels, fitted.encoding.source, inputs or fitted.settings["inputs"]
+    if is_dask(X):
+        data = sample_of(*labelled_parts(labels, X, confounder, None, sample_weight), np.random.default_rng(0))
+        labels, X, sample_weight = data.labels, data.dataset, data.weights
+        confounder = None if confounder is None else data.confounder
     dataset = as_dataset(X, source)
     confounder = annotated.by_name(X, confounder)
     labels = as_pandas(annotated.by_name(X, labels))

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from cyclopts import App, Parameter
 
 from unconfound.cli import summary, terminal
-from unconfound.cli.flags import Balance, Features, Named, Reading, Workers, cluster_count
+from unconfound.cli.flags import Balance, Features, Named, Reading, Workers, WritingWorkers, cluster_count
 from unconfound.errors import InputError, TrainingError, notice, recorded_warnings
 
 app = App(
@@ -28,7 +28,7 @@ _Input = Annotated[Path, Parameter(allow_leading_hyphen=True)]
 
 
 _PLAIN, _UNBOUND, _AS_FOUND, _UNNAMED = Reading(), Balance(), Features(), Named()
-_ALONE = Workers()
+_ALONE, _READING_ALONE = WritingWorkers(), Workers()
 
 
 @app.command(sort_key=1)
@@ -64,7 +64,7 @@ def cluster(
     features: Features = _AS_FOUND,
     balance: Balance = _UNBOUND,
     reading: Reading = _PLAIN,
-    workers: Workers = _ALONE,
+    workers: WritingWorkers = _ALONE,
 ) -> None:
     """Cluster the rows of a file, ignoring any column that you name.
 
@@ -72,7 +72,7 @@ def cluster(
     ----------
     input
         One row for each sample: CSV, Excel, Parquet, JSON Lines, Stata, SPSS, SAS, .npy, .npz, .h5ad, .h5mu, Zarr,
-        Cell Ranger's output, a folder, or -.
+        Cell Ranger's output, a folder, or -. It may be at an address such as s3://bucket/rows, as may the result.
     more
         Further files, whose rows follow. The column `file` says which a row came from.
     clusters
@@ -177,7 +177,8 @@ def cluster(
             return
         result = cluster_file(model, input, reading.options(), columns, out, options)
     terminal.tell(summary.of_audit(result))
-    terminal.tell(f"\nWrote labels.csv{'' if no_report else ', report.html'} and the rest of the result in {out}")
+    labels = "labelled_parts/" if workers.partitioned else "labels.csv"
+    terminal.tell(f"\nWrote {labels}{'' if no_report else ', report.html'} and the rest of the result in {out}")
 
 
 @app.command(sort_key=2)
@@ -289,7 +290,7 @@ def predict(
     overwrite: bool = False,
     balance: Balance = _UNBOUND,
     reading: Reading = _PLAIN,
-    workers: Workers = _ALONE,
+    workers: WritingWorkers = _ALONE,
 ) -> None:
     """Label new rows with a saved model. They need no confounder column, unless you ask for a bound.
 
@@ -426,6 +427,7 @@ def audit(
     named: Named = _UNNAMED,
     features: Features = _AS_FOUND,
     reading: Reading = _PLAIN,
+    workers: Workers = _READING_ALONE,
 ) -> None:
     """Audit clusters from any tool: what they tell about a column, what they kept, and what each one is.
 
@@ -469,6 +471,7 @@ def audit(
         report=not no_report,
         shareable=shareable,
         pool_under=pool_under,
+        **vars(workers),
         sensitive=bool(named.sensitive),
         command=typed.get(),
     )
@@ -554,4 +557,10 @@ def demo(*, out: Path = Path("unconfound-demo"), overwrite: bool = False) -> Non
 def execute(arguments: Sequence[str]) -> None:
     recorded_warnings.set([])
     typed.set(shlex.join(["unconfound", *arguments]))
-    app(arguments, exit_on_error=False, print_error=False)
+    if not any("://" in each for each in arguments):
+        app(arguments, exit_on_error=False, print_error=False)
+        return
+    from unconfound.cli.addresses import run_with_addresses
+
+    command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
+    run_with_addresses(command, bound)

@@ -143,6 +143,13 @@ class Workers:
     "Instead, the address of a running Dask scheduler, whose workers see the input at the same path."
 
 
+@Parameter(name="*", group="Working on several processes")
+@dataclass(frozen=True, kw_only=True)
+class WritingWorkers(Workers):
+    partitioned: bool = False
+    "Write the rows as a folder of Parquet files, each by the worker that labelled it. Memory then stays flat."
+
+
 def _codes(flags: list[str]) -> dict[str, list[str]] | None:
     codes: dict[str, list[str]] = {}
     for flag in flags:

@@ -1,7 +1,7 @@
 """Any number of confounders as a table of codes."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from unconfound.data.groups import NA, folded, merged_spellings, na_is_a_name, p
 from unconfound.data.matrices import pieces, some_rows
 from unconfound.data.missing import Codes, blanked_column
 from unconfound.data.sample_weights import require_some_weight
-from unconfound.data.variables import MOST_GROUPS, Variable, as_groups, read_variable, warn_of_odd_groups
+from unconfound.data.variables import MOST_GROUPS, Variable, as_groups, quartile_cuts, read_variable, warn_of_odd_groups
 from unconfound.errors import InputError, counted, listing, notice, unknown_name, warn
 
 UNNAMED = "confounder"
@@ -37,6 +37,9 @@ class Confounder:
     codes: np.ndarray
     kept: "Confounder | None" = None  # known factors whose effect must survive
     weights: np.ndarray | None = None  # of the rows, wherever groups are counted
+    # Of data in parts, only a tally is held: each entry stands for so many rows that are alike to an audit.
+    repeats: np.ndarray | None = None
+    cuts: Mapping[str, np.ndarray] = field(default_factory=dict)  # the quartiles of a tally's measurements
 
     @classmethod
     def read(
@@ -101,7 +104,8 @@ class Confounder:
             variables.append(replace(first, groups=None if first.groups is None else groups))
         codes = np.concatenate([piece.recoded(variables).codes for piece in pieces])
         weights = [piece.weights for piece in pieces if piece.weights is not None]
-        return cls(variables, codes, weights=np.concatenate(weights) if weights else None)
+        repeats = [piece.repeats for piece in pieces if piece.repeats is not None]
+        return cls(variables, codes, None, _joined(weights), _joined(repeats), pieces[0].cuts)
 
     def recoded(self, variables: list[Variable]) -> "Confounder":
         """In the codes of an earlier fit. A group that it never saw is unknown."""
@@ -125,14 +129,17 @@ class Confounder:
 
     def __getitem__(self, rows: Any) -> "Confounder":
         kept = None if self.kept is None else self.kept[rows]
-        return Confounder(self.variables, self.codes[rows], kept, None if self.weights is None else self.weights[rows])
+        weights = None if self.weights is None else self.weights[rows]
+        repeats = None if self.repeats is None else self.repeats[rows]
+        return Confounder(self.variables, self.codes[rows], kept, weights, repeats, self.cuts)
 
     def with_a_mean_weight_of_1(self) -> "Confounder":
         if self.weights is None:
             return self
         require_some_weight(self.weights)
         relative = self.weights / self.weights.max()
-        return replace(self, weights=None if relative.min() == 1 else relative / relative.mean())
+        mean = np.average(relative, weights=self.repeats)
+        return replace(self, weights=None if relative.min() == 1 else relative / mean)
 
     def without_absent_groups(self) -> "Confounder":
         """For a subset of the rows. A variable with no known value in it is left out."""
@@ -178,7 +185,13 @@ class Confounder:
     def discrete(self, pool_under: int | None = None) -> dict[str, pd.Categorical]:
         """Each variable as named groups, with continuous ones cut at their quartiles, and any small ones pooled."""
         pairs = zip(self.variables, self.codes.T, strict=True)
-        return {each.name: pooled(as_groups(each, codes), pool_under) for each, codes in pairs}
+        columns = {each.name: as_groups(each, codes, self.cuts.get(each.name)) for each, codes in pairs}
+        return {name: pooled(column, pool_under, self.repeats) for name, column in columns.items()}
+
+    def quartiles(self) -> dict[str, np.ndarray]:
+        """Of each measurement."""
+        pairs = zip(self.variables, self.codes.T, strict=True)
+        return {each.name: quartile_cuts(each, codes) for each, codes in pairs if each.groups is None}
 
     def sample(self, size: int, rng: np.random.Generator) -> np.ndarray:
         """Sorted row numbers: `size` at random, and up to a quarter more so that no group is left out."""
@@ -227,6 +240,10 @@ class Confounder:
             if NA in groups:
                 warn(f"In {name}, NA is read as a group. If it means 'unknown', pass --missing {variable.name}=NA.")
             warn_of_odd_groups(name, groups, np.bincount(codes[~unknown].astype(int)))
+
+
+def _joined(pieces: list[np.ndarray]) -> np.ndarray | None:
+    return np.concatenate(pieces) if pieces else None
 
 
 def as_table(values: Any) -> pd.DataFrame:

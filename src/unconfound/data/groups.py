@@ -65,11 +65,11 @@ def group_name(value: Any) -> str:
     return str(value).strip()
 
 
-def pooled(column: pd.Categorical, least: int | None) -> pd.Categorical:
+def pooled(column: pd.Categorical, least: int | None, repeats: np.ndarray | None = None) -> pd.Categorical:
     """With the groups of under `least` rows as one, if there are several. Its name lists them, or counts them."""
     if least is None:
         return column
-    sizes = np.bincount(column.codes.astype(np.intp) + 1, minlength=len(column.categories) + 1)[1:]
+    sizes = np.bincount(column.codes.astype(np.intp) + 1, repeats, len(column.categories) + 1)[1:]
     is_small = (sizes > 0) & (sizes < least)
     if is_small.sum() < 2:
         return column

@@ -43,12 +43,22 @@ def require_some_weight(weights: np.ndarray) -> None:
         raise InputError(f"{_NAME} is zero in every row, so no row counts. Give some a weight over 0.")
 
 
-def effective_size(weights: np.ndarray) -> float:
+def effective_size(weights: np.ndarray, repeats: np.ndarray | None = None) -> float:
     """The number of equal rows that would be as precise (Kish 1965)."""
     if not weights.any():
         return 0.0
     relative = weights / weights.max()
-    return float(relative.sum() ** 2 / (relative**2).sum())
+    in_all = relative if repeats is None else relative * repeats
+    return float(in_all.sum() ** 2 / (in_all * relative).sum())
+
+
+def counted_by(
+    keys: np.ndarray, size: int, weights: np.ndarray | None = None, repeats: np.ndarray | None = None
+) -> np.ndarray:
+    """The rows under each key, or their weight. An entry stands for its one of `repeats` rows."""
+    if weights is None:
+        return np.bincount(keys, repeats, size).astype(np.intp, copy=False)
+    return np.bincount(keys, weights if repeats is None else weights * repeats, size)
 
 
 def drawn_by_weight(weights: np.ndarray, most: int | None) -> np.ndarray:

@@ -11,6 +11,7 @@ from unconfound.data.groups import folded, group_codes, group_name, merged_spell
 from unconfound.errors import InputError, listing, unknown_name, warn
 
 MOST_GROUPS = 2_000  # a regression on the groups inverts a square matrix of this size
+_ROUNDING = 1e-9  # of a spread; a value at a cut stays there, by whichever rows it was standardised
 QUANTILE_BINS = 4  # into which a continuous variable is cut, to be counted by group
 _MANY_GROUPS = 12  # more than this may be a measurement or an identifier
 _MOST_GROUPS_A_ROW = 0.8  # beyond it, most groups are single rows
@@ -118,18 +119,25 @@ def _standardised(name: str, numbers: np.ndarray) -> tuple[Variable, np.ndarray]
     return Variable(name, None, mean, spread), (numbers - mean) / spread
 
 
-def as_groups(variable: Variable, codes: np.ndarray) -> pd.Categorical:
+def as_groups(variable: Variable, codes: np.ndarray, cuts: np.ndarray | None = None) -> pd.Categorical:
+    """A measurement is cut at its quartiles, unless `cuts` were found on other rows."""
     if variable.groups is not None:
         return pd.Categorical.from_codes(np.nan_to_num(codes, nan=-1).astype(int), variable.groups)
+    cuts = quartile_cuts(variable, codes) if cuts is None else cuts
+    values = codes * variable.spread + variable.mean
+    edges = ["-inf", *(f"{cut:.10g}" for cut in cuts), "inf"]
+    names = [f"({low}, {high}]" for low, high in pairwise(edges)]
+    bins = np.where(np.isnan(values), -1, np.searchsorted(cuts, values - _ROUNDING * variable.spread))
+    return pd.Categorical.from_codes(bins, names).remove_unused_categories()
+
+
+def quartile_cuts(variable: Variable, codes: np.ndarray) -> np.ndarray:
     values = codes * variable.spread + variable.mean
     cuts = np.unique(np.nanquantile(values, np.arange(1, QUANTILE_BINS) / QUANTILE_BINS, method="lower"))
     top = np.nanmax(values)
     if cuts[-1] == top and (values < top).any():  # ties at the top get a bin of their own
         cuts = np.unique([*cuts[:-1], values[values < top].max()])
-    edges = ["-inf", *(f"{cut:.10g}" for cut in cuts), "inf"]
-    names = [f"({low}, {high}]" for low, high in pairwise(edges)]
-    bins = np.where(np.isnan(values), -1, np.searchsorted(cuts, values))
-    return pd.Categorical.from_codes(bins, names).remove_unused_categories()
+    return cuts
 
 
 def warn_of_odd_groups(name: str, groups: list[str], sizes: np.ndarray) -> None:

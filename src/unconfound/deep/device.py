@@ -20,10 +20,9 @@ def seeded_generator(device: str, rng: np.random.Generator) -> torch.Generator:
 
 
 def device_named(device: str) -> str:
-    gpus = gpu.available()
-    available = ["cpu", *gpus]
+    available = ["cpu", *gpu.available()]
     if device == "auto":
-        device = "cuda" if gpus else "cpu"
+        device = gpu.automatic()
     if str(device) not in available:
         raise InputError(f"The device {str(device)!r} is not available here. Choose 'auto' or one of {available}.")
     return device

@@ -50,9 +50,9 @@ class Optimiser:
             momentum = {"momentum": _MOMENTUM, "dampening": 0, "nesterov": False}
             sgd(weights, gradients, state("momentum_buffer"), lr=self._rate, **momentum, **usual)  # type: ignore[arg-type]
         else:
-            moments = state("exp_avg"), state("exp_avg_sq"), [], state("step")
+            moments = {"exp_avgs": state("exp_avg"), "exp_avg_sqs": state("exp_avg_sq"), "max_exp_avg_sqs": []}
             kernel = {"fused": True, "capturable": self._is_recordable, "amsgrad": False}
-            adamw(weights, gradients, *moments, lr=self._rate, **kernel, **_ADAM, **usual)  # type: ignore[arg-type]
+            adamw(weights, gradients, state_steps=state("step"), lr=self._rate, **moments, **kernel, **_ADAM, **usual)  # type: ignore[arg-type]
 
     def _first_state(self, weights: Tensor) -> dict[str, Tensor]:
         if self.recipe.optimiser == "sgd":

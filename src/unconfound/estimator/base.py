@@ -187,6 +187,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     @property
     def levels_(self) -> pd.DataFrame:
         """The training rows' clusters at each level, from coarse to fine. A column's name is its number of clusters."""
+        recutting.require_rows(self.__fitted__)
         return levels.level_labels(self.__fitted__)
 
     @property
@@ -266,7 +267,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         if is_dask(X):
             parts, runner = parts_of(X, confounder, keep, known, sample_weight)
             _, fit = in_parts.train(plan, parts, runner, earlier)
-            self.__fitted__, _ = in_parts.label_all(fit.fitted, parts, runner)
+            self.__fitted__ = in_parts.label_all(fit.fitted, parts, runner)
         else:
             roles = (by_name(X, each) for each in (confounder, keep, known))
             weights = by_name(X, sample_weight)
@@ -304,7 +305,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
 def earlier_model(like: Any) -> Fitted | None:
     if isinstance(like, str | PathLike):
-        return storage.read(like)
+        return storage.read_model(like)
     if like is not None and not (isinstance(like, Clusterer) and like.__sklearn_is_fitted__()):
         raise InputError(f"like takes a fitted unconfound model or the path of one, not {type(like).__name__}.")
     return None if like is None else like.__fitted__

@@ -57,7 +57,13 @@ _REFITTED_SHARE = 0.8
 _ROWS_FOR_NAMES = 8_000
 
 
-def train(
+def train(plan: Plan, *arguments: Any, **options: Any) -> Fit:
+    """`_train`, and again on the CPU if a GPU that was chosen for the user fails."""
+    work = partial(_train, plan, *arguments, **options)
+    return gpu.or_on_the_cpu(plan.settings["device"], work, partial(discard_checkpoint, plan))
+
+
+def _train(
     plan: Plan,
     dataset: Dataset,
     confounder: Any,
@@ -274,9 +280,10 @@ def _completed(fit: Fit, dataset: Dataset, encoded: Encoded, problem: Problem, o
         sample.views, encoded.gap_shares[rows], sample.confounder, fit.rows.labels[rows], sample.known
     )
     survey = partial(surveying.survey, training, own_generator(problem.rng))
-    fit, (novelty, atlas) = both_at_once(
+    fit, surveyed = both_at_once(
         lambda: _with_names(_with_a_tree(fit.fitted, fit.rows, ordinary, problem.rng), dataset, ordinary), survey
     )
+    novelty, atlas = surveyed
     known_counts = None
     if sample.known is not None and fit.rows.leaves is not None:
         known_counts = sample.known.counts(fit.rows.leaves[rows], require_tree(fit.fitted).n_leaves)

@@ -50,7 +50,7 @@ class Earlier:
         elif fitted.price is not None:
             sizes = fitted.price.sizes_before
         else:
-            sizes = np.bincount(fitted.labels[fitted.labels != OUTLIER], minlength=fitted.n_clusters)
+            sizes = fitted.sizes[1:]
         return sizes / (sizes.sum() or 1)
 
     @property

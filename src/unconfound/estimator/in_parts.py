@@ -1,10 +1,11 @@
 """A fit on data that is read a part at a time: one pass for a sample, training on it, and one pass to label."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from unconfound.data.confounder import Confounder
 from unconfound.data.sample_weights import read_weights
 from unconfound.errors import counted, notice
 from unconfound.estimator import fitting
@@ -12,17 +13,22 @@ from unconfound.estimator.intake import random_source
 from unconfound.estimator.plan import Plan
 from unconfound.model.fitted import Fitted
 from unconfound.model.labelling import Fit
-from unconfound.streaming.labelling import Piece, Totals, label_parts, require_room
+from unconfound.streaming.labelling import BYTES_A_ROW, Totals, label_parts, require_room
 from unconfound.streaming.runner import Part, Runner
 from unconfound.streaming.sampling import RowSample, sampled
+from unconfound.streaming.writing import Pass, Targets, Written
 
 _SMALLEST_SAMPLE = 10_000
 _LARGEST_SAMPLE = 200_000
 
 
-def train(plan: Plan, parts: Sequence[Part], runner: Runner, like: Fitted | None = None) -> tuple[RowSample, Fit]:
-    """The sample, and the blind fit on it."""
-    require_room(parts, plan.bound is not None or plan.settings["min_size"] is not None, plan.fewest_clusters)
+def train(
+    plan: Plan, parts: Sequence[Part], runner: Runner, like: Fitted | None = None, bytes_a_row: int = BYTES_A_ROW
+) -> tuple[RowSample, Fit]:
+    """The sample, and the fit on it before any bound. `bytes_a_row` is what the caller will then keep."""
+    require_room(
+        parts, plan.bound is not None or plan.settings["min_size"] is not None, plan.fewest_clusters, bytes_a_row
+    )
     size = int(np.clip(plan.recipe.max_rows or _LARGEST_SAMPLE, _SMALLEST_SAMPLE, _LARGEST_SAMPLE))
     drawn = sampled(parts, runner, size, random_source(plan.settings["random_state"]))
     data = drawn.data
@@ -35,11 +41,30 @@ def train(plan: Plan, parts: Sequence[Part], runner: Runner, like: Fitted | None
     )
 
 
-def label_all(
-    fitted: Fitted, parts: Sequence[Part], runner: Runner, each_piece: Callable[[Piece], None] | None = None
-) -> tuple[Fitted, Totals]:
+def label_all(fitted: Fitted, parts: Sequence[Part], runner: Runner) -> Fitted:
     """The model with the labels of all its rows, and the bound met on those."""
-    totals = label_parts(fitted, parts, runner, fitted.bound, each_piece, is_new=False)
-    if fitted.weighting is not None and totals.confounder.weights is not None:
-        fitted = replace(fitted, weighting=replace(fitted.weighting, total=float(totals.confounder.weights.sum())))
-    return replace(fitted, labels=totals.labels, leaves=totals.leaves, price=totals.price), totals
+    return _with_totals(fitted, label_parts(fitted, parts, runner, fitted.bound, is_new=False))
+
+
+def write_all(fit: Fit, parts: Sequence[Part], runner: Runner, targets: Targets) -> tuple[Fitted, Written]:
+    """The same, while the rows are written. If they are partitioned and none was moved, the model only counts them."""
+    fitted = fit.fitted
+    written = Pass(fitted, targets, is_new=False, cuts=fit.rows.confounder.quartiles()).run(parts, runner, fitted.bound)
+    if written.totals is not None:
+        return _with_totals(fitted, written.totals), written
+    fitted = _with_the_weight_of(written.tally.confounder, fitted)
+    if written.labels is None:
+        return replace(fitted.without_rows(), tallied_sizes=written.sizes(fitted.n_clusters)), written
+    return replace(fitted, labels=written.labels, leaves=written.leaves), written
+
+
+def _with_totals(fitted: Fitted, totals: Totals) -> Fitted:
+    fitted = _with_the_weight_of(totals.confounder, fitted)
+    return replace(fitted, labels=totals.labels, leaves=totals.leaves, price=totals.price)
+
+
+def _with_the_weight_of(rows: Confounder, fitted: Fitted) -> Fitted:
+    if fitted.weighting is None or rows.weights is None:
+        return fitted
+    total = rows.weights.sum() if rows.repeats is None else rows.weights @ rows.repeats
+    return replace(fitted, weighting=replace(fitted.weighting, total=float(total)))

@@ -1,6 +1,7 @@
 """New models from a fitted one: cut at another level, or with one cluster divided afresh."""
 
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -14,6 +15,7 @@ from unconfound.estimator.intake import random_source, read_confounder, rows_onl
 from unconfound.model import levels
 from unconfound.model.fitted import OUTLIER, Fitted
 from unconfound.model.labelling import Encoded, Fit, label
+from unconfound.system import gpu
 
 _FORBIDDEN = 100.0  # times the range of the costs
 _SAME_ROWS = 0.99  # the share whose leaves must be those of the fit; rounding may move a row on a boundary
@@ -28,6 +30,7 @@ def cut(
     sample_weight: Any = None,
 ) -> Fit:
     """With no training. A bound is solved on the rows' features if they are given, and else on their leaves."""
+    require_rows(fitted)
     blind = levels.cut_blind(fitted, n_clusters)
     blind.require_room()
     if not len(fitted.labels):
@@ -51,6 +54,7 @@ def split(
     from unconfound.estimator import fitting
 
     levels.require_tree(fitted)
+    require_rows(fitted)
     if not isinstance(cluster, Integral) or isinstance(cluster, bool) or not 0 <= int(cluster) < fitted.n_clusters:
         raise InputError(f"The cluster to split is a number from 0 to {fitted.n_clusters - 1}, not {cluster!r}.")
     if fitted.variables and fitted.method.removes and confounder is None:
@@ -63,10 +67,16 @@ def split(
     coded = _training_confounder(fitted, dataset, confounder, keep, sample_weight)
     rows = label(fitted, Encoded.of(fitted, dataset), coded)
     _require_training_rows(fitted, rows.leaves)
-    fit = fitting.with_a_split(Fit(fitted, rows), int(cluster), n_clusters, dataset)
+    work = partial(fitting.with_a_split, Fit(fitted, rows), int(cluster), n_clusters, dataset)
+    fit = gpu.or_on_the_cpu(fitted.settings["device"], work)
     if fitted.price is None or fitted.aim is not None:
         return _with_its_rule(fit).with_constraints_met()
     return _with_the_rest_as_it_was(fit, fitted, int(cluster))
+
+
+def require_rows(fitted: Fitted) -> None:
+    if fitted.tallied_sizes is not None:
+        raise InputError("This model's rows lie beside it, in a partitioned result. Open that folder, not the file.")
 
 
 def _with_its_rule(fit: Fit) -> Fit:

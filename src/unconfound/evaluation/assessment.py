@@ -6,8 +6,10 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from unconfound.algorithms.stability import Stability
+from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import Dataset
 from unconfound.data.matrices import Matrix
 from unconfound.errors import InputError
@@ -21,8 +23,9 @@ from unconfound.evaluation.origin import Origin
 from unconfound.evaluation.verdict import Verdict
 from unconfound.model.fitted import Fitted
 from unconfound.model.labelling import Fit, Labelled, confidence
-from unconfound.streaming.labelling import Totals
 from unconfound.streaming.sampling import RowSample
+from unconfound.streaming.tally import Tally
+from unconfound.streaming.writing import Written
 
 AUDIT_FORMAT = 1
 MOST_REFITS = 100
@@ -132,23 +135,63 @@ def assess_fit(
 
 
 def assess_fit_in_parts(
-    model: Fitted, drawn: RowSample, rows: Labelled, totals: Totals, origin: Origin, *, sensitive: bool
+    model: Fitted, drawn: RowSample, rows: Labelled, written: Written, origin: Origin, *, sensitive: bool
 ) -> Assessment:
     """Counts are of all the rows. Whatever needs their features is measured on those `drawn` for training."""
-    rng = random_source(model.settings["random_state"])
-    positions = drawn.positions
-    clustering = Clustering.of(totals.labels, totals.confounder, totals.truth, model.settings["pool_under"])
-    clustering = replace(clustering, confidence=totals.confidence)
-    if rows.confounder.kept is not None:
-        kept_levels = np.full(len(totals.labels), -1)
-        kept_levels[positions] = strata_of(rows.confounder.kept)
+    if (totals := written.totals) is None:
+        own = {"cluster": rows.labels, "leaf": rows.leaves, "truth": drawn.data.truth}
+        clustering, entries = tallied(own, rows.confounder, written.tally, model.settings["pool_under"])
+        positions = np.arange(len(rows.labels))
+        certainty = np.pad(confidence(rows.costs, rows.labels), (0, len(written.tally.columns)))
+        labels, leaves = (entries[name].to_numpy() for name in ("cluster", "leaf"))
+        model = replace(model, labels=labels, leaves=leaves, tallied_sizes=written.sizes(model.n_clusters))
+    else:
+        clustering = Clustering.of(totals.labels, totals.confounder, totals.truth, model.settings["pool_under"])
+        positions = drawn.positions
+        certainty = totals.confidence
+    return assess_part(
+        replace(clustering, confidence=certainty),
+        positions,
+        rows.confounder.kept,
+        (drawn.data.dataset, model.encoding, rows.views),
+        rows.embedding,
+        replace(origin, model=model, price_curve=_price_curve(model, rows, sensitive)),
+        sensitive=sensitive,
+        rng=random_source(model.settings["random_state"]),
+        ids=drawn.data.ids,
+    )
+
+
+def tallied(
+    columns: dict[str, Any], confounder: Confounder, tally: Tally, pool_under: int | None
+) -> tuple[Clustering, pd.DataFrame]:
+    """Entries for a sample's rows, which count for nothing since they are in the tally too, and then the tally's."""
+    entries = Tally.joined([Tally.of_rows(columns, confounder, tally.confounder.cuts, repeats=0), tally])
+    table = entries.columns
+    return Clustering.of(table["cluster"], entries.confounder, table.get("truth"), pool_under), table
+
+
+def assess_part(
+    clustering: Clustering,
+    positions: np.ndarray,
+    kept: Confounder | None,
+    encoded: Encoded | None,
+    embedding: Matrix | None,
+    origin: Origin,
+    *,
+    sensitive: bool,
+    rng: np.random.Generator,
+    ids: Any,
+) -> Assessment:
+    """The features, the embedding, the ids and the kept factors are of only the entries at `positions`."""
+    if kept is not None:
+        kept_levels = np.full(len(clustering.labels), -1)
+        kept_levels[positions] = strata_of(kept)
         clustering = replace(clustering, kept_levels=kept_levels)
     # The sample may lack a tiny cluster, but keeps the numbers of the whole.
-    groups = replace(clustering.confounder[positions], kept=rows.confounder.kept)
-    own = Clustering(clustering.labels[positions], clustering.names, groups)
-    sample = Sample.of(own, (drawn.data.dataset, model.encoding, rows.views), rows.embedding, drawn.data.ids, rng)
+    groups = replace(clustering.confounder[positions], kept=kept, repeats=None)
+    sample = Sample.of(Clustering(clustering.labels[positions], clustering.names, groups), encoded, embedding, ids, rng)
     sample = sample and replace(sample, rows=positions[sample.rows], population=positions)
-    origin = replace(origin, model=model, price_curve=_price_curve(model, rows, sensitive))
     return assess_sample(clustering, sample, origin, sensitive=sensitive, rng=rng)
 
 

@@ -12,6 +12,7 @@ from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import Dataset, as_pandas
 from unconfound.data.groups import group_codes
 from unconfound.data.matrices import Matrix, is_blank, pieces
+from unconfound.data.sample_weights import counted_by
 from unconfound.encoding.overview import Overview
 from unconfound.encoding.readable import Readable
 from unconfound.encoding.views import Encoding
@@ -74,14 +75,24 @@ class Clustering:
 
     def masses(self) -> np.ndarray:
         """Each cluster's rows, or their weight."""
-        weights = None if self.weights is None else self.weights[self.assigned]
-        return np.bincount(self.labels[self.assigned], weights, len(self.names))
+        return counted_by(self.labels + 1, len(self.names) + 1, self.weights, self.repeats)[1:]
+
+    def sizes(self) -> np.ndarray:
+        return counted_by(self.labels + 1, len(self.names) + 1, None, self.repeats)[1:]
+
+    @property
+    def repeats(self) -> np.ndarray | None:
+        """The rows that each entry stands for, if they are a tally. The entries of its sample stand for none."""
+        return self.confounder.repeats
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.labels) if self.repeats is None else int(self.repeats.sum())
 
     def weights_in_a_sample(self, rows: np.ndarray) -> np.ndarray:
         """They undo its surplus of small clusters."""
         labels = self.labels[rows]
-        sizes = np.bincount(self.labels[self.assigned], minlength=len(self.names))
-        return sizes[labels] / np.bincount(labels)[labels] * (1 if self.weights is None else self.weights[rows])
+        return self.sizes()[labels] / np.bincount(labels)[labels] * (1 if self.weights is None else self.weights[rows])
 
 
 @dataclass(frozen=True)

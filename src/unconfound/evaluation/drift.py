@@ -10,10 +10,11 @@ from unconfound.algorithms.balance.price import Price
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import Dataset
 from unconfound.data.matrices import pieces
+from unconfound.data.sample_weights import counted_by
 from unconfound.errors import captured_messages
 from unconfound.model.fitted import OUTLIER, Fitted
 from unconfound.model.labelling import Encoded
-from unconfound.model.novelty import NOVEL, Novelty, are_many
+from unconfound.model.novelty import Novelty, is_many
 
 _LEAST_SHIFT = 0.25  # standard deviations: a small effect, by Cohen's convention
 _STANDARD_ERRORS = 5  # so that none of thousands of columns is listed by chance
@@ -24,7 +25,7 @@ class NewRows:
     """What was worked out about all of them."""
 
     labels: np.ndarray
-    novelty: np.ndarray | None  # None under a model of format version 1
+    is_novel: np.ndarray | None  # None under a model of format version 1
     confounder: Confounder
     price: Price | None
 
@@ -46,15 +47,16 @@ class Drift:
     def of(cls, fitted: Fitted, rows: NewRows, sample: Dataset) -> "Drift":
         with captured_messages() as (_, remarks):
             encoded = Encoded.of(fitted, sample)
+        sizes = counted_by(rows.labels - OUTLIER, fitted.n_clusters + 1, repeats=rows.confounder.repeats)
         n_novel, are_many_novel, shifts = None, False, None
-        if fitted.novelty is not None and rows.novelty is not None:
-            n_novel = int((rows.novelty > NOVEL).sum())
-            are_many_novel = are_many(rows.novelty, len(fitted.novelty.rarity.ordinary))
-            shifts = _shifts(fitted.novelty, encoded, fitted.encoding.feature_names, len(fitted.labels))
+        if fitted.novelty is not None and rows.is_novel is not None:
+            n_novel = int(counted_by(rows.is_novel, 2, repeats=rows.confounder.repeats)[1])
+            are_many_novel = is_many(n_novel, int(sizes.sum()), len(fitted.novelty.rarity.ordinary))
+            shifts = _shifts(fitted.novelty, encoded, fitted.encoding.feature_names, fitted.n_rows)
         return cls(
-            n_rows=len(rows.labels),
+            n_rows=int(sizes.sum()),
             n_examined=len(encoded.gap_shares),
-            clusters=_shares(fitted, rows.labels),
+            clusters=_shares(fitted, sizes),
             n_novel=n_novel,
             are_many_novel=are_many_novel,
             shifts=shifts,
@@ -65,8 +67,8 @@ class Drift:
         )
 
 
-def _shares(fitted: Fitted, labels: np.ndarray) -> pd.DataFrame:
-    before, now = (np.bincount(each - OUTLIER, minlength=fitted.n_clusters + 1) for each in (fitted.labels, labels))
+def _shares(fitted: Fitted, now: np.ndarray) -> pd.DataFrame:
+    before = fitted.sizes
     columns = {"before": before / before.sum(), "now": now / now.sum(), "rows": now}
     table = pd.DataFrame(columns, ["outliers", *fitted.names])
     return table.iloc[1:] if fitted.outliers is None else table
@@ -86,8 +88,8 @@ def _gaps(rows: NewRows) -> dict[str, float]:
         counts = ~np.isnan(codes) & (rows.labels != OUTLIER)
         if variable.groups is not None and counts.any():
             present, own = np.unique(codes[counts].astype(np.intp), return_inverse=True)
-            attribute = Attribute(
-                variable.name, [variable.groups[code] for code in present], own, rows.confounder[counts].weights
-            )
+            names = [variable.groups[code] for code in present]
+            counted = rows.confounder[counts]
+            attribute = Attribute(variable.name, names, own, counted.weights, counted.repeats)
             gaps[variable.name] = achieved(rows.labels[counts], [attribute])[0]
     return gaps

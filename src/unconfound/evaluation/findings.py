@@ -33,6 +33,7 @@ _MOST_INTERSECTIONS = 2_000  # as many groups as one confounder may have
 _LEAST_MIXING = 0.05  # of the groups' entropy, that is left within the kept levels
 _MOST_KEPT_LEVELS = 100
 _MOST_CELLS = 10_000_000  # of their tables
+_MOST_ROWS_SCORED = 200_000
 _KMEANS_RESTARTS = 3  # it is only a point of comparison
 
 
@@ -123,13 +124,18 @@ class Findings:
                 structure = _structure(clustering, sample, sample.features, rng)
         groups = {name: column[clustering.assigned] for name, column in clustering.groups.items()}
         weights = None if clustering.weights is None else clustering.weights[clustering.assigned]
+        repeats = None if clustering.repeats is None else clustering.repeats[clustering.assigned]
         attributes = Attribute.all_of(
-            groups, intersections=_have_intersections(groups), weights=weights, pool_under=clustering.pool_under
+            groups,
+            intersections=_have_intersections(groups),
+            weights=weights,
+            pool_under=clustering.pool_under,
+            repeats=repeats,
         )
         evidence = [_evidence(clustering, sample, kmeans, attribute, rng) for attribute in attributes]
         return cls(
-            rows=len(clustering.assigned),
-            unassigned=int((~clustering.assigned).sum()),
+            rows=clustering.n_rows,
+            unassigned=clustering.n_rows - int(clustering.sizes().sum()),
             confounders=evidence[: len(groups)],
             intersections=evidence[-1] if len(evidence) > len(groups) else None,
             structure=structure,
@@ -137,7 +143,7 @@ class Findings:
             truth=_scores(clustering, kmeans),
             kept=[] if sample is None else list(_kept_factors(sample, rng)),
             emptied_by=_emptied_by(clustering, sample),
-            effective_rows=None if weights is None else effective_size(weights),
+            effective_rows=None if weights is None else effective_size(weights, repeats),
         )
 
 
@@ -203,7 +209,7 @@ def _structure(
     usable = sample.is_random & sample.is_whole
     rows = sample.rows[usable]
     n_clusters = len(clustering.names)
-    confounder = replace(clustering.confounder[rows], kept=sample.kept and sample.kept[usable])
+    confounder = replace(clustering.confounder[rows], kept=sample.kept and sample.kept[usable], repeats=None)
     if n_clusters < 2 or len(rows) < 2 or not confounder.variables:
         return None
     if np.isnan(confounder.codes).all(0).any():  # some confounder is unknown in all these rows
@@ -231,6 +237,7 @@ def _evidence(
     shares = Shares.of(labels, clustering.names, attribute, level)
     kept_levels = None if clustering.kept_levels is None else clustering.kept_levels[clustering.assigned]
     is_inseparable = False
+    of_rows = replace(attribute, repeats=None)  # k-means labels only the sample of a tally
     if kept_levels is not None:
         tables = _by_level(labels, attribute, kept_levels)
         is_inseparable = bool(
@@ -241,7 +248,7 @@ def _evidence(
         name,
         continuous=False,
         clusters=Dependence.of(labels, attribute, rng, kept_levels),
-        kmeans=None if kmeans is None else Dependence.of(kmeans, attribute, rng, kept_levels),
+        kmeans=None if kmeans is None else Dependence.of(kmeans, of_rows, rng, kept_levels),
         shares=shares,
         is_within_kept=kept_levels is not None,
         is_inseparable=is_inseparable,
@@ -267,7 +274,7 @@ def _evidence(
 
 
 def _by_level(labels: np.ndarray, attribute: Attribute, levels: np.ndarray) -> np.ndarray:
-    """Rows in each of the largest levels × clusters × groups."""
+    """Rows in each of the largest levels × clusters × groups. Of a tally, only the sample has its levels."""
     is_known = (labels >= 0) & (attribute.codes >= 0) & (levels >= 0)
     shape = (int(labels.max()) + 1, len(attribute.groups))
     largest = np.argsort(-np.bincount(levels[is_known], minlength=1), kind="stable")
@@ -283,12 +290,13 @@ def _skew_of_unassigned(clustering: Clustering, name: str, level: float) -> Cell
     """Treats the rows with a cluster and those without as two clusters."""
     if clustering.assigned.all():
         return None
-    (attribute,) = Attribute.all_of({name: clustering.groups[name]}, intersections=False, weights=clustering.weights)
+    column = {name: clustering.groups[name]}
+    (attribute,) = Attribute.all_of(column, intersections=False, weights=clustering.weights, repeats=clustering.repeats)
     return Shares.of(clustering.assigned.astype(int), ["none", "any"], attribute, level).skewed
 
 
 def _profiles(clustering: Clustering, sample: Sample | None) -> list[Profile]:
-    sizes = np.bincount(clustering.labels[clustering.assigned])
+    sizes = clustering.sizes()
     masses = clustering.masses()
     found = [
         Profile(name, int(size), [], [], share=float(mass / masses.sum()))
@@ -302,14 +310,22 @@ def _profiles(clustering: Clustering, sample: Sample | None) -> list[Profile]:
     return found
 
 
+def _as_rows(repeats: np.ndarray) -> np.ndarray:
+    """Each entry of a tally as often as it stands for, or evenly spaced draws if that would be too many."""
+    ends = repeats.cumsum()
+    count = min(ends[-1], _MOST_ROWS_SCORED)
+    return np.searchsorted(ends, (np.arange(count) + 0.5) * ends[-1] / count)
+
+
 def _scores(clustering: Clustering, kmeans: np.ndarray | None) -> dict[str, dict[str, float | None]]:
     if clustering.truth is None:
         return {}
     truth = np.asarray(clustering.truth, object)[clustering.assigned]
     labels = clustering.labels[clustering.assigned]
+    rows = slice(None) if clustering.repeats is None else _as_rows(clustering.repeats[clustering.assigned])
     return {
         score.__name__: {
-            "clusters": score(truth, labels),
+            "clusters": score(truth[rows], labels[rows]),
             "kmeans": None if kmeans is None else score(truth[kmeans >= 0], kmeans[kmeans >= 0]),
         }
         for score in (metrics.accuracy, metrics.nmi, metrics.ari)

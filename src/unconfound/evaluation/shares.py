@@ -7,6 +7,7 @@ import pandas as pd
 from scipy import stats
 
 from unconfound.algorithms.balance.bounds import Attribute, Composition, wilson_interval
+from unconfound.data.sample_weights import counted_by
 
 SMALL_GROUP = 30  # rows; with fewer, shares are too rough to list
 MOST_LISTED = 50  # groups, to keep the tables of audit.json small
@@ -71,7 +72,7 @@ class Shares:
         shares = composition.shares
         overall = composition.overall
         known = counts.sum(1)
-        unknown = np.bincount(labels) - known
+        unknown = counted_by(labels, 0, repeats=attribute.repeats) - known
         group_sizes = counts.sum(0)
         occupied = weighted[known > 0]
         precise_as = attribute.effective_sizes(labels)[:, None]

@@ -10,7 +10,7 @@ import pandas as pd
 
 from unconfound.data.dataset import ONLY_VIEW, Dataset, NamedMatrix, Source, stacked_tables
 from unconfound.data.long_cells import require_short_names
-from unconfound.data.matrices import side_by_side
+from unconfound.data.matrices import dense, side_by_side
 from unconfound.errors import InputError, captured_messages, listing, notice, unknown_name
 from unconfound.io import joining, single_cell, transposed
 from unconfound.io.readers import members
@@ -89,10 +89,14 @@ class Assembled:
         first = pieces[0]
         dataset = Dataset.joined([piece.dataset for piece in pieces])
         tables = {name: stacked_tables([getattr(piece, name) for piece in pieces]) for name in _row_tables(first)}
+        if _is_a_matrix(first.embedding):
+            tables["embedding"] = np.concatenate([dense(piece.embedding) for piece in pieces])
         return replace(first, dataset=dataset, **tables)
 
     def __getitem__(self, rows: np.ndarray) -> "Assembled":
         tables = {name: table.iloc[rows] for name, table in _row_tables(self).items()}
+        if _is_a_matrix(self.embedding):
+            tables["embedding"] = self.embedding[rows]
         return replace(self, dataset=self.dataset[rows], **tables)
 
     @property
@@ -105,6 +109,10 @@ class Assembled:
             else:
                 layout.append(str(view.shape[1:]))
         return layout
+
+
+def _is_a_matrix(embedding: Any) -> bool:
+    return embedding is not None and not isinstance(embedding, pd.DataFrame)
 
 
 def _row_tables(data: Assembled) -> dict[str, Any]:

@@ -18,6 +18,8 @@ _JOURNAL = "journal.json"  # there only while files change places, so that anoth
 _JOURNAL_DRAFT = "journal.draft"
 _PREFIX = ".unconfound-"
 
+PART_FILES = "part-???????-?????.parquet"  # a folder of nothing else counts as one file of a result
+
 
 def require_writable(folder: Path, names: Collection[str], overwrite: bool) -> None:
     """Find out before any long work whether these files can be written in `folder`."""
@@ -33,10 +35,22 @@ def _require_writable(folder: Path, names: Collection[str], overwrite: bool) -> 
         tempfile.TemporaryFile(dir=home).close()
     except OSError as error:
         raise InputError(f"Nothing can be written in {home}: {error.strerror}. Choose another --out.") from error
-    if folders := [folder / name for name in names if (folder / name).is_dir()]:
+    if folders := [folder / name for name in names if _is_someones_folder(folder / name)]:
         raise InputError(f"{folders[0]} is a folder, where a file is to be written. Choose another --out.")
     if not overwrite and (taken := [name for name in names if (folder / name).exists()]):
         raise InputError(f"{folder} already holds {listing(taken)}. Choose another --out, or pass --overwrite.")
+
+
+def _is_someones_folder(path: Path) -> bool:
+    return path.is_dir() and {file.match(PART_FILES) for file in path.iterdir()} != {True}
+
+
+@contextmanager
+def working_folder(folder: Path) -> Iterator[Path]:
+    """On the disk of `folder`, for files that only this run needs. If it is killed, the next run removes them."""
+    with _scratch_folder(folder) as scratch:
+        (scratch / _NEW).mkdir()
+        yield scratch / _NEW
 
 
 @contextmanager
@@ -52,8 +66,8 @@ def staged(folder: Path, *, overwrite: bool, outdated: Collection[str] = ()) -> 
         (scratch / _OLD).mkdir()
         yield new
         written = sorted(file.name for file in new.iterdir())
-        for each in written:
-            _flush(new / each)
+        for file in filter(Path.is_file, new.rglob("*")):
+            _flush(file)
         with _lock():
             _require_writable(folder, written, overwrite)  # another run may have finished meanwhile
             _publish(scratch, folder, written, outdated)
@@ -141,7 +155,7 @@ def _publish(scratch: Path, folder: Path, written: list[str], outdated: Collecti
         (scratch / _NEW).rename(folder)
         return
     names = sorted({*written, *outdated})
-    if len(names) > 1:
+    if not _is_one_rename(names, scratch, folder):
         _write_journal(scratch, folder, written)
     other_names = {file.name for file in folder.iterdir()} - set(names)
     holds_only_a_result = bool(outdated) and len(names) > 1 and other_names == {scratch.name}
@@ -151,6 +165,11 @@ def _publish(scratch: Path, folder: Path, written: list[str], outdated: Collecti
     else:  # a folder with someone's other files in it must not vanish, even for an instant
         _swap(names, written, scratch, folder)
     (scratch / _JOURNAL).unlink(missing_ok=True)
+
+
+def _is_one_rename(names: list[str], scratch: Path, folder: Path) -> bool:
+    """One file takes another's place atomically. A folder of parts must first move out of the way."""
+    return len(names) == 1 and not any((place / names[0]).is_dir() for place in (scratch / _NEW, folder))
 
 
 def _write_journal(scratch: Path, folder: Path, arriving: list[str]) -> None:
@@ -177,13 +196,13 @@ def _swap(names: list[str], arriving: list[str], scratch: Path, folder: Path) ->
     """Move the new files in. All the old ones leave first, so that two results are never mixed."""
     new = scratch / _NEW
     old = scratch / _OLD
-    if len(names) == 1:  # one rename is atomic as it is
+    if _is_one_rename(names, scratch, folder):
         for name in arriving:
             (new / name).replace(folder / name)
         return
     try:
         for name in names:
-            if (folder / name).is_file():
+            if (folder / name).exists() and not _is_someones_folder(folder / name):
                 (folder / name).replace(old / name)
         for name in arriving:
             (new / name).replace(folder / name)

@@ -29,7 +29,7 @@ def natural_key(path: Path | str) -> str:
 
 def short_names(paths: list[Path]) -> dict[Path, str]:
     """Their own names if those differ, or else their paths from the folder that holds them all."""
-    whole = {path: Path(os.path.normpath(path.absolute())) for path in paths}
+    whole = {path: Path(os.path.normpath(str(path.absolute()))) for path in paths}
     if len({each.name for each in whole.values()}) == len(paths):
         return {path: each.name for path, each in whole.items()}
     root = os.path.commonpath(list(whole.values()))

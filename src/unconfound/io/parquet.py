@@ -1,7 +1,7 @@
 """A Parquet file, or a folder of them, whole or a few row groups at a time."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -148,7 +148,8 @@ def _opened(file: Path) -> Iterator[Any]:
     from pyarrow.parquet import ParquetFile  # slow to import
 
     try:
-        with ParquetFile(file, pre_buffer=False, buffer_size=_BUFFER_BYTES) as parquet:
+        source = nullcontext(file) if isinstance(file, Path) else file.open("rb")  # a file in a remote store
+        with source as opened, ParquetFile(opened, pre_buffer=False, buffer_size=_BUFFER_BYTES) as parquet:
             yield parquet
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{file} cannot be read as Parquet ({error}). Write or copy it again.") from error

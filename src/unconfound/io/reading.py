@@ -36,6 +36,8 @@ def prepare_cells(table: Table, path: Path, roles: Roles) -> Table:
 
 def checksum(path: Path) -> str | None:
     """SHA-256 of a file, or of the names and checksums of a folder's files. A pipe cannot be read twice."""
+    if not isinstance(path, Path):  # it is read where it lies in a remote store, and one more pass would be dear
+        return None
     if path.is_dir():
         files = members(path) or reader_for(path).files_in(path)
         names = sorted(file.relative_to(path) for file in files)

@@ -1,12 +1,16 @@
 """The tables that a run writes."""
 
 import re
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
 from unconfound.errors import InputError, counted, notice
 from unconfound.io import parquet
@@ -26,6 +30,8 @@ SHAREABLE = "report_shareable.html"
 CLUSTER_NAMES = "cluster_names.csv"
 TRAITS = "cluster_traits.csv"
 MAP = "map_coordinates.csv"
+PARTS = "labelled_parts"  # a folder, in place of the labels, the levels and the embedding
+AUDIT_FILES = (AUDIT, REPORT, SHAREABLE, TRAITS)
 # All that one clustering may write, and so all that the next must clear away.
 NAMES = (
     LABELS,
@@ -38,11 +44,14 @@ NAMES = (
     CLUSTER_NAMES,
     TRAITS,
     MAP,
+    PARTS,
     CORRECTED,
     PRETRAINED,
     f"{ANNOTATED}.h5ad",
     f"{ANNOTATED}.h5mu",
 )
+
+_FEWEST_FOR_ARROW = 10_000  # rows
 
 # How a formula starts in a spreadsheet. A signed number is none.
 _FORMULA = r"[=@\t\r]|[+\-](?!\d*\.?\d+$)"
@@ -53,12 +62,50 @@ def require_table_name(path: Path) -> None:
         raise InputError(f"A result must name a .csv, .tsv or .parquet file, not {path}.")
 
 
+@dataclass(frozen=True)
+class Lines:
+    """Some rows of a text file."""
+
+    header: bytes
+    body: bytes
+    n_escaped: int  # cells
+
+
+Run: TypeAlias = Lines | pa.Table
+
+
+def run_of(name: str, ids: pd.Series, table: pd.DataFrame) -> Run:
+    """Rows with their ids first, ready for a file of this name: Parquet or text. Any thread or worker may make them."""
+    table = table.reset_index(drop=True).rename(columns=str)
+    table.attrs = {}  # Parquet would store them
+    if ids.name == "name":  # the user's own heading keeps its place
+        table = table.rename(columns={"name": "cluster_name"})
+    id_name = "id" if ids.name in table else ids.name
+    table.insert(0, id_name, ids.reset_index(drop=True), allow_duplicates=True)
+    ending = Path(name).suffix.lower()
+    if ending not in parquet.ENDINGS:
+        return _lines(table, "\t" if ending == ".tsv" else ",")
+    mixed = [name for name in table if pd.api.types.infer_dtype(table[name]).startswith("mixed")]
+    table = table.astype(dict.fromkeys(mixed, "string")) if mixed else table
+    return pa.Table.from_pandas(table, preserve_index=False, nthreads=1)
+
+
+def parquet_writer(file: Any, schema: pa.Schema) -> Any:
+    from pyarrow.parquet import ParquetWriter  # slow to import
+
+    # Floats seldom repeat, so a dictionary of them, their extremes or their compression would only cost time.
+    repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
+    compression = {name: "snappy" if name in repeating else "none" for name in schema.names}
+    return ParquetWriter(file, schema, use_dictionary=repeating, write_statistics=repeating, compression=compression)
+
+
 class TableWriter:
-    """Parquet or text, by the name's ending, with the ids first, a run of rows at a time."""
+    """A file that is written a run of rows at a time."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self._has_header = False
+        self._n_escaped = 0
         self._parquet_writer: Any = None
 
     def __enter__(self) -> Self:
@@ -67,45 +114,27 @@ class TableWriter:
     def __exit__(self, *_: object) -> None:
         if self._parquet_writer is not None:
             self._parquet_writer.close()
+        if self._n_escaped:
+            cells = counted(self._n_escaped, "cell")
+            notice(f"{cells} of {self.path.name} got a leading apostrophe, so no spreadsheet runs them.")
 
     def add(self, ids: pd.Series, table: pd.DataFrame) -> None:
-        table = table.reset_index(drop=True).rename(columns=str)
-        table.attrs = {}  # Parquet would store them
-        if ids.name == "name":  # the user's own heading keeps its place
-            table = table.rename(columns={"name": "cluster_name"})
-        id_name = "id" if ids.name in table else ids.name
-        table.insert(0, id_name, ids.reset_index(drop=True), allow_duplicates=True)
-        if self.path.suffix.lower() in parquet.ENDINGS:
-            self._add_parquet(table)
-        else:
-            self._add_text(table)
+        self.append(run_of(self.path.name, ids, table))
 
-    def _add_parquet(self, table: pd.DataFrame) -> None:
-        from pyarrow.parquet import ParquetWriter  # slow to import
-
-        mixed = [name for name in table if pd.api.types.infer_dtype(table[name]).startswith("mixed")]
-        table = table.astype(dict.fromkeys(mixed, "string"))
-        rows = pa.Table.from_pandas(table, preserve_index=False)
+    def append(self, run: Run) -> None:
+        if isinstance(run, Lines):
+            with self.path.open("ab" if self._has_header else "wb") as file:
+                file.writelines([b"" if self._has_header else run.header, run.body])
+            self._has_header = True
+            self._n_escaped += run.n_escaped
+            return
         if self._parquet_writer is None:
-            # Floats seldom repeat, so a dictionary of them only costs time.
-            repeating = [field.name for field in rows.schema if not pa.types.is_floating(field.type)]
-            self._parquet_writer = ParquetWriter(self.path, rows.schema, use_dictionary=repeating)
+            self._parquet_writer = parquet_writer(self.path, run.schema)
         try:
-            rows = rows.cast(self._parquet_writer.schema)
+            rows = run.cast(self._parquet_writer.schema)
         except (ValueError, pa.ArrowException) as error:
             raise InputError(f"The ids differ in kind between parts ({error}). Make them alike.") from error
         self._parquet_writer.write_table(rows)
-
-    def _add_text(self, table: pd.DataFrame) -> None:
-        _escape_formulas(table, self.path).to_csv(
-            self.path,
-            sep="\t" if self.path.suffix.lower() == ".tsv" else ",",
-            index=False,
-            lineterminator="\n",
-            mode="a" if self._has_header else "w",
-            header=not self._has_header,
-        )
-        self._has_header = True
 
 
 def write_table(path: Path, ids: pd.Series, table: pd.DataFrame) -> None:
@@ -142,20 +171,39 @@ def features_table(features: Any) -> pd.DataFrame:
     return pd.DataFrame(flat, columns=[str(number + 1) for number in range(flat.shape[1])])
 
 
-def _escape_formulas(table: pd.DataFrame, path: Path) -> pd.DataFrame:
-    """Put an apostrophe before each text that a spreadsheet would run as a formula."""
+def _lines(table: pd.DataFrame, separator: str) -> Lines:
+    """An apostrophe goes before each text that a spreadsheet would run as a formula."""
     header, n_escaped = _escaped(pd.Series(table.columns, dtype="string"))
     texts = {}
     for name in table:
         if table[name].dtype.kind == "O":
             texts[name], count = _escaped(table[name].astype("string"))
             n_escaped += count
-    if n_escaped:
-        notice(f"{counted(n_escaped, 'cell')} of {path.name} got a leading apostrophe, so no spreadsheet runs them.")
-    return table.assign(**texts).set_axis(header, axis=1)
+    table = table.assign(**texts).set_axis(header, axis=1)
+    as_text = partial(pd.DataFrame.to_csv, sep=separator, index=False, lineterminator="\n")
+    is_plain = table.iloc[:, 0].dtype.kind in "iuO" and all(dtype.kind in "biufO" for dtype in table.dtypes)
+    if is_plain and len(table) >= _FEWEST_FOR_ARROW:
+        body = _by_arrow(table, separator)
+    else:
+        body = as_text(table, header=False).encode()
+    return Lines(as_text(table[:0]).encode(), body, n_escaped)
+
+
+def _by_arrow(table: pd.DataFrame, separator: str) -> bytes:
+    """Ten times faster than pandas. It quotes either all texts or none."""
+    columns = [pa.array(column, from_pandas=True) for _, column in table.items()]
+    columns = [pc.if_else(each, "True", "False") if pa.types.is_boolean(each.type) else each for each in columns]
+    texts = [each for each in columns if pa.types.is_string(each.type) or pa.types.is_large_string(each.type)]
+    needs_quotes = any(pc.any(pc.match_substring_regex(each, f'["\r\n{separator}]')).as_py() for each in texts)
+    style = "needed" if needs_quotes else "none"
+    options = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator, quoting_style=style)
+    sink = pa.BufferOutputStream()
+    pyarrow.csv.write_csv(pa.table(columns, names=[str(number) for number in range(len(columns))]), sink, options)
+    return sink.getvalue().to_pybytes()
 
 
 def _escaped(text: pd.Series) -> tuple[pd.Series, int]:
     """The cells, and how many of them were changed."""
-    is_formula = text.str.match(_FORMULA).fillna(False).astype(bool)
-    return text.mask(is_formula, "'" + text), int(is_formula.sum())
+    distinct = text.dropna().drop_duplicates()  # a column of names has few
+    is_formula = text.isin(distinct[distinct.str.match(_FORMULA)])
+    return (text.mask(is_formula, "'" + text) if is_formula.any() else text), int(is_formula.sum())

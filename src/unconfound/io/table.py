@@ -23,6 +23,7 @@ class ReadOptions:
     sheet: str | None = None
     layer: str | None = None
     obsm: str | None = None
+    parsed_in: Path | None = None  # a folder where a large text file's parsed blocks may wait for the next pass
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Slice:
     """Consecutive rows of a file, not yet read. It is sent to Dask's workers, so it must be picklable."""
 
     name: str  # for messages
-    n_rows: int  # at most
+    n_rows: int
     tables: Callable[[], Iterator[Table]]
 
     @classmethod

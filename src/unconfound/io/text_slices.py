@@ -1,12 +1,14 @@
 """A large CSV file as blocks of lines that are each read as they would be in the whole."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from unconfound.errors import InputError, captured_messages
+import pandas as pd
+
+from unconfound.errors import InputError, captured_messages, notice, warn
 from unconfound.io.delimited import ColumnProfile, TextColumns
 from unconfound.io.table import BYTES_PER_VALUE, ReadOptions, Roles, Slice, Table
 from unconfound.io.text import decoded
@@ -28,6 +30,30 @@ class _Block:
         return self.start == 0
 
 
+@dataclass(frozen=True)
+class _Parsed:
+    """A block, as it was read under `profile`."""
+
+    n_rows: int
+    profile: ColumnProfile
+    is_last: bool
+    table: Table  # without its rows
+    file: Path | None  # which holds them
+    messages: tuple[list[str], list[str]]  # notices and warnings
+    read_again: Callable[[], Table]
+
+    def tables(self) -> Iterator[Table]:
+        if self.file is None:
+            table = self.read_again()
+        else:
+            table = replace(self.table, frame=pd.read_feather(self.file, use_threads=False))
+            for say, messages in zip((notice, warn), self.messages, strict=True):
+                for message in messages:
+                    say(message)
+        if self.n_rows:
+            yield table
+
+
 def can_slice(path: Path, reading: ReadOptions) -> bool:
     """A pipe cannot be read twice, and in UTF-16 or UTF-32 the byte of a newline need not end a line."""
     encoding = reading.encoding.lower().replace("-", "").replace("_", "")
@@ -35,32 +61,50 @@ def can_slice(path: Path, reading: ReadOptions) -> bool:
 
 
 def slices(path: Path, reading: ReadOptions, roles: Roles, values_per_slice: int) -> list[Slice]:
-    """One pass finds where to cut, the rows between the cuts, and the kinds of column."""
+    """One pass finds the cuts and the kinds of column, and parses each block for all the passes that follow."""
     blocks = list(_blocks(path, BYTES_PER_VALUE * values_per_slice // _COPIES_WHILE_PARSING))
     if not blocks:
         raise InputError(f"{path} is empty.")
-    with captured_messages():  # what is skipped is told later, when the slice is read
+    with captured_messages() as first_messages:  # what is skipped is told later, when the slice is read
         first = TextColumns.from_start(_text(path, blocks[0], reading), path, reading, is_last=blocks[0].is_last)
     mark = reading.decimal or first.decimal_mark(roles)
     header = replace(first, columns=[])  # light enough to send to workers
 
+    def parsed(block: _Block, columns: TextColumns, profile: ColumnProfile, is_last: bool) -> _Parsed:
+        read = partial(_table, reading=reading, roles=roles, profile=profile, mark=mark, block=block, is_last=is_last)
+        with captured_messages() as (notices, warnings):
+            table = read(columns)
+        said = messages[block][0] + notices, messages[block][1] + warnings
+        file = None if reading.parsed_in is None else reading.parsed_in / f"{block.start}.arrow"
+        if file is not None:
+            table.frame.to_feather(file, compression="uncompressed")
+        again = partial(_read_again, header, block, reading, read)
+        return _Parsed(len(table.frame), profile, is_last, replace(table, frame=pd.DataFrame()), file, said, again)
+
     profile = ColumnProfile()
-    row_counts = {}
+    messages: dict[_Block, tuple[list[str], list[str]]] = {}
+    found = {}
     for block in blocks:
-        with captured_messages():
+        with captured_messages() as messages[block]:
             columns = first if block.is_first else _columns(header, block, reading)
+        if block.is_first:
+            messages[block] = first_messages
         if columns.n_rows:
             profile |= columns.profile(roles, mark)
-            row_counts[block] = columns.n_rows
-    if not row_counts:
+            found[block] = parsed(block, columns, profile, block.is_last)
+    if not found:
         raise InputError(f"{path} has a header but no rows.")
 
-    last = list(row_counts)[-1]
-    found = []
-    for block, n_rows in row_counts.items():
-        tables = partial(_read_block, header, block, reading, roles, profile, mark, is_last=block == last)
-        found.append(Slice(f"the lines from {block.lines_before + 1:,} of {path}", n_rows, tables))
-    return found
+    last = list(found)[-1]
+    for block, each in found.items():
+        if (each.profile, each.is_last) != (profile, block == last):  # later lines showed how to read it
+            with captured_messages():
+                columns = _columns(header, block, reading)
+            found[block] = parsed(block, columns, profile, block == last)
+    return [
+        Slice(f"the lines from {block.lines_before + 1:,} of {path}", each.n_rows, each.tables)
+        for block, each in found.items()
+    ]
 
 
 def _blocks(path: Path, size: int) -> Iterator[_Block]:
@@ -96,17 +140,18 @@ def _columns(header: TextColumns, block: _Block, reading: ReadOptions) -> TextCo
     return header.with_lines(text, block.lines_before, is_last=block.is_last)
 
 
-def _read_block(
-    header: TextColumns,
-    block: _Block,
+def _read_again(header: TextColumns, block: _Block, reading: ReadOptions, read: Callable[..., Table]) -> Table:
+    return read(_columns(header, block, reading))
+
+
+def _table(
+    columns: TextColumns,
+    *,
     reading: ReadOptions,
     roles: Roles,
     profile: ColumnProfile,
     mark: str,
-    *,
+    block: _Block,
     is_last: bool,
-) -> Iterator[Table]:
-    table = _columns(header, block, reading).to_table(reading, roles, profile, mark)
-    table = without_totals(table, is_first=block.is_first, is_last=is_last)
-    if len(table.frame):
-        yield table
+) -> Table:
+    return without_totals(columns.to_table(reading, roles, profile, mark), is_first=block.is_first, is_last=is_last)

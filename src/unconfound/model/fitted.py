@@ -71,6 +71,18 @@ class Fitted:
     weighting: Weighting | None = None
     rule: BlindRule | None = None
     succession: Succession | None = None
+    tallied_sizes: np.ndarray | None = None  # `sizes`, where `labels` does not hold the training rows
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """The training rows that are outliers, and then those of each cluster."""
+        if self.tallied_sizes is not None:
+            return self.tallied_sizes
+        return np.bincount(self.labels - OUTLIER, minlength=self.n_clusters + 1)
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.labels) if self.tallied_sizes is None else int(self.tallied_sizes.sum())
 
     @property
     def n_clusters(self) -> int:
@@ -123,10 +135,10 @@ class Fitted:
     def least_size(self) -> int:
         """Of a cluster of the training rows; under weights, in rows of the mean weight."""
         total_weight = None if self.weighting is None else self.weighting.total
-        return least_size(self.settings["min_size"], len(self.labels), total_weight)
+        return least_size(self.settings["min_size"], self.n_rows, total_weight)
 
     def require_room(self) -> None:
-        require_room(self.n_clusters, self.least_size, int((self.labels != OUTLIER).sum()))
+        require_room(self.n_clusters, self.least_size, int(self.sizes[1:].sum()))
 
     @property
     def bound(self) -> Bound | None:

@@ -44,7 +44,7 @@ def level_summary(fitted: Fitted) -> pd.DataFrame:
 def cluster_summary(fitted: Fitted) -> pd.DataFrame:
     columns = {
         "name": fitted.names,
-        "rows": np.bincount(fitted.labels[fitted.labels != OUTLIER], minlength=fitted.n_clusters),
+        "rows": fitted.sizes[1:],
         "confidence": np.nan if fitted.tree is None else fitted.tree.cluster_confidence(),
     }
     return pd.DataFrame(columns).rename_axis("cluster")

@@ -103,9 +103,12 @@ class Novelty:
 
 def are_many(novelty: np.ndarray, n_ordinary: int) -> bool:
     """Whether more rows are novel than false alarms would account for."""
-    count = int((novelty > NOVEL).sum())
+    return is_many(int((novelty > NOVEL).sum()), len(novelty), n_ordinary)
+
+
+def is_many(count: int, n_rows: int, n_ordinary: int) -> bool:
     chance = min(1 - NOVEL + 1 / n_ordinary, 1)
-    return bool(count > _LEAST_SHARE * len(novelty) and bdtrc(count - 1, len(novelty), chance) < _LEVEL)
+    return bool(count > _LEAST_SHARE * n_rows and bdtrc(count - 1, n_rows, chance) < _LEVEL)
 
 
 def _unit(rows: np.ndarray) -> np.ndarray:

@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from unconfound.algorithms.contrasts import contrasts
+from unconfound.data.confounder import Confounder
 from unconfound.data.matrices import dense, pieces
+from unconfound.data.sample_weights import counted_by
 from unconfound.evaluation import profiles
 from unconfound.evaluation.assessment import Assessment
 from unconfound.evaluation.clustering import Sample
@@ -90,9 +92,9 @@ def _listed_groups(assessment: Assessment) -> dict[str, tuple[list[str], np.ndar
 def _levels(assessment: Assessment, sample: Sample, groups: list[np.ndarray]) -> list[_Level]:
     clustering = assessment.clustering
     model = assessment.origin.model
-    weights = clustering.weights
+    counted = clustering.confounder.with_a_mean_weight_of_1()
     if model is None:
-        sizes, *mixes = _counts(clustering.labels, len(clustering.names), groups, weights)
+        sizes, *mixes = _counts(clustering.labels, len(clustering.names), groups, counted)
         return [_Level(sample.labels, clustering.names, sizes, mixes, sample.traits)]
 
     in_the_sample = clustering.weights_in_a_sample(sample.rows)
@@ -101,9 +103,7 @@ def _levels(assessment: Assessment, sample: Sample, groups: list[np.ndarray]) ->
     totals: dict[int, list[np.ndarray]] = {}
     for run in pieces(len(model.labels), 1, narrowest=2):
         for count, labels in level_labels(model, run).items():
-            found = _counts(
-                labels.to_numpy(), count, [codes[run] for codes in groups], None if weights is None else weights[run]
-            )
+            found = _counts(labels.to_numpy(), count, [codes[run] for codes in groups], counted[run])
             totals[count] = [
                 own + before for own, before in zip(found, totals.get(count, [0] * len(found)), strict=True)
             ]
@@ -131,16 +131,14 @@ def _levels(assessment: Assessment, sample: Sample, groups: list[np.ndarray]) ->
     return levels
 
 
-def _counts(
-    labels: np.ndarray, n_clusters: int, groups: list[np.ndarray], weights: np.ndarray | None
-) -> list[np.ndarray]:
+def _counts(labels: np.ndarray, n_clusters: int, groups: list[np.ndarray], counted: Confounder) -> list[np.ndarray]:
     """The clusters' sizes, and then a table for each confounder, by weight."""
     is_assigned = labels >= 0
     own = labels[is_assigned].astype(np.intp)
     width = FEW_GROUPS + 1
-    weights = None if weights is None else weights[is_assigned]
-    tables = [np.bincount(own * width + codes[is_assigned], weights, n_clusters * width) for codes in groups]
-    return [np.bincount(own, minlength=n_clusters), *(table.reshape(n_clusters, width) for table in tables)]
+    weights, repeats = counted[is_assigned].weights, counted[is_assigned].repeats
+    tables = [counted_by(own * width + codes[is_assigned], n_clusters * width, weights, repeats) for codes in groups]
+    return [counted_by(own, n_clusters, None, repeats), *(table.reshape(n_clusters, width) for table in tables)]
 
 
 def _level_data(level: _Level, sample: Sample, strata: np.ndarray, *, shareable: bool) -> dict[str, Any]:

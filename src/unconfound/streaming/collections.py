@@ -19,7 +19,13 @@ _PARTS_AT_ONCE = 16  # bounds the memory, as the number of the user's workers is
 # How Dask names the tasks that deal rows out anew. After the first kind, their order differs from run to run.
 _UNORDERED_SHUFFLES = ("diskshuffle-", "p2pshuffle-", "hashjoinp2p-")
 _SHUFFLES = (*_UNORDERED_SHUFFLES, "taskshuffle-", "broadcastjoin-")
-_ROLES = {"confounder": "the confounder", "keep": "keep", "known": "known", "weights": "sample_weight"}
+_ROLES = {
+    "confounder": "the confounder",
+    "keep": "keep",
+    "known": "known",
+    "weights": "sample_weight",
+    "labels": "labels",
+}
 
 
 def is_dask(data: Any) -> bool:
@@ -27,14 +33,14 @@ def is_dask(data: Any) -> bool:
 
 
 def parts_of(
-    X: Any, confounder: Any, keep: Any = None, known: Any = None, weights: Any = None
+    X: Any, confounder: Any, keep: Any = None, known: Any = None, weights: Any = None, labels: Any = None
 ) -> tuple[list[Part], Runner]:
     """They run on whatever scheduler Dask is set to.
 
     The confounder is small, and is brought into memory. If it was shuffled along with X, though, each partition of it
     is computed with that of X, since only then are the two in one order.
     """
-    given = zip(_ROLES, (confounder, keep, known, weights), strict=True)
+    given = zip(_ROLES, (confounder, keep, known, weights, labels), strict=True)
     roles = {role: columns for role, columns in given if columns is not None}
     shuffles = _shuffles(X)
     alongside = {role: columns for role, columns in roles.items() if shuffles and _was_shuffled_with(X, columns)}
@@ -156,4 +162,6 @@ def _read(source: tuple[Any, dict[str, Any]], *, indexed: list[str]) -> Iterator
         if role in indexed:
             require_same_index({"X": block, _ROLES[role]: table})
         tables[role] = table.set_axis(index)
+    if "labels" in tables:
+        tables["labels"] = tables["labels"].iloc[:, 0]
     yield Assembled(dataset, index.to_series(), **tables)

@@ -1,4 +1,4 @@
-"""The pass that labels every row."""
+"""The pass that labels every row, and keeps a few figures of each."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -31,6 +31,7 @@ from unconfound.streaming.runner import Part, Runner, relayed
 from unconfound.streaming.sampling import sampled
 from unconfound.system.memory import require_memory
 
+BYTES_A_ROW = 100  # of `Totals`
 _COPIES_IN_THE_SOLVER = 6
 _ROWS_TO_ADAPT_ON = 50_000
 
@@ -40,7 +41,7 @@ class Piece:
     """One piece's result."""
 
     ids: pd.Series
-    is_numbered: bool
+    place: tuple[int, int]
     truth: pd.Series | None
     rows: Labelled  # without their views
 
@@ -58,14 +59,13 @@ class Totals:
     outputs: dict[str, np.ndarray]  # further columns, such as novelty
 
 
-def require_room(parts: Sequence[Part], moves_rows: bool, n_clusters: int) -> None:
+def require_room(parts: Sequence[Part], moves_rows: bool, n_clusters: int, bytes_a_row: int = BYTES_A_ROW) -> None:
     n_rows = sum(part.n_rows for part in parts)
     if moves_rows:
         remedy = "Fit on a part, and solve the bound on each part with predict."
         require_memory(n_rows * (4 * n_clusters * _COPIES_IN_THE_SOLVER + 400), f"A bound on {n_rows:,} rows", remedy)
-    require_memory(
-        100 * n_rows, f"Keeping the labels of {n_rows:,} rows", "Fit on some files, and run predict on the rest."
-    )
+    remedy = "The command keeps none with --partitioned."
+    require_memory(bytes_a_row * n_rows, f"Keeping the labels of {n_rows:,} rows", remedy)
 
 
 def label_parts(
@@ -86,7 +86,7 @@ def label_parts(
         require_room(parts, moves_rows, fitted.n_clusters)
     kept: dict[str, list[Any]] = defaultdict(list)
     outputs: dict[str, list[np.ndarray]] = defaultdict(list)
-    outcomes = runner.each(partial(_label, fitted.without_rows(), is_new, adaptations), parts)
+    outcomes = runner.each(partial(label_piece, fitted.without_rows(), is_new, adaptations), parts)
     for outcome in relayed(outcomes) if is_new else outcomes:  # at a fit, the sample has said it all
         piece = outcome.result
         if each_piece is not None:
@@ -144,7 +144,7 @@ def groups_of(fitted: Fitted, data: Assembled) -> Confounder:
     return replace(groups, weights=read_weights(data.weights, data.dataset, is_part=True))
 
 
-def _label(
+def label_piece(
     fitted: Fitted, is_new: bool, adaptations: mapping.Adaptations | None, data: Assembled, place: tuple[int, int]
 ) -> Piece:
     encoded = Encoded.of(fitted, data.dataset)
@@ -153,6 +153,4 @@ def _label(
         rows = mapping.mapped(fitted, encoded, groups, adaptations)
     else:
         rows = replace(label(fitted, encoded, groups), outputs=checked_for_novelty(fitted, encoded) if is_new else {})
-    return Piece(
-        data.ids, data.is_numbered, data.truth, replace(rows, views=[], embedding=rows.embedding.astype(np.float32))
-    )
+    return Piece(data.ids, place, data.truth, replace(rows, views=[], embedding=rows.embedding.astype(np.float32)))

@@ -4,19 +4,25 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from functools import partial
+from itertools import chain, islice
+from itertools import count as counting
+from typing import Any, Generic, TypeAlias, TypeVar
 
 from unconfound.errors import InputError, captured_messages, notice, warn
 from unconfound.io.assembly import Assembled
 from unconfound.system.extras import require
+from unconfound.system.threads import at_once, single_threaded_libraries
 
 Result = TypeVar("Result")
+Job: TypeAlias = Callable[[Assembled, tuple[int, int]], Result]  # also given the numbers of the part and of its piece
 
 MOST_WORKERS = 256  # more on one machine is a slip of the hand
 _SECONDS_TO_CONNECT = 5
 _SECONDS_FOR_A_WORKER = 30  # it has to start Python first
 _MOST_MESSAGES = 4  # of each kind, since a thousand parts may each say much the same
 _PARTS_PER_THREAD = 2  # so that a thread that finishes early has another to take
+_MOST_PIECES_AT_ONCE = 4  # in this process, which bounds its memory
 _PURPOSE = "Working on several processes"
 
 
@@ -25,7 +31,7 @@ class Part:
     """Rows that one task reads: `read(source)` yields them in pieces. `source` may be a task of Dask's."""
 
     name: str
-    n_rows: int  # at most; a text file may end in a row of totals
+    n_rows: int
     read: Callable[[Any], Iterable[Assembled]]
     source: Any
 
@@ -59,21 +65,20 @@ def _relay(say: Callable[[str], None], part: str, messages: list[str], told: set
 
 @dataclass(frozen=True)
 class Runner:
-    """`parts_at_once` are in memory together. With none, they run one by one in this process."""
+    """`parts_at_once` are in memory together. With none, they run on this process's threads."""
 
     parts_at_once: int | None = None
 
-    def each(
-        self, function: Callable[[Assembled, tuple[int, int]], Result], parts: Sequence[Part]
-    ) -> Iterator[Outcome[Result]]:
-        """In the order of the rows. The function also gets the numbers of the part and of the piece in it.
+    def each(self, function: Job[Result] | Sequence[Job[Result]], parts: Sequence[Part]) -> Iterator[Outcome[Result]]:
+        """In the order of the rows, with one function for all the parts or one for each.
 
-        It must have no effects, as Dask runs it again when a worker is lost.
+        It must be safe to repeat, as Dask runs it again when a worker is lost.
         """
-        tasks = [(function, number, part.name, part.read, part.source) for number, part in enumerate(parts)]
+        functions = function if isinstance(function, Sequence) else [function] * len(parts)
+        pairs = enumerate(zip(functions, parts, strict=True))
+        tasks = [(own, number, part.name, part.read, part.source) for number, (own, part) in pairs]
         if self.parts_at_once is None:
-            for task in tasks:
-                yield from _run(*task)
+            yield from _on_threads(chain.from_iterable(_jobs(*task) for task in tasks))
             return
         dask = require("dask", "dask", _PURPOSE)
         for start in range(0, len(tasks), self.parts_at_once):
@@ -82,20 +87,50 @@ class Runner:
                 yield from outcomes
 
 
-def _run(
-    function: Callable[..., Result], number: int, name: str, read: Callable[..., Any], source: Any
-) -> list[Outcome[Result]]:
-    outcomes = []
+def _on_threads(jobs: Iterator[Callable[[], Outcome[Result]]]) -> Iterator[Outcome[Result]]:
+    """While some pieces are worked on, the next few are read."""
+    with single_threaded_libraries() as n_threads:
+        count = min(n_threads, _MOST_PIECES_AT_ONCE)
+
+    def read() -> Any:
+        return list(islice(jobs, count))
+
+    ready = read()
+    while ready:
+        ready, *outcomes = at_once([read, *ready])
+        yield from outcomes
+        del outcomes
+
+
+def _run(*task: Any) -> list[Outcome]:
+    return [job() for job in _jobs(*task)]
+
+
+def _jobs(
+    function: Job[Result], number: int, name: str, read: Callable[..., Any], source: Any
+) -> Iterator[Callable[[], Outcome[Result]]]:
+    """Each piece is read when its job is asked for."""
+    pieces = iter(read(source))
+    for position in counting():
+        with _failing_in(name), captured_messages() as (notices, warnings):
+            piece = next(pieces, None)
+        if piece is None:
+            return
+        yield partial(_outcome, partial(function, piece, (number, position)), name, notices, warnings)
+        del piece
+
+
+def _outcome(job: Callable[[], Result], part: str, notices: list[str], warnings: list[str]) -> Outcome[Result]:
+    with _failing_in(part), captured_messages() as (own_notices, own_warnings):
+        return Outcome(part, job(), notices + own_notices, warnings + own_warnings)
+
+
+@contextmanager
+def _failing_in(part: str) -> Iterator[None]:
     try:
-        with captured_messages() as (notices, warnings):
-            for position, piece in enumerate(read(source)):
-                result = function(piece, (number, position))
-                outcomes.append(Outcome(name, result, list(notices), list(warnings)))
-                notices.clear()
-                warnings.clear()
+        yield
     except (ValueError, OSError) as error:
-        raise InputError(f"In {name}: {error}") from error
-    return outcomes
+        raise InputError(f"In {part}: {error}") from error
 
 
 @contextmanager

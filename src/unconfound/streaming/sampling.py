@@ -54,7 +54,8 @@ class RowSample:
 
     def _group_columns(self) -> list[pd.Series]:
         tables = [table for table in (self.data.confounder, self.data.keep, self.data.known) if table is not None]
-        return [column for table in tables for _, column in table.items()]
+        labels = [] if self.data.labels is None else [self.data.labels]
+        return [*labels, *(column for table in tables for _, column in table.items())]
 
 
 def sampled(parts: Sequence[Part], runner: Runner, size: int, rng: np.random.Generator) -> RowSample:

@@ -1,14 +1,24 @@
 """Which GPU, if any, the work in hand may use for its linear algebra."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
+from functools import cache
+from typing import TYPE_CHECKING, TypeVar
+
+from unconfound.errors import notice
 
 if TYPE_CHECKING:
     import torch
 
+Result = TypeVar("Result")
+
 FEWEST_ROWS = 1_000  # for fewer, the trip costs more than it saves
+_PROBE = 64  # the side of a matrix
+_CARD_ERROR = re.compile(r"cuda|cublas|cudnn|cusolver", re.IGNORECASE)  # torch has no one class for them
+
+_is_given_up: ContextVar[bool] = ContextVar("whether the work in hand has failed on the GPU", default=False)
 _requested: ContextVar[str] = ContextVar("the device that the work in hand asked for", default="cpu")
 
 
@@ -20,6 +30,50 @@ def available() -> list[str]:
     if not count:
         return []
     return ["cuda", *(f"cuda:{number}" for number in range(count))]
+
+
+def automatic() -> str:
+    """What "auto" stands for: the default GPU if it passes a small computation, and else the CPU."""
+    if _is_given_up.get() or not available():
+        return "cpu"
+    return "cuda" if _works("cuda") else "cpu"
+
+
+@cache
+def _works(name: str) -> bool:
+    """A card can be listed and still fail, as under a driver or a build of torch that does not suit it."""
+    import torch
+
+    try:
+        with torch.inference_mode(False), torch.enable_grad():
+            weights = torch.ones(_PROBE, _PROBE, device=name, dtype=torch.float32, requires_grad=True)
+            (weights @ weights).sum().backward()
+            if weights.grad is None or weights.grad.mean().item() != 2 * _PROBE:
+                raise RuntimeError("it gave a wrong result")
+    except (RuntimeError, AssertionError) as error:  # the second is torch's for a build without CUDA
+        notice(f"The GPU failed a small test ({_first_line(error)}), so the CPU is used.")
+        return False
+    return True
+
+
+def or_on_the_cpu(device: str, work: Callable[[], Result], before_a_retry: Callable[[], None] = lambda: None) -> Result:
+    """Under "auto", work that fails on the GPU or runs out of its memory is done again on the CPU."""
+    try:
+        return work()
+    except RuntimeError as error:
+        if device != "auto" or not _CARD_ERROR.search(str(error)) or automatic() == "cpu":
+            raise
+        notice(f"The GPU failed ({_first_line(error)}), so the fit starts again on the CPU.")
+    before_a_retry()
+    token = _is_given_up.set(True)
+    try:
+        return work()
+    finally:
+        _is_given_up.reset(token)
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0][:120]
 
 
 @contextmanager
@@ -43,7 +97,5 @@ def for_rows(n_rows: int) -> "torch.device | None":
 
     import torch  # takes seconds, which small jobs and those on the CPU are spared
 
-    for name in available():
-        if requested in (name, "auto"):
-            return torch.device(name)
-    return None
+    name = automatic() if requested == "auto" else requested
+    return torch.device(name) if name in available() else None

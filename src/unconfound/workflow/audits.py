@@ -13,8 +13,6 @@ from unconfound.report.maps import Maps, every_row
 from unconfound.report.page import render
 from unconfound.workflow.outputs import RunOptions
 
-AUDIT_FILES = (results.AUDIT, results.REPORT, results.SHAREABLE, results.TRAITS)
-
 
 def write_audit(folder: Path, assessment: Assessment, options: RunOptions) -> Maps | None:
     """Gives the maps, of which it may have worked some out."""

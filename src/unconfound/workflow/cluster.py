@@ -30,12 +30,16 @@ from unconfound.model.labelling import Fit, name_column
 from unconfound.model.levels import cut_blind, level_columns
 from unconfound.report.maps import Maps
 from unconfound.streaming.files import parts_of
-from unconfound.streaming.runner import runner_on
+from unconfound.streaming.writing import Content
 from unconfound.workflow import large_files
 from unconfound.workflow.audits import map_coordinates, write_audit
 from unconfound.workflow.inputs import origin_of, read_whole
 from unconfound.workflow.outputs import RunOptions, corrected_table, correction_target, require_new, write_model
 from unconfound.workflow.predict import as_at_the_fit
+
+_SINGLE_FILES: dict[Content, str] = {"labels": results.LABELS, "levels": results.LEVELS, "embedding": results.EMBEDDING}
+_PARTITIONED: dict[Content, str] = {"everything": results.PARTS}
+_BYTES_A_ROW = 20  # its label and its leaf, and their copies while the model is written
 
 
 def cluster_file(
@@ -50,7 +54,7 @@ def cluster_file(
         raise InputError("--annotated writes a copy of an .h5ad or .h5mu file, and the input is neither.")
     plan = replace(plan, settings={**plan.settings, "checkpoint": _checkpoint(out, options)})
 
-    like = None if options.like is None else storage.read(options.like)
+    like = None if options.like is None else storage.read_model(options.like)
     need_all_rows = {
         "--correct-to": options.correct_to,
         "--annotated": options.annotated,
@@ -135,23 +139,22 @@ def _write_annotated(path: Path, target: Path, fit: Fit, coordinates: np.ndarray
 def _cluster_in_parts(
     plan: Plan, like: Fitted | None, path: Path, reading: ReadOptions, columns: Columns, out: Path, options: RunOptions
 ) -> Assessment:
-    with runner_on(options.scheduler, options.workers) as runner:
+    with large_files.reading_in_parts(out, reading, options) as (runner, reading):
         parts = parts_of(path.absolute(), reading, columns, partial(assembly.for_fit, path, reading))
         origin = origin_of([path, *columns.files()], options)
-        drawn, fit = in_parts.train(plan, parts, runner, like)
+        drawn, fit = in_parts.train(plan, parts, runner, like, 0 if options.partitioned else _BYTES_A_ROW)
         staging = atomic.staged(out, overwrite=options.overwrite, outdated=results.NAMES)
         with _kept_on_failure(fit.fitted, out, options), staging as scratch:
-            with large_files.PartWriter.at(scratch / results.LABELS, scratch / results.EMBEDDING) as writer:
-                fitted, totals = in_parts.label_all(fit.fitted, parts, runner, writer.add)
-                writer.finish(replace(totals, outputs=name_column(fitted, totals.labels)))
-                writer.write_levels(scratch / results.LEVELS, fitted)
+            names = _PARTITIONED if options.partitioned else _SINGLE_FILES
+            targets = large_files.targets_at({content: scratch / name for content, name in names.items()}, options)
+            fitted, written = in_parts.write_all(fit, parts, runner, targets)
             notice("Auditing the result.")
-            assessment = assess_fit_in_parts(fitted, drawn, fit.rows, totals, origin, sensitive=options.sensitive)
+            assessment = assess_fit_in_parts(fitted, drawn, fit.rows, written, origin, sensitive=options.sensitive)
             write_model(scratch, fitted)
             maps = cast(Maps, write_audit(scratch, assessment, options))
-            coordinates = map_coordinates(maps, fit.rows.embedding, totals.labels[drawn.positions])
-            ids = pd.Series(drawn.positions + 1, name="row") if drawn.data.is_numbered else drawn.data.ids
-            results.write_table(scratch / results.MAP, ids, pd.DataFrame(coordinates, columns=["x", "y"]))
+            labels = fit.rows.labels if written.totals is None else written.totals.labels[drawn.positions]
+            coordinates = map_coordinates(maps, fit.rows.embedding, labels)
+            results.write_table(scratch / results.MAP, drawn.data.ids, pd.DataFrame(coordinates, columns=["x", "y"]))
     return assessment
 
 

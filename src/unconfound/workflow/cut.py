@@ -8,7 +8,7 @@ import pandas as pd
 
 from unconfound.errors import InputError, notice
 from unconfound.estimator import recutting, storage
-from unconfound.io import atomic, results
+from unconfound.io import atomic, partitions, results
 from unconfound.model import levels
 from unconfound.model.fitted import Fitted
 from unconfound.model.labelling import name_column
@@ -42,6 +42,13 @@ def _ids(result: Path, n_rows: int) -> Iterator[tuple[slice, pd.Series]]:
     """Those in the embedding's file, which holds them as they were typed. A bare model has only the rows' numbers."""
     import pyarrow.parquet
 
+    if files := partitions.files_in(result / results.PARTS):  # opening the model has counted their rows
+        start = 0
+        for part in map(pyarrow.parquet.ParquetFile, files):
+            ids = part.read(part.schema_arrow.names[:1]).to_pandas().iloc[:, 0]
+            yield slice(start, start + len(ids)), ids
+            start += len(ids)
+        return
     if not (path := result / results.EMBEDDING).is_file():
         yield slice(None), pd.Series(range(1, n_rows + 1), name="row")
         return

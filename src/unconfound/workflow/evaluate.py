@@ -1,23 +1,24 @@
 """The work of `unconfound audit` and `unconfound compare`."""
 
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from unconfound.api.audit import checked_embedding
 from unconfound.api.compare import compare
+from unconfound.api.in_parts import CheckedRows, audit_parts
 from unconfound.data.groups import require_pool_size
-from unconfound.data.sample_weights import read_weights
-from unconfound.encoding.views import Encoding
-from unconfound.estimator.intake import encoding_choices, random_source, read_confounder, rows_only
+from unconfound.estimator.intake import random_source
 from unconfound.evaluation.assessment import Assessment, assess
 from unconfound.evaluation.clustering import Clustering
-from unconfound.io import atomic
+from unconfound.io import assembly, atomic
 from unconfound.io.assembly import Columns
+from unconfound.io.results import AUDIT_FILES
 from unconfound.io.table import ReadOptions
-from unconfound.workflow.audits import AUDIT_FILES, write_audit
+from unconfound.streaming.files import parts_of
+from unconfound.workflow import large_files
+from unconfound.workflow.audits import write_audit
 from unconfound.workflow.inputs import origin_of, read_whole
 from unconfound.workflow.outputs import RunOptions, require_new
 
@@ -36,18 +37,18 @@ def audit_file(
     rng = random_source(seed)
     require_pool_size(options.pool_under)
     require_new([out / name for name in AUDIT_FILES], inputs, options.overwrite)
-    data = read_whole(path, reading, columns)
-    dataset = data.dataset if data.dataset.views else None
-    choices, continuous, categorical = encoding_choices(dataset, data.confounder, **settings, allow_missing=True)
-    rows, missing = rows_only(len(data.ids)), choices.inputs.missing
-    confounder = read_confounder(rows, data.confounder, continuous, categorical, missing, keep=data.keep)
-    confounder = replace(confounder, weights=read_weights(data.weights, rows))
-    clustering = Clustering.of(data.labels, confounder, data.truth, options.pool_under)
-    embedding = None if data.embedding is None else checked_embedding(data.embedding, len(data.ids))
-    confounder.announce()
-    encoded = None if dataset is None else (dataset, *Encoding.fit(dataset, confounder, choices))
-    origin = origin_of(inputs, options)
-    audit = assess(clustering, encoded, embedding, origin, sensitive=options.sensitive, rng=rng, ids=data.ids)
+    origin = partial(origin_of, inputs, options)
+    if large_files.goes_in_parts(path, reading, columns, {}, on_workers=options.on_workers):
+        with large_files.reading_in_parts(out, reading, options) as (runner, reading):
+            parts = parts_of(path.absolute(), reading, columns, partial(assembly.for_fit, path, reading))
+            audit = audit_parts(parts, runner, settings, options.pool_under, origin(), options.sensitive, rng)
+    else:
+        data = read_whole(path, reading, columns)
+        rows = CheckedRows.of(data, settings)
+        clustering = Clustering.of(data.labels, rows.confounder, data.truth, options.pool_under)
+        audit = assess(
+            clustering, rows.encoded(), rows.embedding, origin(), sensitive=options.sensitive, rng=rng, ids=data.ids
+        )
     with atomic.staged(out, overwrite=options.overwrite, outdated=AUDIT_FILES) as scratch:
         write_audit(scratch, audit, options)
     return audit

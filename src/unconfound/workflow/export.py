@@ -45,7 +45,7 @@ def export_rules(
     if not 2 <= most_rules <= MOST_RULES:
         raise InputError(f"--max-rules must be from 2 to {MOST_RULES}, not {most_rules}.")
     require_new(targets.files, [model_path, path, *columns.files()], targets.overwrite)
-    model = storage.read(model_path)
+    model = storage.read_model(model_path)
     encoding = model.encoding
     reading, columns = as_at_the_fit(model, reading, replace(columns, confounders=list(model.groups)))
     large_files.require_to_fit(path, reading, columns)

@@ -24,7 +24,7 @@ def name_clusters(result: Path, path: Path, reading: ReadOptions) -> Fitted:
     """Give a result the names in a file, in its model and in every file that shows them."""
     if not result.is_dir():
         raise InputError(f"{result} is no result folder. In Python, set a model's names_ and save it.")
-    fitted = _with_names_of(path, reading, storage.read(result))
+    fitted = _with_names_of(path, reading, storage.read_model(result))
     with atomic.staged(result, overwrite=True) as scratch:
         write_model(scratch, fitted)
         for name in (results.LABELS, results.TRAITS):

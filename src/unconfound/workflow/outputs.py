@@ -43,6 +43,7 @@ class RunOptions:
     resume: bool = False
     scheduler: str | None = None
     workers: int | None = None
+    partitioned: bool = False
     # How a later file differs from that of the fit.
     continuous: Sequence[str] = ()
     categorical: Sequence[str] = ()
@@ -50,18 +51,22 @@ class RunOptions:
 
     @property
     def on_workers(self) -> bool:
-        return self.scheduler is not None or self.workers is not None
+        return self.scheduler is not None or self.workers is not None or self.partitioned
 
 
 def require_new(targets: list[Path], inputs: list[Path], overwrite: bool) -> None:
     if len({target.resolve() for target in targets}) < len(targets):
         raise InputError("Two results are to be written to the same file. Give each its own name.")
     for target in targets:
-        if os.access(target, os.F_OK) and any(source.exists() and target.samefile(source) for source in inputs):
+        if os.access(target, os.F_OK) and any(target.samefile(each) for each in inputs if _is_a_local_file(each)):
             raise InputError(
                 f"{target} is an input of this run, and would be lost. Choose another name for what is written."
             )
         atomic.require_writable(target.parent, [target.name], overwrite)
+
+
+def _is_a_local_file(path: object) -> bool:
+    return isinstance(path, Path) and path.exists()
 
 
 def correction_target(method: Method, variables: list[Variable], options: RunOptions) -> dict[str, str]:

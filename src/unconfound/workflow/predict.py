@@ -25,10 +25,11 @@ from unconfound.io.table import ReadOptions
 from unconfound.model.explanation import explanation
 from unconfound.model.fitted import OUTLIER, Fitted
 from unconfound.model.labelling import Labelled, name_column
+from unconfound.model.novelty import NOVEL
 from unconfound.streaming.files import parts_of
-from unconfound.streaming.labelling import groups_of
-from unconfound.streaming.runner import runner_on
+from unconfound.streaming.labelling import adapt_to_parts, groups_of
 from unconfound.streaming.sampling import sampled
+from unconfound.streaming.writing import Content, Pass
 from unconfound.workflow import large_files
 from unconfound.workflow.outputs import RunOptions, corrected_table, correction_target, require_new
 
@@ -53,7 +54,7 @@ def predict_file(
     if options.annotated_query and columns.more_inputs:
         raise InputError("--annotated writes a copy of one file. Leave it out, or give one input at a time.")
     require_new(targets, [model_path, path, *columns.files()], options.overwrite)
-    model = storage.read(model_path)
+    model = storage.read_model(model_path)
     encoding = model.encoding
     reading, columns = as_at_the_fit(model, reading, columns)
     if options.adapt and model.atlas is None:
@@ -84,23 +85,24 @@ def predict_file(
     }
     if large_files.goes_in_parts(path, reading, columns, need_all_rows, on_workers=options.on_workers):
         assemble = partial(assembly.for_prediction, path, reading, source=encoding.source, fitted=encoding.columns)
-        with runner_on(options.scheduler, options.workers) as runner, _staged_files(targets, options) as staged:
+        in_parts = large_files.reading_in_parts(out.parent, reading, options)
+        with in_parts as (runner, reading), _staged_files(targets, options) as staged:
             parts = parts_of(path.absolute(), reading, columns, assemble, encoding.source.id_column)
-            totals = large_files.predict(
-                model,
-                parts,
-                runner,
-                bound and model.bound,
-                staged[out],
-                staged.get(options.embedding),
-                adapt=options.adapt,
-            )
+            paths: dict[Content, Path] = {"labels": staged[out]}
+            if options.embedding:
+                paths["embedding"] = staged[options.embedding]
+            adaptations = adapt_to_parts(model, parts, runner) if options.adapt else None
+            each_piece = Pass(model, large_files.targets_at(paths, options), is_new=True, adaptations=adaptations)
+            written = each_piece.run(parts, runner, bound and model.bound)
+            price = None if written.totals is None else written.totals.price
             if options.drift_report:
                 with captured_messages():  # the first pass has given them
                     sample = sampled(parts, runner, _ROWS_FOR_DRIFT, np.random.default_rng(0)).data
-                rows = NewRows(totals.labels, totals.outputs.get("novelty"), totals.confounder, totals.price)
+                entries = written.tally.columns
+                is_novel = entries["is_novel"].to_numpy() if "is_novel" in entries else None
+                rows = NewRows(entries["cluster"].to_numpy(), is_novel, written.tally.confounder, price)
                 _write_drift(staged[options.drift_report], model, rows, sample.dataset)
-        return cluster_sizes(totals.labels, model.n_clusters), totals.price
+        return by_cluster(written.sizes(model.n_clusters)), price
 
     data = assembly.for_prediction(path, reading, columns, encoding.source, encoding.columns)
     confounder = data.confounder if labels_use_groups and (bound or data.confounder.shape[1]) else None
@@ -120,7 +122,8 @@ def predict_file(
         if options.annotated_query:
             _write_annotated(path, staged[options.annotated_query], model, result)
         if options.drift_report:
-            rows = NewRows(result.labels, result.outputs.get("novelty"), groups_of(model, data), result.price)
+            is_novel = result.outputs["novelty"] > NOVEL if "novelty" in result.outputs else None
+            rows = NewRows(result.labels, is_novel, groups_of(model, data), result.price)
             _write_drift(staged[options.drift_report], model, rows, data.dataset)
     return cluster_sizes(result.labels, model.n_clusters), result.price
 
@@ -128,7 +131,7 @@ def predict_file(
 def _require_to_suit(path: Path, tables: list[Path], options: RunOptions) -> None:
     if bool(options.correct_to) != bool(options.corrected):
         raise InputError("--corrected FILE and --correct-to GROUP go together. Give both, or neither.")
-    for table in tables:
+    for table in [] if options.partitioned else tables:
         results.require_table_name(table)
     if options.explanation and options.adapt:
         raise InputError("--explain is about a row's own features, and --adapt changes them. Leave out one of the two.")
@@ -220,9 +223,12 @@ def as_at_the_fit(model: Fitted, reading: ReadOptions, columns: Columns) -> tupl
 
 
 def cluster_sizes(labels: np.ndarray, n_clusters: int) -> dict[int, int]:
+    return by_cluster(np.bincount(labels - OUTLIER, minlength=n_clusters + 1))
+
+
+def by_cluster(sizes: np.ndarray) -> dict[int, int]:
     """With the outliers first, if there are any."""
-    sizes = dict(enumerate(np.bincount(labels - OUTLIER, minlength=n_clusters + 1).tolist(), start=OUTLIER))
-    return {cluster: size for cluster, size in sizes.items() if size or cluster != OUTLIER}
+    return {cluster: size for cluster, size in enumerate(sizes.tolist(), OUTLIER) if size or cluster != OUTLIER}
 
 
 @contextmanager

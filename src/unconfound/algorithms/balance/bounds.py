@@ -10,7 +10,7 @@ import pandas as pd
 
 from unconfound.data.gene_names import made_unique
 from unconfound.data.groups import pooled
-from unconfound.data.sample_weights import effective_size
+from unconfound.data.sample_weights import counted_by, effective_size
 from unconfound.errors import InputError, listing, notice, warn
 
 if TYPE_CHECKING:  # it imports scikit-learn's forests, which loading a model should not wait for
@@ -60,6 +60,7 @@ class Attribute:
     groups: list[str]
     codes: np.ndarray  # -1 is unknown
     weights: np.ndarray | None = None  # of the rows
+    repeats: np.ndarray | None = None  # the rows that each entry stands for, in an audit of data in parts
 
     @classmethod
     def all_of(
@@ -69,6 +70,7 @@ class Attribute:
         intersections: bool,
         weights: np.ndarray | None = None,
         pool_under: int | None = None,
+        repeats: np.ndarray | None = None,
     ) -> list["Attribute"]:
         """One for each column and, if asked, a last one whose groups are the combinations of theirs.
 
@@ -76,9 +78,9 @@ class Attribute:
         """
         attributes = [cls._of(name, column, weights) for name, column in columns.items()]
         if intersections and len(attributes) > 1:
-            combined = pooled(_intersection(attributes), pool_under)
+            combined = pooled(_intersection(attributes), pool_under, repeats)
             attributes.append(cls._of(" & ".join(columns), combined, weights))
-        return attributes
+        return [replace(attribute, repeats=repeats) for attribute in attributes]
 
     @classmethod
     def _of(cls, name: str, column: pd.Categorical, weights: np.ndarray | None) -> "Attribute":
@@ -88,18 +90,20 @@ class Attribute:
         return cls(name, list(used.categories), used.codes.astype(np.intp), weights)
 
     def __getitem__(self, rows: np.ndarray) -> "Attribute":
-        return replace(self, codes=self.codes[rows], weights=None if self.weights is None else self.weights[rows])
+        weights = None if self.weights is None else self.weights[rows]
+        repeats = None if self.repeats is None else self.repeats[rows]
+        return replace(self, codes=self.codes[rows], weights=weights, repeats=repeats)
 
     @property
     def shares(self) -> np.ndarray:
         """Each group's share of the rows whose group is known."""
-        sizes = np.bincount(self.codes + 1, self.weights, len(self.groups) + 1)[1:]
+        sizes = counted_by(self.codes + 1, len(self.groups) + 1, self.weights, self.repeats)[1:]
         return sizes / sizes.sum()
 
     def counts(self, labels: np.ndarray) -> np.ndarray:
         """The rows in each cluster and group, or their weight. Unknown values are not counted."""
         width = len(self.groups) + 1  # the first column takes the unknown values
-        cells = np.bincount(labels * width + self.codes + 1, self.weights, (labels.max() + 1) * width)
+        cells = counted_by(labels * width + self.codes + 1, (labels.max() + 1) * width, self.weights, self.repeats)
         return cells.reshape(-1, width)[:, 1:]
 
     def rows(self, labels: np.ndarray) -> np.ndarray:
@@ -119,7 +123,9 @@ class Attribute:
         counts = self.counts(labels)
         if self.weights is None or not counts.any():
             return counts.astype(int)
-        return np.round(counts / counts.sum() * effective_size(self.weights[self.codes >= 0])).astype(int)
+        known = self.codes >= 0
+        size = effective_size(self.weights[known], self[known].repeats)
+        return np.round(counts / counts.sum() * size).astype(int)
 
 
 @dataclass(frozen=True)

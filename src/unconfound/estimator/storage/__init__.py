@@ -1,14 +1,17 @@
 """A `Fitted` in a model file, and back. Opening is: verify the file, migrate it to the newest format, and build."""
 
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+
+import numpy as np
 
 from unconfound.errors import InputError
 from unconfound.estimator.registry import METHODS
 from unconfound.estimator.storage import migrations, records
 from unconfound.estimator.storage.sizes import require_sound_sizes
-from unconfound.io import atomic, model_file
-from unconfound.io.results import MODEL
+from unconfound.io import atomic, model_file, partitions
+from unconfound.io.results import MODEL, PARTS
 from unconfound.model.fitted import Fitted
 
 _UNREADABLE = (LookupError, TypeError, ValueError, ArithmeticError, RuntimeError, AttributeError)
@@ -19,7 +22,16 @@ def write(fitted: Fitted, path: str | PathLike[str]) -> None:
 
 
 def read(path: str | PathLike[str]) -> Fitted:
-    """From a model file, or the result folder that holds one."""
+    """From a model file, or the result folder that holds one. A partitioned folder brings its rows' labels."""
+    fitted = read_model(path)
+    if fitted.tallied_sizes is None or not Path(path).is_dir():
+        return fitted
+    labels, leaves = partitions.read_columns(Path(path, PARTS), ["cluster", "leaf"], fitted.n_rows)
+    return replace(fitted, labels=labels.astype(np.intp), leaves=leaves, tallied_sizes=None)
+
+
+def read_model(path: str | PathLike[str]) -> Fitted:
+    """Only what the model file holds."""
     path = Path(path, MODEL) if Path(path).is_dir() else Path(path)
     version, content = model_file.read(path)
     if isinstance(name := content.get("method"), str) and name not in METHODS:

@@ -469,3 +469,4 @@ class Model(Part):
     weighting: Weighting | None = None
     rule: BlindRule | None = None
     succession: Succession | None = None
+    tallied_sizes: Vector | None = None

@@ -40,6 +40,7 @@ def require_sound_sizes(fitted: Fitted) -> None:
     _require(1 <= len(centres) <= MOST_CLUSTERS, "the number of clusters")
     _require(fitted.encoding.views, "the encoding")
     _require(fitted.leaves is None or len(fitted.leaves) == len(fitted.labels), "the number of leaves")
+    _require(fitted.tallied_sizes is None or len(fitted.sizes) == fitted.n_clusters + 1, "the number of sizes")
     order = fitted.solution.order
     _require(order is None or (order.dtype.kind == "i" and sorted(order) == list(range(len(centres)))), "the numbering")
     records = [fitted.encoding, fitted.solution, fitted.tree, fitted.splits, fitted.novelty, fitted.atlas, fitted.rule]

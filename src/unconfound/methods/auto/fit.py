@@ -77,7 +77,8 @@ def _choose_and_learn(problem: Problem, recipe: AutoRecipe) -> Solution:
         squeeze /= typical_size((rows - shifts) @ squeeze)
         feed = Feed(overview.projection.centre, overview.projection.axes @ squeeze, 1.0, [rows.shape[1]])
         teach = partial(_taught, rows @ squeeze, feed.shape, shifts @ squeeze, labels, search, problem, recipe)
-        (student, history), trade_off = both_at_once(teach, curve)
+        taught, trade_off = both_at_once(teach, curve)
+        student, history = taught
     else:
         notice("The convolutional features gave better clusters than the pixels.")
         feed = Feed.fit(views, None, problem.image_shape, rng)

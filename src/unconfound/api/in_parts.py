@@ -1,0 +1,111 @@
+"""An audit and a description of data that is read a part at a time."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from unconfound.data.confounder import Confounder, Kinds, kinds_as_fitted
+from unconfound.data.dataset import Dataset, as_pandas, checked_matrix
+from unconfound.data.matrices import Matrix
+from unconfound.data.sample_weights import read_weights
+from unconfound.encoding.numbers import require_finite
+from unconfound.encoding.view import Choices
+from unconfound.encoding.views import Encoding
+from unconfound.errors import InputError, counted, notice
+from unconfound.estimator.base import Clusterer
+from unconfound.estimator.intake import encoding_choices, read_confounder, rows_only
+from unconfound.evaluation.assessment import Assessment, assess_part, tallied
+from unconfound.evaluation.clustering import Encoded
+from unconfound.evaluation.origin import Origin
+from unconfound.io.assembly import Assembled
+from unconfound.streaming.collections import parts_of
+from unconfound.streaming.runner import Part, Runner
+from unconfound.streaming.sampling import sampled
+from unconfound.streaming.tally import Tally
+
+_SAMPLE = 30_000
+
+
+@dataclass(frozen=True)
+class CheckedRows:
+    """Rows of a file, or a sample of them, as an audit takes them."""
+
+    dataset: Dataset | None
+    confounder: Confounder
+    embedding: Matrix | None
+    choices: Choices
+
+    @classmethod
+    def of(cls, data: Assembled, settings: dict[str, Any]) -> "CheckedRows":
+        """`settings` are the estimators' arguments on how to read the columns."""
+        dataset = data.dataset if data.dataset.views else None
+        choices, continuous, categorical = encoding_choices(dataset, data.confounder, **settings, allow_missing=True)
+        rows = rows_only(len(data.ids))
+        missing = choices.inputs.missing
+        confounder = read_confounder(rows, data.confounder, continuous, categorical, missing, keep=data.keep)
+        confounder = replace(confounder, weights=read_weights(data.weights, rows))
+        embedding = None if data.embedding is None else checked_embedding(data.embedding, len(data.ids))
+        confounder.announce()
+        return cls(dataset, confounder, embedding, choices)
+
+    def encoded(self) -> Encoded | None:
+        if self.dataset is None:
+            return None
+        return self.dataset, *Encoding.fit(self.dataset, self.confounder, self.choices)
+
+
+def checked_embedding(embedding: Any, n_rows: int) -> Matrix:
+    matrix = checked_matrix(as_pandas(embedding), "The embedding: ")
+    if matrix.ndim != 2 or matrix.shape[0] != n_rows:
+        raise InputError(f"The embedding has shape {matrix.shape}. It needs one row for each of the {n_rows:,} labels.")
+    require_finite(matrix, "the embedding", allow_missing=False)
+    return matrix
+
+
+def labelled_parts(labels: Any, X: Any, confounder: Any, keep: Any, weights: Any) -> tuple[list[Part], Runner]:
+    """A Dask collection's. `labels` may be a model that was fitted on it."""
+    return parts_of(X, confounder, keep, None, weights, labels.labels_ if isinstance(labels, Clusterer) else labels)
+
+
+def sample_of(parts: Sequence[Part], runner: Runner, rng: np.random.Generator) -> Assembled:
+    """It leaves out no group and no cluster."""
+    drawn = sampled(parts, runner, _SAMPLE, rng)
+    notice(f"Read {counted(drawn.n_rows, 'row')} in parts. Their features are examined in {len(drawn.keys):,}.")
+    return drawn.data
+
+
+def audit_parts(
+    parts: Sequence[Part],
+    runner: Runner,
+    settings: dict[str, Any],
+    pool_under: int | None,
+    origin: Origin,
+    sensitive: bool,
+    rng: np.random.Generator,
+) -> Assessment:
+    """One pass draws a sample, and one counts every row."""
+    data = sample_of(parts, runner, rng)
+    rows = CheckedRows.of(data, settings)
+    kinds = kinds_as_fitted(rows.confounder.variables, data.confounder, settings)
+    outcomes = runner.each(partial(_tally, kinds, rows.confounder.quartiles()), parts)
+    tally = Tally.summed(outcome.result for outcome in outcomes)
+    clustering, _ = tallied(_counted_columns(data), rows.confounder, tally, pool_under)
+    positions = np.arange(len(data.ids))
+    spaces = rows.encoded(), rows.embedding
+    return assess_part(
+        clustering, positions, rows.confounder.kept, *spaces, origin, sensitive=sensitive, rng=rng, ids=data.ids
+    )
+
+
+def _counted_columns(data: Assembled) -> dict[str, Any]:
+    return {"cluster": data.labels, "truth": data.truth}
+
+
+def _tally(kinds: Kinds, cuts: Mapping[str, np.ndarray], data: Assembled, place: tuple[int, int]) -> Tally:
+    rows = rows_only(len(data.ids))
+    groups = Confounder.read(data.confounder, rows.shape, *kinds, as_fitted=True)
+    groups = replace(groups, weights=read_weights(data.weights, rows, is_part=True))
+    return Tally.of_rows(_counted_columns(data), groups, cuts).merged()
