@@ -26,19 +26,22 @@ def test_symmetric_divergence_is_the_mean_over_the_pairs_that_a_row_has(n_views,
         assert found.item() == pytest.approx(sum(pairs) / max(1, len(pairs)), abs=1e-9)
 
 
-@given(seeds)
-def test_weighted_contrast(generator):
+@given(seeds, st.booleans())
+def test_weighted_contrast(generator, own_view):
     first, second, logits = torch.randn(3, 5, 4, generator=generator, dtype=torch.float64)
     q, usable = logits.softmax(1), torch.tensor([True, True, False, True, True])
 
     def naive(a, b, i):
-        positive = (cosine(a[i], b[i]) / 0.5).exp()
-        rivals = [j for j in range(5) if j != i and usable[j]]
-        negatives = sum((1 - cosine(q[i], q[j])).exp() * (cosine(a[i], b[j]) / 0.5).exp() for j in rivals)
+        positive = (a[i] @ b[i] / 0.5).exp()
+        rivals = [(j, view[j]) for j in range(5) if j != i and usable[j] for view in ([a, b] if own_view else [b])]
+        negatives = sum((1 - cosine(q[i], q[j])).exp() * (a[i] @ rival / 0.5).exp() for j, rival in rivals)
         return -(positive / (positive + negatives)).log()
 
     expected = torch.stack([(naive(first, second, i) + naive(second, first, i)) / 2 for i in range(5)])
-    torch.testing.assert_close(agreement.weighted_contrast(first, second, q, usable, 0.5)[usable], expected[usable])
+    found = agreement.weighted_contrast(first.requires_grad_(), second, q, usable, 0.5, own_view=own_view)
+    torch.testing.assert_close(found[usable], expected[usable])
+    (found * usable).sum().backward()
+    assert first.grad.isfinite().all()
 
 
 @given(seeds)

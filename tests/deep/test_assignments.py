@@ -30,6 +30,12 @@ def test_dec(draw):
     assert float(assignments.divergence(assignments.sharpened(log_q.exp()), log_q)) == pytest.approx(naive)
 
 
+def test_dfc_sharpens_each_group_by_itself(draw):
+    q, groups = draw(9, 3).softmax(1), torch.tensor([0, 1, 1, 0, 2, 1, 0, 0, 1])
+    for members in (groups == number for number in range(3)):
+        torch.testing.assert_close(assignments.sharpened(q, groups)[members], assignments.sharpened(q[members]))
+
+
 def test_the_reversed_gradient(draw):
     values = draw(5).requires_grad_()
     loss = assignments.reversed_gradient(values).square().sum()

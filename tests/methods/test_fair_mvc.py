@@ -148,6 +148,32 @@ def test_the_paper_recipe(variant, distance_weight, tmp_path):
 
 
 @no_attribute
+def test_the_paper_recipe_draws_each_view_to_its_own_nearest_centroid():
+    """Two views that disagree are each nearer to their own choice than to their joint one."""
+    views = list(np.random.default_rng(0).normal(size=(2, 200, 5)))
+    paper = replace(FairMVCRecipe.paper(), epochs=1)
+    own, joint = (
+        FairMVC(3, recipe=recipe, random_state=0).fit(views).history_[0]["distance"]
+        for recipe in (paper, replace(paper, own_centroid="row"))
+    )
+    assert own < 0.99 * joint
+
+
+@no_attribute
+def test_the_paper_recipe_does_not_guess_a_missing_cell_from_its_row():
+    views, _ = three_views(150)
+    gappy, at_the_mean = views[0].copy(), views[0].copy()
+    gappy[:, 0], at_the_mean[:, 0] = np.nan, views[0][:, 0].mean()
+
+    def change(recipe):
+        model = FairMVC(3, recipe=recipe, random_state=0).fit(views)
+        return np.abs(model.transform([gappy, *views[1:]]) - model.transform([at_the_mean, *views[1:]])).max()
+
+    paper = replace(FairMVCRecipe.paper(), epochs=1)
+    assert change(paper) < 1e-5 < 1e-2 < change(replace(paper, imputation="factors"))
+
+
+@no_attribute
 def test_a_batch_too_large_to_compare_all_pairs_is_refused():
     views = [np.random.default_rng(0).normal(size=(20_001, 2))] * 2
     with pytest.raises(InputError, match="at most 20,000"):

@@ -18,12 +18,23 @@ def symmetric_divergence(log_assignments: Tensor, present: Tensor) -> Tensor:
     return 2 * (centred * log_assignments).sum((0, 2)) / (n_views - 1).clamp_min(1)
 
 
-def weighted_contrast(first: Tensor, second: Tensor, assignments: Tensor, usable: Tensor, temperature: float) -> Tensor:
-    """InfoNCE in both directions, with each negative weighted by exp(1 − cos(qᵢ, qⱼ)). Only `usable` rows repel."""
-    first, second, assignments = (functional.normalize(each, dim=1) for each in (first, second, assignments))
-    logits = first @ second.T / temperature + 1 - assignments @ assignments.T
-    logits = logits.masked_fill(~(usable[:, None] & usable).fill_diagonal_(True), -torch.inf)
-    return (logits.logsumexp(0) + logits.logsumexp(1)) / 2 - logits.diagonal()
+def weighted_contrast(
+    first: Tensor, second: Tensor, assignments: Tensor, usable: Tensor, temperature: float, *, own_view: bool = False
+) -> Tensor:
+    """InfoNCE on dot products in both directions, with each negative weighted by exp(1 − cos(qᵢ, qⱼ)).
+
+    A row's negatives are the other `usable` rows in the other view, and with `own_view` in its own as well.
+    """
+    assignments = functional.normalize(assignments, dim=1)
+    log_weights = (1 - assignments @ assignments.T).masked_fill(~(usable[:, None] & usable), -torch.inf)
+    across = (first / temperature) @ second.T + log_weights.fill_diagonal_(0)
+    totals = [across.logsumexp(1), across.logsumexp(0)]
+    if own_view:
+        # A finite floor, since a row with no usable rival would get a gradient of NaN from a sum of nothing.
+        log_weights = log_weights.fill_diagonal_(-torch.inf).clamp_min(torch.finfo(first.dtype).min / 2)
+        within = [((view / temperature) @ view.T + log_weights).logsumexp(1) for view in (first, second)]
+        totals = [torch.logaddexp(*pair) for pair in zip(totals, within, strict=True)]
+    return (totals[0] + totals[1]) / 2 - across.diagonal()
 
 
 class CrossAttention(nn.Module):

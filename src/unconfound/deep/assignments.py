@@ -16,9 +16,13 @@ def student_logits(codes: Tensor, centres: Tensor) -> Tensor:
     return -squared_distances(codes, centres).log1p()
 
 
-def sharpened(assignment: Tensor) -> Tensor:
-    """DEC's target: squared, over the cluster's size, and normalised (Xie et al. 2016, equation 3)."""
-    return functional.normalize(assignment.square() / (assignment.sum(0) + _TINY), p=1, dim=1).detach()
+def sharpened(assignment: Tensor, groups: Tensor | None = None) -> Tensor:
+    """DEC's target: squared, over the cluster's size, and normalised (Xie et al. 2016, equation 3).
+
+    With `groups`, a size is counted within the row's own group (Li et al. 2020).
+    """
+    sizes = assignment.sum(0) if groups is None else (groups[:, None] == groups).to(assignment.dtype) @ assignment
+    return functional.normalize(assignment.square() / (sizes + _TINY), p=1, dim=1).detach()
 
 
 def divergence(target: Tensor, log_assignment: Tensor) -> Tensor:

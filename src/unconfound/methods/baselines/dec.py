@@ -48,12 +48,15 @@ def reconstruction(network: Autoencoder, data: Batches, rows: Tensor) -> Terms:
     return {"reconstruction": _error(network.decoder(network.encoder(inputs)), inputs, data, rows)}
 
 
-def sharpening(network: EmbeddedClusters, data: Batches, rows: Tensor, *, decode: bool = False) -> tuple[Terms, Tensor]:
+def sharpening(
+    network: EmbeddedClusters, data: Batches, rows: Tensor, *, decode: bool = False, groups: Tensor | None = None
+) -> tuple[Terms, Tensor]:
     """The clean rows give the target, and their variations are drawn to it. Also returns the soft assignment."""
     inputs = data.augmented(rows)
     codes, logits = network.place(inputs)
     with torch.no_grad():
-        target = assignments.sharpened((network.place(data[rows])[1] if data.strength else logits).softmax(1))
+        clean_logits = network.place(data[rows])[1] if data.strength else logits
+        target = assignments.sharpened(clean_logits.softmax(1), groups)
     terms = {"sharpening": assignments.divergence(target, logits.log_softmax(1))}
     if decode:
         terms["reconstruction"] = _error(network.decoder(codes), inputs, data, rows)

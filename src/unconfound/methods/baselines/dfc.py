@@ -46,7 +46,7 @@ def _phases(network: EmbeddedClusters, data: Batches, confounder: Confounder, re
         network.place_centres(data, data.shuffled())
 
     def terms(rows: Tensor) -> Terms:
-        found, assignment = sharpening(network, data, rows)
+        found, assignment = sharpening(network, data, rows, groups=groups[rows])
         guesses = adversary(assignments.reversed_gradient(assignment))
         return found | {
             "adversary": functional.cross_entropy(guesses, groups[rows]),

@@ -27,11 +27,16 @@ class Contrastive(nn.Module):
     def __init__(self, n_views: int, recipe: FairMVCRecipe) -> None:
         super().__init__()
         self.projections = nn.ModuleList(perceptron(*[recipe.code] * 3) for _ in range(n_views))
-        self.temperature = recipe.temperature
+        self.recipe = recipe
 
     def forward(self, codes: Tensor, pair: tuple[int, int], assignments: Tensor, usable: Tensor) -> Tensor:
         first, second = (self.projections[view](codes[view]) for view in pair)
-        return agreement.weighted_contrast(first, second, assignments, usable, self.temperature)
+        if self.recipe.similarity == "cosine":
+            first, second = (nn.functional.normalize(each, dim=1) for each in (first, second))
+        own_view = self.recipe.negatives == "both views"
+        return agreement.weighted_contrast(
+            first, second, assignments, usable, self.recipe.temperature, own_view=own_view
+        )
 
 
 class NonContrastive(nn.Module):

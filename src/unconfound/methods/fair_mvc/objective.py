@@ -96,7 +96,8 @@ class Objective(nn.Module):
         log_assignments = logits.log_softmax(2)
         assignments = log_assignments.detach().exp()
         certainty, labels = mean_over_views(assignments, present).max(1)
-        terms["distance"] = mean_over_views(distances, present).gather(1, labels[:, None]).mean()
+        own = assignments.argmax(2) if self.recipe.own_centroid == "view" else labels.expand(self.n_views, -1)
+        terms["distance"] = mean_over_views(distances.gather(2, own[..., None]), present).mean()
         if self.n_views > 1:
             terms["agreement"] = symmetric_divergence(log_assignments, present).mean()
             terms["regulariser"] = self._regulariser(codes, joined(assignments * present[..., None]), present)

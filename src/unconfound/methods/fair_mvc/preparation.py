@@ -36,7 +36,7 @@ def prepare(
     fillers, projections, filled, scores = [], [], [], []
     for view, has in zip(views, present, strict=True):
         seen = np.flatnonzero(has) if has.any() and not has.all() else slice(None)
-        fillers.append(Filler.fit(view[seen], rng))
+        fillers.append(Filler.by_means(view[seen]) if recipe.imputation == "means" else Filler.fit(view[seen], rng))
         filled.append(fillers[-1](view))
         principal = Projection.principal(filled[-1][seen], recipe.components or COMPONENTS, rng)
         found = principal(filled[-1])

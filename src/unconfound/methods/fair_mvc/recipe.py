@@ -16,6 +16,7 @@ class FairMVCRecipe(Recipe):
     hidden: Widths = (128, 128)
     code: Count = 16
     batch_norm: bool = False
+    imputation: Literal["factors", "means"] = "factors"  # of a missing cell: from the rest of its row, or its column
 
     additive_effects: bool = True  # needs components
     neighbours: Count = 3
@@ -25,6 +26,9 @@ class FairMVCRecipe(Recipe):
     height: Amount = 2.0  # of the anchors' plane above the sphere's centre; the higher, the less it is bent
 
     sharpness: Amount = 15.0
+    own_centroid: Literal["row", "view"] = "row"  # whose likeliest cluster a code is drawn to
+    similarity: Literal["cosine", "dot"] = "cosine"  # of two projections, in the contrastive regulariser
+    negatives: Literal["other view", "both views"] = "other view"
     temperature: Amount = 1.0
     centroid_decay: Share = 0.95
     skew_limit: Amount | None = 0.05  # the unfairness of a cluster beyond which the pressure on it stops growing
@@ -55,8 +59,12 @@ class FairMVCRecipe(Recipe):
             hidden=(200,),
             code=50,
             batch_norm=True,
+            imputation="means",
             additive_effects=False,
             sharpness=1.0,
+            own_centroid="view",
+            similarity="dot",
+            negatives="both views",
             centroid_decay=0.0,
             skew_limit=None,
             view_pairs="all",
