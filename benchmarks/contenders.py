@@ -4,6 +4,7 @@ import time
 import warnings
 from ast import literal_eval
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -33,11 +34,11 @@ def run(contender: str, task: Task, seed: int, *, warm_up: bool = False) -> Outc
         from benchmarks import yardstick
 
         return Outcome(None, yardstick.seconds_an_epoch(task.X, task.c, task.k) * YARDSTICK_EPOCHS)
-    labels = PEERS[contender](task, seed) if contender in PEERS else _ours(contender, task, seed, warm_up)
+    labels = PEERS[contender](task, seed) if contender in PEERS else fitted(contender, task, seed, warm_up).labels_
     return Outcome(labels, time.perf_counter() - start)
 
 
-def _ours(contender: str, task: Task, seed: int, warm_up: bool) -> np.ndarray:
+def fitted(contender: str, task: Task, seed: int, warm_up: bool = False) -> Any:
     """`name`, or `name:word,…`. A word is `paper`, `images` (tell it their shape, if they are), or `key=value`.
 
     A key is an argument of the estimator or a field of its recipe.
@@ -59,7 +60,7 @@ def _ours(contender: str, task: Task, seed: int, warm_up: bool) -> np.ndarray:
     X = task.X.reshape(-1, *task.shape) if "images" in words and task.shape is not None else task.views
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UnconfoundWarning)
-        return model.fit(X, confounder=confounder).labels_
+        return model.fit(X, confounder=confounder)
 
 
 def _value(text: str) -> object:

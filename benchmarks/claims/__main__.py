@@ -1,6 +1,7 @@
-"""Test a claim of the papers: `python -m benchmarks.claims DATA scab-beats-all`. With no name, test them all."""
+"""Test the papers' claims, and write the tables of docs/claims.md: `python -m benchmarks.claims DATA`."""
 
 import argparse
+import re
 import warnings
 from pathlib import Path
 
@@ -10,18 +11,34 @@ from unconfound import UnconfoundWarning
 
 CLAIMS = {claim.__name__.replace("_", "-"): claim for claim in (*scab.CLAIMS, *fair_mvc.CLAIMS)}
 
+
+def with_tables(page: str, name: str, tables: list[str]) -> str:
+    """The page with new tables between a claim's two marks."""
+    start, end = f"<!-- tables: {name} -->", "<!-- end -->"
+    block = "\n\n".join([start, *tables, end])
+    page, found = re.subn(f"{start}.*?{end}", lambda _: block, page, flags=re.DOTALL)
+    if found != 1:
+        raise ValueError(f"The page needs the marks {start} and {end}, once.")
+    return page
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.claims", description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("claims", nargs="*", help=", ".join(CLAIMS))
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0])
-    parser.add_argument("--out", type=Path, default=Path("benchmarks/results/claims"), help="runs there are reused")
+    parser.add_argument("claims", nargs="*", help=f"{', '.join(CLAIMS)}; all if none is named")
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--cache", type=Path, default=Path("benchmarks/results/claims"), help="runs are kept there")
+    parser.add_argument("--page", type=Path, help="write the tables into this page, and the picture beside it")
     options = parser.parse_args()
     if unknown := set(options.claims) - set(CLAIMS):
         parser.error(f"no claim is called {unknown.pop()}; choose from {', '.join(CLAIMS)}")
     warnings.simplefilter("ignore", UnconfoundWarning)
-    bench = Bench(options.data, options.out, options.seeds)
+    bench = Bench(options.data, options.cache, options.seeds)
     for name in options.claims or CLAIMS:
-        table = CLAIMS[name](bench)
-        table.to_csv(options.out / f"{name}.csv")
-        print(f"\n{name}: {CLAIMS[name].__doc__}\n{table.round(3).to_string()}", flush=True)
+        tables = CLAIMS[name](bench)
+        print(f"{name}: {CLAIMS[name].__doc__}", *tables, sep="\n\n", end="\n\n", flush=True)
+        if options.page:
+            page = options.page.read_text(encoding="utf-8")
+            options.page.write_text(with_tables(page, name, tables), encoding="utf-8")
+        if CLAIMS[name] is scab.maps_and_centroids:
+            scab.draw(bench, (options.page.parent if options.page else bench.cache) / "claims.png")

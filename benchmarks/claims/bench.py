@@ -1,48 +1,80 @@
-"""Runs that several claims share, each made once."""
+"""Runs that several claims share, each made once for each version of the code."""
 
+import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
 
-from benchmarks import contenders
+import unconfound
+from benchmarks import contenders, peers, tasks
 from benchmarks.measure import scores
 from benchmarks.tasks import TASKS, Task
 
+MOST_ROWS = 30_000  # the defaults train on no more
+
+
+def code_version() -> str:
+    """A checksum of all code that a run depends on, so that a change to it makes every run afresh."""
+    files = sorted(Path(unconfound.__file__).parent.rglob("*.py"))
+    files += [Path(module.__file__) for module in (contenders, peers, tasks)]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
+
 
 class Bench:
-    def __init__(self, data: Path, out: Path, seeds: list[int]) -> None:
-        self.data, self.out, self.seeds, self.tasks = data, out, seeds, {}
-        (out / "runs").mkdir(parents=True, exist_ok=True)
+    def __init__(self, data: Path, cache: Path, seeds: list[int]) -> None:
+        self.data, self.seeds, self.tasks = data, seeds, {}
+        self.cache = cache / code_version()
+        self.cache.mkdir(parents=True, exist_ok=True)
 
     def task(self, name: str) -> Task:
         """NAME, or NAME@SHARE for one whose confounder is known in that share of the rows."""
         base, _, share = name.partition("@")
         if base not in self.tasks:
-            self.tasks[base] = TASKS[base](self.data)
+            self.tasks[base] = _first_rows(TASKS[base](self.data))
         task = self.tasks[base]
-        return (
-            replace(task, known=np.random.default_rng(1).permutation(len(task.y)) < float(share) * len(task.y))
-            if share
-            else task
-        )
+        if not share:
+            return task
+        return replace(task, known=np.random.default_rng(1).permutation(len(task.y)) < float(share) * len(task.y))
+
+    def model(self, name: str, contender: str, seed: int) -> Any:
+        file = self._file(name, contender, seed, "safetensors")
+        if not file.exists():
+            contenders.fitted(contender, self.task(name), seed).save(file)
+        return unconfound.load(file)
 
     def labels(self, name: str, contender: str, seed: int) -> np.ndarray:
-        file = self.out / "runs" / f"{quote(f'{name} {contender} {seed}')}.npy"
+        if contender not in peers.PEERS:
+            return self.model(name, contender, seed).labels_
+        file = self._file(name, contender, seed, "npy")
         if not file.exists():
             np.save(file, contenders.run(contender, self.task(name), seed).labels)
         return np.load(file)
 
-    def table(self, tasks: Iterable[str], methods: Mapping[str, str], figures: list[str]) -> pd.DataFrame:
-        """Means over the seeds, with a row for each task and figure, and a column for each method."""
+    def runs(self, names: Iterable[str], methods: Mapping[str, str]) -> pd.DataFrame:
+        """A row for each task, method and seed, and a column for each figure."""
         runs = {
             (name, title, seed): scores(self.task(name), self.labels(name, contender, seed))
-            for name in tasks
+            for name in names
             for title, contender in methods.items()
             for seed in self.seeds
         }
-        means = pd.DataFrame(runs).T[figures].groupby(level=[0, 1], sort=False).mean()
-        return means.stack(future_stack=True).unstack(1)[list(methods)]
+        return by_run(runs)
+
+    def _file(self, name: str, contender: str, seed: int, suffix: str) -> Path:
+        return self.cache / f"{quote(f'{name} {contender} {seed}')}.{suffix}"
+
+
+def by_run(figures: Mapping[tuple[str, str, int], Mapping[str, float]]) -> pd.DataFrame:
+    return pd.DataFrame(figures).T.rename_axis(["task", "method", "seed"])
+
+
+def _first_rows(task: Task) -> Task:
+    """A random sample, since every task is shuffled."""
+    rows = slice(MOST_ROWS)
+    views = [view[rows] for view in task.views]
+    return replace(task, views=views, y=task.y[rows], c=None if task.c is None else task.c[rows])

@@ -7,57 +7,76 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
-from benchmarks.claims.bench import Bench
+from benchmarks.claims.bench import Bench, by_run
+from benchmarks.claims.tables import contests, markdown, means
 from unconfound import FairMVC, FairMVCRecipe
 
-OURS = {"C": "fair-mvc", "N": "fair-mvc:variant=non-contrastive", "NF": "fair-mvc:fairness_weight=0"}
-BASELINES = {"k-means": "kmeans", "spectral": "spectral", "DEC": "dec", "CC": "contrastive"}
-# The paper's formulas, weights and number of steps, on batches of 500 rows: a full batch takes ten minutes a fit.
-PAPER = "fair-mvc:paper,batch_size=500,epochs=100"
-FIGURES = ["nmi", "balance_share"]
+TASKS = ["credit", "bank", "zafar"]
+VARIANTS = {"C": "contrastive", "N": "non-contrastive"}
+# The paper's formulas, weights and number of steps, on batches of 500 rows: a full batch takes C half an hour a fit.
+RECIPES = {"paper": "paper,batch_size=500,epochs=None,steps=1000,", "default": ""}
+FAIR = {
+    f"{letter}, {recipe}": f"fair-mvc:{words}variant={variant}"
+    for recipe, words in RECIPES.items()
+    for letter, variant in VARIANTS.items()
+}
+UNFAIR = {f"{title}, NF": f"{contender},fairness_weight=0" for title, contender in FAIR.items()}
+BASELINES = {"k-means": "kmeans", "Spectral": "spectral", "DEC": "dec", "Contrastive Clustering": "contrastive"}
+SWEEPS = {
+    "α": ("fairness_weight", (0.01, 0.1, 1, 5, 10)),
+    "β": ("regulariser_weight", (0.001, 0.01, 0.1, 1, 10)),
+    "γ": ("distance_weight", (0.01, 0.1, 1, 10, 20, 100)),
+}
 
 
-def fairness_and_accuracy(bench: Bench) -> pd.DataFrame:
+def fairness_and_accuracy(bench: Bench) -> list[str]:
     """NF beats the baselines in NMI. C and N beat them in balance."""
-    return bench.table(["credit", "bank", "zafar"], OURS | BASELINES, FIGURES)
+    runs = bench.runs(TASKS, FAIR | UNFAIR | BASELINES)
+    nmi, balance = runs["nmi"], runs["balance_share"]
+    rows = [(f"{title}: NMI against every baseline", nmi, title, list(BASELINES)) for title in UNFAIR]
+    rows += [(f"{title}: balance against every baseline", balance, title, list(BASELINES)) for title in FAIR]
+    return [contests(rows), means(nmi, "NMI"), means(balance, "Balance")]
 
 
-def group_counts(bench: Bench) -> pd.DataFrame:
-    """Each cluster's group counts are closer to its class's than the baselines' are (rows off, over all rows)."""
+def group_counts(bench: Bench) -> list[str]:
+    """Each cluster's group counts are closer to its class's than the baselines' are."""
 
     def distance(name: str, contender: str, seed: int) -> float:
         task, labels = bench.task(name), bench.labels(name, contender, seed)
-        found, true = (np.histogram2d(each, task.c, [np.arange(task.k + 1), 2])[0] for each in (labels, task.y))
-        clusters, classes = linear_sum_assignment(
-            np.histogram2d(labels, task.y, np.arange(task.k + 1))[0], maximize=True
-        )
+        edges = np.arange(task.k + 1)
+        found, true = (np.histogram2d(each, task.c, [edges, 2])[0] for each in (labels, task.y))
+        clusters, classes = linear_sum_assignment(np.histogram2d(labels, task.y, edges)[0], maximize=True)
         return np.abs(found[clusters] - true[classes]).sum() / len(labels)
 
-    return pd.DataFrame(
-        {
-            title: {
-                name: np.mean([distance(name, method, seed) for seed in bench.seeds])
-                for name in ("credit", "bank", "zafar")
-            }
-            for title, method in (OURS | BASELINES).items()
-        }
-    )
+    figures = {
+        (name, title, seed): {"distance": distance(name, contender, seed)}
+        for name in TASKS
+        for title, contender in (FAIR | BASELINES).items()
+        for seed in bench.seeds
+    }
+    distances = by_run(figures)["distance"]
+    rows = [(f"{title}: closeness against every baseline", -distances, title, list(BASELINES)) for title in FAIR]
+    return [contests(rows), means(distances, "Counts' differences, over the rows")]
 
 
-def clean_and_damaged(bench: Bench) -> pd.DataFrame:
+def clean_and_damaged(bench: Bench) -> list[str]:
     """N beats C on clean data. C beats N with cells missing, and under noise."""
-    tasks = ["credit", "credit_missing_25", "credit_missing_50", "credit_noisy_25"]
-    methods = {"C": OURS["C"], "N": OURS["N"], "C paper": PAPER, "N paper": f"{PAPER},variant=non-contrastive"}
-    return bench.table(tasks, methods, ["nmi"])
+    clean = bench.runs(TASKS, FAIR)["nmi"]
+    damaged = bench.runs(["credit_missing_25", "credit_missing_50", "credit_noisy_25"], FAIR)["nmi"]
+    rows = [(f"Clean, {recipe}: N against C", clean, f"N, {recipe}", [f"C, {recipe}"]) for recipe in RECIPES]
+    rows += [(f"Damaged, {recipe}: C against N", damaged, f"C, {recipe}", [f"N, {recipe}"]) for recipe in RECIPES]
+    return [contests(rows), means(damaged, "NMI")]
 
 
-def no_attribute(bench: Bench) -> pd.DataFrame:
+def no_attribute(bench: Bench) -> list[str]:
     """Both variants beat the baselines on data with no sensitive attribute."""
-    return bench.table(["noisy_mnist", "mfeat"], {"C": OURS["C"], "N": OURS["N"]} | BASELINES, ["nmi"])
+    nmi = bench.runs(["noisy_mnist", "mfeat"], FAIR | BASELINES)["nmi"]
+    rows = [(f"{title}: NMI against every baseline", nmi, title, list(BASELINES)) for title in FAIR]
+    return [contests(rows), means(nmi, "NMI")]
 
 
-def growth_of_time(bench: Bench) -> pd.DataFrame:
-    """At full batch, C's time grows quadratically and N's linearly (seconds a step, and the fitted exponent)."""
+def growth_of_time(bench: Bench) -> list[str]:
+    """At full batch, C's time grows quadratically and N's linearly."""
     task, sizes = bench.task("zafar"), [1_000, 2_000, 5_000, 10_000]
 
     def seconds(variant: str, n_rows: int) -> float:
@@ -66,22 +85,22 @@ def growth_of_time(bench: Bench) -> pd.DataFrame:
         model.fit([view[:n_rows] for view in task.views], confounder=task.c[:n_rows])
         return float(np.median(np.diff(ticks)))
 
-    table = pd.DataFrame({v: [seconds(v, size) for size in sizes] for v in ("contrastive", "non-contrastive")}, sizes)
-    table.loc["exponent"] = np.polyfit(np.log(sizes), np.log(table), 1)[0]
-    return table
+    table = pd.DataFrame({f"{size:,} rows": [seconds(each, size) for each in VARIANTS.values()] for size in sizes})
+    table["Fitted exponent"] = np.polyfit(np.log(sizes), np.log(table.T), 1)[0]
+    return [markdown(table.set_axis(list(VARIANTS)).map("{:.3g}".format), "Seconds a step")]
 
 
-def weights(bench: Bench) -> pd.DataFrame:
+def weights(bench: Bench) -> list[str]:
     """Raising α from 0.01 to 10 trades NMI for balance. β = 0.01 and γ = 10 to 20 are best."""
-    sweeps = [
-        ("α", "fairness", (0.01, 1, 5, 10)),
-        ("β", "regulariser", (0.001, 0.01, 0.1, 1)),
-        ("γ", "distance", (0.1, 1, 10, 20, 100)),
-    ]
-    methods = {
-        f"{name} = {value}": f"{PAPER},{term}_weight={value}" for name, term, values in sweeps for value in values
-    }
-    return bench.table(["credit"], methods, FIGURES).T
+    columns = {}
+    for letter, variant in VARIANTS.items():
+        paper, methods = FAIR[f"{letter}, paper"], {}
+        for symbol, (field, values) in SWEEPS.items():
+            usual = getattr(FairMVCRecipe.paper(variant), field)
+            methods |= {f"{symbol} = {each}": paper if each == usual else f"{paper},{field}={each}" for each in values}
+        runs = bench.runs(["credit"], methods).droplevel("task")
+        columns |= {f"{letter}: NMI": runs["nmi"], f"{letter}: balance": runs["balance_share"]}
+    return [means(pd.concat(columns, names=["task"]), "Weight")]
 
 
 CLAIMS = (fairness_and_accuracy, group_counts, clean_and_damaged, no_attribute, growth_of_time, weights)

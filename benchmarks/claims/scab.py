@@ -1,15 +1,20 @@
 """The claims of Yao et al. 2023."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 
-from benchmarks.claims.bench import Bench
-from unconfound import IDEC, SCAB, audit
+from benchmarks.claims.bench import Bench, by_run
+from benchmarks.claims.tables import contests, markdown, means
+from unconfound import DFC, audit, metrics
 
-TASKS = ["faces", "office", "har", "cifar10_c", "rotated_fashion", "mnist_usps"]
+TASKS = ["faces", "office31", "har", "cifar10_c", "rotated_fashion", "mnist_usps"]
+# The published model and weights. Its 1,000 epochs take hours a fit, so it gets 1,000 steps, and a larger share of
+# them comes before the clusters, since 50 steps would leave k-means a random code.
+SCABS = {"SCAB, paper": "scab:paper,epochs=None,steps=1000,warm_up=0.25", "SCAB, default": "scab"}
 # The baselines get convolutions and warps where a task has images. Elsewhere PICA gets noise in their place.
-ESTIMATORS = {
-    "SCAB": "scab",
+BASELINES = {
     "RUV": "ruv",
     "RUV latent": "ruv:variant=latent",
     "ISM": "ism",
@@ -19,58 +24,145 @@ ESTIMATORS = {
     "PICA": "pica:images,images=auto",
     "SPICE": "spice",
 }
-SCORES = ["accuracy", "nmi", "ari"]
+SCORES = {"accuracy": "accuracy", "nmi": "NMI", "ari": "ARI"}
+_PICTURED = "rotated_fashion"
+_ROWS_ON_A_MAP = 1_500
+_SHIFTED_TABLES = 12
 
 
-def _of(*titles: str) -> dict[str, str]:
-    return {title: ESTIMATORS[title] for title in titles}
+def _baselines(*titles: str) -> dict[str, str]:
+    return {title: BASELINES[title] for title in titles}
 
 
-def scab_beats_all(bench: Bench) -> pd.DataFrame:
+def scab_beats_all(bench: Bench) -> list[str]:
     """SCAB beats every baseline in accuracy, NMI and ARI on every data set."""
-    return bench.table(TASKS, ESTIMATORS, SCORES)
+    runs = bench.runs(TASKS, SCABS | BASELINES)
+    rows = [
+        (f"{scab}: {name} against every baseline", runs[score], scab, list(BASELINES))
+        for scab in SCABS
+        for score, name in SCORES.items()
+    ]
+    return [contests(rows), means(runs["accuracy"], "Accuracy")]
 
 
-def latent_ruv_and_dfc(bench: Bench) -> pd.DataFrame:
+def latent_ruv_and_dfc(bench: Bench) -> list[str]:
     """Latent RUV beats raw RUV. DFC degrades when there are many groups."""
-    table = bench.table(TASKS, _of("RUV", "RUV latent", "DFC", "SCAB"), ["accuracy"]).droplevel(1)
-    return table.assign(groups=[len(np.unique(bench.task(name).c)) for name in table.index]).sort_values("groups")
+    runs = bench.runs(TASKS, _baselines("RUV", "RUV latent", "DFC", "IDEC"))
+    rows = [(f"Latent against raw RUV: {name}", runs[score], "RUV latent", ["RUV"]) for score, name in SCORES.items()]
+    accuracy = runs["accuracy"].groupby(["task", "method"]).mean().unstack()
+    by_groups = pd.DataFrame(
+        {
+            "Groups": {task: len(np.unique(bench.task(task).c)) for task in TASKS},
+            "DFC's accuracy less IDEC's": (accuracy["DFC"] - accuracy["IDEC"]).map("{:+.3f}".format),
+            "Less latent RUV's": (accuracy["DFC"] - accuracy["RUV latent"]).map("{:+.3f}".format),
+        }
+    )
+    return [contests(rows), markdown(by_groups.sort_values("Groups").rename("`{}`".format), "Task")]
 
 
-def continuous(bench: Bench) -> pd.DataFrame:
+def dfc_under_a_shift(bench: Bench) -> list[str]:
+    """Not a claim, but a check of a baseline: DFC on three clear clusters in two batches that differ by a shift."""
+    # The authors' code sums two terms over a batch of 512 rows, and over its pairs, where we take means.
+    weights = {"Ours": {}, "Those of the authors' code": {"structure_weight": 51.2, "adversary_weight": 0.1 / 512}}
+    table = {}
+    for title, recipe in weights.items():
+        right = []
+        for seed in range(_SHIFTED_TABLES):
+            rng = np.random.default_rng(seed)
+            kind, batch = rng.integers(3, size=600), rng.integers(2, size=600)
+            X = rng.normal(0, 3, (3, 10))[kind] + rng.normal(0, 6, (2, 10))[batch] + rng.normal(size=(600, 10))
+            labels = DFC(3, recipe=recipe, random_state=seed).fit_predict(X, confounder=batch)
+            within = min(metrics.ari(kind[batch == each], labels[batch == each]) for each in (0, 1))
+            right.append(
+                {"Right within each batch": within > 0.95, "Right across them": metrics.ari(kind, labels) > 0.95}
+            )
+        table[title] = pd.DataFrame(right).sum().map(f"{{}} of {_SHIFTED_TABLES}".format)
+    return [markdown(pd.DataFrame(table).T, "Weights of the loss")]
+
+
+def continuous(bench: Bench) -> list[str]:
     """SCAB removes a continuous confounder."""
-    return bench.table(["rotated_fashion_continuous"], _of("SCAB", "RUV", "k-means"), ["accuracy", "leakage"])
+    runs = bench.runs(["rotated_fashion_continuous"], SCABS | _baselines("RUV", "k-means", "IDEC"))
+    return [means(_figures_as_tasks(runs[["accuracy", "nmi", "leakage"]]), "Method")]
 
 
-def ablations(bench: Bench) -> pd.DataFrame:
+def ablations(bench: Bench) -> list[str]:
     """Dropping the clustering module hurts, so does dropping the disentangling module, and dropping both is worst."""
-    methods = {
-        "SCAB": "scab",
-        "no clustering": "scab:clustering=False",
-        "no disentangling": "scab:disentangling=False",
-        "neither": "scab:clustering=False,disentangling=False",
+    dropped = {
+        "no clustering": "clustering=False",
+        "no disentangling": "disentangling=False",
+        "neither": "clustering=False,disentangling=False",
     }
-    return bench.table(["faces", "office", "har", "rotated_fashion"], methods, ["accuracy"])
+    methods, rows = {}, []
+    for scab, contender in SCABS.items():
+        separator = "," if ":" in contender else ":"
+        methods |= {scab: contender} | {f"{scab}, {name}": contender + separator + off for name, off in dropped.items()}
+    accuracy = bench.runs(["faces", "har", "rotated_fashion"], methods)["accuracy"]
+    for scab in SCABS:
+        rows += [(f"{scab} against {name}", accuracy, scab, [f"{scab}, {name}"]) for name in dropped]
+    return [contests(rows), means(accuracy, "Accuracy")]
 
 
-def partly_known(bench: Bench) -> pd.DataFrame:
+def partly_known(bench: Bench) -> list[str]:
     """With 0.1% to 100% of the confounder known, SCAB beats IDEC throughout, and does well from 1%."""
-    table = bench.table([f"rotated_fashion@{share}" for share in (0.001, 0.01, 0.1, 1)], _of("SCAB"), ["accuracy"])
-    return table.assign(IDEC=bench.table(["rotated_fashion"], _of("IDEC"), ["accuracy"]).iloc[0, 0])
+    shares = {f"rotated_fashion@{share}": f"{100 * share:g}%" for share in (0.001, 0.01, 0.1)}
+    shares["rotated_fashion"] = "100%"
+    idec = bench.runs(["rotated_fashion"], _baselines("IDEC"))
+    runs = pd.concat([bench.runs(shares, SCABS), *(idec.rename({"rotated_fashion": name}) for name in shares)])
+    return [means(runs["accuracy"].rename(shares), "Accuracy, by the share that is known")]
 
 
-def maps_and_centroids(bench: Bench) -> pd.DataFrame:
-    """Groups overlap in SCAB's code and not in IDEC's, and its centroids show each group. See the two reports."""
-    task, rows = bench.task("faces"), {}
-    images = task.X.reshape(-1, *task.shape)
-    for method in (SCAB, IDEC):
-        model = method(
-            task.k, recipe={"image_steps": 600} if method is IDEC else "default", random_state=bench.seeds[0]
-        )
-        result = audit(model.fit(images, confounder=task.c), task.c, X=images)
-        result.to_html(bench.out / f"{method.__name__}.html")
-        rows[method.__name__] = result.to_dict()["confounders"][0]["embedding"]
-    return pd.DataFrame(rows)
+def maps_and_centroids(bench: Bench) -> list[str]:
+    """Groups overlap in SCAB's code and not in IDEC's, and its decoded centroids show each group."""
+    figures = {}
+    for title, contender in (SCABS | _baselines("IDEC")).items():
+        for seed in bench.seeds:
+            code, clusters, groups = _code(bench, contender, seed)
+            (found,) = audit(clusters, groups.astype(str), embedding=code).to_dict()["confounders"]
+            figures[_PICTURED, title, seed] = {key: found["embedding"][key] for key in ("mixing", "nonlinear_probe")}
+    return [means(_figures_as_tasks(by_run(figures)), "Method")]
 
 
-CLAIMS = (scab_beats_all, latent_ruv_and_dfc, continuous, ablations, partly_known, maps_and_centroids)
+def draw(bench: Bench, file: Path) -> None:
+    """Above, each code by t-SNE in the colours of the groups. Below, each centroid decoded in each group."""
+    from matplotlib.figure import Figure
+    from sklearn.manifold import TSNE
+
+    figure, seed, task = Figure((10, 6.6), layout="constrained"), bench.seeds[0], bench.task(_PICTURED)
+    maps, centroids = figure.subplots(2, 3)
+    for axes, (title, contender) in zip(maps, (SCABS | _baselines("IDEC")).items(), strict=True):
+        code, _, groups = _code(bench, contender, seed)
+        plane = TSNE(random_state=0).fit_transform(code)
+        axes.scatter(*plane.T, c=groups, s=4, cmap="viridis")
+        axes.set_title(title)
+    for axes, (title, contender) in zip(centroids, SCABS.items(), strict=False):
+        model = bench.model(_PICTURED, contender, seed)
+        decoded = [np.reshape(model.centroid_features(to=group), (-1, *task.shape)) for group in np.unique(task.c)]
+        axes.imshow(np.hstack([np.vstack(column) for column in decoded]), cmap="gray", vmin=0, vmax=1)
+        axes.set_title(f"{title}: centroids")
+    for axes in figure.axes:
+        axes.set_axis_off()
+    figure.savefig(file, dpi=80)
+
+
+def _code(bench: Bench, contender: str, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The embedding, clusters and groups of some rows."""
+    task, model, rows = bench.task(_PICTURED), bench.model(_PICTURED, contender, seed), slice(_ROWS_ON_A_MAP)
+    X = task.X[rows].reshape(-1, *task.shape) if "images" in contender else task.X[rows]
+    return model.transform(X), model.labels_[rows], task.c[rows]
+
+
+def _figures_as_tasks(runs: pd.DataFrame) -> pd.Series:
+    """For a table of one task, with a column for each figure."""
+    return runs.droplevel("task").rename_axis(columns="task").stack()
+
+
+CLAIMS = (
+    scab_beats_all,
+    latent_ruv_and_dfc,
+    dfc_under_a_shift,
+    continuous,
+    ablations,
+    partly_known,
+    maps_and_centroids,
+)
