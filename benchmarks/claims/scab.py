@@ -97,7 +97,7 @@ def ablations(bench: Bench) -> list[str]:
     for scab, contender in SCABS.items():
         separator = "," if ":" in contender else ":"
         methods |= {scab: contender} | {f"{scab}, {name}": contender + separator + off for name, off in dropped.items()}
-    accuracy = bench.runs(["faces", "har", "rotated_fashion"], methods)["accuracy"]
+    accuracy = bench.runs(["faces", "rotated_fashion"], methods)["accuracy"]
     for scab in SCABS:
         rows += [(f"{scab} against {name}", accuracy, scab, [f"{scab}, {name}"]) for name in dropped]
     return [contests(rows), means(accuracy, "Accuracy")]

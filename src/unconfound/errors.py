@@ -21,6 +21,10 @@ class TrainingError(RuntimeError):
     """Training broke down, and no model came of it."""
 
 
+class StorageError(OSError):
+    """A disk or a remote store failed. The message names the cause and the remedy."""
+
+
 class UnconfoundWarning(UserWarning):
     """The result stands, but something about it deserves a look."""
 

@@ -14,6 +14,7 @@ from tests.methods.test_segments import gap
 from tests.support import DATA, customers, mixed, needs_data
 from unconfound.algorithms.decision_lists import ListLearner, labels_by
 from unconfound.encoding.categories import Category
+from unconfound.encoding.cells import Column
 from unconfound.evaluation import binning
 from unconfound.io import slices
 from unconfound.workflow import large_files
@@ -58,9 +59,11 @@ def test_any_set_of_bins_is_the_same_in_sql(seed, kind):
         values = np.append(rng.normal(0, 300, 40).round(2), [np.nan, -999])
         column = pd.Series(values, name="x y")
         known = np.where(values == -999, np.nan, values)
+        binned, bins = binning._numbers("x y", known, np.arange(42), ["-999"])
         if kind == "date":
-            column = pd.Series(pd.to_datetime(known, unit="D"), name="x y")
-        binned, bins = binning._measurement("x y", known, np.arange(42), kind == "date", ["-999"])
+            column = pd.Series(pd.to_datetime(known / 100, unit="D").round("s"), name="x y")
+            days = Column(column).days(None)
+            binned, bins = binning._dates("x y", days, np.arange(42), binning._moment_format(Column(column)))
         allowed = np.zeros(binned.n_bins, bool)
         allowed[slice(*sorted(rng.integers(1, binned.n_bins + 1, 2)))] = True
         allowed[0] = rng.random() < 0.5 and not allowed[1:].all()
@@ -73,6 +76,88 @@ def test_any_set_of_bins_is_the_same_in_sql(seed, kind):
         allowed[-1] = not allowed[1]
     query = f"SELECT CASE WHEN {binned.in_sql(allowed).sql()} THEN 1 ELSE 0 END AS cluster FROM data"
     np.testing.assert_array_equal(in_both_databases(query, column.to_frame()), allowed[bins])
+
+
+def exported(run, table, flags):
+    """The model's labels, the SQL, and what the export said."""
+    table.to_csv("in.csv", index=False)
+    run(f"cluster in.csv {flags} --method kmeans --no-report --out out")
+    outcome = run("export out in.csv --sql rules.sql")
+    return pd.read_csv("out/labels.csv")["cluster"].to_numpy(), Path("rules.sql").read_text(), outcome
+
+
+def assert_any_loading_gives(labels, query):
+    for loaded in (pd.read_csv("in.csv"), pd.read_csv("in.csv", dtype=str), duckdb.read_csv("in.csv").df()):
+        np.testing.assert_array_equal(in_both_databases(query, loaded), labels)
+    with duckdb.connect() as database:
+        database.sql("CREATE TABLE data AS FROM 'in.csv'")
+        np.testing.assert_array_equal(database.sql(query).df()["cluster"], labels)
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        "yes no",
+        "T F",
+        "true false",
+        "TRUE FALSE",
+        "1.50 2.00 2.25",
+        "01 02 10",
+        "1e3 -0.50 0.00001",
+        "09:30 10:00 17:45",
+        "2024-01-01 2024-02-01",
+    ],
+)
+def test_levels_match_whatever_type_a_database_gives_them(run, levels):
+    table = pd.DataFrame({"code": np.resize(levels.split(), 120), "noise": np.arange(120) % 7 / 100})
+    labels, query, _ = exported(run, table, f"--categorical code --drop noise -k {len(levels.split())}")
+    assert len(set(labels)) == len(levels.split())
+    assert_any_loading_gives(labels, query)
+
+
+def test_levels_that_are_one_number_stay_apart_as_text_with_a_warning(run):
+    table = pd.DataFrame({"version": np.resize(["1.1", "1.10", "2"], 120), "noise": 1})
+    labels, query, outcome = exported(run, table, "--categorical version --drop noise -k 3")
+    assert "Load 'version' as text" in outcome.err
+    np.testing.assert_array_equal(in_both_databases(query, table), labels)
+
+
+@pytest.mark.parametrize("spelling", ["%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M:%SZ"])
+def test_timestamps_are_cut_within_a_day(run, spelling):
+    minutes = np.resize([8 * 60, 13 * 60, 20 * 60], 300) + np.random.default_rng(0).integers(10, size=300)
+    moments = pd.Timestamp("2024-03-05") + pd.to_timedelta(minutes, "min")
+    table = pd.DataFrame({"seen": moments.strftime(spelling), "noise": 1})
+    labels, query, outcome = exported(run, table, "--drop noise -k 3")
+    assert "only roughly" not in outcome.err
+    with duckdb.connect() as database:
+        database.sql("CREATE TABLE data AS FROM 'in.csv'")
+        np.testing.assert_array_equal(database.sql(query).df()["cluster"], labels)
+    np.testing.assert_array_equal(in_both_databases(query, table), labels)
+
+
+def test_more_rules_are_advised_only_if_the_limit_stopped_them(run):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 20))).add_prefix("x")
+    assert "No further rule" in exported(run, table, "-k 4")[2].err
+    assert "Allow more (--max-rules)" in run("export out in.csv --max-rules 2").err
+
+
+def test_the_sql_of_a_table_without_a_header_says_what_its_columns_are_called(run):
+    pd.DataFrame(customers(150)[0]).to_csv("in.csv", index=False, header=False)
+    run("cluster in.csv --no-header -k 3 --method kmeans --no-report --out out")
+    assert "no header" in run("export out in.csv --no-header --sql rules.sql").err
+    query = Path("rules.sql").read_text()
+    assert '-- The table has no header, so the SQL calls its columns "1", "2"' in query
+    table = pd.read_csv("in.csv", names=list("123456"))
+    assert (in_both_databases(query, table) == pd.read_csv("out/labels.csv")["cluster"]).mean() > 0.9
+
+
+def test_the_rules_balance_is_of_the_groups_of_the_whole_table(run):
+    """Each of the two opposite groups has under 50 held-out rows, and pooling them would hide both."""
+    kind = np.arange(800) % 2
+    groups = np.where(np.arange(800) < 200, np.where(kind, "a", "b"), "c")
+    table = pd.DataFrame({"x": 10.0 * kind + np.arange(800) % 7 / 10, "group": groups})
+    said = exported(run, table, "--sensitive group --pool-under 50 -k 2")[2].out
+    assert "smallest ratio of 0.00" in said
 
 
 def test_a_planted_list_is_found_among_noise():

@@ -20,6 +20,7 @@ from unconfound.algorithms.balance.bounds import Attribute, Bound
 from unconfound.algorithms.balance.meaning import with_meaning
 from unconfound.algorithms.balance.price import MeasuredGap
 from unconfound.data.sample_weights import drawn_by_weight
+from unconfound.estimator import blinding
 
 
 def gap(labels, groups, weights=None):
@@ -133,6 +134,24 @@ def test_cut_predict_and_dask_keep_to_the_weights(survey):
         model.predict(X, confounder=people["sex"])
 
 
+def test_a_cluster_at_the_weighted_bound_is_split_without_other_rows(survey):
+    X, people, weights = survey
+    given = {"confounder": people["sex"], "sample_weight": weights}
+    model = quick(PlainKMeans, max_gap=0.02).fit(X, **given)
+    assert gap(model.labels_, people["sex"], weights) > 0.0198
+    for cluster in range(3):
+        labels = model.split(cluster, X, n_clusters=2, **given).labels_
+        np.testing.assert_array_equal(np.where(labels == 3, cluster, labels), model.labels_)
+        assert gap(labels, people["sex"], weights) <= 0.02
+
+
+@pytest.mark.parametrize("wrap", [list, pd.Series])
+@pytest.mark.parametrize("name", ["known", "sample_weight"])
+def test_a_ragged_list_is_refused_by_its_row(data, name, wrap):
+    with pytest.raises(InputError, match=rf"{name}.* row 1 .* holds \[1, 2\]"):
+        Auto(3, progress=never).fit(data.X, confounder=data.batch, **{name: wrap([1, [1, 2]] + [1] * 238)})
+
+
 def test_a_pipeline_scores_under_metadata_routing(data):
     with sklearn.config_context(enable_metadata_routing=True):
         pipeline = make_pipeline(StandardScaler(), quick(RUV)).fit(data.X, confounder=data.batch)
@@ -176,6 +195,19 @@ def test_the_moves_are_told_by_group_and_route_with_the_price_of_other_bounds(su
     assert curve[0.02] == pytest.approx(price.moved.mean(), abs=0.01)
     page = result.to_html()
     assert all(title in page for title in ("Who was moved", "The price of a bound", "The record, for an auditor"))
+    assert "Share moved</th>" in page
+
+
+def test_the_report_says_which_shares_are_weighted_and_from_before_the_bound(survey):
+    X, people, weights = survey
+    given = {"confounder": people["sex"], "sample_weight": weights}
+    first = quick(PlainKMeans, max_gap=0.02).fit(X, **given)
+    model = quick(PlainKMeans, max_gap=0.02).fit(X, like=first, **given)
+    blind_shares = np.bincount(model.predict(X), weights) / weights.sum()
+    np.testing.assert_allclose(model.changes_["share_now"], blind_shares)
+    page = audit(model, people["sex"], X=X, sample_weight=weights).to_html()
+    assert "Share moved, by weight" in page
+    assert "weighted, and from before any bound" in page
 
 
 # Blind rules
@@ -215,6 +247,23 @@ def test_a_blind_rule_with_nothing_to_go_by_says_that_it_failed():
         quick(PlainKMeans, 2, max_gap=0.02, blind=True).fit(np.eye(2)[kind], confounder=sex)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_no_stand_in_is_named_where_the_features_say_nothing(seed):
+    X, _ = customers(600)
+    sex = np.random.default_rng(seed + 1).choice(["f", "m"], 600)
+    model = quick(PlainKMeans, max_gap=0.05, blind=True).fit(X, confounder=sex)
+    assert model.balance_.stand_ins == []
+    assert "no better than chance" in str(audit(model, sex, X=X, sensitive=True))
+
+
+def test_a_blind_rule_on_a_sample_has_the_groups_of_all_the_rows(monkeypatch):
+    monkeypatch.setattr(blinding, "_MOST_ROWS", 200)
+    X, _ = customers(900)
+    groups = np.repeat(["a", "b", "c"], [700, 100, 100])
+    model = quick(PlainKMeans, max_gap=0.1, blind=True, pool_under=60).fit(X, confounder=groups)
+    assert model.__fitted__.rule.offsets[0].shape == (3, 3)
+
+
 def test_the_interval_of_a_gap_covers_the_truth():
     rng, labels = np.random.default_rng(0), np.arange(600) % 3
     covers = []
@@ -250,6 +299,19 @@ def test_small_groups_are_pooled_under_a_name_that_lists_them(survey):
     shares = audit(model, groups, X=X).to_dict()["confounders"][0]["shares"]
     assert shares["small_groups"] == {"pooled: x0 + x1 + x2 + x3 + x4 + x5": 12}
     assert shares["min_ratio"] >= 0.5
+    assert "x4 + x5'. Neither the bound nor these figures say anything" in str(audit(model, groups, X=X))
+    assert "x4 + x5'. These figures say nothing" in str(audit(model.labels_, groups, pool_under=10))
+    assert "count as one" not in str(audit(model, people["sex"], X=X))
+
+
+def test_outliers_do_not_make_the_bound_pool_other_groups_than_the_audit():
+    X, kind = month_with_junk(0, 20)
+    groups = np.full(900, "c")
+    groups[np.flatnonzero(kind == 0)[:40]] = "a"
+    groups[np.flatnonzero(kind == 1)[:40]] = "b"
+    model = quick(PlainKMeans, min_ratio=0.5, pool_under=40, outliers=True).fit(X, confounder=groups)
+    assert (model.labels_[groups != "c"] == -1).sum() >= 10
+    assert audit(model, groups, X=X).min_ratio >= 0.5
 
 
 def test_the_headline_tells_the_attributes_from_their_combinations(survey):
@@ -311,6 +373,56 @@ def test_the_changes_are_reported(method, sizes, n_before, n_now, changes):
     model = quick(method, n_now).fit(X, confounder=batch, like=first)
     assert sorted(model.changes_["change"]) == changes
     assert metrics.ari(kind, model.labels_) > 0.95 or "merged" in changes
+
+
+def month_with_junk(seed, n_junk):
+    rng = np.random.default_rng(seed)
+    kind = np.arange(900) % 3
+    X = np.diag([9, 9, 9, 0, 0])[kind] + rng.normal(size=(900, 5))
+    X[:n_junk] = rng.uniform(-15, 25, (n_junk, 5))
+    return X, kind
+
+
+@pytest.mark.parametrize("method", [Auto, PlainKMeans])
+def test_outliers_are_no_new_kind_and_in_no_share(method):
+    batch = np.arange(900) % 2
+    first = quick(method, outliers=True).fit(month_with_junk(0, 60)[0], confounder=batch)
+    model = quick(method, "auto", outliers=True).fit(month_with_junk(1, 110)[0], confounder=batch, like=first)
+    assert list(model.changes_["change"]) == ["stable"] * 3
+    sizes = np.bincount(model.labels_ + 1)[1:]
+    np.testing.assert_allclose(model.changes_["share_now"], sizes / sizes.sum())
+
+
+def test_rows_of_no_weight_are_no_new_kind():
+    weights = np.arange(900) >= 110
+    first = quick(PlainKMeans).fit(month_with_junk(0, 0)[0])
+    X, _ = month_with_junk(1, 0)
+    X[~weights, 3] += 9
+    model = quick(PlainKMeans, "auto").fit(X, sample_weight=weights, like=first)
+    assert list(model.changes_["change"]) == ["stable"] * 3
+
+
+def test_mostly_novel_rows_are_warned_of():
+    X, _ = month_with_junk(0, 0)
+    first = quick(PlainKMeans).fit(X)
+    with pytest.warns(UnconfoundWarning, match="100% of the rows lie far from everything the earlier model"):
+        quick(PlainKMeans).fit(100 * X, like=first)
+
+
+@pytest.mark.parametrize("is_uneven", [(True, False), (False, True), (True, True)])
+def test_changes_under_weights_are_judged_by_the_effective_rows(is_uneven, tmp_path):
+    X, kind = month_with_junk(0, 0)
+    uneven = np.ones(900)
+    uneven[np.flatnonzero(kind == 0)[:2]] = 100
+    before, now = (uneven if each else np.ones(900) for each in is_uneven)
+    quick(PlainKMeans).fit(X, sample_weight=before).save(tmp_path / "model")
+    if all(is_uneven):
+        now = np.roll(now, 1)
+    model = quick(PlainKMeans).fit(X, sample_weight=now, like=tmp_path / "model")
+    assert (model.changes_["share_now"] - model.changes_["share_before"]).abs().max() > 0.1
+    assert list(model.changes_["change"]) == ["stable"] * 3
+    errors = sum((each**2).sum() / each.sum() ** 2 for each in (before, now))
+    assert model.__fitted__.succession.n_rows == pytest.approx(1 / errors)
 
 
 def test_a_wrong_earlier_model_is_refused_before_training(data):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from unconfound.api.audit_result import Audit
-from unconfound.api.in_parts import audit_parts, checked_embedding, labelled_parts
+from unconfound.api.in_parts import audit_parts, checked_embedding
 from unconfound.data import annotated
 from unconfound.data.confounder import Confounder, kinds_as_fitted
 from unconfound.data.dataset import as_pandas, require_same_index
@@ -20,12 +20,13 @@ from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError, listing
 from unconfound.estimator.base import Clusterer
 from unconfound.estimator.intake import as_dataset, encoding_choices, random_source, read_confounder, rows_only
+from unconfound.estimator.recutting import require_rows
 from unconfound.evaluation.assessment import assess, assess_fit, require_refits
 from unconfound.evaluation.clustering import Clustering
 from unconfound.evaluation.origin import Origin
 from unconfound.model.fitted import Fitted
 from unconfound.model.labelling import Encoded, Fit, label
-from unconfound.streaming.collections import is_dask
+from unconfound.streaming.collections import computed, is_dask, parts_of
 
 
 def audit(
@@ -71,12 +72,20 @@ def audit(
         labels = labels.squeeze("columns") if isinstance(labels, pd.DataFrame) else labels
         if isinstance(embedding, str):
             embedding = side_by_side([view.matrix for view in annotated.parts(X, None, embedding)[0].values()])
+    if isinstance(labels, Clusterer):
+        require_rows(labels.__fitted__)
     if is_dask(X):
         if embedding is not None or stability:
             raise InputError("An audit of a Dask collection takes no embedding= or stability=. Give it a sample.")
         settings = {"scale": scale, "inputs": inputs, "continuous": continuous, "categorical": categorical}
-        labelled = labelled_parts(labels, X, confounder, keep, sample_weight)
-        return Audit(audit_parts(*labelled, settings, pool_under, Origin(), sensitive, rng))
+        if isinstance(labels, Clusterer):
+            settings = {name: getattr(labels, name) for name in settings}
+            pool_under = pool_under or labels.pool_under
+            _require_weights(labels.__fitted__, sample_weight)
+            labels = labels.labels_
+        parts, runner = parts_of(X, confounder, keep, weights=sample_weight, labels=labels)
+        return Audit(audit_parts(parts, runner, settings, pool_under, Origin(), sensitive, rng))
+    labels, confounder, keep, sample_weight = map(computed, (labels, confounder, keep, sample_weight))
     if isinstance(labels, Clusterer):
         model = labels.__fitted__.with_settings(pool_under=pool_under or labels.pool_under)
         return _audit_of_model(model, X, embedding, confounder, keep, sample_weight, sensitive, stability, rng)
@@ -134,10 +143,7 @@ def _audit_of_model(
     kinds = kinds_as_fitted(model.variables, confounder, model.settings)
     coded = read_confounder(dataset, confounder, *kinds, keep=keep)
     coded = replace(coded, weights=read_weights(sample_weight, dataset))
-    if model.weighting is not None and sample_weight is None:
-        raise InputError(
-            "This model was fitted with sample_weight=. Give the audit the same, or give it model.labels_."
-        )
+    _require_weights(model, sample_weight)
     has_kept = (choice := model.solution.choice) is not None and choice.kept_a_factor
     if has_kept and keep is None:
         raise InputError("This model was fitted with keep=. Give the audit the same, so that it judges the same task.")
@@ -159,6 +165,13 @@ def _audit_of_model(
         result = replace(result, embedding=dense(checked_embedding(embedding, len(stayed))))
     origin = Origin(checksums=_checksums(result.views))
     return Audit(assess_fit(Fit(model, result), dataset, origin, sensitive=sensitive, refits=refits, rng=rng))
+
+
+def _require_weights(model: Fitted, sample_weight: Any) -> None:
+    if model.weighting is not None and sample_weight is None:
+        raise InputError(
+            "This model was fitted with sample_weight=. Give the audit the same, or give it model.labels_."
+        )
 
 
 def _checksums(views: list[Matrix]) -> dict[str, str]:

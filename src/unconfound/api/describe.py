@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unconfound.api.in_parts import labelled_parts, sample_of
+from unconfound.api.in_parts import sample_of
 from unconfound.data import annotated
 from unconfound.data.dataset import as_pandas, require_same_index
 from unconfound.data.groups import group_name
@@ -17,9 +17,10 @@ from unconfound.encoding.unfitted import readable_of
 from unconfound.errors import InputError, listing, warn
 from unconfound.estimator.base import Clusterer
 from unconfound.estimator.intake import as_dataset, encoding_choices, read_confounder
+from unconfound.estimator.recutting import require_rows
 from unconfound.evaluation.clustering import NOISE, Clustering
 from unconfound.evaluation.description import COLUMNS, description
-from unconfound.streaming.collections import is_dask
+from unconfound.streaming.collections import is_dask, parts_of
 
 
 def describe(
@@ -49,9 +50,10 @@ def describe(
     source = None
     if isinstance(labels, Clusterer):
         fitted = labels.__fitted__
+        require_rows(fitted)
         labels, source, inputs = fitted.labels, fitted.encoding.source, inputs or fitted.settings["inputs"]
     if is_dask(X):
-        data = sample_of(*labelled_parts(labels, X, confounder, None, sample_weight), np.random.default_rng(0))
+        data = sample_of(*parts_of(X, confounder, weights=sample_weight, labels=labels), np.random.default_rng(0))
         labels, X, sample_weight = data.labels, data.dataset, data.weights
         confounder = None if confounder is None else data.confounder
     dataset = as_dataset(X, source)

@@ -15,13 +15,11 @@ from unconfound.encoding.numbers import require_finite
 from unconfound.encoding.view import Choices
 from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError, counted, notice
-from unconfound.estimator.base import Clusterer
 from unconfound.estimator.intake import encoding_choices, read_confounder, rows_only
 from unconfound.evaluation.assessment import Assessment, assess_part, tallied
 from unconfound.evaluation.clustering import Encoded
 from unconfound.evaluation.origin import Origin
 from unconfound.io.assembly import Assembled
-from unconfound.streaming.collections import parts_of
 from unconfound.streaming.runner import Part, Runner
 from unconfound.streaming.sampling import sampled
 from unconfound.streaming.tally import Tally
@@ -63,11 +61,6 @@ def checked_embedding(embedding: Any, n_rows: int) -> Matrix:
         raise InputError(f"The embedding has shape {matrix.shape}. It needs one row for each of the {n_rows:,} labels.")
     require_finite(matrix, "the embedding", allow_missing=False)
     return matrix
-
-
-def labelled_parts(labels: Any, X: Any, confounder: Any, keep: Any, weights: Any) -> tuple[list[Part], Runner]:
-    """A Dask collection's. `labels` may be a model that was fitted on it."""
-    return parts_of(X, confounder, keep, None, weights, labels.labels_ if isinstance(labels, Clusterer) else labels)
 
 
 def sample_of(parts: Sequence[Part], runner: Runner, rng: np.random.Generator) -> Assembled:

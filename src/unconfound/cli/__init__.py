@@ -9,7 +9,7 @@ from cyclopts import CycloptsError, UnusedCliTokensError
 
 from unconfound.cli import terminal
 from unconfound.cli.commands import execute
-from unconfound.errors import InputError, TrainingError
+from unconfound.errors import InputError, StorageError, TrainingError
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
@@ -24,7 +24,7 @@ def run(arguments: Sequence[str]) -> int:
         return _failure(f"{error}{hint} See --help.", BAD_INPUT)
     except InputError as error:
         return _failure(str(error), BAD_INPUT)
-    except TrainingError as error:
+    except (TrainingError, StorageError) as error:
         return _failure(str(error), FAILED)
     except OSError as error:
         return _failure(f"{error}. No result was written; check the path, its permissions and free space.", FAILED)

@@ -191,6 +191,7 @@ def cut(
     out: Path,
     id: str | None = None,
     view: list[str] | None = None,
+    partitioned: bool = False,
     no_report: bool = False,
     shareable: bool = False,
     overwrite: bool = False,
@@ -214,6 +215,8 @@ def cut(
         The column that names the rows. Defaults to the one that the model was fitted with.
     view
         NAME=FILE, for a view that is in a file of its own. May be repeated.
+    partitioned
+        Write the rows as a folder of Parquet files. Not with the input.
     no_report
         Leave out report.html.
     shareable
@@ -224,7 +227,11 @@ def cut(
     from unconfound.io.assembly import Columns
     from unconfound.workflow.outputs import RunOptions
 
-    options = RunOptions(overwrite, report=not no_report, shareable=shareable, command=typed.get())
+    if partitioned and input is not None:
+        raise InputError("--partitioned cuts a result by itself. Leave out the input, or the flag.")
+    options = RunOptions(
+        overwrite, report=not no_report, shareable=shareable, command=typed.get(), partitioned=partitioned
+    )
     if input is None:
         from unconfound.workflow.cut import cut_folder
         from unconfound.workflow.predict import cluster_sizes
@@ -237,7 +244,8 @@ def cut(
 
         columns = Columns(id=id, views=view or [], metadata=reading.metadata, more_inputs=more)
         terminal.tell(summary.of_audit(cut_file(result, clusters, input, reading.options(), columns, out, options)))
-    terminal.tell(f"\nWrote labels.csv and the rest of the result in {out}")
+    labels = "labelled_parts/" if partitioned else "labels.csv"
+    terminal.tell(f"\nWrote {labels} and the rest of the result in {out}")
 
 
 @app.command(sort_key=3)
@@ -303,7 +311,7 @@ def predict(
     more
         Further files, whose rows follow. The column `file` says which a row came from.
     out
-        The file to write: CSV, or Parquet if its name ends so.
+        The file to write: CSV, or Parquet if its name ends so. With --partitioned, a folder.
     id
         The column that names the rows. Defaults to the one that the model was fitted with.
     view

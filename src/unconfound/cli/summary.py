@@ -103,7 +103,9 @@ def _changes(audit: "Assessment") -> list[str]:
 
     if (changes := audit.origin.changes) is None:
         return []
-    return ["\n  ".join(["Since the earlier model:", *in_words(changes)[:_MOST_SIZES]])]
+    is_weighted = audit.findings.effective_rows is not None
+    heading = f"Since the earlier model, in {'weighted ' * is_weighted}shares from before any bound or least size:"
+    return ["\n  ".join([heading, *in_words(changes)[:_MOST_SIZES]])]
 
 
 def _table(figures: dict[str, tuple[float, float | None]]) -> str:

@@ -170,6 +170,17 @@ def as_pandas(data: Any) -> Any:
     return data.to_pandas()
 
 
+def require_single_values(values: Any, name: str) -> None:
+    """Refuse a column with a list or the like in a cell."""
+    holds_objects = isinstance(values, pd.Series | np.ndarray) and values.ndim == 1 and values.dtype == object
+    if holds_objects or isinstance(values, list | tuple):
+        for row, value in enumerate(values):
+            if pd.api.types.is_list_like(value):
+                raise InputError(
+                    f"{name} needs one value for each row, but row {row} (counting from 0) holds {str(value)[:60]}."
+                )
+
+
 def repeats(names: Iterable[str]) -> list[str]:
     return [name for name, count in Counter(names).items() if count > 1]
 

@@ -13,6 +13,7 @@ from unconfound.data.dataset import MISSING_SPELLINGS
 from unconfound.errors import InputError
 
 NA = "NA"  # "not available", but also North America and Namibia
+POOL = "pooled: "  # begins the name of the group that stands for the small ones
 _WHOLE_AS_A_FRACTION = re.compile(r"^(-?\d+)\.0$")
 _LONGEST_POOL_NAME = 60  # characters
 _ABBREVIATION = re.compile(r"[A-Z]{2,5}")
@@ -74,7 +75,7 @@ def pooled(column: pd.Categorical, least: int | None, repeats: np.ndarray | None
     if is_small.sum() < 2:
         return column
     members = " + ".join(column.categories[is_small])
-    name = f"pooled: {members if len(members) <= _LONGEST_POOL_NAME else f'{is_small.sum():,} groups'}"
+    name = f"{POOL}{members if len(members) <= _LONGEST_POOL_NAME else f'{is_small.sum():,} groups'}"
     new_codes = np.where(is_small, (~is_small).sum(), (~is_small).cumsum() - 1)
     return pd.Categorical.from_codes(_recode(column.codes, new_codes), [*column.categories[~is_small], name])
 

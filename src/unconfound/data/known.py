@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unconfound.data.dataset import Dataset, as_pandas, require_same_index
+from unconfound.data.dataset import Dataset, as_pandas, require_same_index, require_single_values
 from unconfound.data.groups import group_codes
 from unconfound.errors import InputError, counted, listing, notice
 
@@ -25,6 +25,7 @@ class Known:
         """Missing values and -1 mark the rows without a label."""
         values = as_pandas(values)
         values = values.squeeze("columns") if isinstance(values, pd.DataFrame) else values
+        require_single_values(values, "known")
         if np.ndim(values) != 1 or len(values) != dataset.shape[0]:
             raise InputError(
                 f"known needs one value for each of the {dataset.shape[0]:,} rows, with None or -1 where there is no "

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unconfound.data.dataset import Dataset, as_pandas, require_same_index
+from unconfound.data.dataset import Dataset, as_pandas, require_same_index, require_single_values
 from unconfound.errors import InputError
 
 _NAME = "sample_weight (--weights)"
@@ -18,6 +18,7 @@ def read_weights(values: Any, dataset: Dataset, *, is_part: bool = False) -> np.
         return None
     values = as_pandas(values)
     values = values.squeeze("columns") if isinstance(values, pd.DataFrame) else values
+    require_single_values(values, _NAME)
     n_rows = dataset.shape[0]
     if np.asarray(values).shape != (n_rows,):
         shape = np.asarray(values).shape

@@ -218,7 +218,10 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     @property
     def changes_(self) -> pd.DataFrame | None:
-        """After a fit with `like=`: each cluster's `change`, its `earlier` clusters, and its share before and now."""
+        """After a fit with `like=`: each cluster's `change`, its `earlier` clusters, and its share before and now.
+
+        Both shares are from before any bound or least size moved rows.
+        """
         fitted = self.__fitted__
         return None if fitted.succession is None else fitted.succession.table(fitted.names)
 

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -37,6 +38,7 @@ _ROWS_FOR_STAND_INS = 1_000
 _COLUMNS_TRIED = 60
 _MOST_STAND_INS = 5
 _LEAST_RELIANCE = 0.15  # of that on the first stand-in
+_BEYOND_CHANCE = 3.0  # standard errors, so that a useless guess passes about once in 700 fits
 
 
 def with_a_blind_rule(fit: Fit, bound: Bound, least_share: float, rng: np.random.Generator) -> Fit:
@@ -46,8 +48,9 @@ def with_a_blind_rule(fit: Fit, bound: Bound, least_share: float, rng: np.random
     chosen = rng.permutation(np.flatnonzero(counts))[:_MOST_ROWS]
     require_rows_for_a_rule(len(chosen))
     with captured_messages():  # the fit has given them
-        grouping = fitted.settings["intersections"], fitted.settings["pool_under"]
-        attributes = attributes_to_bound(rows.confounder[chosen].with_a_mean_weight_of_1(), bound, *grouping)
+        grouping = fitted.settings["intersections"], fitted.settings["pool_under"], rows.labels != OUTLIER
+        of_all_rows = attributes_to_bound(rows.confounder.with_a_mean_weight_of_1(), bound, *grouping)
+    attributes = [attribute.sample(chosen) for attribute in of_all_rows]
     held_out, training = np.split(np.arange(len(chosen)), [int(_HELD_OUT * len(chosen))])
     views = [view[chosen[training]] for view in rows.views]
     own_attributes = [attribute[training] for attribute in attributes]
@@ -56,7 +59,11 @@ def with_a_blind_rule(fit: Fit, bound: Bound, least_share: float, rng: np.random
     guesser = _guesser(views, own_attributes, rng)
     costs = rows.costs[chosen[training]]
     offsets = blind_offsets(costs, guesser(views), own_attributes, bound, _SIZE_MARGIN * least_share)
-    rule = BlindRule(guesser, offsets, _stand_ins(guesser, views, fitted.encoding, rng), None)
+    guesses = guesser([view[chosen[held_out]] for view in rows.views])
+    is_guessed = [_beats_chance(own, each.codes[held_out]) for own, each in zip(guesses, attributes, strict=True)]
+    telling = replace(guesser, networks=list(compress(guesser.networks, is_guessed)))
+    stand_ins = _stand_ins(telling, views, fitted.encoding, rng) if telling.networks else []
+    rule = BlindRule(guesser, offsets, stand_ins, None)
 
     runs = pieces(len(rows.labels), fitted.encoding.width)
     costs = rows.costs + np.concatenate([rule([view[run] for view in rows.views]) for run in runs])
@@ -116,6 +123,17 @@ def _network(inputs: np.ndarray, attribute: Attribute, rng: np.random.Generator)
     weights[outputs] = classifier.coefs_[1].T
     bias[outputs] = classifier.intercepts_[1]
     return Network([Dense(classifier.coefs_[0].T.copy(), classifier.intercepts_[0]), ReLU(), Dense(weights, bias)])
+
+
+def _beats_chance(chances: np.ndarray, codes: np.ndarray) -> bool:
+    """Whether the guesses go with the true groups, by a test of their covariance."""
+    known = codes >= 0
+    if not known.any():
+        return False
+    truth = np.eye(chances.shape[1])[codes[known]]
+    guesses = chances[known].astype(np.float64)
+    products = ((guesses - guesses.mean(0)) * (truth - truth.mean(0))).sum(1)
+    return bool(products.sum() > _BEYOND_CHANCE * np.linalg.norm(products))
 
 
 def _stand_ins(guesser: Guesser, views: list[Matrix], encoding: Encoding, rng: np.random.Generator) -> list[str]:

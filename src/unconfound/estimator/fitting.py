@@ -98,10 +98,7 @@ def _train(
         require_feasible(attributes, to_count, plan.fewest_clusters)
     if plan.settings["blind"]:
         require_rows_for_a_rule(dataset.shape[0])
-    earlier = None if like is None else Earlier.of(like, dataset)
-    if earlier is not None and isinstance(plan.counts, range):
-        plan = replace(plan, counts=earlier.n_clusters(plan.counts))
-        notice(f"Following the earlier model, with {counted(plan.fewest_clusters, 'cluster')}.")
+    earlier = None if like is None else Earlier.of(like, dataset, coded.weights)
     _require_to_apply(plan, None, coded)
     _warn_if_nothing_is_removed(plan, dataset, coded, has_y)
 
@@ -118,14 +115,15 @@ def _train(
     problem = Problem(
         views, coded, plan.fewest_clusters, encoding.image_shape, rng, plan.settings, known, encoding.view_factors
     )
-    if earlier is not None:
-        problem = replace(problem, start=earlier.start(problem.n_clusters))
-        if not plan.method.takes_start:
-            notice(f"{plan.method.title} is fitted afresh, and its clusters are then matched with the earlier ones.")
     with _computing(plan.settings["device"]), suited_to(problem.n_rows * encoding.width):
         outliers = outliers_of(problem) if plan.settings["outliers"] else None
         ordinary = _ordinary_rows(problem, outliers, dataset.index)
-        problem, count = _with_a_count(_only(problem, ordinary), plan)
+        if earlier is None:
+            problem, count = _with_a_count(_only(problem, ordinary), plan)
+        else:
+            earlier = earlier.among(ordinary)
+            problem = _only(_following(earlier, problem, plan), ordinary)
+            count = None
         if to_count is not None and problem.n_clusters > plan.fewest_clusters:
             require_feasible(attributes, to_count, problem.n_clusters)
         with kept_in(_checkpoint_for(plan, views, coded, problem.start)):
@@ -194,7 +192,8 @@ def _with_weighting(fit: Fit, column: str | None, n_in_all: int | None = None) -
     inside = weights * (fit.rows.labels != OUTLIER)
     of_leaves = np.bincount(cast(np.ndarray, fit.rows.leaves), inside, require_tree(fit.fitted).n_leaves)
     total = float(weights.mean() * n_in_all if n_in_all else weights.sum())
-    return replace(fit, fitted=replace(fit.fitted, weighting=Weighting(column, total, of_leaves)))
+    weighting = Weighting(column, total, of_leaves, effective_size(inside))
+    return replace(fit, fitted=replace(fit.fitted, weighting=weighting))
 
 
 def with_a_split(fit: Fit, cluster: int, n_clusters: Any, dataset: Dataset) -> Fit:
@@ -253,6 +252,16 @@ def with_a_split(fit: Fit, cluster: int, n_clusters: Any, dataset: Dataset) -> F
         range(require_tree(split.fitted).n_leaves), columns=range(len(fitted.known_counts)), fill_value=0
     )
     return replace(split, fitted=replace(split.fitted, known_counts=moves.to_numpy() @ fitted.known_counts))
+
+
+def _following(earlier: Earlier, problem: Problem, plan: Plan) -> Problem:
+    earlier.warn_if_mostly_novel()
+    if isinstance(plan.counts, range):
+        problem = replace(problem, n_clusters=earlier.n_clusters(plan.counts))
+        notice(f"Following the earlier model, with {counted(problem.n_clusters, 'cluster')}.")
+    if not plan.method.takes_start:
+        notice(f"{plan.method.title} is fitted afresh, and its clusters are then matched with the earlier ones.")
+    return replace(problem, start=earlier.start(problem.n_clusters))
 
 
 def _with_a_count(problem: Problem, plan: Plan) -> tuple[Problem, CountChoice | None]:

@@ -3,16 +3,18 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import linear_sum_assignment
 from scipy.special import softmax
 
 from unconfound.data.dataset import Dataset
 from unconfound.data.matrices import squared_distances
-from unconfound.errors import InputError, captured_messages
+from unconfound.data.sample_weights import effective_size
+from unconfound.errors import InputError, captured_messages, listing, warn
 from unconfound.model.fitted import OUTLIER, Fitted
 from unconfound.model.labelling import Encoded, Fit, label
 from unconfound.model.method import Solution
-from unconfound.model.novelty import NOVEL, are_many
+from unconfound.model.novelty import NOVEL, is_many
 from unconfound.model.succession import Succession
 
 _VANISHED = 0.1  # of a cluster's earlier share
@@ -25,21 +27,44 @@ class Earlier:
 
     fitted: Fitted
     probabilities: np.ndarray
-    is_novel: np.ndarray  # none are, unless there are more than false alarms account for
+    is_novel: np.ndarray
+    weights: np.ndarray  # of the rows; 0 for one that the fit does not train on
+    n_ordinary: int  # the rows by which it judges novelty
 
     @classmethod
-    def of(cls, fitted: Fitted, dataset: Dataset) -> "Earlier":
+    def of(cls, fitted: Fitted, dataset: Dataset, weights: np.ndarray | None) -> "Earlier":
+        _check_the_weights(fitted, dataset, weights)
         try:
             with captured_messages():  # the changes are reported after the fit
                 encoded = Encoded.of(fitted, dataset)
         except InputError as error:
             raise InputError(f"The earlier model (like) cannot label these rows. {error}") from error
         probabilities = softmax(-label(replace(fitted, rule=None), encoded).costs, axis=1)
-        is_novel = np.zeros(len(probabilities), bool)
-        if fitted.novelty is not None:
-            novelty = fitted.novelty(encoded.views, encoded.gap_shares)
-            is_novel = (novelty > NOVEL) & are_many(novelty, len(fitted.novelty.rarity.ordinary))
-        return cls(fitted, probabilities, is_novel)
+        weights = np.ones(len(probabilities)) if weights is None else weights
+        if fitted.novelty is None:
+            return cls(fitted, probabilities, np.zeros(len(probabilities), bool), weights, 1)
+        is_novel = fitted.novelty(encoded.views, encoded.gap_shares) > NOVEL
+        return cls(fitted, probabilities, is_novel, weights, len(fitted.novelty.rarity.ordinary))
+
+    def among(self, ordinary: np.ndarray) -> "Earlier":
+        """Judged by the rows that the fit trains on. Outliers are novel too, but no cluster is to be made for them."""
+        weights = np.zeros(len(self.weights))
+        weights[ordinary] = self.weights[ordinary]
+        is_novel = self.is_novel & (weights > 0)
+        is_beyond_chance = is_many(int(is_novel.sum()), int(np.count_nonzero(weights)), self.n_ordinary)
+        return replace(self, is_novel=is_novel & is_beyond_chance, weights=weights)
+
+    @property
+    def novel_share(self) -> float:
+        return float(self.weights[self.is_novel].sum() / (self.weights.sum() or 1))
+
+    def warn_if_mostly_novel(self) -> None:
+        if self.novel_share >= _MOSTLY_NOVEL:
+            warn(
+                f"{self.novel_share:.0%} of the rows lie far from everything the earlier model (like) was fitted on, "
+                "so the numbers, names and changes that follow from it may mean little. Check the columns' units, or "
+                "fit without it."
+            )
 
     @property
     def shares(self) -> np.ndarray:
@@ -56,7 +81,7 @@ class Earlier:
     @property
     def has_a_new_kind(self) -> bool:
         """Where most rows are novel, all have drifted."""
-        return 0 < self.is_novel.mean() < _MOSTLY_NOVEL
+        return 0 < self.novel_share < _MOSTLY_NOVEL
 
     def n_clusters(self, allowed: range) -> int:
         """As many as still have rows, and one more for rows unlike any that it saw."""
@@ -69,7 +94,7 @@ class Earlier:
         probabilities = self.probabilities[:, present] + 1e-12
         centres = self.fitted.centres[present]
         while len(centres) > n_kept:  # by Ward's criterion
-            sizes = probabilities.sum(0)
+            sizes = self.weights @ probabilities
             costs = squared_distances(centres, centres) * np.outer(sizes, sizes) / np.add.outer(sizes, sizes)
             stays, joins = sorted(divmod(int((costs + np.diag(np.full(len(sizes), np.inf))).argmin()), len(sizes)))
             centres[stays] = np.average(centres[[stays, joins]], axis=0, weights=sizes[[stays, joins]])
@@ -79,17 +104,17 @@ class Earlier:
         return probabilities / probabilities.sum(1, keepdims=True) * is_familiar[:, None]
 
     def _is_present(self) -> np.ndarray:
-        familiar = self.probabilities[~self.is_novel] if self.has_a_new_kind else self.probabilities
-        now = np.bincount(familiar.argmax(1), minlength=familiar.shape[1]) / len(familiar)
+        familiar = self.weights * ~(self.is_novel & self.has_a_new_kind)
+        now = np.bincount(self.probabilities.argmax(1), familiar, self.fitted.n_clusters) / (familiar.sum() or 1)
         return (now > _VANISHED * self.shares) | (now == now.max())
 
-    def overlap(self, labels: np.ndarray, n_clusters: int, weights: np.ndarray | None = None) -> np.ndarray:
+    def overlap(self, labels: np.ndarray, n_clusters: int) -> np.ndarray:
         """Earlier clusters, and last the new kind × these clusters."""
         inside = labels != OUTLIER
         n_earlier = self.fitted.n_clusters
         earlier = np.where(self.is_novel & self.has_a_new_kind, n_earlier, self.probabilities.argmax(1))
         cells = earlier[inside] * n_clusters + labels[inside]
-        table = np.bincount(cells, None if weights is None else weights[inside], (n_earlier + 1) * n_clusters)
+        table = np.bincount(cells, self.weights[inside], (n_earlier + 1) * n_clusters)
         return table.reshape(-1, n_clusters) / table.sum()
 
     def renumbered(self, solution: Solution, labels: np.ndarray) -> Solution:
@@ -103,9 +128,35 @@ class Earlier:
     def succeeded_by(self, fit: Fit) -> Fit:
         """With the record of the changes, and the earlier names."""
         fitted, rows = fit.fitted, fit.rows
-        overlap = self.overlap(rows.costs.argmin(1), fitted.n_clusters, rows.confounder.weights)
-        n_rows = 1 / (1 / len(rows.labels) + 1 / max(len(self.fitted.labels), 1))
+        overlap = self.overlap(rows.labels, fitted.n_clusters)
+        n_rows = 1 / (1 / effective_size(self.weights) + 1 / self._effective_rows())
         succession = Succession(self.fitted.names, self.shares, overlap, n_rows)
         names = {cluster: succession.names[source] for cluster, source in succession.heirs().items()}
         named = fitted.with_names({cluster: name for cluster, name in names.items() if not name.isdecimal()})
         return replace(fit, fitted=replace(named, succession=succession))
+
+    def _effective_rows(self) -> float:
+        """The number of equal rows that would give its `shares` as precisely."""
+        n_rows = max(int(self.fitted.sizes[1:].sum()), 1)
+        weighting = self.fitted.weighting
+        if weighting is None:
+            return n_rows
+        # A file that does not say is taken to have had weights as uneven as these.
+        return weighting.effective_rows or n_rows * effective_size(self.weights) / int(np.count_nonzero(self.weights))
+
+
+def _check_the_weights(earlier: Fitted, dataset: Dataset, weights: np.ndarray | None) -> None:
+    if earlier.weighting is None:
+        return
+    column = earlier.weighting.column
+    is_among_the_features = any(isinstance(view, pd.DataFrame) and column in view for view in dataset.views.values())
+    if is_among_the_features and column not in earlier.encoding.columns:
+        raise InputError(
+            f"The earlier model (like) was weighted by {listing([column])}, which would now be a feature. Pass "
+            f"--weights {column} or --drop {column}; in Python, take it out of X and give it as sample_weight."
+        )
+    if weights is None:
+        warn(
+            "The earlier model (like) was fitted with weights and this one is not, so its shares may differ for that "
+            "alone. Pass sample_weight (--weights)."
+        )

@@ -17,7 +17,7 @@ from unconfound.estimator import fitting
 from unconfound.estimator.intake import random_source
 from unconfound.evaluation.clustering import Clustering, Encoded, Sample
 from unconfound.evaluation.description import strata_of
-from unconfound.evaluation.findings import Findings
+from unconfound.evaluation.findings import Findings, pools_of
 from unconfound.evaluation.moves import Offer, arrivals, price_curve
 from unconfound.evaluation.origin import Origin
 from unconfound.evaluation.verdict import Verdict
@@ -106,7 +106,7 @@ def assess_sample(
         )
         if origin.model.price is not None:
             origin = replace(origin, arrivals=arrivals(clustering, sample, origin.model.price.moved))
-    verdict = Verdict.of(findings, origin, sensitive=sensitive)
+    verdict = Verdict.of(findings, origin, pools_of(clustering), sensitive=sensitive)
     return Assessment(findings, verdict, origin, clustering, sample, sensitive)
 
 

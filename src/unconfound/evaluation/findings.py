@@ -122,22 +122,16 @@ class Findings:
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # from repeated rows
                 kmeans = _plain_kmeans(clustering, sample.features[sample.is_random], sample, rng)
                 structure = _structure(clustering, sample, sample.features, rng)
-        groups = {name: column[clustering.assigned] for name, column in clustering.groups.items()}
+        attributes = _attributes(clustering)
+        n_confounders = len(clustering.groups)
         weights = None if clustering.weights is None else clustering.weights[clustering.assigned]
         repeats = None if clustering.repeats is None else clustering.repeats[clustering.assigned]
-        attributes = Attribute.all_of(
-            groups,
-            intersections=_have_intersections(groups),
-            weights=weights,
-            pool_under=clustering.pool_under,
-            repeats=repeats,
-        )
         evidence = [_evidence(clustering, sample, kmeans, attribute, rng) for attribute in attributes]
         return cls(
             rows=clustering.n_rows,
             unassigned=clustering.n_rows - int(clustering.sizes().sum()),
-            confounders=evidence[: len(groups)],
-            intersections=evidence[-1] if len(evidence) > len(groups) else None,
+            confounders=evidence[:n_confounders],
+            intersections=evidence[-1] if len(evidence) > n_confounders else None,
             structure=structure,
             profiles=_profiles(clustering, sample),
             truth=_scores(clustering, kmeans),
@@ -151,6 +145,27 @@ def significance(n_confounders: int) -> float:
     """The level for each confounder's tests, by Bonferroni's correction. Several also have their intersections."""
     n_tests = n_confounders + 1 if n_confounders > 1 else 1
     return _FALSE_ALARMS / n_tests
+
+
+def pools_of(clustering: Clustering) -> dict[str, str]:
+    """By attribute, the group that stands for its small ones."""
+    if clustering.pool_under is None:
+        return {}
+    return {each.name: each.pool for each in _attributes(clustering) if each.pool is not None}
+
+
+def _attributes(clustering: Clustering) -> list[Attribute]:
+    """Of the rows that have a cluster."""
+    groups = {name: column[clustering.assigned] for name, column in clustering.groups.items()}
+    weights = None if clustering.weights is None else clustering.weights[clustering.assigned]
+    repeats = None if clustering.repeats is None else clustering.repeats[clustering.assigned]
+    return Attribute.all_of(
+        groups,
+        intersections=_have_intersections(groups),
+        weights=weights,
+        pool_under=clustering.pool_under,
+        repeats=repeats,
+    )
 
 
 def _have_intersections(groups: dict[str, pd.Categorical]) -> bool:

@@ -102,8 +102,9 @@ def price_curve(fitted: Fitted, rows: Labelled) -> list[Offer]:
     weights = rows.confounder.weights
     counted = np.flatnonzero((rows.labels != OUTLIER) & (True if weights is None else weights > 0))
     chosen = counted[some_rows(len(counted), _ROWS_FOR_THE_CURVE, np.random.default_rng(0))]
-    confounder = rows.confounder[chosen].with_a_mean_weight_of_1()
-    attributes = attributes_of(confounder, fitted.settings["intersections"], fitted.settings["pool_under"])
+    confounder = rows.confounder.with_a_mean_weight_of_1()
+    grouping = fitted.settings["intersections"], fitted.settings["pool_under"], rows.labels != OUTLIER
+    attributes = [attribute.sample(chosen) for attribute in attributes_of(confounder, *grouping)]
     clusters, blind = np.unique(rows.costs[chosen].argmin(1), return_inverse=True)
     if not attributes or not all(each.groups for each in attributes):
         return []

@@ -64,10 +64,15 @@ class RuleSet:
         size = np.array(effective_size(own_weights))
         low, high = wilson_interval(agreement * size, size)
         shares = np.bincount(first_rule(rules, bins[:, held_out]), own_weights, len(rules)) / own_weights.sum()
-        balance = _balance(fitted, found, confounder[held_out])
+        balance = _balance(fitted, confounder, labels != OUTLIER, held_out, found)
         attributes = [variable.name for variable in confounder.variables]
         interval = float(low), float(high)
         return cls(rules, columns, fitted.names, shares, agreement, interval, len(held_out), balance, attributes)
+
+    @property
+    def used_columns(self) -> list[Binned]:
+        positions = {position for rule in self.rules for position in rule.conditions}
+        return [self.columns[position] for position in sorted(positions)]
 
     def in_words(self) -> str:
         lines = [
@@ -83,7 +88,7 @@ class RuleSet:
             lines.append(f"       → {cluster} ({name}); {share:.1%} of the rows")
         return "\n".join([*lines, "", *self._evidence(f" in {listing(self.attributes)}")])
 
-    def in_sql(self, dialect: str | None, other_columns: list[str] | None) -> str:
+    def in_sql(self, dialect: str | None, other_columns: list[str] | None, notes: list[str]) -> str:
         """It selects `other_columns`, or all. No text of the user's goes in a comment."""
         case = exp.case()
         for rule in self.rules[:-1]:
@@ -94,7 +99,7 @@ class RuleSet:
         selected = [exp.column(name, quoted=True) for name in other_columns or []]
         every_column = [exp.Column(this=exp.Star(), table=exp.to_identifier(TABLE))]
         query = exp.select(*(every_column if other_columns is None else selected), cluster).from_(TABLE)
-        comments = [f"-- {line}" for told in self._evidence("") for line in textwrap.wrap(told, _WIDTH)]
+        comments = [f"-- {line}" for told in [*self._evidence(""), *notes] for line in textwrap.wrap(told, _WIDTH)]
         return "\n".join([*comments, query.sql(dialect, pretty=True), ""])
 
     def _evidence(self, attributes: str) -> list[str]:
@@ -116,11 +121,14 @@ def _most_telling(bins: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return np.sort(np.argsort(guessed, kind="stable")[-_MOST_COLUMNS:])
 
 
-def _balance(fitted: Fitted, labels: np.ndarray, confounder: Confounder) -> MeasuredGap | None:
-    inside = labels != OUTLIER
-    if not confounder.variables or np.isnan(confounder.codes[inside]).all(0).any():
+def _balance(
+    fitted: Fitted, confounder: Confounder, is_inside: np.ndarray, held_out: np.ndarray, labels: np.ndarray
+) -> MeasuredGap | None:
+    """Of the rules' `labels` for the held-out rows, in the groups of the whole table."""
+    is_counted = is_inside[held_out] & (labels != OUTLIER)
+    rows = held_out[is_counted]
+    if not confounder.variables or np.isnan(confounder.codes[rows]).all(0).any():
         return None
-    own = confounder[inside].with_a_mean_weight_of_1()
-    return MeasuredGap.of(
-        labels[inside], attributes_of(own, fitted.settings["intersections"], fitted.settings["pool_under"])
-    )
+    grouping = fitted.settings["intersections"], fitted.settings["pool_under"], is_inside
+    attributes = attributes_of(confounder.with_a_mean_weight_of_1(), *grouping)
+    return MeasuredGap.of(labels[is_counted], [attribute.sample(rows) for attribute in attributes])

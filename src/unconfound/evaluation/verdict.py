@@ -34,7 +34,8 @@ class Verdict:
     is_clean: bool  # the headline is good news
 
     @classmethod
-    def of(cls, findings: Findings, origin: Origin, *, sensitive: bool) -> "Verdict":
+    def of(cls, findings: Findings, origin: Origin, pools: dict[str, str], *, sensitive: bool) -> "Verdict":
+        """`pools` holds, by attribute, the group that stands for its small ones."""
         flags = list(all_flags(findings, origin, sensitive=sensitive))
         kinds = [flag.kind for flag in flags]
         measured = [
@@ -54,6 +55,7 @@ class Verdict:
             details += _of_a_blind_rule(rule, origin.model)
         elif sensitive and origin.model is not None and origin.bound is None:
             details.append("No balance was enforced. To guarantee one, pass --max-gap 0.02 or --min-ratio 0.8.")
+        details += [_of_a_pool(name, pool, origin) for name, pool in pools.items()]
         if findings.effective_rows is not None:
             details.append(
                 f"Shares are weighted, and as precise as those of {findings.effective_rows:,.0f} equal rows."
@@ -77,11 +79,22 @@ class Verdict:
         return cls(f"{headline}{but}.", details, flags, is_clean and not but)
 
 
+def _of_a_pool(attribute: str, pool: str, origin: Origin) -> str:
+    has_a_bound = origin.model is not None and (origin.bound or origin.model.aim) is not None
+    silent = "Neither the bound nor these figures say anything" if has_a_bound else "These figures say nothing"
+    return f"The small groups of {attribute!r} count as one, {pool!r}. {silent} of any one of them."
+
+
 def _of_a_blind_rule(rule: BlindRule, model: Fitted) -> list[str]:
-    return [
+    aim = (
         f"A rule that never sees a row's group aims at {model.aim}. That is no guarantee: it has {rule.held_out} that "
-        "it was not fitted on.",
-        f"The rule guesses {listing(model.groups)} from stand-ins, above all {listing(rule.stand_ins) or 'none'}. "
+        "it was not fitted on."
+    )
+    if not rule.stand_ins:
+        return [aim, f"On those rows it guesses {listing(model.groups)} no better than chance, so no column is named."]
+    return [
+        aim,
+        f"The rule guesses {listing(model.groups)} from stand-ins, above all {listing(rule.stand_ins)}. "
         "It treats rows differently by that guess, which may be as restricted as using the attribute itself.",
     ]
 

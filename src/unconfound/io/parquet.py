@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from unconfound.data.dataset import stacked_tables
 from unconfound.errors import InputError, listing, notice, warn
-from unconfound.io import arrow, folders
+from unconfound.io import arrow, folders, stores
 from unconfound.io.table import BYTES_PER_VALUE, FILE, ReadOptions, Roles, Slice, Table
 
 ENDINGS = (".parquet", ".pq")
@@ -102,7 +102,7 @@ def _has_signature(file: Path) -> bool:
     """Hive, Trino and Athena give their files no ending. A text may start with these letters, but not with the next."""
     if not file.is_file():  # a pipe cannot be read twice
         return False
-    with file.open("rb") as opened:
+    with stores.failing_to(f"read {file}"), file.open("rb") as opened:
         start = opened.read(len(_SIGNATURE) + 1)
     return start == _SIGNATURE + b"\x15"  # how Thrift starts a page's header or the footer
 
@@ -147,12 +147,21 @@ def _tell_of_other_files(folder: Path, read: set[Path]) -> None:
 def _opened(file: Path) -> Iterator[Any]:
     from pyarrow.parquet import ParquetFile  # slow to import
 
-    try:
-        source = nullcontext(file) if isinstance(file, Path) else file.open("rb")  # a file in a remote store
-        with source as opened, ParquetFile(opened, pre_buffer=False, buffer_size=_BUFFER_BYTES) as parquet:
-            yield parquet
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{file} cannot be read as Parquet ({error}). Write or copy it again.") from error
+    is_local = isinstance(file, Path)
+    with stores.failing_to(f"read {file}"):
+        try:
+            source = nullcontext(file) if is_local else file.open("rb")
+            with source as opened, ParquetFile(opened, pre_buffer=False, buffer_size=_BUFFER_BYTES) as parquet:
+                yield parquet
+        except (pa.ArrowException, OSError) as error:
+            if not is_local and not _is_damage(error):
+                raise
+            raise InputError(f"{file} cannot be read as Parquet ({error}). Write or copy it again.") from error
+
+
+def _is_damage(error: Exception) -> bool:
+    """pyarrow reports some as a bare OSError. A store's has a subclass or a number."""
+    return isinstance(error, pa.ArrowException) or (type(error) is OSError and error.errno is None)
 
 
 def _slices_of_file(file: _File, values_per_slice: int) -> Iterator[Slice]:

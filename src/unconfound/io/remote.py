@@ -1,62 +1,28 @@
-"""Files at addresses such as s3://bucket/key, through fsspec.
+"""Inputs and results at addresses such as s3://bucket/key.
 
 Parquet is read where it lies. Any other input is copied to a local folder first. A result is written locally and then
 sent, but for the parts of a partitioned one, which the workers send themselves.
 """
 
 import hashlib
-import re
+import os
 import secrets
 import shutil
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, cast
 
-from unconfound.errors import InputError, listing
-from unconfound.io import folders, parquet
+from unconfound.errors import InputError, listing, warn
+from unconfound.io import folders, parquet, results, stores
 from unconfound.io.atomic import PART_FILES
-from unconfound.system.extras import require
 
-# A Path folds the two slashes into one. A single letter is a drive.
-_ADDRESS = re.compile(r"([a-z][a-z0-9]+)://?(.+)", re.DOTALL)
-# Their errors are no OSErrors.
-_CLIENTS = ("botocore", "aiobotocore", "aiohttp", "gcsfs", "google", "azure", "fsspec", "s3fs")
-_OBJECT_STORES = ("s3", "s3a", "gs", "gcs", "az", "abfs", "abfss")
 # A folder that has one of these is whole, so they leave first and arrive last.
-_MARKS = ("model.safetensors", "audit.json")
+_MARKS = (results.MODEL, results.AUDIT)
 
 _sending: ContextVar[tuple["Upload", ...]] = ContextVar("the results that are to be sent", default=())
-
-
-def address_of(path: object) -> Any:
-    """As a UPath, which has a Path's methods; or None, if it is local."""
-    text = path.as_posix() if isinstance(path, Path) else path
-    found = _ADDRESS.fullmatch(text) if isinstance(text, str) else None
-    if found is None or Path(f"{found[1]}:").exists():
-        return None
-    protocol, rest = found.groups()
-    upath = require("upath", "remote", f"A {protocol}:// address")
-    try:
-        address = upath.UPath(f"{protocol}://{'/' * (protocol == 'file')}{rest}")
-        address.fs.invalidate_cache()
-    except (ImportError, ValueError) as error:
-        raise InputError(
-            f"{protocol}:// addresses cannot be opened here ({error}). Install fsspec's package for them."
-        ) from error
-    return address
-
-
-@contextmanager
-def failing_as_files_do() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        if type(error).__module__.partition(".")[0] in _CLIENTS:
-            raise OSError(f"The store failed: {error}") from error
-        raise
 
 
 def can_be_read_in_place(address: Any) -> bool:
@@ -65,30 +31,14 @@ def can_be_read_in_place(address: Any) -> bool:
     return address.suffix.lower() in parquet.ENDINGS and address.exists()
 
 
-def downloaded(address: Any, folder: Path) -> Path:
-    """A copy of the file or folder, under the same name."""
-    if not address.exists():
-        raise InputError(f"There is nothing at {address}. Check the address, and that you may read it.")
-    local = folder / address.name
-    folder.mkdir(parents=True, exist_ok=True)
-    address.fs.get(address.path, str(local), recursive=address.is_dir())
-    return local
-
-
 def folder_for_parts(path: Path) -> Path:
     """Where the workers write the parts that belong at `path`, within the scratch folder of some result."""
     for upload in _sending.get():
         if path.is_relative_to(upload.home):
-            _make_folder(upload.staging / path.name)
+            stores.make_folder(upload.staging / path.name)
             return cast(Path, upload.staging / path.name)
     path.mkdir()
     return path
-
-
-def _make_folder(address: Any) -> None:
-    """An object store has no folders, and would take this for an order to make the bucket."""
-    if address.protocol not in _OBJECT_STORES:
-        address.mkdir(parents=True, exist_ok=True)
 
 
 @dataclass(frozen=True)
@@ -103,21 +53,13 @@ class Upload:
     @classmethod
     def to(cls, address: Any, names: Collection[str] | None, overwrite: bool) -> "Upload":
         """It is checked before any long work."""
-        from platformdirs import user_cache_path
-
-        home = user_cache_path("unconfound") / "sending" / hashlib.sha256(str(address).encode()).hexdigest()[:16]
-        upload = cls(address, home, names, secrets.token_hex(4))
-        upload._require_free(overwrite)
-        try:
-            _make_folder(upload.staging)
-            probe = upload.staging / "probe"
-            probe.write_bytes(b"")
-            probe.fs.rm_file(probe.path)
-        except (OSError, NotImplementedError) as error:
-            raise InputError(f"Nothing can be written at {address} ({error}). Choose another --out.") from error
-        shutil.rmtree(upload.local, ignore_errors=True)  # what an earlier run could not send
-        upload.local.unlink(missing_ok=True)
-        home.mkdir(parents=True, exist_ok=True)
+        upload = cls(address, _home_of(address), names, secrets.token_hex(4))
+        with stores.failing_to(f"write {address}", f"Check the address. {stores.REMEDY}"):
+            upload._require_free(upload._taken(), overwrite)
+            stores.write(upload.staging / "probe", b"")
+            stores.remove_folder(upload.staging)
+        _remove_local(upload.local)  # what an earlier run could not send
+        upload.home.mkdir(parents=True, exist_ok=True)
         return upload
 
     @property
@@ -133,6 +75,11 @@ class Upload:
         """Hidden, so that no reader takes it for data."""
         return self.folder / f".unconfound-{self.token}"
 
+    @property
+    def backup(self) -> Any:
+        """It holds a whole copy of an earlier result while that is replaced."""
+        return self.folder / f".unconfound-{self.token}-earlier"
+
     @contextmanager
     def expected(self) -> Iterator[None]:
         token = _sending.set((*_sending.get(), self))
@@ -140,45 +87,113 @@ class Upload:
             yield
         finally:
             _sending.reset(token)
-            with suppress(Exception):  # the store may be what failed
-                self.staging.fs.invalidate_cache()
-                self.staging.fs.rm(self.staging.path, recursive=True)
+            _discard(self.staging)
 
     def send(self) -> None:
         """To the hidden folder. An earlier result stays as it is meanwhile."""
-        for path in [self.local] if self.names is None else sorted(self.local.glob("*")):
-            if path.is_file():
-                self.staging.fs.put_file(str(path), (self.staging / path.name).path)
+        with stores.failing_to(f"write {self.address}"):
+            stores.make_folder(self.staging)
+            for path in [self.local] if self.names is None else sorted(self.local.glob("*")):
+                if path.is_file():
+                    self.staging.fs.put_file(str(path), (self.staging / path.name).path)
 
-    def publish(self, overwrite: bool) -> None:
-        """A store cannot rename a folder at once. So a result has no model or audit until all its files are there."""
-        store = self.folder.fs
-        store.invalidate_cache()
-        self._require_free(overwrite)  # another run may have finished meanwhile
-        arriving = [path.name for path in self.staging.iterdir()] if self.staging.exists() else []
+    @contextmanager
+    def published(self, overwrite: bool) -> Iterator[None]:
+        """If this or the block fails, the earlier result is put back.
+
+        A store cannot rename a folder at once. So a result has no model or audit until all its files are there.
+        """
+        with stores.failing_to(f"write {self.address}"):
+            arriving = stores.files_under(self.staging)
+            earlier = self._taken()
         if not arriving:  # as after a dry run
+            yield
             return
-        for name in sorted(self._taken(), key=lambda name: name not in _MARKS):
-            store.rm((self.folder / name).path, recursive=True)
+        self._require_free(earlier, overwrite)  # another run may have finished meanwhile
+        self._back_up(earlier)
         try:
-            for name in sorted(arriving, key=lambda name: (name in _MARKS, name)):
-                store.mv((self.staging / name).path, (self.folder / name).path, recursive=True)
+            with stores.failing_to(f"write {self.address}"):
+                self._replace(self.staging, arriving)
+            yield
         except BaseException:
-            with suppress(Exception):
-                store.rm([(self.folder / name).path for name in self._taken()], recursive=True)
+            self._put_back(earlier)
+            raise
+        _discard(self.backup)
+
+    def _back_up(self, earlier: list[str]) -> None:
+        try:
+            with stores.failing_to(f"write {self.address}"):
+                _copy_marks_last(self.folder, self.backup, earlier)
+        except BaseException:
+            _discard(self.backup)
             raise
 
-    def _taken(self) -> list[str]:
-        if self.names is None:
-            return [self.address.name] if self.address.exists() else []
-        return [path.name for path in self.folder.iterdir() if path.name in self.names] if self.folder.is_dir() else []
+    def _put_back(self, earlier: list[str]) -> None:
+        try:
+            self._replace(self.backup, earlier)
+        except Exception:  # the store still fails, and the first error says how
+            if earlier:
+                warn(f"The earlier result could not be put back at {self.address}. It is whole in {self.backup}.")
+            else:
+                warn(f"Some files may be left at {self.address}. They are no result: replace them with --overwrite.")
+        else:
+            _discard(self.backup)
 
-    def _require_free(self, overwrite: bool) -> None:
-        taken = self._taken()
-        for path in (self.folder / name for name in taken):
-            if path.is_dir() and not all(file.match(PART_FILES) for file in path.iterdir()):
-                raise InputError(f"{path} is a folder, where a file is to be written. Choose another --out.")
+    def _replace(self, source: Any, files: list[str]) -> None:
+        """All the old ones leave first, so that two results are never mixed."""
+        marks, others = _marks_and_others(self._taken())
+        stores.remove(self.folder, marks)
+        stores.remove(self.folder, others)
+        _copy_marks_last(source, self.folder, files)
+
+    def _taken(self) -> list[str]:
+        """The files that this result would replace, by their paths from `folder`."""
+        if self.names is not None:
+            return [file for file in stores.files_under(self.folder) if file.partition("/")[0] in self.names]
+        name = self.address.name
+        if parts := stores.files_under(self.address):
+            return [f"{name}/{part}" for part in parts]
+        return [name] if self.address.is_file() else []
+
+    def _require_free(self, taken: list[str], overwrite: bool) -> None:
+        for file in taken:
+            name, _, within = file.partition("/")
+            if within and not PurePosixPath(within).match(PART_FILES):
+                raise InputError(
+                    f"{self.folder / name} is a folder, where a file is to be written. Choose another --out."
+                )
         if taken and not overwrite:
+            names = sorted({file.partition("/")[0] for file in taken})
             raise InputError(
-                f"{self.folder} already holds {listing(taken)}. Choose another --out, or pass --overwrite."
+                f"{self.folder} already holds {listing(names)}. Choose another --out, or pass --overwrite."
             )
+
+
+def _marks_and_others(files: list[str]) -> tuple[list[str], list[str]]:
+    marks = [file for file in files if file in _MARKS]
+    others = [file for file in files if file not in _MARKS]
+    return marks, others
+
+
+def _copy_marks_last(source: Any, target: Any, files: list[str]) -> None:
+    marks, others = _marks_and_others(files)
+    stores.copy(source, target, others)
+    stores.copy(source, target, marks)
+
+
+def _discard(folder: Any) -> None:
+    with suppress(Exception):  # the store may be what failed
+        stores.remove_folder(folder)
+
+
+def _home_of(address: Any) -> Path:
+    from platformdirs import user_cache_path
+
+    chosen = os.environ.get("UNCONFOUND_CACHE")
+    cache = Path(chosen).absolute() if chosen and chosen != "off" else user_cache_path("unconfound")
+    return cache / "sending" / hashlib.sha256(str(address).encode()).hexdigest()[:16]
+
+
+def _remove_local(path: Path) -> None:
+    shutil.rmtree(path, ignore_errors=True)
+    path.unlink(missing_ok=True)

@@ -32,7 +32,7 @@ class Guesser:
 class BlindRule:
     guesser: Guesser
     offsets: list[np.ndarray]  # for each attribute, groups × clusters
-    stand_ins: list[str]  # the columns that the guesses lean on most
+    stand_ins: list[str]  # the columns that the guesses lean on most; none if they are no better than chance
     held_out: MeasuredGap | None
 
     def __call__(self, views: list[Matrix]) -> np.ndarray:

@@ -45,6 +45,7 @@ class Weighting:
     column: str | None  # if they had a name
     total: float
     of_leaves: np.ndarray  # the weight of the training rows in each
+    effective_rows: float | None = None  # the number of equal rows that would be as precise as those
 
 
 @dataclass(frozen=True)

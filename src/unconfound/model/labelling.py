@@ -204,14 +204,17 @@ def balanced(fitted: Fitted, rows: Labelled, bound: Bound | None, least_size: in
         return rows
     is_inside = rows.labels != OUTLIER
     inside = slice(None) if is_inside.all() else is_inside  # which spares a copy
-    confounder = rows.confounder.with_a_mean_weight_of_1()[inside]
-    grouping = fitted.settings["intersections"], fitted.settings["pool_under"]
+    confounder = rows.confounder.with_a_mean_weight_of_1()
+    grouping = fitted.settings["intersections"], fitted.settings["pool_under"], is_inside
     attributes = (
         attributes_of(confounder, *grouping) if bound is None else attributes_to_bound(confounder, bound, *grouping)
     )
+    if not is_inside.all():
+        attributes = [attribute[is_inside] for attribute in attributes]
+    weights = None if confounder.weights is None else confounder.weights[inside]
     labels = rows.labels.copy()
     labels[inside], price = rebalanced(
-        rows.costs[inside], attributes, bound, rows.embedding[inside], fitted.centres, least_size, confounder.weights
+        rows.costs[inside], attributes, bound, rows.embedding[inside], fitted.centres, least_size, weights
     )
     return replace(rows, labels=labels, price=replace(price, moved=labels != rows.labels))
 
@@ -221,8 +224,9 @@ def with_the_rules_price(fitted: Fitted, rows: Labelled) -> Labelled:
     if fitted.rule is None or rows.before_the_rule is None:
         return rows
     inside = rows.labels != OUTLIER
-    confounder = rows.confounder.with_a_mean_weight_of_1()[inside]
-    attributes = attributes_of(confounder, fitted.settings["intersections"], fitted.settings["pool_under"])
+    confounder = rows.confounder.with_a_mean_weight_of_1()
+    grouping = fitted.settings["intersections"], fitted.settings["pool_under"], inside
+    attributes = [attribute[inside] for attribute in attributes_of(confounder, *grouping)]
     price = Price.of(
         rows.before_the_rule[inside], rows.labels[inside], attributes, rows.embedding[inside], fitted.centres
     )

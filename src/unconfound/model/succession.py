@@ -16,7 +16,7 @@ class Succession:
     names: list[str]  # of the earlier clusters
     shares: np.ndarray  # of the earlier model's own rows
     overlap: np.ndarray  # shares of the new rows: their cluster by the earlier model, or last, novel to it × their own
-    n_rows: float  # half the harmonic mean of the two fits' rows, which sets the error of a difference
+    n_rows: float  # half the harmonic mean of the two fits' effective rows, which sets the error of a difference
 
     def table(self, names: list[str]) -> pd.DataFrame:
         """A row for each cluster, and then for each earlier one that is gone."""

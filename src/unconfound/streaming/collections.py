@@ -123,9 +123,9 @@ def _in_memory(X: Any, columns: Any, name: str, n_rows: int) -> pd.DataFrame:
                 "be paired by position. Pass both as columns of one Dask frame, or call persist() on it first."
             )
     if isinstance(columns, Mapping):
-        table = as_table({key: _computed(column) for key, column in columns.items()})
+        table = as_table({key: computed(column) for key, column in columns.items()})
     else:
-        table = as_table(_computed(columns))
+        table = as_table(computed(columns))
     if len(table) != n_rows:
         raise InputError(f"X has {n_rows:,} rows, but {name} has {len(table):,}. It needs one for each.")
     return table
@@ -140,7 +140,7 @@ def _index_settles_order(data: Any, is_compared: bool) -> bool:
     return index.is_unique and (data.known_divisions or (is_compared and not is_numbering))
 
 
-def _computed(data: Any) -> Any:
+def computed(data: Any) -> Any:
     return data.compute() if is_dask(data) else data
 
 

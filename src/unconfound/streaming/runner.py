@@ -9,7 +9,7 @@ from itertools import chain, islice
 from itertools import count as counting
 from typing import Any, Generic, TypeAlias, TypeVar
 
-from unconfound.errors import InputError, captured_messages, notice, warn
+from unconfound.errors import InputError, StorageError, TrainingError, captured_messages, notice, warn
 from unconfound.io.assembly import Assembled
 from unconfound.system.extras import require
 from unconfound.system.threads import at_once, single_threaded_libraries
@@ -129,6 +129,8 @@ def _outcome(job: Callable[[], Result], part: str, notices: list[str], warnings:
 def _failing_in(part: str) -> Iterator[None]:
     try:
         yield
+    except StorageError:  # no fault of the part's
+        raise
     except (ValueError, OSError) as error:
         raise InputError(f"In {part}: {error}") from error
 
@@ -163,4 +165,10 @@ def runner_on(scheduler: str | None, workers: int | None) -> Iterator[Runner]:
                 "tcp://host:8786, or pass --workers to start local ones."
             ) from error
         n_threads = sum(client.nthreads().values())
-        yield Runner(_PARTS_PER_THREAD * n_threads)
+        try:
+            yield Runner(_PARTS_PER_THREAD * n_threads)
+        except distributed.KilledWorker as error:
+            raise TrainingError(
+                "Every worker that took one of the parts died, most likely for lack of memory. No result was written; "
+                "use fewer workers, or save the data in smaller row groups."
+            ) from error

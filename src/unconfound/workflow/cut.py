@@ -2,16 +2,18 @@
 
 import shutil
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from unconfound.errors import InputError, notice
 from unconfound.estimator import recutting, storage
-from unconfound.io import atomic, partitions, results
+from unconfound.io import atomic, partitions, remote, results
 from unconfound.model import levels
 from unconfound.model.fitted import Fitted
-from unconfound.model.labelling import name_column
+from unconfound.model.labelling import Fit, name_column
 from unconfound.workflow.outputs import RunOptions, require_new, write_model
 
 _ROWS_AT_ONCE = 500_000
@@ -22,40 +24,59 @@ def cut_folder(result: Path, n_clusters: int, out: Path, options: RunOptions) ->
     require_new([out / name for name in results.NAMES], [result / results.MODEL, result], options.overwrite)
     fit = recutting.cut(storage.read(result), n_clusters, None, None)
     notice("There is no audit, and rows that share a leaf share a confidence. Give the input file too for both.")
-    outputs = pd.DataFrame(fit.rows.columns() | name_column(fit.fitted, fit.rows.labels))
     with atomic.staged(out, overwrite=options.overwrite, outdated=results.NAMES) as scratch:
-        with (
-            results.TableWriter(scratch / results.LABELS) as labels,
-            results.TableWriter(scratch / results.LEVELS) as nested,
-        ):
-            for rows, ids in _ids(result, len(outputs)):
-                labels.add(ids, outputs[rows])
-                nested.add(ids, levels.level_columns(fit.fitted, rows))
-        for name in (results.EMBEDDING, results.MAP):
-            if (result / name).is_file():
-                shutil.copyfile(result / name, scratch / name)
-        write_model(scratch, fit.fitted)
+        write = _write_parts if options.partitioned else _write_single_files
+        write(fit, result, scratch)
+        if (result / results.MAP).is_file():
+            shutil.copyfile(result / results.MAP, scratch / results.MAP)
     return fit.fitted
 
 
-def _ids(result: Path, n_rows: int) -> Iterator[tuple[slice, pd.Series]]:
-    """Those in the embedding's file, which holds them as they were typed. A bare model has only the rows' numbers."""
-    import pyarrow.parquet
+def _write_single_files(fit: Fit, result: Path, folder: Path) -> None:
+    outputs = pd.DataFrame(fit.rows.columns() | name_column(fit.fitted, fit.rows.labels))
+    with (
+        results.TableWriter(folder / results.LABELS) as labels,
+        results.TableWriter(folder / results.LEVELS) as nested,
+        results.TableWriter(folder / results.EMBEDDING) as embeddings,
+    ):
+        for rows, ids, embedding in _stored_rows(result, len(outputs)):
+            labels.add(ids, outputs[rows])
+            nested.add(ids, levels.level_columns(fit.fitted, rows))
+            if not embedding.empty:
+                embeddings.add(ids, embedding)
+    write_model(folder, fit.fitted)
 
-    if files := partitions.files_in(result / results.PARTS):  # opening the model has counted their rows
-        start = 0
-        for part in map(pyarrow.parquet.ParquetFile, files):
-            ids = part.read(part.schema_arrow.names[:1]).to_pandas().iloc[:, 0]
-            yield slice(start, start + len(ids)), ids
-            start += len(ids)
+
+def _write_parts(fit: Fit, result: Path, folder: Path) -> None:
+    fitted = fit.fitted
+    outputs = pd.DataFrame(fit.rows.columns() | {"leaf": fitted.leaves}).astype({"confidence": np.float32})
+    target = remote.folder_for_parts(folder / results.PARTS)
+    for number, (rows, ids, embedding) in enumerate(_stored_rows(result, len(outputs))):
+        tables = [outputs[rows], levels.level_columns(fitted, rows), embedding]
+        table = pd.concat([each.reset_index(drop=True) for each in tables], axis=1)
+        partitions.write_part(target, (number, 0), ids, table)
+    if fitted.price is None:  # or the model needs its rows, to say which were moved
+        fitted = replace(fitted.without_rows(), tallied_sizes=fitted.sizes)
+    write_model(folder, fitted)
+
+
+def _stored_rows(result: Path, n_rows: int) -> Iterator[tuple[slice, pd.Series, pd.DataFrame]]:
+    """Runs of rows, with their ids as they were typed and their embedding. A bare model has only the rows' numbers."""
+    from pyarrow.parquet import ParquetFile, read_metadata  # slow to import
+
+    single = [result / results.EMBEDDING] if (result / results.EMBEDDING).is_file() else []
+    files = partitions.files_in(result / results.PARTS) or single
+    if not files:
+        yield slice(None), pd.Series(range(1, n_rows + 1), name="row"), pd.DataFrame()
         return
-    if not (path := result / results.EMBEDDING).is_file():
-        yield slice(None), pd.Series(range(1, n_rows + 1), name="row")
-        return
-    with pyarrow.parquet.ParquetFile(path) as file:
-        if file.metadata.num_rows != n_rows:
-            raise InputError(f"{path} has other rows than the model beside it. Give the model file itself.")
-        start = 0
-        for batch in file.iter_batches(_ROWS_AT_ONCE, columns=file.schema_arrow.names[:1]):
-            yield slice(start, start + len(batch)), batch.to_pandas().iloc[:, 0]
-            start += len(batch)
+    if sum(read_metadata(file).num_rows for file in files) != n_rows:
+        path = single[0] if single else result / results.PARTS
+        raise InputError(f"{path} has other rows than the model beside it. Give the model file itself.")
+    start = 0
+    for file in files:
+        with ParquetFile(file) as opened:
+            for batch in opened.iter_batches(_ROWS_AT_ONCE):
+                table = batch.to_pandas()
+                embedding = table.iloc[:, 1:].filter(regex=r"^z\d+$")
+                yield slice(start, start + len(table)), table.iloc[:, 0], embedding
+                start += len(table)

@@ -9,6 +9,7 @@ from sqlglot import Dialects
 from unconfound.data.dataset import ONLY_VIEW
 from unconfound.errors import InputError, listing, notice, unknown_name, warn
 from unconfound.estimator import storage
+from unconfound.evaluation.binning import Levels
 from unconfound.evaluation.rules import MOST_RULES, RuleSet
 from unconfound.io import assembly, atomic
 from unconfound.io.assembly import Columns
@@ -20,6 +21,14 @@ from unconfound.workflow.outputs import require_new
 from unconfound.workflow.predict import as_at_the_fit
 
 _GOOD_AGREEMENT = 0.9
+_NEAR_THE_LIMIT = 0.75  # of --max-rules; a list that reached it may then have lost a few needless rules
+_NUMBERED_COLUMNS = (
+    'The table has no header, so the SQL calls its columns "1", "2" and so on, counting from 1. Load it under those '
+    'names: what DuckDB calls column0 is "1".'
+)
+_BORROWED_COLUMNS = (
+    "The table has no header, so the SQL calls its columns as the model does. Load it under those names."
+)
 
 
 @dataclass(frozen=True)
@@ -66,12 +75,33 @@ def export_rules(
     labels = label(model, Encoded.of(model, data.dataset)).labels
     rules = RuleSet.of(model, frame, labels, groups_of(model, data), most_rules)
     if rules.agreement < _GOOD_AGREEMENT:
-        warn("The rules follow the model only roughly. Allow more (--max-rules), or use `unconfound predict`.")
+        is_short = len(rules.rules) < _NEAR_THE_LIMIT * most_rules
+        remedy = "No further rule was found that helps. Use" if is_short else "Allow more (--max-rules), or use"
+        warn(f"The rules follow the model only roughly. {remedy} `unconfound predict`.")
+    notes = _notes_on_names(frame, reading)
+    if targets.sql is not None:
+        for note in notes:
+            notice(note)
+        _warn_of_levels_that_need_text(rules)
     others = [name for name in frame if name.lower() != "cluster"]
     contents = {
-        targets.sql: rules.in_sql(dialect, None if len(others) == frame.shape[1] else others),
+        targets.sql: rules.in_sql(dialect, None if len(others) == frame.shape[1] else others, notes),
         targets.text: rules.in_words() + "\n",
     }
     for target in targets.files:
         atomic.write(target, contents[target].encode())
     return rules.in_words()
+
+
+def _notes_on_names(frame: pd.DataFrame, reading: ReadOptions) -> list[str]:
+    if reading.header:
+        return []
+    return [_NUMBERED_COLUMNS if any(name.isdecimal() for name in frame) else _BORROWED_COLUMNS]
+
+
+def _warn_of_levels_that_need_text(rules: RuleSet) -> None:
+    if names := [each.name for each in rules.used_columns if isinstance(each, Levels) and each.must_be_text]:
+        warn(
+            f"Load {listing(names)} as text. Some levels differ only in their spelling, as 1.1 and 1.10 or yes and "
+            "true do, and the SQL could not tell them apart otherwise."
+        )

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from unconfound.data.gene_names import made_unique
-from unconfound.data.groups import pooled
+from unconfound.data.groups import POOL, pooled
 from unconfound.data.sample_weights import counted_by, effective_size
 from unconfound.errors import InputError, listing, notice, warn
 
@@ -61,6 +61,7 @@ class Attribute:
     codes: np.ndarray  # -1 is unknown
     weights: np.ndarray | None = None  # of the rows
     repeats: np.ndarray | None = None  # the rows that each entry stands for, in an audit of data in parts
+    pool: str | None = None  # the group that stands for several small ones
 
     @classmethod
     def all_of(
@@ -76,23 +77,32 @@ class Attribute:
 
         `pool_under` is for those combinations. A row of no weight counts as one of unknown group.
         """
-        attributes = [cls._of(name, column, weights) for name, column in columns.items()]
+        attributes = [cls._of(name, column, weights, pool_under is not None) for name, column in columns.items()]
         if intersections and len(attributes) > 1:
-            combined = pooled(_intersection(attributes), pool_under, repeats)
-            attributes.append(cls._of(" & ".join(columns), combined, weights))
+            combinations = _intersection(attributes)
+            combined = pooled(combinations, pool_under, repeats)
+            attributes.append(cls._of(" & ".join(columns), combined, weights, combined is not combinations))
         return [replace(attribute, repeats=repeats) for attribute in attributes]
 
     @classmethod
-    def _of(cls, name: str, column: pd.Categorical, weights: np.ndarray | None) -> "Attribute":
+    def _of(cls, name: str, column: pd.Categorical, weights: np.ndarray | None, may_be_pooled: bool) -> "Attribute":
         if weights is not None:
             column = pd.Categorical.from_codes(np.where(weights > 0, column.codes, -1), column.categories)
         used = column.remove_unused_categories()
-        return cls(name, list(used.categories), used.codes.astype(np.intp), weights)
+        groups = list(used.categories)
+        has_a_pool = may_be_pooled and bool(groups) and groups[-1].startswith(POOL)
+        return cls(name, groups, used.codes.astype(np.intp), weights, pool=groups[-1] if has_a_pool else None)
 
     def __getitem__(self, rows: np.ndarray) -> "Attribute":
         weights = None if self.weights is None else self.weights[rows]
         repeats = None if self.repeats is None else self.repeats[rows]
         return replace(self, codes=self.codes[rows], weights=weights, repeats=repeats)
+
+    def sample(self, rows: np.ndarray) -> "Attribute":
+        """These rows in the groups that all rows gave them, without absent groups, and with a mean weight of 1."""
+        own = self[rows]
+        weights = None if own.weights is None else own.weights / own.weights.mean()
+        return self._of(self.name, pd.Categorical.from_codes(own.codes, self.groups), weights, self.pool is not None)
 
     @property
     def shares(self) -> np.ndarray:
@@ -201,18 +211,30 @@ def achieved(labels: np.ndarray, attributes: list[Attribute]) -> tuple[float, fl
     return gap, ratio
 
 
-def attributes_of(confounder: "Confounder", intersections: bool, pool_under: int | None) -> list[Attribute]:
+def attributes_of(
+    confounder: "Confounder", intersections: bool, pool_under: int | None, is_inside: np.ndarray | None = None
+) -> list[Attribute]:
+    """Groups are pooled and cut on all the rows, as in the audit. Those not inside are then of unknown group."""
     columns = confounder.discrete(pool_under)
+    if is_inside is not None:
+        columns = {
+            name: pd.Categorical.from_codes(np.where(is_inside, column.codes, -1), column.categories)
+            for name, column in columns.items()
+        }
     return Attribute.all_of(columns, intersections=intersections, weights=confounder.weights, pool_under=pool_under)
 
 
 def attributes_to_bound(
-    confounder: "Confounder", bound: Bound, intersections: bool, pool_under: int | None = None
+    confounder: "Confounder",
+    bound: Bound,
+    intersections: bool,
+    pool_under: int | None = None,
+    is_inside: np.ndarray | None = None,
 ) -> list[Attribute]:
     """The confounders as groups. The user is told of bins, and of groups that the bound does not protect."""
     if not confounder.variables:
         raise InputError(f"{bound} needs groups to balance. Pass confounder= (--sensitive in the command).")
-    attributes = attributes_of(confounder, intersections, pool_under)
+    attributes = attributes_of(confounder, intersections, pool_under, is_inside)
     for attribute, is_continuous in zip(attributes, confounder.is_continuous, strict=False):
         if is_continuous:
             notice(f"For the bound, {attribute.name!r} is cut at its quartiles: {listing(attribute.groups)}.")

@@ -3,7 +3,7 @@
 A rule that stays broken gains weight until a move pays, as in the breakout method (Morris 1993).
 """
 
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -12,8 +12,11 @@ from unconfound.algorithms.balance.rules import Rules
 _MOST_STEPS = 4_000  # a count and not a time, so that every machine stops at the same place
 _MOST_STEPS_BY_WEIGHT = 1_500
 _MOVES_TRIED = 1_000
+_FIRST_MOVES = 10  # if so many of the cheapest all overshoot, the room is less than a row, and exchanges are tried
+_ROWS_EXCHANGED = 30  # each way, which gives about as many pairs as there are single moves
 _MOST_PRESSURE = 1e12  # on one rule, beyond which the search is going round in circles
 _ROUNDING = 1e-9  # in rows
+_NO_ROW = -1
 _LEAST_GAIN = 1e-6  # in weighted rows; smaller ones are rounding, and would let two moves undo each other
 
 
@@ -39,22 +42,61 @@ def repaired_by_weight(labels: np.ndarray, costs: np.ndarray, rules: Rules) -> n
             return labels
         rule, cluster = np.unravel_index(harm.argmax(), harm.shape)
         rows, targets, added_cost = _candidates(labels, costs, weights, slopes[rule][rules.strata], int(cluster))
-        sources = labels[rows]
         changes = slopes[:, rules.strata[rows]] * weights[rows]
-        gain = harm[:, sources].sum(0) + harm[:, targets].sum(0)
-        gain -= (pressure[:, sources] * (excess[:, sources] - changes).clip(min=0)).sum(0)
-        gain -= (pressure[:, targets] * (excess[:, targets] + changes).clip(min=0)).sum(0)
+        moves = _Moves(rows, np.full(len(rows), _NO_ROW), labels[rows], targets, added_cost, changes)
+        gain = moves.gains(excess, pressure)
+        if len(rows) and not (gain[:_FIRST_MOVES] > _ROUNDING).any():
+            moves = moves.with_exchanges(labels, costs, rules, slopes)
+            gain = moves.gains(excess, pressure)
         helps = np.flatnonzero(gain > _ROUNDING)
         if not len(helps):
             pressure[rule, cluster] *= 2
             if pressure[rule, cluster] > _MOST_PRESSURE:
                 return None
             continue
-        best = helps[(added_cost[helps] / gain[helps]).argmin()]
-        excess[:, sources[best]] -= changes[:, best]
-        excess[:, targets[best]] += changes[:, best]
-        labels[rows[best]] = targets[best]
+        best = helps[(moves.added_cost[helps] / gain[helps]).argmin()]
+        excess[:, moves.sources[best]] -= moves.changes[:, best]
+        excess[:, moves.targets[best]] += moves.changes[:, best]
+        labels[moves.rows[best]] = moves.targets[best]
+        if moves.partners[best] != _NO_ROW:
+            labels[moves.partners[best]] = moves.sources[best]
     return None
+
+
+class _Moves(NamedTuple):
+    """Each takes a row from its source to a target, and may bring a partner back."""
+
+    rows: np.ndarray
+    partners: np.ndarray
+    sources: np.ndarray
+    targets: np.ndarray
+    added_cost: np.ndarray
+    changes: np.ndarray  # rules × moves: the excess that passes from the source to the target
+
+    def gains(self, excess: np.ndarray, pressure: np.ndarray) -> np.ndarray:
+        harm = pressure * excess.clip(min=0)
+        gain = harm[:, self.sources].sum(0) + harm[:, self.targets].sum(0)
+        gain -= (pressure[:, self.sources] * (excess[:, self.sources] - self.changes).clip(min=0)).sum(0)
+        gain -= (pressure[:, self.targets] * (excess[:, self.targets] + self.changes).clip(min=0)).sum(0)
+        return gain
+
+    def with_exchanges(self, labels: np.ndarray, costs: np.ndarray, rules: Rules, slopes: np.ndarray) -> "_Moves":
+        """Two rows that change places shift only the difference of their weights, which can be far less than either."""
+        weights = cast(np.ndarray, rules.weights)
+        routes = np.column_stack([self.sources, self.targets])[:_ROWS_EXCHANGED]
+        found = [self]
+        for source, target in np.unique(routes, axis=0):
+            members = np.flatnonzero(labels == target)
+            cost_back = (costs[members, source] - costs[members, target]).clip(min=_ROUNDING)
+            cheapest = np.argsort(cost_back, kind="stable")[:_ROWS_EXCHANGED]
+            on_the_route = np.flatnonzero((routes == (source, target)).all(1))
+            out = on_the_route.repeat(len(cheapest))
+            back = np.tile(cheapest, len(on_the_route))
+            partners = members[back]
+            added_cost = self.added_cost[out] + cost_back[back] * weights[partners]
+            changes = self.changes[:, out] - slopes[:, rules.strata[partners]] * weights[partners]
+            found.append(_Moves(self.rows[out], partners, self.sources[out], self.targets[out], added_cost, changes))
+        return _Moves(*(np.concatenate(field, axis=-1) for field in zip(*found, strict=True)))
 
 
 def _candidates(

@@ -111,6 +111,11 @@ class Price:
             burdens=[burden for attribute in attributes for burden in _burdens(moved, attribute)],
         )
 
+    @property
+    def has_weighted_shares(self) -> bool:
+        """Whether the burdens' shares differ from those of their rows."""
+        return any(not np.isclose(each.share * each.rows, each.moved) for each in self.burdens)
+
     def largest_flows(self, most: int) -> list[tuple[int, int, int]]:
         """From, to, and the number of rows."""
         flows = np.zeros((0, 0)) if self.flows is None else self.flows
@@ -132,9 +137,8 @@ class Price:
             )
         if flows and len(self.burdens) > 1:
             heaviest = sorted(self.burdens, key=lambda each: -each.share)[:_MOST_TOLD]
-            lines.append(
-                "Moved of each group: " + ", ".join(f"{each.share:.1%} of {each.group!r}" for each in heaviest)
-            )
+            shares = ", ".join(f"{each.share:.1%} of {each.group!r}" for each in heaviest)
+            lines.append(f"Moved of each group{', by weight' if self.has_weighted_shares else ''}: {shares}")
         return "\n".join(lines)
 
 

@@ -10,7 +10,7 @@ from unconfound.errors import InputError
 from unconfound.estimator.registry import METHODS
 from unconfound.estimator.storage import migrations, records
 from unconfound.estimator.storage.sizes import require_sound_sizes
-from unconfound.io import atomic, model_file, partitions
+from unconfound.io import atomic, model_file, partitions, stores
 from unconfound.io.results import MODEL, PARTS
 from unconfound.model.fitted import Fitted
 
@@ -18,20 +18,30 @@ _UNREADABLE = (LookupError, TypeError, ValueError, ArithmeticError, RuntimeError
 
 
 def write(fitted: Fitted, path: str | PathLike[str]) -> None:
-    atomic.write(Path(path), model_file.to_bytes(records.content_of(fitted)))
+    content = model_file.to_bytes(records.content_of(fitted))
+    if (address := stores.address_of(path)) is None:
+        atomic.write(Path(path), content)
+    else:
+        stores.write(address, content)
 
 
 def read(path: str | PathLike[str]) -> Fitted:
     """From a model file, or the result folder that holds one. A partitioned folder brings its rows' labels."""
     fitted = read_model(path)
-    if fitted.tallied_sizes is None or not Path(path).is_dir():
+    folder = stores.address_of(path) or Path(path)
+    if fitted.tallied_sizes is None or not folder.is_dir():
         return fitted
-    labels, leaves = partitions.read_columns(Path(path, PARTS), ["cluster", "leaf"], fitted.n_rows)
+    labels, leaves = partitions.read_columns(folder / PARTS, ["cluster", "leaf"], fitted.n_rows)
     return replace(fitted, labels=labels.astype(np.intp), leaves=leaves, tallied_sizes=None)
 
 
 def read_model(path: str | PathLike[str]) -> Fitted:
     """Only what the model file holds."""
+    if (address := stores.address_of(path)) is not None:
+        with stores.failing_to(f"read {address}"):
+            file = address / MODEL if address.is_dir() else address
+        with stores.local_copy(file) as copy:
+            return read_model(copy)
     path = Path(path, MODEL) if Path(path).is_dir() else Path(path)
     version, content = model_file.read(path)
     if isinstance(name := content.get("method"), str) and name not in METHODS:

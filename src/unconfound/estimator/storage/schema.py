@@ -424,6 +424,7 @@ class Weighting(Part):
     column: str | None
     total: float
     of_leaves: Vector
+    effective_rows: float | None = None
 
 
 class Guesser(Part):
