@@ -3,29 +3,21 @@
 import argparse
 import os
 import shlex
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from benchmarks.__main__ import in_a_new_process
+from benchmarks.processes import COMMAND, cost_of
 
 
 def cluster(arguments: str, seeds: tuple[int, ...] = (0,)) -> None:
     """Print each run's summary, time and peak memory. The last result stays in `out`."""
     for seed in seeds:
-        command = [sys.executable, "-m", "unconfound", "cluster", *shlex.split(arguments), "--seed", str(seed)]
-        start, process = time.perf_counter(), subprocess.Popen([*command, "--out", "out", "--overwrite"])
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            raise SystemExit(f"failed: {arguments}")
-        peak = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-        print(f"== seed {seed}: {time.perf_counter() - start:.1f} s, {peak:.0f} MiB", flush=True)
+        command = [*COMMAND, "cluster", *shlex.split(arguments), "--seed", str(seed), "--out", "out", "--overwrite"]
+        print(f"== seed {seed}: {cost_of(command, Path.cwd(), is_quiet=False)}", flush=True)
 
 
 def agreement(reference: Path) -> None:
@@ -52,10 +44,9 @@ def reviews(data: Path) -> None:
 
 
 def compare(data: Path) -> None:
-    command = [sys.executable, "-m", "unconfound", "compare", str(data / "har_recomputed.npz"), "--scale", "none"]
-    start = time.perf_counter()
-    subprocess.run([*command, "--confounder", "c", "--truth", "y", "--clusters", "6"], check=True)
-    print(f"== {time.perf_counter() - start:.0f} s", flush=True)
+    command = [*COMMAND, "compare", str(data / "har_recomputed.npz"), "--scale", "none"]
+    command += ["--confounder", "c", "--truth", "y", "--clusters", "6"]
+    print(f"== {cost_of(command, Path.cwd(), is_quiet=False)}", flush=True)
 
 
 def signals(data: Path) -> None:
@@ -63,11 +54,17 @@ def signals(data: Path) -> None:
         cluster(f"'{data}/har_signals.npz' --confounder c --truth y --clusters 6 --method {method}", (0, 1, 2))
 
 
-def pbmc(data: Path) -> None:
+def write_pbmc(data: Path, target: Path) -> None:
     from anndata import AnnData
 
     file = np.load(data / "sc_pbmc_ifnb_counts.npz")
-    AnnData(sparse.csr_matrix(file["X"]), {"c": file["c"], "y": file["y"]}).write_h5ad("pbmc.h5ad")
+    AnnData(sparse.csr_matrix(file["X"]), {"c": pd.Categorical(file["c"].astype(str)), "y": file["y"]}).write_h5ad(
+        target
+    )
+
+
+def pbmc(data: Path) -> None:
+    write_pbmc(data, Path("pbmc.h5ad"))
     cluster("pbmc.h5ad --confounder c --truth y --clusters 8", (0, 1, 2))
 
 
@@ -118,7 +115,7 @@ def write_atlas() -> None:
 
 
 def atlas(data: Path) -> None:
-    in_a_new_process(write_atlas)  # a child's peak memory starts from its parent's
+    write_atlas()
     cluster("atlas.h5ad --confounder c --truth y --clusters 5")
 
 

@@ -1,8 +1,8 @@
 """Speed and memory on made-up rows by the million: `python -m benchmarks.scale`."""
 
 import argparse
+import json
 import resource
-import subprocess
 import sys
 import tempfile
 import time
@@ -13,10 +13,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet
 from scipy.special import logsumexp
 
 from benchmarks import contenders
 from benchmarks.__main__ import in_a_new_process
+from benchmarks.processes import COMMAND, cost_of
 from benchmarks.tasks import Task
 
 WIDTH, CLASSES, BATCHES = 50, 10, 10
@@ -37,8 +39,8 @@ def batch_of_rows(batch: int, n_rows: int, *, rare: bool) -> tuple[np.ndarray, n
     return (centres + shifts[batch]).astype(np.float32)[kind] + rng.standard_normal((n_rows, WIDTH), np.float32), kind
 
 
-def _peak_mib(who: int) -> float:
-    return resource.getrusage(who).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+def _peak_mib() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def _dense_weights(*networks: Any) -> list[np.ndarray]:
@@ -57,8 +59,9 @@ def _in_memory(contender: str) -> str:
     from unconfound import metrics
 
     task = _million()
+    contenders.run(contender, Task([task.X[::2_000]], task.y, task.c[::2_000]), 0, warm_up=True)
     outcome = contenders.run(contender, task, 0)
-    peak = _peak_mib(resource.RUSAGE_SELF)
+    peak = _peak_mib()
     accuracy = metrics.accuracy(task.y, outcome.labels)
     return f"{contender}: {outcome.seconds:.1f} s, {peak:,.0f} MiB, accuracy {accuracy:.4f}"
 
@@ -78,13 +81,6 @@ def memory() -> None:
     print(f"Bayes' rule with the true means: {blind:.4f} blind, and {told:.4f} when told the batch")
 
 
-def _command(folder: Path) -> tuple[float, float]:
-    command = [sys.executable, "-m", "unconfound", "cluster", "rows", "--confounder", "batch", "--out", "out"]
-    start = time.perf_counter()
-    subprocess.run([*command, "--clusters", str(CLASSES + 1)], cwd=folder, check=True, capture_output=True)
-    return time.perf_counter() - start, _peak_mib(resource.RUSAGE_CHILDREN)
-
-
 def _write(folder: Path, n_rows: int) -> np.ndarray:
     (folder / "rows").mkdir()
     truth = []
@@ -96,50 +92,77 @@ def _write(folder: Path, n_rows: int) -> np.ndarray:
     return np.concatenate(truth)
 
 
+def _seconds_to_read(folder: Path) -> float:
+    start = time.perf_counter()
+    for file in sorted(folder.iterdir()):
+        pyarrow.parquet.read_table(file)
+    return time.perf_counter() - start
+
+
 def parquet() -> None:
     """The command, with its audit and report, on Parquet that is sorted by batch."""
+    command = [*COMMAND, "cluster", "rows", "--confounder", "batch", "--clusters", str(CLASSES + 1)]
     for n_rows in (1_000_000, 10_000_000):
         with tempfile.TemporaryDirectory() as name:
-            truth = in_a_new_process(_write, Path(name), n_rows)
-            seconds, peak = in_a_new_process(_command, Path(name))
-            labels = pd.read_csv(Path(name, "out", "labels.csv"), usecols=["cluster"]).cluster.to_numpy()
+            folder = Path(name)
+            truth = _write(folder, n_rows)
+            print(f"{n_rows:,} rows. One plain reading: {_seconds_to_read(folder / 'rows'):.1f} s")
+            print("Single files:", cost_of([*command, "--out", "single"], folder))
+            print("Partitioned:", cost_of([*command, "--out", "parts", "--partitioned"], folder))
+            labels = pd.read_parquet(folder / "parts" / "labelled_parts", columns=["cluster"])["cluster"].to_numpy()
         found = labels == np.bincount(labels[truth == CLASSES]).argmax()
         overlap = (found & (truth == CLASSES)).sum() / (found | (truth == CLASSES)).sum()
-        print(
-            f"{n_rows:,} rows: {seconds:.0f} s, {peak:,.0f} MiB; the rare class has a Jaccard index of {overlap:.3f}",
-            flush=True,
-        )
+        print(f"The rare class has a Jaccard index of {overlap:.3f}", flush=True)
+
+
+def _write_narrow(folder: Path, n_rows: int) -> None:
+    """A file for each million rows: four classes and four batches, in six columns."""
+    folder.mkdir()
+    for number in range(n_rows // 1_000_000):
+        rng, batch = np.random.default_rng(number), number % 4
+        X = 6 * np.eye(4, 6, dtype=np.float32)[rng.integers(4, size=1_000_000)]
+        X += rng.standard_normal(X.shape, np.float32)
+        X[:, 4 + batch % 2] += 8 * (batch // 2) - 4
+        table = pd.DataFrame(X).add_prefix("x").assign(batch=f"batch {batch}")
+        table.to_parquet(folder / f"{number:03}.parquet", use_dictionary=["batch"], compression=None)
+
+
+def dask() -> None:
+    """The command with two workers. They are started apart from it, so the memory shown is its own."""
+    from distributed import LocalCluster
+
+    with LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None) as cluster:
+        command = [*COMMAND, "cluster", "rows", "--confounder", "batch", "--clusters", "4", "--out", "out"]
+        command += ["--partitioned", "--scheduler", cluster.scheduler_address]
+        for n_rows in (10_000_000, 100_000_000):
+            with tempfile.TemporaryDirectory() as name:
+                folder = Path(name)
+                _write_narrow(folder / "rows", n_rows)
+                cost = cost_of(command, folder)
+                gigabytes = sum(file.stat().st_size for file in (folder / "out").rglob("*")) / 1e9
+                audit = json.loads((folder / "out" / "audit.json").read_text())
+            with cluster.get_client() as client:
+                workers = max(client.run(_peak_mib).values())
+            print(f"{audit['rows']:,} rows: {cost}, and {workers:,.0f} MiB a worker; {gigabytes:.1f} GB written")
+            print(f"Leakage {audit['leakage']:.3f}; shares {[round(each['share'], 3) for each in audit['profiles']]}")
 
 
 def predict() -> None:
-    """Labelled, beside the matrix products that it cannot do without."""
-    import torch
+    """A million rows, on one thread and on all."""
+    from threadpoolctl import threadpool_limits
 
     from unconfound import Auto
 
     task = _million()
     model = Auto(CLASSES, random_state=0).fit(task.X[::50], confounder=task.c[::50])
-    shapes = [
-        (WIDTH, WIDTH),
-        *(weights.shape[::-1] for weights in _dense_weights(model.__fitted__.solution.predictor.encoder)),
-    ]
 
-    def products(dtype: torch.dtype) -> None:
-        pairs = [
-            (torch.ones(1_000, inputs, dtype=dtype), torch.ones(inputs, outputs, dtype=dtype))
-            for inputs, outputs in shapes
-        ]
-        for _ in range(1_000):
-            for rows, weights in pairs:
-                rows @ weights
+    def seconds(rows: np.ndarray, number: int = 1) -> float:
+        return min(timeit.repeat(lambda: model.predict(rows), number=number, repeat=3)) / number
 
-    def seconds(function: object, number: int = 1) -> float:
-        return min(timeit.repeat(function, number=number, repeat=3)) / number
-
-    print(f"A million rows: {seconds(lambda: model.predict(task.X)):.2f} s")
-    for dtype in (torch.float64, torch.float32):
-        print(f"Their bare products in {dtype}: {seconds(lambda dtype=dtype: products(dtype)):.2f} s")
-    print(f"One row: {1_000 * seconds(lambda: model.predict(task.X[:1]), 200):.2f} ms")
+    with threadpool_limits(1):
+        print(f"A million rows on one thread: {seconds(task.X):.2f} s")
+    print(f"On all threads: {seconds(task.X):.2f} s")
+    print(f"One row: {1_000 * seconds(task.X[:1], 200):.2f} ms")
 
 
 def epoch() -> None:
@@ -177,7 +200,7 @@ def epoch() -> None:
         print(f"The peak in {dtype}: {2 * 2_048**3 / fastest / 1e9:.0f} GFLOP/s")
 
 
-PARTS = {part.__name__: part for part in (memory, parquet, predict, epoch)}
+PARTS = {part.__name__: part for part in (memory, parquet, dask, predict, epoch)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)

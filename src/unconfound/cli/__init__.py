@@ -1,5 +1,6 @@
 """The command. Its modules import the heavy libraries inside the commands, so that `--help` is instant."""
 
+import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from unconfound.cli.commands import execute
 from unconfound.errors import InputError, StorageError, TrainingError
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # the libraries' imports make a million that are no garbage
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -39,7 +41,10 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a polite kill tidies up too
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show is no failure
-    sys.exit(run(sys.argv[1:]))
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    code = run(sys.argv[1:])
+    gc.freeze()  # spares the interpreter a last search of them all
+    sys.exit(code)
 
 
 def _failure(message: str, code: int) -> int:

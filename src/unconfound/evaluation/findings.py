@@ -7,6 +7,7 @@ import math
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,7 @@ from unconfound.evaluation.leakage import ProbeScores, leakage_within, permutati
 from unconfound.evaluation.profiles import Profile, Proxy
 from unconfound.evaluation.shares import Cell, Shares, still_lonely
 from unconfound.evaluation.structure import NeighbourPairs, Structure
+from unconfound.system.threads import at_once, own_generator
 
 _FALSE_ALARMS = 0.05  # the chance of one, over all the confounders
 _NOTABLE_LEAKAGE = 0.1  # with many rows, far less than this is significant but of no account
@@ -280,10 +282,14 @@ def _evidence(
     groups = clustering.groups[name].codes[sample.rows].astype(int)
     measurements = clustering.confounder.codes[sample.rows, position] if is_continuous else None
     levels = None if clustering.kept_levels is None else clustering.kept_levels[sample.rows]
+    of_features, of_embedding = at_once(
+        partial(_probe, space, groups, measurements, own_generator(rng), levels)
+        for space in (sample.features, sample.embedding)
+    )
     return replace(
         evidence,
-        features=_probe(sample.features, groups, measurements, rng, levels),
-        embedding=_probe(sample.embedding, groups, measurements, rng, levels),
+        features=of_features,
+        embedding=of_embedding,
         stand_ins=profiles.stand_ins(sample.readable.features, groups, levels),
     )
 

@@ -29,8 +29,9 @@ class CountChoice:
         best = f"{self.chosen_clarity:.2f}"
         if not self.is_clear:
             return (
-                f"The data has no clear clusters at the best number {span} (clarity {best}, where {CLEAR} is clear). "
-                f"Take these {self.chosen} as one way to divide the rows, and look at the other levels too."
+                f"The data has no clear clusters at the best number {span} (clarity {best} in a first search, where "
+                f"{CLEAR} is clear). Take these {self.chosen} as one way to divide the rows, and look at the other "
+                "levels too."
             )
         is_at_the_top = len(self.counts) > 1 and self.chosen == self.counts[-1]
         advice = " It is the top of the range, so try a wider one." if is_at_the_top else ""

@@ -1,15 +1,16 @@
 """Rows on a plane."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import cast
 
 import numpy as np
 import pandas as pd
-from sklearn.manifold import TSNE
 
+from unconfound.algorithms.tsne import tsne
 from unconfound.data.matrices import pieces, squared_distances
 from unconfound.evaluation.clustering import Sample
+from unconfound.system.threads import both_at_once, single_threaded_libraries
 
 _MOST_POINTS = 1_200
 _FEWEST_FOR_TSNE = 10
@@ -19,7 +20,7 @@ _SHARPNESS = 3  # a neighbour twice as far, in squared distance, pulls an eighth
 
 @dataclass(frozen=True)
 class Maps:
-    """An audit's sample on planes. Each is worked out once, when it is first needed."""
+    """An audit's sample on planes. They are worked out once, side by side, when one is first needed."""
 
     sample: Sample
 
@@ -29,12 +30,19 @@ class Maps:
         return rows_to_draw(self.sample.labels)
 
     @cached_property
-    def features(self) -> np.ndarray | None:
-        return None if self.sample.features is None else flattened(self.sample.features[self.rows])
+    def _planes(self) -> tuple[np.ndarray | None, np.ndarray | None]:
+        return both_at_once(partial(self._plane, self.sample.features), partial(self._plane, self.sample.embedding))
 
-    @cached_property
+    def _plane(self, points: np.ndarray | None) -> np.ndarray | None:
+        return None if points is None else flattened(points[self.rows])
+
+    @property
+    def features(self) -> np.ndarray | None:
+        return self._planes[0]
+
+    @property
     def embedding(self) -> np.ndarray | None:
-        return None if self.sample.embedding is None else flattened(self.sample.embedding[self.rows])
+        return self._planes[1]
 
     @property
     def main(self) -> np.ndarray:
@@ -71,6 +79,5 @@ def flattened(points: np.ndarray) -> np.ndarray:
     """Two coordinates for each row, by t-SNE if there are more."""
     if points.shape[1] <= 2 or len(np.unique(points, axis=0)) < _FEWEST_FOR_TSNE:
         return np.pad(points, ((0, 0), (0, 2)))[:, :2]
-    perplexity = min(30, (len(points) - 1) / 3)
-    mapper = TSNE(perplexity=perplexity, max_iter=450, angle=0.8, random_state=0)
-    return mapper.set_output(transform="default").fit_transform(points / points.std())
+    with single_threaded_libraries():
+        return tsne(points)

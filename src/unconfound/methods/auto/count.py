@@ -1,5 +1,6 @@
 """How many clusters there are, for any method: the level of a tree on Auto's spaces that the data supports best."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -58,16 +59,27 @@ def choose(problem: Problem, allowed: range, recipe: BaseRecipe) -> CountChoice:
     # The silhouette assumes round clusters, which the neighbour embedding gives.
     points = next((space.points for space in found if space.is_embedding), found[0].points)
     few = some_rows(len(rows), _ROWS_FOR_SILHOUETTE, rng)
-    silhouettes = [_silhouette(points[few], cut(tree.merges, count)[pieces[few]]) for count in counts]
     support = (
         _INFORMATION * tree.information[counts]
         - _ENTROPY * tree.entropy[counts]
-        + _SILHOUETTE * np.array(silhouettes)
         + tree.jump(counts)
         - np.log(counts / _USUAL_COUNT) ** 2
     )
-    chosen = counts[support.argmax()]
-    return CountChoice(counts.tolist(), tree.clarity(counts).tolist(), int(chosen))
+
+    def silhouette(count: int) -> float:
+        return _silhouette(points[few], cut(tree.merges, count)[pieces[few]])
+
+    return CountChoice(counts.tolist(), tree.clarity(counts).tolist(), _best_supported(counts, support, silhouette))
+
+
+def _best_supported(counts: np.ndarray, support: np.ndarray, silhouette: Callable[[int], float]) -> int:
+    """With the silhouette added. That is at most 1, so most numbers are out of reach before theirs is taken."""
+    totals = np.full(len(counts), -np.inf)
+    for place in np.argsort(-support):
+        if support[place] + _SILHOUETTE < totals.max():
+            break
+        totals[place] = support[place] + _SILHOUETTE * silhouette(counts[place])
+    return int(counts[totals.argmax()])
 
 
 def _silhouette(points: np.ndarray, labels: np.ndarray) -> float:
