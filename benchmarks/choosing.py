@@ -20,7 +20,7 @@ from unconfound.encoding.overview import Overview
 from unconfound.methods.auto.ranking import WEIGHTS, Scores, Vote
 from unconfound.methods.auto.recipe import AutoRecipe
 from unconfound.methods.auto.search import Search
-from unconfound.methods.auto.spaces import Source, components_for, spaces
+from unconfound.methods.auto.spaces import Source, components_for
 
 CACHE = Path(__file__).parent / "results" / "candidates"
 MOST_ROWS = 6_000
@@ -40,7 +40,7 @@ def cached(name: str, data: Path, seed: int) -> dict[str, np.ndarray]:
         confounder = Confounder.read(task.c[:MOST_ROWS], X.shape)
         rows = Overview.fit([X], rng, components=components_for(confounder, recipe))([X])
         source = Source(rows, confounder, task.k, 1.0, recipe, "cpu", rng)
-        search = Search.of(source, spaces(source), task.k)
+        search = Search.of(source, task.k)
         labels = [each.labels for each in search.candidates]
         CACHE.mkdir(parents=True, exist_ok=True)
         np.savez(

@@ -18,7 +18,8 @@ FILES = sorted(STORED.glob("*.safetensors"))
 
 
 def test_every_method_has_a_file():
-    assert {type(load(file)) for file in FILES} == set(ESTIMATORS.values())
+    for version in "12":
+        assert {type(load(file)) for file in STORED.glob(f"{version}-*.safetensors")} == set(ESTIMATORS.values())
 
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
@@ -37,6 +38,8 @@ def test_a_model_gives_the_figures_that_its_release_gave(file):
     model, rows = load(file), stored_rows(file, 12)
     expected = np.load(STORED / f"{file.stem.partition('-')[0]}-outputs.npz")
     found = {"embedding": model.transform(rows), "probabilities": model.predict_proba(rows)}
+    if not file.stem.startswith("1-"):
+        found["novelty"] = model.novelty(rows)
     if isinstance(model, SCAB):
         corrected = model.correct(rows, {name: groups[0] for name, groups in model.groups_.items()} or None)
         found["corrected"] = corrected.select_dtypes("number") if isinstance(corrected, pd.DataFrame) else corrected
@@ -73,6 +76,14 @@ def test_a_result_folder_from_raw_counts_gives_its_labels(tmp_path):
     folder, out = STORED / "1-result", tmp_path / "labels.csv"
     assert cli.run(["predict", str(folder), str(STORED / "counts.npy"), "--out", str(out)]) == 0
     pd.testing.assert_frame_equal(pd.read_csv(out), pd.read_csv(folder / "labels.csv"), atol=1e-4)
+
+
+def test_a_partitioned_result_opens_with_its_rows():
+    model, table = load(STORED / "2-result"), pd.read_parquet(STORED / "table.parquet")
+    parts = pd.read_parquet(STORED / "2-result" / "labelled_parts")
+    np.testing.assert_array_equal(model.labels_, parts["cluster"])
+    np.testing.assert_array_equal(model.predict(table, confounder=table["site"]), parts["cluster"])
+    np.testing.assert_array_equal(model.cut(2).labels_, parts["k2"])
 
 
 @pytest.mark.parametrize(("method", "code"), [(SCAB, 2), (FairMVC, 4), (DFC, 2), (Auto, 30)])

@@ -12,9 +12,10 @@ from unconfound.algorithms.corrections import locally_shifted, matched_moments
 from unconfound.algorithms.groupings import Groupings
 from unconfound.data.confounder import Confounder
 from unconfound.data.matrices import indicators
-from unconfound.methods.auto import fit
+from unconfound.methods.auto import fit, search
+from unconfound.methods.auto.ranking import Vote
 from unconfound.methods.auto.recipe import AutoRecipe
-from unconfound.methods.auto.spaces import Source, spaces
+from unconfound.methods.auto.spaces import Source, Space, spaces
 from unconfound.model.network import Convolution
 
 
@@ -57,6 +58,22 @@ def test_a_class_of_one_in_a_hundred_survives(effort, in_one_group):
     kept &= ~is_rare | ((kept & is_rare).cumsum() <= 23)
     labels = auto(4, effort=effort).fit(data.X[kept], confounder=data.batch[kept]).labels_
     assert metrics.accuracy(data.truth[kept], labels) > 0.995
+
+
+def test_the_rows_of_a_rare_class_are_not_disputed_for_the_candidates_that_missed_it():
+    kind = np.repeat(range(3), [700, 700, 12])
+    rows = 20 * np.eye(10)[kind] + np.random.default_rng(0).normal(size=(len(kind), 10))
+    divided = 0.4 * np.eye(3)[kind] + 0.2
+    vote = search._with_rare_classes(Vote(0, np.ones(1), kind, divided), Space.of("rows", rows, 3))
+    np.testing.assert_array_equal(vote.labels, kind)
+    np.testing.assert_array_equal(vote.shares, np.where(kind[:, None] == 2, [0, 0, 1], divided))
+
+
+@pytest.mark.parametrize(("n_clusters", "n_ways"), [(3, 10), (7, 27)])
+def test_on_many_rows_the_search_ends_early_only_if_the_first_candidates_agree(data, monkeypatch, n_clusters, n_ways):
+    monkeypatch.setattr(search, "_MANY_ROWS", 100)
+    monkeypatch.setattr(search, "_ROWS_FOR_AGREEMENT", 100)
+    assert f"Tried {n_ways} ways" in auto(n_clusters).fit(data.X, confounder=data.batch).explanation_
 
 
 def test_a_shuffled_confounder_does_no_harm_even_in_two_dimensions():

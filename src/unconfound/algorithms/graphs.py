@@ -5,10 +5,12 @@ from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from unconfound.algorithms.dendrograms import Dendrogram, cut
+from unconfound.data.matrices import pieces
 
 _RANK_DECAY = 0.7
 _FAINT = 0.002  # of the mean degree
 _LARGEST_DENSE = 300
+_PAIRS_A_ROW = 1_000  # that share a neighbour, where some rows are near to very many
 
 
 def neighbour_graph(neighbours: np.ndarray) -> sparse.csr_array:
@@ -26,7 +28,10 @@ def shared_neighbour_graph(neighbours: np.ndarray) -> sparse.csr_array:
     near = sparse.csr_array(
         (np.ones(own.size, np.float32), own.ravel(), np.arange(n_rows + 1) * (count + 1)), (n_rows, n_rows)
     )
-    shared = sparse.csr_array((near @ near.T).multiply(neighbour_graph(neighbours) > 0))
+    is_edge = neighbour_graph(neighbours) > 0
+    holders = sparse.csr_array(near.T)
+    runs = pieces(n_rows, _PAIRS_A_ROW)
+    shared = sparse.vstack([(near[run] @ holders).multiply(is_edge[run]) for run in runs], format="csr")
     shared.data /= 2 * (count + 1) - shared.data
     return shared
 

@@ -13,7 +13,7 @@ _LEAST_GAP = 1.5  # times the island's own spacing, and times the radius of a ty
 
 
 def islands(rows: np.ndarray, neighbours: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:
-    """The rows of each small class that `labels` hides in a larger cluster, the farthest class first."""
+    """The rows of each small class that stands apart, the farthest class first."""
     n_rows, count = neighbours.shape
     if count < _RANK:
         return []
@@ -29,9 +29,8 @@ def islands(rows: np.ndarray, neighbours: np.ndarray, labels: np.ndarray) -> lis
     found = []
     for each in small[np.argsort(-sizes[small], kind="stable")[:_MOST_TO_CHECK]]:
         members = np.flatnonzero(component == each)
-        is_hidden = np.bincount(labels)[np.bincount(labels[members]).argmax()] > 2 * len(members)
         gap = _gap(rows, members) / max(np.median(spacing[members]), radius, 1e-12)
-        if is_hidden and gap > _LEAST_GAP:
+        if gap > _LEAST_GAP:
             found.append((gap, members))
     return [members for _, members in sorted(found, key=lambda pair: -pair[0])]
 

@@ -11,6 +11,7 @@ from torch import Tensor
 from unconfound.data.confounder import Confounder
 from unconfound.data.matrices import pieces, some_rows
 from unconfound.system import gpu
+from unconfound.system.threads import each_at_once
 
 # Rows. An exact search costs the square of their number.
 _MOST_FOR_AN_EXACT_SEARCH = 6_000
@@ -129,7 +130,8 @@ def _smallest(values: Tensor, count: int) -> Tensor:
 def nearest_peers(rows: np.ndarray, peers: Peers, count: int) -> np.ndarray:
     """The numbers of each row's `count` nearest comparable rows. A row that has too few is its own neighbour."""
     neighbours = np.tile(np.arange(len(rows))[:, None], count)
-    for stratum in np.unique(peers.strata):
+
+    def fill(stratum: int) -> None:
         members = np.flatnonzero(peers.strata == stratum)
         if peers.measurements.shape[1]:
             members = members[np.argsort(peers.measurements[members, 0])]
@@ -137,6 +139,8 @@ def nearest_peers(rows: np.ndarray, peers: Peers, count: int) -> np.ndarray:
         elif len(members) > 1:
             found = members[nearest(rows[members], count)]
             neighbours[members, : found.shape[1]] = found
+
+    each_at_once(fill, np.unique(peers.strata))
     return neighbours
 
 

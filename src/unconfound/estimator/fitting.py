@@ -55,6 +55,7 @@ from unconfound.system.threads import both_at_once, each_at_once, own_generator,
 
 _REFITTED_SHARE = 0.8
 _ROWS_FOR_NAMES = 8_000
+_ROWS_THAT_NEARLY_ALWAYS_VARY = 100
 
 
 def train(plan: Plan, *arguments: Any, **options: Any) -> Fit:
@@ -403,7 +404,8 @@ def _require_to_apply(plan: Plan, encoding: Encoding | None, confounder: Confoun
 
 
 def _require_variation(views: list[Matrix], n_clusters: int) -> None:
-    if n_clusters > 1 and not any(column_moments(view)[1].any() for view in views):
+    first_rows = [view[:_ROWS_THAT_NEARLY_ALWAYS_VARY] for view in views]
+    if n_clusters > 1 and not any(column_moments(view)[1].any() for view in (*first_rows, *views)):
         raise InputError("Every feature is constant, so all rows are alike. Check that the right columns were read.")
 
 

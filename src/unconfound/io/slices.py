@@ -10,7 +10,7 @@ from unconfound.io.readers import members, reader_for
 from unconfound.io.reading import prepare_cells
 from unconfound.io.table import ReadOptions, Roles, Slice, Table
 
-CELLS_IN_A_SLICE = 5_000_000  # 40 MB as float64, so that a worker can hold several copies
+CELLS_IN_A_SLICE = 2_500_000  # 20 MB as float64, so that a worker can hold several copies
 
 
 def can_be_sliced(path: Path, reading: ReadOptions) -> bool:

@@ -69,7 +69,7 @@ class Labelled:
             )
 
         outputs = {name: np.concatenate([each.outputs[name] for each in pieces]) for name in pieces[0].outputs}
-        arrays = {name: of_all(name) for name in _ARRAYS}
+        arrays = dict(zip(_ARRAYS, each_at_once(of_all, _ARRAYS), strict=True))
         return cls(views, confounder, outputs=outputs, **arrays)
 
     def columns(self) -> dict[str, np.ndarray]:

@@ -19,7 +19,7 @@ from unconfound.methods.auto import several_views
 from unconfound.methods.auto import strength as dial
 from unconfound.methods.auto.recipe import AutoRecipe, steps_for
 from unconfound.methods.auto.search import Search, best_search
-from unconfound.methods.auto.spaces import Source, components_for, spaces
+from unconfound.methods.auto.spaces import Source, components_for
 from unconfound.methods.auto.starting import following
 from unconfound.methods.auto.student import Lesson, Student
 from unconfound.methods.baselines.recipes import ContrastiveRecipe
@@ -111,7 +111,7 @@ def _search(rows: np.ndarray, problem: Problem, recipe: AutoRecipe) -> Search:
         problem.known,
     )
     with single_threaded_libraries():
-        return Search.of(source, spaces(source), problem.n_clusters)
+        return Search.of(source, problem.n_clusters)
 
 
 def _trade_off(search: Search, problem: Problem, rng: np.random.Generator) -> TradeOff | None:

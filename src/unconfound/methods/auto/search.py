@@ -5,17 +5,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from unconfound.algorithms import graphs, score
+from unconfound.algorithms import graphs, score, voting
 from unconfound.algorithms.islands import islands
 from unconfound.data.matrices import indicators
 from unconfound.methods.auto import guidance
 from unconfound.methods.auto.clusterings import Candidate, candidates
 from unconfound.methods.auto.ranking import Scores, Vote, agreed_graph, favouring
-from unconfound.methods.auto.spaces import Source, Space
+from unconfound.methods.auto.spaces import Source, Space, made, space_jobs
 from unconfound.model.choice import Ranking
 
 # Two clusters are halves of one if, on average, this share of one's votes and of its edges goes to the other.
 _CONFUSED = 0.2
+_HIDDEN = 2  # an island is, in a cluster of over this many times its rows
+# With many rows, the first few corrections are tried alone, and the others only if their candidates disagree.
+_MANY_ROWS = 10_000
+_FIRST_CORRECTIONS = 2
+_SETTLED = 0.95  # the median adjusted Rand index between them
+_ROWS_FOR_AGREEMENT = 3_000
 _MOST_GUIDED = 12
 _MODULARITY = 0.25  # its weight beside cohesion, in a choice between kinds of features
 
@@ -29,8 +35,8 @@ class Search:
     vote: Vote
 
     @classmethod
-    def of(cls, source: Source, spaces: list[Space], n_clusters: int) -> "Search":
-        found = candidates(spaces, n_clusters, source.recipe.restarts, source.rng)
+    def of(cls, source: Source, n_clusters: int) -> "Search":
+        spaces, found = _tried(source, n_clusters)
         if (known := source.known) is not None:
             # Unguided candidates must not outvote the labels, so only the best of them stand if no guided one does.
             found = sorted(found, key=lambda each: -guidance.agreement(each.labels, known))[:_MOST_GUIDED]
@@ -61,25 +67,56 @@ class Search:
         return Ranking(names, totals[order].tolist(), self.scores.agreements[leader, order].tolist())
 
 
-def _with_rare_classes(vote: Vote, space: Space) -> Vote:
-    """Where one cluster was cut in two for no clear reason, its halves are joined to make room for an island."""
-    for members in islands(space.rows, space.neighbours, vote.labels):
-        clusters = indicators(vote.labels)
-        votes = (clusters.T @ vote.shares)[:, : clusters.shape[1]]
-        edges = graphs.links(space.graph, vote.labels)
-        confusion = np.mean([each / each.sum(1, keepdims=True).clip(min=1e-12) for each in (votes, edges)], axis=0)
-        np.fill_diagonal(confusion, 0)
-        freed, joined = divmod(int(confusion.argmax()), len(confusion))
-        if confusion[freed, joined] < _CONFUSED:
+def _tried(source: Source, n_clusters: int) -> tuple[list[Space], list[Candidate]]:
+    jobs = space_jobs(source)
+    stages = [jobs[:_FIRST_CORRECTIONS], jobs[_FIRST_CORRECTIONS:]] if len(source.rows) > _MANY_ROWS else [jobs]
+    spaces: list[Space] = []
+    found: list[Candidate] = []
+    for stage in stages:
+        if found and _are_settled(found):
             break
-        labels = np.where(vote.labels == freed, joined, vote.labels)
-        labels[members] = freed
-        shares = vote.shares.copy()
-        shares[:, joined] += shares[:, freed]
-        shares[:, freed] = 0
-        shares[members] = np.eye(shares.shape[1])[freed]
-        vote = replace(vote, labels=labels, shares=favouring(shares, labels))
+        added = made(stage)
+        spaces += added
+        found += candidates(added, n_clusters, source.recipe.restarts, source.rng)
+    return spaces, found
+
+
+def _are_settled(found: Sequence[Candidate]) -> bool:
+    step = len(found[0].labels) // _ROWS_FOR_AGREEMENT
+    agreements = voting.agreements([each.labels[::step] for each in found])
+    return bool(np.median(agreements[np.triu_indices(len(found), 1)]) >= _SETTLED)
+
+
+def _with_rare_classes(vote: Vote, space: Space) -> Vote:
+    """An island that is hidden in a larger cluster gets a number, if one can be freed. Either way, it is no dispute."""
+    for members in islands(space.rows, space.neighbours, vote.labels):
+        cluster = int(np.bincount(vote.labels[members]).argmax())
+        is_member = vote.labels == cluster
+        if is_member.sum() > _HIDDEN * len(members):
+            vote = _with_room_for(members, vote, space)
+        else:  # most candidates will have missed it, and a network that learned their shares would lose its rows
+            unanimous = np.eye(vote.shares.shape[1])[cluster]
+            vote = replace(vote, shares=np.where(is_member[:, None], unanimous, vote.shares))
     return vote
+
+
+def _with_room_for(island: np.ndarray, vote: Vote, space: Space) -> Vote:
+    """Where one cluster was cut in two for no clear reason, its halves are joined."""
+    clusters = indicators(vote.labels)
+    votes = (clusters.T @ vote.shares)[:, : clusters.shape[1]]
+    edges = graphs.links(space.graph, vote.labels)
+    confusion = np.mean([each / each.sum(1, keepdims=True).clip(min=1e-12) for each in (votes, edges)], axis=0)
+    np.fill_diagonal(confusion, 0)
+    freed, joined = divmod(int(confusion.argmax()), len(confusion))
+    if confusion[freed, joined] < _CONFUSED:
+        return vote
+    labels = np.where(vote.labels == freed, joined, vote.labels)
+    labels[island] = freed
+    shares = vote.shares.copy()
+    shares[:, joined] += shares[:, freed]
+    shares[:, freed] = 0
+    shares[island] = np.eye(shares.shape[1])[freed]
+    return replace(vote, labels=labels, shares=favouring(shares, labels))
 
 
 def best_search(searches: Sequence[Search]) -> Search:

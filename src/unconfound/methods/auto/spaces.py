@@ -195,12 +195,19 @@ def components_for(confounder: Confounder, recipe: AutoRecipe) -> int:
 
 
 def spaces(source: Source) -> list[Space]:
+    return made(space_jobs(source))
+
+
+def space_jobs(source: Source) -> list[Callable[[], Space]]:
     removes = bool(source.confounder.variables and source.share)
-    jobs = [
+    return [
         partial(_space, title, correction, source.for_one_job())
         for name, correction in list(CORRECTIONS.items())[: source.recipe.corrections]
         if (title := name if removes else correction.name_alone)
     ]
+
+
+def made(jobs: list[Callable[[], Space]]) -> list[Space]:
     return at_once(reversed(jobs))[::-1]  # the last takes longest
 
 

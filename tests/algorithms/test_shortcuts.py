@@ -1,0 +1,61 @@
+"""Quick ways to a result, against the plain ones."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from unconfound.algorithms.neighbours import _smallest
+from unconfound.algorithms.seeding import spread_out
+from unconfound.deep.optimisers import Optimiser
+from unconfound.methods.auto import count
+from unconfound.methods.auto.recipe import AutoRecipe
+from unconfound.model.ties import near_a_tie
+
+
+@given(st.integers(0, 10**6), st.integers(20, 3_000), st.integers(1, 15))
+def test_the_smallest_values_are_those_of_a_sort(seed, width, n_wanted):
+    values = torch.from_numpy(np.random.default_rng(seed).normal(size=(5, width)))
+    assert torch.equal(_smallest(values, n_wanted), values.argsort(1)[:, :n_wanted])
+
+
+@given(st.integers(0, 10**6))
+def test_passing_over_hopeless_numbers_of_clusters_changes_no_choice(seed):
+    rng, counts = np.random.default_rng(seed), np.arange(2, 40)
+    support, silhouettes = rng.normal(0, 4, len(counts)), rng.uniform(-1, 1, 40)
+    best = counts[np.argmax(support + count._SILHOUETTE * silhouettes[counts])]
+    assert count._best_supported(counts, support, silhouettes.__getitem__) == best
+
+
+@pytest.mark.parametrize("n_centres", [10, 100])
+def test_seeding_reaches_nearly_every_island_where_random_rows_do_not(n_centres):
+    rng, island = np.random.default_rng(0), np.arange(20 * n_centres) % n_centres
+    points = 100 * np.eye(n_centres)[island] + rng.normal(size=(len(island), n_centres)) / 10
+    assert len(set(spread_out(points, n_centres, rng).argmax(1))) >= 0.95 * n_centres
+    assert len(set(rng.choice(island, n_centres))) < 0.85 * n_centres
+
+
+@given(st.integers(0, 10**6))
+def test_every_choice_that_float32_turns_is_near_a_tie(seed):
+    costs = 50 + np.random.default_rng(seed).normal(size=(200, 4)) * np.logspace(-7, 1, 200)[:, None]
+    rounded = costs.astype(np.float32)
+    is_near = near_a_tie(rounded)
+    assert is_near[rounded.argmin(1) != costs.argmin(1)].all()
+    assert not is_near[-20:].all()
+
+
+@pytest.mark.parametrize("name", ["adam", "sgd"])
+def test_the_optimiser_takes_the_steps_of_torchs(name):
+    ours, theirs = (torch.nn.Parameter(torch.linspace(-1, 2, 6)) for _ in range(2))
+    optimiser = Optimiser([ours], AutoRecipe(optimiser=name, weight_decay=0.1), torch.device("cpu"))
+    optimiser.set_learning_rate(0.01)
+    usual = {"params": [theirs], "lr": 0.01, "weight_decay": 0.1}
+    reference = torch.optim.AdamW(**usual) if name == "adam" else torch.optim.SGD(momentum=0.9, **usual)
+    for _ in range(5):
+        optimiser.clear_gradients()
+        reference.zero_grad()
+        (ours**4 + theirs**4).sum().backward()
+        optimiser.step()
+        reference.step()
+    torch.testing.assert_close(ours, theirs)
