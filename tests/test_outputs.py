@@ -81,4 +81,4 @@ def test_no_key_or_column_went_moved_or_slipped_in(run):  # noqa: F811
     }
     pinned = set(Path(__file__).with_name("outputs.txt").read_text("utf-8").splitlines())
     assert not pinned - found, "these would break users' programs"
-    assert not found - pinned, "add these to outputs.txt if they are meant to stay for good"
+    assert sorted(found - pinned) == [], "add these to outputs.txt if they are meant to stay for good"

@@ -193,4 +193,4 @@ def test_what_the_parts_have_to_say_is_said_once(run, rows):
     Path("in.csv").write_text("A title\n" + rows.to_csv(index=False))
     assert run(f"cluster in.csv {CLUSTER} --id name --method scab").err.count("Skipped 1 line") == 1
     rows.assign(a_level=rows.a_level.where(rows.index != 2_900)).to_csv("in.csv", index=False)
-    assert "have gaps" in run("predict out in.csv --out labels.csv").err
+    assert "have missing values" in run("predict out in.csv --out labels.csv").err

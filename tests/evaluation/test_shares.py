@@ -43,7 +43,8 @@ def test_an_imbalance_that_only_intersections_show():
     sex, region = np.tile(["f", "f", "m", "m"], 100), np.tile(["n", "s"], 200)
     result = audit((sex == "f") ^ (region == "n"), {"sex": sex, "region": region}, sensitive=True)
     assert (result.max_gap, result.to_dict()["intersections"]["shares"]["max_gap"]) == (0, 0.25)
-    assert result.verdict == "The segments differ in 'sex & region'."
+    assert "0.0 percentage points from the mix of each of 'sex', 'region'" in result.verdict
+    assert result.verdict.endswith("the largest gap is 25.0 percentage points, and the segments differ beyond chance.")
 
 
 def test_small_groups_and_unknown_values_stand_apart():

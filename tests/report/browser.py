@@ -5,9 +5,20 @@ import shutil
 
 import pytest
 from selenium import webdriver
+from selenium.webdriver.support.wait import WebDriverWait
 
 BROWSER, DRIVER = shutil.which("chromium") or shutil.which("google-chrome"), shutil.which("chromedriver")
 needs_browser = pytest.mark.skipif(not (BROWSER and DRIVER), reason="needs chromium and chromedriver on the PATH")
+
+
+_IS_DRAWN = "return document.readyState == 'complete' && !document.querySelector('.plot:not(:has(.main-svg))')"
+
+
+class Browser(webdriver.Chrome):
+    def get(self, url):
+        """On a busy machine, the driver may come back before the page's scripts have drawn."""
+        super().get(url)
+        WebDriverWait(self, 60, 0.05).until(lambda browser: browser.execute_script(_IS_DRAWN))
 
 
 def start():
@@ -19,7 +30,7 @@ def start():
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         options.add_argument("--no-sandbox")
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    browser = webdriver.Chrome(options, webdriver.ChromeService(DRIVER))
+    browser = Browser(options, webdriver.ChromeService(DRIVER))
     browser.set_network_conditions(offline=True, latency=0, throughput=0)
     return browser
 

@@ -1,8 +1,10 @@
+import io
 import threading
 from functools import partial
 
 import numpy as np
 import pytest
+import scipy.io
 from threadpoolctl import threadpool_info
 
 from tests.support import planted, quick
@@ -40,9 +42,14 @@ def test_the_failure_of_any_job_is_raised(allow, failing):
 
 def test_the_libraries_get_their_threads_back():
     before = threadpool_info()
-    inside = threads.each_at_once(lambda _: {each["num_threads"] for each in threadpool_info()}, range(2))
+    inside = threads.each_at_once(lambda _: {each["num_threads"] for each in threadpool_info()} - {0}, range(2))
     assert inside == [{1}, {1}]
     assert threadpool_info() == before
+
+
+def test_a_library_that_reports_no_threads_does_not_count():
+    scipy.io.mmwrite(io.BytesIO(), np.eye(2))
+    assert threads.each_at_once(abs, [-1, -2]) == [1, 2]
 
 
 def test_a_fit_does_not_depend_on_the_number_of_threads(allow):

@@ -62,7 +62,7 @@ def of_comparison(table: "pd.DataFrame") -> str:
 
 
 def of_preview(treatments: "list[Treatment]") -> str:
-    rows = [("column", "read as", "gaps", "treatment")]
+    rows = [("column", "read as", "missing", "treatment")]
     for (kind, steps), alike in groupby(treatments, key=lambda each: (each.kind, each.steps)):
         run = list(alike)
         if len(run) > _LONGEST_RUN:

@@ -55,11 +55,11 @@ class Category:
 
     def _announce(self, names: list[str], spellings: list[str]) -> None:
         if merged := sorted(set(spellings) - set(names)):
-            notice(f"In {self.column!r}, {listing(merged, 3)} are merged with levels that differ only in case or form.")
+            notice(f"In {self.column!r}, {listing(merged, 3)} are merged with values that differ only in case or form.")
         if self.has_others:
-            notice(f"In {self.column!r}, all but the {self.width} commonest of {len(names):,} levels count as one.")
+            notice(f"In {self.column!r}, all but the {self.width} commonest of {len(names):,} values count as one.")
         if NA in self.levels:
-            notice(f"In {self.column!r}, NA is read as a name like the others (--missing NA makes it a gap).")
+            notice(f"In {self.column!r}, NA is read as a name like the others (--missing NA makes it a missing value).")
 
     def _indicators(self, codes: np.ndarray, names: list[str]) -> np.ndarray:
         """`codes` holds each row's position in `names`, or -1 for a missing cell, which becomes a row of NaN."""
@@ -68,7 +68,7 @@ class Category:
         unseen = [name for name, position in zip(names, positions, strict=True) if position < 0]
         if unseen and not self.has_others:
             warn(
-                f"Column {self.column!r} has {counted(len(unseen), 'level')} that the model never saw: "
+                f"Column {self.column!r} has {counted(len(unseen), 'value')} that the model never saw: "
                 f"{listing(unseen)}. They count as none of {listing(self.levels)}; respell them if they are one."
             )
         indicators = (positions[:, None] == np.arange(self.width)) * self.weight

@@ -202,5 +202,5 @@ def _refuse(text: pd.Series, position: int, expected: str) -> NoReturn:
     raise InputError(
         f"In row {text.index[position]}, column {name!r} holds {text.iloc[position][:60]!r}, which is not {expected}. "
         f"Fix or blank the cell, or fit with the column as categories (--categorical {name}) or without it (--drop). "
-        "--missing names a word that stands for a gap."
+        "--missing names a word that stands for a missing value."
     )

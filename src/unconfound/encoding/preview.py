@@ -83,7 +83,7 @@ def _of_view(view: ViewEncoding, encoded: Matrix) -> Iterator[Treatment]:
             if isinstance(block, Numbers):
                 yield from _of_numbers(block, gaps)
             elif isinstance(block, Category):
-                steps = counted(block.width, "indicator") + (", none for rarer levels" if block.has_others else "")
+                steps = counted(block.width, "indicator") + (", none for rarer values" if block.has_others else "")
                 yield Treatment(block.column, "category", steps, gaps[block.column])
         return
     name = f"{view.name} ({' × '.join(f'{side:,}' for side in view.shape)})"

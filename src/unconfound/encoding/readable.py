@@ -28,14 +28,14 @@ from unconfound.encoding.views import Encoding
 from unconfound.encoding.words import word_counts
 from unconfound.errors import captured_messages
 
-Kind = Literal["number", "date", "level", "gene", "word"]
+Kind = Literal["number", "date", "category", "gene", "word"]
 FEWEST_WITH_A_TRAIT = 5  # rows; a trait of fewer is chance, and could identify them
 PICTURE_SIZE = 64  # pixels a side, for the report's thumbnails
 
 
 @dataclass(frozen=True)
 class Features:
-    """Columns of one kind. Dates are in days, levels and words are 0 or 1, and genes are log counts per 10,000."""
+    """Columns of one kind. Dates are in days, categories and words are 0 or 1, and genes are log counts per 10,000."""
 
     kind: Kind
     names: list[str]
@@ -45,7 +45,7 @@ class Features:
 
     @property
     def marks_by_presence(self) -> bool:
-        """A gene, a word or a level is known by where it is present, and a measurement by either end."""
+        """A gene, a word or a category is known by where it is present, and a measurement by either end."""
         return self.kind not in ("number", "date") or (sparse.issparse(self.values) and self.values.min() >= 0)
 
     def thresholds(self) -> np.ndarray | None:
@@ -123,7 +123,7 @@ class Readable:
                 self._add("date", list(names[is_date]), values[:, is_date])
             elif isinstance(block, Category):
                 levels = [f"{block.column} = {level}" for level in block.levels]
-                self._add("level", levels, _levels(block, frame[block.column]), [block.column] * block.width)
+                self._add("category", levels, _levels(block, frame[block.column]), [block.column] * block.width)
             elif block.image_size is None:
                 self.add_text(frame[block.column])
             else:

@@ -281,7 +281,7 @@ def _filled(views: list[ViewEncoding], matrices: list[Matrix]) -> list[Matrix]:
             n_incomplete = np.isnan(matrix).any(1).sum()
             if n_incomplete:
                 rows = counted(n_incomplete, "row")
-                notice(f"{rows} of {view_in_words(view.name)} have gaps, filled from their other columns.")
+                notice(f"{rows} of {view_in_words(view.name)} have missing values, filled from the rest of the row.")
                 matrix = view.filler(matrix)
         filled.append(matrix)
     return filled

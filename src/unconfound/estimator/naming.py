@@ -14,7 +14,7 @@ from unconfound.model.names import Names
 from unconfound.model.tree import Tree
 
 _LEAST_Z = 3.5  # among thousands of genes or words, some stand out by chance
-_LEAST_SHARE = {"level": 0.5, "gene": 0.25, "word": 0.02}  # of a node's rows that have what it is named for
+_LEAST_SHARE = {"category": 0.5, "gene": 0.25, "word": 0.02}  # of a node's rows that have what it is named for
 _FEWEST_OBSERVED = 10  # rows; a name is shown where the traits of fewer are not
 _ONE_GROUPS_OWN = 0.6  # the part of its effect that a word loses if only one source uses it
 _CANDIDATES = 3  # of each node, from each run of features

@@ -71,7 +71,7 @@ def traits(table: pd.DataFrame, n_clusters: int) -> list[list[Trait]]:
 
 def typical_rows(readable: Readable, ids: pd.Index, positions: np.ndarray, marked: list[Trait]) -> list[TypicalRow]:
     """Their text, and the columns that set their cluster apart."""
-    named = (trait.name.partition(" = ")[0] if trait.kind == "level" else trait.name for trait in marked)
+    named = (trait.name.partition(" = ")[0] if trait.kind == "category" else trait.name for trait in marked)
     columns = [*readable.texts, *(name for name in named if name in readable.cells)]
     columns = list(dict.fromkeys(columns))[:_CELLS_SHOWN]
     return [

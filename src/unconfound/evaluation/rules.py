@@ -76,8 +76,8 @@ class RuleSet:
 
     def in_words(self) -> str:
         lines = [
-            "The first rule that applies gives a row's cluster. A comparison fails on a gap, unless it says otherwise.",
-            "'is not' holds for whatever it does not list, such as a gap or a level that the model never saw.",
+            "The first rule that applies gives a row's cluster. A missing value meets a comparison only if it says so.",
+            "'is not' holds for whatever it does not list, such as a missing value or one that the model never saw.",
             "",
         ]
         for number, (rule, share) in enumerate(zip(self.rules, self.shares, strict=True), 1):

@@ -121,7 +121,7 @@ def _described(evidence: Evidence, level: float, sensitive: bool) -> str:
     chance = f"{chance} (p = {ours.p_value:.3f})"
     if not sensitive:
         before = "" if kmeans is None else f" Plain k-means leaks {kmeans.leakage:.2f}."
-        subject = repr(evidence.name) + " within the levels of what was kept" * evidence.is_within_kept
+        subject = repr(evidence.name) + " among rows of one kept value" * evidence.is_within_kept
         return f"The leakage of {subject} is {ours.leakage:.2f} on a scale from 0 to 1, which is {chance}.{before}"
     told = f"The largest gap in {evidence.name!r} is {points(ours.max_gap)}: {share_of(shares.widest)}."
     if (scarce := shares.scarcest).share < FOUR_FIFTHS * scarce.overall and scarce != shares.widest:

@@ -71,7 +71,7 @@ def explorer_data(assessment: Assessment, maps: Maps, *, shareable: bool) -> dic
             "places": figures.on_the_unit_square(maps.main).tolist(),
             "clusters": [level.labels[maps.rows].tolist() for level in levels],
             "groups": [codes[drawn].tolist() for _, codes in groups.values()],
-            "confidence": None if confidence is None else _shades(confidence[drawn], "level", (0.0, 1.0)),
+            "confidence": None if confidence is None else _shades(confidence[drawn], "category", (0.0, 1.0)),
             "markers": [_marker_data(sample, marker, maps.rows) for marker in list(markers)[:_MOST_MARKERS]],
         }
     }

@@ -19,7 +19,7 @@ def measure(value: float, kind: str = "number") -> str:
     """A mean, as its kind of feature is spoken of."""
     if kind == "date":
         return str(from_days(np.array([value]))[0].date())
-    if kind in ("level", "word"):
+    if kind in ("category", "word"):
         return formatted(abs(value), ".0%" if abs(value) >= 0.095 else ".1%")
     return formatted(value, ",.0f" if 1_000 <= abs(value) < 1e12 else ".2f" if kind == "gene" else ".4g")
 

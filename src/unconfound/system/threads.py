@@ -117,7 +117,8 @@ class _SharedLimits:
                     self._undo.close()
 
     def _limit(self) -> None:
-        counts = [library["num_threads"] for library in _libraries().info()]
+        pools = _libraries().select(user_api=["blas", "openmp"])  # not SciPy's reader of .mtx, which reports 0
+        counts = [library["num_threads"] for library in pools.info()]
         if (torch := sys.modules.get("torch")) is not None:
             counts.append(torch.get_num_threads())
             self._undo.callback(torch.set_num_threads, counts[-1])

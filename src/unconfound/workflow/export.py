@@ -102,6 +102,6 @@ def _notes_on_names(frame: pd.DataFrame, reading: ReadOptions) -> list[str]:
 def _warn_of_levels_that_need_text(rules: RuleSet) -> None:
     if names := [each.name for each in rules.used_columns if isinstance(each, Levels) and each.must_be_text]:
         warn(
-            f"Load {listing(names)} as text. Some levels differ only in their spelling, as 1.1 and 1.10 or yes and "
+            f"Load {listing(names)} as text. Some values differ only in their spelling, as 1.1 and 1.10 or yes and "
             "true do, and the SQL could not tell them apart otherwise."
         )
