@@ -57,8 +57,8 @@ def columns(title, path, most=None):
 
 @pytest.mark.usefixtures("_table")
 def test_no_key_or_column_went_moved_or_slipped_in(run):  # noqa: F811
-    # The bound is loose, since a tight one gives the same keys and takes long to solve.
-    run(f"cluster in.csv {COLUMNS} --keep dose -k auto --max-gap 0.6 --stability 1 --no-report --out full")
+    # The bound must move some rows, which adds keys, but a tight one takes long to solve.
+    run(f"cluster in.csv {COLUMNS} --keep dose -k auto --max-gap 0.3 --stability 1 --no-report --out full")
     run(f"cluster in.csv {COLUMNS} -k 3 --method kmeans --no-report --out plain")
     run(f"audit labelled.csv {COLUMNS} --labels label --no-report --out audited")
     run("predict full in.csv --out blind.csv --embedding new.parquet")
