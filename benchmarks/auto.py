@@ -1,15 +1,14 @@
 """Auto on tasks and rows that it has not seen: `python -m benchmarks.auto DATA`."""
 
-import argparse
-import warnings
 from pathlib import Path
 
 import pandas as pd
 
 from benchmarks import contenders
 from benchmarks.generated import HELD_OUT
+from benchmarks.parts import main
 from benchmarks.tasks import CONFOUNDED
-from unconfound import Auto, UnconfoundWarning, metrics
+from unconfound import Auto, metrics
 
 CONTENDERS = ["auto", "auto:effort=quick", "scab", "kmeans", "regress_out", "harmony", "harmony_leiden"]
 
@@ -41,14 +40,5 @@ def new_rows(data: Path, seeds: list[int]) -> pd.DataFrame:
     return pd.DataFrame(runs).groupby("task").mean()
 
 
-PARTS = {part.__name__: part for part in (new_tasks, new_rows)}
-
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.auto", description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--parts", nargs="+", default=list(PARTS), choices=PARTS)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0])
-    options = parser.parse_args()
-    warnings.simplefilter("ignore", UnconfoundWarning)
-    for part in options.parts:
-        print(PARTS[part](options.data, options.seeds).round(3).to_string(), flush=True)
+    main("auto", __doc__, new_tasks, new_rows)

@@ -1,14 +1,13 @@
 """Auto with no number of clusters given: `python -m benchmarks.levels DATA`. Every figure is an ARI, or seconds."""
 
-import argparse
 import time
-import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from benchmarks import tasks
+from benchmarks.parts import main
 from unconfound import Auto, metrics
 
 
@@ -77,14 +76,5 @@ def junk(data: Path, seeds: list[int]) -> pd.DataFrame:
     return pd.DataFrame(runs).groupby("columns").mean()
 
 
-PARTS = {part.__name__: part for part in (real_tasks, clinc150, junk)}
-
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.levels", description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--parts", nargs="+", default=list(PARTS), choices=PARTS)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0])
-    options = parser.parse_args()
-    warnings.simplefilter("ignore")
-    for part in options.parts:
-        print(PARTS[part](options.data, options.seeds).round(3).to_string(), flush=True)
+    main("levels", __doc__, real_tasks, clinc150, junk)

@@ -83,8 +83,8 @@ def audit(
             pool_under = pool_under or labels.pool_under
             _require_weights(labels.__fitted__, sample_weight)
             labels = labels.labels_
-        parts, runner = parts_of(X, confounder, keep, weights=sample_weight, labels=labels)
-        return Audit(audit_parts(parts, runner, settings, pool_under, Origin(), sensitive, rng))
+        pieces, runner = parts_of(X, confounder, keep, weights=sample_weight, labels=labels)
+        return Audit(audit_parts(pieces, runner, settings, pool_under, Origin(), sensitive, rng))
     labels, confounder, keep, sample_weight = map(computed, (labels, confounder, keep, sample_weight))
     if isinstance(labels, Clusterer):
         model = labels.__fitted__.with_settings(pool_under=pool_under or labels.pool_under)

@@ -25,15 +25,6 @@ def side_by_side(matrices: list[Matrix]) -> Matrix:
     return np.hstack(matrices)
 
 
-def with_short_indices(sample: Matrix) -> Matrix:
-    """scikit-learn's k-means refuses the 64-bit indices that a sample inherits from a large sparse matrix."""
-    if isinstance(sample, np.ndarray):
-        return sample
-    indices = sample.indices.astype(np.int32)
-    starts = sample.indptr.astype(np.int32)
-    return sparse.csr_array((sample.data, indices, starts), shape=sample.shape)
-
-
 def pieces(n_rows: int, width: int, narrowest: int = 256) -> Iterator[slice]:
     """Runs of rows that are small enough to hold dense in float64."""
     step = max(1, _CELLS_IN_A_PIECE // max(width, narrowest))
