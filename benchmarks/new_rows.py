@@ -125,4 +125,4 @@ def mapping(data: Path, seed: int) -> Iterator[dict]:
 
 
 if __name__ == "__main__":
-    main("new_rows", __doc__, confidence, novelty, out_of_scope, mapping)
+    main("new_rows", __doc__, confidence, novelty, out_of_scope, mapping, with_means=True)
