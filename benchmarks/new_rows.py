@@ -1,5 +1,7 @@
 """Confidence, novelty and mapping on real tasks: `python -m benchmarks.new_rows DATA`."""
 
+import argparse
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,7 +13,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from benchmarks import tasks
-from benchmarks.parts import main
 from unconfound import Auto
 
 TEN = (
@@ -124,5 +125,17 @@ def mapping(data: Path, seed: int) -> Iterator[dict]:
         yield {"task": name, **figures}
 
 
+PARTS = {part.__name__: part for part in (confidence, novelty, out_of_scope, mapping)}
+
 if __name__ == "__main__":
-    main("new_rows", __doc__, confidence, novelty, out_of_scope, mapping, with_means=True)
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.new_rows", description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--parts", nargs="+", default=list(PARTS), choices=PARTS)
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0])
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    for part in options.parts:
+        runs = pd.DataFrame(run for seed in options.seeds for run in PARTS[part](options.data, seed))
+        table = runs.groupby("task", sort=False).mean()
+        table.loc["mean"] = table.mean()
+        print(table.round(3).to_string(), flush=True)

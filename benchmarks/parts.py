@@ -7,10 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 
-Part = Callable[[Path, list[int]], pd.DataFrame]
 
-
-def main(module: str, description: str | None, *functions: Part, with_means: bool = False) -> None:
+def main(module: str, description: str | None, *functions: Callable[[Path, list[int]], pd.DataFrame]) -> None:
     parts = {part.__name__: part for part in functions}
     parser = argparse.ArgumentParser(prog=f"python -m benchmarks.{module}", description=description)
     parser.add_argument("data", type=Path)
@@ -19,7 +17,4 @@ def main(module: str, description: str | None, *functions: Part, with_means: boo
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     for part in options.parts:
-        table = parts[part](options.data, options.seeds)
-        if with_means:
-            table.loc["mean"] = table.mean()
-        print(table.round(3).to_string(), flush=True)
+        print(parts[part](options.data, options.seeds).round(3).to_string(), flush=True)
