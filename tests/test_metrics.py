@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import adjusted_mutual_info_score, mutual_info_score
 
-from unconfound import InputError, metrics
+from unconfound import InputError, UnconfoundWarning, metrics
 
 pairs = st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), min_size=1, max_size=30).map(
     lambda rows: np.array(rows).T
@@ -91,3 +91,10 @@ def test_differently_ordered_indexes_are_refused():
     labels = pd.Series([0, 0, 1])
     with pytest.raises(InputError, match="index"):
         metrics.accuracy(labels, labels[::-1])
+
+
+def test_measurements_in_place_of_groups_are_warned_of():
+    labels = np.arange(60) % 3
+    with pytest.warns(UnconfoundWarning, match="Cut them first"):
+        metrics.leakage(labels, np.random.default_rng(0).normal(size=60))
+    assert metrics.leakage(labels, labels + 0.5) == pytest.approx(1)

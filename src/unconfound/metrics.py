@@ -14,13 +14,14 @@ from sklearn.metrics.cluster import contingency_matrix
 
 from unconfound.data.dataset import require_same_index
 from unconfound.data.groups import group_codes
-from unconfound.errors import InputError
+from unconfound.errors import InputError, warn
 
 __all__ = ["accuracy", "ari", "balance_ratio", "balance_share", "leakage", "nmi"]
 
 # By Bernstein's inequality, a count lies further than 8 √mean + 20 from its mean with a chance under 1e-12.
 _TAIL_DEVIATIONS = 8
 _TAIL_ROWS = 20
+_MOST_FRACTIONS = 20  # distinct ones, among groups such as doses
 _ROUNDING = 1e-9  # in nats
 
 
@@ -47,6 +48,7 @@ def leakage(labels: Any, groups: Any) -> float:
     It is the adjusted mutual information over the smaller entropy, so clusters that each lie in one group score 1,
     and so do groups that each lie in one cluster.
     """
+    _warn_of_measurements(groups)
     return leakage_of_table(contingency_matrix(*_known_pairs(labels, groups), sparse=True))
 
 
@@ -124,6 +126,12 @@ def _cluster_counts(labels: Any, groups: Any, n_clusters: int | None) -> np.ndar
     counts = contingency_matrix(*_known_pairs(labels, groups))
     n_empty = max(0, (n_clusters or 0) - len(counts))
     return np.pad(counts, ((0, n_empty), (0, 0)))
+
+
+def _warn_of_measurements(groups: Any) -> None:
+    values = np.asarray(groups)
+    if values.dtype.kind == "f" and len(np.unique(values[values > np.floor(values)])) > _MOST_FRACTIONS:
+        warn("The groups look continuous, and each value counts as a group. Cut them first, as with pd.qcut(x, 4).")
 
 
 def _known_pairs(first: Any, second: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -9,7 +9,7 @@ from sklearn.mixture import GaussianMixture
 from sklearn.pipeline import make_pipeline
 
 from tests.support import quick
-from unconfound import RUV, SCAB, InputError, PlainKMeans, compare, metrics
+from unconfound import RUV, SCAB, InputError, PlainKMeans, UnconfoundWarning, compare, metrics
 from unconfound.methods.baselines import kmeans
 
 
@@ -91,7 +91,8 @@ class Centring(ClusterMixin, BaseEstimator):
 
 def test_any_scikit_learn_clusterer_can_take_part(data, tmp_path):
     methods = [Centring(), make_pipeline(PCA(4), KMeans()), DBSCAN(1e-9), Broken()]
-    table = compare(data.X, data.batch, 3, truth=data.truth, methods=methods, seeds=2, out=tmp_path)
+    with pytest.warns(UnconfoundWarning, match="DBSCAN gave -1 to 100% of the rows"):
+        table = compare(data.X, data.batch, 3, truth=data.truth, methods=methods, seeds=2, out=tmp_path)
     assert table.accuracy["Centring"] > 0.9
     assert table.leakage["Pipeline"] > 0.9  # nor did the first one's change in place reach it
     assert table.leakage["DBSCAN"] == 0
@@ -110,3 +111,8 @@ def test_settings_reach_a_clusterer_at_any_depth(data):
     flat, nested = make_pipeline(PCA(8), KMeans()), make_pipeline(PCA(8), make_pipeline(KMeans()))
     table = compare(data.X, data.batch, 3, truth=data.truth, methods={"flat": flat, "nested": nested}, seeds=1)
     assert table.nmi["nested"] == table.nmi["flat"]
+
+
+def test_a_number_of_clusters_that_is_replaced_is_told_of(data):
+    with pytest.warns(UnconfoundWarning, match="in place of the number given to 'two'.$"):
+        compare(data.X, data.batch, 3, methods={"two": KMeans(2), "three": KMeans(3), "unset": KMeans()}, seeds=1)

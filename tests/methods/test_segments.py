@@ -432,3 +432,12 @@ def test_a_wrong_earlier_model_is_refused_before_training(data):
     ):
         with pytest.raises(InputError, match=cause):
             Auto(3, progress=never).fit(data.X, confounder=data.batch, like=like)
+
+
+def test_a_refit_of_a_table_learns_from_its_components_as_a_first_fit_does(data, caplog):
+    first = quick(Auto).fit(data.X, confounder=data.batch)
+    with caplog.at_level("INFO", "unconfound"):
+        model = quick(Auto).fit(data.X, confounder=data.batch, like=first)
+    assert "convolutional" not in caplog.text
+    assert model.__fitted__.solution.choice.trade_off is not None
+    assert metrics.accuracy(data.truth, model.labels_) > 0.98

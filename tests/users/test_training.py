@@ -79,3 +79,8 @@ def test_a_confounder_that_holds_all_the_structure(is_the_cluster):
     run = cluster("in.csv", *BY_ROW_NAMES)
     assert names_the_cause(run, "all the structure") == is_the_cluster
     assert ("held all the structure" in json.loads(Path("out/audit.json").read_text())["verdict"]) == is_the_cluster
+
+
+def test_steps_that_epochs_replace_are_warned_of(data):
+    with pytest.warns(unconfound.UnconfoundWarning, match="epochs=30 replaces its steps"):
+        unconfound.FairMVC(3, recipe={"epochs": 30, "steps": 5}, random_state=0).fit(data.X)

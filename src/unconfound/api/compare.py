@@ -24,7 +24,7 @@ from unconfound.estimator.intake import as_dataset, encoding_choices, read_confo
 from unconfound.estimator.registry import methods_for
 from unconfound.estimator.settings import Settings
 from unconfound.evaluation.comparison import MethodScorer
-from unconfound.evaluation.contenders import Arena, named_estimators
+from unconfound.evaluation.contenders import Arena, named_estimators, warn_of_own_counts
 from unconfound.io import atomic, results
 from unconfound.io.runs import Runs
 from unconfound.methods.auto import count as counting
@@ -99,6 +99,7 @@ def compare(
         count = choice.chosen
     if count > dataset.shape[0]:
         raise InputError(f"n_samples={dataset.shape[0]} is fewer than n_clusters={count}. Ask for fewer.")
+    warn_of_own_counts(estimators, count)
     if not estimators:
         pairs = zip(encoding.views, views, strict=True)
         has_holes = any(has_gaps(matrix) and not isinstance(view.encoder, TableEncoder) for view, matrix in pairs)

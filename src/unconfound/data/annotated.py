@@ -12,6 +12,7 @@ from unconfound.data.dataset import ONLY_VIEW, NamedMatrix, checked_matrix
 from unconfound.data.gene_names import are_genes, made_unique
 from unconfound.errors import InputError, listing, notice, unknown_name, warn
 
+MAIN_MATRIX = "X"  # as the name of a layer
 _MOST_NAMES = 10  # a longer list holds the values themselves
 # The columns of var that name genes, in lower case and without punctuation. Entrez ids could pass for row numbers.
 _GENE_NAMES = re.compile(r"(gene|feature|hgnc|mgi)?(symbol|name)s?|(gene|feature)(id)?s?|ensembl(gene)?(id)?s?")
@@ -133,7 +134,7 @@ def outdated(key: str, obs: pd.DataFrame) -> list[str]:
 def _view(data: Any, layer: str | None, obsm: str | None) -> NamedMatrix:
     if obsm is not None:
         return NamedMatrix(_matrix(_entry(data.obsm, obsm, "obsm entry")), None, data.obs.index)
-    matrix = data.X if layer is None else _entry(data.layers, layer, "layer")
+    matrix = data.X if layer is None else _layer(data, layer)
     if matrix is None:
         raise InputError(
             f"There is no X. Name a layer ({listing(data.layers)}) or an obsm entry ({listing(data.obsm)})."
@@ -160,6 +161,18 @@ def _other_names(var: pd.DataFrame, names: list[str]) -> list[list[str]] | None:
             if any(naming) and naming != names:
                 namings.append(naming)
     return namings or None
+
+
+def _layer(data: Any, name: str) -> Any:
+    """A model asks for the layer that it was fitted on, which a later file may keep in X."""
+    if name in data.layers:
+        return data.layers[name]
+    if name == MAIN_MATRIX:
+        return data.X
+    raise InputError(
+        f"{unknown_name('layer', name, data.layers)} If X holds those values, pass --layer X; in Python, set "
+        f"adata.layers[{name!r}] = adata.X."
+    )
 
 
 def _entry(entries: Mapping[str, Any], name: str, kind: str) -> Any:

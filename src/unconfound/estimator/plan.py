@@ -11,7 +11,7 @@ from unconfound.data.dataset import Dataset
 from unconfound.data.groups import require_pool_size
 from unconfound.deep.device import device_named
 from unconfound.encoding.view import Choices
-from unconfound.errors import InputError, unknown_name
+from unconfound.errors import InputError, unknown_name, warn
 from unconfound.estimator.intake import encoding_choices
 from unconfound.model.counts import counts_allowed, least_size, require_room
 from unconfound.model.fitted import bound_of
@@ -46,7 +46,9 @@ class Plan:
         require_pool_size(settings["pool_under"])
         least_size(settings["min_size"], 0)
         device_named(settings["device"])
-        return cls(method, settings, counts, method.recipe(settings), bound_of(settings))
+        recipe = method.recipe(settings)
+        _warn_of_unused_steps(settings["recipe"], method)
+        return cls(method, settings, counts, recipe, bound_of(settings))
 
     @property
     def fewest_clusters(self) -> int:
@@ -68,3 +70,10 @@ class Plan:
         """How to encode the features, and which confounders are named as continuous and as categorical."""
         given = (self.settings[name] for name in ("scale", "inputs", "continuous", "categorical"))
         return encoding_choices(dataset, confounder, *given, allow_missing=self.method.takes_gaps)
+
+
+def _warn_of_unused_steps(given: Any, method: Method) -> None:
+    fields = given if isinstance(given, dict) else getattr(given, "__dict__", {})
+    usual = getattr(method.recipe_type, "steps", None)
+    if fields.get("epochs") is not None and fields.get("steps", usual) != usual:
+        warn(f"The recipe's epochs={fields['epochs']} replaces its steps. To train by steps, set epochs=None too.")

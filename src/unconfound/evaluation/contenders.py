@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,12 @@ from sklearn.utils.validation import has_fit_parameter
 from unconfound.data.dataset import Dataset
 from unconfound.data.matrices import Matrix, has_gaps, side_by_side
 from unconfound.encoding.gaps import Filler
-from unconfound.errors import InputError, captured_messages, notice
+from unconfound.errors import InputError, captured_messages, listing, notice, warn
 from unconfound.estimator.base import Clusterer
 from unconfound.estimator.classes import ESTIMATORS, estimator_named
 from unconfound.estimator.settings import plain_settings
 from unconfound.io.runs import Run, Runs
+from unconfound.model.fitted import OUTLIER
 
 _BOUNDS = ("max_gap", "min_ratio")
 
@@ -56,7 +58,7 @@ class Arena:
         model, settings = clone(estimator), self.settings | {"random_state": seed}
         if not isinstance(model, Clusterer):
             notice(f"{name}, seed {seed}.")
-            return self._run_foreign(model, settings)
+            return self._run_foreign(name, model, settings)
         settings = model.set_params(**settings).get_params(deep=False)
         record = {"class": type(model).__qualname__, **plain_settings(model.__method__, settings)}
         is_settled = type(model) in ESTIMATORS.values()  # the code of any other may have changed since
@@ -76,7 +78,7 @@ class Arena:
         joined = side_by_side(self.views)
         return Filler.fit(joined, np.random.default_rng(0))(joined) if has_gaps(joined) else joined
 
-    def _run_foreign(self, model: BaseEstimator, settings: dict[str, Any]) -> Run:
+    def _run_foreign(self, name: str, model: BaseEstimator, settings: dict[str, Any]) -> Run:
         """It gets the encoded features, and what it has arguments for. Rows that it labels −1 are one more cluster."""
         if any(bound in settings for bound in _BOUNDS):
             raise InputError("Only unconfound's own estimators can take a bound.")
@@ -93,4 +95,18 @@ class Arena:
         }
         features, start = self._features.copy(), time.perf_counter()
         labels = model.fit_predict(features, **given)
-        return Run(np.unique(labels, return_inverse=True)[1], time.perf_counter() - start)
+        seconds = time.perf_counter() - start
+        if (noise := np.mean(np.asarray(labels) == OUTLIER)) and settings["random_state"] == 0:
+            warn(f"{name} gave -1 to {noise:.0%} of the rows. Unlike in an audit, they count as one cluster here.")
+        return Run(np.unique(labels, return_inverse=True)[1], seconds)
+
+
+def warn_of_own_counts(estimators: Mapping[str, BaseEstimator], n_clusters: int) -> None:
+    """Of those that were given a number of clusters, which the comparison replaces."""
+    replaced = []
+    for name, estimator in estimators.items():
+        usual = signature(type(estimator)).parameters.get("n_clusters")
+        if usual is not None and estimator.get_params()["n_clusters"] not in (usual.default, n_clusters):
+            replaced.append(name)
+    if replaced:
+        warn(f"Every method is run with {n_clusters} clusters, in place of the number given to {listing(replaced)}.")

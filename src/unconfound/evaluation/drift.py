@@ -86,7 +86,7 @@ def _gaps(rows: NewRows) -> dict[str, float]:
     gaps = {}
     for variable, codes in zip(rows.confounder.variables, rows.confounder.codes.T, strict=True):
         counts = ~np.isnan(codes) & (rows.labels != OUTLIER)
-        if variable.groups is not None and counts.any():
+        if variable.groups is not None and len(np.unique(codes[counts])) > 1:  # one group has no gap to speak of
             present, own = np.unique(codes[counts].astype(np.intp), return_inverse=True)
             names = [variable.groups[code] for code in present]
             counted = rows.confounder[counts]

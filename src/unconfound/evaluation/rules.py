@@ -85,7 +85,7 @@ class RuleSet:
             name = "outlier" if cluster == OUTLIER else self.names[cluster]
             conditions = [self.columns[column].in_words(allowed) for column, allowed in sorted(rule.conditions.items())]
             lines.append(f"{number:3}. " + ("If " + "\n     and ".join(conditions) if conditions else "Otherwise"))
-            lines.append(f"       → {cluster} ({name}); {share:.1%} of the rows")
+            lines.append(f"       → {cluster} ({name}); {share:.1%} of the held-out rows")
         return "\n".join([*lines, "", *self._evidence(f" in {listing(self.attributes)}")])
 
     def in_sql(self, dialect: str | None, other_columns: list[str] | None, notes: list[str]) -> str:

@@ -126,7 +126,7 @@ def _stored_values(path: Path, reading: ReadOptions) -> int:
     """The number of values in the matrix that is to be read; 0 if there is none such, which reading will tell."""
     if reading.obsm:
         name = f"obsm/{reading.obsm}"
-    elif reading.layer:
+    elif reading.layer not in (None, "", annotated.MAIN_MATRIX):
         name = f"layers/{reading.layer}"
     else:
         name = "X"

@@ -64,9 +64,10 @@ def mapped(fitted: Fitted, encoded: Encoded, confounder: Confounder, adaptations
     unadapted = Adaptation(atlas.unshifted(), np.zeros(len(novelty.space.means)))
     group_of = np.zeros(len(confounder.codes), int)
     groups = [unadapted]
+    by_any_spelling = {tuple(map(folded, name)): each for name, each in adaptations.items()}  # parts may differ in it
     for name, members in _new_groups(fitted, confounder).items():
         group_of[members] = len(groups)
-        groups.append(adaptations.get(name, unadapted))
+        groups.append(by_any_spelling.get(tuple(map(folded, name)), unadapted))
     shifts = np.array([group.shift for group in groups])
 
     found = []
@@ -120,7 +121,7 @@ def _new_groups(fitted: Fitted, confounder: Confounder) -> dict[tuple[str, ...],
         names = [
             "unknown" if np.isnan(code) else each.groups[int(code)] for each, code in pairs if each.groups is not None
         ]
-        groups[tuple(map(folded, names)) or _ONE_GROUP] = rows
+        groups[tuple(names) or _ONE_GROUP] = rows
     return groups
 
 

@@ -123,7 +123,7 @@ class Price:
         return sorted(found, key=lambda flow: -flow[2])[:most]
 
     def __str__(self) -> str:
-        before = "blind" if self.held_out is None else "without the rule"
+        before = "before" if self.held_out is None else "without the rule"
         lines = [
             f"Rows moved: {self.moved.sum():,} of {len(self.moved):,} ({self.moved.mean():.1%})",
             f"Largest gap: {self.gap_before:.4f} {before}, {self.gap_after:.4f} now",

@@ -65,13 +65,14 @@ def _choose_and_learn(problem: Problem, recipe: AutoRecipe) -> Solution:
     features = [rows, _learned_features(problem, recipe)] if recipe.image_steps and problem.image_shape else [rows]
     searches = [_search(each, problem, recipe) for each in features]
     search = best_search(searches) if len(searches) > 1 else searches[0]
+    is_on_the_rows = search is searches[0]
     if problem.start is not None:
         search = replace(search, vote=following(search.vote, problem.start, search.corrected))
     source = search.source
     labels = dial.evened(search.vote.labels, search.corrected, source.groupings, dial.pressure(strength))
 
     curve = partial(_trade_off, search, problem, own_generator(rng))
-    if search is searches[0]:
+    if is_on_the_rows:
         shifts = source.share * source.shifts
         squeeze = shrinkage(shifts, _LOUDEST_EFFECT * max(typical_size(rows - shifts) ** 2, 1e-12))
         squeeze /= typical_size((rows - shifts) @ squeeze)
