@@ -83,4 +83,4 @@ def test_a_confounder_that_holds_all_the_structure(is_the_cluster):
 
 def test_steps_that_epochs_replace_are_warned_of(data):
     with pytest.warns(unconfound.UnconfoundWarning, match="epochs=30 replaces its steps"):
-        unconfound.FairMVC(3, recipe={"epochs": 30, "steps": 5}, random_state=0).fit(data.X)
+        unconfound.FairMVC(3, recipe={"epochs": 30, "steps": 5}, random_state=0).fit(data.X, confounder=data.batch)
