@@ -26,7 +26,8 @@ def code_version() -> str:
 
 
 class Bench:
-    def __init__(self, data: Path, cache: Path, seeds: list[int]) -> None:
+    def __init__(self, data: Path, cache: Path, seeds: list[int], *, is_thorough: bool = False) -> None:
+        self.is_thorough = is_thorough
         self.data, self.seeds, self.tasks = data, seeds, {}
         self.cache = cache / code_version()
         self.cache.mkdir(parents=True, exist_ok=True)
@@ -40,6 +41,11 @@ class Bench:
         if not share:
             return task
         return replace(task, known=np.random.default_rng(1).permutation(len(task.y)) < float(share) * len(task.y))
+
+    def seeds_for(self, name: str, contender: str) -> list[int]:
+        """A convolutional baseline takes minutes a fit, so it gets only the first seed unless all are asked for."""
+        has_convolutions = "images" in contender and self.task(name).shape is not None
+        return self.seeds[:1] if has_convolutions and not self.is_thorough else self.seeds
 
     def model(self, name: str, contender: str, seed: int) -> Any:
         file = self._file(name, contender, seed, "safetensors")
@@ -61,7 +67,7 @@ class Bench:
             (name, title, seed): scores(self.task(name), self.labels(name, contender, seed))
             for name in names
             for title, contender in methods.items()
-            for seed in self.seeds
+            for seed in self.seeds_for(name, contender)
         }
         return by_run(runs)
 

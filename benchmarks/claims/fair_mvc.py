@@ -13,7 +13,7 @@ from unconfound import FairMVC, FairMVCRecipe
 
 TASKS = ["credit", "bank", "zafar"]
 VARIANTS = {"C": "contrastive", "N": "non-contrastive"}
-# The paper's formulas, weights and number of steps, on batches of 500 rows: a full batch takes C half an hour a fit.
+# The paper's formulas, weights and number of steps, on batches of 500 rows: at full batch, C takes minutes a fit.
 RECIPES = {"paper": "paper,batch_size=500,epochs=None,steps=1000,", "default": ""}
 FAIR = {
     f"{letter}, {recipe}": f"fair-mvc:{words}variant={variant}"
@@ -22,6 +22,7 @@ FAIR = {
 }
 UNFAIR = {f"{title}, NF": f"{contender},fairness_weight=0" for title, contender in FAIR.items()}
 BASELINES = {"k-means": "kmeans", "Spectral": "spectral", "DEC": "dec", "Contrastive Clustering": "contrastive"}
+_STEPS_IN_A_SWEEP = 300
 SWEEPS = {
     "α": ("fairness_weight", (0.01, 0.1, 1, 5, 10)),
     "β": ("regulariser_weight", (0.001, 0.01, 0.1, 1, 10)),
@@ -94,7 +95,7 @@ def weights(bench: Bench) -> list[str]:
     """Raising α from 0.01 to 10 trades NMI for balance. β = 0.01 and γ = 10 to 20 are best."""
     columns = {}
     for letter, variant in VARIANTS.items():
-        paper, methods = FAIR[f"{letter}, paper"], {}
+        paper, methods = FAIR[f"{letter}, paper"].replace("steps=1000", f"steps={_STEPS_IN_A_SWEEP}"), {}
         for symbol, (field, values) in SWEEPS.items():
             usual = getattr(FairMVCRecipe.paper(variant), field)
             methods |= {f"{symbol} = {each}": paper if each == usual else f"{paper},{field}={each}" for each in values}

@@ -82,7 +82,7 @@ def dfc_under_a_shift(bench: Bench) -> list[str]:
 
 def continuous(bench: Bench) -> list[str]:
     """SCAB removes a continuous confounder."""
-    runs = bench.runs(["rotated_fashion_continuous"], SCABS | _baselines("RUV", "k-means", "IDEC"))
+    runs = bench.runs(["rotated_fashion_continuous"], SCABS | _baselines("RUV", "k-means") | {"IDEC": "idec"})
     return [means(_figures_as_tasks(runs[["accuracy", "nmi", "leakage"]]), "Method")]
 
 
@@ -97,7 +97,7 @@ def ablations(bench: Bench) -> list[str]:
     for scab, contender in SCABS.items():
         separator = "," if ":" in contender else ":"
         methods |= {scab: contender} | {f"{scab}, {name}": contender + separator + off for name, off in dropped.items()}
-    accuracy = bench.runs(["faces", "rotated_fashion"], methods)["accuracy"]
+    accuracy = bench.runs(["rotated_fashion"], methods)["accuracy"]
     for scab in SCABS:
         rows += [(f"{scab} against {name}", accuracy, scab, [f"{scab}, {name}"]) for name in dropped]
     return [contests(rows), means(accuracy, "Accuracy")]
@@ -116,7 +116,7 @@ def maps_and_centroids(bench: Bench) -> list[str]:
     """Groups overlap in SCAB's code and not in IDEC's, and its decoded centroids show each group."""
     figures = {}
     for title, contender in (SCABS | _baselines("IDEC")).items():
-        for seed in bench.seeds:
+        for seed in bench.seeds_for(_PICTURED, contender):
             code, clusters, groups = _code(bench, contender, seed)
             (found,) = audit(clusters, groups.astype(str), embedding=code).to_dict()["confounders"]
             figures[_PICTURED, title, seed] = {key: found["embedding"][key] for key in ("mixing", "nonlinear_probe")}

@@ -19,7 +19,7 @@ def outcome(runs: pd.Series, task: str, first: str, second: str) -> str:
     values = runs.sort_index()
     own, other = values[task, first], values[task, second]
     difference = own.mean() - other.mean()
-    error = np.nan_to_num(np.hypot(own.sem(), other.sem()))
+    error = np.hypot(*np.nan_to_num([own.sem(), other.sem()]))
     least = _LEAST_DIFFERENCE.get(runs.name, _USUAL_LEAST_DIFFERENCE)
     if abs(difference) <= max(least, _STANDARD_ERRORS * error):
         return "tie"
@@ -43,8 +43,9 @@ def contests(rows: Iterable[tuple[str, pd.Series, str, Sequence[str]]]) -> str:
 
 def means(runs: pd.Series, title: str) -> str:
     """A row for each method and a column for each task: the mean over the seeds, and their standard deviation."""
-    moments = runs.groupby(["method", "task"], sort=False).agg(["mean", "std"]).fillna(0)
-    cells = moments["mean"].map(_short) + " ± " + moments["std"].map(_short)
+    moments = runs.groupby(["method", "task"], sort=False).agg(["mean", "std"])
+    spreads = moments["std"].map(lambda spread: "" if np.isnan(spread) else f" ± {_short(spread)}")
+    cells = moments["mean"].map(_short) + spreads
     table = cells.unstack().loc[runs.index.unique("method"), runs.index.unique("task")]
     return markdown(table.rename(columns=lambda name: f"`{name}`" if name in TASKS else name), title)
 
