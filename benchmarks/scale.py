@@ -129,9 +129,12 @@ def _write_narrow(folder: Path, n_rows: int) -> None:
 
 def dask() -> None:
     """The command with two workers. They are started apart from it, so the memory shown is its own."""
+    from dask import config
     from distributed import LocalCluster
 
-    with LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None) as cluster:
+    from unconfound.streaming.runner import WORKER_MEMORY
+
+    with config.set(WORKER_MEMORY), LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None) as cluster:
         command = [*COMMAND, "cluster", "rows", "--confounder", "batch", "--clusters", "4", "--out", "out"]
         command += ["--partitioned", "--scheduler", cluster.scheduler_address]
         for n_rows in (10_000_000, 100_000_000):
@@ -144,7 +147,8 @@ def dask() -> None:
             with cluster.get_client() as client:
                 workers = max(client.run(_peak_mib).values())
             print(f"{audit['rows']:,} rows: {cost}, and {workers:,.0f} MiB a worker; {gigabytes:.1f} GB written")
-            print(f"Leakage {audit['leakage']:.3f}; shares {[round(each['share'], 3) for each in audit['profiles']]}")
+            shares = [round(each["share"], 3) for each in audit["profiles"]]
+            print(f"Leakage {audit['leakage']:.3f}; shares {shares}", flush=True)
 
 
 def predict() -> None:

@@ -97,7 +97,6 @@ def _expected_joint_entropy(cluster_sizes: np.ndarray, group_sizes: np.ndarray) 
     worked out once, and only over the counts near the mean. Summing over every count takes minutes for many rows.
     """
     n_rows = int(cluster_sizes.sum())
-    log_factorial = gammaln(np.arange(n_rows + 1) + 1)
     distinct_sizes, n_groups = np.unique(group_sizes[group_sizes > 0], return_counts=True)
     total = 0.0
     for size, n_clusters in zip(*np.unique(cluster_sizes[cluster_sizes > 0], return_counts=True), strict=True):
@@ -113,8 +112,8 @@ def _expected_joint_entropy(cluster_sizes: np.ndarray, group_sizes: np.ndarray) 
         elsewhere = np.repeat(distinct_sizes, lengths) - count  # the group's rows in other clusters
 
         # The hypergeometric probability, up to a factor that is the same throughout a run.
-        log_weight = -log_factorial[count] - log_factorial[size - count]
-        log_weight -= log_factorial[elsewhere] + log_factorial[n_rows - size - elsewhere]
+        log_weight = -gammaln(count + 1) - gammaln(size - count + 1)
+        log_weight -= gammaln(elsewhere + 1) + gammaln(n_rows - size - elsewhere + 1)
         weight = np.exp(log_weight - np.repeat(np.maximum.reduceat(log_weight, starts), lengths))
         cell_entropies = np.add.reduceat(weight * entr(count / n_rows), starts) / np.add.reduceat(weight, starts)
         total += n_clusters * (n_groups @ cell_entropies)

@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 from tests.cli.conftest import run  # noqa: F401
-from tests.support import customers, quick
-from unconfound import RUV, InputError, audit, describe
+from tests.support import customers, peak_bytes, quick
+from unconfound import RUV, InputError, audit, describe, metrics
 from unconfound.api import in_parts
 from unconfound.data.confounder import Confounder
 from unconfound.io import slices
@@ -145,3 +145,8 @@ def test_dask_columns_are_audited_without_features(people):
     frame = dask.dataframe.from_pandas(people, 4)
     whole = audit(people.label, people.sex).to_dict()
     assert counted(audit(frame.label, frame.sex).to_dict()) == pytest.approx(counted(whole))
+
+
+def test_the_leakage_of_many_rows_takes_no_memory_for_each():
+    counts = np.full((4, 3), 5_000_000) + np.eye(4, 3, dtype=int) * 1_000_000
+    assert peak_bytes(lambda: metrics.leakage_of_table(counts)) < counts.sum() / 4

@@ -23,6 +23,11 @@ _SECONDS_FOR_A_WORKER = 30  # it has to start Python first
 _MOST_MESSAGES = 4  # of each kind, since a thousand parts may each say much the same
 _PARTS_PER_THREAD = 2  # so that a thread that finishes early has another to take
 _MOST_PIECES_AT_ONCE = 4  # in this process, which bounds its memory
+# Dask has its workers hand every freed array back to the system, which then takes two fifths of their time.
+WORKER_MEMORY = {
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**27,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
+}
 _PURPOSE = "Working on several processes"
 
 
@@ -147,6 +152,7 @@ def runner_on(scheduler: str | None, workers: int | None) -> Iterator[Runner]:
         raise InputError(f"--workers must be from 1 to {MOST_WORKERS}, not {workers}.")
     distributed = require("distributed", "dask", _PURPOSE)
     with ExitStack() as stack:
+        stack.enter_context(require("dask", "dask", _PURPOSE).config.set(WORKER_MEMORY))
         target = scheduler or stack.enter_context(
             distributed.LocalCluster(
                 n_workers=workers,
