@@ -55,7 +55,7 @@ def write_all(fit: Fit, parts: Sequence[Part], runner: Runner, targets: Targets)
     fitted = _with_the_weight_of(written.tally.confounder, fitted)
     if written.labels is None:
         return replace(fitted.without_rows(), tallied_sizes=written.sizes(fitted.n_clusters)), written
-    return replace(fitted, labels=written.labels.astype(np.intp), leaves=written.leaves), written
+    return replace(fitted, labels=written.labels, leaves=written.leaves), written
 
 
 def _with_totals(fitted: Fitted, totals: Totals) -> Fitted:

@@ -25,7 +25,7 @@ def to_bytes(content: dict[str, Any], version: int = FORMAT_VERSION) -> bytes:
         if isinstance(value, np.generic):
             return value.item()
         name = str(len(arrays))
-        arrays[name] = np.array(value, order="C")  # the writer scrambles any other layout
+        arrays[name] = np.asarray(value, order="C")  # the writer scrambles any other layout
         return {_ARRAY: name}
 
     text = json.dumps({"format_version": version, "checksum": _BLANK, "content": content}, default=plain)

@@ -9,6 +9,8 @@ from itertools import chain, islice
 from itertools import count as counting
 from typing import Any, Generic, TypeAlias, TypeVar
 
+import pyarrow as pa
+
 from unconfound.errors import InputError, StorageError, TrainingError, captured_messages, notice, warn
 from unconfound.io.assembly import Assembled
 from unconfound.system.extras import require
@@ -105,6 +107,7 @@ def _on_threads(jobs: Iterator[Callable[[], Outcome[Result]]]) -> Iterator[Outco
         ready, *outcomes = at_once([read, *ready])
         yield from outcomes
         del outcomes
+    pa.default_memory_pool().release_unused()  # or the pieces' memory would lie idle through whatever follows
 
 
 def _run(*task: Any) -> list[Outcome]:

@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from unconfound.data.variables import MOST_GROUPS
 from unconfound.errors import InputError
@@ -74,7 +73,6 @@ def sampled(parts: Sequence[Part], runner: Runner, size: int, rng: np.random.Gen
             samples = [RowSample.joined(samples).trimmed(rate)]
     if not samples:
         raise InputError("The data holds no rows.")
-    pa.default_memory_pool().release_unused()  # or the pieces' memory would lie idle all through the training
     return RowSample.joined(samples).trimmed(rate)
 
 

@@ -110,7 +110,7 @@ def content_of(fitted: Fitted) -> dict[str, Any]:
         "settings": plain_settings(fitted.method, fitted.settings),
         "recipe": asdict(fitted.recipe),
         "labels": fitted.labels.astype(np.int16),
-        "leaves": None if fitted.leaves is None else fitted.leaves.astype(np.int16),
+        "leaves": None if fitted.leaves is None else fitted.leaves.astype(np.int16, copy=False),
     }
     return _stored(replace(fitted, **plain))
 
