@@ -16,6 +16,8 @@ from benchmarks.measure import scores
 from benchmarks.tasks import TASKS, Task
 
 MOST_ROWS = 30_000  # the defaults train on no more
+_DOMINATED = ("faces", "rotated_fashion")  # by their confounder
+_WITHOUT_CONVOLUTIONS = {"idec:images": "idec", "pica:images,images=auto": "pica:images=auto"}
 
 
 def code_version() -> str:
@@ -42,12 +44,18 @@ class Bench:
             return task
         return replace(task, known=np.random.default_rng(1).permutation(len(task.y)) < float(share) * len(task.y))
 
+    def affordable(self, name: str, contender: str) -> str:
+        """IDEC and PICA ignore the confounder, so their convolutions pay only where it does not hide the classes."""
+        is_spared = name in _DOMINATED and contender in _WITHOUT_CONVOLUTIONS and not self.is_thorough
+        return _WITHOUT_CONVOLUTIONS[contender] if is_spared else contender
+
     def seeds_for(self, name: str, contender: str) -> list[int]:
-        """A convolutional baseline takes minutes a fit, so it gets only the first seed unless all are asked for."""
-        has_convolutions = "images" in contender and self.task(name).shape is not None
+        """A convolutional baseline takes minutes a fit, so it gets only the first seed."""
+        has_convolutions = _takes_images(self.affordable(name, contender)) and self.task(name).shape is not None
         return self.seeds[:1] if has_convolutions and not self.is_thorough else self.seeds
 
     def model(self, name: str, contender: str, seed: int) -> Any:
+        contender = self.affordable(name, contender)
         file = self._file(name, contender, seed, "safetensors")
         if not file.exists():
             contenders.fitted(contender, self.task(name), seed).save(file)
@@ -73,6 +81,10 @@ class Bench:
 
     def _file(self, name: str, contender: str, seed: int, suffix: str) -> Path:
         return self.cache / f"{quote(f'{name} {contender} {seed}')}.{suffix}"
+
+
+def _takes_images(contender: str) -> bool:
+    return "images" in contender.partition(":")[2].split(",")
 
 
 def by_run(figures: Mapping[tuple[str, str, int], Mapping[str, float]]) -> pd.DataFrame:

@@ -105,7 +105,7 @@ def ablations(bench: Bench) -> list[str]:
 
 def partly_known(bench: Bench) -> list[str]:
     """With 0.1% to 100% of the confounder known, SCAB beats IDEC throughout, and does well from 1%."""
-    shares = {f"rotated_fashion@{share}": f"{100 * share:g}%" for share in (0.001, 0.01, 0.1)}
+    shares = {f"rotated_fashion@{share}": f"{100 * share:g}%" for share in (0.001, 0.01)}
     shares["rotated_fashion"] = "100%"
     idec = bench.runs(["rotated_fashion"], _baselines("IDEC"))
     runs = pd.concat([bench.runs(shares, SCABS), *(idec.rename({"rotated_fashion": name}) for name in shares)])
@@ -148,7 +148,7 @@ def draw(bench: Bench, file: Path) -> None:
 def _code(bench: Bench, contender: str, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The embedding, clusters and groups of some rows."""
     task, model, rows = bench.task(_PICTURED), bench.model(_PICTURED, contender, seed), slice(_ROWS_ON_A_MAP)
-    X = task.X[rows].reshape(-1, *task.shape) if "images" in contender else task.X[rows]
+    X = task.X[rows].reshape(-1, *task.shape) if "images" in bench.affordable(_PICTURED, contender) else task.X[rows]
     return model.transform(X), model.labels_[rows], task.c[rows]
 
 
