@@ -97,12 +97,12 @@ def test_the_report_tells_drift_from_none(run, query):
 
 
 def test_the_report_escapes_what_the_user_wrote(run):
-    X, kind, batch = animals(200, shift=0)
+    X, kind, _ = animals(200, shift=0)
     X = X.rename(columns={"m9": "<i>column"}).assign(plan=np.resize(["basic", "gold", "gold"], 200))
     quick(PlainKMeans, 4).fit(X, known="<i>" + kind).save("model.safetensors")
     X["<i>column"] += 12
     X.loc[:20, "plan"] = "<i>plan"
-    X.assign(**{"<i>group": batch}).to_csv("new.csv", index=False)
+    X.assign(**{"<i>group": np.resize(["north", "south"], 200)}).to_csv("new.csv", index=False)
     run("predict model.safetensors new.csv --confounder '<i>group' --out labels.csv --report drift.html")
     page = Path("drift.html").read_text("utf-8")
     assert "<i>" not in page
