@@ -49,10 +49,11 @@ class Bench:
         is_spared = name in _DOMINATED and contender in _WITHOUT_CONVOLUTIONS and not self.is_thorough
         return _WITHOUT_CONVOLUTIONS[contender] if is_spared else contender
 
-    def seeds_for(self, name: str, contender: str) -> list[int]:
+    def seeds_for(self, name: str, contender: str, *, spare: bool = False) -> list[int]:
         """A convolutional baseline takes minutes a fit, so it gets only the first seed."""
         has_convolutions = _takes_images(self.affordable(name, contender)) and self.task(name).shape is not None
-        return self.seeds[:1] if has_convolutions and not self.is_thorough else self.seeds
+        is_slow = has_convolutions or (spare and contender.startswith("scab:paper"))
+        return self.seeds[:1] if is_slow and not self.is_thorough else self.seeds
 
     def model(self, name: str, contender: str, seed: int) -> Any:
         contender = self.affordable(name, contender)
@@ -69,13 +70,13 @@ class Bench:
             np.save(file, contenders.run(contender, self.task(name), seed).labels)
         return np.load(file)
 
-    def runs(self, names: Iterable[str], methods: Mapping[str, str]) -> pd.DataFrame:
-        """A row for each task, method and seed, and a column for each figure."""
+    def runs(self, names: Iterable[str], methods: Mapping[str, str], *, spare: bool = False) -> pd.DataFrame:
+        """A row for each task, method and seed, and a column for each figure. `spare` runs the paper's SCAB once."""
         runs = {
             (name, title, seed): scores(self.task(name), self.labels(name, contender, seed))
             for name in names
             for title, contender in methods.items()
-            for seed in self.seeds_for(name, contender)
+            for seed in self.seeds_for(name, contender, spare=spare)
         }
         return by_run(runs)
 

@@ -13,7 +13,7 @@ from unconfound import FairMVC, FairMVCRecipe
 
 TASKS = ["credit", "bank", "zafar"]
 VARIANTS = {"C": "contrastive", "N": "non-contrastive"}
-# The paper's formulas, weights and number of steps, on batches of 500 rows: at full batch, C takes minutes a fit.
+# The paper's formulas, weights and number of steps, on batches of 500 rows: at full batch, C takes an hour a fit.
 RECIPES = {"paper": "paper,batch_size=500,epochs=None,steps=1000,", "default": ""}
 FAIR = {
     f"{letter}, {recipe}": f"fair-mvc:{words}variant={variant}"

@@ -27,7 +27,7 @@ BASELINES = {
 SCORES = {"accuracy": "accuracy", "nmi": "NMI", "ari": "ARI"}
 _PICTURED = "rotated_fashion"
 _ROWS_ON_A_MAP = 1_500
-_SHIFTED_TABLES = 12
+_SHIFTED_TABLES = 8
 
 
 def _baselines(*titles: str) -> dict[str, str]:
@@ -82,7 +82,9 @@ def dfc_under_a_shift(bench: Bench) -> list[str]:
 
 def continuous(bench: Bench) -> list[str]:
     """SCAB removes a continuous confounder."""
-    runs = bench.runs(["rotated_fashion_continuous"], SCABS | _baselines("RUV", "k-means") | {"IDEC": "idec"})
+    runs = bench.runs(
+        ["rotated_fashion_continuous"], SCABS | _baselines("RUV", "k-means") | {"IDEC": "idec"}, spare=True
+    )
     return [means(_figures_as_tasks(runs[["accuracy", "nmi", "leakage"]]), "Method")]
 
 
@@ -97,7 +99,7 @@ def ablations(bench: Bench) -> list[str]:
     for scab, contender in SCABS.items():
         separator = "," if ":" in contender else ":"
         methods |= {scab: contender} | {f"{scab}, {name}": contender + separator + off for name, off in dropped.items()}
-    accuracy = bench.runs(["rotated_fashion"], methods)["accuracy"]
+    accuracy = bench.runs(["rotated_fashion"], methods, spare=True)["accuracy"]
     for scab in SCABS:
         rows += [(f"{scab} against {name}", accuracy, scab, [f"{scab}, {name}"]) for name in dropped]
     return [contests(rows), means(accuracy, "Accuracy")]
@@ -108,7 +110,9 @@ def partly_known(bench: Bench) -> list[str]:
     shares = {f"rotated_fashion@{share}": f"{100 * share:g}%" for share in (0.001, 0.01)}
     shares["rotated_fashion"] = "100%"
     idec = bench.runs(["rotated_fashion"], _baselines("IDEC"))
-    runs = pd.concat([bench.runs(shares, SCABS), *(idec.rename({"rotated_fashion": name}) for name in shares)])
+    runs = pd.concat(
+        [bench.runs(shares, SCABS, spare=True), *(idec.rename({"rotated_fashion": name}) for name in shares)]
+    )
     return [means(runs["accuracy"].rename(shares), "Accuracy, by the share that is known")]
 
 
