@@ -1,8 +1,7 @@
 """Confidence, novelty and mapping on real tasks: `python -m benchmarks.new_rows DATA`."""
 
-import argparse
-import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import wraps
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from benchmarks import tasks
+from benchmarks.parts import main
 from unconfound import Auto
 
 TEN = (
@@ -125,17 +125,18 @@ def mapping(data: Path, seed: int) -> Iterator[dict]:
         yield {"task": name, **figures}
 
 
-PARTS = {part.__name__: part for part in (confidence, novelty, out_of_scope, mapping)}
+def by_task(part: Callable[[Path, int], Iterator[dict]]) -> Callable[[Path, list[int]], pd.DataFrame]:
+    """Each task's mean over the seeds, and the mean of those."""
+
+    @wraps(part)
+    def table(data: Path, seeds: list[int]) -> pd.DataFrame:
+        runs = pd.DataFrame(run for seed in seeds for run in part(data, seed))
+        means = runs.groupby("task", sort=False).mean()
+        means.loc["mean"] = means.mean()
+        return means
+
+    return table
+
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.new_rows", description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--parts", nargs="+", default=list(PARTS), choices=PARTS)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0])
-    options = parser.parse_args()
-    warnings.simplefilter("ignore")
-    for part in options.parts:
-        runs = pd.DataFrame(run for seed in options.seeds for run in PARTS[part](options.data, seed))
-        table = runs.groupby("task", sort=False).mean()
-        table.loc["mean"] = table.mean()
-        print(table.round(3).to_string(), flush=True)
+    main("new_rows", __doc__, *map(by_task, (confidence, novelty, out_of_scope, mapping)))

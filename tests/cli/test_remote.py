@@ -43,18 +43,15 @@ class Server:
         return [REFUSAL]
 
     def refuse_once(self, pattern):
-        def refuses(request):
-            if re.search(pattern, request):
-                self.refuses = lambda request: False
-                return True
-            return False
-
-        self.refuses = refuses
+        self._refuse_at(pattern, stays_down=False)
 
     def go_down_at(self, pattern):
+        self._refuse_at(pattern, stays_down=True)
+
+    def _refuse_at(self, pattern, *, stays_down):
         def refuses(request):
             if re.search(pattern, request):
-                self.refuses = lambda request: True
+                self.refuses = lambda request: stays_down
                 return True
             return False
 

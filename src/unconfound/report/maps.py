@@ -1,7 +1,7 @@
 """Rows on a plane."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -20,7 +20,7 @@ _SHARPNESS = 3  # a neighbour twice as far, in squared distance, pulls an eighth
 
 @dataclass(frozen=True)
 class Maps:
-    """An audit's sample on planes. They are worked out once, side by side, when one is first needed."""
+    """An audit's sample on planes. Each is worked out once, when it is first needed."""
 
     sample: Sample
 
@@ -30,19 +30,16 @@ class Maps:
         return rows_to_draw(self.sample.labels)
 
     @cached_property
-    def _planes(self) -> tuple[np.ndarray | None, np.ndarray | None]:
-        return both_at_once(partial(self._plane, self.sample.features), partial(self._plane, self.sample.embedding))
-
-    def _plane(self, points: np.ndarray | None) -> np.ndarray | None:
-        return None if points is None else flattened(points[self.rows])
-
-    @property
     def features(self) -> np.ndarray | None:
-        return self._planes[0]
+        return None if self.sample.features is None else flattened(self.sample.features[self.rows])
 
-    @property
+    @cached_property
     def embedding(self) -> np.ndarray | None:
-        return self._planes[1]
+        return None if self.sample.embedding is None else flattened(self.sample.embedding[self.rows])
+
+    def work_out_both(self) -> None:
+        """Side by side, for a page that shows both."""
+        both_at_once(lambda: self.features, lambda: self.embedding)
 
     @property
     def main(self) -> np.ndarray:

@@ -48,6 +48,8 @@ def render(assessment: Assessment, maps: Maps | None = None, *, shareable: bool 
     shown = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_CLUSTERS]).tolist()
     if maps is None and sample is not None:
         maps = Maps(sample)
+    if maps is not None and not shareable:
+        maps.work_out_both()
     return _filled(
         "audit.html",
         findings=findings,
