@@ -1,16 +1,19 @@
 """What a CPU can show about replayed steps, and what only a GPU can."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests.support import quick
-from unconfound import SCAB, Auto, metrics
+from unconfound import DEC, DFC, IDEC, PICA, SCAB, Auto, metrics
 from unconfound.deep import batches, layers, replay
 from unconfound.deep.centroids import MovingCentroids
 
-CASES = [(SCAB, {}), (SCAB, {"components": None, "relative_distances": False}), (Auto, {})]
+CASES = [(SCAB, {"components": None, "relative_distances": False})]
+CASES += [(method, {}) for method in (SCAB, Auto, DEC, IDEC, DFC, PICA)]
 
 
 class Unrecordable(TorchDispatchMode):
@@ -33,11 +36,8 @@ class Unrecordable(TorchDispatchMode):
 @pytest.mark.parametrize(("method", "changes"), CASES)
 def test_steps_through_the_replay_give_the_same_model_and_could_be_recorded(data, monkeypatch, method, changes):
     changes = {"steps": 30, "batch_size": 35, **changes}  # batches of two sizes
-    expected, watcher, recordings = (
-        quick(method, changes=changes).fit(data.X, confounder=data.batch),
-        Unrecordable(),
-        [],
-    )
+    expected = quick(method, changes=changes, device="cpu").fit(data.X, confounder=data.batch)
+    watcher, recordings = Unrecordable(), []
 
     def recorded(step, generator):
         recordings.append(outputs := {})
@@ -54,7 +54,7 @@ def test_steps_through_the_replay_give_the_same_model_and_could_be_recorded(data
     monkeypatch.setattr(replay, "is_possible", lambda device: True)
     monkeypatch.setattr(replay, "_aside", lambda step, device: step())
     monkeypatch.setattr(replay, "_recorded", recorded)
-    model = quick(method, changes=changes).fit(data.X, confounder=data.batch)
+    model = quick(method, changes=changes, device="cpu").fit(data.X, confounder=data.batch)
     assert len(recordings) >= 2
     assert not watcher.found
     assert model.history_ == expected.history_
@@ -99,3 +99,13 @@ def test_a_gpu_learns_as_well_from_recorded_steps(data, monkeypatch, method, cha
     monkeypatch.setattr(replay, "is_possible", lambda device: False)
     plain = quick(method, changes=changes, device="cuda").fit(data.X, confounder=data.batch)
     assert metrics.ari(recorded.labels_, plain.labels_) > 0.95
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_fits_on_several_threads_give_what_each_gives_alone(data):
+    def fit(seed):
+        return quick(device="cuda", random_state=seed).fit(data.X, confounder=data.batch).transform(data.X)
+
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(fit, range(8)))
+    np.testing.assert_allclose(together, [fit(seed) for seed in range(8)], atol=1e-3)

@@ -1,5 +1,6 @@
 """A step as a CUDA graph. A small step is hundreds of kernels, which take longer to launch than to run."""
 
+import threading
 from collections import Counter
 from collections.abc import Callable
 from typing import TypeAlias
@@ -10,6 +11,8 @@ from torch import Tensor
 Terms: TypeAlias = dict[str, Tensor]
 
 _STEPS_BEFORE_RECORDING = 3  # in which the optimiser and the libraries set themselves up
+
+_one_at_a_time = threading.Lock()  # a process can record only one graph at once
 
 
 class Replay:
@@ -41,19 +44,27 @@ def is_possible(device: torch.device) -> bool:
 
 def _aside(step: Callable[[], Terms], device: torch.device) -> Terms:
     """On a side stream, as torch requires of the steps before a recording."""
-    main, side = torch.cuda.current_stream(device), torch.cuda.Stream(device)
-    side.wait_stream(main)
-    with torch.cuda.stream(side):
-        terms = step()
-    main.wait_stream(side)
+    main, side = torch.cuda.current_stream(device), _side_stream(device)
+    with _one_at_a_time:
+        side.wait_stream(main)
+        with torch.cuda.stream(side):
+            terms = step()
+        main.wait_stream(side)
     return terms
+
+
+def _side_stream(device: torch.device) -> torch.cuda.Stream:
+    """Any but the default stream. The caller's own is kept, so that fits on different streams share no workspace."""
+    current = torch.cuda.current_stream(device)
+    return torch.cuda.Stream(device) if current == torch.cuda.default_stream(device) else current
 
 
 def _recorded(step: Callable[[], Terms], generator: torch.Generator) -> Callable[[], Terms]:
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.device(generator.device):
+    with _one_at_a_time, torch.cuda.device(generator.device):
         graph.register_generator_state(generator)
-        with torch.cuda.graph(graph, stream=torch.cuda.Stream()):  # the default one stays with the first card used
+        # By default, any other thread that used the card meanwhile would fail.
+        with torch.cuda.graph(graph, stream=_side_stream(generator.device), capture_error_mode="thread_local"):
             terms = step()
 
     def replay() -> Terms:

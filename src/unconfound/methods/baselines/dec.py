@@ -71,12 +71,13 @@ def _error(rebuilt: Tensor, inputs: Tensor, data: Batches, rows: Tensor) -> Tens
 def phases(network: EmbeddedClusters, data: Batches, recipe: DECRecipe, *, decode: bool = False) -> list[Phase]:
     """Pretraining, and then clustering."""
     return [
-        Phase(recipe.warm_up, partial(reconstruction, network, data)),
+        Phase(recipe.warm_up, partial(reconstruction, network, data), is_replayable=data.rows.is_on_device),
         Phase(
             1 - recipe.warm_up,
             lambda rows: sharpening(network, data, rows, decode=decode)[0],
             lambda: network.place_centres(data, data.shuffled()),
             recipe.clustering_pace,
+            is_replayable=data.rows.is_on_device,
         ),
     ]
 

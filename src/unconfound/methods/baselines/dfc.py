@@ -67,7 +67,12 @@ def _taught(pretrained: EmbeddedClusters, data: Batches, members: Tensor, n_grou
     teacher.place_centres(data, data.shuffled() if is_tiny else members)
     if not is_tiny:
         steps = recipe.teacher_share * (recipe.steps if len(data.shape) == 1 else recipe.image_steps) / n_groups
-        phase = Phase(1.0, lambda rows: sharpening(teacher, data, members[rows])[0], pace=recipe.clustering_pace)
+        phase = Phase(
+            1.0,
+            lambda rows: sharpening(teacher, data, members[rows])[0],
+            pace=recipe.clustering_pace,
+            is_replayable=data.rows.is_on_device,
+        )
         train(
             teacher, [phase], {"sharpening": 1.0}, replace(recipe, steps=round(steps) + 1), len(members), data.generator
         )

@@ -47,4 +47,4 @@ def _phases(network: TwoHeads, data: Batches, confounder: Confounder) -> list[Ph
             "evenness": assignments.unevenness(main[0]) + assignments.unevenness(auxiliary[0]),
         }
 
-    return [Phase(1.0, terms)]
+    return [Phase(1.0, terms, is_replayable=data.rows.is_on_device)]
