@@ -28,11 +28,17 @@ def measure(contender: str, cache: Path, seeds: list[int]) -> list[dict[str, Any
         contenders.run(contender, task, 0, warm_up=True)
         _warm.add(contender)
     outcomes = [contenders.run(contender, task, seed) for seed in seeds]
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    peak = peak_mib()
     return [
         {"seed": seed, **scores(task, outcome.labels), "seconds": outcome.seconds, "peak_mib": peak}
         for seed, outcome in zip(seeds, outcomes, strict=True)
     ]
+
+
+def peak_mib(usage: resource.struct_rusage | None = None) -> float:
+    """Of this process, unless another's usage is given."""
+    usage = usage or resource.getrusage(resource.RUSAGE_SELF)
+    return usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def scores(task: Task, labels: np.ndarray | None) -> dict[str, float]:

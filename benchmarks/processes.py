@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.__main__ import in_a_new_process
+from benchmarks.measure import peak_mib
 
 COMMAND = [sys.executable, "-m", "unconfound"]
 
@@ -37,4 +38,4 @@ def _cost_of(command: list[str], folder: Path, is_quiet: bool) -> Cost:
         raise RuntimeError(f"{' '.join(command)} failed:\n{log.read_text()}")
     if not is_quiet:
         print(log.read_text(), flush=True)
-    return Cost(seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+    return Cost(seconds, peak_mib(usage))

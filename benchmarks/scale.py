@@ -2,8 +2,6 @@
 
 import argparse
 import json
-import resource
-import sys
 import tempfile
 import time
 import timeit
@@ -18,6 +16,7 @@ from scipy.special import logsumexp
 
 from benchmarks import contenders
 from benchmarks.__main__ import in_a_new_process
+from benchmarks.measure import peak_mib
 from benchmarks.processes import COMMAND, cost_of
 from benchmarks.tasks import Task
 
@@ -39,10 +38,6 @@ def batch_of_rows(batch: int, n_rows: int, *, rare: bool) -> tuple[np.ndarray, n
     return (centres + shifts[batch]).astype(np.float32)[kind] + rng.standard_normal((n_rows, WIDTH), np.float32), kind
 
 
-def _peak_mib() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-
-
 def _dense_weights(*networks: Any) -> list[np.ndarray]:
     return [layer.weights for network in networks for layer in network.layers if hasattr(layer, "weights")]
 
@@ -61,7 +56,7 @@ def _in_memory(contender: str) -> str:
     task = _million()
     contenders.run(contender, Task([task.X[::2_000]], task.y, task.c[::2_000]), 0, warm_up=True)
     outcome = contenders.run(contender, task, 0)
-    peak = _peak_mib()
+    peak = peak_mib()
     accuracy = metrics.accuracy(task.y, outcome.labels)
     return f"{contender}: {outcome.seconds:.1f} s, {peak:,.0f} MiB, accuracy {accuracy:.4f}"
 
@@ -144,7 +139,7 @@ def dask() -> None:
                 gigabytes = sum(file.stat().st_size for file in (folder / "out").rglob("*")) / 1e9
                 audit = json.loads((folder / "out" / "audit.json").read_text())
             with cluster.get_client() as client:
-                workers = max(client.run(_peak_mib).values())
+                workers = max(client.run(peak_mib).values())
             print(f"{audit['rows']:,} rows: {cost}, and {workers:,.0f} MiB a worker; {gigabytes:.1f} GB written")
             shares = [round(each["share"], 3) for each in audit["profiles"]]
             print(f"Leakage {audit['leakage']:.3f}; shares {shares}", flush=True)
@@ -188,19 +183,19 @@ def epoch() -> None:
             torch.cuda.synchronize() if device == "cuda" else None
             ticks.append(time.perf_counter())
 
-    recipe = vars(SCABRecipe.paper()) | {"epochs": 3}
+    recipe = vars(SCABRecipe.paper()) | {"epochs": 8 if device == "cuda" else 3}
     model = SCAB(5, recipe=recipe, random_state=0, progress=tick).fit(X, confounder=groups)
     ours = np.diff(ticks).min()
     solution = model.__fitted__.solution
     work = 6 * len(X) * sum(each.size for each in _dense_weights(solution.predictor.encoder, solution.decoder.network))
-    print(
-        f"An epoch of {len(X):,} rows: {ours:.2f} s, and the yardstick {theirs:.2f} s; {work / ours / 1e9:.0f} GFLOP/s"
-    )
-    dtypes = [torch.float32, torch.bfloat16] if _has_bfloat16() else [torch.float32]  # emulating it takes minutes
-    for dtype in dtypes:
-        square = torch.ones(2_048, 2_048, dtype=dtype)
-        fastest = min(timeit.repeat(lambda square=square: square @ square, number=1))
-        print(f"The peak in {dtype}: {2 * 2_048**3 / fastest / 1e9:.0f} GFLOP/s")
+    print(f"An epoch of {len(X):,} rows on the {device}: {ours:.3g} s, and the yardstick {theirs:.3g} s")
+    print(f"That is {theirs / ours:.1f} times as fast, at {work / ours / 1e9:,.0f} GFLOP/s")
+    has_bfloat16 = device == "cuda" or _has_bfloat16()  # emulating it takes minutes
+    side = 8_192 if device == "cuda" else 2_048
+    for dtype in [torch.float32, torch.bfloat16] if has_bfloat16 else [torch.float32]:
+        square = torch.randn(side, side, dtype=dtype, device=device)
+        fastest = min(timeit.repeat(lambda square=square: (square @ square)[0, 0].item(), number=1))
+        print(f"The peak in {dtype}: {2 * side**3 / fastest / 1e9:,.0f} GFLOP/s")
 
 
 PARTS = {part.__name__: part for part in (memory, parquet, dask, predict, epoch)}
@@ -208,6 +203,6 @@ PARTS = {part.__name__: part for part in (memory, parquet, dask, predict, epoch)
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
     parser.add_argument("--parts", nargs="+", default=list(PARTS), choices=PARTS)
-    warnings.filterwarnings("ignore", "Only 1 cluster")  # three epochs are for timing only
+    warnings.filterwarnings("ignore", "Only 1 cluster")  # so few epochs are for timing only
     for part in parser.parse_args().parts:
         PARTS[part]()
