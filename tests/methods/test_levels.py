@@ -13,6 +13,7 @@ from scipy.stats import entropy
 from tests.support import STORED, customers, never, planted, quick, shares
 from unconfound import Auto, InputError, PlainKMeans, UnconfoundWarning, cluster_anndata, load, metrics
 from unconfound.algorithms.dendrograms import Dendrogram, cut
+from unconfound.estimator import growing
 
 
 def nested(n_rows=900, seed=0):
@@ -58,6 +59,13 @@ def test_the_levels_hold_both_truths(family_model):
     assert metrics.ari(kind, levels[9]) > 0.95
     clarity = family_model.level_summary_.clarity
     assert clarity[[3, 9]].min() > clarity.drop([2, 3, 9], errors="ignore").max()
+
+
+def test_a_fine_level_does_not_shut_out_a_much_finer_one():
+    counts = np.arange(401)
+    affinity = np.select([counts < 4, counts < 30, counts < 150], [0.0, 1.0, 10.0], 50.0)  # three clear steps
+    dendrogram = Dendrogram(np.empty((0, 2), int), affinity, np.zeros(401), np.zeros(401))
+    assert {4, 30, 150} <= set(growing._levels(dendrogram, own=4, finest=200))
 
 
 def test_every_method_has_nested_levels_and_cuts_that_predict_and_save(any_method, tmp_path):

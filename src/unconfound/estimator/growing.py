@@ -26,7 +26,8 @@ _INFORMATION = 2.5
 _ENTROPY = 2.0
 _DISTANCE = 0.1  # from the method's own level
 _CLOSEST_LEVELS = 1.2  # as a ratio of their numbers of clusters…
-_SPREAD = 0.2  # …which grows by this times the square of the doublings from the method's own level
+_SPREAD = 0.2  # …which grows by this times the square of the doublings from the method's own level…
+_WIDEST_RATIO = 3.0  # …up to this, or one fine level would shut out all finer ones
 
 
 def grown(embedding: np.ndarray, costs: np.ndarray, *, has_finer_levels: bool, rng: np.random.Generator) -> Tree:
@@ -103,7 +104,7 @@ def _levels(dendrogram: Dendrogram, own: int, finest: int) -> list[int]:
     levels = [own]
     for count in counts[np.argsort(-support, kind="stable")]:
         ratios = np.maximum(count / np.array(levels), np.array(levels) / count)
-        least = _CLOSEST_LEVELS + _SPREAD * abs(np.log2(count / own)) ** 2
+        least = min(_CLOSEST_LEVELS + _SPREAD * np.log2(count / own) ** 2, _WIDEST_RATIO)
         if ratios.min() >= least and len(levels) < MOST_LEVELS:
             levels.append(int(count))
     return sorted(levels)
