@@ -27,14 +27,15 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("claims", nargs="*", help=f"{', '.join(CLAIMS)}; all if none is named")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
-    parser.add_argument("--thorough", action="store_true", help="spare no seed and no convolution; hours more")
+    parser.add_argument("--thorough", action="store_true", help="the papers' full schedules; for a GPU")
+    parser.add_argument("--jobs", type=int, default=1, help="runs at once; for a GPU")
     parser.add_argument("--cache", type=Path, default=Path("benchmarks/results/claims"), help="runs are kept there")
     parser.add_argument("--page", type=Path, help="write the tables into this page, and the picture beside it")
     options = parser.parse_args()
     if unknown := set(options.claims) - set(CLAIMS):
         parser.error(f"no claim is called {unknown.pop()}; choose from {', '.join(CLAIMS)}")
     warnings.simplefilter("ignore", UnconfoundWarning)
-    bench = Bench(options.data, options.cache, options.seeds, is_thorough=options.thorough)
+    bench = Bench(options.data, options.cache, options.seeds, options.jobs, is_thorough=options.thorough)
     for name in options.claims or CLAIMS:
         tables = CLAIMS[name](bench)
         print(f"{name}: {CLAIMS[name].__doc__}", *tables, sep="\n\n", end="\n\n", flush=True)

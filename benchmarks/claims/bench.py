@@ -2,22 +2,35 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
+import torch
+from filelock import FileLock
 
 import unconfound
 from benchmarks import contenders, peers, tasks
 from benchmarks.measure import scores
 from benchmarks.tasks import TASKS, Task
+from unconfound.system import gpu
 
 MOST_ROWS = 30_000  # the defaults train on no more
-_DOMINATED = ("faces", "rotated_fashion")  # by their confounder
+PICTURED = "rotated_fashion"
+ROWS_ON_A_MAP = 1_500
+
+# What two cores can afford. SCAB's 1,000 epochs take hours a fit, and a larger share of so few steps must come before
+# the clusters, or k-means would get a random code. At full batch, Fair-MVC's contrastive variant takes an hour a fit.
+_SHORTENED = {
+    "scab:paper": "scab:paper,epochs=None,steps=1000,warm_up=0.25",
+    "fair-mvc:paper": "fair-mvc:paper,batch_size=500,epochs=None,steps=1000",
+}
+# These two ignore the confounder, so their convolutions pay only where it does not hide the classes.
 _WITHOUT_CONVOLUTIONS = {"idec:images": "idec", "pica:images,images=auto": "pica:images=auto"}
+_DOMINATED = ("faces", "rotated_fashion")  # by their confounder
 
 
 def code_version() -> str:
@@ -28,9 +41,11 @@ def code_version() -> str:
 
 
 class Bench:
-    def __init__(self, data: Path, cache: Path, seeds: list[int], *, is_thorough: bool = False) -> None:
+    """Several processes may share one cache, and each may make `jobs` runs at once."""
+
+    def __init__(self, data: Path, cache: Path, seeds: list[int], jobs: int = 1, *, is_thorough: bool = False) -> None:
         self.is_thorough = is_thorough
-        self.data, self.seeds, self.tasks = data, seeds, {}
+        self.data, self.seeds, self.jobs, self.tasks = data, seeds, jobs, {}
         self.cache = cache / code_version()
         self.cache.mkdir(parents=True, exist_ok=True)
 
@@ -45,47 +60,56 @@ class Bench:
         return replace(task, known=np.random.default_rng(1).permutation(len(task.y)) < float(share) * len(task.y))
 
     def affordable(self, name: str, contender: str) -> str:
-        """IDEC and PICA ignore the confounder, so their convolutions pay only where it does not hide the classes."""
-        is_spared = name in _DOMINATED and contender in _WITHOUT_CONVOLUTIONS and not self.is_thorough
-        return _WITHOUT_CONVOLUTIONS[contender] if is_spared else contender
+        if self.is_thorough:
+            return contender
+        if name in _DOMINATED and contender in _WITHOUT_CONVOLUTIONS:
+            return _WITHOUT_CONVOLUTIONS[contender]
+        published, *changes = contender.split(",")
+        return ",".join([_SHORTENED.get(published, published), *changes])
 
-    def seeds_for(self, name: str, contender: str, *, spare: bool = False) -> list[int]:
-        """A convolutional baseline takes minutes a fit, so it gets only the first seed."""
-        has_convolutions = _takes_images(self.affordable(name, contender)) and self.task(name).shape is not None
-        is_slow = has_convolutions or (spare and contender.startswith("scab:paper"))
-        return self.seeds[:1] if is_slow and not self.is_thorough else self.seeds
-
-    def model(self, name: str, contender: str, seed: int) -> Any:
+    def run(self, name: str, contender: str, seed: int) -> dict[str, np.ndarray]:
+        """Its `labels`. On the pictured task, also the `code` of the first rows, and SCAB's decoded `centroids`."""
+        is_pictured = name == PICTURED and contender in ("scab:paper", "scab", "idec:images")
         contender = self.affordable(name, contender)
-        file = self._file(name, contender, seed, "safetensors")
-        if not file.exists():
-            contenders.fitted(contender, self.task(name), seed).save(file)
-        return unconfound.load(file)
+        file = self.cache / f"{quote(f'{name} {contender} {seed}')}.npz"
+        with FileLock(file.with_suffix(".lock")):
+            if not file.exists():
+                partial = file.with_suffix(".partial.npz")
+                np.savez_compressed(partial, **self._made(name, contender, seed, is_pictured))
+                partial.replace(file)
+        with np.load(file) as arrays:
+            return dict(arrays)
 
-    def labels(self, name: str, contender: str, seed: int) -> np.ndarray:
-        if contender not in peers.PEERS:
-            return self.model(name, contender, seed).labels_
-        file = self._file(name, contender, seed, "npy")
-        if not file.exists():
-            np.save(file, contenders.run(contender, self.task(name), seed).labels)
-        return np.load(file)
+    def runs(self, names: Iterable[str], methods: Mapping[str, str]) -> pd.DataFrame:
+        """A row for each task, method and seed, and a column for each figure."""
+        known = {name: self.task(name) for name in names}
+        keys = [(name, title, seed) for name in known for title in methods for seed in self.seeds]
 
-    def runs(self, names: Iterable[str], methods: Mapping[str, str], *, spare: bool = False) -> pd.DataFrame:
-        """A row for each task, method and seed, and a column for each figure. `spare` runs the paper's SCAB once."""
-        runs = {
-            (name, title, seed): scores(self.task(name), self.labels(name, contender, seed))
-            for name in names
-            for title, contender in methods.items()
-            for seed in self.seeds_for(name, contender, spare=spare)
-        }
-        return by_run(runs)
+        def figures(key: tuple[str, str, int]) -> dict[str, float]:
+            name, title, seed = key
+            return scores(known[name], self.run(name, methods[title], seed)["labels"])
 
-    def _file(self, name: str, contender: str, seed: int, suffix: str) -> Path:
-        return self.cache / f"{quote(f'{name} {contender} {seed}')}.{suffix}"
+        with ThreadPoolExecutor(self.jobs, initializer=own_stream) as pool:
+            return by_run(dict(zip(keys, pool.map(figures, keys), strict=True)))
+
+    def _made(self, name: str, contender: str, seed: int, is_pictured: bool) -> dict[str, np.ndarray]:
+        task = self.task(name)
+        if contender in peers.PEERS:
+            return {"labels": contenders.run(contender, task, seed).labels}
+        model = contenders.fitted(contender, task, seed)
+        arrays = {"labels": model.labels_}
+        if is_pictured:
+            rows = task.X[:ROWS_ON_A_MAP]
+            arrays["code"] = model.transform(rows.reshape(-1, *task.shape) if "images" in contender else rows)
+            if contender.startswith("scab"):
+                arrays["centroids"] = np.array([model.centroid_features(to=group) for group in np.unique(task.c)])
+        return arrays
 
 
-def _takes_images(contender: str) -> bool:
-    return "images" in contender.partition(":")[2].split(",")
+def own_stream() -> None:
+    """One small network leaves most of a GPU idle, so each thread gets a queue of its own there."""
+    if gpu.automatic() == "cuda":
+        torch.cuda.set_stream(torch.cuda.Stream())
 
 
 def by_run(figures: Mapping[tuple[str, str, int], Mapping[str, float]]) -> pd.DataFrame:

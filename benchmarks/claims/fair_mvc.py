@@ -13,8 +13,7 @@ from unconfound import FairMVC, FairMVCRecipe
 
 TASKS = ["credit", "bank", "zafar"]
 VARIANTS = {"C": "contrastive", "N": "non-contrastive"}
-# The paper's formulas, weights and number of steps, on batches of 500 rows: at full batch, C takes an hour a fit.
-RECIPES = {"paper": "paper,batch_size=500,epochs=None,steps=1000,", "default": ""}
+RECIPES = {"paper": "paper,", "default": ""}
 FAIR = {
     f"{letter}, {recipe}": f"fair-mvc:{words}variant={variant}"
     for recipe, words in RECIPES.items()
@@ -22,7 +21,7 @@ FAIR = {
 }
 UNFAIR = {f"{title}, NF": f"{contender},fairness_weight=0" for title, contender in FAIR.items()}
 BASELINES = {"k-means": "kmeans", "Spectral": "spectral", "DEC": "dec", "Contrastive Clustering": "contrastive"}
-_STEPS_IN_A_SWEEP = 300
+_STEPS_IN_A_SWEEP = 300  # unless the run is thorough
 SWEEPS = {
     "α": ("fairness_weight", (0.01, 0.1, 1, 5, 10)),
     "β": ("regulariser_weight", (0.001, 0.01, 0.1, 1, 10)),
@@ -43,7 +42,7 @@ def group_counts(bench: Bench) -> list[str]:
     """Each cluster's group counts are closer to its class's than the baselines' are."""
 
     def distance(name: str, contender: str, seed: int) -> float:
-        task, labels = bench.task(name), bench.labels(name, contender, seed)
+        task, labels = bench.task(name), bench.run(name, contender, seed)["labels"]
         edges = np.arange(task.k + 1)
         found, true = (np.histogram2d(each, task.c, [edges, 2])[0] for each in (labels, task.y))
         clusters, classes = linear_sum_assignment(np.histogram2d(labels, task.y, edges)[0], maximize=True)
@@ -71,7 +70,7 @@ def clean_and_damaged(bench: Bench) -> list[str]:
 
 def no_attribute(bench: Bench) -> list[str]:
     """Both variants beat the baselines on data with no sensitive attribute."""
-    nmi = bench.runs(["noisy_mnist"], FAIR | BASELINES)["nmi"]
+    nmi = bench.runs(["noisy_mnist", "mfeat"], FAIR | BASELINES)["nmi"]
     rows = [(f"{title}: NMI against every baseline", nmi, title, list(BASELINES)) for title in FAIR]
     return [contests(rows), means(nmi, "NMI")]
 
@@ -82,7 +81,8 @@ def growth_of_time(bench: Bench) -> list[str]:
 
     def seconds(variant: str, n_rows: int) -> float:
         ticks, recipe = [], replace(FairMVCRecipe.paper(variant), epochs=4)
-        model = FairMVC(2, variant=variant, recipe=recipe, progress=lambda *_: ticks.append(time.perf_counter()))
+        model = FairMVC(2, variant=variant, recipe=recipe, device="cpu")  # a GPU would hide the growth at these sizes
+        model.set_params(progress=lambda *_: ticks.append(time.perf_counter()))
         model.fit([view[:n_rows] for view in task.views], confounder=task.c[:n_rows])
         return float(np.median(np.diff(ticks)))
 
@@ -95,7 +95,7 @@ def weights(bench: Bench) -> list[str]:
     """Raising α from 0.01 to 10 trades NMI for balance. β = 0.01 and γ = 10 to 20 are best."""
     columns = {}
     for letter, variant in VARIANTS.items():
-        paper, methods = FAIR[f"{letter}, paper"].replace("steps=1000", f"steps={_STEPS_IN_A_SWEEP}"), {}
+        paper, methods = FAIR[f"{letter}, paper"] + ("" if bench.is_thorough else f",steps={_STEPS_IN_A_SWEEP}"), {}
         for symbol, (field, values) in SWEEPS.items():
             usual = getattr(FairMVCRecipe.paper(variant), field)
             methods |= {f"{symbol} = {each}": paper if each == usual else f"{paper},{field}={each}" for each in values}

@@ -5,14 +5,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.claims.bench import Bench, by_run
+from benchmarks.claims.bench import PICTURED, ROWS_ON_A_MAP, Bench, by_run
 from benchmarks.claims.tables import contests, markdown, means
 from unconfound import DFC, audit, metrics
 
 TASKS = ["faces", "office31", "har", "cifar10_c", "rotated_fashion", "mnist_usps"]
-# The published model and weights. Its 1,000 epochs take hours a fit, so it gets 1,000 steps, and a larger share of
-# them comes before the clusters, since 50 steps would leave k-means a random code.
-SCABS = {"SCAB, paper": "scab:paper,epochs=None,steps=1000,warm_up=0.25", "SCAB, default": "scab"}
+SCABS = {"SCAB, paper": "scab:paper", "SCAB, default": "scab"}
 # The baselines get convolutions and warps where a task has images. Elsewhere PICA gets noise in their place.
 BASELINES = {
     "RUV": "ruv",
@@ -25,8 +23,6 @@ BASELINES = {
     "SPICE": "spice",
 }
 SCORES = {"accuracy": "accuracy", "nmi": "NMI", "ari": "ARI"}
-_PICTURED = "rotated_fashion"
-_ROWS_ON_A_MAP = 1_500
 _SHIFTED_TABLES = 8
 
 
@@ -82,9 +78,7 @@ def dfc_under_a_shift(bench: Bench) -> list[str]:
 
 def continuous(bench: Bench) -> list[str]:
     """SCAB removes a continuous confounder."""
-    runs = bench.runs(
-        ["rotated_fashion_continuous"], SCABS | _baselines("RUV", "k-means") | {"IDEC": "idec"}, spare=True
-    )
+    runs = bench.runs(["rotated_fashion_continuous"], SCABS | _baselines("RUV", "k-means") | {"IDEC": "idec"})
     return [means(_figures_as_tasks(runs[["accuracy", "nmi", "leakage"]]), "Method")]
 
 
@@ -99,7 +93,7 @@ def ablations(bench: Bench) -> list[str]:
     for scab, contender in SCABS.items():
         separator = "," if ":" in contender else ":"
         methods |= {scab: contender} | {f"{scab}, {name}": contender + separator + off for name, off in dropped.items()}
-    accuracy = bench.runs(["rotated_fashion"], methods, spare=True)["accuracy"]
+    accuracy = bench.runs(["rotated_fashion"], methods)["accuracy"]
     for scab in SCABS:
         rows += [(f"{scab} against {name}", accuracy, scab, [f"{scab}, {name}"]) for name in dropped]
     return [contests(rows), means(accuracy, "Accuracy")]
@@ -110,20 +104,18 @@ def partly_known(bench: Bench) -> list[str]:
     shares = {f"rotated_fashion@{share}": f"{100 * share:g}%" for share in (0.001, 0.01)}
     shares["rotated_fashion"] = "100%"
     idec = bench.runs(["rotated_fashion"], _baselines("IDEC"))
-    runs = pd.concat(
-        [bench.runs(shares, SCABS, spare=True), *(idec.rename({"rotated_fashion": name}) for name in shares)]
-    )
+    runs = pd.concat([bench.runs(shares, SCABS), *(idec.rename({"rotated_fashion": name}) for name in shares)])
     return [means(runs["accuracy"].rename(shares), "Accuracy, by the share that is known")]
 
 
 def maps_and_centroids(bench: Bench) -> list[str]:
     """Groups overlap in SCAB's code and not in IDEC's, and its decoded centroids show each group."""
-    figures = {}
+    figures, groups = {}, bench.task(PICTURED).c[:ROWS_ON_A_MAP].astype(str)
     for title, contender in (SCABS | _baselines("IDEC")).items():
-        for seed in bench.seeds_for(_PICTURED, contender):
-            code, clusters, groups = _code(bench, contender, seed)
-            (found,) = audit(clusters, groups.astype(str), embedding=code).to_dict()["confounders"]
-            figures[_PICTURED, title, seed] = {key: found["embedding"][key] for key in ("mixing", "nonlinear_probe")}
+        for seed in bench.seeds:
+            run = bench.run(PICTURED, contender, seed)
+            (found,) = audit(run["labels"][:ROWS_ON_A_MAP], groups, embedding=run["code"]).to_dict()["confounders"]
+            figures[PICTURED, title, seed] = {key: found["embedding"][key] for key in ("mixing", "nonlinear_probe")}
     return [means(_figures_as_tasks(by_run(figures)), "Method")]
 
 
@@ -132,28 +124,19 @@ def draw(bench: Bench, file: Path) -> None:
     from matplotlib.figure import Figure
     from sklearn.manifold import TSNE
 
-    figure, seed, task = Figure((10, 6.6), layout="constrained"), bench.seeds[0], bench.task(_PICTURED)
+    figure, seed, task = Figure((10, 6.6), layout="constrained"), bench.seeds[0], bench.task(PICTURED)
     maps, centroids = figure.subplots(2, 3)
     for axes, (title, contender) in zip(maps, (SCABS | _baselines("IDEC")).items(), strict=True):
-        code, _, groups = _code(bench, contender, seed)
-        plane = TSNE(random_state=0).fit_transform(code)
-        axes.scatter(*plane.T, c=groups, s=4, cmap="viridis")
+        plane = TSNE(random_state=0).fit_transform(bench.run(PICTURED, contender, seed)["code"])
+        axes.scatter(*plane.T, c=task.c[:ROWS_ON_A_MAP], s=4, cmap="viridis")
         axes.set_title(title)
     for axes, (title, contender) in zip(centroids, SCABS.items(), strict=False):
-        model = bench.model(_PICTURED, contender, seed)
-        decoded = [np.reshape(model.centroid_features(to=group), (-1, *task.shape)) for group in np.unique(task.c)]
+        decoded = [in_group.reshape(-1, *task.shape) for in_group in bench.run(PICTURED, contender, seed)["centroids"]]
         axes.imshow(np.hstack([np.vstack(column) for column in decoded]), cmap="gray", vmin=0, vmax=1)
         axes.set_title(f"{title}: centroids")
     for axes in figure.axes:
         axes.set_axis_off()
     figure.savefig(file, dpi=80)
-
-
-def _code(bench: Bench, contender: str, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The embedding, clusters and groups of some rows."""
-    task, model, rows = bench.task(_PICTURED), bench.model(_PICTURED, contender, seed), slice(_ROWS_ON_A_MAP)
-    X = task.X[rows].reshape(-1, *task.shape) if "images" in bench.affordable(_PICTURED, contender) else task.X[rows]
-    return model.transform(X), model.labels_[rows], task.c[rows]
 
 
 def _figures_as_tasks(runs: pd.DataFrame) -> pd.Series:
