@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 
-from unconfound.algorithms.balance.bounds import Attribute, Bound, attributes_to_bound
+from unconfound.algorithms.balance.bounds import Attribute, Bound, check_attributes
 from unconfound.algorithms.balance.offsets import blind_offsets
 from unconfound.algorithms.balance.price import MeasuredGap
 from unconfound.data.matrices import Matrix, dense, pieces, side_by_side, some_rows
@@ -44,12 +44,11 @@ _BEYOND_CHANCE = 3.0  # standard errors, so that a useless guess passes about on
 def with_a_blind_rule(fit: Fit, bound: Bound, least_share: float, rng: np.random.Generator) -> Fit:
     """A fifth of the rows are kept from the rule, to measure it on."""
     fitted, rows = fit.fitted, fit.rows
-    counts = (rows.labels != OUTLIER) & (True if rows.confounder.weights is None else rows.confounder.weights > 0)
-    chosen = rng.permutation(np.flatnonzero(counts))[:_MOST_ROWS]
+    chosen = rng.permutation(rows.counted_rows())[:_MOST_ROWS]
     require_rows_for_a_rule(len(chosen))
+    of_all_rows = fitted.attributes(rows.confounder, rows.labels != OUTLIER)
     with captured_messages():  # the fit has given them
-        grouping = fitted.settings["intersections"], fitted.settings["pool_under"], rows.labels != OUTLIER
-        of_all_rows = attributes_to_bound(rows.confounder.with_a_mean_weight_of_1(), bound, *grouping)
+        check_attributes(of_all_rows, rows.confounder, bound)
     attributes = [attribute.sample(chosen) for attribute in of_all_rows]
     held_out, training = np.split(np.arange(len(chosen)), [int(_HELD_OUT * len(chosen))])
     views = [view[chosen[training]] for view in rows.views]

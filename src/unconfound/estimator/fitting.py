@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
-from unconfound.algorithms.balance.bounds import attributes_to_bound
+from unconfound.algorithms.balance.bounds import attributes_of, check_attributes
 from unconfound.algorithms.balance.feasibility import require_feasible
 from unconfound.algorithms.wild_rows import wild_rows
 from unconfound.data.confounder import Confounder
@@ -92,8 +92,10 @@ def _train(
     known = None if known is None else Known.read(known, dataset)
     if known is not None and not plan.method.is_guided:
         notice(f"The known labels name {plan.method.title}'s clusters and are handed on, but guide only Auto's.")
-    grouping = plan.settings["intersections"], plan.settings["pool_under"]
-    attributes = [] if plan.bound is None else attributes_to_bound(coded, plan.bound, *grouping)
+    attributes = []
+    if plan.bound is not None:
+        attributes = attributes_of(coded, plan.settings["intersections"], plan.settings["pool_under"])
+        check_attributes(attributes, coded, plan.bound)
     to_count = None if is_sample or plan.settings["blind"] else plan.bound
     if to_count is not None:
         require_feasible(attributes, to_count, plan.fewest_clusters)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from unconfound.algorithms.balance.assignment import nearly_balanced_labels
-from unconfound.algorithms.balance.bounds import Bound, achieved, attributes_of, stratify
+from unconfound.algorithms.balance.bounds import Bound, achieved, stratify
 from unconfound.algorithms.balance.meaning import with_meaning
 from unconfound.algorithms.balance.price import Price
 from unconfound.data.matrices import dense, some_rows
@@ -99,12 +99,10 @@ def _mean(values: np.ndarray) -> float | None:
 
 def price_curve(fitted: Fitted, rows: Labelled) -> list[Offer]:
     """Estimates at several gaps, or at several ratios for a model that bounds only those. From loose to tight."""
-    weights = rows.confounder.weights
-    counted = np.flatnonzero((rows.labels != OUTLIER) & (True if weights is None else weights > 0))
+    counted = rows.counted_rows()
     chosen = counted[some_rows(len(counted), _ROWS_FOR_THE_CURVE, np.random.default_rng(0))]
-    confounder = rows.confounder.with_a_mean_weight_of_1()
-    grouping = fitted.settings["intersections"], fitted.settings["pool_under"], rows.labels != OUTLIER
-    attributes = [attribute.sample(chosen) for attribute in attributes_of(confounder, *grouping)]
+    of_all_rows = fitted.attributes(rows.confounder, rows.labels != OUTLIER)
+    attributes = [attribute.sample(chosen) for attribute in of_all_rows]
     clusters, blind = np.unique(rows.costs[chosen].argmin(1), return_inverse=True)
     if not attributes or not all(each.groups for each in attributes):
         return []

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sqlglot import exp
 
-from unconfound.algorithms.balance.bounds import attributes_of, wilson_interval
+from unconfound.algorithms.balance.bounds import wilson_interval
 from unconfound.algorithms.balance.price import MeasuredGap
 from unconfound.algorithms.decision_lists import ListLearner, Rule, first_rule, labels_by
 from unconfound.data.confounder import Confounder
@@ -129,6 +129,5 @@ def _balance(
     rows = held_out[is_counted]
     if not confounder.variables or np.isnan(confounder.codes[rows]).all(0).any():
         return None
-    grouping = fitted.settings["intersections"], fitted.settings["pool_under"], is_inside
-    attributes = attributes_of(confounder.with_a_mean_weight_of_1(), *grouping)
+    attributes = fitted.attributes(confounder, is_inside)
     return MeasuredGap.of(labels[is_counted], [attribute.sample(rows) for attribute in attributes])

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import log_softmax, softmax
 
-from unconfound.algorithms.balance.bounds import Bound, attributes_of, attributes_to_bound
+from unconfound.algorithms.balance.bounds import Bound, check_attributes
 from unconfound.algorithms.balance.price import Price, rebalanced
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import Dataset
@@ -71,6 +71,11 @@ class Labelled:
         outputs = {name: np.concatenate([each.outputs[name] for each in pieces]) for name in pieces[0].outputs}
         arrays = dict(zip(_ARRAYS, each_at_once(of_all, _ARRAYS), strict=True))
         return cls(views, confounder, outputs=outputs, **arrays)
+
+    def counted_rows(self) -> np.ndarray:
+        """The numbers of those that count towards a balance: they have a cluster, and some weight."""
+        weights = self.confounder.weights
+        return np.flatnonzero((self.labels != OUTLIER) & (True if weights is None else weights > 0))
 
     def columns(self) -> dict[str, np.ndarray]:
         """The outputs for each row, as every result holds them."""
@@ -204,14 +209,14 @@ def balanced(fitted: Fitted, rows: Labelled, bound: Bound | None, least_size: in
         return rows
     is_inside = rows.labels != OUTLIER
     inside = slice(None) if is_inside.all() else is_inside  # which spares a copy
-    confounder = rows.confounder.with_a_mean_weight_of_1()
-    grouping = fitted.settings["intersections"], fitted.settings["pool_under"], is_inside
-    attributes = (
-        attributes_of(confounder, *grouping) if bound is None else attributes_to_bound(confounder, bound, *grouping)
-    )
+    attributes = fitted.attributes(rows.confounder, is_inside)
+    if bound is not None:
+        check_attributes(attributes, rows.confounder, bound)
     if not is_inside.all():
         attributes = [attribute[is_inside] for attribute in attributes]
-    weights = None if confounder.weights is None else confounder.weights[inside]
+    weights = rows.confounder.with_a_mean_weight_of_1().weights
+    if weights is not None:
+        weights = weights[inside]
     labels = rows.labels.copy()
     labels[inside], price = rebalanced(
         rows.costs[inside], attributes, bound, rows.embedding[inside], fitted.centres, least_size, weights
@@ -224,9 +229,7 @@ def with_the_rules_price(fitted: Fitted, rows: Labelled) -> Labelled:
     if fitted.rule is None or rows.before_the_rule is None:
         return rows
     inside = rows.labels != OUTLIER
-    confounder = rows.confounder.with_a_mean_weight_of_1()
-    grouping = fitted.settings["intersections"], fitted.settings["pool_under"], inside
-    attributes = [attribute[inside] for attribute in attributes_of(confounder, *grouping)]
+    attributes = [attribute[inside] for attribute in fitted.attributes(rows.confounder, inside)]
     price = Price.of(
         rows.before_the_rule[inside], rows.labels[inside], attributes, rows.embedding[inside], fitted.centres
     )

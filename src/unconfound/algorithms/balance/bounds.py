@@ -3,18 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from unconfound.data.confounder import Confounder
 from unconfound.data.gene_names import made_unique
 from unconfound.data.groups import POOL, pooled
 from unconfound.data.sample_weights import counted_by, effective_size
 from unconfound.errors import InputError, listing, notice, warn
-
-if TYPE_CHECKING:  # it imports scikit-learn's forests, which loading a model should not wait for
-    from unconfound.data.confounder import Confounder
 
 _Z_95 = 1.959964
 _ROUNDING = 1e-12  # a share that lies exactly on a limit meets it
@@ -212,7 +209,7 @@ def achieved(labels: np.ndarray, attributes: list[Attribute]) -> tuple[float, fl
 
 
 def attributes_of(
-    confounder: "Confounder", intersections: bool, pool_under: int | None, is_inside: np.ndarray | None = None
+    confounder: Confounder, intersections: bool, pool_under: int | None, is_inside: np.ndarray | None = None
 ) -> list[Attribute]:
     """Groups are pooled and cut on all the rows, as in the audit. Those not inside are then of unknown group."""
     columns = confounder.discrete(pool_under)
@@ -224,17 +221,10 @@ def attributes_of(
     return Attribute.all_of(columns, intersections=intersections, weights=confounder.weights, pool_under=pool_under)
 
 
-def attributes_to_bound(
-    confounder: "Confounder",
-    bound: Bound,
-    intersections: bool,
-    pool_under: int | None = None,
-    is_inside: np.ndarray | None = None,
-) -> list[Attribute]:
-    """The confounders as groups. The user is told of bins, and of groups that the bound does not protect."""
+def check_attributes(attributes: list[Attribute], confounder: Confounder, bound: Bound) -> None:
+    """Refuse a bound with nothing to balance. Tell the user of bins, and of groups that the bound does not protect."""
     if not confounder.variables:
         raise InputError(f"{bound} needs groups to balance. Pass confounder= (--sensitive in the command).")
-    attributes = attributes_of(confounder, intersections, pool_under, is_inside)
     for attribute, is_continuous in zip(attributes, confounder.is_continuous, strict=False):
         if is_continuous:
             notice(f"For the bound, {attribute.name!r} is cut at its quartiles: {listing(attribute.groups)}.")
@@ -249,7 +239,6 @@ def attributes_to_bound(
                 f"In {attribute.name!r}, {listing(small)} hold no more of the rows than {bound}, so a cluster may "
                 "lack them altogether. Add min_ratio (--min-ratio 0.8) to protect small groups."
             )
-    return attributes
 
 
 def _intersection(attributes: list[Attribute]) -> pd.Categorical:
