@@ -79,9 +79,7 @@ def require_rows_for_a_rule(n_rows: int) -> None:
 
 
 def _warn_of_misses(measured: MeasuredGap, bound: Bound, shares: np.ndarray, least_share: float) -> None:
-    if measured.gap_low > (1 if bound.max_gap is None else bound.max_gap) or measured.ratio_high < (
-        bound.min_ratio or 0
-    ):
+    if measured.gap_low > bound.largest_gap or measured.ratio_high < bound.smallest_ratio:
         warn(
             f"The blind rule does not reach {bound}: it has {measured} that it was not fitted on. The features may "
             "tell too little about the groups. Only a bound that sees each row's group is certain to hold."

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from unconfound.algorithms.balance.bounds import Bound
 from unconfound.errors import counted, listing
 from unconfound.estimator.emptying import holds_all_structure
 from unconfound.evaluation.findings import NOTABLE_PROBE, Evidence, Findings, significance
@@ -76,11 +77,10 @@ def _of_traces(evidence: Evidence) -> Iterator[tuple[str, str]]:
 
 
 def _of_coverage(evidence: Evidence, origin: Origin) -> Iterator[tuple[str, str]]:
-    name, shares, bound = repr(evidence.name), evidence.shares, origin.bound
-    gap, ratio = (
-        (1.0, 0.0) if bound is None else (1.0 if bound.max_gap is None else bound.max_gap, bound.min_ratio or 0)
-    )
-    if shares.max_gap > gap + _ROUNDING or shares.min_ratio < ratio - _ROUNDING:
+    name = repr(evidence.name)
+    shares = evidence.shares
+    bound = origin.bound or Bound()
+    if shares.max_gap > bound.largest_gap + _ROUNDING or shares.min_ratio < bound.smallest_ratio - _ROUNDING:
         yield "broken-bound", f"The model's bound, {bound}, does not hold for {name} as it is given here."
     if shares.widest.overall == 1:
         yield "one-group", f"{name} has only one group among the rows with a cluster."

@@ -39,11 +39,18 @@ class Bound:
             raise InputError("intersections (--intersections) needs a bound. Add max_gap or min_ratio.")
         return None
 
+    @property
+    def largest_gap(self) -> float:
+        """That it allows, whether or not it sets one."""
+        return 1.0 if self.max_gap is None else self.max_gap
+
+    @property
+    def smallest_ratio(self) -> float:
+        return self.min_ratio or 0.0
+
     def limits(self, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The lowest and highest share of a cluster that groups with these overall shares may have."""
-        gap = 1.0 if self.max_gap is None else self.max_gap
-        ratio = self.min_ratio or 0.0
-        return np.maximum(shares - gap, ratio * shares), shares + gap
+        return np.maximum(shares - self.largest_gap, self.smallest_ratio * shares), shares + self.largest_gap
 
     def __str__(self) -> str:
         return " and ".join(f"{name}={value:g}" for name, value in vars(self).items() if value is not None)
