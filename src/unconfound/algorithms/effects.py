@@ -68,6 +68,10 @@ class Regression:
     def fitted(self, coefficients: np.ndarray) -> np.ndarray:
         return self.design @ coefficients - self.mean @ coefficients
 
+    def explained(self, targets: np.ndarray) -> np.ndarray:
+        """The part of the centred targets that the design accounts for."""
+        return self.fitted(self.coefficients(targets))
+
 
 class WithinClasses:
     """The effects of a design that show within classes. What either could explain is left to the classes."""

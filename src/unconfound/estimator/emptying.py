@@ -35,8 +35,7 @@ def emptying_confounder(views: list[Matrix], confounder: Confounder, n_clusters:
     rows = some_rows(n_rows, _SAMPLE, rng)
     sample = [view[rows] for view in views]
     points = Overview.fit(sample, rng, even=True, components=_COMPONENTS)(sample)
-    regression = Regression(confounder[rows].design())
-    residuals = points - regression.fitted(regression.coefficients(points))
+    residuals = points - Regression(confounder[rows].design()).explained(points)
     if residuals.var(0).sum() > (1 - _LEAST_EFFECT) * points.var(0).sum():
         return []
     count = min(n_clusters, _MOST_CLUSTERS)

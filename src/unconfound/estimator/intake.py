@@ -106,7 +106,7 @@ def _read_with_kept(
     for position, variable in enumerate(kept.variables):
         own = Confounder([variable], kept.codes[rows, position : position + 1]).design().toarray()
         basis = linalg.orth(own - own.mean(0), 1e-8)
-        explained = regression.fitted(regression.coefficients(basis))
+        explained = regression.explained(basis)
         if explained.size and np.linalg.norm(explained, 2) ** 2 > _INSEPARABLE:
             warn(
                 f"{variable.name!r} cannot be told apart from the confounder, whose groups hardly mix its values. What "

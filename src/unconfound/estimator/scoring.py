@@ -39,8 +39,7 @@ def score(fitted: Fitted, dataset: Dataset, confounder: Any, sample_weight: Any)
     else:
         kinds = kinds_as_fitted(fitted.variables, confounder, fitted.settings)
         groups = read_confounder(dataset, confounder, *kinds, as_fitted=True)[rows]
-        regression = Regression(groups.design())
-        points = points - regression.fitted(regression.coefficients(points))
+        points = points - Regression(groups.design()).explained(points)
     labels = label(fitted, encoded, groups).costs.argmin(1)
     if not 1 < len(np.unique(labels)) < len(labels):
         return _WORST

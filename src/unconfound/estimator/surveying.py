@@ -167,8 +167,7 @@ def _atlas(
 
 def _blinding(components: np.ndarray, design: sparse.csr_array) -> np.ndarray:
     """It does not depend on the clusters, so that the scores of different fits can be compared."""
-    regression = Regression(design)
-    means = regression.fitted(regression.coefficients(components))
+    means = Regression(design).explained(components)
     return shrinkage(means, _LOUDEST_MEANS * (components - means).var(0).mean() + 1e-12)
 
 

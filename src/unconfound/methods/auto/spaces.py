@@ -91,7 +91,7 @@ class Source:
     def within_levels(self, correct: Callable[..., np.ndarray], rows: np.ndarray) -> np.ndarray:
         """The kept effect is set aside meanwhile, and only rows that share their kept level are brought together."""
         of_kept = Regression((self.confounder.kept or Confounder.read(None, rows.shape)).design())
-        kept = of_kept.fitted(of_kept.coefficients(rows))
+        kept = of_kept.explained(rows)
         corrected = rows - kept
         for memberships in self.groupings.memberships if self.share else []:
             for level in np.unique(self.groupings.levels):
@@ -135,7 +135,7 @@ class Space:
 
 
 def _residuals(targets: np.ndarray, regression: Regression) -> np.ndarray:
-    return targets - targets.mean(0) - regression.fitted(regression.coefficients(targets))
+    return targets - targets.mean(0) - regression.explained(targets)
 
 
 def _at_whitened_noise(source: Source) -> np.ndarray:
