@@ -72,7 +72,7 @@ def test_the_rows_of_a_rare_class_are_not_disputed_for_the_candidates_that_misse
 @pytest.mark.parametrize(("n_clusters", "n_ways"), [(3, 10), (7, 27)])
 def test_on_many_rows_the_search_ends_early_only_if_the_first_candidates_agree(data, monkeypatch, n_clusters, n_ways):
     monkeypatch.setattr(search, "_MANY_ROWS", 100)
-    monkeypatch.setattr(search, "_ROWS_FOR_AGREEMENT", 100)
+    monkeypatch.setattr(search, "ROWS_FOR_AGREEMENT", 100)
     assert f"Tried {n_ways} ways" in auto(n_clusters).fit(data.X, confounder=data.batch).explanation_
 
 

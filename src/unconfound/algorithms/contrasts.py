@@ -92,7 +92,7 @@ def _of_columns(
     weights: np.ndarray,
     are_logs: bool,
 ) -> Contrasts:
-    origin = _origin(values)
+    origin = column_origins(values)
     totals: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((n_clusters, values.shape[1])))
     with np.errstate(divide="ignore", invalid="ignore"):
         for rows in filter(len, by_stratum):
@@ -104,11 +104,12 @@ def _of_columns(
         return _pooled(totals, origin, are_logs)
 
 
-def _origin(values: Matrix) -> np.ndarray:
+def column_origins(values: Matrix) -> np.ndarray:
     """A known value of each dense column. Sums from it keep their digits, and those of a constant are exactly 0."""
     if not isinstance(values, np.ndarray):
         return np.zeros(values.shape[1])
-    return np.nan_to_num(values[np.isnan(values).argmin(0), np.arange(values.shape[1])])
+    first_known = np.isnan(values).argmin(0)
+    return np.nan_to_num(values[first_known, np.arange(values.shape[1])]).astype(np.float64)
 
 
 def _sums(

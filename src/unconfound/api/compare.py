@@ -19,7 +19,7 @@ from unconfound.deep.device import device_named
 from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.tables import TableEncoder
 from unconfound.encoding.views import Encoding
-from unconfound.errors import InputError, notice, warn
+from unconfound.errors import InputError
 from unconfound.estimator.intake import as_dataset, encoding_choices, read_confounder
 from unconfound.estimator.registry import methods_for
 from unconfound.estimator.settings import Settings
@@ -93,9 +93,9 @@ def compare(
     encoding, views = Encoding.fit(dataset, coded, choices)
     count = allowed
     if not isinstance(count, int):
-        problem = Problem(views, coded, count[0], None, rng, {"device": device}, view_factors=encoding.view_factors)
+        problem = Problem.of(encoding, views, coded, count[0], rng, {"device": device})
         choice = counting.choose(problem, count, AutoRecipe())
-        (notice if choice.is_clear else warn)(str(choice))
+        choice.announce()
         count = choice.chosen
     if count > dataset.shape[0]:
         raise InputError(f"n_samples={dataset.shape[0]} is fewer than n_clusters={count}. Ask for fewer.")

@@ -42,7 +42,6 @@ from unconfound.estimator.registry import methods_for
 from unconfound.estimator.settings import plain_settings
 from unconfound.methods.auto import count as counting
 from unconfound.model.choice import CountChoice
-from unconfound.model.counts import least_size
 from unconfound.model.fitted import OUTLIER, Fitted, Split, Weighting
 from unconfound.model.labelling import Encoded, Fit, Labelled, divided, label
 from unconfound.model.levels import require_tree
@@ -115,9 +114,7 @@ def _train(
         if plan.method.removes and (emptied := emptying_confounder(views, coded, plan.fewest_clusters)):
             warn(holds_all_structure(emptied))
 
-    problem = Problem(
-        views, coded, plan.fewest_clusters, encoding.image_shape, rng, plan.settings, known, encoding.view_factors
-    )
+    problem = Problem.of(encoding, views, coded, plan.fewest_clusters, rng, plan.settings, known)
     with _computing(plan.settings["device"]), suited_to(problem.n_rows * encoding.width):
         outliers = outliers_of(problem) if plan.settings["outliers"] else None
         ordinary = _ordinary_rows(problem, outliers, dataset.index)
@@ -164,8 +161,7 @@ def with_its_rule(fit: Fit, rng: np.random.Generator, n_in_all: int | None = Non
     if fitted.aim is None:
         return fit
     n_rows = n_in_all or len(fit.rows.labels)
-    total_weight = None if fitted.weighting is None else fitted.weighting.total
-    least = 0 if fitted.settings["min_size"] is None else least_size(fitted.settings["min_size"], n_rows, total_weight)
+    least = 0 if fitted.settings["min_size"] is None else fitted.least_size_among(n_rows)
     return with_a_blind_rule(fit, fitted.aim, least / n_rows, rng)
 
 
@@ -223,15 +219,7 @@ def with_a_split(fit: Fit, cluster: int, n_clusters: Any, dataset: Dataset) -> F
     _require_to_apply(plan, encoding, confounder)
 
     with _computing(plan.settings["device"]):
-        problem = Problem(
-            views,
-            confounder,
-            plan.fewest_clusters,
-            encoding.image_shape,
-            rng,
-            plan.settings,
-            view_factors=encoding.view_factors,
-        )
+        problem = Problem.of(encoding, views, confounder, plan.fewest_clusters, rng, plan.settings)
         problem, _ = _with_a_count(_only(problem, _ordinary_rows(problem, None, pd.Index(members))), plan)
         predictor = plan.method.fit(_by_weight(problem, plan.recipe), plan.recipe).predictor
         costs = divided(fit.rows.costs, cluster, placed(predictor, all_views)[1])
@@ -271,7 +259,7 @@ def _with_a_count(problem: Problem, plan: Plan) -> tuple[Problem, CountChoice | 
     if isinstance(plan.counts, int):
         return problem, None
     count = counting.choose(_by_weight(problem, plan.recipe), plan.counts, plan.recipe)
-    (notice if count.is_clear else warn)(str(count))
+    count.announce()
     return replace(problem, n_clusters=count.chosen), count
 
 
@@ -317,15 +305,7 @@ def refits(fit: Fit, count: int, rng: np.random.Generator) -> Iterator[np.ndarra
         fit.fitted, variables=fit.rows.confounder.variables, tree=None, splits=[], outliers=None, rule=None
     )
     views = fit.rows.views
-    problem = Problem(
-        views,
-        fit.rows.confounder,
-        fit.fitted.n_clusters,
-        fitted.encoding.image_shape,
-        rng,
-        fitted.settings,
-        view_factors=fitted.encoding.view_factors,
-    )
+    problem = Problem.of(fitted.encoding, views, fit.rows.confounder, fit.fitted.n_clusters, rng, fitted.settings)
     with captured_messages():  # the fit has named them
         problem = _only(problem, _ordinary_rows(problem, fit.fitted.outliers, None))
     size = max(1, int(_REFITTED_SHARE * problem.n_rows))

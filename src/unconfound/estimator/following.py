@@ -15,9 +15,8 @@ from unconfound.model.fitted import OUTLIER, Fitted
 from unconfound.model.labelling import Encoded, Fit, label
 from unconfound.model.method import Solution
 from unconfound.model.novelty import NOVEL, is_many
-from unconfound.model.succession import Succession
+from unconfound.model.succession import VANISHED, Succession
 
-_VANISHED = 0.1  # of a cluster's earlier share
 _MOSTLY_NOVEL = 0.5  # of a cluster's rows
 
 
@@ -106,7 +105,7 @@ class Earlier:
     def _is_present(self) -> np.ndarray:
         familiar = self.weights * ~(self.is_novel & self.has_a_new_kind)
         now = np.bincount(self.probabilities.argmax(1), familiar, self.fitted.n_clusters) / (familiar.sum() or 1)
-        return (now > _VANISHED * self.shares) | (now == now.max())
+        return (now > VANISHED * self.shares) | (now == now.max())
 
     def overlap(self, labels: np.ndarray, n_clusters: int) -> np.ndarray:
         """Earlier clusters, and last the new kind × these clusters."""

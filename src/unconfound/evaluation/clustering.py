@@ -73,6 +73,10 @@ class Clustering:
     def weights(self) -> np.ndarray | None:
         return self.confounder.with_a_mean_weight_of_1().weights
 
+    def of_assigned(self, values: np.ndarray | None) -> np.ndarray | None:
+        """Of the rows that have a cluster, if there are any values."""
+        return None if values is None else values[self.assigned]
+
     def masses(self) -> np.ndarray:
         """Each cluster's rows, or their weight."""
         return counted_by(self.labels + 1, len(self.names) + 1, self.weights, self.repeats)[1:]

@@ -12,11 +12,11 @@ from unconfound.algorithms.balance.bounds import Attribute, achieved
 from unconfound.data.confounder import Confounder
 from unconfound.data.matrices import Matrix, is_blank, some_rows
 from unconfound.encoding.overview import Overview
+from unconfound.evaluation.findings import TRUTH_SCORES
 from unconfound.evaluation.structure import NeighbourPairs
 from unconfound.io.runs import Run
 
 _ROWS_FOR_STRUCTURE = 4_000  # as many as an audit samples
-_SCORES = (metrics.accuracy, metrics.nmi, metrics.ari)
 
 
 class MethodScorer:
@@ -38,7 +38,7 @@ class MethodScorer:
             with warnings.catch_warnings(action="ignore"):
                 self.pairs = NeighbourPairs(Overview.fit(sample, rng)(sample), confounder[self.rows], count, rng)
 
-        scores = [] if truth is None else [score.__name__ for score in _SCORES]
+        scores = [] if truth is None else [score.__name__ for score in TRUTH_SCORES]
         self.columns = [*scores, "leakage", "structure_kept", "max_gap", "balance_share", "stability", "seconds"]
 
     def row(self, runs: list[Run]) -> dict[str, Any]:
@@ -51,7 +51,7 @@ class MethodScorer:
     def _figures(self, labels: np.ndarray) -> dict[str, float | None]:
         figures: dict[str, float | None] = {}
         if self.truth is not None:
-            figures |= {score.__name__: score(self.truth, labels) for score in _SCORES}
+            figures |= {score.__name__: score(self.truth, labels) for score in TRUTH_SCORES}
         if self.pairs is not None:
             figures["structure_kept"] = self.pairs.structure(labels[self.rows]).worst
         if groups := list(self.groups.values()):

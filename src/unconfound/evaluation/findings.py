@@ -27,6 +27,8 @@ from unconfound.evaluation.shares import Cell, Shares, still_lonely
 from unconfound.evaluation.structure import NeighbourPairs, Structure
 from unconfound.system.threads import at_once, own_generator
 
+TRUTH_SCORES = (metrics.accuracy, metrics.nmi, metrics.ari)
+
 _FALSE_ALARMS = 0.05  # the chance of one, over all the confounders
 _NOTABLE_LEAKAGE = 0.1  # with many rows, far less than this is significant but of no account
 NOTABLE_PROBE = 0.3  # on a scale from 0, chance, to 1
@@ -126,8 +128,8 @@ class Findings:
                 structure = _structure(clustering, sample, sample.features, rng)
         attributes = _attributes(clustering)
         n_confounders = len(clustering.groups)
-        weights = None if clustering.weights is None else clustering.weights[clustering.assigned]
-        repeats = None if clustering.repeats is None else clustering.repeats[clustering.assigned]
+        weights = clustering.of_assigned(clustering.weights)
+        repeats = clustering.of_assigned(clustering.repeats)
         evidence = [_evidence(clustering, sample, kmeans, attribute, rng) for attribute in attributes]
         return cls(
             rows=clustering.n_rows,
@@ -159,8 +161,8 @@ def pools_of(clustering: Clustering) -> dict[str, str]:
 def _attributes(clustering: Clustering) -> list[Attribute]:
     """Of the rows that have a cluster."""
     groups = {name: column[clustering.assigned] for name, column in clustering.groups.items()}
-    weights = None if clustering.weights is None else clustering.weights[clustering.assigned]
-    repeats = None if clustering.repeats is None else clustering.repeats[clustering.assigned]
+    weights = clustering.of_assigned(clustering.weights)
+    repeats = clustering.of_assigned(clustering.repeats)
     return Attribute.all_of(
         groups,
         intersections=_have_intersections(groups),
@@ -252,7 +254,7 @@ def _evidence(
     labels = clustering.labels[clustering.assigned]
     level = significance(len(clustering.groups))
     shares = Shares.of(labels, clustering.names, attribute, level)
-    kept_levels = None if clustering.kept_levels is None else clustering.kept_levels[clustering.assigned]
+    kept_levels = clustering.of_assigned(clustering.kept_levels)
     is_inseparable = False
     of_rows = replace(attribute, repeats=None)  # k-means labels only the sample of a tally
     if kept_levels is not None:
@@ -349,5 +351,5 @@ def _scores(clustering: Clustering, kmeans: np.ndarray | None) -> dict[str, dict
             "clusters": score(truth[rows], labels[rows]),
             "kmeans": None if kmeans is None else score(truth[kmeans >= 0], kmeans[kmeans >= 0]),
         }
-        for score in (metrics.accuracy, metrics.nmi, metrics.ari)
+        for score in TRUTH_SCORES
     }

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from unconfound.algorithms.contrasts import column_origins
 from unconfound.data.matrices import Matrix
 from unconfound.encoding.readable import FEWEST_WITH_A_TRAIT, Features, Kind, Readable
 
@@ -124,19 +125,11 @@ def _n_unlike_the_rest(values: Matrix) -> np.ndarray:
     return np.asarray((np.abs(values - pd.DataFrame(values).median().to_numpy()) > 0).sum(0))
 
 
-def _origin(values: Matrix) -> np.ndarray:
-    """A known value of each dense column. Sums from it keep their digits, and those of a constant are exactly 0."""
-    if not isinstance(values, np.ndarray):
-        return np.zeros(values.shape[1])
-    first_known = np.isnan(values).argmin(0)
-    return np.nan_to_num(values[first_known, np.arange(values.shape[1])]).astype(np.float64)
-
-
 def _totals(values: Matrix, labels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each label and column: the sum of the known values less the origin, of their squares, and their number."""
     members = sparse.csr_array((np.ones(len(labels)), (labels, np.arange(len(labels)))), (count, len(labels)))
     if isinstance(values, np.ndarray):
-        centred = np.nan_to_num(values - _origin(values))
+        centred = np.nan_to_num(values - column_origins(values))
         return members @ centred, members @ centred**2, members @ ~np.isnan(values)
     values = sparse.csr_array((np.nan_to_num(values.data).astype(float), values.indices, values.indptr), values.shape)
     sums = (members @ values).toarray()

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from unconfound.errors import notice, warn
+
 CLEAR = 0.6  # the clarity of single lumps, lines and squares stays below this
 # Shares of the vote. Every benchmark task with at least the first had an accuracy above it too.
 _CLEAR_AGREEMENT = 0.93
@@ -23,6 +25,9 @@ class CountChoice:
     @property
     def is_clear(self) -> bool:
         return self.chosen_clarity >= CLEAR
+
+    def announce(self) -> None:
+        (notice if self.is_clear else warn)(str(self))
 
     def __str__(self) -> str:
         span = f"from {self.counts[0]} to {self.counts[-1]}"

@@ -136,8 +136,11 @@ class Fitted:
     @property
     def least_size(self) -> int:
         """Of a cluster of the training rows; under weights, in rows of the mean weight."""
+        return self.least_size_among(self.n_rows)
+
+    def least_size_among(self, n_rows: int) -> int:
         total_weight = None if self.weighting is None else self.weighting.total
-        return least_size(self.settings["min_size"], self.n_rows, total_weight)
+        return least_size(self.settings["min_size"], n_rows, total_weight)
 
     def require_room(self) -> None:
         require_room(self.n_clusters, self.least_size, int(self.sizes[1:].sum()))

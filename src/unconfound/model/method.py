@@ -38,6 +38,19 @@ class Problem:
     view_factors: np.ndarray | None = None  # from the weights of views, for a method that evens the views out
     start: np.ndarray | None = None  # rows × clusters: an earlier model's probabilities, where the fit is to follow it
 
+    @classmethod
+    def of(
+        cls,
+        encoding: Encoding,
+        views: list[Matrix],
+        confounder: Confounder,
+        n_clusters: int,
+        rng: np.random.Generator,
+        settings: Mapping[str, Any],
+        known: Known | None = None,
+    ) -> "Problem":
+        return cls(views, confounder, n_clusters, encoding.image_shape, rng, settings, known, encoding.view_factors)
+
     @property
     def n_rows(self) -> int:
         return self.views[0].shape[0]

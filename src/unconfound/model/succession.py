@@ -8,7 +8,7 @@ import pandas as pd
 _MOST = 0.5  # of a cluster's rows
 _NOTABLE_CHANGE = 1.1  # the ratio of a cluster's two shares…
 _STANDARD_ERRORS = 3.0  # …if their difference is also beyond chance
-_VANISHED = 0.1  # of its earlier share
+VANISHED = 0.1  # of a cluster's earlier share
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Succession:
     def table(self, names: list[str]) -> pd.DataFrame:
         """A row for each cluster, and then for each earlier one that is gone."""
         rows: list[tuple] = [self._row(cluster, name) for cluster, name in enumerate(names)]
-        for earlier in np.flatnonzero(self.overlap[:-1].sum(1) < _VANISHED * self.shares):
+        for earlier in np.flatnonzero(self.overlap[:-1].sum(1) < VANISHED * self.shares):
             rows.append((None, self.names[earlier], "gone", [int(earlier)], self.shares[earlier], 0.0))
         table = pd.DataFrame(rows, columns=["cluster", "name", "change", "earlier", "share_before", "share_now"])
         return table.astype({"cluster": "Int64"})
@@ -41,7 +41,7 @@ class Succession:
         if source == len(self.names) or not now:
             return cluster, name, "new", [], 0.0, now
         known = self.overlap[:-1]
-        is_present = known.sum(1) >= _VANISHED * self.shares
+        is_present = known.sum(1) >= VANISHED * self.shares
         parents = np.flatnonzero(is_present & (known[:, cluster] > _MOST * known.sum(1))).tolist()
         if len(parents) > 1:
             return cluster, name, "merged", parents, float(self.shares[parents].sum()), now

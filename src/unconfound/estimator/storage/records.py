@@ -119,10 +119,10 @@ def fitted_from(content: dict[str, Any]) -> Fitted:
     stored = msgspec.convert(content, schema.Model, dec_hook=_array_of_rank)
     method = METHODS[stored.method]
     settings = complete_settings(method, stored.settings) | {"checkpoint": None}
-    if json.dumps(settings["recipe"]) == json.dumps(stored.recipe):  # an object, not a name or a few changes
-        settings["recipe"] = method.recipe_type(**stored.recipe)
-    settings["inputs"] = settings["inputs"] and Inputs(**settings["inputs"])
     recipe = method.recipe_type(**stored.recipe)
+    if json.dumps(settings["recipe"]) == json.dumps(stored.recipe):  # an object, not a name or a few changes
+        settings["recipe"] = recipe
+    settings["inputs"] = settings["inputs"] and Inputs(**settings["inputs"])
     labels = np.array(stored.labels, np.intp)
     return replace(_built(stored), method=method, settings=settings, recipe=recipe, labels=labels)
 

@@ -22,8 +22,9 @@ _SMALLEST_SPREAD = 1e-3  # smaller differences between candidates are noise
 _LEADER_TEMPERATURE = 0.4
 _VOTE_TEMPERATURE = 0.7
 _DOUBT_TEMPERATURE = 2.0  # weaker candidates say little about the answer, but much about where it is unsure
+_LEAD = 1.5  # of a row's own cluster over any other, so that a network which learns the shares keeps the label
 
-_ROWS_FOR_AGREEMENT = 3_000
+ROWS_FOR_AGREEMENT = 3_000
 _ROWS_FOR_LIKELIHOOD = 6_000
 _COMPONENTS_FOR_LIKELIHOOD = 30
 _ROWS_A_COMPONENT = 6
@@ -54,7 +55,7 @@ class Scores:
             design = design[:, :0]
             memberships = indicators(np.zeros(len(rows), int))
 
-        few = some_rows(n_rows, _ROWS_FOR_AGREEMENT, source.rng)
+        few = some_rows(n_rows, ROWS_FOR_AGREEMENT, source.rng)
         agreements = voting.agreements([labels[few] for labels in labelings])
         figures = {
             "information": [score.edge_information(shared, labels) for labels in labelings],
@@ -96,9 +97,6 @@ class Vote:
     @property
     def confidence(self) -> float:
         return float(self.shares.max(1).mean())
-
-
-_LEAD = 1.5  # of a row's own cluster over any other, so that a network which learns the shares keeps the label
 
 
 def favouring(shares: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from unconfound.algorithms.islands import islands
 from unconfound.data.matrices import indicators
 from unconfound.methods.auto import guidance
 from unconfound.methods.auto.clusterings import Candidate, candidates
-from unconfound.methods.auto.ranking import Scores, Vote, agreed_graph, favouring
+from unconfound.methods.auto.ranking import ROWS_FOR_AGREEMENT, Scores, Vote, agreed_graph, favouring
 from unconfound.methods.auto.spaces import Source, Space, made, space_jobs
 from unconfound.model.choice import Ranking
 
@@ -21,7 +21,6 @@ _HIDDEN = 2  # an island is, in a cluster of over this many times its rows
 _MANY_ROWS = 10_000
 _FIRST_CORRECTIONS = 2
 _SETTLED = 0.95  # the median adjusted Rand index between them
-_ROWS_FOR_AGREEMENT = 3_000
 _MOST_GUIDED = 12
 _MODULARITY = 0.25  # its weight beside cohesion, in a choice between kinds of features
 
@@ -82,7 +81,7 @@ def _tried(source: Source, n_clusters: int) -> tuple[list[Space], list[Candidate
 
 
 def _are_settled(found: Sequence[Candidate]) -> bool:
-    step = len(found[0].labels) // _ROWS_FOR_AGREEMENT
+    step = len(found[0].labels) // ROWS_FOR_AGREEMENT
     agreements = voting.agreements([each.labels[::step] for each in found])
     return bool(np.median(agreements[np.triu_indices(len(found), 1)]) >= _SETTLED)
 
