@@ -77,7 +77,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     def transform(self, X: Any) -> np.ndarray:
         """Each row's place in the space where the clusters were found."""
-        return self._for_each_row(X, lambda rows: rows.embedding)
+        return _for_each_row(self.__fitted__, X, lambda rows: rows.embedding)
 
     def predict(self, X: Any, *, confounder: Any = None, sample_weight: Any = None) -> np.ndarray:
         """Each row's cluster, from its features alone.
@@ -88,7 +88,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         """
         fitted = self.__fitted__
         if not (fitted.bound or fitted.method.labels_use_groups) or confounder is None:
-            return self._for_each_row(X, lambda rows: rows.labels)
+            return _for_each_row(fitted, X, lambda rows: rows.labels)
         warn_if_unweighted(fitted, sample_weight)
         if is_dask(X):
             return label_parts(fitted, *parts_of(X, confounder, weights=sample_weight), fitted.bound).labels
@@ -96,7 +96,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each row's probability of each cluster, from its features alone. The largest is the row's confidence."""
-        return self._for_each_row(X, lambda rows: softmax(-rows.costs, axis=1))
+        return _for_each_row(self.__fitted__, X, lambda rows: softmax(-rows.costs, axis=1))
 
     def novelty(self, X: Any) -> np.ndarray:
         """From 0 to 1: the share of ordinary rows that are less unusual than each of these. 1% of them exceed 0.99."""
@@ -279,17 +279,6 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         fitting.discard_checkpoint(plan)
         return self
 
-    def _for_each_row(self, X: Any, output: Callable[[Labelled], np.ndarray]) -> np.ndarray:
-        """One output for each row. The others are held for only a few rows at a time."""
-        fitted = self.__fitted__
-        if is_dask(X):
-            found: list[np.ndarray] = []
-            label_parts(fitted, *parts_of(X, None), None, lambda each: found.append(output(each.rows)))
-            return np.concatenate(found)
-        encoded = Encoded.of(fitted, as_dataset(X, fitted.encoding.source))
-        checked_for_novelty(fitted, encoded, _ROWS_TO_CHECK)
-        return np.concatenate([output(rows) for rows in label_in_pieces(fitted, encoded, with_leaves=False)])
-
     def _holding(self, fitted: Fitted) -> Self:
         other = copy.copy(self).set_params(n_clusters=fitted.settings["n_clusters"])
         other.__fitted__ = fitted
@@ -304,6 +293,17 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         tags.input_tags.allow_nan = self.__method__.takes_gaps
         tags.transformer_tags.preserves_dtype = ["float64"]
         return tags
+
+
+def _for_each_row(fitted: Fitted, X: Any, output: Callable[[Labelled], np.ndarray]) -> np.ndarray:
+    """One output for each row. The others are held for only a few rows at a time."""
+    if is_dask(X):
+        found: list[np.ndarray] = []
+        label_parts(fitted, *parts_of(X, None), None, lambda each: found.append(output(each.rows)))
+        return np.concatenate(found)
+    encoded = Encoded.of(fitted, as_dataset(X, fitted.encoding.source))
+    checked_for_novelty(fitted, encoded, _ROWS_TO_CHECK)
+    return np.concatenate([output(rows) for rows in label_in_pieces(fitted, encoded, with_leaves=False)])
 
 
 def earlier_model(like: Any) -> Fitted | None:

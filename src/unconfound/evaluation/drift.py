@@ -55,7 +55,7 @@ class Drift:
             shifts = _shifts(fitted.novelty, encoded, fitted.encoding.feature_names, fitted.n_rows)
         return cls(
             n_rows=int(sizes.sum()),
-            n_examined=len(encoded.gap_shares),
+            n_examined=encoded.n_rows,
             clusters=_shares(fitted, sizes),
             n_novel=n_novel,
             are_many_novel=are_many_novel,
@@ -75,7 +75,7 @@ def _shares(fitted: Fitted, now: np.ndarray) -> pd.DataFrame:
 
 
 def _shifts(novelty: Novelty, encoded: Encoded, names: list[str], n_fitted: int) -> pd.Series:
-    n_rows = len(encoded.gap_shares)
+    n_rows = encoded.n_rows
     total = sum(novelty.space.centred(encoded[run].views).sum(0) for run in pieces(n_rows, len(names)))
     shifts = pd.Series(total / n_rows / novelty.deviations(), names)
     least = max(_LEAST_SHIFT, _STANDARD_ERRORS * np.sqrt(1 / n_rows + 1 / n_fitted))

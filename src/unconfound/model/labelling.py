@@ -42,6 +42,10 @@ class Encoded:
             for_splits = [split.encoding.transform(dataset, fitted.method.title) for split in fitted.splits]
         return cls(fitted.encoding.filled(with_gaps), gap_shares(with_gaps), for_splits)
 
+    @property
+    def n_rows(self) -> int:
+        return len(self.gap_shares)
+
     def __getitem__(self, rows: Any) -> "Encoded":
         for_splits = [[view[rows] for view in own] for own in self.for_splits]
         return Encoded([view[rows] for view in self.views], self.gap_shares[rows], for_splits)
@@ -63,6 +67,9 @@ class Labelled:
 
     @classmethod
     def joined(cls, pieces: Sequence["Labelled"], views: list[Matrix], confounder: Confounder) -> "Labelled":
+        if len(pieces) == 1:  # which spares a copy, and the start of threads
+            return replace(pieces[0], views=views, confounder=confounder)
+
         def of_all(name: str) -> Any:
             return (
                 None if getattr(pieces[0], name) is None else np.concatenate([getattr(each, name) for each in pieces])
@@ -128,7 +135,7 @@ def label_in_pieces(
     confounder = confounder or Confounder.read(None, encoded.views[0].shape)
     uses_groups = fitted.method.labels_use_groups and confounder.variables
     groups = confounder.recoded(fitted.variables) if uses_groups else None
-    is_rough = len(encoded.gap_shares) >= _FEWEST_FOR_FLOAT32 and not fitted.splits
+    is_rough = encoded.n_rows >= _FEWEST_FOR_FLOAT32 and not fitted.splits
 
     def of_run(run: slice) -> Labelled:
         piece = encoded[run]
@@ -195,8 +202,8 @@ def checked_for_novelty(fitted: Fitted, encoded: Encoded, most: int | None = Non
         fitted.region.warn_of_far_rows(encoded.views)
     if fitted.novelty is None:
         return {}
-    if most is not None and len(encoded.gap_shares) > most:
-        encoded = encoded[some_rows(len(encoded.gap_shares), most, np.random.default_rng(0))]
+    if most is not None and encoded.n_rows > most:
+        encoded = encoded[some_rows(encoded.n_rows, most, np.random.default_rng(0))]
     novelty = fitted.novelty(encoded.views, encoded.gap_shares)
     if fitted.outliers is None:  # or such rows are expected, and get no cluster
         fitted.novelty.warn_if_many(novelty, encoded.views, encoded.gap_shares, fitted.encoding.feature_names)
