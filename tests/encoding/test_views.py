@@ -15,11 +15,12 @@ from scipy import sparse
 from tests.support import mixed
 from unconfound import Inputs
 from unconfound.data.confounder import Confounder
-from unconfound.data.dataset import Dataset, NamedMatrix
+from unconfound.data.dataset import Dataset, NamedMatrix, checked_matrix
 from unconfound.data.matrices import dense
 from unconfound.encoding import cells, numbers, signals
 from unconfound.encoding.view import Choices
 from unconfound.encoding.views import Encoding
+from unconfound.errors import InputError
 
 
 def fit(X, scale="auto", *, allow_missing=False):
@@ -115,3 +116,44 @@ def test_a_transform_imports_no_heavy_library():
     imported = set(finished.stdout.decode().split())
     assert "unconfound.encoding.counts" in imported
     assert not imported & {"torch", "sklearn.decomposition", "sklearn.ensemble", "sklearn.cluster", "PIL"}
+
+
+DAYS = pd.date_range("2024-01-01", periods=60)
+NO_NUMBERS = {
+    "dates": DAYS,
+    "dates with a zone": DAYS.tz_localize("UTC"),
+    "Python's dates": DAYS.date,
+    "durations": DAYS - DAYS[0],
+    "periods": DAYS.to_period(),
+    "intervals": pd.cut(np.arange(60), 2),
+    "words": ["a", "b"] * 30,
+    "categories": pd.Categorical(["a", "b"] * 30),
+}
+
+
+@pytest.mark.parametrize("kind", NO_NUMBERS)
+def test_a_column_that_holds_no_numbers_is_named_where_a_matrix_is_needed(kind):
+    matrix = np.random.default_rng(0).normal(size=(60, 3))
+    encoding, _ = fit(matrix)
+    table = pd.DataFrame(matrix, columns=["a", "b", "odd"]).assign(odd=NO_NUMBERS[kind])
+    only_odd = table.assign(a=table["odd"], b=table["odd"])
+    with pytest.raises(InputError, match=r"fitted on a matrix.* Column 'odd' holds .* Drop the column"):
+        encoding.transform(Dataset.of(table), "the model")
+    with pytest.raises(InputError, match="Column 'a' holds"):
+        encoding.transform(Dataset.of(only_odd), "the model")
+    with pytest.raises(InputError, match="Column 'odd' holds"):
+        checked_matrix(table)
+    with pytest.raises(InputError, match="An array must hold numbers"):
+        Dataset.of(table.to_numpy())
+
+
+def test_a_gap_in_a_nullable_column_is_a_gap_in_the_matrix():
+    matrix = np.arange(180.0).reshape(60, 3)
+    table = pd.DataFrame(matrix, columns=["a", "b", "c"]).astype({"c": "Int64"})
+    table.loc[7, "c"] = pd.NA
+    encoding, _ = fit(matrix, allow_missing=True)
+    (encoded,) = encoding.transform(Dataset.of(table), "the model")
+    assert np.argwhere(np.isnan(encoded)).tolist() == [[7, 2]]
+    encoding, _ = fit(matrix)
+    with pytest.raises(InputError, match="row 7, column 'c' holds a missing value"):
+        encoding.transform(Dataset.of(table), "the model")

@@ -193,7 +193,28 @@ def require_few_columns(count: int, where: str) -> None:
         )
 
 
+class _CellTypeError(InputError, TypeError):
+    """scikit-learn's contract asks for a TypeError when a cell is neither a number nor text."""
+
+
+def require_numeric_columns(frame: pd.DataFrame, prefix: str) -> None:
+    """For a table that stands in for a matrix. Gaps pass, and so does text that spells numbers."""
+    for position, dtype in enumerate(frame.dtypes):
+        if dtype.kind in "biuf":
+            continue
+        for cell in frame.iloc[:, position].dropna():
+            try:
+                float(cell)
+            except (TypeError, ValueError) as error:
+                raise InputError(
+                    f"{prefix}Column {str(frame.columns[position])!r} holds {str(cell)[:60]!r}, which is not a "
+                    "number. Drop the column, or convert it to numbers."
+                ) from error
+
+
 def checked_matrix(data: Any, prefix: str = "") -> Any:
+    if isinstance(data, pd.DataFrame):
+        require_numeric_columns(data, prefix)
     try:
         matrix = check_array(data, accept_sparse="csr", ensure_all_finite=False, dtype="numeric", allow_nd=True)
         if matrix.dtype.kind not in "biuf":
@@ -203,6 +224,10 @@ def checked_matrix(data: Any, prefix: str = "") -> Any:
         if "string" in str(error):
             remedy = ". An array must hold numbers: give text and categories in a DataFrame."
         raise InputError(f"{prefix}{error}{remedy}") from error
+    except TypeError as error:
+        raise _CellTypeError(
+            f"{prefix}{error}. An array must hold numbers: give dates and other values in a DataFrame."
+        ) from error
     return sparse.csr_array(matrix) if sparse.issparse(matrix) else matrix
 
 

@@ -8,7 +8,15 @@ import numpy as np
 import pandas as pd
 
 from unconfound.data.confounder import Confounder
-from unconfound.data.dataset import MOST_CHANNELS, ONLY_VIEW, UNNAMED_TEXT, NamedMatrix, checked_matrix, repeats
+from unconfound.data.dataset import (
+    MOST_CHANNELS,
+    ONLY_VIEW,
+    UNNAMED_TEXT,
+    NamedMatrix,
+    checked_matrix,
+    repeats,
+    require_numeric_columns,
+)
 from unconfound.data.gene_names import are_genes
 from unconfound.data.matrices import Matrix, dense
 from unconfound.encoding import assays
@@ -58,7 +66,7 @@ class ViewEncoding:
                 return cls(name, [len(table.columns)], table.columns, table), encoded
             requested = "counts"
 
-        data = as_labelled(view)
+        data = _as_named_matrix(view)
         shape = list(data.matrix.shape[1:])
         kind = _matrix_kind(name, data, requested, confounder)
         _require_finite(data, where, choices.allow_missing and kind not in ("signals", "counts", "antibodies"))
@@ -131,7 +139,7 @@ class ViewEncoding:
         if isinstance(view, pd.DataFrame) and isinstance(self.encoder, Counts | Antibodies):
             frame = view.set_axis(column_names(view), axis=1)
             return assays.as_numbers(assays.without_text(frame, self.columns or []))
-        return as_labelled(view)
+        return _as_named_matrix(view)
 
     def invert(self, matrix: np.ndarray, index: pd.Index | None) -> Any:
         decoded = self.encoder.invert(matrix)
@@ -190,9 +198,13 @@ def column_names(frame: pd.DataFrame) -> list[str]:
     return names
 
 
-def as_labelled(view: Any) -> NamedMatrix:
+def _as_named_matrix(view: Any) -> NamedMatrix:
     if isinstance(view, pd.DataFrame):
-        return NamedMatrix(checked_matrix(view.to_numpy()), column_names(view), view.index)
+        require_numeric_columns(view, "The model was fitted on a matrix of numbers. ")
+        values = view.to_numpy()
+        if values.dtype == object:
+            values = np.where(pd.isna(values), np.nan, values)  # NumPy cannot convert pandas' NA
+        return NamedMatrix(checked_matrix(values), column_names(view), view.index)
     return view if isinstance(view, NamedMatrix) else NamedMatrix(view)
 
 
