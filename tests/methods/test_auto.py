@@ -7,11 +7,12 @@ import pytest
 from benchmarks import generated
 from tests.methods.test_baselines import strokes
 from tests.support import customers, never, planted, quick
-from unconfound import RUV, Auto, FairMVC, InputError, UnconfoundWarning, audit, load, metrics
+from unconfound import RUV, Auto, FairMVC, InputError, Inputs, UnconfoundWarning, audit, load, metrics
 from unconfound.algorithms.corrections import locally_shifted, matched_moments
 from unconfound.algorithms.groupings import Groupings
 from unconfound.data.confounder import Confounder
 from unconfound.data.matrices import indicators
+from unconfound.errors import captured_messages
 from unconfound.methods.auto import fit, search
 from unconfound.methods.auto.ranking import Vote
 from unconfound.methods.auto.recipe import AutoRecipe
@@ -222,6 +223,27 @@ def test_an_audit_refits_with_the_kept_factor():
     assert audit(model, batch, X=X, keep=treatment, stability=1).to_dict()["stability"]["ari"] > 0.8
     with pytest.raises(InputError, match="fitted with keep="):
         audit(model, batch, X=X)
+
+
+@pytest.mark.parametrize(
+    ("settings", "values", "told"),
+    [
+        ({"continuous": ["dose"]}, range(12), "'dose' is read as continuous"),
+        ({"categorical": ["dose"]}, [0.5, 1.5], "'dose' is read as 2 groups"),
+        ({"inputs": Inputs(missing={"dose": ["-9"]})}, [0, 1, -9], "'dose' is read as 2 groups"),
+    ],
+)
+def test_a_kept_factor_is_read_later_as_the_fit_read_it(data, settings, values, told):
+    roles = {"confounder": data.batch, "keep": pd.Series(np.resize(values, len(data.X)), name="dose")}
+    model = quick(Auto, **settings)
+    for step in (
+        lambda: model.fit(data.X, **roles),
+        lambda: model.split(0, data.X, n_clusters=2, **roles),
+        lambda: audit(model, X=data.X, **roles),
+    ):
+        with captured_messages() as (notices, _):
+            step()
+        assert any(notice.startswith(told) for notice in notices)
 
 
 def test_a_network_that_did_not_learn_the_choice_is_told(data):

@@ -10,16 +10,23 @@ import pandas as pd
 from unconfound.api.audit_result import Audit
 from unconfound.api.in_parts import audit_parts, checked_embedding
 from unconfound.data import annotated
-from unconfound.data.confounder import Confounder, kinds_as_fitted
+from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import as_pandas, require_same_index
 from unconfound.data.groups import require_pool_size
 from unconfound.data.matrices import Matrix, dense, fingerprint, side_by_side
-from unconfound.data.sample_weights import read_weights
 from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError, listing
 from unconfound.estimator.base import Clusterer
-from unconfound.estimator.intake import as_dataset, encoding_choices, random_source, read_confounder, rows_only
+from unconfound.estimator.intake import (
+    as_dataset,
+    encoding_choices,
+    random_source,
+    read_confounder,
+    read_for_model,
+    rows_only,
+    titled_views,
+)
 from unconfound.estimator.recutting import require_rows
 from unconfound.evaluation.assessment import assess, assess_fit, require_refits
 from unconfound.evaluation.clustering import Clustering
@@ -103,7 +110,7 @@ def audit(
         raise InputError(f"X has shape {dataset.shape}, but there are {len(labels):,} labels. Rows are samples.")
     choices, *kinds = encoding_choices(dataset, confounder, scale, inputs, continuous, categorical, allow_missing=True)
     parts = confounder if isinstance(confounder, Mapping) else {"the confounder": confounder}
-    views = {} if dataset is None else {f"view {name!r}": view for name, view in dataset.views.items()}
+    views = {} if dataset is None else titled_views(dataset)
     require_same_index(
         {
             "the labels": labels,
@@ -114,10 +121,10 @@ def audit(
             **parts,
         }
     )
+    rows = dataset or rows_only(len(labels))
     coded = read_confounder(
-        dataset or rows_only(len(labels)), confounder, kinds[0], kinds[1], choices.inputs.missing, keep=keep
+        rows, confounder, kinds[0], kinds[1], choices.inputs.missing, keep=keep, sample_weight=sample_weight
     )
-    coded = replace(coded, weights=read_weights(sample_weight, dataset or rows_only(len(labels))))
     clustering = Clustering.of(labels, coded, pool_under=pool_under)
     embedding = None if embedding is None else checked_embedding(embedding, len(labels))
     encoded = None if dataset is None else (dataset, *Encoding.fit(dataset, coded, choices))
@@ -140,9 +147,7 @@ def _audit_of_model(
     if X is None:
         raise InputError("To audit a model, give X= too: the rows that it was fitted on.")
     dataset = as_dataset(X, model.encoding.source)
-    kinds = kinds_as_fitted(model.variables, confounder, model.settings)
-    coded = read_confounder(dataset, confounder, *kinds, keep=keep)
-    coded = replace(coded, weights=read_weights(sample_weight, dataset))
+    coded = read_for_model(model, dataset, confounder, keep=keep, sample_weight=sample_weight)
     _require_weights(model, sample_weight)
     has_kept = (choice := model.solution.choice) is not None and choice.kept_a_factor
     if has_kept and keep is None:

@@ -1,7 +1,6 @@
 """`describe`: a caller's labels and features, checked."""
 
 from collections.abc import Collection
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,12 +10,11 @@ from unconfound.api.in_parts import sample_of
 from unconfound.data import annotated
 from unconfound.data.dataset import as_pandas, require_same_index
 from unconfound.data.groups import group_name
-from unconfound.data.sample_weights import read_weights
 from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.unfitted import readable_of
 from unconfound.errors import InputError, listing, warn
 from unconfound.estimator.base import Clusterer
-from unconfound.estimator.intake import as_dataset, encoding_choices, read_confounder
+from unconfound.estimator.intake import as_dataset, encoding_choices, read_confounder, titled_views
 from unconfound.estimator.recutting import require_rows
 from unconfound.evaluation.clustering import NOISE, Clustering
 from unconfound.evaluation.description import COLUMNS, description
@@ -62,10 +60,10 @@ def describe(
     labels = labels.squeeze("columns") if isinstance(labels, pd.DataFrame) else labels
     if np.ndim(labels) != 1 or len(labels) != dataset.shape[0]:
         raise InputError(f"X has shape {dataset.shape}, and the labels {np.shape(labels)}. Give one for each row.")
-    require_same_index({"the labels": labels, **{f"view {name!r}": view for name, view in dataset.views.items()}})
+    require_same_index({"the labels": labels, **titled_views(dataset)})
     choices, *kinds = encoding_choices(dataset, confounder, "none", inputs, continuous, categorical, allow_missing=True)
-    coded = read_confounder(dataset, confounder, kinds[0], kinds[1], choices.inputs.missing)
-    coded = replace(coded, weights=read_weights(annotated.by_name(X, sample_weight), dataset))
+    weights = annotated.by_name(X, sample_weight)
+    coded = read_confounder(dataset, confounder, kinds[0], kinds[1], choices.inputs.missing, sample_weight=weights)
     clustering = Clustering.of(labels, coded)
 
     left_out = pd.Series(np.asarray(labels, object)[~clustering.assigned]).dropna().map(group_name)

@@ -43,8 +43,9 @@ class CheckedRows:
         choices, continuous, categorical = encoding_choices(dataset, data.confounder, **settings, allow_missing=True)
         rows = rows_only(len(data.ids))
         missing = choices.inputs.missing
-        confounder = read_confounder(rows, data.confounder, continuous, categorical, missing, keep=data.keep)
-        confounder = replace(confounder, weights=read_weights(data.weights, rows))
+        confounder = read_confounder(
+            rows, data.confounder, continuous, categorical, missing, keep=data.keep, sample_weight=data.weights
+        )
         embedding = None if data.embedding is None else checked_embedding(data.embedding, len(data.ids))
         confounder.announce()
         return cls(dataset, confounder, embedding, choices)

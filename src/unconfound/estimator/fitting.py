@@ -20,7 +20,7 @@ from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import Dataset
 from unconfound.data.known import Known
 from unconfound.data.matrices import Matrix, fingerprint, gap_shares, most_wild, pieces, some_rows
-from unconfound.data.sample_weights import drawn_by_weight, effective_size, read_weights
+from unconfound.data.sample_weights import drawn_by_weight, effective_size
 from unconfound.deep.checkpoints import Checkpoint, kept_in
 from unconfound.deep.device import device_named, usual_torch_state
 from unconfound.encoding.cells import Kind
@@ -81,8 +81,9 @@ def _train(
     choices, continuous, categorical = plan.choices(dataset, confounder)
     if keep is not None and not plan.method.takes_keep:
         raise InputError(f"Only Auto can keep a factor, and {plan.method.title} cannot. Leave out the method, or keep.")
-    coded = read_confounder(dataset, confounder, continuous, categorical, choices.inputs.missing, keep=keep)
-    coded = replace(coded, weights=read_weights(sample_weight, dataset))
+    coded = read_confounder(
+        dataset, confounder, continuous, categorical, choices.inputs.missing, keep=keep, sample_weight=sample_weight
+    )
     if not is_sample:
         plan = plan.for_rows(dataset.shape[0], coded.weights)
     if coded.weights is not None:

@@ -46,9 +46,7 @@ def label_new_rows(fitted: Fitted, X: Any, confounder: Any, sample_weight: Any =
     outputs = checked_for_novelty(fitted, encoded)
     if confounder is None or (fitted.bound is None and not fitted.method.labels_use_groups):
         return replace(label(fitted, encoded), outputs=outputs)
-    kinds = kinds_as_fitted(fitted.variables, confounder, fitted.settings)
-    coded = read_confounder(dataset, confounder, *kinds, as_fitted=fitted.bound is None)
-    coded = replace(coded, weights=read_weights(sample_weight, dataset))
+    coded = read_for_model(fitted, dataset, confounder, sample_weight=sample_weight, as_fitted=fitted.bound is None)
     return balanced(fitted, replace(label(fitted, encoded, coded), outputs=outputs), fitted.bound)
 
 
@@ -61,8 +59,7 @@ def warn_if_unweighted(fitted: Fitted, sample_weight: Any) -> None:
 
 
 def map_new_rows(fitted: Fitted, dataset: Dataset, confounder: Any) -> Labelled:
-    kinds = kinds_as_fitted(fitted.variables, confounder, fitted.settings)
-    coded = read_confounder(dataset, confounder, *kinds, as_fitted=True)
+    coded = read_for_model(fitted, dataset, confounder, as_fitted=True)
     encoded = Encoded.of(fitted, dataset)
     return mapping.mapped(fitted, encoded, coded, mapping.adapt(fitted, encoded, coded))
 
@@ -76,29 +73,61 @@ def read_confounder(
     fitted_groups: Mapping[str, list[str]] | None = None,
     *,
     keep: Any = None,
+    sample_weight: Any = None,
     as_fitted: bool = False,
 ) -> Confounder:
-    if keep is not None:
-        return _read_with_kept(dataset, confounder, keep, continuous, categorical, missing)
+    """With the rows' weights, and the factors whose effect must survive its removal."""
     parts = confounder if isinstance(confounder, Mapping) else {"": confounder}
     named = {f"the confounder {name}".strip(): part for name, part in parts.items()}
-    require_same_index({f"view {name!r}": view for name, view in dataset.views.items()} | named)
-    return Confounder.read(
-        confounder, dataset.shape, continuous, categorical, missing, fitted_groups, as_fitted=as_fitted
+    kept_table = None if keep is None else _kept_table(keep)
+    kept_names = [] if kept_table is None else list(kept_table)
+    require_same_index({"keep": keep, **titled_views(dataset)})
+    require_same_index(titled_views(dataset) | named)
+    ours = [[name for name in names if name not in kept_names] for names in (continuous, categorical)]
+    coded = Confounder.read(confounder, dataset.shape, ours[0], ours[1], missing, fitted_groups, as_fitted=as_fitted)
+    if kept_table is not None:
+        theirs = [[name for name in names if name in kept_names] for names in (continuous, categorical)]
+        coded = _with_kept(coded, Confounder.read(kept_table, dataset.shape, theirs[0], theirs[1], missing))
+    return replace(coded, weights=read_weights(sample_weight, dataset))
+
+
+def read_for_model(
+    fitted: Fitted,
+    dataset: Dataset,
+    confounder: Any,
+    *,
+    keep: Any = None,
+    sample_weight: Any = None,
+    as_fitted: bool = False,
+) -> Confounder:
+    """`read_confounder`, with each column of the kind, and under the codes for gaps, that the model's fit gave it."""
+    kinds = kinds_as_fitted(fitted.variables, confounder, fitted.settings)
+    of_kept = kinds_as_fitted([], None if keep is None else _kept_table(keep), fitted.settings)
+    return read_confounder(
+        dataset,
+        confounder,
+        kinds.continuous + of_kept.continuous,
+        kinds.categorical + of_kept.categorical,
+        {**of_kept.missing, **kinds.missing},
+        kinds.fitted_groups,
+        keep=keep,
+        sample_weight=sample_weight,
+        as_fitted=as_fitted,
     )
 
 
-def _read_with_kept(
-    dataset: Dataset, confounder: Any, keep: Any, continuous: list[Any], categorical: list[Any], missing: Codes | None
-) -> Confounder:
-    """The confounder, with the factors whose effect must survive its removal."""
-    table = as_table(keep).rename(columns={UNNAMED: "keep"})
-    theirs = [[name for name in names if name in list(table)] for names in (continuous, categorical)]
-    ours = [[name for name in names if name not in list(table)] for names in (continuous, categorical)]
-    require_same_index({"keep": keep, **{f"view {name!r}": view for name, view in dataset.views.items()}})
-    coded = read_confounder(dataset, confounder, ours[0], ours[1], missing)
-    kept = Confounder.read(table, dataset.shape, theirs[0], theirs[1], missing)
-    if both := [variable.name for variable in coded.variables if variable.name in table]:
+def titled_views(dataset: Dataset) -> dict[str, Any]:
+    """Under the names that a message gives them."""
+    return {f"view {name!r}": view for name, view in dataset.views.items()}
+
+
+def _kept_table(keep: Any) -> pd.DataFrame:
+    return as_table(keep).rename(columns={UNNAMED: "keep"})
+
+
+def _with_kept(coded: Confounder, kept: Confounder) -> Confounder:
+    kept_names = [variable.name for variable in kept.variables]
+    if both := [variable.name for variable in coded.variables if variable.name in kept_names]:
         raise InputError(f"{listing(both)} cannot be both removed and kept. Name it once.")
     kept.announce()
     rows = coded.sample(_ROWS_FOR_OVERLAP, np.random.default_rng(0))

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from unconfound.data.confounder import Confounder, kinds_as_fitted
+from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import Dataset
-from unconfound.data.sample_weights import read_weights
 from unconfound.errors import InputError, counted, listing, warn
-from unconfound.estimator.intake import random_source, read_confounder, rows_only
+from unconfound.estimator.intake import random_source, read_for_model, rows_only
 from unconfound.model import levels
 from unconfound.model.fitted import OUTLIER, Fitted
 from unconfound.model.labelling import Encoded, Fit, label
@@ -119,9 +118,7 @@ def _training_confounder(
             "command, give the input file."
         )
     dataset = dataset or rows_only(len(fitted.labels))
-    kinds = kinds_as_fitted(fitted.variables, confounder, fitted.settings)
-    coded = read_confounder(dataset, confounder, *kinds, keep=keep)
-    return replace(coded, weights=read_weights(sample_weight, dataset))
+    return read_for_model(fitted, dataset, confounder, keep=keep, sample_weight=sample_weight)
 
 
 def _require_training_rows(fitted: Fitted, leaves: np.ndarray | None) -> None:

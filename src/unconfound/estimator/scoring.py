@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 
 from unconfound.algorithms.effects import Regression
-from unconfound.data.confounder import kinds_as_fitted
 from unconfound.data.dataset import Dataset
 from unconfound.data.matrices import some_rows
 from unconfound.data.sample_weights import read_weights
 from unconfound.errors import InputError
-from unconfound.estimator.intake import read_confounder
+from unconfound.estimator.intake import read_for_model
 from unconfound.model.fitted import Fitted
 from unconfound.model.labelling import Encoded, label
 
@@ -37,8 +36,7 @@ def score(fitted: Fitted, dataset: Dataset, confounder: Any, sample_weight: Any)
     if confounder is None:
         points = points @ fitted.atlas.blinding
     else:
-        kinds = kinds_as_fitted(fitted.variables, confounder, fitted.settings)
-        groups = read_confounder(dataset, confounder, *kinds, as_fitted=True)[rows]
+        groups = read_for_model(fitted, dataset, confounder, as_fitted=True)[rows]
         points = points - Regression(groups.design()).explained(points)
     labels = label(fitted, encoded, groups).costs.argmin(1)
     if not 1 < len(np.unique(labels)) < len(labels):
