@@ -7,7 +7,7 @@ import pytest
 from benchmarks import generated
 from tests.methods.test_baselines import strokes
 from tests.support import customers, never, planted, quick
-from unconfound import RUV, Auto, FairMVC, InputError, Inputs, UnconfoundWarning, audit, load, metrics
+from unconfound import RUV, Auto, FairMVC, InputError, Inputs, UnconfoundWarning, audit, cluster_anndata, load, metrics
 from unconfound.algorithms.corrections import locally_shifted, matched_moments
 from unconfound.algorithms.groupings import Groupings
 from unconfound.data.confounder import Confounder
@@ -244,6 +244,13 @@ def test_a_kept_factor_is_read_later_as_the_fit_read_it(data, settings, values, 
         with captured_messages() as (notices, _):
             step()
         assert any(notice.startswith(told) for notice in notices)
+
+
+def test_with_anndata_none_names_no_column(data):
+    cells = pytest.importorskip("anndata").AnnData(data.X)
+    with pytest.warns(UnconfoundWarning, match="No confounder was given"):
+        cluster_anndata(cells, 3, confounder=None, keep=None, method=quick(Auto))
+    assert cells.obs["unconfound"].nunique() == 3
 
 
 def test_a_network_that_did_not_learn_the_choice_is_told(data):

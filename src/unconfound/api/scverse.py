@@ -61,7 +61,7 @@ def cluster_anndata(
     if not annotated.is_annotated(adata):
         raise InputError(f"cluster_anndata takes an AnnData or MuData, not a {type(adata).__name__}. Try Auto.fit.")
     views, obs = annotated.parts(adata, layer, obsm)
-    groups = annotated.columns(obs, confounder)
+    groups = annotated.columns(obs, () if confounder is None else confounder)
     if (layer, obsm, settings.get("inputs", getattr(method, "inputs", None))) == (None, None, None) and len(views) == 1:
         _warn_of_unused_counts(adata, next(iter(views.values())))
     if not isinstance(method, Clusterer):
@@ -69,7 +69,7 @@ def cluster_anndata(
     method.set_params(n_clusters=n_clusters, **settings)
     plan = Plan.of(method.__method__, method.get_params(deep=False))
     dataset = Dataset(views, Source(layer=layer, obsm=obsm))
-    kept = annotated.columns(obs, keep) if len(keep) else None
+    kept = _columns_if_any(obs, keep)
     labels = None if known is None else annotated.columns(obs, known)
     fit = fitting.train(plan, dataset, groups, kept, labels).with_constraints_met()
     method.__fitted__ = fit.fitted
@@ -119,12 +119,16 @@ def map_anndata(
     fitted = model.__fitted__
     source = fitted.encoding.source
     views, obs = annotated.parts(adata, source.layer, source.obsm)
-    groups = annotated.columns(obs, confounder) if confounder is not None and len(confounder) else None
+    groups = _columns_if_any(obs, confounder)
     rows = map_new_rows(fitted, Dataset(views), groups)
     adata = adata.copy() if copy else adata
     told = described(fitted.method, fitted.settings, layer=source.layer, obsm=source.obsm)
     _fill(adata, key_added, *annotated.slots(key_added, rows.columns(), pd.DataFrame(), rows.embedding, told))
     return adata if copy else None
+
+
+def _columns_if_any(obs: pd.DataFrame, names: str | Sequence[str] | None) -> pd.DataFrame | None:
+    return None if names is None or not len(names) else annotated.columns(obs, names)
 
 
 def _fill(adata: Any, key: str, obs: dict[str, Any], obsm: dict[str, Any], uns: dict[str, Any]) -> None:
