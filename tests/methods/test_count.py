@@ -1,8 +1,10 @@
+import re
+
 import numpy as np
 import pytest
 
 from tests.support import never, planted, quick
-from unconfound import InputError, UnconfoundWarning, load
+from unconfound import InputError, PlainKMeans, UnconfoundWarning, audit, compare, load
 from unconfound.algorithms.stability import Stability
 
 
@@ -41,3 +43,18 @@ def test_stability_by_hand():
     stability = Stability.of(np.array([0, 0, 0, 1, 1]), np.array([[1, 1, 1, 0, 0], [0, 0, 1, 1, 1]]), 2)
     np.testing.assert_allclose(stability.clusters, [(1 + 2 / 3) / 2] * 2)
     np.testing.assert_allclose(stability.rows, [1, 1, 0.5, 1, 1])
+
+
+@pytest.mark.parametrize("value", [True, 1.0, "1", -1])
+def test_every_count_must_be_a_whole_number_in_its_range(data, value):
+    model = quick(PlainKMeans).fit(data.X)
+    for step in (
+        lambda: model.cut(value),
+        lambda: model.split(value, data.X),
+        lambda: model.explain(data.X, most=value),
+        lambda: setattr(model, "names_", {value: "a name"}),
+        lambda: audit(model, data.batch, X=data.X, stability=value),
+        lambda: compare(data.X, data.batch, 3, seeds=value),
+    ):
+        with pytest.raises(InputError, match=re.escape(repr(value))):
+            step()

@@ -1,7 +1,6 @@
 """The arguments of `compare`, and its loop over the methods."""
 
 from collections.abc import Collection, Mapping, Sequence
-from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -29,7 +28,7 @@ from unconfound.io import atomic, results
 from unconfound.io.runs import Runs
 from unconfound.methods.auto import count as counting
 from unconfound.methods.auto.recipe import AutoRecipe
-from unconfound.model.counts import counts_allowed
+from unconfound.model.counts import counts_allowed, is_whole_number
 from unconfound.model.method import Problem
 from unconfound.report.page import render_comparison
 
@@ -73,7 +72,7 @@ def compare(
     allowed, rng = counts_allowed(n_clusters), np.random.default_rng(0)
     Bound.checked(max_gap, min_ratio, intersections)
     device_named(device)
-    if not isinstance(seeds, Integral) or not 1 <= seeds <= MOST_SEEDS:
+    if not is_whole_number(seeds, 1, MOST_SEEDS):
         raise InputError(f"seeds is the number of runs of each method, from 1 to {MOST_SEEDS}, not {seeds!r}.")
     estimators, folder = named_estimators(methods), None if out is None else Path(out)
     if folder is not None:

@@ -4,7 +4,6 @@ import copy
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from numbers import Integral
 from os import PathLike
 from typing import Any, ClassVar, Self
 
@@ -20,6 +19,7 @@ from unconfound.estimator import recutting, scoring, storage
 from unconfound.estimator.intake import as_dataset, label_new_rows, map_new_rows, warn_if_unweighted
 from unconfound.estimator.settings import Settings, shared_help
 from unconfound.model import levels, mapping
+from unconfound.model.counts import is_whole_number
 from unconfound.model.explanation import explanation
 from unconfound.model.fitted import Fitted
 from unconfound.model.labelling import Encoded, Labelled, checked_for_novelty, label_in_pieces, require_novelty
@@ -135,7 +135,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         to the log odds between the two. The clusters are those of `predict(X)`, before any bound.
         """
         fitted = self.__fitted__
-        if not isinstance(most, Integral) or most < 1:
+        if not is_whole_number(most, 1):
             raise InputError(f"most is the number of features for each row, 1 or more, not {most!r}.")
         dataset = as_dataset(X, fitted.encoding.source)
         table = explanation(fitted, dataset, most)

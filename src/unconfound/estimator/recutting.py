@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from unconfound.data.dataset import Dataset
 from unconfound.errors import InputError, counted, listing, warn
 from unconfound.estimator.intake import random_source, read_for_model, rows_only
 from unconfound.model import levels
+from unconfound.model.counts import is_whole_number
 from unconfound.model.fitted import OUTLIER, Fitted
 from unconfound.model.labelling import Encoded, Fit, label
 from unconfound.system import gpu
@@ -54,7 +54,7 @@ def split(
 
     levels.require_tree(fitted)
     require_rows(fitted)
-    if not isinstance(cluster, Integral) or isinstance(cluster, bool) or not 0 <= int(cluster) < fitted.n_clusters:
+    if not is_whole_number(cluster, 0, fitted.n_clusters - 1):
         raise InputError(f"The cluster to split is a number from 0 to {fitted.n_clusters - 1}, not {cluster!r}.")
     if fitted.variables and fitted.method.removes and confounder is None:
         raise InputError(f"The model was fitted with {listing(fitted.groups)}. Pass confounder=, as for the fit.")

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import asdict, dataclass, replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from unconfound.evaluation.findings import Findings, pools_of
 from unconfound.evaluation.moves import Offer, arrivals, price_curve
 from unconfound.evaluation.origin import Origin
 from unconfound.evaluation.verdict import Verdict
+from unconfound.model.counts import is_whole_number
 from unconfound.model.fitted import Fitted
 from unconfound.model.labelling import Fit, Labelled, confidence
 from unconfound.streaming.sampling import RowSample
@@ -72,7 +72,7 @@ class Assessment:
 
 
 def require_refits(count: object) -> None:
-    if not isinstance(count, Integral) or isinstance(count, bool) or not 0 <= int(count) <= MOST_REFITS:
+    if not is_whole_number(count, 0, MOST_REFITS):
         raise InputError(f"stability (--stability) is a number of refits from 0 to {MOST_REFITS}, not {count!r}.")
 
 

@@ -3,6 +3,7 @@
 import math
 import re
 from numbers import Integral, Real
+from typing import TypeGuard
 
 from unconfound.errors import InputError
 
@@ -11,9 +12,14 @@ MOST_TO_CHOOSE = 100
 _USUAL = range(2, 301)
 
 
+def is_whole_number(value: object, least: int, most: float = math.inf) -> TypeGuard[int]:
+    """Whether it is a whole number in this range. True and False are not, though Python takes them for 1 and 0."""
+    return isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most
+
+
 def counts_allowed(setting: object) -> int | range:
     """A number of clusters as it is, or the range that "auto", "2-12" or a range stands for."""
-    if isinstance(setting, Integral) and not isinstance(setting, bool) and 1 <= int(setting) <= MOST_CLUSTERS:
+    if is_whole_number(setting, 1, MOST_CLUSTERS):
         return int(setting)
     if isinstance(setting, str) and setting.strip().lower() == "auto":
         return _USUAL

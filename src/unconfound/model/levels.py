@@ -1,13 +1,13 @@
 """The training rows at each level of a model's tree, and a model cut at another level."""
 
 from dataclasses import replace
-from numbers import Integral
 
 import numpy as np
 import pandas as pd
 
 from unconfound.data.confounder import Confounder
 from unconfound.errors import InputError
+from unconfound.model.counts import is_whole_number
 from unconfound.model.fitted import OUTLIER, Fitted
 from unconfound.model.labelling import Labelled
 from unconfound.model.tree import MOST_LEVELS, Tree
@@ -66,12 +66,8 @@ def require_tree(fitted: Fitted) -> Tree:
 def cut_blind(fitted: Fitted, n_clusters: object) -> Fitted:
     """The model at another level, before any bound."""
     tree = require_tree(fitted)
-    if (
-        not isinstance(n_clusters, Integral)
-        or isinstance(n_clusters, bool)
-        or not 1 <= int(n_clusters) <= tree.n_leaves
-    ):
-        is_too_many = isinstance(n_clusters, Integral) and int(n_clusters) > tree.n_leaves
+    if not is_whole_number(n_clusters, 1, tree.n_leaves):
+        is_too_many = is_whole_number(n_clusters, tree.n_leaves + 1)
         remedy = "For more, fit again with that number." if is_too_many else "Give a whole number in that range."
         raise InputError(f"This model can be cut into 1 to {tree.n_leaves:,} clusters, not {n_clusters!r}. {remedy}")
     count = int(n_clusters)

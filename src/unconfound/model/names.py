@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 from unconfound.errors import InputError
+from unconfound.model.counts import is_whole_number
 
 LONGEST_NAME = 200  # characters
 
@@ -35,7 +35,7 @@ def checked_names(names: Any, n_clusters: int) -> dict[int, str]:
             raise InputError(f"Give a name for each of the {n_clusters} clusters, or a dict of some by their numbers.")
         names = dict(enumerate(names))
     for cluster, name in names.items():
-        if not isinstance(cluster, Integral) or not 0 <= int(cluster) < n_clusters:
+        if not is_whole_number(cluster, 0, n_clusters - 1):
             raise InputError(f"There is no cluster {cluster!r}. Their numbers run from 0 to {n_clusters - 1}.")
         if not isinstance(name, str) or len(name) > LONGEST_NAME:
             raise InputError(f"The name of cluster {cluster} must be text of at most {LONGEST_NAME} characters.")
