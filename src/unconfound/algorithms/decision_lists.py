@@ -121,7 +121,7 @@ class ListLearner:
             rows = np.flatnonzero(n_failed == fails[column]) if column in fails else passing
             sums = np.bincount(bins[column, rows], gains[rows], self.n_bins[column])
             others = {other: allowed for other, allowed in conditions.items() if other != column}
-            allowed = _best_range(sums) if self.is_ordered[column] else _best_levels(sums, self.price)
+            allowed = _best_range(sums) if self.is_ordered[column] else _best_categories(sums, self.price)
             for value, candidate in (
                 (sums.sum(), others),
                 (sums[allowed].sum(), others | {column: allowed}),
@@ -142,8 +142,8 @@ def _best_range(sums: np.ndarray) -> np.ndarray:
     return allowed
 
 
-def _best_levels(sums: np.ndarray, price: float) -> np.ndarray:
-    """Levels that hardly matter go with the larger side, which keeps the list of the others short."""
+def _best_categories(sums: np.ndarray, price: float) -> np.ndarray:
+    """Categories that hardly matter go with the larger side, which keeps the list of the others short."""
     is_for = sums > price / 2
     is_against = sums < -price / 2
     return np.asarray(is_for if is_for.sum() <= is_against.sum() else ~is_against)

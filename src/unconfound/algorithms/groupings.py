@@ -11,12 +11,12 @@ from unconfound.data.confounder import Confounder
 from unconfound.data.matrices import indicators
 
 _KNOTS = 6  # enough for an effect that bends twice
-_MOST_KEPT_LEVELS = 20
+_MOST_KEPT_STRATA = 20
 
 
 @dataclass(frozen=True)
 class Groupings:
-    """For each confounder, a matrix of rows × groups whose rows sum to 1; and the levels of the factors to keep."""
+    """For each confounder, a matrix of rows × groups whose rows sum to 1; and the strata of the factors to keep."""
 
     memberships: list[sparse.csr_array]
     levels: np.ndarray
@@ -27,9 +27,9 @@ class Groupings:
             interpolation_weights(codes) if is_continuous else indicators(pd.factorize(codes)[0])
             for codes, is_continuous in zip(confounder.codes.T, confounder.is_continuous, strict=True)
         ]
-        one_level = np.zeros(len(confounder.codes), int)
-        levels = one_level if confounder.kept is None else confounder.kept.strata()
-        return cls(memberships, levels if levels.max() < _MOST_KEPT_LEVELS else one_level)
+        one_stratum = np.zeros(len(confounder.codes), int)
+        strata = one_stratum if confounder.kept is None else confounder.kept.strata()
+        return cls(memberships, strata if strata.max() < _MOST_KEPT_STRATA else one_stratum)
 
     def __getitem__(self, rows: np.ndarray) -> "Groupings":
         return Groupings([each[rows] for each in self.memberships], self.levels[rows])
@@ -45,8 +45,8 @@ class Groupings:
 
     @cached_property
     def cells(self) -> list[np.ndarray]:
-        """Each confounder's groups, split by level."""
-        return [pd.factorize(each * _MOST_KEPT_LEVELS + self.levels)[0] for each in self.groups]
+        """Each confounder's groups, split by kept stratum."""
+        return [pd.factorize(each * _MOST_KEPT_STRATA + self.levels)[0] for each in self.groups]
 
 
 def interpolation_weights(values: np.ndarray) -> sparse.csr_array:

@@ -18,7 +18,7 @@ _COPIES = 5  # of the dense features, in float64
 
 
 def moved_to_group(fitted: Fitted, rows: Labelled, to: Any) -> Any:
-    """In the original columns and units. The effects are fitted within the clusters and the kept factors' levels."""
+    """In the original columns and units. The effects are fitted within the clusters and the kept factors' strata."""
     joined = side_by_side(rows.views)
     require_memory(
         8 * _COPIES * joined.shape[0] * joined.shape[1], "Correcting the features", "Leave out --correct-to."
@@ -29,8 +29,8 @@ def moved_to_group(fitted: Fitted, rows: Labelled, to: Any) -> Any:
     design = confounder.design()
     target = Confounder.constant(confounder.variables, to, 1).design()
     clusters = rows.costs.argmin(1)
-    kept_levels = np.zeros_like(clusters) if confounder.kept is None else confounder.kept.strata()
-    classes, _ = pd.factorize(kept_levels * fitted.n_clusters + clusters)
+    kept_strata = np.zeros_like(clusters) if confounder.kept is None else confounder.kept.strata()
+    classes, _ = pd.factorize(kept_strata * fitted.n_clusters + clusters)
 
     shared = WithinClasses(design, classes).effects(features)
     features += target @ shared - design @ shared

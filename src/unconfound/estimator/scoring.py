@@ -34,7 +34,7 @@ def score(fitted: Fitted, dataset: Dataset, confounder: Any, sample_weight: Any)
     points = fitted.novelty.space(encoded.views)[:, :-1]
     groups = None
     if confounder is None:
-        points = points @ fitted.atlas.blinding
+        points = points @ fitted.atlas.squeeze
     else:
         groups = read_for_model(fitted, dataset, confounder, as_fitted=True)[rows]
         points = points - Regression(groups.design()).explained(points)

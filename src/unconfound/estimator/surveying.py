@@ -75,10 +75,10 @@ def survey(rows: TrainingRows, rng: np.random.Generator) -> tuple[Novelty, Atlas
     pair = _with_and_without(coordinates, shifts)
     if is_small:
         patches = [_patches(each, rng) for each in pair]
-    blind, corrected = (_rarity(*each) for each in zip(patches, np.hstack(scores), pair, strict=True))
+    uncorrected, corrected = (_rarity(*each) for each in zip(patches, np.hstack(scores), pair, strict=True))
 
     gap_shares = np.quantile(rows.gap_shares, np.linspace(0, 1, _ENOUGH_HELD_OUT))
-    novelty = Novelty(space, blind, _spreads(space, blind.patches, rows.views), gap_shares)
+    novelty = Novelty(space, uncorrected, _spreads(space, uncorrected.patches, rows.views), gap_shares)
     return novelty, _atlas(pair[1][:, :-1], shifts, effects, design, classes, corrected, rows, rng)
 
 
@@ -161,11 +161,11 @@ def _atlas(
         [] if rows.known is None else rows.known.names,
         weights,
         bias,
-        _blinding(corrected + shifts, design),
+        _squeeze(corrected + shifts, design),
     )
 
 
-def _blinding(components: np.ndarray, design: sparse.csr_array) -> np.ndarray:
+def _squeeze(components: np.ndarray, design: sparse.csr_array) -> np.ndarray:
     """It does not depend on the clusters, so that the scores of different fits can be compared."""
     means = Regression(design).explained(components)
     return shrinkage(means, _LOUDEST_MEANS * (components - means).var(0).mean() + 1e-12)

@@ -185,9 +185,9 @@ def assess_part(
 ) -> Assessment:
     """The features, the embedding, the ids and the kept factors are of only the entries at `positions`."""
     if kept is not None:
-        kept_levels = np.full(len(clustering.labels), -1)
-        kept_levels[positions] = strata_of(kept)
-        clustering = replace(clustering, kept_levels=kept_levels)
+        kept_strata = np.full(len(clustering.labels), -1)
+        kept_strata[positions] = strata_of(kept)
+        clustering = replace(clustering, kept_strata=kept_strata)
     # The sample may lack a tiny cluster, but keeps the numbers of the whole.
     groups = replace(clustering.confounder[positions], kept=kept, repeats=None)
     sample = Sample.of(Clustering(clustering.labels[positions], clustering.names, groups), encoded, embedding, ids, rng)

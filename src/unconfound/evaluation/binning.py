@@ -19,7 +19,7 @@ from unconfound.encoding.numbers import Numbers
 from unconfound.encoding.views import Encoding
 
 _MOST_CUTS = 64
-_OTHER = GAP + 1  # the bin of a level that the model has no indicator for
+_OTHER = GAP + 1  # the bin of a value that the model has no indicator for
 # A database may load these words as truth values, which it then spells as one of two texts.
 _AS_STORED = {
     **dict.fromkeys(["true", "t", "yes", "y"], ("true", "1")),
@@ -86,25 +86,25 @@ class Measurement:
 
 @dataclass(frozen=True)
 class Levels:
-    """After the gap's bin and that of all other levels, there is one for each of the model's."""
+    """After the gap's bin and that of all other values, there is one for each of the model's."""
 
     name: str
-    levels: list[str]
+    values: list[str]
     spellings: list[list[str]]  # for each bin, as the table has them
     is_text: bool  # in any database
-    must_be_text: bool  # some levels are one and the same value otherwise, as 1.1 and 1.10 are
+    must_be_text: bool  # some values are one and the same otherwise, as 1.1 and 1.10 are
 
     @property
     def n_bins(self) -> int:
         return len(self.spellings)
 
     def in_words(self, allowed: np.ndarray) -> str:
-        names = ["missing", "", *map(repr, self.levels)]
+        names = ["missing", "", *map(repr, self.values)]
         listed = [names[each] for each in np.flatnonzero(allowed != allowed[_OTHER])]
         return f"{self.name} is {'not ' * bool(allowed[_OTHER])}{' or '.join(listed)}"
 
     def in_sql(self, allowed: np.ndarray) -> Any:
-        """A level that the model never saw is in no list, and so goes with the rare ones."""
+        """A value that the model never saw is in no list, and so goes with the rare ones."""
         column: Any = exp.column(self.name, quoted=True)
         text = exp.Trim(this=column if self.is_text else exp.cast(column, "VARCHAR(4000)"))
         listed = np.flatnonzero(allowed != allowed[_OTHER])
@@ -134,7 +134,7 @@ def binned(frame: pd.DataFrame, encoding: Encoding, training: np.ndarray) -> tup
                 found.append(_numbers(name, column.floats(), training, codes.get(name, [])))
     for block in encoding.blocks(Category):
         if block.column in frame:
-            found.append(_levels(block, frame[block.column], codes.get(block.column, [])))
+            found.append(_categories(block, frame[block.column], codes.get(block.column, [])))
     return [column for column, _ in found], np.array([bins for _, bins in found], np.intp)
 
 
@@ -195,11 +195,11 @@ def _roundest(below: float, value: float) -> float:
     return float(value)
 
 
-def _levels(category: Category, column: pd.Series, codes: list[str]) -> tuple[Levels, np.ndarray]:
+def _categories(category: Category, column: pd.Series, codes: list[str]) -> tuple[Levels, np.ndarray]:
     own_codes, names = group_codes(blanked_column(column, codes), keep_na=NA in category.levels)
-    positions = {folded(level): _OTHER + 1 + position for position, level in enumerate(category.levels)}
+    positions = {folded(value): _OTHER + 1 + position for position, value in enumerate(category.levels)}
     bins = np.array([*(positions.get(folded(name), _OTHER) for name in names), GAP])[own_codes]
-    spellings: list[set[str]] = [set(), set(), *({level} for level in category.levels)]
+    spellings: list[set[str]] = [set(), set(), *({value} for value in category.levels)]
     for own_bin, cell in pd.DataFrame({"bin": bins, "cell": column.array}).dropna().drop_duplicates().to_numpy(object):
         spellings[own_bin].add(group_name(cell))
 
@@ -215,15 +215,15 @@ def _levels(category: Category, column: pd.Series, codes: list[str]) -> tuple[Le
     return Levels(category.column, category.levels, [sorted(own) for own in spellings], not stored, must_be_text), bins
 
 
-def _as_stored(levels: list[str], spellings: set[str]) -> dict[str, tuple[str, ...]]:
-    """If a database may load these levels as something other than text: the texts that each spelling then casts to."""
-    if all(folded(level) in _AS_STORED for level in levels):
+def _as_stored(values: list[str], spellings: set[str]) -> dict[str, tuple[str, ...]]:
+    """If a database may load these values as something other than text: the texts that each spelling then casts to."""
+    if all(folded(value) in _AS_STORED for value in values):
         return {each: _AS_STORED[folded(each)] for each in spellings if folded(each) in _AS_STORED}
-    if all(map(_NUMBER.fullmatch, levels)):
+    if all(map(_NUMBER.fullmatch, values)):
         numbers = {each: Decimal(each) for each in spellings if _NUMBER.fullmatch(each)}
         decimals = max(len(f"{number:f}".partition(".")[2]) for number in numbers.values())
         return {each: _number_as_stored(number, decimals) for each, number in numbers.items()}
-    if all(map(_DATE_OR_TIME.fullmatch, levels)):
+    if all(map(_DATE_OR_TIME.fullmatch, values)):
         return {each: _moment_as_stored(each) for each in spellings}
     return {}
 

@@ -36,7 +36,7 @@ class Clustering:
     names: list[str]
     confounder: Confounder
     truth: Any = None
-    kept_levels: np.ndarray | None = None  # of the factors that were to be kept; -1 where they are not at hand
+    kept_strata: np.ndarray | None = None  # combinations of the kept factors' values; -1 where not at hand
     confidence: np.ndarray | None = None
     pool_under: int | None = None
 
@@ -53,8 +53,8 @@ class Clustering:
                 f"measurements. Give each row's cluster, with at most {MOST_CLUSTERS:,} clusters."
             )
         positions = np.append(pd.Index(names).get_indexer(found), -1)  # the last is for the code -1, a missing label
-        kept_levels = None if confounder.kept is None else strata_of(confounder.kept)
-        clustering = cls(positions[codes], names, confounder, truth, kept_levels, None, pool_under)
+        kept_strata = None if confounder.kept is None else strata_of(confounder.kept)
+        clustering = cls(positions[codes], names, confounder, truth, kept_strata, None, pool_under)
         is_counted = clustering.assigned & (True if confounder.weights is None else confounder.weights > 0)
         blank = [name for name, groups in clustering.groups.items() if groups[is_counted].isna().all()]
         if blank:

@@ -106,8 +106,8 @@ def _contrasts(
     measurements = sparse.csr_array(np.nan_to_num(confounder.codes[:, confounder.is_continuous]))
     cells, _ = pd.factorize(strata * n_clusters + labels)
     filled = Filler.by_means(features.values)(features.values)
-    level = features.values - measurements @ WithinClasses(measurements, cells).effects(filled)
-    adjusted = contrasts(level, labels, n_clusters, strata, weights)
+    without_slopes = features.values - measurements @ WithinClasses(measurements, cells).effects(filled)
+    adjusted = contrasts(without_slopes, labels, n_clusters, strata, weights)
     return replace(found, **{name: getattr(adjusted, name) for name in ("difference", "effect", "p", "groups_holding")})
 
 

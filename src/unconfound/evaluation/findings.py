@@ -22,7 +22,7 @@ from unconfound.estimator.emptying import emptying_confounder
 from unconfound.evaluation import profiles
 from unconfound.evaluation.clustering import Clustering, Sample
 from unconfound.evaluation.leakage import ProbeScores, leakage_within, permutation_p_value, room_for_leakage
-from unconfound.evaluation.profiles import Profile, Proxy
+from unconfound.evaluation.profiles import Profile, StandIn
 from unconfound.evaluation.shares import Cell, Shares, still_lonely
 from unconfound.evaluation.structure import NeighbourPairs, Structure
 from unconfound.system.threads import at_once, own_generator
@@ -34,8 +34,8 @@ _NOTABLE_LEAKAGE = 0.1  # with many rows, far less than this is significant but 
 NOTABLE_PROBE = 0.3  # on a scale from 0, chance, to 1
 _LEAST_SHARE_KEPT = 0.5  # of a kept factor's probe score, from the features to the embedding
 _MOST_INTERSECTIONS = 2_000  # as many groups as one confounder may have
-_LEAST_MIXING = 0.05  # of the groups' entropy, that is left within the kept levels
-_MOST_KEPT_LEVELS = 100
+_LEAST_MIXING = 0.05  # of the groups' entropy, that is left within the kept strata
+_MOST_KEPT_STRATA = 100
 _MOST_CELLS = 10_000_000  # of their tables
 _MOST_ROWS_SCORED = 200_000
 _KMEANS_RESTARTS = 3  # it is only a point of comparison
@@ -51,16 +51,16 @@ class Dependence:
 
     @classmethod
     def of(
-        cls, labels: np.ndarray, attribute: Attribute, rng: np.random.Generator, kept_levels: np.ndarray | None = None
+        cls, labels: np.ndarray, attribute: Attribute, rng: np.random.Generator, kept_strata: np.ndarray | None = None
     ) -> "Dependence":
-        """Rows whose label is -1 are left out. The leakage is that within the levels, if there are any."""
+        """Rows whose label is -1 are left out. The leakage is that within the kept strata, if there are any."""
         has_label = labels >= 0
         own_labels = labels[has_label].astype(np.intp)
         counts = attribute[has_label].counts(own_labels)
-        if kept_levels is None:
+        if kept_strata is None:
             tables = attribute[has_label].effective_counts(own_labels)[None]
         else:
-            tables = _by_level(labels, attribute, kept_levels)
+            tables = _by_stratum(labels, attribute, kept_strata)
         return cls(leakage_within(tables), permutation_p_value(tables, rng), Composition.of(counts).max_gap)
 
     @property
@@ -80,9 +80,9 @@ class Evidence:
     unassigned: Cell | None = None  # a group whose share of the rows without a cluster is far from its share of all
     features: ProbeScores | None = None
     embedding: ProbeScores | None = None
-    stand_ins: list[Proxy] = field(default_factory=list)
-    is_within_kept: bool = False  # leakage, probes and stand-ins are within the levels of the kept factors
-    is_inseparable: bool = False  # its groups hardly mix within those levels, so nothing was measured
+    stand_ins: list[StandIn] = field(default_factory=list)
+    is_within_kept: bool = False  # leakage, probes and stand-ins are within the strata of the kept factors
+    is_inseparable: bool = False  # its groups hardly mix within those strata, so nothing was measured
 
 
 @dataclass(frozen=True)
@@ -146,7 +146,7 @@ class Findings:
 
 
 def significance(n_confounders: int) -> float:
-    """The level for each confounder's tests, by Bonferroni's correction. Several also have their intersections."""
+    """The alpha of each confounder's tests, by Bonferroni's correction. Several also have their intersections."""
     n_tests = n_confounders + 1 if n_confounders > 1 else 1
     return _FALSE_ALARMS / n_tests
 
@@ -194,13 +194,13 @@ def _probe(
     groups: np.ndarray,
     measurements: np.ndarray | None,
     rng: np.random.Generator,
-    kept_levels: np.ndarray | None = None,
+    kept_strata: np.ndarray | None = None,
 ) -> ProbeScores | None:
     if points is None:
         return None
-    if kept_levels is None:
+    if kept_strata is None:
         return ProbeScores.of(points, groups, measurements, rng)
-    return ProbeScores.within(kept_levels, points, groups, measurements, rng)
+    return ProbeScores.within(kept_strata, points, groups, measurements, rng)
 
 
 def _kept_factors(sample: Sample, rng: np.random.Generator) -> Iterator[KeptFactor]:
@@ -252,13 +252,13 @@ def _evidence(
 ) -> Evidence:
     name = attribute.name
     labels = clustering.labels[clustering.assigned]
-    level = significance(len(clustering.groups))
-    shares = Shares.of(labels, clustering.names, attribute, level)
-    kept_levels = clustering.of_assigned(clustering.kept_levels)
+    alpha = significance(len(clustering.groups))
+    shares = Shares.of(labels, clustering.names, attribute, alpha)
+    kept_strata = clustering.of_assigned(clustering.kept_strata)
     is_inseparable = False
     of_rows = replace(attribute, repeats=None)  # k-means labels only the sample of a tally
-    if kept_levels is not None:
-        tables = _by_level(labels, attribute, kept_levels)
+    if kept_strata is not None:
+        tables = _by_stratum(labels, attribute, kept_strata)
         is_inseparable = bool(
             room_for_leakage(tables).sum() < _LEAST_MIXING * room_for_leakage(tables.sum(0)[None]).sum()
         )
@@ -266,10 +266,10 @@ def _evidence(
     evidence = Evidence(
         name,
         continuous=False,
-        clusters=Dependence.of(labels, attribute, rng, kept_levels),
-        kmeans=None if kmeans is None else Dependence.of(kmeans, of_rows, rng, kept_levels),
+        clusters=Dependence.of(labels, attribute, rng, kept_strata),
+        kmeans=None if kmeans is None else Dependence.of(kmeans, of_rows, rng, kept_strata),
         shares=shares,
-        is_within_kept=kept_levels is not None,
+        is_within_kept=kept_strata is not None,
         is_inseparable=is_inseparable,
     )
     if name not in clustering.groups:  # the intersections are only counted
@@ -277,45 +277,45 @@ def _evidence(
 
     position = list(clustering.groups).index(name)
     is_continuous = bool(clustering.confounder.is_continuous[position])
-    evidence = replace(evidence, continuous=is_continuous, unassigned=_skew_of_unassigned(clustering, name, level))
+    evidence = replace(evidence, continuous=is_continuous, unassigned=_skew_of_unassigned(clustering, name, alpha))
     if sample is None:
         return evidence
 
     groups = clustering.groups[name].codes[sample.rows].astype(int)
     measurements = clustering.confounder.codes[sample.rows, position] if is_continuous else None
-    levels = None if clustering.kept_levels is None else clustering.kept_levels[sample.rows]
+    strata = None if clustering.kept_strata is None else clustering.kept_strata[sample.rows]
     of_features, of_embedding = at_once(
-        partial(_probe, space, groups, measurements, own_generator(rng), levels)
+        partial(_probe, space, groups, measurements, own_generator(rng), strata)
         for space in (sample.features, sample.embedding)
     )
     return replace(
         evidence,
         features=of_features,
         embedding=of_embedding,
-        stand_ins=profiles.stand_ins(sample.readable.features, groups, levels),
+        stand_ins=profiles.stand_ins(sample.readable.features, groups, strata),
     )
 
 
-def _by_level(labels: np.ndarray, attribute: Attribute, levels: np.ndarray) -> np.ndarray:
-    """Rows in each of the largest levels × clusters × groups. Of a tally, only the sample has its levels."""
-    is_known = (labels >= 0) & (attribute.codes >= 0) & (levels >= 0)
+def _by_stratum(labels: np.ndarray, attribute: Attribute, strata: np.ndarray) -> np.ndarray:
+    """Rows in each of the largest strata × clusters × groups. Of a tally, only the sample has its strata."""
+    is_known = (labels >= 0) & (attribute.codes >= 0) & (strata >= 0)
     shape = (int(labels.max()) + 1, len(attribute.groups))
-    largest = np.argsort(-np.bincount(levels[is_known], minlength=1), kind="stable")
+    largest = np.argsort(-np.bincount(strata[is_known], minlength=1), kind="stable")
     cells = labels.astype(np.intp) * shape[1] + attribute.codes
-    most = int(np.clip(_MOST_CELLS // math.prod(shape), 1, _MOST_KEPT_LEVELS))
+    most = int(np.clip(_MOST_CELLS // math.prod(shape), 1, _MOST_KEPT_STRATA))
     weights = np.ones(len(labels)) if attribute.weights is None else attribute.weights
-    members = (is_known & (levels == each) for each in largest[:most])
+    members = (is_known & (strata == each) for each in largest[:most])
     tables = np.reshape([np.bincount(cells[own], weights[own], math.prod(shape)) for own in members], (-1, *shape))
     return np.round(tables * effective_size(weights[is_known]) / (weights[is_known].sum() or 1)).astype(int)
 
 
-def _skew_of_unassigned(clustering: Clustering, name: str, level: float) -> Cell | None:
+def _skew_of_unassigned(clustering: Clustering, name: str, alpha: float) -> Cell | None:
     """Treats the rows with a cluster and those without as two clusters."""
     if clustering.assigned.all():
         return None
     column = {name: clustering.groups[name]}
     (attribute,) = Attribute.all_of(column, intersections=False, weights=clustering.weights, repeats=clustering.repeats)
-    return Shares.of(clustering.assigned.astype(int), ["none", "any"], attribute, level).skewed
+    return Shares.of(clustering.assigned.astype(int), ["none", "any"], attribute, alpha).skewed
 
 
 def _profiles(clustering: Clustering, sample: Sample | None) -> list[Profile]:

@@ -47,11 +47,11 @@ def all_flags(findings: Findings, origin: Origin, *, sensitive: bool) -> Iterato
     yield from (Flag(*each) for each in _of_clusters(findings, origin))
 
 
-def _of_dependence(evidence: Evidence, level: float, sensitive: bool) -> Iterator[tuple[str, str]]:
+def _of_dependence(evidence: Evidence, alpha: float, sensitive: bool) -> Iterator[tuple[str, str]]:
     name, shares, reading = repr(evidence.name), evidence.shares, evidence.clusters
     if sensitive and shares.skewed:
         yield "unbalanced", f"The segments do not mirror {name}: {share_of(shares.skewed)}."
-    if not sensitive and reading.p_value < level and not reading.is_slight:
+    if not sensitive and reading.p_value < alpha and not reading.is_slight:
         caveat = "" if shares.lonely else f" {_CANNOT_TELL}"
         yield (
             "confounded",

@@ -22,7 +22,7 @@ _SHUFFLE_BATCHES = 10  # to bound the memory
 _ROUNDING = 1e-12
 
 _MOST_PROBED_GROUPS = 30  # the forest's memory grows with the number of classes
-_MOST_PROBED_LEVELS = 3
+_MOST_PROBED_STRATA = 3
 _FEWEST_TO_PROBE = 8  # rows of a group, so that at least two are held out
 _HELD_OUT_EVERY = 3  # rows
 # A small forest, since an audit fits two for each confounder and must stay at seconds.
@@ -36,7 +36,7 @@ def permutation_p_value(counts: np.ndarray, rng: np.random.Generator) -> float:
     """The share of shuffles of the rows that leak as much as this cluster × group table.
 
     Shuffling the rows is drawing tables with the same margins, whose cost does not grow with the rows. With a table for
-    each level of a kept factor, along a first axis, the rows are shuffled within the levels.
+    each stratum of a kept factor, along a first axis, the rows are shuffled within the strata.
     """
     tables = [table[table.any(1)][:, table.any(0)] for table in counts.reshape(-1, *counts.shape[-2:])]
     tables = [table for table in tables if min(table.shape) > 1]
@@ -61,13 +61,13 @@ def permutation_p_value(counts: np.ndarray, rng: np.random.Generator) -> float:
 
 
 def room_for_leakage(tables: np.ndarray) -> np.ndarray:
-    """For each of levels × clusters × groups, its rows times the entropy of their groups."""
+    """For each of strata × clusters × groups, its rows times the entropy of their groups."""
     sizes = tables.sum(1)
     return entr(sizes).sum(1) - entr(sizes.sum(1))
 
 
 def leakage_within(tables: np.ndarray) -> float:
-    """The mean over levels × clusters × groups. A level counts by how much there is to tell about its rows' groups."""
+    """The mean over strata × clusters × groups. Each counts by how much there is to tell about its rows' groups."""
     weights = room_for_leakage(tables)
     if not weights.sum() > _ROUNDING:
         return 0.0
@@ -105,17 +105,19 @@ class ProbeScores:
     @classmethod
     def within(
         cls,
-        levels: np.ndarray,
+        strata: np.ndarray,
         points: np.ndarray,
         groups: np.ndarray,
         measurements: np.ndarray | None,
         rng: np.random.Generator,
     ) -> "ProbeScores":
-        """The mean over the largest few levels in which the groups mix."""
-        is_known = (groups >= 0) & (levels >= 0)
-        counts = pd.crosstab(levels[is_known], groups[is_known])
-        n_mixed = (counts.sum(axis=1) - counts.max(axis=1)).nlargest(_MOST_PROBED_LEVELS)
-        scores = [cls.of(points, np.where(levels == level, groups, -1), measurements, rng) for level in n_mixed.index]
+        """The mean over the largest few strata in which the groups mix."""
+        is_known = (groups >= 0) & (strata >= 0)
+        counts = pd.crosstab(strata[is_known], groups[is_known])
+        n_mixed = (counts.sum(axis=1) - counts.max(axis=1)).nlargest(_MOST_PROBED_STRATA)
+        scores = [
+            cls.of(points, np.where(strata == stratum, groups, -1), measurements, rng) for stratum in n_mixed.index
+        ]
         table = pd.DataFrame(map(astuple, scores), n_mixed.index, range(3), dtype=float)
         means = table.mul(n_mixed, axis=0).sum() / table.notna().mul(n_mixed, axis=0).sum()
         return cls(*(None if np.isnan(mean) else float(mean) for mean in means))

@@ -16,8 +16,8 @@ _TYPICAL_ROWS = 3
 _CELLS_SHOWN = 4
 _LONGEST_CELL = 200  # characters
 
-_FEWEST_OBSERVED = 10  # cells of a proxy, in each of two groups
-_LEAST_EXPLAINED = 0.5  # of a proxy's variance
+_FEWEST_OBSERVED = 10  # cells of a stand-in, in each of two groups
+_LEAST_EXPLAINED = 0.5  # of a stand-in's variance
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Profile:
 
 
 @dataclass(frozen=True)
-class Proxy:
+class StandIn:
     """A feature that stands in for a confounder, which accounts for the share `explained` of its variance."""
 
     feature: str
@@ -81,13 +81,13 @@ def typical_rows(readable: Readable, ids: pd.Index, positions: np.ndarray, marke
     ]
 
 
-def stand_ins(all_features: list[Features], groups: np.ndarray, kept_levels: np.ndarray | None = None) -> list[Proxy]:
-    """The features that the groups largely determine within the kept levels, by an adjusted partial R²."""
-    levels = np.zeros_like(groups) if kept_levels is None else kept_levels
-    known = np.flatnonzero((groups >= 0) & (levels >= 0))
+def stand_ins(all_features: list[Features], groups: np.ndarray, kept_strata: np.ndarray | None = None) -> list[StandIn]:
+    """The features that the groups largely determine within the kept strata, by an adjusted partial R²."""
+    strata = np.zeros_like(groups) if kept_strata is None else kept_strata
+    known = np.flatnonzero((groups >= 0) & (strata >= 0))
     if not len(known):
         return []
-    cells, _ = pd.factorize(levels[known] * (groups.max() + 1) + groups[known])
+    cells, _ = pd.factorize(strata[known] * (groups.max() + 1) + groups[known])
     found = []
     for features in all_features:
         own = slice(None) if features.present is None else features.present[known]
@@ -95,17 +95,17 @@ def stand_ins(all_features: list[Features], groups: np.ndarray, kept_levels: np.
         if not values.shape[0]:
             continue
         within_cells, counts = _variance_within(values, cells[own])
-        within_levels, _ = _variance_within(values, levels[known[own]])
+        within_strata, _ = _variance_within(values, strata[known[own]])
         with np.errstate(divide="ignore", invalid="ignore"):
-            explained = 1 - within_cells / within_levels
+            explained = 1 - within_cells / within_strata
         n_rows = counts.sum(0)
         has_enough_rows = n_rows >= 2 * (counts > 0).sum(0)  # groups of one row explain anything
         has_enough_rows &= n_rows - counts.max(0) >= _FEWEST_OBSERVED
         has_enough_rows &= _n_unlike_the_rest(values) >= FEWEST_WITH_A_TRAIT
-        is_proxy = np.isfinite(explained) & (explained >= _LEAST_EXPLAINED) & has_enough_rows
+        is_stand_in = np.isfinite(explained) & (explained >= _LEAST_EXPLAINED) & has_enough_rows
         found += [
-            Proxy(features.names[column], float(explained[column]), int(n_rows[column]))
-            for column in np.flatnonzero(is_proxy)
+            StandIn(features.names[column], float(explained[column]), int(n_rows[column]))
+            for column in np.flatnonzero(is_stand_in)
         ]
     return sorted(found, key=lambda each: -each.explained)
 

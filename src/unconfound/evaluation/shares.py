@@ -63,8 +63,8 @@ class Shares:
     unknown: np.ndarray  # and with no known group
 
     @classmethod
-    def of(cls, labels: np.ndarray, clusters: list[str], attribute: Attribute, level: float) -> "Shares":
-        """`level` is the chance of a false alarm that all the cells together may have."""
+    def of(cls, labels: np.ndarray, clusters: list[str], attribute: Attribute, alpha: float) -> "Shares":
+        """`alpha` is the chance of a false alarm that all the cells together may have."""
         names = attribute.groups
         counts = attribute.rows(labels)
         weighted = attribute.counts(labels)
@@ -89,7 +89,7 @@ class Shares:
 
         listed = _listed_groups(names, group_sizes)
         scarcest_cluster, scarcest_column = _position_of_max(-composition.ratios[:, listed])
-        skewed = _most_skewed(attribute.effective_counts(labels), composition, level)
+        skewed = _most_skewed(attribute.effective_counts(labels), composition, alpha)
         others_are_scarce = 1 - shares < (1 - overall) / _LONELY_SCARCITY
         is_lonely = (shares >= _LONELY_SHARE) & others_are_scarce & (low > overall)
         return cls(
@@ -118,7 +118,7 @@ class Shares:
 
 
 def still_lonely(lonely: list[Cell], tables: np.ndarray, clusters: list[str], groups: list[str]) -> list[Cell]:
-    """Those that a kept factor does not explain. `tables` counts its levels × clusters × groups."""
+    """Those that a kept factor does not explain. `tables` counts its strata × clusters × groups."""
     mixes = tables.sum(1) / tables.sum((1, 2)).clip(min=1)[:, None]
     expected = tables.sum(2).T @ mixes / tables.sum((0, 2)).clip(min=1)[:, None]
     return [
@@ -142,9 +142,9 @@ def _position_of_max(table: np.ndarray) -> tuple[int, int]:
     return divmod(int(np.nanargmax(table)), table.shape[1])
 
 
-def _most_skewed(counts: np.ndarray, composition: Composition, level: float) -> tuple[int, int] | None:
+def _most_skewed(counts: np.ndarray, composition: Composition, alpha: float) -> tuple[int, int] | None:
     """Of the cells that are beyond chance, the one with the widest notable gap, or else the lowest notable ratio."""
-    is_significant = _beyond_chance(counts, level)
+    is_significant = _beyond_chance(counts, alpha)
     is_wide = is_significant & (composition.gaps > NOTABLE_GAP)
     if is_wide.any():
         return _position_of_max(np.where(is_wide, composition.gaps, np.nan))
@@ -162,7 +162,7 @@ def natural_order(names: list[str]) -> np.ndarray:
     return np.argsort(keys, kind="stable")
 
 
-def _beyond_chance(counts: np.ndarray, level: float) -> np.ndarray:
+def _beyond_chance(counts: np.ndarray, alpha: float) -> np.ndarray:
     """By Fisher's exact test of each cell, with Bonferroni's correction. Only the farthest-out cells are worth it."""
     sizes, totals = np.broadcast_arrays(counts.sum(1, keepdims=True), counts.sum(0))
     expected = sizes * totals / counts.sum()
@@ -172,5 +172,5 @@ def _beyond_chance(counts: np.ndarray, level: float) -> np.ndarray:
     chance = stats.hypergeom(counts.sum(), totals.flat[cells], sizes.flat[cells])
     p_values = 2 * np.minimum(chance.cdf(found), chance.sf(found - 1))
     is_significant = np.zeros(counts.shape, bool)
-    is_significant.flat[cells] = p_values < level / counts.size
+    is_significant.flat[cells] = p_values < alpha / counts.size
     return is_significant

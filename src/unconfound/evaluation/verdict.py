@@ -113,10 +113,10 @@ def _without_a_finding(measured: list[Evidence], is_one_cluster: bool, sensitive
     return f"No segment strays more than {points(gap)} from the mix of {'each of ' * (len(measured) > 1)}{names}", True
 
 
-def _described(evidence: Evidence, level: float, sensitive: bool) -> str:
+def _described(evidence: Evidence, alpha: float, sensitive: bool) -> str:
     ours, kmeans, shares = evidence.clusters, evidence.kmeans, evidence.shares
     chance = (
-        "within chance" if ours.p_value >= level else "slight, but beyond chance" if ours.is_slight else "beyond chance"
+        "within chance" if ours.p_value >= alpha else "slight, but beyond chance" if ours.is_slight else "beyond chance"
     )
     chance = f"{chance} (p = {ours.p_value:.3f})"
     if not sensitive:

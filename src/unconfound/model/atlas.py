@@ -54,7 +54,7 @@ class Atlas:
     labels: list[str]  # the known ones; none if the fit had none
     weights: np.ndarray  # of a linear classifier: components × known labels
     bias: np.ndarray
-    blinding: np.ndarray  # squeezes the directions of the components in which the groups' means differ
+    squeeze: np.ndarray  # shrinks the directions of the components in which the groups' means differ
 
     @property
     def members(self) -> np.ndarray:

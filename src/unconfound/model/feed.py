@@ -36,7 +36,7 @@ class Feed:
             principal = Projection.principal(sample, components, rng)
             return cls(principal.centre, principal.axes, typical_size(principal(sample)), [principal.axes.shape[1]])
         sample = dense(sample).astype(np.float64)
-        # One level for all pixels, so that a shifted image is still an image.
+        # One centre for all pixels, so that a shifted image is still an image.
         centre = np.full(sample.shape[1], np.median(sample)) if image_shape else sample.mean(0)
         return cls(centre, None, typical_size(sample - centre), image_shape or [sample.shape[1]])
 

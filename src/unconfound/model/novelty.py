@@ -14,7 +14,7 @@ NOVEL = 0.99  # so 1% of ordinary rows are false alarms
 _LEAST_ANGLE = 0.15  # so that a row far out along a usual direction is still unusual
 _SPARE_GAPS = 0.5  # of a row's cells; some more gaps than usual, or one absent view, are no novelty
 _LEAST_SHARE = 0.04  # of novel rows that is worth a warning…
-_LEVEL = 1e-4  # …if it is this unlikely by chance
+_ALPHA = 1e-4  # …if it is this unlikely by chance
 _FAR_BEYOND = 3.0  # times the most unusual ordinary row: one such row is worth a warning by itself
 _ROWS_TO_BLAME = 500
 _COLUMNS_TO_BLAME = 3
@@ -108,7 +108,7 @@ def are_many(novelty: np.ndarray, n_ordinary: int) -> bool:
 
 def is_many(count: int, n_rows: int, n_ordinary: int) -> bool:
     chance = min(1 - NOVEL + 1 / n_ordinary, 1)
-    return bool(count > _LEAST_SHARE * n_rows and bdtrc(count - 1, n_rows, chance) < _LEVEL)
+    return bool(count > _LEAST_SHARE * n_rows and bdtrc(count - 1, n_rows, chance) < _ALPHA)
 
 
 def _unit(rows: np.ndarray) -> np.ndarray:

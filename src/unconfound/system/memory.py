@@ -51,9 +51,9 @@ def _room_under_limits() -> Iterator[int]:
         accounts = _VERSION_1 if controllers else _VERSION_2
         group = PurePosixPath(name.lstrip("/"))
         # A parent's limit binds too, and a container sees its own group at the top.
-        for level in (group, *group.parents):
-            with suppress(OSError, ValueError):  # the level is out of sight, or its limit is "max"
-                yield _room(_GROUPS / accounts.mount / level, accounts)
+        for holder in (group, *group.parents):
+            with suppress(OSError, ValueError):  # the group is out of sight, or its limit is "max"
+                yield _room(_GROUPS / accounts.mount / holder, accounts)
 
 
 def _room(group: Path, accounts: _Accounts) -> int:

@@ -168,19 +168,19 @@ def _solve_relaxed(costs: np.ndarray, rules: Rules) -> _RelaxedSolution | None:
 
 
 def _line_search(
-    costs: np.ndarray, rules: Rules, start: np.ndarray, target: np.ndarray, bound_at_start: float
+    costs: np.ndarray, rules: Rules, start: np.ndarray, target: np.ndarray, value_at_start: float
 ) -> tuple[np.ndarray, float]:
-    """The multipliers on the way from `start` to `target` that give the highest lower bound, and that bound."""
+    """The multipliers on the way from `start` to `target` that give the highest lower bound, and its value."""
     best = start
-    highest = bound_at_start
+    highest = value_at_start
     for step in _STEP_SIZES:
         trial = start + step * (target - start)
         value = program.lower_bound(rules, costs, trial)
         if value > highest:
             best = trial
             highest = value
-        elif highest > bound_at_start:
-            break  # the bound is concave, so its peak has been passed
+        elif highest > value_at_start:
+            break  # the lower bound is concave, so its peak has been passed
     return best, highest
 
 

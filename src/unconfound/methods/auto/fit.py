@@ -94,7 +94,7 @@ def _choose_and_learn(problem: Problem, recipe: AutoRecipe) -> Solution:
         fidelity=float((costs.argmin(1) == labels[sample]).mean()),
         trade_off=trade_off,
         kept_a_factor=problem.confounder.kept is not None,
-        agreement=search.vote.confidence,
+        agreement=search.vote.agreement,
     )
     return Solution(predictor, cluster_means(embedding, costs.argmin(1), problem.n_clusters), history, choice=choice)
 

@@ -95,7 +95,8 @@ class Vote:
         return cls(leader, weights / weights.sum(), labels, favouring(shares, labels))
 
     @property
-    def confidence(self) -> float:
+    def agreement(self) -> float:
+        """The mean share of the vote for a row's own cluster."""
         return float(self.shares.max(1).mean())
 
 

@@ -88,14 +88,14 @@ class Source:
         own.rng = own_generator(self.rng)
         return own
 
-    def within_levels(self, correct: Callable[..., np.ndarray], rows: np.ndarray) -> np.ndarray:
-        """The kept effect is set aside meanwhile, and only rows that share their kept level are brought together."""
+    def within_kept_strata(self, correct: Callable[..., np.ndarray], rows: np.ndarray) -> np.ndarray:
+        """The kept effect is set aside meanwhile, and only rows that share a kept stratum are brought together."""
         of_kept = Regression((self.confounder.kept or Confounder.read(None, rows.shape)).design())
         kept = of_kept.explained(rows)
         corrected = rows - kept
         for memberships in self.groupings.memberships if self.share else []:
-            for level in np.unique(self.groupings.levels):
-                members = np.flatnonzero(self.groupings.levels == level)
+            for stratum in np.unique(self.groupings.levels):
+                members = np.flatnonzero(self.groupings.levels == stratum)
                 present = np.flatnonzero(memberships[members].sum(0))
                 if len(present) > 1:
                     centre = corrected[members].mean(0)
@@ -107,7 +107,7 @@ class Source:
             n_patches = min(_MOST_PATCHES, max(self.n_clusters, len(rows) // _ROWS_A_PATCH), len(rows))
             return corrections.locally_shifted(rows, memberships, n_patches, self.recipe.rounds, self.rng)
 
-        return self.within_levels(correct, rows)
+        return self.within_kept_strata(correct, rows)
 
 
 @dataclass(frozen=True)
@@ -147,7 +147,7 @@ def _at_evened_scales(source: Source) -> np.ndarray:
 
 
 def _stretched(source: Source) -> np.ndarray:
-    return source.within_levels(corrections.matched_moments, source.shifted)
+    return source.within_kept_strata(corrections.matched_moments, source.shifted)
 
 
 def _centred_before_components(source: Source) -> np.ndarray:
@@ -156,7 +156,7 @@ def _centred_before_components(source: Source) -> np.ndarray:
     def centred(rows: np.ndarray, memberships: sparse.csr_array) -> np.ndarray:
         return _residuals(rows, Regression(memberships))
 
-    rows = source.within_levels(centred, source.rows)
+    rows = source.within_kept_strata(centred, source.rows)
     return source.locally_shifted(leading_components(rows, source.recipe.components))
 
 

@@ -32,7 +32,7 @@ def pressure(strength: float) -> float:
 def evened(
     labels: np.ndarray, rows: np.ndarray, groupings: Groupings, share: float, rounds: int = _ROUNDS
 ) -> np.ndarray:
-    """Move the rows that mind least, until each group's mix of clusters is `share` of the way to that of its level."""
+    """Move the rows that mind least, until each group's mix of clusters is `share` of the way to its stratum's."""
     if not share:
         return labels
     n_clusters = labels.max() + 1
