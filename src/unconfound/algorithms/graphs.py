@@ -10,6 +10,8 @@ from unconfound.data.matrices import pieces
 _RANK_DECAY = 0.7
 _FAINT = 0.002  # of the mean degree
 _LARGEST_DENSE = 300
+_SMOOTHING_ROUNDS = 4
+_STEPS_OF_A_WALK = 3
 _PAIRS_A_ROW = 1_000  # that share a neighbour, where some rows are near to very many
 
 
@@ -66,13 +68,13 @@ def modularity(graph: sparse.csr_array, labels: np.ndarray) -> float:
     return float(np.trace(between) - (between.sum(1) ** 2).sum())
 
 
-def smoothed(graph: sparse.csr_array, labels: np.ndarray, rounds: int = 4, steps: int = 3) -> np.ndarray:
+def smoothed(graph: sparse.csr_array, labels: np.ndarray) -> np.ndarray:
     """Move each row to the cluster that a short walk from it reaches most beyond chance, unless that empties one."""
     walk, count = sparse.diags_array(1 / graph.sum(1)) @ graph, len(np.unique(labels))
-    for _ in range(rounds):
+    for _ in range(_SMOOTHING_ROUNDS):
         reached = np.eye(labels.max() + 1, dtype=np.float32)[labels]
         reached -= reached.mean(0)
-        for _ in range(steps):
+        for _ in range(_STEPS_OF_A_WALK):
             reached = walk @ reached
         moved = reached.argmax(1)
         if len(np.unique(moved)) != count:

@@ -10,7 +10,7 @@ _PRIOR_ROWS_A_COLUMN = 2  # with which a cluster's covariance is drawn to the po
 _LEAST_RESPONSIBILITY = 0.02  # rows with less are left out of a cluster's covariance, for speed
 _SHARED_STEPS = 15
 _OWN_STEPS = 8  # few, so that the clusters stay near those that they started from
-DEGREES_OF_FREEDOM = 8  # of Student's t: real clusters have heavier tails than a Gaussian
+_DEGREES_OF_FREEDOM = 8  # of Student's t: real clusters have heavier tails than a Gaussian
 
 
 def shared_covariance_mixture(rows: np.ndarray, labels: np.ndarray, is_fixed: np.ndarray | None = None) -> np.ndarray:
@@ -40,7 +40,7 @@ def own_covariance_mixture(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
             whitening = _whitening((centred.T * weights[members] @ centred + prior_rows * pooled) / (size + prior_rows))
             whitened = rows @ whitening - mean @ whitening
             distances = np.einsum("ij,ij->i", whitened, whitened)
-            decay = (DEGREES_OF_FREEDOM + width) / 2 * np.log1p(distances / DEGREES_OF_FREEDOM)
+            decay = (_DEGREES_OF_FREEDOM + width) / 2 * np.log1p(distances / _DEGREES_OF_FREEDOM)
             log_densities[:, cluster] = np.log(whitening.diagonal()).sum() - decay
         responsibilities = softmax(np.log(sizes) + log_densities, axis=1)
     return responsibilities.argmax(1)

@@ -17,7 +17,7 @@ from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError, counted, notice
 from unconfound.estimator.intake import encoding_choices, read_confounder, rows_only
 from unconfound.evaluation.assessment import Assessment, assess_part, tallied
-from unconfound.evaluation.clustering import Encoded
+from unconfound.evaluation.clustering import EncodedDataset
 from unconfound.evaluation.origin import Origin
 from unconfound.io.assembly import Assembled
 from unconfound.streaming.runner import Part, Runner
@@ -50,7 +50,7 @@ class CheckedRows:
         confounder.announce()
         return cls(dataset, confounder, embedding, choices)
 
-    def encoded(self) -> Encoded | None:
+    def encoded(self) -> EncodedDataset | None:
         if self.dataset is None:
             return None
         return self.dataset, *Encoding.fit(self.dataset, self.confounder, self.choices)

@@ -75,7 +75,10 @@ def _train(
     has_y: bool = False,
     n_in_all: int | None = None,
 ) -> Fit:
-    """No row is moved until `with_constraints_met`. Those are not judged on a sample of `n_in_all` rows."""
+    """No row is moved to meet a bound or a least size until `with_constraints_met`.
+
+    With `n_in_all`, the dataset is a sample of that many rows, which cannot tell whether either can be met.
+    """
     is_sample = n_in_all is not None
     rng = random_source(plan.settings["random_state"])
     choices, continuous, categorical = plan.choices(dataset, confounder)
@@ -96,9 +99,9 @@ def _train(
     if plan.bound is not None:
         attributes = attributes_of(coded, plan.settings["intersections"], plan.settings["pool_under"])
         check_attributes(attributes, coded, plan.bound)
-    to_count = None if is_sample or plan.settings["blind"] else plan.bound
-    if to_count is not None:
-        require_feasible(attributes, to_count, plan.fewest_clusters)
+    to_guarantee = None if is_sample or plan.settings["blind"] else plan.bound
+    if to_guarantee is not None:
+        require_feasible(attributes, to_guarantee, plan.fewest_clusters)
     if plan.settings["blind"]:
         require_rows_for_a_rule(dataset.shape[0])
     earlier = None if like is None else Earlier.of(like, dataset, coded.weights)
@@ -125,8 +128,8 @@ def _train(
             earlier = earlier.among(ordinary)
             problem = _only(_following(earlier, problem, plan), ordinary)
             count = None
-        if to_count is not None and problem.n_clusters > plan.fewest_clusters:
-            require_feasible(attributes, to_count, problem.n_clusters)
+        if to_guarantee is not None and problem.n_clusters > plan.fewest_clusters:
+            require_feasible(attributes, to_guarantee, problem.n_clusters)
         with kept_in(_checkpoint_for(plan, views, coded, problem.start)):
             solution = plan.method.fit(_by_weight(problem, plan.recipe), plan.recipe)
         fitted = Fitted(

@@ -14,7 +14,7 @@ from unconfound.data.matrices import Matrix
 from unconfound.errors import InputError
 from unconfound.estimator import fitting
 from unconfound.estimator.intake import random_source
-from unconfound.evaluation.clustering import Clustering, Encoded, Sample
+from unconfound.evaluation.clustering import Clustering, EncodedDataset, Sample
 from unconfound.evaluation.description import strata_of
 from unconfound.evaluation.findings import Findings, pools_of
 from unconfound.evaluation.moves import Offer, arrivals, price_curve
@@ -78,7 +78,7 @@ def require_refits(count: object) -> None:
 
 def assess(
     clustering: Clustering,
-    encoded: Encoded | None,
+    encoded: EncodedDataset | None,
     embedding: Matrix | None,
     origin: Origin,
     *,
@@ -175,7 +175,7 @@ def assess_part(
     clustering: Clustering,
     positions: np.ndarray,
     kept: Confounder | None,
-    encoded: Encoded | None,
+    encoded: EncodedDataset | None,
     embedding: Matrix | None,
     origin: Origin,
     *,

@@ -21,7 +21,7 @@ from unconfound.evaluation.description import best_traits, strata_of
 from unconfound.evaluation.shares import natural_order
 from unconfound.model.counts import MOST_CLUSTERS
 
-Encoded: TypeAlias = tuple[Dataset, Encoding, list[Matrix]]
+EncodedDataset: TypeAlias = tuple[Dataset, Encoding, list[Matrix]]  # with its encoded views
 
 NOISE = "-1"
 _SAMPLE = 4_000  # rows; probes and neighbours on this many take seconds
@@ -120,7 +120,7 @@ class Sample:
     def of(
         cls,
         clustering: Clustering,
-        encoded: Encoded | None,
+        encoded: EncodedDataset | None,
         embedding: Matrix | None,
         ids: Any,
         rng: np.random.Generator,

@@ -1,1 +1,1 @@
-"""What the machine offers: optional libraries, memory and GPUs."""
+"""What the machine offers: optional libraries, memory, threads and GPUs."""

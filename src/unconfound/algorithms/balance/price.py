@@ -89,14 +89,19 @@ class Price:
 
     @classmethod
     def of(
-        cls, blind: np.ndarray, labels: np.ndarray, attributes: list[Attribute], rows: np.ndarray, centres: np.ndarray
+        cls,
+        blind: np.ndarray,
+        labels: np.ndarray,
+        attributes: list[Attribute],
+        embedding: np.ndarray,
+        centres: np.ndarray,
     ) -> "Price":
         n_clusters = len(centres)
         moved = blind != labels
         gap_before, ratio_before = achieved(blind, attributes)
         gap_after, ratio_after = achieved(labels, attributes)
-        before = _inertia(rows, centres, blind, attributes[0].weights)
-        after = _inertia(rows, centres, labels, attributes[0].weights)
+        before = _inertia(embedding, centres, blind, attributes[0].weights)
+        after = _inertia(embedding, centres, labels, attributes[0].weights)
         flows = np.bincount(blind[moved] * n_clusters + labels[moved], minlength=n_clusters**2)
         return cls(
             moved=moved,
@@ -146,7 +151,7 @@ def rebalanced(
     costs: np.ndarray,
     attributes: list[Attribute],
     bound: Bound | None,
-    rows: np.ndarray,
+    embedding: np.ndarray,
     centres: np.ndarray,
     least_size: int = 1,
     weights: np.ndarray | None = None,
@@ -157,8 +162,8 @@ def rebalanced(
     notice(f"Solving {demands}. With many clusters or groups, this takes some seconds.")
     one_group = [Attribute("rows", ["all"], np.zeros(len(costs), np.intp), weights)]
     bounded = one_group if bound is None else attributes
-    labels = balanced_labels(with_meaning(costs, rows), bounded, bound or Bound(), least_size)
-    price = Price.of(costs.argmin(1), labels, attributes or one_group, rows, centres)
+    labels = balanced_labels(with_meaning(costs, embedding), bounded, bound or Bound(), least_size)
+    price = Price.of(costs.argmin(1), labels, attributes or one_group, embedding, centres)
     notice(f"Met {demands} by moving {counted(price.moved.sum(), 'row')}.")
     return labels, price
 
@@ -173,6 +178,8 @@ def _burdens(moved: np.ndarray, attribute: Attribute) -> list[Burden]:
     ]
 
 
-def _inertia(rows: np.ndarray, centres: np.ndarray, labels: np.ndarray, weights: np.ndarray | None) -> float:
-    distances = np.concatenate([((rows[run] - centres[labels[run]]) ** 2).sum(1) for run in pieces(*rows.shape)])
+def _inertia(embedding: np.ndarray, centres: np.ndarray, labels: np.ndarray, weights: np.ndarray | None) -> float:
+    distances = np.concatenate(
+        [((embedding[run] - centres[labels[run]]) ** 2).sum(1) for run in pieces(*embedding.shape)]
+    )
     return float(np.average(distances, weights=weights))
