@@ -22,6 +22,21 @@ _NO_VALUE = re.compile(r"\b(?:None|null|NULL|NA)\b")
 _SEPARATORS = str.maketrans(",;|[]", "     ")  # inner brackets too, so that a matrix is flattened
 
 
+def numbered_names(count: int, stem: str | None = None) -> list[str]:
+    """For columns that have no names of their own: 1, 2, …, or STEM.1, STEM.2, …."""
+    prefix = "" if stem is None else f"{stem}."
+    return [f"{prefix}{number + 1}" for number in range(count)]
+
+
+def spread_vectors(names: Collection[str], width: int) -> list[list[str]]:
+    """Among these columns, those of each vector of just this width that has been spread."""
+    present = set(names)
+    stems = [name.removesuffix(".1") for name in names if name.endswith(".1")]
+    ending_there = [stem for stem in stems if f"{stem}.{width}" in present and f"{stem}.{width + 1}" not in present]
+    candidates = [numbered_names(width, stem) for stem in ending_there]
+    return [columns for columns in candidates if present.issuperset(columns)]
+
+
 def with_vectors_spread(
     frame: pd.DataFrame, as_text: Collection[str] = (), unused: Collection[str] = ()
 ) -> pd.DataFrame:
@@ -182,8 +197,7 @@ def _as_columns(column: pd.Series, vectors: list[np.ndarray | None]) -> pd.DataF
             raise _odd_cell(column, row, f"has {counted(len(vector), 'number')} where most have {width:,}")
     gaps = "" if n_filled == len(column) else f" It is empty in {counted(len(column) - n_filled, 'row')}."
     notice(f"Column {column.name!r} holds vectors, and is read as {counted(width, 'column')} of numbers.{gaps}")
-    names = [f"{column.name}.{number + 1}" for number in range(width)]
-    return pd.DataFrame(values, column.index, names)
+    return pd.DataFrame(values, column.index, numbered_names(width, str(column.name)))
 
 
 def _odd_cell(column: pd.Series, row: int, problem: str) -> InputError:

@@ -10,6 +10,7 @@ from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import ONLY_VIEW, Dataset, Source
 from unconfound.data.matrices import Matrix, is_blank
 from unconfound.data.missing import EVERY_COLUMN, blanked, matching
+from unconfound.data.vectors import numbered_names, spread_vectors
 from unconfound.encoding import assays, weights
 from unconfound.encoding.categories import Category
 from unconfound.encoding.inputs import DateOrder, Inputs
@@ -199,6 +200,7 @@ class Encoding:
         for view, data in zip(self.views, self._matched(dataset), strict=True):
             if isinstance(data, pd.DataFrame):
                 data = self._renumbered(data)
+                self._require_numbered_columns(data, view)
             paired.append(None if data is None else blanked(data, self.missing, view.columns))
         return paired
 
@@ -235,9 +237,30 @@ class Encoding:
         return own.isdisjoint(others)
 
     def _renumbered(self, table: pd.DataFrame) -> pd.DataFrame:
-        if self.source.numbered_width and list(table.columns) == list(range(table.shape[1])):
+        """For a model whose file gave its columns no names, the table with the columns that stand for those."""
+        width = self.source.numbered_width
+        if not width:
+            return table
+        if list(table.columns) == list(range(table.shape[1])):
             return table.set_axis(table.columns + 1, axis=1)  # pandas numbers from 0, the command from 1
+        names = column_names(table)
+        numbers = numbered_names(width)
+        vectors = spread_vectors(names, width)
+        if len(vectors) == 1 and set(numbers).isdisjoint(names):
+            return table.rename(columns=dict(zip(vectors[0], numbers, strict=True)))
         return table
+
+    def _require_numbered_columns(self, table: pd.DataFrame, view: ViewEncoding) -> None:
+        """Asking for the columns '1', '2', … by name would not tell the user what to do."""
+        width = self.source.numbered_width
+        own = view.columns or []
+        is_numbered = width > 1 and bool(own) and all(name.isdecimal() for name in own)
+        if is_numbered and set(own).isdisjoint(column_names(table)):
+            raise InputError(
+                f"The model was fitted on {width:,} columns without names, so it cannot tell which of "
+                f"{listing(table.columns, 4)} they are. Give them in their order as a .npy file, as a table with "
+                f"--no-header, or as the only column of vectors of {width:,} numbers."
+            )
 
     def invert(self, joined: np.ndarray, index: pd.Index | None = None) -> Any:
         """Encoded rows in the user's columns and units: one table or array, or a dict of them by view."""

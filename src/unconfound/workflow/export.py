@@ -73,6 +73,11 @@ def export_rules(
         )
 
     labels = label(model, Encoded.of(model, data.dataset)).labels
+    if encoding.columns and set(encoding.columns).isdisjoint(frame):
+        raise InputError(
+            f"Rules name the model's columns ({listing(encoding.columns, 3)}), and {path} has none of those names. "
+            "Give a table that does."
+        )
     rules = RuleSet.of(model, frame, labels, groups_of(model, data), most_rules)
     if rules.agreement < _GOOD_AGREEMENT:
         is_short = len(rules.rules) < _NEAR_THE_LIMIT * most_rules
