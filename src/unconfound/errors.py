@@ -54,10 +54,10 @@ def warn(message: str) -> None:
     recorded_warnings.get([]).append(message)
     if _held_notices.get() is not None:
         return
-    frame, level = currentframe(), 1
+    frame, depth = currentframe(), 1
     while frame is not None and frame.f_globals.get("__name__", "").startswith("unconfound."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, UnconfoundWarning, stacklevel=level)
+        frame, depth = frame.f_back, depth + 1
+    warnings.warn(message, UnconfoundWarning, stacklevel=depth)
 
 
 def listing(names: Collection[object], most: int = 8) -> str:

@@ -46,13 +46,13 @@ class Variable:
 
 
 def read_variable(
-    name: str, column: pd.Series, continuous: bool | None, is_known_kind: bool, *, keep_na: bool = False
+    name: str, column: pd.Series, continuous: bool | None, as_fitted: bool, *, keep_na: bool = False
 ) -> tuple[Variable, np.ndarray]:
     """The variable and its codes. With `continuous` None, fractions make it a measurement, and all else groups.
 
-    `is_known_kind` is for rows that come after a fit. They need neither repeat a group nor have any known value.
+    `as_fitted` is for rows that come after a fit. They need neither repeat a group nor have any known value.
     """
-    if is_known_kind and not _has_known_value(column, keep_na):
+    if as_fitted and not _has_known_value(column, keep_na):
         return Variable(name, None if continuous else []), np.full(len(column), np.nan)
     if column.dtype == object:
         codes, _ = group_codes(column, keep_na=keep_na)
@@ -74,7 +74,7 @@ def read_variable(
             word = groups[np.isfinite(values).argmin()]
             raise InputError(f"{name!r} cannot be continuous: it holds {word!r}, which is not a number.")
         return _standardised(name, np.append(values, np.nan)[codes])
-    return _as_categorical(name, codes, groups, is_declared=continuous is not None, is_known_kind=is_known_kind)
+    return _as_categorical(name, codes, groups, is_declared=continuous is not None, as_fitted=as_fitted)
 
 
 def _has_known_value(column: pd.Series, keep_na: bool) -> bool:
@@ -86,7 +86,7 @@ def _has_known_value(column: pd.Series, keep_na: bool) -> bool:
 
 
 def _as_categorical(
-    name: str, codes: np.ndarray, spellings: list[str], *, is_declared: bool, is_known_kind: bool
+    name: str, codes: np.ndarray, spellings: list[str], *, is_declared: bool, as_fitted: bool
 ) -> tuple[Variable, np.ndarray]:
     codes, groups = merged_spellings(codes, spellings)
     if len(groups) < len(spellings):
@@ -97,7 +97,7 @@ def _as_categorical(
     n_known = (codes >= 0).sum()
     never_repeats = len(groups) == len(codes) > 2
     hardly_repeats = never_repeats or len(groups) > max(_MANY_GROUPS, _MOST_GROUPS_A_ROW * n_known)
-    if len(groups) > MOST_GROUPS or (hardly_repeats and not is_known_kind):
+    if len(groups) > MOST_GROUPS or (hardly_repeats and not as_fitted):
         raise InputError(
             f"{name!r} has {len(groups):,} different values in {n_known:,} rows, so it looks like an identifier or a "
             f"measurement. Name a column whose values repeat, with at most {MOST_GROUPS:,} groups, or for a "

@@ -8,20 +8,20 @@ import pandas as pd
 from unconfound.data.groups import NA, folded, group_codes, merged_spellings, na_is_a_name
 from unconfound.errors import counted, listing, notice, warn
 
-MOST_LEVELS = 50  # bounds the width that one column can add
+MOST_LEVELS = 50  # limits the width that one column can add
 
 
 @dataclass(frozen=True)
 class Category:
-    """Indicators of the commonest levels, whatever their letter case.
+    """Indicators of the commonest values, whatever their letter case.
 
     They are not standardised. So the column never has more variance than one standardised number, however many
-    levels it has, and a rare level is no farther from the rest than a common one.
+    values it has, and a rare value is no farther from the rest than a common one.
     """
 
     column: str
     levels: list[str]
-    has_others: bool  # rarer levels than these were seen; like new ones, they get no indicator
+    has_others: bool  # rarer values than these were seen; like new ones, they get no indicator
     weight: float
 
     @classmethod
@@ -31,8 +31,8 @@ class Category:
         codes, names = merged_spellings(codes, spellings)
         sizes = np.bincount(codes[codes >= 0])
         commonest = np.sort(np.argsort(-sizes, kind="stable")[:MOST_LEVELS])
-        levels = [names[code] for code in commonest]
-        category = cls(str(column.name), levels, len(names) > len(levels), weight)
+        values = [names[code] for code in commonest]
+        category = cls(str(column.name), values, len(names) > len(values), weight)
         category._announce(names, spellings)
         return category, category._indicators(codes, names)
 
@@ -42,13 +42,13 @@ class Category:
 
     @property
     def names(self) -> list[str]:
-        return [f"{self.column}={level}" for level in self.levels]
+        return [f"{self.column}={value}" for value in self.levels]
 
     def transform(self, frame: pd.DataFrame, where: str) -> np.ndarray:
         return self._indicators(*group_codes(frame[self.column], keep_na=NA in self.levels))
 
     def invert(self, matrix: np.ndarray) -> pd.DataFrame:
-        """The likeliest level, or None where that is one without an indicator."""
+        """The likeliest value, or None where that is one without an indicator."""
         others = self.weight - matrix.sum(1) if self.has_others else np.full(len(matrix), -np.inf)
         likeliest = np.column_stack([matrix, others]).argmax(1)
         return pd.DataFrame({self.column: np.array([*self.levels, None])[likeliest]})
@@ -63,7 +63,7 @@ class Category:
 
     def _indicators(self, codes: np.ndarray, names: list[str]) -> np.ndarray:
         """`codes` holds each row's position in `names`, or -1 for a missing cell, which becomes a row of NaN."""
-        known = {folded(level): position for position, level in enumerate(self.levels)}
+        known = {folded(value): position for position, value in enumerate(self.levels)}
         positions = np.array([known.get(folded(name), -1) for name in names], int)
         unseen = [name for name, position in zip(names, positions, strict=True) if position < 0]
         if unseen and not self.has_others:

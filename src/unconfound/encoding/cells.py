@@ -92,7 +92,7 @@ class Column:
         require_short(text)
         sample = text.iloc[:: max(1, len(text) // _SAMPLE_SIZE)]
 
-        # The levels of a pandas Categorical stay levels, even if they look like numbers or dates.
+        # The values of a pandas Categorical stay categories, even if they look like numbers or dates.
         is_declared = isinstance(self.values.dtype, pd.CategoricalDtype)
         if not is_declared:
             numbers = self._numbers_in(sample, is_every_cell=len(sample) == len(text))

@@ -15,7 +15,7 @@ from unconfound.encoding.counts import FEWEST_GENES, FEWEST_ZEROS, looks_like_co
 from unconfound.errors import warn
 
 _ROWS_TO_INSPECT = 200
-_COLUMNS_TO_INSPECT = 4_000  # bounds the dense copy
+_COLUMNS_TO_INSPECT = 4_000  # limits the dense copy
 _NEARLY_ALL = 0.95
 _NUMBERED_GENE = re.compile(r"g_?\d+", re.IGNORECASE)
 _OTHER_SERIES = re.compile(r"(q|item|question|pixel|px|emb|embedding|dim|pc)[\W_]?\d", re.IGNORECASE)
@@ -24,7 +24,7 @@ _LEAST_RANGE = 8  # the largest value, over the median of those above zero; a no
 _LEAST_RANGE_WITHOUT_ZEROS = 20  # deep counts of well-expressed genes span far more
 _LONGEST_RATING_SCALE = 12  # distinct values: 0 to 10, and a code for "no answer"
 _FEWEST_RICH_COLUMNS = 5  # that have more distinct values than that
-_LEAST_SPREAD_OF_LEVELS = 0.5  # of the logarithms of the columns' means; an embedding's columns are more alike
+_LEAST_SPREAD_OF_MEANS = 0.5  # of the logarithms of the columns' means; an embedding's columns are more alike
 _LEAST_TIE_TO_DEPTH = 0.2  # a rank correlation; age and income have none with the answers beside them
 _SMOOTH = 0.5  # the correlation of neighbouring pixels is above this
 
@@ -105,12 +105,12 @@ def _is_rich(sample: sparse.csr_array) -> bool:
 
 
 def _has_the_shape_of_counts(sample: sparse.csr_array) -> bool:
-    """A long tail, columns of very different levels, and busy columns that rise and fall with the row's depth."""
+    """A long tail, columns of very different means, and busy columns that rise and fall with the row's depth."""
     rich = _rich_columns(sample)
     means = sample.mean(0)
     if _range(sample) < _LEAST_RANGE or rich.shape[1] < _FEWEST_RICH_COLUMNS or _is_smooth(sample):
         return False
-    if np.log(means[means > 0]).std() < _LEAST_SPREAD_OF_LEVELS:
+    if np.log(means[means > 0]).std() < _LEAST_SPREAD_OF_MEANS:
         return False
     if 2 * rich.shape[1] > sample.shape[1] or count_scales.has_fractions(sample).any():
         return True  # too many to be a few measurements beside ratings; or scaled, which removes the depth
@@ -124,9 +124,9 @@ def _is_smooth(sample: sparse.csr_array) -> bool:
     """Whether neighbouring columns are far more alike than distant ones, as in a picture or a spectrum."""
     columns = np.log1p(_busiest_columns(sample).to_numpy())
     columns -= columns.mean(1, keepdims=True)
-    levels = columns.mean(0)[:, None]
+    means = columns.mean(0)[:, None]
     in_rows = np.median(_correlations(columns[:, 1:], columns[:, :-1]))
-    return bool(min(in_rows, _correlations(levels[1:], levels[:-1])[0]) > _SMOOTH)
+    return bool(min(in_rows, _correlations(means[1:], means[:-1])[0]) > _SMOOTH)
 
 
 def _correlations(first: np.ndarray, second: np.ndarray) -> np.ndarray:

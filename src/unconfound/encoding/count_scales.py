@@ -83,8 +83,8 @@ def _likely_base(logs: sparse.csr_array) -> float:
     for base in _BASES:
         totals = _totals(logs, base)
         values = np.expm1(logs.data.astype(np.float64) * np.log(base))
-        is_level = len(totals) > 1 and np.isclose(totals, np.median(totals), rtol=_TOLERANCE).mean() > _NEARLY_ALL
-        if is_level or np.allclose(values, values.round(), rtol=_TOLERANCE):
+        has_one_total = len(totals) > 1 and np.isclose(totals, np.median(totals), rtol=_TOLERANCE).mean() > _NEARLY_ALL
+        if has_one_total or np.allclose(values, values.round(), rtol=_TOLERANCE):
             return base
     return 2.0 if logs.data.max() > _LARGEST_NATURAL_LOG else np.e
 

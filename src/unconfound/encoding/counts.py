@@ -23,7 +23,7 @@ _N_COMPONENTS = 50
 _LARGEST_SCORE = 10.0  # standard deviations
 _MEAN_BINS = 20  # a gene's dispersion is compared within its bin of mean expression
 
-_SAMPLE_SIZE = 8_000  # cells that the genes and components are chosen from; it bounds the time of a fit
+_SAMPLE_SIZE = 8_000  # cells that the genes and components are chosen from; it limits the time of a fit
 _SMALLEST_BATCH = 30  # smaller ones give noisy dispersions, and are pooled
 
 # New data that lacks genes. Tuned on mouse pancreas, with genes removed at random.

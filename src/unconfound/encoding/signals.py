@@ -35,7 +35,7 @@ class Signals:
         floors = _QUIETEST * np.where(variances > 0, variances, 1.0)
         features = summaries(windows, floors)
 
-        # A channel's level is one number against many for its energy, and would be outvoted.
+        # A channel's mean is one number against many for its energy, and would be outvoted.
         n_energies = features.shape[1] // len(floors) - 1
         weights = np.tile([np.sqrt(n_energies), *[1] * n_energies], len(floors))
         standard = Plain.standardising(without(features, wild_cells(features)))

@@ -278,10 +278,10 @@ def require_known_names(inputs: Inputs, dataset: Dataset, confounder: Confounder
     for view in dataset.views.values():
         columns += column_names(view) if isinstance(view, pd.DataFrame) else getattr(view, "columns", None) or []
     variables = [*confounder.variables, *(confounder.kept.variables if confounder.kept else [])]
-    groups = [variable.name for variable in variables]
+    confounders = [variable.name for variable in variables]
     for pattern in inputs.missing or {}:
-        if pattern not in (EVERY_COLUMN, *groups) and not matching(pattern, columns):
-            raise unknown_name("feature or confounder", pattern, [*columns, *groups])
+        if pattern not in (EVERY_COLUMN, *confounders) and not matching(pattern, columns):
+            raise unknown_name("feature or confounder", pattern, [*columns, *confounders])
     for pattern in inputs.feature_weights or {}:
         if pattern not in dataset.views and not matching(pattern, columns):
             raise unknown_name("feature or view", pattern, [*dataset.views, *columns])

@@ -18,7 +18,7 @@ def as_table(rows: Any, index: pd.RangeIndex | None = None) -> Table:
         frame.index = index
     elif not index_columns(rows.schema):
         return Table(frame)
-    names = [str(name or f"Unnamed: {level}") for level, name in enumerate(frame.index.names)]
+    names = [str(name or f"Unnamed: {position}") for position, name in enumerate(frame.index.names)]
     frame = frame.rename_axis(names).reset_index([name for name in names if name not in frame])
     return Table(frame, row_names=names[0] if len(names) == 1 else None, annotations=names)
 

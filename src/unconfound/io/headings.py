@@ -111,17 +111,17 @@ def _spans(upper: Row, lower: Row) -> bool:
 def _header_length(rows: list[Row], numeric: list[int], textual: list[int]) -> int:
     top = rows[0]
     candidates = rows[1:-1][: _MOST_HEADER_ROWS - 1]
-    has_levels = bool(repeats(top.filled)) or not all(top.cells[at] for at in numeric if 0 < at < len(top.cells))
+    has_tiers = bool(repeats(top.filled)) or not all(top.cells[at] for at in numeric if 0 < at < len(top.cells))
     for number, row in enumerate(candidates, 1):
         if row.filled[0].startswith(_QUALTRICS_ID):
             return number + 1
     length = 1
     for row in candidates:
         below = rows[length + 1 :]
-        if length > 1 and (has_levels or not top.cells[0]) and _names_the_index(row.cells):
+        if length > 1 and (has_tiers or not top.cells[0]) and _names_the_index(row.cells):
             return length + 1
-        is_level = has_levels and _lacks_a_name(row, below, textual if top.cells[0] else [0])
-        if not is_level and not _describes_columns(row, below, numeric, textual):
+        is_tier = has_tiers and _lacks_a_name(row, below, textual if top.cells[0] else [0])
+        if not is_tier and not _describes_columns(row, below, numeric, textual):
             break
         length += 1
     return length
@@ -148,7 +148,7 @@ def _describes_columns(row: Row, below: list[Row], numeric: list[int], textual: 
 
 
 def _names_the_index(cells: list[str]) -> bool:
-    """pandas gives the name of the index a line of its own under several levels of column names."""
+    """pandas gives the name of the index a line of its own under several tiers of column names."""
     return bool(cells[0]) and not any(cells[1:])
 
 

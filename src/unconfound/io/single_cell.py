@@ -173,9 +173,9 @@ def _add_entries(target: Path, obs: dict[str, Any], obsm: dict[str, Any], uns: d
     anndata_io = require("anndata.io", "anndata", _PURPOSE)
     with require("h5py", "anndata", _PURPOSE).File(target, "r+") as file:
         old_obs = anndata_io.read_elem(file["obs"])
-        anndata_io.write_elem(
-            file, "obs", old_obs.drop(columns=annotated.outdated(next(iter(obs)), old_obs)).assign(**obs)
-        )
+        key = next(iter(obs))  # the clusters' column comes first, and the others' names start with its
+        new_obs = old_obs.drop(columns=annotated.outdated(key, old_obs)).assign(**obs)
+        anndata_io.write_elem(file, "obs", new_obs)
         for slot, entries in (("obsm", obsm), ("uns", uns)):
             if slot not in file:
                 anndata_io.write_elem(file, slot, {})

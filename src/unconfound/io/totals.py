@@ -24,7 +24,7 @@ def without_totals(table: Table, *, is_first: bool, is_last: bool) -> Table:
         return table
     numbers = frame.select_dtypes("number")
     is_summary = _adds_up(numbers.to_numpy(float), labels)
-    if 2 * is_summary.sum() < len(labels):  # the word is a level like any other, and a few add up by chance
+    if 2 * is_summary.sum() < len(labels):  # the word is a value like any other, and a few add up by chance
         is_summary[:] = False
     elif not is_first:  # the first may sum rows of the part before, but is worded as the others are
         words = labels.str.lower().str.extract("(total|sum|gesamt)")[0]
@@ -81,7 +81,7 @@ def _sums(values: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
 def _ends_in_totals(numbers: pd.DataFrame, labels: pd.Series, *, is_whole: bool) -> bool:
     """For a last row that is called just Total, one column that adds up is enough.
 
-    In the last part of a file, it need only exceed the sums, so the word must not be a level that other rows have too.
+    In the last part of a file, it need only exceed the sums, so the word must not be a value that other rows have too.
     """
     if not labels.str.fullmatch(_TOTAL, case=False).iloc[-1]:
         return False

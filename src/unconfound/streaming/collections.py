@@ -15,7 +15,7 @@ from unconfound.io.assembly import Assembled
 from unconfound.streaming.runner import Part, Runner
 from unconfound.system.extras import require
 
-_PARTS_AT_ONCE = 16  # bounds the memory, as the number of the user's workers is not known
+_PARTS_AT_ONCE = 16  # limits the memory, as the number of the user's workers is not known
 # How Dask names the tasks that deal rows out anew. After the first kind, their order differs from run to run.
 _UNORDERED_SHUFFLES = ("diskshuffle-", "p2pshuffle-", "hashjoinp2p-")
 _SHUFFLES = (*_UNORDERED_SHUFFLES, "taskshuffle-", "broadcastjoin-")
@@ -45,14 +45,14 @@ def parts_of(
     shuffles = _shuffles(X)
     alongside = {role: columns for role, columns in roles.items() if shuffles and _was_shuffled_with(X, columns)}
     blocks, lengths = _array_blocks(X) if hasattr(X, "chunks") else _frame_blocks(X, optimise=not alongside)
-    bounds = list(pairwise(accumulate(lengths, initial=0)))
+    row_ranges = list(pairwise(accumulate(lengths, initial=0)))
     pieces = {}
     for role, columns in roles.items():
         if role in alongside:
             pieces[role] = _partitions(columns)
         else:
             table = _in_memory(X, columns, _ROLES[role], sum(lengths))
-            pieces[role] = [table.iloc[start:stop] for start, stop in bounds]
+            pieces[role] = [table.iloc[start:stop] for start, stop in row_ranges]
 
     indexed = [role for role, columns in roles.items() if _has_index(columns)]
     parts = []

@@ -94,7 +94,7 @@ def label_parts(
         rows = piece.rows
         kept["labels"].append(rows.labels.astype(np.int16))
         kept["confidence"].append(confidence(rows.costs, rows.labels).astype(np.float32))
-        kept["groups"].append(rows.confounder)
+        kept["confounder"].append(rows.confounder)
         for name, values in rows.outputs.items():
             outputs[name].append(values.astype(np.float32) if values.dtype.kind == "f" else values)
         if piece.truth is not None:
@@ -111,7 +111,7 @@ def label_parts(
     totals = Totals(
         labels=np.concatenate(kept["labels"]).astype(np.intp),
         confidence=np.concatenate(kept["confidence"]),
-        confounder=Confounder.joined(kept["groups"]),
+        confounder=Confounder.joined(kept["confounder"]),
         truth=pd.concat(kept["truth"], ignore_index=True) if kept["truth"] else None,
         price=None,
         leaves=np.concatenate(kept["leaves"]) if kept["leaves"] else None,
@@ -128,8 +128,8 @@ def label_parts(
         rows = balanced(
             fitted, rows, bound, least_size(min_size, len(costs), None if weights is None else weights.sum())
         )
-    certainty = confidence(costs, rows.labels).astype(np.float32)
-    return replace(totals, labels=rows.labels, confidence=certainty, price=rows.price)
+    new_confidence = confidence(costs, rows.labels).astype(np.float32)
+    return replace(totals, labels=rows.labels, confidence=new_confidence, price=rows.price)
 
 
 def adapt_to_parts(fitted: Fitted, parts: Sequence[Part], runner: Runner) -> mapping.Adaptations:

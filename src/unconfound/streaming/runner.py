@@ -24,7 +24,7 @@ _SECONDS_TO_CONNECT = 5
 _SECONDS_FOR_A_WORKER = 30  # it has to start Python first
 _MOST_MESSAGES = 4  # of each kind, since a thousand parts may each say much the same
 _PARTS_PER_THREAD = 2  # so that a thread that finishes early has another to take
-_MOST_PIECES_AT_ONCE = 4  # in this process, which bounds its memory
+_MOST_PIECES_AT_ONCE = 4  # in this process, which limits its memory
 # Dask has its workers hand every freed array back to the system, which then takes two fifths of their time.
 WORKER_MEMORY = {
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**27,

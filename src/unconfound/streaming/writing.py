@@ -76,9 +76,10 @@ class Pass:
             totals, moves = self._moves(parts, runner, bound)
             passes = [replace(light, moves=moves[number]) for number in range(len(parts))] if totals.price else passes
         outcomes = runner.each(passes, parts)
-        is_news = self.is_new and totals is None  # or an earlier pass has said it all
+        if self.is_new and totals is None:  # otherwise an earlier pass has given the parts' messages
+            outcomes = relayed(outcomes)
         kept: list[np.ndarray] = []
-        tally = Tally.summed(self._joined((each.result for each in (relayed(outcomes) if is_news else outcomes)), kept))
+        tally = Tally.summed(self._joined((each.result for each in outcomes), kept))
         labels, leaves = np.hstack(kept) if kept else (None, None)
         return Written(tally, labels, leaves, totals)
 

@@ -15,7 +15,7 @@ from unconfound.workflow.outputs import RunOptions
 
 
 def write_audit(folder: Path, assessment: Assessment, options: RunOptions) -> Maps | None:
-    """Gives the maps, of which it may have worked some out."""
+    """Returns the maps, so that any that the report has drawn need not be worked out again."""
     maps = None if assessment.sample is None else Maps(assessment.sample)
     (folder / results.AUDIT).write_text(json.dumps(assessment.to_dict(), indent=1) + "\n")
     if assessment.sample is not None and assessment.sample.readable.features:

@@ -170,7 +170,7 @@ def cut_file(
     reading, columns = as_at_the_fit(
         fitted, reading, replace(columns, confounders=list(fitted.groups), keep=kept, weights=weights)
     )
-    large_files.require_to_fit(path, reading, columns)
+    large_files.require_room_to_read_whole(path, reading, columns)
     data = assembly.for_prediction(path, reading, columns, fitted.encoding.source, fitted.encoding.columns)
     fit = recutting.cut(
         fitted, n_clusters, data.dataset, data.confounder if fitted.variables else None, data.keep, data.weights

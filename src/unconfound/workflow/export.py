@@ -57,7 +57,7 @@ def export_rules(
     model = storage.read_model(model_path)
     encoding = model.encoding
     reading, columns = as_at_the_fit(model, reading, replace(columns, confounders=list(model.groups)))
-    large_files.require_to_fit(path, reading, columns)
+    large_files.require_room_to_read_whole(path, reading, columns)
     columns = replace(columns, may_lack_confounders=True)
     data = assembly.for_prediction(path, reading, columns, encoding.source, encoding.columns)
     frame = data.dataset.views.get(ONLY_VIEW)
@@ -87,7 +87,7 @@ def export_rules(
     if targets.sql is not None:
         for note in notes:
             notice(note)
-        _warn_of_levels_that_need_text(rules)
+        _warn_of_categories_that_need_text(rules)
     others = [name for name in frame if name.lower() != "cluster"]
     contents = {
         targets.sql: rules.in_sql(dialect, None if len(others) == frame.shape[1] else others, notes),
@@ -104,7 +104,7 @@ def _notes_on_names(frame: pd.DataFrame, reading: ReadOptions) -> list[str]:
     return [_NUMBERED_COLUMNS if any(name.isdecimal() for name in frame) else _BORROWED_COLUMNS]
 
 
-def _warn_of_levels_that_need_text(rules: RuleSet) -> None:
+def _warn_of_categories_that_need_text(rules: RuleSet) -> None:
     if names := [each.name for each in rules.used_columns if isinstance(each, Levels) and each.must_be_text]:
         warn(
             f"Load {listing(names)} as text. Some values differ only in their spelling, as 1.1 and 1.10 or yes and "

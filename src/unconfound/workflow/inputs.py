@@ -22,7 +22,7 @@ def origin_of(inputs: list[Path], options: RunOptions) -> Origin:
 
 
 def read_whole(path: Path, reading: ReadOptions, columns: Columns) -> Assembled:
-    large_files.require_to_fit(path, reading, columns)
+    large_files.require_room_to_read_whole(path, reading, columns)
     data = assembly.for_fit(path, reading, columns)
     if data.truth is not None and not group_codes(data.truth)[1]:
         raise InputError(f"The column {columns.truth!r} is empty, so nothing can be scored. Leave out --truth.")

@@ -44,7 +44,7 @@ def goes_in_parts(
     return not obstacle and (on_workers or size >= LARGE)
 
 
-def require_to_fit(path: Path, reading: ReadOptions, columns: Columns) -> None:
+def require_room_to_read_whole(path: Path, reading: ReadOptions, columns: Columns) -> None:
     size = _COPIES_IN_MEMORY * _size([path, *columns.more_inputs], reading)
     require_memory(
         size, f"Reading {path} whole", "Give this command a sample; cluster, predict and audit read a file in parts."

@@ -57,9 +57,8 @@ def _with_names_of(path: Path, reading: ReadOptions, fitted: Fitted) -> Fitted:
             )
         if seen.setdefault((level, cluster), name) != name:
             raise InputError(f"Row {row} of {path} gives cluster {cluster:g} a second name. Keep one.")
-        if (
-            name != present[level, cluster]
-        ):  # an unchanged line must not undo a change to the same cluster at another level
+        # An unchanged line must not undo a change to the same cluster at another level.
+        if name != present[level, cluster]:
             fitted = fitted.with_names(checked_names({int(cluster): name}, int(level)), int(level))
     return fitted
 

@@ -50,7 +50,7 @@ def predict_file(
     bound = Bound.checked(**balance)
     tables = [out, *filter(None, [options.embedding, options.corrected, options.explanation])]
     targets = [*tables, *filter(None, [options.drift_report, options.annotated_query])]
-    _require_to_suit(path, tables, options)
+    _require_suitable_outputs(path, tables, options)
     if options.annotated_query and columns.more_inputs:
         raise InputError("--annotated writes a copy of one file. Leave it out, or give one input at a time.")
     require_new(targets, [model_path, path, *columns.files()], options.overwrite)
@@ -61,7 +61,7 @@ def predict_file(
         raise InputError("This model is from a release that could not map new groups. Fit it again, or drop --adapt.")
     if model.novelty is None:
         notice("This model is from a release that did not measure novelty. It needs a new fit for that.")
-    columns = _with_groups(model, columns, bound, options)
+    columns = _with_confounders(model, columns, bound, options)
     model, columns = _with_kinds(model, columns, options)
     model = _with_dates(model, options)
     labels_use_groups = bound is not None or options.adapt or model.method.labels_use_groups
@@ -128,7 +128,7 @@ def predict_file(
     return cluster_sizes(result.labels, model.n_clusters), result.price
 
 
-def _require_to_suit(path: Path, tables: list[Path], options: RunOptions) -> None:
+def _require_suitable_outputs(path: Path, tables: list[Path], options: RunOptions) -> None:
     if bool(options.correct_to) != bool(options.corrected):
         raise InputError("--corrected FILE and --correct-to GROUP go together. Give both, or neither.")
     for table in [] if options.partitioned else tables:
@@ -144,7 +144,7 @@ def _require_to_suit(path: Path, tables: list[Path], options: RunOptions) -> Non
         raise InputError(f"--annotated writes a copy of the input. Give it a name that ends in {ending}.")
 
 
-def _with_groups(model: Fitted, columns: Columns, bound: Bound | None, options: RunOptions) -> Columns:
+def _with_confounders(model: Fitted, columns: Columns, bound: Bound | None, options: RunOptions) -> Columns:
     """With the confounders that this run reads. The user is told what part they play."""
     if options.adapt and bound is not None:
         raise InputError("--adapt and a bound do not go together. Leave out one of them.")
@@ -213,13 +213,14 @@ def _write_drift(target: Path, model: Fitted, rows: NewRows, sample: Dataset) ->
 
 def as_at_the_fit(model: Fitted, reading: ReadOptions, columns: Columns) -> tuple[ReadOptions, Columns]:
     """So that a later file's columns are read as those of the fit were."""
-    groups = [name for name, groups in model.groups.items() if groups is not None]
-    texts = [name for name, kind in model.encoding.treatments().items() if kind in ("category", "text", "image")]
     if not (reading.layer or reading.obsm):
         reading = replace(reading, layer=model.encoding.source.layer, obsm=model.encoding.source.obsm)
-    numbers = [name for name, kind in model.encoding.treatments().items() if kind == "number"]
-    numbers += [name for name, groups in model.groups.items() if groups is None]
-    return reading, replace(columns, verbatim=[*groups, *texts], measured=numbers)
+    categorical = [name for name, groups in model.groups.items() if groups is not None]
+    continuous = [name for name, groups in model.groups.items() if groups is None]
+    kinds = model.encoding.treatments()
+    texts = [name for name, kind in kinds.items() if kind in ("category", "text", "image")]
+    numbers = [name for name, kind in kinds.items() if kind == "number"]
+    return reading, replace(columns, verbatim=[*categorical, *texts], measured=[*numbers, *continuous])
 
 
 def cluster_sizes(labels: np.ndarray, n_clusters: int) -> dict[int, int]:
