@@ -104,7 +104,12 @@ def compare(
         has_holes = any(has_gaps(matrix) and not isinstance(view.encoder, TableEncoder) for view, matrix in pairs)
         fitting = named_estimators(methods_for(encoding, coded)).items()
         estimators = {name: each for name, each in fitting if not has_holes or get_tags(each).input_tags.allow_nan}
-    shared = {"max_gap": max_gap, "min_ratio": min_ratio, "intersections": intersections, "scale": scale}
+    shared: dict[str, Any] = {
+        "max_gap": max_gap,
+        "min_ratio": min_ratio,
+        "intersections": intersections,
+        "scale": scale,
+    }
     shared |= {"inputs": inputs, "continuous": continuous, "categorical": categorical, "device": device}
     usual = vars(Settings())
     shared = {name: value for name, value in shared.items() if repr(value) != repr(usual[name])} | {"n_clusters": count}
