@@ -10,7 +10,8 @@ from tests.support import planted, quick
 from unconfound import Auto, FairMVC, InputError, Inputs, UnconfoundWarning, cluster_anndata, load, metrics
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import NamedMatrix
-from unconfound.encoding.counts import Counts, looks_like_counts, variable_genes
+from unconfound.encoding.count_detection import looks_like_counts
+from unconfound.encoding.counts import Counts, variable_genes
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
 

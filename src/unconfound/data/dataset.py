@@ -45,6 +45,12 @@ class NamedMatrix:
         """The matrix with each row, such as an image, as one vector."""
         return self.matrix if self.matrix.ndim == 2 else self.matrix.reshape(self.matrix.shape[0], -1)
 
+    def with_columns(self, positions: np.ndarray) -> "NamedMatrix":
+        """Only those, under all their names."""
+        columns = self.columns and [self.columns[position] for position in positions]
+        other_names = self.other_names and [[names[position] for position in positions] for names in self.other_names]
+        return replace(self, matrix=self.matrix[:, positions], columns=columns, other_names=other_names)
+
 
 @dataclass(frozen=True)
 class Source:
@@ -74,7 +80,7 @@ class Dataset:
                 f"The views differ in their number of rows: {found}. Give each view one row for every sample, "
                 "in the same order, and transpose a view that has its samples in columns."
             )
-        require_same_index({f"view {name!r}": view for name, view in self.views.items()})
+        require_same_index(self.views_in_words)
 
     @classmethod
     def of(cls, X: Any) -> "Dataset":
@@ -105,6 +111,11 @@ class Dataset:
         views = list(self.views.values())
         n_features = sum(math.prod(view.shape[1:]) for view in views)
         return views[0].shape[0], n_features
+
+    @property
+    def views_in_words(self) -> dict[str, Any]:
+        """The views, by what a message calls them."""
+        return {f"view {name!r}": view for name, view in self.views.items()}
 
     @property
     def index(self) -> pd.Index | None:
@@ -168,6 +179,15 @@ def as_pandas(data: Any) -> Any:
     if hasattr(data, "collect"):  # a lazy frame
         data = data.collect()
     return data.to_pandas()
+
+
+def as_column(values: Any, name: str) -> Any:
+    """A vector of any library, or a table's only column."""
+    values = as_pandas(values)
+    if isinstance(values, pd.DataFrame):
+        values = values.squeeze("columns")
+    require_single_values(values, name)
+    return values
 
 
 def require_single_values(values: Any, name: str) -> None:

@@ -30,10 +30,14 @@ _ANTIBODY_NAME = re.compile(r"total[\W_]?seq|^adt[-_.:]|[-_.](adt|prot|protein)$
 _HASHTAG_NAME = re.compile(r"hashtag|^hto[\W_]?\d|^hto[\W_]", re.IGNORECASE)
 
 
+def are_mostly(pattern: re.Pattern[str], names: list[str]) -> bool:
+    return 2 * sum(pattern.match(name) is not None for name in names) > len(names)
+
+
 def are_genes(names: Collection[object]) -> bool:
     """Whether they are mostly ids of genes, or hold the symbols that any long list of genes does."""
     sample = [str(name) for name in list(names)[:: len(names) // _MOST_NAMES + 1]]
-    if 2 * sum(_GENE_ID.match(name) is not None for name in sample) > len(sample):
+    if are_mostly(_GENE_ID, sample):
         return True
     families = [(match[1] or match[2]).lower() for match in map(_FAMILY.match, sample) if match]
     return len(set(families)) >= _FEWEST_FAMILIES and len(families) >= _LEAST_SHARE_IN_FAMILIES * len(sample)
@@ -43,7 +47,7 @@ def symbols_of(names: list[str], other_names: list[list[str]] | None) -> list[st
     """The names, or where those are a database's ids, the symbols that go with them."""
 
     def are_ids(naming: list[str]) -> bool:
-        return 2 * sum(_GENE_ID.match(name) is not None for name in naming[:_MOST_NAMES]) > len(naming[:_MOST_NAMES])
+        return are_mostly(_GENE_ID, naming[:_MOST_NAMES])
 
     symbols = next((naming for naming in other_names or [] if not are_ids(naming)), None)
     if symbols is None or not are_ids(names):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unconfound.data.dataset import Dataset, as_pandas, require_same_index, require_single_values
+from unconfound.data.dataset import Dataset, as_column, require_same_index
 from unconfound.data.groups import group_codes
 from unconfound.errors import InputError, counted, listing, notice
 
@@ -23,15 +23,13 @@ class Known:
     @classmethod
     def read(cls, values: Any, dataset: Dataset) -> "Known":
         """Missing values and -1 mark the rows without a label."""
-        values = as_pandas(values)
-        values = values.squeeze("columns") if isinstance(values, pd.DataFrame) else values
-        require_single_values(values, "known")
+        values = as_column(values, "known")
         if np.ndim(values) != 1 or len(values) != dataset.shape[0]:
             raise InputError(
                 f"known needs one value for each of the {dataset.shape[0]:,} rows, with None or -1 where there is no "
                 f"label; it has the shape {np.shape(values)}."
             )
-        require_same_index({"known": values, **{f"view {name!r}": view for name, view in dataset.views.items()}})
+        require_same_index({"known": values, **dataset.views_in_words})
         codes, names = group_codes(values)
         is_unlabelled = np.array([*(name == _UNLABELLED for name in names), True])[codes]
         known = cls(np.where(is_unlabelled, -1, codes), names)[slice(None)]

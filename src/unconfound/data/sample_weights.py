@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unconfound.data.dataset import Dataset, as_pandas, require_same_index, require_single_values
+from unconfound.data.dataset import Dataset, as_column, require_same_index
 from unconfound.errors import InputError
 
 _NAME = "sample_weight (--weights)"
@@ -16,14 +16,12 @@ def read_weights(values: Any, dataset: Dataset, *, is_part: bool = False) -> np.
     """Those of one part of a file may all be zero."""
     if values is None:
         return None
-    values = as_pandas(values)
-    values = values.squeeze("columns") if isinstance(values, pd.DataFrame) else values
-    require_single_values(values, _NAME)
+    values = as_column(values, _NAME)
     n_rows = dataset.shape[0]
-    if np.asarray(values).shape != (n_rows,):
-        shape = np.asarray(values).shape
+    shape = np.asarray(values).shape
+    if shape != (n_rows,):
         raise InputError(f"{_NAME} needs one number for each of the {n_rows:,} rows; it has the shape {shape}.")
-    require_same_index({"sample_weight": values, **{f"view {name!r}": view for name, view in dataset.views.items()}})
+    require_same_index({"sample_weight": values, **dataset.views_in_words})
     column = values if isinstance(values, pd.Series) else pd.Series(np.asarray(values))
     weights = pd.to_numeric(column, errors="coerce").to_numpy(np.float64, na_value=np.nan, copy=True)
     is_bad = ~(np.isfinite(weights) & (weights >= 0))

@@ -6,9 +6,9 @@ import numpy as np
 
 from unconfound.data.dataset import NamedMatrix
 from unconfound.data.matrices import dense
-from unconfound.encoding.count_scales import LARGEST_LOG
+from unconfound.encoding.count_scales import LARGEST_LOG, require_no_negative
 from unconfound.encoding.numbers import Plain
-from unconfound.errors import InputError, counted, notice
+from unconfound.errors import counted, notice
 
 _FEWEST_TO_CENTRE = 4  # the mean of fewer is more the cell's type than how well it was stained
 
@@ -24,14 +24,14 @@ class Antibodies:
     """A cell's mean logarithm is how strongly it was stained, and is taken out."""
 
     scaling: Plain
-    usual_staining: float | None  # that mean in a typical cell; None where it is left in
+    usual_level: float | None  # that mean in a typical cell; None where it is left in
 
     @classmethod
     def fit(cls, data: NamedMatrix, where: str) -> tuple["Antibodies", np.ndarray]:
         logs = _logs(data, where)
         is_centred = logs.shape[1] >= _FEWEST_TO_CENTRE
-        usual_staining = float(np.median(logs.mean(1))) if is_centred else None
-        antibodies = cls(Plain.standardising(_centred(logs) if is_centred else logs), usual_staining)
+        usual_level = float(np.median(logs.mean(1))) if is_centred else None
+        antibodies = cls(Plain.standardising(_centred(logs) if is_centred else logs), usual_level)
         steps = "logged, centred in each cell, and standardised" if is_centred else "logged and standardised"
         notice(f"{where} is read as {counted(logs.shape[1], 'antibody count')}: {steps}.")
         return antibodies, antibodies.transform(data, where)
@@ -42,17 +42,16 @@ class Antibodies:
 
     def transform(self, data: NamedMatrix, where: str) -> np.ndarray:
         logs = _logs(data, where)
-        return dense(self.scaling.scaled(logs if self.usual_staining is None else _centred(logs)))
+        return dense(self.scaling.scaled(logs if self.usual_level is None else _centred(logs)))
 
     def invert(self, matrix: np.ndarray) -> np.ndarray:
         """Counts, as a typically stained cell would have them."""
-        return np.expm1((self.scaling.invert(matrix) + (self.usual_staining or 0.0)).clip(min=0))
+        return np.expm1((self.scaling.invert(matrix) + (self.usual_level or 0.0)).clip(min=0))
 
 
 def _logs(data: NamedMatrix, where: str) -> np.ndarray:
     counts = dense(data.matrix).astype(np.float64)
-    if (counts < 0).any():
-        raise InputError(f"{where} holds negative values, so it is not raw counts. Name the layer that is (--layer).")
+    require_no_negative(counts, where)
     return np.log1p(counts)
 
 

@@ -170,7 +170,4 @@ def _antibodies(view: Any, chosen: np.ndarray) -> NamedMatrix:
 def _columns(view: Any, chosen: np.ndarray) -> Any:
     if isinstance(view, pd.DataFrame):
         return view.loc[:, chosen]
-    positions = np.flatnonzero(chosen)
-    other_names = view.other_names and [[names[position] for position in positions] for names in view.other_names]
-    columns = [view.columns[position] for position in positions]
-    return replace(view, matrix=view.matrix[:, positions], columns=columns, other_names=other_names)
+    return view.with_columns(np.flatnonzero(chosen))

@@ -9,6 +9,7 @@ import pandas as pd
 from unconfound.data.dataset import IMAGE_ENDINGS, MISSING_SPELLINGS
 from unconfound.data.long_cells import require_short
 from unconfound.encoding import naming
+from unconfound.encoding.words import UNSPACED
 from unconfound.errors import InputError
 
 Kind = Literal["number", "date", "category", "text", "image", "identifier", "person", "file", "empty"]
@@ -19,7 +20,6 @@ _MAJORITY = 0.5
 _NEARLY_ALL = 0.9
 _WORDS_IN_FREE_TEXT = 4  # on average; names and labels have fewer
 _DISTINCT_SHARE_OF_FREE_TEXT = 0.1  # sentences that repeat more are the answers on a form
-_UNSPACED_SCRIPTS = r"[\u0e00-\u0e7f\u3040-\u9fff]"  # Thai, Japanese and Chinese
 _CHARACTERS_IN_AN_UNSPACED_WORD = 2
 _MONTHS_IN_A_YEAR = 12
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -159,7 +159,7 @@ def is_day_first(text: pd.Series, given: str | None) -> bool | None:
 
 
 def _word_counts(text: pd.Series) -> pd.Series:
-    return text.str.split().str.len() + text.str.count(_UNSPACED_SCRIPTS) / _CHARACTERS_IN_AN_UNSPACED_WORD
+    return text.str.split().str.len() + text.str.count(f"[{UNSPACED}]") / _CHARACTERS_IN_AN_UNSPACED_WORD
 
 
 def _parse_dates(text: pd.Series, day_first: bool | None) -> pd.Series:

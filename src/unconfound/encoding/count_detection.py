@@ -8,15 +8,17 @@ from scipy import sparse
 
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import NamedMatrix
-from unconfound.data.gene_names import are_genes
-from unconfound.data.matrices import dense
+from unconfound.data.gene_names import are_genes, are_mostly
+from unconfound.data.matrices import Matrix, dense, some_rows
 from unconfound.encoding import count_scales
-from unconfound.encoding.counts import FEWEST_GENES, FEWEST_ZEROS, looks_like_counts
+from unconfound.encoding.counts import FEWEST_GENES
 from unconfound.errors import warn
 
 _ROWS_TO_INSPECT = 200
 _COLUMNS_TO_INSPECT = 4_000  # limits the dense copy
 _NEARLY_ALL = 0.95
+_FEWEST_ZEROS = 0.2  # as a share of all values
+_MOST_AT_THE_TOP = 0.01  # as a share of the nonzero values; pixels and ratings pile up at their top
 _NUMBERED_GENE = re.compile(r"g_?\d+", re.IGNORECASE)
 _OTHER_SERIES = re.compile(r"(q|item|question|pixel|px|emb|embedding|dim|pc)[\W_]?\d", re.IGNORECASE)
 
@@ -51,14 +53,14 @@ def holds_counts(data: NamedMatrix, confounder: Confounder, where: str, *, is_ta
 
     is_logged = count_scales.logged_rows(sample, confounder[rows].strata())
     linear = count_scales.unlogged(sample, count_scales.log_base(sample, is_logged))
-    is_sparse = sample.nnz < (1 - FEWEST_ZEROS) * np.prod(sample.shape)
+    is_sparse = sample.nnz < (1 - _FEWEST_ZEROS) * np.prod(sample.shape)
     if is_logged.mean() > _NEARLY_ALL and not is_sparse:
         return False  # such as microarrays, which are ready as they are
     if has_genes:
         is_whole = not count_scales.has_fractions(sample).any()
         least_range = _LEAST_RANGE if is_sparse else _LEAST_RANGE_WITHOUT_ZEROS
         return (is_whole and looks_like_counts(sample)) or (_range(linear) >= least_range and _is_rich(linear))
-    if not is_sparse or _are_mostly(_OTHER_SERIES, names) or not _has_the_shape_of_counts(linear):
+    if not is_sparse or are_mostly(_OTHER_SERIES, names) or not _has_the_shape_of_counts(linear):
         return False
     is_vouched_for = ~count_scales.has_fractions(sample) | count_scales.has_usual_total(linear.sum(1))
     if is_vouched_for.mean() > _NEARLY_ALL:
@@ -71,13 +73,18 @@ def holds_counts(data: NamedMatrix, confounder: Confounder, where: str, *, is_ta
     return False
 
 
+def looks_like_counts(matrix: Matrix) -> bool:
+    if matrix.shape[1] < FEWEST_GENES:
+        return False
+    sample = dense(matrix[some_rows(matrix.shape[0], _ROWS_TO_INSPECT, np.random.default_rng(0))])
+    has_a_tail = (sample == sample.max()).sum() < _MOST_AT_THE_TOP * (sample > 0).sum()
+    has_many_zeros = (sample == 0).mean() > _FEWEST_ZEROS
+    return bool(has_a_tail and has_many_zeros and (sample >= 0).all() and (sample % 1 == 0).all())
+
+
 def _has_genes(data: NamedMatrix) -> bool:
     namings = [data.columns or [], *(data.other_names or [])]
-    return any(are_genes(names) or _are_mostly(_NUMBERED_GENE, names) for names in namings)
-
-
-def _are_mostly(pattern: re.Pattern[str], names: list[str]) -> bool:
-    return 2 * sum(pattern.match(name) is not None for name in names) > len(names)
+    return any(are_genes(names) or are_mostly(_NUMBERED_GENE, names) for names in namings)
 
 
 def _range(sample: sparse.csr_array) -> float:

@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import sparse
 
+from unconfound.errors import InputError
+
 LARGEST_LOG = 21.0  # log2 of a million is 19.9
 _SMALLEST_TOP = 1.0  # a row that stays at or under this holds shares
 _BASES = (np.e, 2.0, 10.0)
@@ -13,6 +15,11 @@ _TOLERANCE = 0.005  # of a total; it allows for values that were saved with two 
 _NEARLY_ALL = 0.95  # of a group's rows
 # Of the logarithms of a group's totals. Depths vary by less; raising counts to a power spreads them by several.
 _WIDEST_SPREAD = 1.0
+
+
+def require_no_negative(values: np.ndarray, where: str) -> None:
+    if (values < 0).any():
+        raise InputError(f"{where} holds negative values, so it is not raw counts. Name the layer that is (--layer).")
 
 
 def has_fractions(counts: sparse.csr_array) -> np.ndarray:

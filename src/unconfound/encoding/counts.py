@@ -9,7 +9,7 @@ from scipy import sparse
 
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import NamedMatrix
-from unconfound.data.matrices import Matrix, dense, pieces, some_rows
+from unconfound.data.matrices import Matrix, dense, pieces
 from unconfound.encoding import count_scales
 from unconfound.encoding.genes import GeneMatch, match_genes
 from unconfound.encoding.projection import Projection
@@ -36,18 +36,7 @@ _EXAMPLES = 4  # names shown from each side
 # Telling raw counts from other matrices.
 FEWEST_GENES = 100  # a narrower matrix is more likely a panel or a questionnaire
 _ROWS_TO_INSPECT = 200
-FEWEST_ZEROS = 0.2  # as a share of all values
-_MOST_AT_THE_TOP = 0.01  # as a share of the nonzero values; pixels and ratings pile up at their top
 _MOST_FRACTIONS = 0.001  # as a share of all values
-
-
-def looks_like_counts(matrix: Matrix) -> bool:
-    if matrix.shape[1] < FEWEST_GENES:
-        return False
-    sample = dense(matrix[some_rows(matrix.shape[0], _ROWS_TO_INSPECT, np.random.default_rng(0))])
-    has_a_tail = (sample == sample.max()).sum() < _MOST_AT_THE_TOP * (sample > 0).sum()
-    has_many_zeros = (sample == 0).mean() > FEWEST_ZEROS
-    return bool(has_a_tail and has_many_zeros and (sample >= 0).all() and (sample % 1 == 0).all())
 
 
 @dataclass(frozen=True)
@@ -75,7 +64,7 @@ class Counts:
         sample = sparse.csr_array(data.matrix[rows])
         strata = confounder[rows].strata()
         has_fractions = bool(count_scales.has_fractions(sample).any())
-        _require_no_negative(sample, where)
+        count_scales.require_no_negative(sample.data, where)
         log_base = _log_base(sample, strata, where)
         sample = count_scales.unlogged(sample, log_base)
         relative = per_ten_thousand(sample, np.arange(sample.shape[1]), where)
@@ -114,16 +103,14 @@ class Counts:
         elif self.log_base is None and fitted_genes is not None:
             _warn_of_logs(data.matrix, where)
         if data.columns is None or fitted_genes is None:
-            return self._components(data.matrix, self.genes, where)
+            return self._components(data.matrix, self.genes, self.components, where)
         match = match_genes(fitted_genes, self.other_names, data.columns, data.other_names)
         variable = match[self.genes]
         _report_match(variable, [fitted_genes[gene] for gene in self.genes], data.columns, where)
-        if variable.found.all():
-            is_same = match.found.all() and len(fitted_genes) == len(data.columns)
-            weights = self._depth_weights(match, len(data.columns))
-            uses_own_total = is_same or not self.depth_of_fitted_genes
-            return self._components(data.matrix, variable.positions, where, None if uses_own_total else weights)
-        return self._estimated_components(data.matrix, match, where)
+        is_same = match.found.all() and len(fitted_genes) == len(data.columns)
+        uses_own_total = variable.found.all() and (is_same or not self.depth_of_fitted_genes)
+        weights = None if uses_own_total else self._depth_weights(match, len(data.columns))
+        return self._components(data.matrix, variable.positions, self._projection_from(variable.found), where, weights)
 
     def invert(self, matrix: np.ndarray) -> pd.DataFrame:
         """Expected counts of the variable genes, at the median depth of the training cells."""
@@ -132,30 +119,23 @@ class Counts:
         return pd.DataFrame(counts.astype(np.float32), columns=self.names_of_genes or self.genes.astype(str))
 
     def _components(
-        self, matrix: Matrix, genes: np.ndarray, where: str, weights: np.ndarray | None = None
+        self, matrix: Matrix, genes: np.ndarray, projection: Projection, where: str, weights: np.ndarray | None = None
     ) -> np.ndarray:
         """`weights` says what each column adds to a cell's depth, if they are not all 1."""
         components = []
-        for counts in self._linear_pieces(matrix):
+        for piece in _sparse_pieces(matrix):
+            counts = count_scales.unlogged(piece, self.log_base)
             depths = None if weights is None else counts @ weights
             logs = per_ten_thousand(counts, genes, where, depths).log1p()
-            components.append(self.components(self._scaled(logs)))
-        return np.concatenate(components)
-
-    def _linear_pieces(self, matrix: Matrix) -> Iterator[sparse.csr_array]:
-        return (count_scales.unlogged(counts, self.log_base) for counts in _sparse_pieces(matrix))
-
-    def _estimated_components(self, matrix: Matrix, match: GeneMatch, where: str) -> np.ndarray:
-        """From the genes that were found. `match` is of all the fitted genes, which all add to a cell's depth."""
-        variable = match[self.genes]
-        ridge = _RIDGE if self.variances is None else _NOISE / np.maximum(self.variances - _NOISE, _LEAST_SIGNAL)
-        projection = partial_projection(self.components, variable.found, ridge)
-        weights = self._depth_weights(match, matrix.shape[1])
-        components = []
-        for counts in self._linear_pieces(matrix):
-            logs = per_ten_thousand(counts, variable.positions, where, depths=counts @ weights).log1p()
             components.append(projection(self._scaled(logs)))
         return np.concatenate(components)
+
+    def _projection_from(self, found: np.ndarray) -> Projection:
+        """`found` marks the variable genes that the data has. The others are estimated from those."""
+        if found.all():
+            return self.components
+        ridge = _RIDGE if self.variances is None else _NOISE / np.maximum(self.variances - _NOISE, _LEAST_SIGNAL)
+        return partial_projection(self.components, found, ridge)
 
     def _depth_weights(self, match: GeneMatch, n_columns: int) -> np.ndarray:
         """The weighted sum of a cell's columns estimates the depth that it would have in all the fitted genes."""
@@ -239,11 +219,6 @@ def _log_base(sample: sparse.csr_array, strata: np.ndarray, where: str) -> float
     return count_scales.log_base(sample, is_logged)
 
 
-def _require_no_negative(counts: sparse.csr_array, where: str) -> None:
-    if counts.nnz and counts.data.min() < 0:
-        raise InputError(f"{where} holds negative values, so it is not raw counts. Name the layer that is (--layer).")
-
-
 def _sparse_pieces(matrix: Matrix) -> Iterator[sparse.csr_array]:
     stored_width = matrix.size // matrix.shape[0]
     return (sparse.csr_array(matrix[run]) for run in pieces(matrix.shape[0], stored_width))
@@ -275,7 +250,7 @@ def per_ten_thousand(
     counts: sparse.csr_array, genes: np.ndarray, where: str, depths: np.ndarray | None = None
 ) -> sparse.csr_array:
     """The chosen genes in counts per 10,000 of the whole cell, or of `depths`. A position of -1 gives zeros."""
-    _require_no_negative(counts, where)
+    count_scales.require_no_negative(counts.data, where)
     counts = counts.astype(np.float32)
     found = np.flatnonzero(genes >= 0)
     ones = np.ones(len(found), np.float32)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from unconfound.data.dataset import FOLDER
 from unconfound.data.long_cells import require_short
+from unconfound.data.vectors import numbered_names
 from unconfound.encoding import cells
 from unconfound.encoding.images import read_image
 from unconfound.encoding.inputs import PIXELS, Inputs
@@ -56,7 +57,7 @@ class Media:
 
     @property
     def names(self) -> list[str]:
-        return [f"{self.column}.{number + 1}" for number in range(self.width)]
+        return numbered_names(self.width, self.column)
 
     def vectors(self, text: pd.Series, folder: str) -> np.ndarray:
         """The vectors as the encoder gives them. An empty cell is a row of NaN."""

@@ -14,7 +14,7 @@ from unconfound.encoding import assays
 from unconfound.encoding.categories import Category
 from unconfound.encoding.numbers import Numbers, Plain
 from unconfound.encoding.tables import TableEncoder, read_columns
-from unconfound.encoding.view import Choices, ViewEncoding, column_names
+from unconfound.encoding.view import Choices, ViewEncoding, with_text_names
 from unconfound.encoding.views import require_known_names
 from unconfound.encoding.weights import column_weights
 from unconfound.errors import captured_messages, counted
@@ -44,7 +44,7 @@ def treatments_of(dataset: Dataset, confounder: Confounder, choices: Choices) ->
     for name, view in dataset.views.items():
         view = blanked(view, choices.inputs.missing or {})
         if isinstance(view, pd.DataFrame):
-            own = _of_table(name, view.set_axis(column_names(view), axis=1), confounder, choices)
+            own = _of_table(name, with_text_names(view), confounder, choices)
         else:
             own = list(_of_view(*ViewEncoding.fit(name, view, confounder, choices)))
         by_column = column_weights(weights, [each.name for each in own], dataset.views)

@@ -11,7 +11,6 @@ from scipy import sparse
 
 from unconfound.data.dataset import FOLDER, ONLY_VIEW, Dataset
 from unconfound.data.gene_names import symbols_of
-from unconfound.data.groups import NA, folded, group_codes
 from unconfound.data.matrices import Matrix, dense
 from unconfound.encoding import cells
 from unconfound.encoding.antibodies import Antibodies
@@ -23,7 +22,7 @@ from unconfound.encoding.media import Media
 from unconfound.encoding.numbers import Numbers, Plain
 from unconfound.encoding.signals import Signals
 from unconfound.encoding.tables import TableEncoder
-from unconfound.encoding.view import ViewEncoding, column_names
+from unconfound.encoding.view import ViewEncoding, with_text_names
 from unconfound.encoding.views import Encoding
 from unconfound.encoding.words import word_counts
 from unconfound.errors import captured_messages
@@ -97,7 +96,7 @@ class Readable:
 
     def add_view(self, view: ViewEncoding, data: Any, *, is_only: bool) -> None:
         if isinstance(view.encoder, TableEncoder) and isinstance(data, pd.DataFrame):
-            self._add_table(view.encoder, data.set_axis(column_names(data), axis=1))
+            self._add_table(view.encoder, with_text_names(data))
         else:
             self._add_matrix(view, data, "" if is_only else f"{view.name}: ")
 
@@ -118,12 +117,13 @@ class Readable:
             if isinstance(block, Numbers):
                 values = Numbers(block.columns, block.dates, Plain(len(block.columns))).transform(frame, ONLY_VIEW)
                 is_date = np.isin(block.columns, list(dict(block.dates)))
-                names = np.array(block.columns, object)
-                self._add("number", list(names[~is_date]), values[:, ~is_date])
-                self._add("date", list(names[is_date]), values[:, is_date])
+                columns = np.array(block.columns, object)
+                self._add("number", list(columns[~is_date]), values[:, ~is_date])
+                self._add("date", list(columns[is_date]), values[:, is_date])
             elif isinstance(block, Category):
-                levels = [f"{block.column} = {level}" for level in block.levels]
-                self._add("category", levels, _levels(block, frame[block.column]), [block.column] * block.width)
+                names = [f"{block.column} = {value}" for value in block.levels]
+                indicators = replace(block, weight=1.0).transform(frame, ONLY_VIEW).astype(np.float32)
+                self._add("category", names, indicators, [block.column] * block.width)
             elif block.image_size is None:
                 self.add_text(frame[block.column])
             else:
@@ -153,12 +153,6 @@ class Readable:
                 columns = view.columns or columns
                 values = view.encoder.invert(dense(view.transform(raw, True, "")))
             self._add("number", [prefix + name for name in columns], values, columns)
-
-
-def _levels(category: Category, column: pd.Series) -> np.ndarray:
-    codes, spellings = group_codes(column, keep_na=NA in category.levels)
-    is_level = np.equal.outer(*(np.array([*map(folded, each)], object) for each in (spellings, category.levels)))
-    return np.vstack([is_level, np.full(category.width, np.nan)]).astype(np.float32)[codes]
 
 
 def _from_files(media: Media, frame: pd.DataFrame) -> Callable[[int], np.ndarray | None]:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,8 @@ from unconfound.encoding.media import Media
 from unconfound.encoding.numbers import Numbers
 from unconfound.encoding.scaling import column_moments
 from unconfound.errors import InputError, counted, listing, notice, warn
+
+Block: TypeAlias = Numbers | Category | Media
 
 _ROWS_TO_MISS_A_COLUMN = 20  # in fewer rows, a column may be empty by chance
 _PATHS_TO_TRY = 100  # of a column of images
@@ -37,7 +40,7 @@ _NOTICES = {
 @dataclass(frozen=True)
 class TableEncoder:
     columns: list[str]
-    blocks: list[Numbers | Category | Media]
+    blocks: list[Block]
 
     @classmethod
     def fit(
@@ -49,7 +52,7 @@ class TableEncoder:
         numeric = _of_kind(kinds, *_NUMERIC)
         media = _of_kind(kinds, *_MEDIA)
 
-        fitted: list[tuple[Numbers | Category | Media, np.ndarray]] = []
+        fitted: list[tuple[Block, np.ndarray]] = []
         unit = 1.0  # the spread of a typical numeric column, which the other kinds are matched to
         if numeric:
             dates = {name: cells.is_day_first(parsed[name].text, inputs.dates) for name in _of_kind(kinds, "date")}
@@ -85,12 +88,15 @@ class TableEncoder:
         return self._join([block.transform(frame, where) for block in self.blocks], where)
 
     def invert(self, matrix: np.ndarray) -> pd.DataFrame:
-        ends = np.cumsum([block.width for block in self.blocks])
-        parts = np.split(matrix, ends[:-1], axis=1)
-        frame = pd.concat([block.invert(part) for block, part in zip(self.blocks, parts, strict=True)], axis=1)
+        frame = pd.concat([block.invert(part) for block, part in self.by_block(matrix)], axis=1)
         restored = [name for name in self.columns if name in frame]
         media_features = frame.columns.difference(restored, sort=False)
         return frame[[*restored, *media_features]]
+
+    def by_block(self, encoded: np.ndarray) -> list[tuple[Block, np.ndarray]]:
+        """Each block with its own features of these encoded rows."""
+        ends = np.cumsum([block.width for block in self.blocks])
+        return list(zip(self.blocks, np.split(encoded, ends[:-1], axis=1), strict=True))
 
     def with_dates(self, *, day_first: bool) -> "TableEncoder":
         blocks = [
@@ -103,13 +109,10 @@ class TableEncoder:
 
     def gap_counts(self, encoded: np.ndarray) -> dict[str, int]:
         """How many of these encoded rows lack each column."""
-        by_feature = np.isnan(encoded).sum(0).tolist()
         counts: dict[str, int] = {}
-        start = 0
-        for block in self.blocks:
-            names = block.columns if isinstance(block, Numbers) else [block.column]
-            counts |= zip(names, by_feature[start : start + len(names)], strict=True)
-            start += block.width
+        for block, part in self.by_block(encoded):
+            names, features = _one_feature_a_column(block, part)
+            counts |= zip(names, np.isnan(features).sum(0).tolist(), strict=True)
         return counts
 
     def _join(self, parts: list[np.ndarray], where: str) -> np.ndarray:
@@ -123,10 +126,9 @@ class TableEncoder:
     def _empty_columns(self, parts: list[np.ndarray]) -> list[str]:
         empty = []
         for block, part in zip(self.blocks, parts, strict=True):
-            # A category or a text is missing in all of its features at once, so its first stands for it.
-            names = block.columns if isinstance(block, Numbers) else [block.column]
-            missing_in_first_row = np.flatnonzero(np.isnan(part[0, : len(names)]))
-            empty += [names[position] for position in missing_in_first_row if np.isnan(part[:, position]).all()]
+            names, features = _one_feature_a_column(block, part)
+            missing_in_first_row = np.flatnonzero(np.isnan(features[0]))
+            empty += [names[position] for position in missing_in_first_row if np.isnan(features[:, position]).all()]
         return empty
 
 
@@ -154,6 +156,13 @@ def read_columns(
             warn(f"The images that {listing(absent)} name are not found from {folder or '.'}, and are not used.")
         kinds |= dict.fromkeys(absent, "file")
     return kinds, parsed
+
+
+def _one_feature_a_column(block: Block, encoded: np.ndarray) -> tuple[list[str], np.ndarray]:
+    """For finding gaps. A category or a text is missing in all of its features at once, so its first stands for it."""
+    if isinstance(block, Numbers):
+        return block.columns, encoded
+    return [block.column], encoded[:, :1]
 
 
 def _has_any_file(paths: pd.Series, folder: str) -> bool:

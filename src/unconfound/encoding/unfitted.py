@@ -10,7 +10,7 @@ from unconfound.data.missing import blanked
 from unconfound.encoding import assays
 from unconfound.encoding.readable import Readable
 from unconfound.encoding.tables import read_columns
-from unconfound.encoding.view import Choices, ViewEncoding, column_names
+from unconfound.encoding.view import Choices, ViewEncoding, with_text_names
 
 _ROWS_TO_JUDGE_A_MATRIX = 600  # only its kind is needed, and not its components
 
@@ -22,7 +22,7 @@ def readable_of(dataset: Dataset, confounder: Confounder, choices: Choices) -> R
     for name, data in views.items():
         data = blanked(data, choices.inputs.missing or {})
         if isinstance(data, pd.DataFrame):
-            data = _without_media(data.set_axis(column_names(data), axis=1), choices, readable)
+            data = _without_media(with_text_names(data), choices, readable)
             rows = np.arange(len(data))
         else:
             rows = some_rows(data.shape[0], _ROWS_TO_JUDGE_A_MATRIX, np.random.default_rng(0))

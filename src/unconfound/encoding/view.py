@@ -59,7 +59,7 @@ class ViewEncoding:
         where = view_in_words(name)
         requested = choices.inputs.matrix
         if isinstance(view, pd.DataFrame):
-            frame = view.set_axis(column_names(view), axis=1)
+            frame = with_text_names(view)
             view = _counts_of_table(frame, confounder, choices, where)
             if view is None:
                 table, encoded = TableEncoder.fit(frame, choices.kinds, choices.scale, choices.inputs, where)
@@ -118,6 +118,17 @@ class ViewEncoding:
             return self
         return replace(self, filler=Filler.fit(encoded, np.random.default_rng(0)))
 
+    def filled(self, encoded: Matrix) -> Matrix:
+        """Without gaps, if this view has a filler."""
+        if self.filler is None:
+            return encoded
+        n_incomplete = np.isnan(encoded).any(1).sum()
+        if not n_incomplete:
+            return encoded
+        rows = counted(n_incomplete, "row")
+        notice(f"{rows} of {view_in_words(self.name)} have missing values, filled from the rest of the row.")
+        return self.filler(encoded)
+
     def transform(self, view: Any, allow_missing: bool, method: str) -> Matrix:
         """Gaps are left as NaN."""
         where = view_in_words(self.name)
@@ -137,7 +148,7 @@ class ViewEncoding:
     def as_matrix(self, view: Any) -> NamedMatrix:
         """Of a table of counts, only the numbers."""
         if isinstance(view, pd.DataFrame) and isinstance(self.encoder, Counts | Antibodies):
-            frame = view.set_axis(column_names(view), axis=1)
+            frame = with_text_names(view)
             return assays.as_numbers(assays.without_text(frame, self.columns or []))
         return _as_named_matrix(view)
 
@@ -196,6 +207,10 @@ def column_names(frame: pd.DataFrame) -> list[str]:
     if repeated := repeats(names):
         raise InputError(f"More than one column is called {listing(repeated)}. Give each its own name.")
     return names
+
+
+def with_text_names(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.set_axis(column_names(frame), axis=1)
 
 
 def _as_named_matrix(view: Any) -> NamedMatrix:

@@ -67,7 +67,7 @@ class Encoding:
 
     def filled(self, matrices: list[Matrix]) -> list[Matrix]:
         """Without a table's gaps, if the method cannot take them."""
-        return _filled(self.views, matrices)
+        return [view.filled(matrix) for view, matrix in zip(self.views, matrices, strict=True)]
 
     def unweighted(self, matrices: list[Matrix]) -> list[Matrix]:
         """Encoded views as their own encoders gave them."""
@@ -76,9 +76,13 @@ class Encoding:
     def _weighted(self, matrices: list[Matrix], power: int = 1) -> list[Matrix]:
         if self.factors is None:
             return matrices
-        ends = np.cumsum([view.width for view in self.views])
-        by_view = np.split(self.factors**power, ends[:-1])
+        by_view = self._by_view(self.factors**power)
         return [weights.scaled(matrix, own) for matrix, own in zip(matrices, by_view, strict=True)]
+
+    def _by_view(self, joined: np.ndarray) -> list[np.ndarray]:
+        """An array whose last axis holds all the encoded features, cut into each view's."""
+        ends = np.cumsum([view.width for view in self.views])
+        return np.split(joined, ends[:-1], axis=-1)
 
     def with_dates(self, order: DateOrder) -> "Encoding":
         """For a file that writes its dates in another order than that of the fit."""
@@ -147,11 +151,9 @@ class Encoding:
         for view, matrix in zip(self.views, self.unweighted(matrices), strict=True):
             if not isinstance(view.encoder, TableEncoder):
                 continue
-            start = 0
-            for block in view.encoder.blocks:
+            for block, part in view.encoder.by_block(matrix):
                 if isinstance(block, Media) and block.encoder is not None:
-                    found.append(block.invert(matrix[:, start : start + block.width]).astype(np.float32))
-                start += block.width
+                    found.append(block.invert(part).astype(np.float32))
         return pd.concat(found, axis=1) if found else None
 
     def transform(self, dataset: Dataset, method: str) -> list[Matrix]:
@@ -264,8 +266,7 @@ class Encoding:
 
     def invert(self, joined: np.ndarray, index: pd.Index | None = None) -> Any:
         """Encoded rows in the user's columns and units: one table or array, or a dict of them by view."""
-        ends = np.cumsum([view.width for view in self.views])
-        parts = self.unweighted(np.split(joined, ends[:-1], axis=1))
+        parts = self.unweighted(self._by_view(joined))
         views = {view.name: view.invert(part, index) for view, part in zip(self.views, parts, strict=True)}
         return views if len(views) > 1 else views[self.views[0].name]
 
@@ -294,20 +295,6 @@ def _announce_codes(missing: dict[str, list[str]]) -> None:
     told = [f"{codes} in {'every feature' if EVERY_COLUMN in own else listing(own)}" for codes, own in columns.items()]
     if told:
         notice(f"Read as missing: {'; '.join(told)}.")
-
-
-def _filled(views: list[ViewEncoding], matrices: list[Matrix]) -> list[Matrix]:
-    """The matrices, with the gaps filled in each view that has a filler."""
-    filled = []
-    for view, matrix in zip(views, matrices, strict=True):
-        if view.filler is not None:
-            n_incomplete = np.isnan(matrix).any(1).sum()
-            if n_incomplete:
-                rows = counted(n_incomplete, "row")
-                notice(f"{rows} of {view_in_words(view.name)} have missing values, filled from the rest of the row.")
-                matrix = view.filler(matrix)
-        filled.append(matrix)
-    return filled
 
 
 def _warn_of_constant_views(views: list[ViewEncoding], matrices: list[Matrix]) -> None:

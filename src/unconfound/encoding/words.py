@@ -10,13 +10,11 @@ from scipy import sparse
 _MOST_WORDS = 8_000  # the commonest; rarer ones are in too few texts to mark a cluster
 _FEWEST_TEXTS = 2
 _OPINIONS = {"not", "no", "never", "nothing", "cannot", "too", "very", "well"}  # stop words that are kept
-_UNSPACED = (
-    r"\u0e00-\u0e7f\u3040-\u9fff"  # Thai, Japanese and Chinese, in which each pair of characters stands for a word
-)
+UNSPACED = r"\u0e00-\u0e7f\u3040-\u9fff"  # Thai, Japanese and Chinese, where two characters stand for a word
 _MARKS = r"\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0dff"  # vowel signs and accents, which \w lacks
-_LETTER = rf"(?:[^\W{_UNSPACED}]|[{_MARKS}])"
+_LETTER = rf"(?:[^\W{UNSPACED}]|[{_MARKS}])"
 _TOKEN = re.compile(rf"{_LETTER}+(?:'{_LETTER}+)?|\S")  # any other character is one too, and ends a phrase
-_UNSPACED_PAIR = re.compile(rf"(?=([{_UNSPACED}]{{2}}))")
+_UNSPACED_PAIR = re.compile(rf"(?=([{UNSPACED}]{{2}}))")
 
 
 def word_counts(texts: pd.Series) -> tuple[list[str], sparse.csr_array]:

@@ -13,6 +13,7 @@ import pandas as pd
 from scipy import sparse
 
 from unconfound.data.dataset import MOST_COLUMNS, ONLY_VIEW, checked_matrix, repeats
+from unconfound.data.vectors import numbered_names
 from unconfound.errors import InputError, listing, notice
 from unconfound.io.table import BYTES_PER_VALUE, ReadOptions, Roles, Slice, Table, row_ranges
 from unconfound.system.extras import require
@@ -112,8 +113,7 @@ def _as_columns(arrays: dict[str, np.ndarray], n_rows: int, path: Path) -> Table
 
     frames = []
     for name, matrix in matrices.items():
-        prefix = f"{name}." if len(matrices) > 1 else ""
-        names = [f"{prefix}{number + 1}" for number in range(matrix.shape[1])]
+        names = numbered_names(matrix.shape[1], name if len(matrices) > 1 else None)
         frames.append(pd.DataFrame(matrix, columns=names))
     frame = pd.concat([*frames, pd.DataFrame(vectors)], axis=1)
     if repeated := repeats(frame.columns):

@@ -57,6 +57,16 @@ class Columns:
         unused = [name for text in self.drop for name in possible_names(text)]
         return Roles(verbatim, [*self.confounders, *self.keep], unused, self.measured)
 
+    def confounders_of(self, frame: pd.DataFrame) -> Sequence[str]:
+        """Those that this table must have."""
+        lacks_all = not any(name in frame for name in self.confounders)
+        return () if self.may_lack_confounders and lacks_all else self.confounders
+
+    @property
+    def with_a_role(self) -> list[str]:
+        single = (self.id, self.truth, self.labels, self.known, self.weights)
+        return [*self.confounders, *self.keep, *(name for name in single if name is not None)]
+
     @property
     def view_files(self) -> list[Path]:
         _, files = _parse_views(self.views)
@@ -130,15 +140,7 @@ def for_fit(path: Path, reading: ReadOptions, columns: Columns, table: Table | N
     dropped = _dropped(columns.drop, table, joined)
 
     # A column that has another role is not a feature.
-    named = {
-        *columns.confounders,
-        *columns.keep,
-        id_column,
-        columns.truth,
-        columns.labels,
-        columns.known,
-        columns.weights,
-    }
+    named = {id_column, *columns.with_a_role}
     if isinstance(embedding, pd.DataFrame) and not columns.embedding_file:
         named |= set(embedding)
     reserved = {name for name in named | dropped if name}
@@ -186,8 +188,7 @@ def for_prediction(
     if selections:
         raise InputError("The model knows its views' columns, so predict takes only --view NAME=FILE.")
     table, id_column = _main_table(path, reading, columns, source.id_column, table)
-    if columns.may_lack_confounders and not any(name in table.frame for name in columns.confounders):
-        columns = replace(columns, confounders=())
+    columns = replace(columns, confounders=columns.confounders_of(table.frame))
     numbers_have_shifted = _numbered_width(table) not in (0, source.numbered_width)
     views: dict[str, Any]
     if table.views:
@@ -312,7 +313,7 @@ def _main_table(
     metadata = None if columns.metadata is None else read_table(columns.metadata, replace(reading, header=True), roles)
 
     def turned(own: Table, file: Path) -> Table:
-        named = [name for name in (*roles.verbatim, *roles.groups) if name == columns.id or name != own.row_names]
+        named = [name for name in roles.named if name == columns.id or name != own.row_names]
         return transposed.with_samples_as_rows(own, file, metadata, columns.id or usual_id, named, is_part=is_part)
 
     if table is None:
@@ -321,17 +322,11 @@ def _main_table(
         table = turned(table, path)
     if columns.metadata is not None and metadata is not None:
         table = joining.with_metadata(table, metadata, columns.metadata, columns.id or usual_id)
-    lacks_all = columns.may_lack_confounders and not any(name in table.frame for name in columns.confounders)
-    confounders = () if lacks_all else columns.confounders
-    _require_columns(
-        table,
-        path,
-        [*confounders, *columns.keep, columns.id, columns.truth, columns.labels, columns.known, columns.weights],
-    )
+    _require_columns(table, path, replace(columns, confounders=columns.confounders_of(table.frame)).with_a_role)
     id_column = columns.id or _find_id_column(table, usual_id)
     row_numbers = pd.RangeIndex(len(table.frame)) + table.first_row + 1
     frame = table.frame.set_axis(row_numbers)
-    for name in (id_column, *roles.verbatim, *roles.groups):
+    for name in (id_column, *roles.named):
         if name in frame:
             require_short_names(frame[name])
     return replace(table, frame=frame), id_column
@@ -376,9 +371,9 @@ def _joined_view(
     return joining.on_ids(features, table.frame[key], main.frame[id_column], path)
 
 
-def _require_columns(table: Table, path: Path, names: Sequence[str | None]) -> None:
+def _require_columns(table: Table, path: Path, names: Sequence[str]) -> None:
     for name in names:
-        if name is not None and name not in table.frame:
+        if name not in table.frame:
             problem = unknown_name("column", name, [*table.annotations, *table.frame])
             raise InputError(f"{path}: {problem}{_hint_for_missing(name, table)}")
 

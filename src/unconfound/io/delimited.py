@@ -157,8 +157,7 @@ def _made_distinct(names: list[str], roles: Roles, path: Path) -> list[str]:
     repeated = repeats(names)
     if not repeated:
         return names
-    named = {*roles.verbatim, *roles.groups}
-    if unclear := [name for name in repeated if name in named or decimals.is_number(name)]:
+    if unclear := [name for name in repeated if name in roles.named or decimals.is_number(name)]:
         raise InputError(
             f"More than one column of {path} is called {listing(unclear)}. Give each its own name, "
             "or pass --no-header if the first line is data."

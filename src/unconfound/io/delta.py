@@ -11,7 +11,7 @@ import pyarrow as pa
 from unconfound.errors import InputError, notice
 from unconfound.io import arrow, parquet
 from unconfound.io.folders import DELTA_LOG, natural_key
-from unconfound.io.table import BYTES_PER_VALUE, ReadOptions, Roles, Slice, Table
+from unconfound.io.table import ReadOptions, Roles, Slice, Table
 from unconfound.system.extras import require
 
 
@@ -44,8 +44,7 @@ def slices(path: Path, reading: ReadOptions, roles: Roles, values_per_slice: int
 
 
 def size(path: Path, reading: ReadOptions) -> int:
-    shapes = map(parquet.shape, files_in(path))
-    return BYTES_PER_VALUE * sum(sum(group_sizes) * values_per_row for group_sizes, values_per_row in shapes)
+    return parquet.size_of(files_in(path))
 
 
 def _read_file(path: Path, fragment: Any, schema: pa.Schema, batch_size: int) -> Iterator[Table]:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from unconfound.data.dataset import require_few_columns
 from unconfound.data.long_cells import LONGEST_CELL
+from unconfound.data.vectors import numbered_names
 from unconfound.errors import InputError, counted, listing, notice, warn
 from unconfound.io import headings
 from unconfound.io.headings import Row
@@ -84,8 +85,7 @@ def find_header(path: Path, head: list[str], separator: str, has_header: bool) -
         examples = listing([row.filled[0] for row in titles], 2)
         notice(f"Skipped {counted(len(titles), 'line')} above the table: {examples}.")
     if not has_header:
-        numbers = [str(number + 1) for number in range(width)]
-        return Header(numbers, titles[-1].last_line if titles else 0, [])
+        return Header(numbered_names(width), titles[-1].last_line if titles else 0, [])
 
     header = rows[start : start + n_header_rows]
     body = rows[start + n_header_rows :]

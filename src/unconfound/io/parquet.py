@@ -75,8 +75,12 @@ def slices(path: Path, reading: ReadOptions, roles: Roles, values_per_slice: int
 
 
 def size(path: Path, reading: ReadOptions) -> int:
+    return size_of(files_in(path))
+
+
+def size_of(files: list[Path]) -> int:
     n_values = 0
-    for file in files_in(path):
+    for file in files:
         group_sizes, values_per_row = shape(file)
         n_values += sum(group_sizes) * values_per_row
     return BYTES_PER_VALUE * n_values
@@ -122,7 +126,7 @@ def _filled_files(path: Path, roles: Roles) -> list[_File]:
         if n_rows:
             ranges[file] = arrow.saved_range(schema, n_rows)
             has_ids = has_ids or _names_rows(ranges[file]) or bool(arrow.index_columns(schema))
-    is_file_wanted = path.is_dir() and FILE in (*roles.groups, *roles.verbatim)
+    is_file_wanted = path.is_dir() and FILE in roles.named
     names = folders.short_names(paths) if is_file_wanted else {}
     return [
         _File(file, index if has_ids else None, folders.hive_partitions(file, path), names.get(file))

@@ -15,7 +15,7 @@ from unconfound.io.text import DECOMPRESSORS, STANDARD_INPUT
 # These mark the value of a flag as a file's name.
 ENDINGS = (*DECOMPRESSORS, *(ending for reader in READERS.values() for ending in reader.endings))
 # Refused by name while no reader has them, since taking them for CSV would give a baffling message.
-_NOT_CSV = {".pkl", ".pickle", ".h5", ".json", ".zip", ".zst", ".rds", ".loom", ".mtx", *IMAGE_ENDINGS}
+_NOT_CSV = {".pkl", ".pickle", ".json", ".zip", ".zst", ".rds", ".loom", *IMAGE_ENDINGS}
 
 
 def read_table(path: Path, reading: ReadOptions, roles: Roles) -> Table:
@@ -29,7 +29,7 @@ def read_table(path: Path, reading: ReadOptions, roles: Roles) -> Table:
 def prepare_cells(table: Table, path: Path, roles: Roles) -> Table:
     """Spread each column of vectors over columns of numbers, and note the folder that paths in cells start from."""
     require_few_columns(table.frame.shape[1], str(path))
-    frame = with_vectors_spread(table.frame, {*roles.verbatim, *roles.groups, *table.annotations}, roles.unused)
+    frame = with_vectors_spread(table.frame, {*roles.named, *table.annotations}, roles.unused)
     frame.attrs[FOLDER] = str(path.parent)
     return replace(table, frame=frame)
 

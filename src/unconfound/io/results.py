@@ -1,5 +1,6 @@
-"""The tables that a run writes."""
+"""The files that a run writes: their names, and how tables and pages are written."""
 
+import json
 import re
 from dataclasses import dataclass
 from functools import partial
@@ -12,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from unconfound.data.vectors import numbered_names
 from unconfound.errors import InputError, counted, notice
 from unconfound.io import parquet
 
@@ -147,6 +149,15 @@ def write_plain_table(path: Path, table: pd.DataFrame) -> None:
     write_table(path, table.iloc[:, 0], table.iloc[:, 1:])
 
 
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    path.write_text(json.dumps(content, indent=1) + "\n")
+
+
+def write_page(path: Path, page: str) -> None:
+    """A file's name need not be valid Unicode, and a page may quote one."""
+    path.write_bytes(page.encode(errors="backslashreplace"))
+
+
 def as_typed(cell: str) -> str:
     """Without the apostrophe that kept it from being a formula."""
     return re.sub(r"^'(?=[=@+\-\t\r])", "", cell)
@@ -168,7 +179,7 @@ def features_table(features: Any) -> pd.DataFrame:
     if isinstance(features, pd.DataFrame):
         return features
     flat = features.reshape(len(features), -1)
-    return pd.DataFrame(flat, columns=[str(number + 1) for number in range(flat.shape[1])])
+    return pd.DataFrame(flat, columns=numbered_names(flat.shape[1]))
 
 
 def _lines(table: pd.DataFrame, separator: str) -> Lines:

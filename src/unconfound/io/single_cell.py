@@ -155,6 +155,11 @@ def as_table(data: Any, reading: ReadOptions) -> Table:
     return Table(frame, row_names=row_names, annotations=list(frame), views=views)
 
 
+def require_annotatable(path: Path) -> None:
+    if path.suffix.lower() not in ENDINGS:
+        raise InputError("--annotated writes a copy of an .h5ad or .h5mu file, and the input is neither.")
+
+
 def write_annotated(source: Path, target: Path, obs: dict[str, Any], obsm: dict[str, Any], uns: dict[str, Any]) -> None:
     """Copy the file, and add these columns and entries to the copy."""
     anndata = require("anndata", "anndata", _PURPOSE)

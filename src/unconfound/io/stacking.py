@@ -167,11 +167,7 @@ def _with_shared_columns(views: dict[str, NamedMatrix]) -> dict[str, NamedMatrix
 
 
 def _with_columns(view: NamedMatrix, own: pd.Index, wanted: pd.Index) -> NamedMatrix:
-    if own.equals(wanted):
-        return view
-    positions = own.get_indexer(wanted)
-    other_names = view.other_names and [[naming[each] for each in positions] for naming in view.other_names]
-    return replace(view, matrix=view.matrix[:, positions], columns=list(wanted), other_names=other_names)
+    return view if own.equals(wanted) else view.with_columns(own.get_indexer(wanted))
 
 
 def _stacked_matrices(matrices: dict[str, Any]) -> Any:

@@ -29,12 +29,11 @@ def read(path: Path, reading: ReadOptions, roles: Roles) -> Table:
     frame, about = _frame_and_metadata(path, reading)
     if frame.empty:
         raise InputError(f"{path} holds no rows.")
-    named = {*roles.verbatim, *roles.groups}
     labelled = []
     for name, labels in about.variable_value_labels.items():
         if name not in frame or name in roles.unused:
             continue
-        is_scale = about.variable_measure.get(name) == "ordinal" and name not in named
+        is_scale = about.variable_measure.get(name) == "ordinal" and name not in roles.named
         is_labelled = frame[name].isin(list(labels)).sum() >= _LEAST_LABELLED * frame[name].count()
         if name not in roles.measured and (name in roles.verbatim or (is_labelled and not is_scale)):
             frame[name] = _as_labels(frame[name], labels)
@@ -58,11 +57,12 @@ def _frame_and_metadata(path: Path, reading: ReadOptions) -> tuple[pd.DataFrame,
     options: dict[str, Any] = {"dates_as_pandas_datetime": True}
     if not reading.encoding.startswith("utf-8") and ending != ".por":
         options["encoding"] = reading.encoding
-    if ending == ".sas7bdat" and (catalogue := _catalogue_of(path)):
+    catalogue = _catalogue_of(path) if ending == ".sas7bdat" else None
+    if catalogue:
         notice(f"The value labels are those of {catalogue}.")
     try:
         frame, about = getattr(pyreadstat, _FUNCTIONS[ending])(str(path), **options)
-        if ending == ".sas7bdat" and catalogue:
+        if catalogue:
             formats = pyreadstat.read_sas7bcat(str(catalogue))[1].value_labels
             own = about.variable_to_label.items()
             about.variable_value_labels = {name: formats[key] for name, key in own if key in formats}

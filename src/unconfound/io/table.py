@@ -35,6 +35,11 @@ class Roles:
     unused: Collection[str] = ()  # dropped by name, so whatever they hold is no error
     measured: Collection[str] = ()  # numbers, though the file may have labels for them
 
+    @property
+    def named(self) -> tuple[str, ...]:
+        """The columns that a flag marks as ids, groups, labels or text."""
+        return *self.verbatim, *self.groups
+
 
 @dataclass(frozen=True)
 class Table:

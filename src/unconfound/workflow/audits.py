@@ -1,6 +1,5 @@
 """An audit's files."""
 
-import json
 from pathlib import Path
 
 import numpy as np
@@ -17,18 +16,14 @@ from unconfound.workflow.outputs import RunOptions
 def write_audit(folder: Path, assessment: Assessment, options: RunOptions) -> Maps | None:
     """Returns the maps, so that any that the report has drawn need not be worked out again."""
     maps = None if assessment.sample is None else Maps(assessment.sample)
-    (folder / results.AUDIT).write_text(json.dumps(assessment.to_dict(), indent=1) + "\n")
+    results.write_json(folder / results.AUDIT, assessment.to_dict())
     if assessment.sample is not None and assessment.sample.readable.features:
         results.write_plain_table(folder / results.TRAITS, trait_table(assessment, assessment.sample.traits))
     if options.report:
-        write_page(folder / results.REPORT, render(assessment, maps))
+        results.write_page(folder / results.REPORT, render(assessment, maps))
     if options.shareable:
-        write_page(folder / results.SHAREABLE, render(assessment, maps, shareable=True))
+        results.write_page(folder / results.SHAREABLE, render(assessment, maps, shareable=True))
     return maps
-
-
-def write_page(path: Path, page: str) -> None:
-    path.write_bytes(page.encode(errors="backslashreplace"))
 
 
 def trait_table(assessment: Assessment, traits: pd.DataFrame) -> pd.DataFrame:
@@ -37,10 +32,12 @@ def trait_table(assessment: Assessment, traits: pd.DataFrame) -> pd.DataFrame:
     return table if assessment.origin.model is None else table.assign(name=[profile.name for profile in profiles])
 
 
-def map_coordinates(maps: Maps, embedding: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """For the rows that have features, on the same map as the report's."""
+def write_map(folder: Path, maps: Maps, ids: pd.Series, embedding: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Write and return the places of the rows that have features, on the same map as the report's."""
     sample = maps.sample
     drawn = sample.rows[maps.rows]
     if sample.population is not None:
         drawn = np.searchsorted(sample.population, drawn)
-    return every_row(embedding, labels, drawn, maps.main)
+    coordinates = every_row(embedding, labels, drawn, maps.main)
+    results.write_table(folder / results.MAP, ids, pd.DataFrame(coordinates, columns=["x", "y"]))
+    return coordinates

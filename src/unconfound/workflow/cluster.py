@@ -5,7 +5,6 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import cast
 
@@ -29,10 +28,10 @@ from unconfound.model.fitted import Fitted
 from unconfound.model.labelling import Fit, name_column
 from unconfound.model.levels import cut_blind, level_columns
 from unconfound.report.maps import Maps
-from unconfound.streaming.files import parts_of
+from unconfound.streaming.files import parts_for_fit
 from unconfound.streaming.writing import Content
 from unconfound.workflow import large_files
-from unconfound.workflow.audits import map_coordinates, write_audit
+from unconfound.workflow.audits import write_audit, write_map
 from unconfound.workflow.inputs import origin_of, read_whole
 from unconfound.workflow.outputs import RunOptions, corrected_table, correction_target, require_new, write_model
 from unconfound.workflow.predict import as_at_the_fit
@@ -50,8 +49,8 @@ def cluster_file(
     require_new([out / name for name in results.NAMES], [path, *columns.files()], options.overwrite)
     if options.annotated and columns.more_inputs:
         raise InputError("--annotated writes a copy of one file. Leave it out, or join the inputs first.")
-    if options.annotated and path.suffix.lower() not in single_cell.ENDINGS:
-        raise InputError("--annotated writes a copy of an .h5ad or .h5mu file, and the input is neither.")
+    if options.annotated:
+        single_cell.require_annotatable(path)
     plan = replace(plan, settings={**plan.settings, "checkpoint": _checkpoint(out, options)})
 
     like = None if options.like is None else storage.read_model(options.like)
@@ -117,10 +116,8 @@ def write_result(fit: Fit, data: Assembled, origin: Origin, path: Path, out: Pat
         for name, table in tables.items():
             results.write_table(scratch / name, data.ids, table)
         write_model(scratch, fitted)
-        coordinates = map_coordinates(
-            cast(Maps, write_audit(scratch, assessment, options)), rows.embedding, rows.labels
-        )
-        results.write_table(scratch / results.MAP, data.ids, pd.DataFrame(coordinates, columns=["x", "y"]))
+        maps = cast(Maps, write_audit(scratch, assessment, options))
+        coordinates = write_map(scratch, maps, data.ids, rows.embedding, rows.labels)
         if options.annotated:
             _write_annotated(path, scratch / f"{results.ANNOTATED}{path.suffix.lower()}", fit, coordinates)
     return assessment
@@ -140,7 +137,7 @@ def _cluster_in_parts(
     plan: Plan, like: Fitted | None, path: Path, reading: ReadOptions, columns: Columns, out: Path, options: RunOptions
 ) -> Assessment:
     with large_files.reading_in_parts(out, reading, options) as (runner, reading):
-        parts = parts_of(path.absolute(), reading, columns, partial(assembly.for_fit, path, reading))
+        parts = parts_for_fit(path, reading, columns)
         origin = origin_of([path, *columns.files()], options)
         drawn, fit = in_parts.train(plan, parts, runner, like, 0 if options.partitioned else _BYTES_A_ROW)
         staging = atomic.staged(out, overwrite=options.overwrite, outdated=results.NAMES)
@@ -153,8 +150,7 @@ def _cluster_in_parts(
             write_model(scratch, fitted)
             maps = cast(Maps, write_audit(scratch, assessment, options))
             labels = fit.rows.labels if written.totals is None else written.totals.labels[drawn.positions]
-            coordinates = map_coordinates(maps, fit.rows.embedding, labels)
-            results.write_table(scratch / results.MAP, drawn.data.ids, pd.DataFrame(coordinates, columns=["x", "y"]))
+            write_map(scratch, maps, drawn.data.ids, fit.rows.embedding, labels)
     return assessment
 
 

@@ -12,11 +12,11 @@ from unconfound.data.groups import require_pool_size
 from unconfound.estimator.intake import random_source
 from unconfound.evaluation.assessment import Assessment, assess
 from unconfound.evaluation.clustering import Clustering
-from unconfound.io import assembly, atomic
+from unconfound.io import atomic
 from unconfound.io.assembly import Columns
 from unconfound.io.results import AUDIT_FILES
 from unconfound.io.table import ReadOptions
-from unconfound.streaming.files import parts_of
+from unconfound.streaming.files import parts_for_fit
 from unconfound.workflow import large_files
 from unconfound.workflow.audits import write_audit
 from unconfound.workflow.inputs import origin_of, read_whole
@@ -40,7 +40,7 @@ def audit_file(
     origin = partial(origin_of, inputs, options)
     if large_files.goes_in_parts(path, reading, columns, {}, on_workers=options.on_workers):
         with large_files.reading_in_parts(out, reading, options) as (runner, reading):
-            parts = parts_of(path.absolute(), reading, columns, partial(assembly.for_fit, path, reading))
+            parts = parts_for_fit(path, reading, columns)
             audit = audit_parts(parts, runner, settings, options.pool_under, origin(), options.sensitive, rng)
     else:
         data = read_whole(path, reading, columns)

@@ -86,10 +86,10 @@ def _rename_in_audit(source: Path, target: Path, fitted: Fitted) -> None:
             record["name"] = names[int(record["cluster"])]
     except (ValueError, LookupError, TypeError) as error:
         raise InputError(f"{source} is damaged ({error}). Restore it, or move it away.") from error
-    target.write_text(json.dumps(audit, indent=1) + "\n")
+    results.write_json(target, audit)
 
 
 def _rename_in_page(source: Path, target: Path, fitted: Fitted) -> None:
     from unconfound.report.page import renamed  # plotly is slow to import
 
-    target.write_bytes(renamed(source.read_text("utf-8"), fitted).encode(errors="backslashreplace"))
+    results.write_page(target, renamed(source.read_text("utf-8"), fitted))

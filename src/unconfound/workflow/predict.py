@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +25,7 @@ from unconfound.model.explanation import explanation
 from unconfound.model.fitted import OUTLIER, Fitted
 from unconfound.model.labelling import Labelled, name_column
 from unconfound.model.novelty import NOVEL
-from unconfound.streaming.files import parts_of
+from unconfound.streaming.files import parts_for_prediction
 from unconfound.streaming.labelling import adapt_to_parts, groups_of
 from unconfound.streaming.sampling import sampled
 from unconfound.streaming.writing import Content, Pass
@@ -84,10 +83,9 @@ def predict_file(
         "--explain": options.explanation,
     }
     if large_files.goes_in_parts(path, reading, columns, need_all_rows, on_workers=options.on_workers):
-        assemble = partial(assembly.for_prediction, path, reading, source=encoding.source, fitted=encoding.columns)
         in_parts = large_files.reading_in_parts(out.parent, reading, options)
         with in_parts as (runner, reading), _staged_files(targets, options) as staged:
-            parts = parts_of(path.absolute(), reading, columns, assemble, encoding.source.id_column)
+            parts = parts_for_prediction(path, reading, columns, encoding.source, encoding.columns)
             paths: dict[Content, Path] = {"labels": staged[out]}
             if options.embedding:
                 paths["embedding"] = staged[options.embedding]
@@ -137,11 +135,11 @@ def _require_suitable_outputs(path: Path, tables: list[Path], options: RunOption
         raise InputError("--explain is about a row's own features, and --adapt changes them. Leave out one of the two.")
     if options.drift_report and options.drift_report.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"The report is a web page. Give it a name that ends in .html, not {options.drift_report}.")
-    ending = path.suffix.lower()
-    if options.annotated_query and ending not in single_cell.ENDINGS:
-        raise InputError("--annotated writes a copy of an .h5ad or .h5mu file, and the input is neither.")
-    if options.annotated_query and options.annotated_query.suffix.lower() != ending:
-        raise InputError(f"--annotated writes a copy of the input. Give it a name that ends in {ending}.")
+    if options.annotated_query:
+        single_cell.require_annotatable(path)
+        ending = path.suffix.lower()
+        if options.annotated_query.suffix.lower() != ending:
+            raise InputError(f"--annotated writes a copy of the input. Give it a name that ends in {ending}.")
 
 
 def _with_confounders(model: Fitted, columns: Columns, bound: Bound | None, options: RunOptions) -> Columns:
@@ -208,7 +206,7 @@ def _write_annotated(source: Path, target: Path, model: Fitted, result: Labelled
 def _write_drift(target: Path, model: Fitted, rows: NewRows, sample: Dataset) -> None:
     from unconfound.report.page import render_drift  # plotly is slow to import, and most runs have no report
 
-    target.write_text(render_drift(Drift.of(model, rows, sample)), encoding="utf-8")
+    results.write_page(target, render_drift(Drift.of(model, rows, sample)))
 
 
 def as_at_the_fit(model: Fitted, reading: ReadOptions, columns: Columns) -> tuple[ReadOptions, Columns]:

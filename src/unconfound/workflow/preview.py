@@ -1,6 +1,5 @@
 """The work of `unconfound cluster --dry-run`."""
 
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +11,9 @@ from unconfound.errors import counted, listing, notice
 from unconfound.estimator.base import Clusterer
 from unconfound.estimator.intake import read_confounder
 from unconfound.estimator.plan import Plan
-from unconfound.io import assembly
 from unconfound.io.assembly import Assembled, Columns
 from unconfound.io.table import ReadOptions
-from unconfound.streaming.files import parts_of
+from unconfound.streaming.files import parts_for_fit
 from unconfound.streaming.runner import runner_on
 from unconfound.streaming.sampling import sampled
 from unconfound.workflow import large_files
@@ -58,7 +56,7 @@ def _rows(path: Path, reading: ReadOptions, columns: Columns, options: RunOption
         notice(f"Read {counted(len(data.ids), 'row')}.")
         return data
     with runner_on(options.scheduler, options.workers) as runner:
-        parts = parts_of(path.absolute(), reading, columns, partial(assembly.for_fit, path, reading))
+        parts = parts_for_fit(path, reading, columns)
         drawn = sampled(parts, runner, _SAMPLE_SIZE, np.random.default_rng(0))
     notice(f"Read {counted(drawn.n_rows, 'row')} in parts. Counts are of a sample of {len(drawn.data.ids):,}.")
     return drawn.data
