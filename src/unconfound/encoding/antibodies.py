@@ -24,14 +24,14 @@ class Antibodies:
     """A cell's mean logarithm is how strongly it was stained, and is taken out."""
 
     scaling: Plain
-    usual_level: float | None  # that mean in a typical cell; None where it is left in
+    usual_staining: float | None  # that mean in a typical cell; None where it is left in
 
     @classmethod
     def fit(cls, data: NamedMatrix, where: str) -> tuple["Antibodies", np.ndarray]:
         logs = _logs(data, where)
         is_centred = logs.shape[1] >= _FEWEST_TO_CENTRE
-        usual_level = float(np.median(logs.mean(1))) if is_centred else None
-        antibodies = cls(Plain.standardising(_centred(logs) if is_centred else logs), usual_level)
+        usual_staining = float(np.median(logs.mean(1))) if is_centred else None
+        antibodies = cls(Plain.standardising(_centred(logs) if is_centred else logs), usual_staining)
         steps = "logged, centred in each cell, and standardised" if is_centred else "logged and standardised"
         notice(f"{where} is read as {counted(logs.shape[1], 'antibody count')}: {steps}.")
         return antibodies, antibodies.transform(data, where)
@@ -42,11 +42,11 @@ class Antibodies:
 
     def transform(self, data: NamedMatrix, where: str) -> np.ndarray:
         logs = _logs(data, where)
-        return dense(self.scaling.scaled(logs if self.usual_level is None else _centred(logs)))
+        return dense(self.scaling.scaled(logs if self.usual_staining is None else _centred(logs)))
 
     def invert(self, matrix: np.ndarray) -> np.ndarray:
         """Counts, as a typically stained cell would have them."""
-        return np.expm1((self.scaling.invert(matrix) + (self.usual_level or 0.0)).clip(min=0))
+        return np.expm1((self.scaling.invert(matrix) + (self.usual_staining or 0.0)).clip(min=0))
 
 
 def _logs(data: NamedMatrix, where: str) -> np.ndarray:
