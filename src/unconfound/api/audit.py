@@ -25,7 +25,6 @@ from unconfound.estimator.intake import (
     read_confounder,
     read_for_model,
     rows_only,
-    titled_views,
 )
 from unconfound.estimator.recutting import require_rows
 from unconfound.evaluation.assessment import assess, assess_fit, require_refits
@@ -110,7 +109,7 @@ def audit(
         raise InputError(f"X has shape {dataset.shape}, but there are {len(labels):,} labels. Rows are samples.")
     choices, *kinds = encoding_choices(dataset, confounder, scale, inputs, continuous, categorical, allow_missing=True)
     parts = confounder if isinstance(confounder, Mapping) else {"the confounder": confounder}
-    views = {} if dataset is None else titled_views(dataset)
+    views = {} if dataset is None else dataset.views_in_words
     require_same_index(
         {
             "the labels": labels,

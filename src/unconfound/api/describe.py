@@ -14,7 +14,7 @@ from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.unfitted import readable_of
 from unconfound.errors import InputError, listing, warn
 from unconfound.estimator.base import Clusterer
-from unconfound.estimator.intake import as_dataset, encoding_choices, read_confounder, titled_views
+from unconfound.estimator.intake import as_dataset, encoding_choices, read_confounder
 from unconfound.estimator.recutting import require_rows
 from unconfound.evaluation.clustering import NOISE, Clustering
 from unconfound.evaluation.description import COLUMNS, description
@@ -60,7 +60,7 @@ def describe(
     labels = labels.squeeze("columns") if isinstance(labels, pd.DataFrame) else labels
     if np.ndim(labels) != 1 or len(labels) != dataset.shape[0]:
         raise InputError(f"X has shape {dataset.shape}, and the labels {np.shape(labels)}. Give one for each row.")
-    require_same_index({"the labels": labels, **titled_views(dataset)})
+    require_same_index({"the labels": labels, **dataset.views_in_words})
     choices, *kinds = encoding_choices(dataset, confounder, "none", inputs, continuous, categorical, allow_missing=True)
     weights = annotated.by_name(X, sample_weight)
     coded = read_confounder(dataset, confounder, kinds[0], kinds[1], choices.inputs.missing, sample_weight=weights)
