@@ -7,11 +7,12 @@ import pytest
 from benchmarks import generated
 from tests.methods.test_baselines import strokes
 from tests.support import customers, never, planted, quick
-from unconfound import RUV, Auto, FairMVC, InputError, UnconfoundWarning, audit, load, metrics
+from unconfound import RUV, Auto, FairMVC, InputError, Inputs, UnconfoundWarning, audit, cluster_anndata, load, metrics
 from unconfound.algorithms.corrections import locally_shifted, matched_moments
 from unconfound.algorithms.groupings import Groupings
 from unconfound.data.confounder import Confounder
 from unconfound.data.matrices import indicators
+from unconfound.errors import captured_messages
 from unconfound.methods.auto import fit, search
 from unconfound.methods.auto.ranking import Vote
 from unconfound.methods.auto.recipe import AutoRecipe
@@ -72,7 +73,7 @@ def test_the_rows_of_a_rare_class_are_not_disputed_for_the_candidates_that_misse
 @pytest.mark.parametrize(("n_clusters", "n_ways"), [(3, 10), (7, 27)])
 def test_on_many_rows_the_search_ends_early_only_if_the_first_candidates_agree(data, monkeypatch, n_clusters, n_ways):
     monkeypatch.setattr(search, "_MANY_ROWS", 100)
-    monkeypatch.setattr(search, "_ROWS_FOR_AGREEMENT", 100)
+    monkeypatch.setattr(search, "ROWS_FOR_AGREEMENT", 100)
     assert f"Tried {n_ways} ways" in auto(n_clusters).fit(data.X, confounder=data.batch).explanation_
 
 
@@ -222,6 +223,34 @@ def test_an_audit_refits_with_the_kept_factor():
     assert audit(model, batch, X=X, keep=treatment, stability=1).to_dict()["stability"]["ari"] > 0.8
     with pytest.raises(InputError, match="fitted with keep="):
         audit(model, batch, X=X)
+
+
+@pytest.mark.parametrize(
+    ("settings", "values", "told"),
+    [
+        ({"continuous": ["dose"]}, range(12), "'dose' is read as continuous"),
+        ({"categorical": ["dose"]}, [0.5, 1.5], "'dose' is read as 2 groups"),
+        ({"inputs": Inputs(missing={"dose": ["-9"]})}, [0, 1, -9], "'dose' is read as 2 groups"),
+    ],
+)
+def test_a_kept_factor_is_read_later_as_the_fit_read_it(data, settings, values, told):
+    roles = {"confounder": data.batch, "keep": pd.Series(np.resize(values, len(data.X)), name="dose")}
+    model = quick(Auto, **settings)
+    for step in (
+        lambda: model.fit(data.X, **roles),
+        lambda: model.split(0, data.X, n_clusters=2, **roles),
+        lambda: audit(model, X=data.X, **roles),
+    ):
+        with captured_messages() as (notices, _):
+            step()
+        assert any(notice.startswith(told) for notice in notices)
+
+
+def test_with_anndata_none_names_no_column(data):
+    cells = pytest.importorskip("anndata").AnnData(data.X)
+    with pytest.warns(UnconfoundWarning, match="No confounder was given"):
+        cluster_anndata(cells, 3, confounder=None, keep=None, method=quick(Auto))
+    assert cells.obs["unconfound"].nunique() == 3
 
 
 def test_a_network_that_did_not_learn_the_choice_is_told(data):

@@ -1,7 +1,6 @@
 """The arguments of `compare`, and its loop over the methods."""
 
 from collections.abc import Collection, Mapping, Sequence
-from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,7 @@ from unconfound.deep.device import device_named
 from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.tables import TableEncoder
 from unconfound.encoding.views import Encoding
-from unconfound.errors import InputError, notice, warn
+from unconfound.errors import InputError
 from unconfound.estimator.intake import as_dataset, encoding_choices, read_confounder
 from unconfound.estimator.registry import methods_for
 from unconfound.estimator.settings import Settings
@@ -29,7 +28,7 @@ from unconfound.io import atomic, results
 from unconfound.io.runs import Runs
 from unconfound.methods.auto import count as counting
 from unconfound.methods.auto.recipe import AutoRecipe
-from unconfound.model.counts import counts_allowed
+from unconfound.model.counts import counts_allowed, is_whole_number
 from unconfound.model.method import Problem
 from unconfound.report.page import render_comparison
 
@@ -73,7 +72,7 @@ def compare(
     allowed, rng = counts_allowed(n_clusters), np.random.default_rng(0)
     Bound.checked(max_gap, min_ratio, intersections)
     device_named(device)
-    if not isinstance(seeds, Integral) or not 1 <= seeds <= MOST_SEEDS:
+    if not is_whole_number(seeds, 1, MOST_SEEDS):
         raise InputError(f"seeds is the number of runs of each method, from 1 to {MOST_SEEDS}, not {seeds!r}.")
     estimators, folder = named_estimators(methods), None if out is None else Path(out)
     if folder is not None:
@@ -93,9 +92,9 @@ def compare(
     encoding, views = Encoding.fit(dataset, coded, choices)
     count = allowed
     if not isinstance(count, int):
-        problem = Problem(views, coded, count[0], None, rng, {"device": device}, view_factors=encoding.view_factors)
+        problem = Problem.of(encoding, views, coded, count[0], rng, {"device": device})
         choice = counting.choose(problem, count, AutoRecipe())
-        (notice if choice.is_clear else warn)(str(choice))
+        choice.announce()
         count = choice.chosen
     if count > dataset.shape[0]:
         raise InputError(f"n_samples={dataset.shape[0]} is fewer than n_clusters={count}. Ask for fewer.")
@@ -105,7 +104,12 @@ def compare(
         has_holes = any(has_gaps(matrix) and not isinstance(view.encoder, TableEncoder) for view, matrix in pairs)
         fitting = named_estimators(methods_for(encoding, coded)).items()
         estimators = {name: each for name, each in fitting if not has_holes or get_tags(each).input_tags.allow_nan}
-    shared = {"max_gap": max_gap, "min_ratio": min_ratio, "intersections": intersections, "scale": scale}
+    shared: dict[str, Any] = {
+        "max_gap": max_gap,
+        "min_ratio": min_ratio,
+        "intersections": intersections,
+        "scale": scale,
+    }
     shared |= {"inputs": inputs, "continuous": continuous, "categorical": categorical, "device": device}
     usual = vars(Settings())
     shared = {name: value for name, value in shared.items() if repr(value) != repr(usual[name])} | {"n_clusters": count}

@@ -17,7 +17,7 @@ from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError, counted, notice
 from unconfound.estimator.intake import encoding_choices, read_confounder, rows_only
 from unconfound.evaluation.assessment import Assessment, assess_part, tallied
-from unconfound.evaluation.clustering import Encoded
+from unconfound.evaluation.clustering import EncodedDataset
 from unconfound.evaluation.origin import Origin
 from unconfound.io.assembly import Assembled
 from unconfound.streaming.runner import Part, Runner
@@ -43,13 +43,14 @@ class CheckedRows:
         choices, continuous, categorical = encoding_choices(dataset, data.confounder, **settings, allow_missing=True)
         rows = rows_only(len(data.ids))
         missing = choices.inputs.missing
-        confounder = read_confounder(rows, data.confounder, continuous, categorical, missing, keep=data.keep)
-        confounder = replace(confounder, weights=read_weights(data.weights, rows))
+        confounder = read_confounder(
+            rows, data.confounder, continuous, categorical, missing, keep=data.keep, sample_weight=data.weights
+        )
         embedding = None if data.embedding is None else checked_embedding(data.embedding, len(data.ids))
         confounder.announce()
         return cls(dataset, confounder, embedding, choices)
 
-    def encoded(self) -> Encoded | None:
+    def encoded(self) -> EncodedDataset | None:
         if self.dataset is None:
             return None
         return self.dataset, *Encoding.fit(self.dataset, self.confounder, self.choices)

@@ -45,6 +45,12 @@ class NamedMatrix:
         """The matrix with each row, such as an image, as one vector."""
         return self.matrix if self.matrix.ndim == 2 else self.matrix.reshape(self.matrix.shape[0], -1)
 
+    def with_columns(self, positions: np.ndarray) -> "NamedMatrix":
+        """Only those, under all their names."""
+        columns = self.columns and [self.columns[position] for position in positions]
+        other_names = self.other_names and [[names[position] for position in positions] for names in self.other_names]
+        return replace(self, matrix=self.matrix[:, positions], columns=columns, other_names=other_names)
+
 
 @dataclass(frozen=True)
 class Source:
@@ -74,7 +80,7 @@ class Dataset:
                 f"The views differ in their number of rows: {found}. Give each view one row for every sample, "
                 "in the same order, and transpose a view that has its samples in columns."
             )
-        require_same_index({f"view {name!r}": view for name, view in self.views.items()})
+        require_same_index(self.views_in_words)
 
     @classmethod
     def of(cls, X: Any) -> "Dataset":
@@ -105,6 +111,11 @@ class Dataset:
         views = list(self.views.values())
         n_features = sum(math.prod(view.shape[1:]) for view in views)
         return views[0].shape[0], n_features
+
+    @property
+    def views_in_words(self) -> dict[str, Any]:
+        """The views, by what a message calls them."""
+        return {f"view {name!r}": view for name, view in self.views.items()}
 
     @property
     def index(self) -> pd.Index | None:
@@ -170,6 +181,15 @@ def as_pandas(data: Any) -> Any:
     return data.to_pandas()
 
 
+def as_column(values: Any, name: str) -> Any:
+    """A vector of any library, or a table's only column."""
+    values = as_pandas(values)
+    if isinstance(values, pd.DataFrame):
+        values = values.squeeze("columns")
+    require_single_values(values, name)
+    return values
+
+
 def require_single_values(values: Any, name: str) -> None:
     """Refuse a column with a list or the like in a cell."""
     holds_objects = isinstance(values, pd.Series | np.ndarray) and values.ndim == 1 and values.dtype == object
@@ -193,7 +213,28 @@ def require_few_columns(count: int, where: str) -> None:
         )
 
 
+class _CellTypeError(InputError, TypeError):
+    """scikit-learn's contract asks for a TypeError when a cell is neither a number nor text."""
+
+
+def require_numeric_columns(frame: pd.DataFrame, prefix: str) -> None:
+    """For a table that stands in for a matrix. Gaps pass, and so does text that spells numbers."""
+    for position, dtype in enumerate(frame.dtypes):
+        if dtype.kind in "biuf":
+            continue
+        for cell in frame.iloc[:, position].dropna():
+            try:
+                float(cell)
+            except (TypeError, ValueError) as error:
+                raise InputError(
+                    f"{prefix}Column {str(frame.columns[position])!r} holds {str(cell)[:60]!r}, which is not a "
+                    "number. Drop the column, or convert it to numbers."
+                ) from error
+
+
 def checked_matrix(data: Any, prefix: str = "") -> Any:
+    if isinstance(data, pd.DataFrame):
+        require_numeric_columns(data, prefix)
     try:
         matrix = check_array(data, accept_sparse="csr", ensure_all_finite=False, dtype="numeric", allow_nd=True)
         if matrix.dtype.kind not in "biuf":
@@ -203,6 +244,10 @@ def checked_matrix(data: Any, prefix: str = "") -> Any:
         if "string" in str(error):
             remedy = ". An array must hold numbers: give text and categories in a DataFrame."
         raise InputError(f"{prefix}{error}{remedy}") from error
+    except TypeError as error:
+        raise _CellTypeError(
+            f"{prefix}{error}. An array must hold numbers: give dates and other values in a DataFrame."
+        ) from error
     return sparse.csr_array(matrix) if sparse.issparse(matrix) else matrix
 
 

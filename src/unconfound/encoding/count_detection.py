@@ -8,15 +8,17 @@ from scipy import sparse
 
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import NamedMatrix
-from unconfound.data.gene_names import are_genes
-from unconfound.data.matrices import dense
+from unconfound.data.gene_names import are_genes, are_mostly
+from unconfound.data.matrices import Matrix, dense, some_rows
 from unconfound.encoding import count_scales
-from unconfound.encoding.counts import FEWEST_GENES, FEWEST_ZEROS, looks_like_counts
+from unconfound.encoding.counts import FEWEST_GENES
 from unconfound.errors import warn
 
 _ROWS_TO_INSPECT = 200
-_COLUMNS_TO_INSPECT = 4_000  # bounds the dense copy
+_COLUMNS_TO_INSPECT = 4_000  # limits the dense copy
 _NEARLY_ALL = 0.95
+_FEWEST_ZEROS = 0.2  # as a share of all values
+_MOST_AT_THE_TOP = 0.01  # as a share of the nonzero values; pixels and ratings pile up at their top
 _NUMBERED_GENE = re.compile(r"g_?\d+", re.IGNORECASE)
 _OTHER_SERIES = re.compile(r"(q|item|question|pixel|px|emb|embedding|dim|pc)[\W_]?\d", re.IGNORECASE)
 
@@ -24,7 +26,7 @@ _LEAST_RANGE = 8  # the largest value, over the median of those above zero; a no
 _LEAST_RANGE_WITHOUT_ZEROS = 20  # deep counts of well-expressed genes span far more
 _LONGEST_RATING_SCALE = 12  # distinct values: 0 to 10, and a code for "no answer"
 _FEWEST_RICH_COLUMNS = 5  # that have more distinct values than that
-_LEAST_SPREAD_OF_LEVELS = 0.5  # of the logarithms of the columns' means; an embedding's columns are more alike
+_LEAST_SPREAD_OF_MEANS = 0.5  # of the logarithms of the columns' means; an embedding's columns are more alike
 _LEAST_TIE_TO_DEPTH = 0.2  # a rank correlation; age and income have none with the answers beside them
 _SMOOTH = 0.5  # the correlation of neighbouring pixels is above this
 
@@ -51,14 +53,14 @@ def holds_counts(data: NamedMatrix, confounder: Confounder, where: str, *, is_ta
 
     is_logged = count_scales.logged_rows(sample, confounder[rows].strata())
     linear = count_scales.unlogged(sample, count_scales.log_base(sample, is_logged))
-    is_sparse = sample.nnz < (1 - FEWEST_ZEROS) * np.prod(sample.shape)
+    is_sparse = sample.nnz < (1 - _FEWEST_ZEROS) * np.prod(sample.shape)
     if is_logged.mean() > _NEARLY_ALL and not is_sparse:
         return False  # such as microarrays, which are ready as they are
     if has_genes:
         is_whole = not count_scales.has_fractions(sample).any()
         least_range = _LEAST_RANGE if is_sparse else _LEAST_RANGE_WITHOUT_ZEROS
         return (is_whole and looks_like_counts(sample)) or (_range(linear) >= least_range and _is_rich(linear))
-    if not is_sparse or _are_mostly(_OTHER_SERIES, names) or not _has_the_shape_of_counts(linear):
+    if not is_sparse or are_mostly(_OTHER_SERIES, names) or not _has_the_shape_of_counts(linear):
         return False
     is_vouched_for = ~count_scales.has_fractions(sample) | count_scales.has_usual_total(linear.sum(1))
     if is_vouched_for.mean() > _NEARLY_ALL:
@@ -71,13 +73,18 @@ def holds_counts(data: NamedMatrix, confounder: Confounder, where: str, *, is_ta
     return False
 
 
+def looks_like_counts(matrix: Matrix) -> bool:
+    if matrix.shape[1] < FEWEST_GENES:
+        return False
+    sample = dense(matrix[some_rows(matrix.shape[0], _ROWS_TO_INSPECT, np.random.default_rng(0))])
+    has_a_tail = (sample == sample.max()).sum() < _MOST_AT_THE_TOP * (sample > 0).sum()
+    has_many_zeros = (sample == 0).mean() > _FEWEST_ZEROS
+    return bool(has_a_tail and has_many_zeros and (sample >= 0).all() and (sample % 1 == 0).all())
+
+
 def _has_genes(data: NamedMatrix) -> bool:
     namings = [data.columns or [], *(data.other_names or [])]
-    return any(are_genes(names) or _are_mostly(_NUMBERED_GENE, names) for names in namings)
-
-
-def _are_mostly(pattern: re.Pattern[str], names: list[str]) -> bool:
-    return 2 * sum(pattern.match(name) is not None for name in names) > len(names)
+    return any(are_genes(names) or are_mostly(_NUMBERED_GENE, names) for names in namings)
 
 
 def _range(sample: sparse.csr_array) -> float:
@@ -105,12 +112,12 @@ def _is_rich(sample: sparse.csr_array) -> bool:
 
 
 def _has_the_shape_of_counts(sample: sparse.csr_array) -> bool:
-    """A long tail, columns of very different levels, and busy columns that rise and fall with the row's depth."""
+    """A long tail, columns of very different means, and busy columns that rise and fall with the row's depth."""
     rich = _rich_columns(sample)
     means = sample.mean(0)
     if _range(sample) < _LEAST_RANGE or rich.shape[1] < _FEWEST_RICH_COLUMNS or _is_smooth(sample):
         return False
-    if np.log(means[means > 0]).std() < _LEAST_SPREAD_OF_LEVELS:
+    if np.log(means[means > 0]).std() < _LEAST_SPREAD_OF_MEANS:
         return False
     if 2 * rich.shape[1] > sample.shape[1] or count_scales.has_fractions(sample).any():
         return True  # too many to be a few measurements beside ratings; or scaled, which removes the depth
@@ -124,9 +131,9 @@ def _is_smooth(sample: sparse.csr_array) -> bool:
     """Whether neighbouring columns are far more alike than distant ones, as in a picture or a spectrum."""
     columns = np.log1p(_busiest_columns(sample).to_numpy())
     columns -= columns.mean(1, keepdims=True)
-    levels = columns.mean(0)[:, None]
+    means = columns.mean(0)[:, None]
     in_rows = np.median(_correlations(columns[:, 1:], columns[:, :-1]))
-    return bool(min(in_rows, _correlations(levels[1:], levels[:-1])[0]) > _SMOOTH)
+    return bool(min(in_rows, _correlations(means[1:], means[:-1])[0]) > _SMOOTH)
 
 
 def _correlations(first: np.ndarray, second: np.ndarray) -> np.ndarray:

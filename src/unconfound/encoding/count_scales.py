@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import sparse
 
+from unconfound.errors import InputError
+
 LARGEST_LOG = 21.0  # log2 of a million is 19.9
 _SMALLEST_TOP = 1.0  # a row that stays at or under this holds shares
 _BASES = (np.e, 2.0, 10.0)
@@ -13,6 +15,11 @@ _TOLERANCE = 0.005  # of a total; it allows for values that were saved with two 
 _NEARLY_ALL = 0.95  # of a group's rows
 # Of the logarithms of a group's totals. Depths vary by less; raising counts to a power spreads them by several.
 _WIDEST_SPREAD = 1.0
+
+
+def require_no_negative(values: np.ndarray, where: str) -> None:
+    if (values < 0).any():
+        raise InputError(f"{where} holds negative values, so it is not raw counts. Name the layer that is (--layer).")
 
 
 def has_fractions(counts: sparse.csr_array) -> np.ndarray:
@@ -83,8 +90,8 @@ def _likely_base(logs: sparse.csr_array) -> float:
     for base in _BASES:
         totals = _totals(logs, base)
         values = np.expm1(logs.data.astype(np.float64) * np.log(base))
-        is_level = len(totals) > 1 and np.isclose(totals, np.median(totals), rtol=_TOLERANCE).mean() > _NEARLY_ALL
-        if is_level or np.allclose(values, values.round(), rtol=_TOLERANCE):
+        has_one_total = len(totals) > 1 and np.isclose(totals, np.median(totals), rtol=_TOLERANCE).mean() > _NEARLY_ALL
+        if has_one_total or np.allclose(values, values.round(), rtol=_TOLERANCE):
             return base
     return 2.0 if logs.data.max() > _LARGEST_NATURAL_LOG else np.e
 

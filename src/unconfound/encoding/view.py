@@ -8,7 +8,15 @@ import numpy as np
 import pandas as pd
 
 from unconfound.data.confounder import Confounder
-from unconfound.data.dataset import MOST_CHANNELS, ONLY_VIEW, UNNAMED_TEXT, NamedMatrix, checked_matrix, repeats
+from unconfound.data.dataset import (
+    MOST_CHANNELS,
+    ONLY_VIEW,
+    UNNAMED_TEXT,
+    NamedMatrix,
+    checked_matrix,
+    repeats,
+    require_numeric_columns,
+)
 from unconfound.data.gene_names import are_genes
 from unconfound.data.matrices import Matrix, dense
 from unconfound.encoding import assays
@@ -51,14 +59,14 @@ class ViewEncoding:
         where = view_in_words(name)
         requested = choices.inputs.matrix
         if isinstance(view, pd.DataFrame):
-            frame = view.set_axis(column_names(view), axis=1)
+            frame = with_text_names(view)
             view = _counts_of_table(frame, confounder, choices, where)
             if view is None:
                 table, encoded = TableEncoder.fit(frame, choices.kinds, choices.scale, choices.inputs, where)
                 return cls(name, [len(table.columns)], table.columns, table), encoded
             requested = "counts"
 
-        data = as_labelled(view)
+        data = _as_named_matrix(view)
         shape = list(data.matrix.shape[1:])
         kind = _matrix_kind(name, data, requested, confounder)
         _require_finite(data, where, choices.allow_missing and kind not in ("signals", "counts", "antibodies"))
@@ -110,6 +118,17 @@ class ViewEncoding:
             return self
         return replace(self, filler=Filler.fit(encoded, np.random.default_rng(0)))
 
+    def filled(self, encoded: Matrix) -> Matrix:
+        """Without gaps, if this view has a filler."""
+        if self.filler is None:
+            return encoded
+        n_incomplete = np.isnan(encoded).any(1).sum()
+        if not n_incomplete:
+            return encoded
+        rows = counted(n_incomplete, "row")
+        notice(f"{rows} of {view_in_words(self.name)} have missing values, filled from the rest of the row.")
+        return self.filler(encoded)
+
     def transform(self, view: Any, allow_missing: bool, method: str) -> Matrix:
         """Gaps are left as NaN."""
         where = view_in_words(self.name)
@@ -129,9 +148,9 @@ class ViewEncoding:
     def as_matrix(self, view: Any) -> NamedMatrix:
         """Of a table of counts, only the numbers."""
         if isinstance(view, pd.DataFrame) and isinstance(self.encoder, Counts | Antibodies):
-            frame = view.set_axis(column_names(view), axis=1)
+            frame = with_text_names(view)
             return assays.as_numbers(assays.without_text(frame, self.columns or []))
-        return as_labelled(view)
+        return _as_named_matrix(view)
 
     def invert(self, matrix: np.ndarray, index: pd.Index | None) -> Any:
         decoded = self.encoder.invert(matrix)
@@ -190,9 +209,17 @@ def column_names(frame: pd.DataFrame) -> list[str]:
     return names
 
 
-def as_labelled(view: Any) -> NamedMatrix:
+def with_text_names(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.set_axis(column_names(frame), axis=1)
+
+
+def _as_named_matrix(view: Any) -> NamedMatrix:
     if isinstance(view, pd.DataFrame):
-        return NamedMatrix(checked_matrix(view.to_numpy()), column_names(view), view.index)
+        require_numeric_columns(view, "The model was fitted on a matrix of numbers. ")
+        values = view.to_numpy()
+        if values.dtype == object:
+            values = np.where(pd.isna(values), np.nan, values)  # NumPy cannot convert pandas' NA
+        return NamedMatrix(checked_matrix(values), column_names(view), view.index)
     return view if isinstance(view, NamedMatrix) else NamedMatrix(view)
 
 

@@ -10,6 +10,7 @@ from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import ONLY_VIEW, Dataset, Source
 from unconfound.data.matrices import Matrix, is_blank
 from unconfound.data.missing import EVERY_COLUMN, blanked, matching
+from unconfound.data.vectors import numbered_names, spread_vectors
 from unconfound.encoding import assays, weights
 from unconfound.encoding.categories import Category
 from unconfound.encoding.inputs import DateOrder, Inputs
@@ -66,7 +67,7 @@ class Encoding:
 
     def filled(self, matrices: list[Matrix]) -> list[Matrix]:
         """Without a table's gaps, if the method cannot take them."""
-        return _filled(self.views, matrices)
+        return [view.filled(matrix) for view, matrix in zip(self.views, matrices, strict=True)]
 
     def unweighted(self, matrices: list[Matrix]) -> list[Matrix]:
         """Encoded views as their own encoders gave them."""
@@ -75,9 +76,13 @@ class Encoding:
     def _weighted(self, matrices: list[Matrix], power: int = 1) -> list[Matrix]:
         if self.factors is None:
             return matrices
-        ends = np.cumsum([view.width for view in self.views])
-        by_view = np.split(self.factors**power, ends[:-1])
+        by_view = self._by_view(self.factors**power)
         return [weights.scaled(matrix, own) for matrix, own in zip(matrices, by_view, strict=True)]
+
+    def _by_view(self, joined: np.ndarray) -> list[np.ndarray]:
+        """An array whose last axis holds all the encoded features, cut into each view's."""
+        ends = np.cumsum([view.width for view in self.views])
+        return np.split(joined, ends[:-1], axis=-1)
 
     def with_dates(self, order: DateOrder) -> "Encoding":
         """For a file that writes its dates in another order than that of the fit."""
@@ -146,11 +151,9 @@ class Encoding:
         for view, matrix in zip(self.views, self.unweighted(matrices), strict=True):
             if not isinstance(view.encoder, TableEncoder):
                 continue
-            start = 0
-            for block in view.encoder.blocks:
+            for block, part in view.encoder.by_block(matrix):
                 if isinstance(block, Media) and block.encoder is not None:
-                    found.append(block.invert(matrix[:, start : start + block.width]).astype(np.float32))
-                start += block.width
+                    found.append(block.invert(part).astype(np.float32))
         return pd.concat(found, axis=1) if found else None
 
     def transform(self, dataset: Dataset, method: str) -> list[Matrix]:
@@ -199,6 +202,7 @@ class Encoding:
         for view, data in zip(self.views, self._matched(dataset), strict=True):
             if isinstance(data, pd.DataFrame):
                 data = self._renumbered(data)
+                self._require_numbered_columns(data, view)
             paired.append(None if data is None else blanked(data, self.missing, view.columns))
         return paired
 
@@ -235,14 +239,34 @@ class Encoding:
         return own.isdisjoint(others)
 
     def _renumbered(self, table: pd.DataFrame) -> pd.DataFrame:
-        if self.source.numbered_width and list(table.columns) == list(range(table.shape[1])):
+        """For a model whose file gave its columns no names, the table with the columns that stand for those."""
+        width = self.source.numbered_width
+        if not width:
+            return table
+        if list(table.columns) == list(range(table.shape[1])):
             return table.set_axis(table.columns + 1, axis=1)  # pandas numbers from 0, the command from 1
+        names = column_names(table)
+        numbers = numbered_names(width)
+        vectors = spread_vectors(names, width)
+        if len(vectors) == 1 and set(numbers).isdisjoint(names):
+            return table.rename(columns=dict(zip(vectors[0], numbers, strict=True)))
         return table
+
+    def _require_numbered_columns(self, table: pd.DataFrame, view: ViewEncoding) -> None:
+        """Asking for the columns '1', '2', … by name would not tell the user what to do."""
+        width = self.source.numbered_width
+        own = view.columns or []
+        is_numbered = width > 1 and bool(own) and all(name.isdecimal() for name in own)
+        if is_numbered and set(own).isdisjoint(column_names(table)):
+            raise InputError(
+                f"The model was fitted on {width:,} columns without names, so it cannot tell which of "
+                f"{listing(table.columns, 4)} they are. Give them in their order as a .npy file, as a table with "
+                f"--no-header, or as the only column of vectors of {width:,} numbers."
+            )
 
     def invert(self, joined: np.ndarray, index: pd.Index | None = None) -> Any:
         """Encoded rows in the user's columns and units: one table or array, or a dict of them by view."""
-        ends = np.cumsum([view.width for view in self.views])
-        parts = self.unweighted(np.split(joined, ends[:-1], axis=1))
+        parts = self.unweighted(self._by_view(joined))
         views = {view.name: view.invert(part, index) for view, part in zip(self.views, parts, strict=True)}
         return views if len(views) > 1 else views[self.views[0].name]
 
@@ -255,10 +279,10 @@ def require_known_names(inputs: Inputs, dataset: Dataset, confounder: Confounder
     for view in dataset.views.values():
         columns += column_names(view) if isinstance(view, pd.DataFrame) else getattr(view, "columns", None) or []
     variables = [*confounder.variables, *(confounder.kept.variables if confounder.kept else [])]
-    groups = [variable.name for variable in variables]
+    confounders = [variable.name for variable in variables]
     for pattern in inputs.missing or {}:
-        if pattern not in (EVERY_COLUMN, *groups) and not matching(pattern, columns):
-            raise unknown_name("feature or confounder", pattern, [*columns, *groups])
+        if pattern not in (EVERY_COLUMN, *confounders) and not matching(pattern, columns):
+            raise unknown_name("feature or confounder", pattern, [*columns, *confounders])
     for pattern in inputs.feature_weights or {}:
         if pattern not in dataset.views and not matching(pattern, columns):
             raise unknown_name("feature or view", pattern, [*dataset.views, *columns])
@@ -271,20 +295,6 @@ def _announce_codes(missing: dict[str, list[str]]) -> None:
     told = [f"{codes} in {'every feature' if EVERY_COLUMN in own else listing(own)}" for codes, own in columns.items()]
     if told:
         notice(f"Read as missing: {'; '.join(told)}.")
-
-
-def _filled(views: list[ViewEncoding], matrices: list[Matrix]) -> list[Matrix]:
-    """The matrices, with the gaps filled in each view that has a filler."""
-    filled = []
-    for view, matrix in zip(views, matrices, strict=True):
-        if view.filler is not None:
-            n_incomplete = np.isnan(matrix).any(1).sum()
-            if n_incomplete:
-                rows = counted(n_incomplete, "row")
-                notice(f"{rows} of {view_in_words(view.name)} have missing values, filled from the rest of the row.")
-                matrix = view.filler(matrix)
-        filled.append(matrix)
-    return filled
 
 
 def _warn_of_constant_views(views: list[ViewEncoding], matrices: list[Matrix]) -> None:

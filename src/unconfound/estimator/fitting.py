@@ -13,14 +13,14 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
-from unconfound.algorithms.balance.bounds import attributes_to_bound
+from unconfound.algorithms.balance.bounds import attributes_of, check_attributes
 from unconfound.algorithms.balance.feasibility import require_feasible
 from unconfound.algorithms.wild_rows import wild_rows
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import Dataset
 from unconfound.data.known import Known
 from unconfound.data.matrices import Matrix, fingerprint, gap_shares, most_wild, pieces, some_rows
-from unconfound.data.sample_weights import drawn_by_weight, effective_size, read_weights
+from unconfound.data.sample_weights import drawn_by_weight, effective_size
 from unconfound.deep.checkpoints import Checkpoint, kept_in
 from unconfound.deep.device import device_named, usual_torch_state
 from unconfound.encoding.cells import Kind
@@ -42,7 +42,6 @@ from unconfound.estimator.registry import methods_for
 from unconfound.estimator.settings import plain_settings
 from unconfound.methods.auto import count as counting
 from unconfound.model.choice import CountChoice
-from unconfound.model.counts import least_size
 from unconfound.model.fitted import OUTLIER, Fitted, Split, Weighting
 from unconfound.model.labelling import Encoded, Fit, Labelled, divided, label
 from unconfound.model.levels import require_tree
@@ -76,14 +75,18 @@ def _train(
     has_y: bool = False,
     n_in_all: int | None = None,
 ) -> Fit:
-    """No row is moved until `with_constraints_met`. Those are not judged on a sample of `n_in_all` rows."""
+    """No row is moved to meet a bound or a least size until `with_constraints_met`.
+
+    With `n_in_all`, the dataset is a sample of that many rows, which cannot tell whether either can be met.
+    """
     is_sample = n_in_all is not None
     rng = random_source(plan.settings["random_state"])
     choices, continuous, categorical = plan.choices(dataset, confounder)
     if keep is not None and not plan.method.takes_keep:
         raise InputError(f"Only Auto can keep a factor, and {plan.method.title} cannot. Leave out the method, or keep.")
-    coded = read_confounder(dataset, confounder, continuous, categorical, choices.inputs.missing, keep=keep)
-    coded = replace(coded, weights=read_weights(sample_weight, dataset))
+    coded = read_confounder(
+        dataset, confounder, continuous, categorical, choices.inputs.missing, keep=keep, sample_weight=sample_weight
+    )
     if not is_sample:
         plan = plan.for_rows(dataset.shape[0], coded.weights)
     if coded.weights is not None:
@@ -92,11 +95,13 @@ def _train(
     known = None if known is None else Known.read(known, dataset)
     if known is not None and not plan.method.is_guided:
         notice(f"The known labels name {plan.method.title}'s clusters and are handed on, but guide only Auto's.")
-    grouping = plan.settings["intersections"], plan.settings["pool_under"]
-    attributes = [] if plan.bound is None else attributes_to_bound(coded, plan.bound, *grouping)
-    to_count = None if is_sample or plan.settings["blind"] else plan.bound
-    if to_count is not None:
-        require_feasible(attributes, to_count, plan.fewest_clusters)
+    attributes = []
+    if plan.bound is not None:
+        attributes = attributes_of(coded, plan.settings["intersections"], plan.settings["pool_under"])
+        check_attributes(attributes, coded, plan.bound)
+    to_guarantee = None if is_sample or plan.settings["blind"] else plan.bound
+    if to_guarantee is not None:
+        require_feasible(attributes, to_guarantee, plan.fewest_clusters)
     if plan.settings["blind"]:
         require_rows_for_a_rule(dataset.shape[0])
     earlier = None if like is None else Earlier.of(like, dataset, coded.weights)
@@ -113,9 +118,7 @@ def _train(
         if plan.method.removes and (emptied := emptying_confounder(views, coded, plan.fewest_clusters)):
             warn(holds_all_structure(emptied))
 
-    problem = Problem(
-        views, coded, plan.fewest_clusters, encoding.image_shape, rng, plan.settings, known, encoding.view_factors
-    )
+    problem = Problem.of(encoding, views, coded, plan.fewest_clusters, rng, plan.settings, known)
     with _computing(plan.settings["device"]), suited_to(problem.n_rows * encoding.width):
         outliers = outliers_of(problem) if plan.settings["outliers"] else None
         ordinary = _ordinary_rows(problem, outliers, dataset.index)
@@ -125,8 +128,8 @@ def _train(
             earlier = earlier.among(ordinary)
             problem = _only(_following(earlier, problem, plan), ordinary)
             count = None
-        if to_count is not None and problem.n_clusters > plan.fewest_clusters:
-            require_feasible(attributes, to_count, problem.n_clusters)
+        if to_guarantee is not None and problem.n_clusters > plan.fewest_clusters:
+            require_feasible(attributes, to_guarantee, problem.n_clusters)
         with kept_in(_checkpoint_for(plan, views, coded, problem.start)):
             solution = plan.method.fit(_by_weight(problem, plan.recipe), plan.recipe)
         fitted = Fitted(
@@ -162,8 +165,7 @@ def with_its_rule(fit: Fit, rng: np.random.Generator, n_in_all: int | None = Non
     if fitted.aim is None:
         return fit
     n_rows = n_in_all or len(fit.rows.labels)
-    total_weight = None if fitted.weighting is None else fitted.weighting.total
-    least = 0 if fitted.settings["min_size"] is None else least_size(fitted.settings["min_size"], n_rows, total_weight)
+    least = 0 if fitted.settings["min_size"] is None else fitted.least_size_among(n_rows)
     return with_a_blind_rule(fit, fitted.aim, least / n_rows, rng)
 
 
@@ -221,15 +223,7 @@ def with_a_split(fit: Fit, cluster: int, n_clusters: Any, dataset: Dataset) -> F
     _require_to_apply(plan, encoding, confounder)
 
     with _computing(plan.settings["device"]):
-        problem = Problem(
-            views,
-            confounder,
-            plan.fewest_clusters,
-            encoding.image_shape,
-            rng,
-            plan.settings,
-            view_factors=encoding.view_factors,
-        )
+        problem = Problem.of(encoding, views, confounder, plan.fewest_clusters, rng, plan.settings)
         problem, _ = _with_a_count(_only(problem, _ordinary_rows(problem, None, pd.Index(members))), plan)
         predictor = plan.method.fit(_by_weight(problem, plan.recipe), plan.recipe).predictor
         costs = divided(fit.rows.costs, cluster, placed(predictor, all_views)[1])
@@ -269,7 +263,7 @@ def _with_a_count(problem: Problem, plan: Plan) -> tuple[Problem, CountChoice | 
     if isinstance(plan.counts, int):
         return problem, None
     count = counting.choose(_by_weight(problem, plan.recipe), plan.counts, plan.recipe)
-    (notice if count.is_clear else warn)(str(count))
+    count.announce()
     return replace(problem, n_clusters=count.chosen), count
 
 
@@ -315,15 +309,7 @@ def refits(fit: Fit, count: int, rng: np.random.Generator) -> Iterator[np.ndarra
         fit.fitted, variables=fit.rows.confounder.variables, tree=None, splits=[], outliers=None, rule=None
     )
     views = fit.rows.views
-    problem = Problem(
-        views,
-        fit.rows.confounder,
-        fit.fitted.n_clusters,
-        fitted.encoding.image_shape,
-        rng,
-        fitted.settings,
-        view_factors=fitted.encoding.view_factors,
-    )
+    problem = Problem.of(fitted.encoding, views, fit.rows.confounder, fit.fitted.n_clusters, rng, fitted.settings)
     with captured_messages():  # the fit has named them
         problem = _only(problem, _ordinary_rows(problem, fit.fitted.outliers, None))
     size = max(1, int(_REFITTED_SHARE * problem.n_rows))

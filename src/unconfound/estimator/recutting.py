@@ -2,17 +2,16 @@
 
 from dataclasses import replace
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from unconfound.data.confounder import Confounder, kinds_as_fitted
+from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import Dataset
-from unconfound.data.sample_weights import read_weights
 from unconfound.errors import InputError, counted, listing, warn
-from unconfound.estimator.intake import random_source, read_confounder, rows_only
+from unconfound.estimator.intake import random_source, read_for_model, rows_only
 from unconfound.model import levels
+from unconfound.model.counts import is_whole_number
 from unconfound.model.fitted import OUTLIER, Fitted
 from unconfound.model.labelling import Encoded, Fit, label
 from unconfound.system import gpu
@@ -55,7 +54,7 @@ def split(
 
     levels.require_tree(fitted)
     require_rows(fitted)
-    if not isinstance(cluster, Integral) or isinstance(cluster, bool) or not 0 <= int(cluster) < fitted.n_clusters:
+    if not is_whole_number(cluster, 0, fitted.n_clusters - 1):
         raise InputError(f"The cluster to split is a number from 0 to {fitted.n_clusters - 1}, not {cluster!r}.")
     if fitted.variables and fitted.method.removes and confounder is None:
         raise InputError(f"The model was fitted with {listing(fitted.groups)}. Pass confounder=, as for the fit.")
@@ -119,9 +118,7 @@ def _training_confounder(
             "command, give the input file."
         )
     dataset = dataset or rows_only(len(fitted.labels))
-    kinds = kinds_as_fitted(fitted.variables, confounder, fitted.settings)
-    coded = read_confounder(dataset, confounder, *kinds, keep=keep)
-    return replace(coded, weights=read_weights(sample_weight, dataset))
+    return read_for_model(fitted, dataset, confounder, keep=keep, sample_weight=sample_weight)
 
 
 def _require_training_rows(fitted: Fitted, leaves: np.ndarray | None) -> None:

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import asdict, dataclass, replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -15,12 +14,13 @@ from unconfound.data.matrices import Matrix
 from unconfound.errors import InputError
 from unconfound.estimator import fitting
 from unconfound.estimator.intake import random_source
-from unconfound.evaluation.clustering import Clustering, Encoded, Sample
+from unconfound.evaluation.clustering import Clustering, EncodedDataset, Sample
 from unconfound.evaluation.description import strata_of
 from unconfound.evaluation.findings import Findings, pools_of
 from unconfound.evaluation.moves import Offer, arrivals, price_curve
 from unconfound.evaluation.origin import Origin
 from unconfound.evaluation.verdict import Verdict
+from unconfound.model.counts import is_whole_number
 from unconfound.model.fitted import Fitted
 from unconfound.model.labelling import Fit, Labelled, confidence
 from unconfound.streaming.sampling import RowSample
@@ -72,13 +72,13 @@ class Assessment:
 
 
 def require_refits(count: object) -> None:
-    if not isinstance(count, Integral) or isinstance(count, bool) or not 0 <= int(count) <= MOST_REFITS:
+    if not is_whole_number(count, 0, MOST_REFITS):
         raise InputError(f"stability (--stability) is a number of refits from 0 to {MOST_REFITS}, not {count!r}.")
 
 
 def assess(
     clustering: Clustering,
-    encoded: Encoded | None,
+    encoded: EncodedDataset | None,
     embedding: Matrix | None,
     origin: Origin,
     *,
@@ -175,7 +175,7 @@ def assess_part(
     clustering: Clustering,
     positions: np.ndarray,
     kept: Confounder | None,
-    encoded: Encoded | None,
+    encoded: EncodedDataset | None,
     embedding: Matrix | None,
     origin: Origin,
     *,
@@ -185,9 +185,9 @@ def assess_part(
 ) -> Assessment:
     """The features, the embedding, the ids and the kept factors are of only the entries at `positions`."""
     if kept is not None:
-        kept_levels = np.full(len(clustering.labels), -1)
-        kept_levels[positions] = strata_of(kept)
-        clustering = replace(clustering, kept_levels=kept_levels)
+        kept_strata = np.full(len(clustering.labels), -1)
+        kept_strata[positions] = strata_of(kept)
+        clustering = replace(clustering, kept_strata=kept_strata)
     # The sample may lack a tiny cluster, but keeps the numbers of the whole.
     groups = replace(clustering.confounder[positions], kept=kept, repeats=None)
     sample = Sample.of(Clustering(clustering.labels[positions], clustering.names, groups), encoded, embedding, ids, rng)

@@ -21,7 +21,7 @@ from unconfound.evaluation.description import best_traits, strata_of
 from unconfound.evaluation.shares import natural_order
 from unconfound.model.counts import MOST_CLUSTERS
 
-Encoded: TypeAlias = tuple[Dataset, Encoding, list[Matrix]]
+EncodedDataset: TypeAlias = tuple[Dataset, Encoding, list[Matrix]]  # with its encoded views
 
 NOISE = "-1"
 _SAMPLE = 4_000  # rows; probes and neighbours on this many take seconds
@@ -36,7 +36,7 @@ class Clustering:
     names: list[str]
     confounder: Confounder
     truth: Any = None
-    kept_levels: np.ndarray | None = None  # of the factors that were to be kept; -1 where they are not at hand
+    kept_strata: np.ndarray | None = None  # combinations of the kept factors' values; -1 where not at hand
     confidence: np.ndarray | None = None
     pool_under: int | None = None
 
@@ -53,8 +53,8 @@ class Clustering:
                 f"measurements. Give each row's cluster, with at most {MOST_CLUSTERS:,} clusters."
             )
         positions = np.append(pd.Index(names).get_indexer(found), -1)  # the last is for the code -1, a missing label
-        kept_levels = None if confounder.kept is None else strata_of(confounder.kept)
-        clustering = cls(positions[codes], names, confounder, truth, kept_levels, None, pool_under)
+        kept_strata = None if confounder.kept is None else strata_of(confounder.kept)
+        clustering = cls(positions[codes], names, confounder, truth, kept_strata, None, pool_under)
         is_counted = clustering.assigned & (True if confounder.weights is None else confounder.weights > 0)
         blank = [name for name, groups in clustering.groups.items() if groups[is_counted].isna().all()]
         if blank:
@@ -72,6 +72,10 @@ class Clustering:
     @cached_property
     def weights(self) -> np.ndarray | None:
         return self.confounder.with_a_mean_weight_of_1().weights
+
+    def of_assigned(self, values: np.ndarray | None) -> np.ndarray | None:
+        """Of the rows that have a cluster, if there are any values."""
+        return None if values is None else values[self.assigned]
 
     def masses(self) -> np.ndarray:
         """Each cluster's rows, or their weight."""
@@ -116,7 +120,7 @@ class Sample:
     def of(
         cls,
         clustering: Clustering,
-        encoded: Encoded | None,
+        encoded: EncodedDataset | None,
         embedding: Matrix | None,
         ids: Any,
         rng: np.random.Generator,

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from unconfound.algorithms import dendrograms
-from unconfound.algorithms.balance.bounds import Bound
+from unconfound.algorithms.balance.bounds import Attribute, Bound, attributes_of
 from unconfound.algorithms.balance.price import Price
+from unconfound.data.confounder import Confounder
 from unconfound.data.variables import Variable
 from unconfound.encoding.views import Encoding
 from unconfound.model.atlas import Atlas
@@ -135,8 +136,11 @@ class Fitted:
     @property
     def least_size(self) -> int:
         """Of a cluster of the training rows; under weights, in rows of the mean weight."""
+        return self.least_size_among(self.n_rows)
+
+    def least_size_among(self, n_rows: int) -> int:
         total_weight = None if self.weighting is None else self.weighting.total
-        return least_size(self.settings["min_size"], self.n_rows, total_weight)
+        return least_size(self.settings["min_size"], n_rows, total_weight)
 
     def require_room(self) -> None:
         require_room(self.n_clusters, self.least_size, int(self.sizes[1:].sum()))
@@ -153,6 +157,11 @@ class Fitted:
     @property
     def groups(self) -> dict[str, list[str] | None]:
         return {variable.name: variable.groups for variable in self.variables}
+
+    def attributes(self, confounder: Confounder, is_inside: np.ndarray) -> list[Attribute]:
+        """These rows' groups as this model counts them. A row that is not inside a cluster is of unknown group."""
+        confounder = confounder.with_a_mean_weight_of_1()
+        return attributes_of(confounder, self.settings["intersections"], self.settings["pool_under"], is_inside)
 
     def with_settings(self, **changes: Any) -> "Fitted":
         return replace(self, settings={**self.settings, **changes})

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import log_softmax, softmax
 
-from unconfound.algorithms.balance.bounds import Bound, attributes_of, attributes_to_bound
+from unconfound.algorithms.balance.bounds import Bound, check_attributes
 from unconfound.algorithms.balance.price import Price, rebalanced
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import Dataset
@@ -42,6 +42,10 @@ class Encoded:
             for_splits = [split.encoding.transform(dataset, fitted.method.title) for split in fitted.splits]
         return cls(fitted.encoding.filled(with_gaps), gap_shares(with_gaps), for_splits)
 
+    @property
+    def n_rows(self) -> int:
+        return len(self.gap_shares)
+
     def __getitem__(self, rows: Any) -> "Encoded":
         for_splits = [[view[rows] for view in own] for own in self.for_splits]
         return Encoded([view[rows] for view in self.views], self.gap_shares[rows], for_splits)
@@ -63,6 +67,9 @@ class Labelled:
 
     @classmethod
     def joined(cls, pieces: Sequence["Labelled"], views: list[Matrix], confounder: Confounder) -> "Labelled":
+        if len(pieces) == 1:  # which spares a copy, and the start of threads
+            return replace(pieces[0], views=views, confounder=confounder)
+
         def of_all(name: str) -> Any:
             return (
                 None if getattr(pieces[0], name) is None else np.concatenate([getattr(each, name) for each in pieces])
@@ -71,6 +78,11 @@ class Labelled:
         outputs = {name: np.concatenate([each.outputs[name] for each in pieces]) for name in pieces[0].outputs}
         arrays = dict(zip(_ARRAYS, each_at_once(of_all, _ARRAYS), strict=True))
         return cls(views, confounder, outputs=outputs, **arrays)
+
+    def counted_rows(self) -> np.ndarray:
+        """The numbers of those that count towards a balance: they have a cluster, and some weight."""
+        weights = self.confounder.weights
+        return np.flatnonzero((self.labels != OUTLIER) & (True if weights is None else weights > 0))
 
     def columns(self) -> dict[str, np.ndarray]:
         """The outputs for each row, as every result holds them."""
@@ -123,7 +135,7 @@ def label_in_pieces(
     confounder = confounder or Confounder.read(None, encoded.views[0].shape)
     uses_groups = fitted.method.labels_use_groups and confounder.variables
     groups = confounder.recoded(fitted.variables) if uses_groups else None
-    is_rough = len(encoded.gap_shares) >= _FEWEST_FOR_FLOAT32 and not fitted.splits
+    is_rough = encoded.n_rows >= _FEWEST_FOR_FLOAT32 and not fitted.splits
 
     def of_run(run: slice) -> Labelled:
         piece = encoded[run]
@@ -190,8 +202,8 @@ def checked_for_novelty(fitted: Fitted, encoded: Encoded, most: int | None = Non
         fitted.region.warn_of_far_rows(encoded.views)
     if fitted.novelty is None:
         return {}
-    if most is not None and len(encoded.gap_shares) > most:
-        encoded = encoded[some_rows(len(encoded.gap_shares), most, np.random.default_rng(0))]
+    if most is not None and encoded.n_rows > most:
+        encoded = encoded[some_rows(encoded.n_rows, most, np.random.default_rng(0))]
     novelty = fitted.novelty(encoded.views, encoded.gap_shares)
     if fitted.outliers is None:  # or such rows are expected, and get no cluster
         fitted.novelty.warn_if_many(novelty, encoded.views, encoded.gap_shares, fitted.encoding.feature_names)
@@ -204,14 +216,14 @@ def balanced(fitted: Fitted, rows: Labelled, bound: Bound | None, least_size: in
         return rows
     is_inside = rows.labels != OUTLIER
     inside = slice(None) if is_inside.all() else is_inside  # which spares a copy
-    confounder = rows.confounder.with_a_mean_weight_of_1()
-    grouping = fitted.settings["intersections"], fitted.settings["pool_under"], is_inside
-    attributes = (
-        attributes_of(confounder, *grouping) if bound is None else attributes_to_bound(confounder, bound, *grouping)
-    )
+    attributes = fitted.attributes(rows.confounder, is_inside)
+    if bound is not None:
+        check_attributes(attributes, rows.confounder, bound)
     if not is_inside.all():
         attributes = [attribute[is_inside] for attribute in attributes]
-    weights = None if confounder.weights is None else confounder.weights[inside]
+    weights = rows.confounder.with_a_mean_weight_of_1().weights
+    if weights is not None:
+        weights = weights[inside]
     labels = rows.labels.copy()
     labels[inside], price = rebalanced(
         rows.costs[inside], attributes, bound, rows.embedding[inside], fitted.centres, least_size, weights
@@ -224,9 +236,7 @@ def with_the_rules_price(fitted: Fitted, rows: Labelled) -> Labelled:
     if fitted.rule is None or rows.before_the_rule is None:
         return rows
     inside = rows.labels != OUTLIER
-    confounder = rows.confounder.with_a_mean_weight_of_1()
-    grouping = fitted.settings["intersections"], fitted.settings["pool_under"], inside
-    attributes = [attribute[inside] for attribute in attributes_of(confounder, *grouping)]
+    attributes = [attribute[inside] for attribute in fitted.attributes(rows.confounder, inside)]
     price = Price.of(
         rows.before_the_rule[inside], rows.labels[inside], attributes, rows.embedding[inside], fitted.centres
     )

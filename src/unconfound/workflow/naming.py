@@ -57,9 +57,8 @@ def _with_names_of(path: Path, reading: ReadOptions, fitted: Fitted) -> Fitted:
             )
         if seen.setdefault((level, cluster), name) != name:
             raise InputError(f"Row {row} of {path} gives cluster {cluster:g} a second name. Keep one.")
-        if (
-            name != present[level, cluster]
-        ):  # an unchanged line must not undo a change to the same cluster at another level
+        # An unchanged line must not undo a change to the same cluster at another level.
+        if name != present[level, cluster]:
             fitted = fitted.with_names(checked_names({int(cluster): name}, int(level)), int(level))
     return fitted
 
@@ -87,10 +86,10 @@ def _rename_in_audit(source: Path, target: Path, fitted: Fitted) -> None:
             record["name"] = names[int(record["cluster"])]
     except (ValueError, LookupError, TypeError) as error:
         raise InputError(f"{source} is damaged ({error}). Restore it, or move it away.") from error
-    target.write_text(json.dumps(audit, indent=1) + "\n")
+    results.write_json(target, audit)
 
 
 def _rename_in_page(source: Path, target: Path, fitted: Fitted) -> None:
     from unconfound.report.page import renamed  # plotly is slow to import
 
-    target.write_bytes(renamed(source.read_text("utf-8"), fitted).encode(errors="backslashreplace"))
+    results.write_page(target, renamed(source.read_text("utf-8"), fitted))

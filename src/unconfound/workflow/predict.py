@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +25,7 @@ from unconfound.model.explanation import explanation
 from unconfound.model.fitted import OUTLIER, Fitted
 from unconfound.model.labelling import Labelled, name_column
 from unconfound.model.novelty import NOVEL
-from unconfound.streaming.files import parts_of
+from unconfound.streaming.files import parts_for_prediction
 from unconfound.streaming.labelling import adapt_to_parts, groups_of
 from unconfound.streaming.sampling import sampled
 from unconfound.streaming.writing import Content, Pass
@@ -50,7 +49,7 @@ def predict_file(
     bound = Bound.checked(**balance)
     tables = [out, *filter(None, [options.embedding, options.corrected, options.explanation])]
     targets = [*tables, *filter(None, [options.drift_report, options.annotated_query])]
-    _require_to_suit(path, tables, options)
+    _require_suitable_outputs(path, tables, options)
     if options.annotated_query and columns.more_inputs:
         raise InputError("--annotated writes a copy of one file. Leave it out, or give one input at a time.")
     require_new(targets, [model_path, path, *columns.files()], options.overwrite)
@@ -61,7 +60,7 @@ def predict_file(
         raise InputError("This model is from a release that could not map new groups. Fit it again, or drop --adapt.")
     if model.novelty is None:
         notice("This model is from a release that did not measure novelty. It needs a new fit for that.")
-    columns = _with_groups(model, columns, bound, options)
+    columns = _with_confounders(model, columns, bound, options)
     model, columns = _with_kinds(model, columns, options)
     model = _with_dates(model, options)
     labels_use_groups = bound is not None or options.adapt or model.method.labels_use_groups
@@ -84,10 +83,9 @@ def predict_file(
         "--explain": options.explanation,
     }
     if large_files.goes_in_parts(path, reading, columns, need_all_rows, on_workers=options.on_workers):
-        assemble = partial(assembly.for_prediction, path, reading, source=encoding.source, fitted=encoding.columns)
         in_parts = large_files.reading_in_parts(out.parent, reading, options)
         with in_parts as (runner, reading), _staged_files(targets, options) as staged:
-            parts = parts_of(path.absolute(), reading, columns, assemble, encoding.source.id_column)
+            parts = parts_for_prediction(path, reading, columns, encoding.source, encoding.columns)
             paths: dict[Content, Path] = {"labels": staged[out]}
             if options.embedding:
                 paths["embedding"] = staged[options.embedding]
@@ -128,7 +126,7 @@ def predict_file(
     return cluster_sizes(result.labels, model.n_clusters), result.price
 
 
-def _require_to_suit(path: Path, tables: list[Path], options: RunOptions) -> None:
+def _require_suitable_outputs(path: Path, tables: list[Path], options: RunOptions) -> None:
     if bool(options.correct_to) != bool(options.corrected):
         raise InputError("--corrected FILE and --correct-to GROUP go together. Give both, or neither.")
     for table in [] if options.partitioned else tables:
@@ -137,14 +135,14 @@ def _require_to_suit(path: Path, tables: list[Path], options: RunOptions) -> Non
         raise InputError("--explain is about a row's own features, and --adapt changes them. Leave out one of the two.")
     if options.drift_report and options.drift_report.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"The report is a web page. Give it a name that ends in .html, not {options.drift_report}.")
-    ending = path.suffix.lower()
-    if options.annotated_query and ending not in single_cell.ENDINGS:
-        raise InputError("--annotated writes a copy of an .h5ad or .h5mu file, and the input is neither.")
-    if options.annotated_query and options.annotated_query.suffix.lower() != ending:
-        raise InputError(f"--annotated writes a copy of the input. Give it a name that ends in {ending}.")
+    if options.annotated_query:
+        single_cell.require_annotatable(path)
+        ending = path.suffix.lower()
+        if options.annotated_query.suffix.lower() != ending:
+            raise InputError(f"--annotated writes a copy of the input. Give it a name that ends in {ending}.")
 
 
-def _with_groups(model: Fitted, columns: Columns, bound: Bound | None, options: RunOptions) -> Columns:
+def _with_confounders(model: Fitted, columns: Columns, bound: Bound | None, options: RunOptions) -> Columns:
     """With the confounders that this run reads. The user is told what part they play."""
     if options.adapt and bound is not None:
         raise InputError("--adapt and a bound do not go together. Leave out one of them.")
@@ -208,18 +206,19 @@ def _write_annotated(source: Path, target: Path, model: Fitted, result: Labelled
 def _write_drift(target: Path, model: Fitted, rows: NewRows, sample: Dataset) -> None:
     from unconfound.report.page import render_drift  # plotly is slow to import, and most runs have no report
 
-    target.write_text(render_drift(Drift.of(model, rows, sample)), encoding="utf-8")
+    results.write_page(target, render_drift(Drift.of(model, rows, sample)))
 
 
 def as_at_the_fit(model: Fitted, reading: ReadOptions, columns: Columns) -> tuple[ReadOptions, Columns]:
     """So that a later file's columns are read as those of the fit were."""
-    groups = [name for name, groups in model.groups.items() if groups is not None]
-    texts = [name for name, kind in model.encoding.treatments().items() if kind in ("category", "text", "image")]
     if not (reading.layer or reading.obsm):
         reading = replace(reading, layer=model.encoding.source.layer, obsm=model.encoding.source.obsm)
-    numbers = [name for name, kind in model.encoding.treatments().items() if kind == "number"]
-    numbers += [name for name, groups in model.groups.items() if groups is None]
-    return reading, replace(columns, verbatim=[*groups, *texts], measured=numbers)
+    categorical = [name for name, groups in model.groups.items() if groups is not None]
+    continuous = [name for name, groups in model.groups.items() if groups is None]
+    kinds = model.encoding.treatments()
+    texts = [name for name, kind in kinds.items() if kind in ("category", "text", "image")]
+    numbers = [name for name, kind in kinds.items() if kind == "number"]
+    return reading, replace(columns, verbatim=[*categorical, *texts], measured=[*numbers, *continuous])
 
 
 def cluster_sizes(labels: np.ndarray, n_clusters: int) -> dict[int, int]:

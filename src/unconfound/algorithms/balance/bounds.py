@@ -3,18 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from unconfound.data.confounder import Confounder
 from unconfound.data.gene_names import made_unique
 from unconfound.data.groups import POOL, pooled
 from unconfound.data.sample_weights import counted_by, effective_size
 from unconfound.errors import InputError, listing, notice, warn
-
-if TYPE_CHECKING:  # it imports scikit-learn's forests, which loading a model should not wait for
-    from unconfound.data.confounder import Confounder
 
 _Z_95 = 1.959964
 _ROUNDING = 1e-12  # a share that lies exactly on a limit meets it
@@ -42,11 +39,18 @@ class Bound:
             raise InputError("intersections (--intersections) needs a bound. Add max_gap or min_ratio.")
         return None
 
+    @property
+    def largest_gap(self) -> float:
+        """That it allows, whether or not it sets one."""
+        return 1.0 if self.max_gap is None else self.max_gap
+
+    @property
+    def smallest_ratio(self) -> float:
+        return self.min_ratio or 0.0
+
     def limits(self, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The lowest and highest share of a cluster that groups with these overall shares may have."""
-        gap = 1.0 if self.max_gap is None else self.max_gap
-        ratio = self.min_ratio or 0.0
-        return np.maximum(shares - gap, ratio * shares), shares + gap
+        return np.maximum(shares - self.largest_gap, self.smallest_ratio * shares), shares + self.largest_gap
 
     def __str__(self) -> str:
         return " and ".join(f"{name}={value:g}" for name, value in vars(self).items() if value is not None)
@@ -212,7 +216,7 @@ def achieved(labels: np.ndarray, attributes: list[Attribute]) -> tuple[float, fl
 
 
 def attributes_of(
-    confounder: "Confounder", intersections: bool, pool_under: int | None, is_inside: np.ndarray | None = None
+    confounder: Confounder, intersections: bool, pool_under: int | None, is_inside: np.ndarray | None = None
 ) -> list[Attribute]:
     """Groups are pooled and cut on all the rows, as in the audit. Those not inside are then of unknown group."""
     columns = confounder.discrete(pool_under)
@@ -224,17 +228,10 @@ def attributes_of(
     return Attribute.all_of(columns, intersections=intersections, weights=confounder.weights, pool_under=pool_under)
 
 
-def attributes_to_bound(
-    confounder: "Confounder",
-    bound: Bound,
-    intersections: bool,
-    pool_under: int | None = None,
-    is_inside: np.ndarray | None = None,
-) -> list[Attribute]:
-    """The confounders as groups. The user is told of bins, and of groups that the bound does not protect."""
+def check_attributes(attributes: list[Attribute], confounder: Confounder, bound: Bound) -> None:
+    """Refuse a bound with nothing to balance. Tell the user of bins, and of groups that the bound does not protect."""
     if not confounder.variables:
         raise InputError(f"{bound} needs groups to balance. Pass confounder= (--sensitive in the command).")
-    attributes = attributes_of(confounder, intersections, pool_under, is_inside)
     for attribute, is_continuous in zip(attributes, confounder.is_continuous, strict=False):
         if is_continuous:
             notice(f"For the bound, {attribute.name!r} is cut at its quartiles: {listing(attribute.groups)}.")
@@ -249,7 +246,6 @@ def attributes_to_bound(
                 f"In {attribute.name!r}, {listing(small)} hold no more of the rows than {bound}, so a cluster may "
                 "lack them altogether. Add min_ratio (--min-ratio 0.8) to protect small groups."
             )
-    return attributes
 
 
 def _intersection(attributes: list[Attribute]) -> pd.Categorical:
