@@ -50,8 +50,10 @@ def test_a_model_gives_the_figures_that_its_release_gave(file):
 def test_the_schema_and_the_records_have_their_fields_in_one_order():
     """They are matched by position. A field that is renamed in memory is listed here."""
     renamed = {"confounders": "variables", "balance": "price", "blinding": "squeeze", "usual_level": "usual_staining"}
+    in_one_record = {("Category", "levels"): "values"}
     for part, record in RECORDS.items():
-        assert [renamed.get(name, name) for name in part.__struct_fields__] == [each.name for each in fields(record)]
+        names = [in_one_record.get((record.__name__, name), name) for name in part.__struct_fields__]
+        assert [renamed.get(name, name) for name in names] == [each.name for each in fields(record)]
 
 
 def test_labelling_imports_neither_torch_nor_the_report(tmp_path):

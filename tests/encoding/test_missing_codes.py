@@ -115,7 +115,7 @@ def test_na_is_a_name_among_its_like(others, is_a_name):
     expected = others + ["NA"] * is_a_name
     variables = Confounder.read(column, (len(column), 1)).variables
     category, _ = Category.fit(column, 1.0)
-    assert variables[0].groups == category.levels == expected
+    assert variables[0].groups == category.values == expected
 
     # Later rows are read as at the fit, though they alone would not show it.
     later = column[column == "NA"]

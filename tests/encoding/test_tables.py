@@ -50,7 +50,7 @@ def test_every_container_and_spelling_gives_the_same_embedding(convert):
     np.testing.assert_allclose(other.transform(convert(table)), clean.transform(table), atol=1e-4)
 
 
-def test_a_heavy_tail_and_hundreds_of_levels_do_not_take_over(own_method):
+def test_a_heavy_tail_and_hundreds_of_categories_do_not_take_over(own_method):
     table, truth, site = mixed(900)
     rng = np.random.default_rng(1)
     table = table.assign(windfall=rng.pareto(0.7, 900), town=[f"town {n}" for n in rng.integers(300, size=900)])

@@ -14,8 +14,10 @@ def test_the_planted_number_is_found_under_a_batch_effect(setting, n_clusters, t
     model = quick(n_clusters=setting).fit(data.X, confounder=data.batch)
     model.save(tmp_path / "model")
     assert model.n_clusters_ == len(set(model.labels_)) == load(tmp_path / "model").n_clusters_ == n_clusters
-    with pytest.warns(UnconfoundWarning, match="No confounder"):
+    # Each kind is a lump in each batch. Where the range ends below that many, it may rightly call none of them clear.
+    with pytest.warns(UnconfoundWarning) as told:
         assert quick(n_clusters=setting).fit(data.X).n_clusters_ != n_clusters
+    assert any("No confounder" in str(each.message) for each in told)
 
 
 @pytest.mark.filterwarnings("ignore:Only .* got any rows")

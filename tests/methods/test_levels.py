@@ -198,9 +198,11 @@ def test_what_cannot_be_met_is_refused_before_training(data, settings, message):
         quick(progress=never, **settings).fit(data.X, confounder=data.batch)
 
 
-def test_anndata_gets_the_levels_and_loses_those_of_an_earlier_run(data):
+def test_anndata_gets_the_levels_and_loses_those_of_an_earlier_run(data, caplog):
     cells = AnnData(data.X, {"batch": data.batch, "unconfound_k999": 0})
-    cluster_anndata(cells, confounder="batch", method=quick(Auto))
+    with caplog.at_level("INFO", "unconfound"):
+        cluster_anndata(cells, confounder="batch", method=quick(Auto))
+    assert "pass n_clusters=3" in caplog.text
     assert cells.obs["unconfound_k3"].equals(cells.obs["unconfound"].rename("unconfound_k3"))
     assert "unconfound_k999" not in cells.obs
 

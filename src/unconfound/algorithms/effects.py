@@ -8,6 +8,8 @@ from scipy import linalg, sparse
 from unconfound.data.matrices import Matrix, dense, indicators, squared_distances
 from unconfound.system.threads import at_once
 
+_ROWS_FOR_EFFECTS = 5_000
+_ROWS_FOR_EACH_EFFECT = 20
 _RESTARTS = 4  # one from the rows as they are, the others from the rows less their group's mean
 _KMEANS_RESTARTS = 2  # few, since the alternation refines each start
 _MOST_ITERATIONS = 15
@@ -108,3 +110,8 @@ def _alternate(
     inertia = distances.min(1).sum()
     cost = inertia * (inertia + (effects**2).sum()) ** _EFFECT_PENALTY
     return cost, coefficients, labels
+
+
+def rows_for_effects(n_effects: int, n_clusters: int) -> int:
+    """The size of a sample that is enough for `additive_fit`."""
+    return max(_ROWS_FOR_EFFECTS, _ROWS_FOR_EACH_EFFECT * n_effects, n_clusters)

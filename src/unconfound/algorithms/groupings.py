@@ -19,7 +19,7 @@ class Groupings:
     """For each confounder, a matrix of rows × groups whose rows sum to 1; and the strata of the factors to keep."""
 
     memberships: list[sparse.csr_array]
-    levels: np.ndarray
+    kept_strata: np.ndarray
 
     @classmethod
     def of(cls, confounder: Confounder) -> "Groupings":
@@ -32,11 +32,11 @@ class Groupings:
         return cls(memberships, strata if strata.max() < _MOST_KEPT_STRATA else one_stratum)
 
     def __getitem__(self, rows: np.ndarray) -> "Groupings":
-        return Groupings([each[rows] for each in self.memberships], self.levels[rows])
+        return Groupings([each[rows] for each in self.memberships], self.kept_strata[rows])
 
     def design(self) -> sparse.csr_array:
         """All memberships side by side. An effect that is linear in it is a smooth curve in a continuous confounder."""
-        return sparse.hstack([sparse.csr_array((len(self.levels), 0)), *self.memberships], format="csr")
+        return sparse.hstack([sparse.csr_array((len(self.kept_strata), 0)), *self.memberships], format="csr")
 
     @cached_property
     def groups(self) -> list[np.ndarray]:
@@ -46,7 +46,7 @@ class Groupings:
     @cached_property
     def cells(self) -> list[np.ndarray]:
         """Each confounder's groups, split by kept stratum."""
-        return [pd.factorize(each * _MOST_KEPT_STRATA + self.levels)[0] for each in self.groups]
+        return [pd.factorize(each * _MOST_KEPT_STRATA + self.kept_strata)[0] for each in self.groups]
 
 
 def interpolation_weights(values: np.ndarray) -> sparse.csr_array:

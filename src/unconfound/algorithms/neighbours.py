@@ -30,6 +30,7 @@ _ROWS_TO_SEARCH = 256
 _COLUMNS_A_SET = 16
 _SETS_A_NEIGHBOUR = 8  # with fewer, the detour over their minima gains nothing
 
+PEERS_A_CLUSTER = 4  # the fewest rows that a stratum needs for each cluster
 _REACH = 0.3  # standard deviations, for one continuous confounder
 _WINDOW = 1.001  # reaches: a little over one, so that rounding loses no peer
 

@@ -126,5 +126,5 @@ def compare(
     if folder is not None:
         with atomic.staged(folder, overwrite=True) as scratch:
             results.write_table(scratch / results.COMPARISON, table.index.to_series(), table)
-            (scratch / results.COMPARISON_PAGE).write_text(render_comparison(table, seeds), "utf-8", "backslashreplace")
+            results.write_page(scratch / results.COMPARISON_PAGE, render_comparison(table, seeds))
     return table

@@ -10,7 +10,7 @@ from unconfound.data import annotated
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import ONLY_VIEW, Dataset, NamedMatrix, Source
 from unconfound.encoding.count_detection import holds_counts
-from unconfound.errors import InputError, captured_messages, warn
+from unconfound.errors import InputError, captured_messages, notice, warn
 from unconfound.estimator import fitting
 from unconfound.estimator.base import Clusterer
 from unconfound.estimator.classes import estimator_named
@@ -47,7 +47,7 @@ def cluster_anndata(
     Parameters
     ----------
     adata : an AnnData or MuData, with one row a cell
-    n_clusters : a number; or "auto" or a range such as "2-12", to have it chosen
+    n_clusters : a number; or "auto" or a range such as "2-12", to have it chosen. It replaces that of `method`.
     confounder : one or several columns of `obs`
     keep : columns of `obs` whose effect must survive, such as the treatment
     known : a column of `obs` with labels for some or all cells, which guide the fit and name the clusters
@@ -66,6 +66,8 @@ def cluster_anndata(
         _warn_of_unused_counts(adata, next(iter(views.values())))
     if not isinstance(method, Clusterer):
         method = estimator_named(method or _default_method(settings, len(views))).set_params(random_state=0)
+    if n_clusters == "auto" and method.n_clusters not in ("auto", type(method)().n_clusters):
+        notice(f"The number of clusters is chosen. To keep the estimator's, pass n_clusters={method.n_clusters}.")
     method.set_params(n_clusters=n_clusters, **settings)
     plan = Plan.of(method.__method__, method.get_params(deep=False))
     dataset = Dataset(views, Source(layer=layer, obsm=obsm))

@@ -6,16 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unconfound.algorithms.effects import additive_fit, shrinkage
-from unconfound.algorithms.neighbours import Peers, nearest_peers
+from unconfound.algorithms.effects import additive_fit, rows_for_effects, shrinkage
+from unconfound.algorithms.neighbours import PEERS_A_CLUSTER, Peers, nearest_peers
 from unconfound.data.confounder import Confounder
 from unconfound.data.matrices import typical_size
 from unconfound.deep import losses
 from unconfound.deep.batches import draw
 
 COMPONENTS = 64  # for a network that takes the raw features
-_ROWS_FOR_EFFECTS = 5_000
-_SMALLEST_STRATUM = 4  # rows for each cluster
 _LOUDEST_EFFECT = 20.0  # the variance that an effect may keep in an encoder's input, in mean residual variances
 
 
@@ -48,13 +46,13 @@ class Guide:
         design = confounder.design()
         effects = np.zeros((design.shape[1], scores.shape[1]))
         if with_effects and confounder.variables:
-            rows = confounder.sample(max(_ROWS_FOR_EFFECTS, 20 * design.shape[1], n_clusters), rng)
+            rows = confounder.sample(rows_for_effects(design.shape[1], n_clusters), rng)
             effects = additive_fit(scores[rows], design[rows], n_clusters, rng)[0]
         shifts = design @ effects
         shifts -= shifts.mean(0)
         spread = max(typical_size(scores - shifts), 1e-6)
         residuals = (scores - shifts) / spread
-        peers = Peers.of(confounder, _SMALLEST_STRATUM * n_clusters)
+        peers = Peers.of(confounder, PEERS_A_CLUSTER * n_clusters)
         neighbours = nearest_peers(residuals, peers, n_neighbours) if n_neighbours else None
         return cls(confounder, size * spread, effects / spread, residuals, shifts / spread, peers, neighbours)
 

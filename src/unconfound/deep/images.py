@@ -32,7 +32,7 @@ class Layout:
     def pyramid(self) -> tuple[list[int], tuple[int, int, int]]:
         """The channels at each halving of the sides, and the shape after the last."""
         halvings = max(1, math.ceil(math.log2(max(self.height, self.width) / _SMALLEST_SIDE)))
-        widths = [self.channels, *(min(_FIRST_WIDTH * 2**level, _WIDEST) for level in range(halvings))]
+        widths = [self.channels, *(min(_FIRST_WIDTH * 2**depth, _WIDEST) for depth in range(halvings))]
         return widths, (widths[-1], math.ceil(self.height / 2**halvings), math.ceil(self.width / 2**halvings))
 
 
@@ -42,8 +42,8 @@ class ImageEncoder(nn.Module):
         self.layout = Layout(shape)
         widths, smallest = self.layout.pyramid()
         layers: list[nn.Module] = []
-        for level, (inputs, outputs) in enumerate(pairwise(widths)):
-            side = 3 if level else 5
+        for depth, (inputs, outputs) in enumerate(pairwise(widths)):
+            side = 3 if depth else 5
             layers += [Convolution(inputs, outputs, side, 2, side // 2), nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
         self.convolutions, self.dense = nn.Sequential(*layers), perceptron(math.prod(smallest), *sizes)
 

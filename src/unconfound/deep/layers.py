@@ -82,6 +82,6 @@ def initialise(network: nn.Module, generator: torch.Generator) -> None:
     """Move the network to the generator's device, and draw its weights as torch would by default."""
     for layer in network.to(generator.device).modules():
         if isinstance(layer, Linear | Convolution | TransposedConvolution):
-            bound = layer.weight[0].numel() ** -0.5
+            largest = layer.weight[0].numel() ** -0.5
             for values in layer.parameters():
-                nn.init.uniform_(values, -bound, bound, generator=generator)
+                nn.init.uniform_(values, -largest, largest, generator=generator)

@@ -8,7 +8,7 @@ import pandas as pd
 from unconfound.data.groups import NA, folded, group_codes, merged_spellings, na_is_a_name
 from unconfound.errors import counted, listing, notice, warn
 
-MOST_LEVELS = 50  # limits the width that one column can add
+MOST_VALUES = 50  # limits the width that one column can add
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Category:
     """
 
     column: str
-    levels: list[str]
+    values: list[str]
     has_others: bool  # rarer values than these were seen; like new ones, they get no indicator
     weight: float
 
@@ -30,7 +30,7 @@ class Category:
         codes, spellings = group_codes(column, keep_na=na_is_a_name(column))
         codes, names = merged_spellings(codes, spellings)
         sizes = np.bincount(codes[codes >= 0])
-        commonest = np.sort(np.argsort(-sizes, kind="stable")[:MOST_LEVELS])
+        commonest = np.sort(np.argsort(-sizes, kind="stable")[:MOST_VALUES])
         values = [names[code] for code in commonest]
         category = cls(str(column.name), values, len(names) > len(values), weight)
         category._announce(names, spellings)
@@ -38,38 +38,38 @@ class Category:
 
     @property
     def width(self) -> int:
-        return len(self.levels)
+        return len(self.values)
 
     @property
     def names(self) -> list[str]:
-        return [f"{self.column}={value}" for value in self.levels]
+        return [f"{self.column}={value}" for value in self.values]
 
     def transform(self, frame: pd.DataFrame, where: str) -> np.ndarray:
-        return self._indicators(*group_codes(frame[self.column], keep_na=NA in self.levels))
+        return self._indicators(*group_codes(frame[self.column], keep_na=NA in self.values))
 
     def invert(self, matrix: np.ndarray) -> pd.DataFrame:
         """The likeliest value, or None where that is one without an indicator."""
         others = self.weight - matrix.sum(1) if self.has_others else np.full(len(matrix), -np.inf)
         likeliest = np.column_stack([matrix, others]).argmax(1)
-        return pd.DataFrame({self.column: np.array([*self.levels, None])[likeliest]})
+        return pd.DataFrame({self.column: np.array([*self.values, None])[likeliest]})
 
     def _announce(self, names: list[str], spellings: list[str]) -> None:
         if merged := sorted(set(spellings) - set(names)):
             notice(f"In {self.column!r}, {listing(merged, 3)} are merged with values that differ only in case or form.")
         if self.has_others:
             notice(f"In {self.column!r}, all but the {self.width} commonest of {len(names):,} values count as one.")
-        if NA in self.levels:
+        if NA in self.values:
             notice(f"In {self.column!r}, NA is read as a name like the others (--missing NA makes it a missing value).")
 
     def _indicators(self, codes: np.ndarray, names: list[str]) -> np.ndarray:
         """`codes` holds each row's position in `names`, or -1 for a missing cell, which becomes a row of NaN."""
-        known = {folded(value): position for position, value in enumerate(self.levels)}
+        known = {folded(value): position for position, value in enumerate(self.values)}
         positions = np.array([known.get(folded(name), -1) for name in names], int)
         unseen = [name for name, position in zip(names, positions, strict=True) if position < 0]
         if unseen and not self.has_others:
             warn(
                 f"Column {self.column!r} has {counted(len(unseen), 'value')} that the model never saw: "
-                f"{listing(unseen)}. They count as none of {listing(self.levels)}; respell them if they are one."
+                f"{listing(unseen)}. They count as none of {listing(self.values)}; respell them if they are one."
             )
         indicators = (positions[:, None] == np.arange(self.width)) * self.weight
         missing = np.full(self.width, np.nan)

@@ -121,7 +121,7 @@ class Readable:
                 self._add("number", list(columns[~is_date]), values[:, ~is_date])
                 self._add("date", list(columns[is_date]), values[:, is_date])
             elif isinstance(block, Category):
-                names = [f"{block.column} = {value}" for value in block.levels]
+                names = [f"{block.column} = {value}" for value in block.values]
                 indicators = replace(block, weight=1.0).transform(frame, ONLY_VIEW).astype(np.float32)
                 self._add("category", names, indicators, [block.column] * block.width)
             elif block.image_size is None:

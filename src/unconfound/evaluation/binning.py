@@ -85,7 +85,7 @@ class Measurement:
 
 
 @dataclass(frozen=True)
-class Levels:
+class Categories:
     """After the gap's bin and that of all other values, there is one for each of the model's."""
 
     name: str
@@ -117,7 +117,7 @@ class Levels:
         return exp.or_(is_listed, is_null) if allowed[GAP] else is_listed or exp.false()
 
 
-Binned: TypeAlias = Measurement | Levels
+Binned: TypeAlias = Measurement | Categories
 
 
 def binned(frame: pd.DataFrame, encoding: Encoding, training: np.ndarray) -> tuple[list[Binned], np.ndarray]:
@@ -195,15 +195,15 @@ def _roundest(below: float, value: float) -> float:
     return float(value)
 
 
-def _categories(category: Category, column: pd.Series, codes: list[str]) -> tuple[Levels, np.ndarray]:
-    own_codes, names = group_codes(blanked_column(column, codes), keep_na=NA in category.levels)
-    positions = {folded(value): _OTHER + 1 + position for position, value in enumerate(category.levels)}
+def _categories(category: Category, column: pd.Series, codes: list[str]) -> tuple[Categories, np.ndarray]:
+    own_codes, names = group_codes(blanked_column(column, codes), keep_na=NA in category.values)
+    positions = {folded(value): _OTHER + 1 + position for position, value in enumerate(category.values)}
     bins = np.array([*(positions.get(folded(name), _OTHER) for name in names), GAP])[own_codes]
-    spellings: list[set[str]] = [set(), set(), *({value} for value in category.levels)]
+    spellings: list[set[str]] = [set(), set(), *({value} for value in category.values)]
     for own_bin, cell in pd.DataFrame({"bin": bins, "cell": column.array}).dropna().drop_duplicates().to_numpy(object):
         spellings[own_bin].add(group_name(cell))
 
-    stored = _as_stored(category.levels, set().union(*spellings))
+    stored = _as_stored(category.values, set().union(*spellings))
     owners = {folded(spelling): own_bin for own_bin, own in enumerate(spellings) for spelling in own}
     must_be_text = False
     for own_bin, own in enumerate(spellings):
@@ -212,7 +212,9 @@ def _categories(category: Category, column: pd.Series, codes: list[str]) -> tupl
                 own.add(form)
             else:
                 must_be_text = True
-    return Levels(category.column, category.levels, [sorted(own) for own in spellings], not stored, must_be_text), bins
+    return Categories(
+        category.column, category.values, [sorted(own) for own in spellings], not stored, must_be_text
+    ), bins
 
 
 def _as_stored(values: list[str], spellings: set[str]) -> dict[str, tuple[str, ...]]:

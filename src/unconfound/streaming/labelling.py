@@ -33,6 +33,7 @@ from unconfound.system.memory import require_memory
 
 BYTES_A_ROW = 100  # of `Totals`
 _COPIES_IN_THE_SOLVER = 6
+_OTHER_BYTES_IN_THE_SOLVER = 400  # for each row, whatever the number of clusters
 _ROWS_TO_ADAPT_ON = 50_000
 
 
@@ -63,7 +64,8 @@ def require_room(parts: Sequence[Part], moves_rows: bool, n_clusters: int, bytes
     n_rows = sum(part.n_rows for part in parts)
     if moves_rows:
         remedy = "Fit on a part, and solve the bound on each part with predict."
-        require_memory(n_rows * (4 * n_clusters * _COPIES_IN_THE_SOLVER + 400), f"A bound on {n_rows:,} rows", remedy)
+        solver_bytes = 4 * n_clusters * _COPIES_IN_THE_SOLVER + _OTHER_BYTES_IN_THE_SOLVER
+        require_memory(n_rows * solver_bytes, f"A bound on {n_rows:,} rows", remedy)
     remedy = "The command keeps none with --partitioned."
     require_memory(bytes_a_row * n_rows, f"Keeping the labels of {n_rows:,} rows", remedy)
 

@@ -9,7 +9,7 @@ from sqlglot import Dialects
 from unconfound.data.dataset import ONLY_VIEW
 from unconfound.errors import InputError, listing, notice, unknown_name, warn
 from unconfound.estimator import storage
-from unconfound.evaluation.binning import Levels
+from unconfound.evaluation.binning import Categories
 from unconfound.evaluation.rules import MOST_RULES, RuleSet
 from unconfound.io import assembly, atomic
 from unconfound.io.assembly import Columns
@@ -105,7 +105,7 @@ def _notes_on_names(frame: pd.DataFrame, reading: ReadOptions) -> list[str]:
 
 
 def _warn_of_categories_that_need_text(rules: RuleSet) -> None:
-    if names := [each.name for each in rules.used_columns if isinstance(each, Levels) and each.must_be_text]:
+    if names := [each.name for each in rules.used_columns if isinstance(each, Categories) and each.must_be_text]:
         warn(
             f"Load {listing(names)} as text. Some values differ only in their spelling, as 1.1 and 1.10 or yes and "
             "true do, and the SQL could not tell them apart otherwise."

@@ -79,7 +79,7 @@ def _is_sound(part: Any, width: int) -> bool:
             n_genes = {len(each) for each in (*(part.other_names or []), part.depth_shares) if each is not None}
             return len(n_genes) <= 1 and (part.variances is None or len(part.variances) == part.width)
         case Category():
-            return part.width <= categories.MOST_LEVELS
+            return part.width <= categories.MOST_VALUES
         case ViewEncoding():
             has_its_shape = 0 < len(part.shape) <= _MOST_AXES and part.width > 0
             keeps_its_width = isinstance(part.encoder, Plain | Antibodies)

@@ -9,9 +9,9 @@ import numpy as np
 from scipy import linalg, sparse
 
 from unconfound.algorithms import corrections, graphs
-from unconfound.algorithms.effects import Regression, additive_fit
+from unconfound.algorithms.effects import Regression, additive_fit, rows_for_effects
 from unconfound.algorithms.groupings import Groupings
-from unconfound.algorithms.neighbours import Peers, nearest, nearest_peers
+from unconfound.algorithms.neighbours import PEERS_A_CLUSTER, Peers, nearest, nearest_peers
 from unconfound.data.confounder import Confounder
 from unconfound.data.known import Known
 from unconfound.data.matrices import leading_components, on_sphere
@@ -20,11 +20,8 @@ from unconfound.deep.neighbour_embedding import neighbour_embedding
 from unconfound.methods.auto.recipe import AutoRecipe, steps_for
 from unconfound.system.threads import at_once, own_generator
 
-_ROWS_FOR_EFFECTS = 5_000
-_ROWS_FOR_EACH_EFFECT = 20
 _MOST_PATCHES = 120
 _ROWS_A_PATCH = 20
-_SMALLEST_STRATUM = 4  # rows for each cluster
 _NEIGHBOURS_FOR_NOISE = 5
 _NEIGHBOURS_TO_EMBED = 3
 _NEIGHBOURS_IN_THE_GRAPH = 15
@@ -57,8 +54,7 @@ class Source:
         if not design.shape[1]:
             return np.zeros_like(self.rows)
         both = design if kept is None else sparse.hstack([design, kept.design()], format="csr")
-        size = max(_ROWS_FOR_EFFECTS, _ROWS_FOR_EACH_EFFECT * both.shape[1], self.n_clusters)
-        sample = self.confounder.sample(size, self.rng)
+        sample = self.confounder.sample(rows_for_effects(both.shape[1], self.n_clusters), self.rng)
         effects = additive_fit(self.rows[sample], both[sample], self.n_clusters, self.rng)[0]
         if kept is not None:
             of_kept = Regression(kept.design()[sample])
@@ -75,7 +71,7 @@ class Source:
     def peers(self) -> Peers:
         """Which rows may be compared: those of one group, unless some of its effect is to stay."""
         confounder = self.confounder if self.share == 1 else Confounder.read(None, self.rows.shape)
-        return Peers.of(confounder, _SMALLEST_STRATUM * self.n_clusters)
+        return Peers.of(confounder, PEERS_A_CLUSTER * self.n_clusters)
 
     @cached_property
     def neighbours(self) -> np.ndarray:
@@ -94,8 +90,8 @@ class Source:
         kept = of_kept.explained(rows)
         corrected = rows - kept
         for memberships in self.groupings.memberships if self.share else []:
-            for stratum in np.unique(self.groupings.levels):
-                members = np.flatnonzero(self.groupings.levels == stratum)
+            for stratum in np.unique(self.groupings.kept_strata):
+                members = np.flatnonzero(self.groupings.kept_strata == stratum)
                 present = np.flatnonzero(memberships[members].sum(0))
                 if len(present) > 1:
                     centre = corrected[members].mean(0)

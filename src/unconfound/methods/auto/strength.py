@@ -47,7 +47,7 @@ def evened(
         counts = counts.reshape(-1, n_clusters)
         return (counts / counts.sum(1, keepdims=True).clip(min=1))[groups]
 
-    overall = mixes(labels, groupings.levels)
+    overall = mixes(labels, groupings.kept_strata)
     targets = [(1 - share) * mixes(labels, cells) + share * overall for cells in groupings.cells]
     for step in np.geomspace(2, 0.02, rounds):
         for cells, target in zip(groupings.cells, targets, strict=True):

@@ -55,7 +55,7 @@ class Lesson:
         labels = shares.argmax(1)
         self.weights = Rows(np.bincount(labels)[labels] ** -0.5, device)  # so that a rare cluster is learned too
         self.cells = [] if groupings is None else [torch.as_tensor(each, device=device) for each in groupings.cells]
-        self.levels = None if groupings is None else torch.as_tensor(groupings.levels, device=device)
+        self.kept_strata = None if groupings is None else torch.as_tensor(groupings.kept_strata, device=device)
 
     def terms(self, student: Student, rows: Tensor) -> Terms:
         inputs = self.data.augmented(rows)
@@ -68,9 +68,9 @@ class Lesson:
             "labels": errors @ weights / weights.sum(),
             "embedding": functional.mse_loss(embedding, self.embedding[rows]),
         }
-        if self.levels is not None:
+        if self.kept_strata is not None:
             assignment = logits.softmax(1)
-            allowed = information(assignment, self.levels[rows])
+            allowed = information(assignment, self.kept_strata[rows])
             terms["dependence"] = torch.stack(
                 [information(assignment, each[rows]) - allowed for each in self.cells]
             ).sum()

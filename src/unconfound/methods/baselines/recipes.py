@@ -73,7 +73,6 @@ class PICARecipe(NetworkRecipe):
 @dataclass(frozen=True, kw_only=True)
 class SPICERecipe(NetworkRecipe):
     steps: Count = 300
-    batch_size: Count | None = 256
     learning_rate: Amount = 1e-2
     augmentation: Amount = 2.5
     images: Literal["auto", "required", "flatten"] = "flatten"

@@ -7,7 +7,7 @@ from sklearn.metrics import pairwise_distances, silhouette_score
 from sklearn.preprocessing import normalize
 
 from unconfound.algorithms.kmeans import KMeans
-from unconfound.data.matrices import some_rows, typical_size
+from unconfound.data.matrices import leading_components, some_rows, typical_size
 from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
 
 _SAMPLE = 2_500
@@ -22,8 +22,7 @@ class Anchors:
     @classmethod
     def of(cls, rows: np.ndarray, n_clusters: int, recipe: FairMVCRecipe, rng: np.random.Generator) -> "Anchors":
         """The leading components of centred rows, lifted onto the unit sphere."""
-        _, axes = np.linalg.eigh(rows.T @ rows)
-        plane = rows @ axes[:, ::-1][:, : max(1, recipe.code - 1)]
+        plane = leading_components(rows, max(1, recipe.code - 1))
         factors, kmeans = _clearest(plane, n_clusters, recipe.emphasis, rng)
         plane = plane * factors
         lifted = np.zeros((len(rows), recipe.code))
