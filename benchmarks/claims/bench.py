@@ -1,6 +1,7 @@
 """Runs that several claims share, each made once for each version of the code."""
 
 import hashlib
+import math
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -16,6 +17,7 @@ import unconfound
 from benchmarks import contenders, peers, tasks
 from benchmarks.measure import scores
 from benchmarks.tasks import TASKS, Task
+from unconfound import SCABRecipe
 from unconfound.system import gpu
 
 MOST_ROWS = 30_000  # the defaults train on no more
@@ -28,6 +30,7 @@ _SHORTENED = {
     "scab:paper": "scab:paper,epochs=None,steps=1000,warm_up=0.25",
     "fair-mvc:paper": "fair-mvc:paper,batch_size=500,epochs=None,steps=1000",
 }
+_MOST_THOROUGH_STEPS = 30_000  # of the published SCAB
 # These two ignore the confounder, so their convolutions pay only where it does not hide the classes.
 _WITHOUT_CONVOLUTIONS = {"idec:images": "idec", "pica:images,images=auto": "pica:images=auto"}
 _DOMINATED = ("faces", "rotated_fashion")  # by their confounder
@@ -61,7 +64,8 @@ class Bench:
 
     def affordable(self, name: str, contender: str) -> str:
         if self.is_thorough:
-            return contender
+            epochs = _MOST_THOROUGH_STEPS // math.ceil(len(self.task(name).y) / SCABRecipe.paper().batch_size)
+            return contender.replace("scab:paper", f"scab:paper,epochs={min(epochs, SCABRecipe.paper().epochs)}")
         if name in _DOMINATED and contender in _WITHOUT_CONVOLUTIONS:
             return _WITHOUT_CONVOLUTIONS[contender]
         published, *changes = contender.split(",")

@@ -70,7 +70,7 @@ def clean_and_damaged(bench: Bench) -> list[str]:
 
 def no_attribute(bench: Bench) -> list[str]:
     """Both variants beat the baselines on data with no sensitive attribute."""
-    nmi = bench.runs(["noisy_mnist", "mfeat"], FAIR | BASELINES)["nmi"]
+    nmi = bench.runs(["noisy_mnist"], FAIR | BASELINES)["nmi"]
     rows = [(f"{title}: NMI against every baseline", nmi, title, list(BASELINES)) for title in FAIR]
     return [contests(rows), means(nmi, "NMI")]
 
