@@ -71,7 +71,7 @@ def test_any_set_of_bins_is_the_same_in_sql(seed, kind):
         cells = {"text": ["a", " A ", "o'k", "new", "?", None], "codes": [1, 2, 3, None], "truths": [True, False]}[kind]
         levels = {"text": ["a", "o'k"], "codes": ["1", "2"], "truths": ["True", "False"]}[kind]
         column = pd.Series(cells, name="x y")
-        binned, bins = binning._levels(Category("x y", levels, False, 1.0), column, [])
+        binned, bins = binning._categories(Category("x y", usual, False, 1.0), column, [])
         allowed = rng.random(binned.n_bins) < 0.5
         allowed[-1] = not allowed[1]
     query = f"SELECT CASE WHEN {binned.in_sql(allowed).sql()} THEN 1 ELSE 0 END AS cluster FROM data"
