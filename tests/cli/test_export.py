@@ -69,7 +69,7 @@ def test_any_set_of_bins_is_the_same_in_sql(seed, kind):
         allowed[0] = rng.random() < 0.5 and not allowed[1:].all()
     else:
         cells = {"text": ["a", " A ", "o'k", "new", "?", None], "codes": [1, 2, 3, None], "truths": [True, False]}[kind]
-        levels = {"text": ["a", "o'k"], "codes": ["1", "2"], "truths": ["True", "False"]}[kind]
+        usual = {"text": ["a", "o'k"], "codes": ["1", "2"], "truths": ["True", "False"]}[kind]
         column = pd.Series(cells, name="x y")
         binned, bins = binning._categories(Category("x y", usual, False, 1.0), column, [])
         allowed = rng.random(binned.n_bins) < 0.5
