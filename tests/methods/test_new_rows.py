@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from safetensors.numpy import load_file
+from scipy import sparse
 
 from tests.support import STORED, never, quick, stored_rows
 from unconfound import (
@@ -22,6 +23,7 @@ from unconfound import (
     metrics,
 )
 from unconfound.data.dataset import Dataset
+from unconfound.estimator.coverage import input_space
 
 KINDS = np.array(["ant", "bee", "cod", "doe", "eel"], object)  # no fit sees an eel
 COLUMNS = [f"m{number}" for number in range(12)]
@@ -324,3 +326,11 @@ def test_map_anndata_says_what_it_takes(model):
         map_anndata(as_anndata(X), "model.safetensors")
     with pytest.raises(InputError, match="Did you mean 'batch'"):
         map_anndata(as_anndata(X, batch=batch), model, confounder="bach")
+
+
+@pytest.mark.parametrize("width", [6, 80])
+def test_sparse_rows_have_the_coordinates_of_their_dense_copy(width):
+    rng = np.random.default_rng(0)
+    views = [sparse.random_array((200, width), density=0.2, format="csr", random_state=rng) for _ in range(2)]
+    space = input_space(views, rng)
+    np.testing.assert_allclose(space(views), space([view.toarray() for view in views]), atol=1e-9)

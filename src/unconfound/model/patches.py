@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
-from unconfound.data.matrices import Matrix, dense, pieces, side_by_side, squared_distances
+from unconfound.data.matrices import Matrix, dense, has_gaps, pieces, side_by_side, squared_distances
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class InputSpace:
 
     def __call__(self, views: list[Matrix]) -> np.ndarray:
         """Each row's components and, last, its distance from their span."""
+        if all(sparse.issparse(view) and not has_gaps(view) for view in views):
+            return self._sparse_coordinates(side_by_side(views))
         found = []
         for run in pieces(views[0].shape[0], len(self.means)):
             found.append(self.coordinates(self.centred([view[run] for view in views])))
@@ -36,9 +39,22 @@ class InputSpace:
         return np.sqrt((centred**2).mean(0))
 
     def coordinates(self, centred: np.ndarray) -> np.ndarray:
-        components = centred @ self.axes
-        outside = (centred**2).sum(1) - (components**2).sum(1) if self.axes.shape[1] < len(self.means) else 0
-        return np.column_stack([components, np.sqrt(np.maximum(outside, np.zeros(len(centred))))])
+        return self._with_distance(centred @ self.axes, (centred**2).sum(1))
+
+    def _sparse_coordinates(self, matrix: sparse.csr_array) -> np.ndarray:
+        """The means are taken out of the products, so that the work is only that of the stored cells."""
+        means = self.means * self.weights
+        found = []
+        for run in pieces(matrix.shape[0], matrix.size // matrix.shape[0]):
+            rows = matrix[run].astype(np.float64) @ sparse.diags_array(self.weights)
+            squared_lengths = rows.power(2).sum(1) - 2 * (rows @ means) + means @ means
+            found.append(self._with_distance(rows @ self.axes - means @ self.axes, squared_lengths))
+        return np.concatenate(found)
+
+    def _with_distance(self, components: np.ndarray, squared_lengths: np.ndarray) -> np.ndarray:
+        is_cut = self.axes.shape[1] < len(self.means)
+        outside = squared_lengths - (components**2).sum(1) if is_cut else np.zeros(len(components))
+        return np.column_stack([components, np.sqrt(outside.clip(min=0))])
 
 
 @dataclass(frozen=True)
