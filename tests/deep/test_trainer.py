@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from unconfound import InputError, SCABRecipe, TrainingError
+from unconfound.deep import trainer
 from unconfound.deep.trainer import Phase, learning_rate, train
 from unconfound.model.recipe import Recipe
 
@@ -68,3 +69,21 @@ def test_the_learning_rate_ramps_up_and_down():
 def test_a_bad_recipe_names_its_field(change):
     with pytest.raises(InputError, match=next(iter(change))):
         SCABRecipe(**change)
+
+
+def test_the_moments_of_a_dead_unit_never_become_subnormal(monkeypatch):
+    def smallest_moment_and_weight():
+        layer, seen = torch.nn.Linear(1, 1, bias=False), []
+        torch.nn.init.ones_(layer.weight)
+        run = trainer._Run(layer, Recipe(steps=1_000), 1, torch.Generator())
+        learn = run.learner(Phase(1.0, lambda rows: {"loss": layer.weight.sum() * (run.step == 0)}), {"loss": 1.0})
+        for _ in range(1_000):
+            run.advance(learn, 1.0)
+            seen.append(run.optimiser.state[0]["exp_avg"].item())
+        return min(filter(None, seen)), layer.weight.item()
+
+    moment, weight = smallest_moment_and_weight()
+    monkeypatch.setattr(trainer.Optimiser, "drop_faded_moments", lambda self: None)
+    left_alone, same_weight = smallest_moment_and_weight()
+    assert left_alone < torch.finfo(torch.float32).tiny < moment
+    assert weight == same_weight

@@ -11,6 +11,8 @@ from unconfound.model.recipe import Recipe
 
 _MOMENTUM = 0.9
 _ADAM = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8}  # Kingma and Ba 2015
+_FADED = 1e-34  # far too small to move a weight
+STEPS_TO_SUBNORMAL = 50  # a moment takes longer than this to fade from there
 
 
 class Optimiser:
@@ -53,6 +55,13 @@ class Optimiser:
             moments = {"exp_avgs": state("exp_avg"), "exp_avg_sqs": state("exp_avg_sq"), "max_exp_avg_sqs": []}
             kernel = {"fused": True, "capturable": self._is_recordable, "amsgrad": False}
             adamw(weights, gradients, state_steps=state("step"), lr=self._rate, **moments, **kernel, **_ADAM, **usual)  # type: ignore[arg-type]
+
+    @torch.no_grad()
+    def drop_faded_moments(self) -> None:
+        """Those of a dead unit fade into subnormal numbers and stay there, where a CPU can be ten times slower."""
+        for state in self.state.values():
+            for moment in state.values():
+                moment.masked_fill_(moment.abs() < _FADED, 0)
 
     def _first_state(self, weights: Tensor) -> dict[str, Tensor]:
         if self.recipe.optimiser == "sgd":

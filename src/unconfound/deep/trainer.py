@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from unconfound.deep import replay
 from unconfound.deep.checkpoints import next_training
 from unconfound.deep.device import threads_for
-from unconfound.deep.optimisers import Optimiser
+from unconfound.deep.optimisers import STEPS_TO_SUBNORMAL, Optimiser
 from unconfound.errors import TrainingError, notice
 from unconfound.model.method import History, Progress
 from unconfound.model.recipe import Recipe, rows_in_a_batch
@@ -113,6 +113,8 @@ class _Run:
         self.optimiser.set_learning_rate(pace * learning_rate(self.recipe, self.step, self.total))
         terms = learn(self._batch())
         self.step += 1
+        if self.step % STEPS_TO_SUBNORMAL == 0:
+            self.optimiser.drop_faded_moments()
         return terms
 
     def _batch(self) -> Tensor:
