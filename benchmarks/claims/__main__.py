@@ -27,7 +27,7 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("claims", nargs="*", help=f"{', '.join(CLAIMS)}; all if none is named")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
-    parser.add_argument("--thorough", action="store_true", help="the papers' full schedules; for a GPU")
+    parser.add_argument("--thorough", action="store_true", help="longer schedules and more convolutions; for a GPU")
     parser.add_argument("--jobs", type=int, default=1, help="runs at once; for a GPU")
     parser.add_argument("--cache", type=Path, default=Path("benchmarks/results/claims"), help="runs are kept there")
     parser.add_argument("--page", type=Path, help="write the tables into this page, and the picture beside it")
