@@ -6,6 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from benchmarks.claims.bench import Bench
+from tests.support import never
+
 
 @pytest.mark.skipif(sys.platform == "win32", reason="peak memory needs the resource module")
 def test_the_runner_scores_each_seed_and_survives_a_failure(data, tmp_path):
