@@ -66,9 +66,8 @@ class Confounder:
         forced = _forced_kinds(list(table), continuous, categorical)
         read = []
         for name, values in table.items():
-            column = blanked_column(
-                values, (missing or {}).get(name, ())
-            )  # by name only: a pattern might blank batch 9
+            missing_codes = (missing or {}).get(name, ())  # by name only: a pattern might blank batch 9
+            column = blanked_column(values, missing_codes)
             groups = (fitted_groups or {}).get(name)
             keep_na = na_is_a_name(column) if groups is None else NA in groups
             read.append(read_variable(name, column, forced.get(name), as_fitted, keep_na=keep_na))

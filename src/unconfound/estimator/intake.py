@@ -81,7 +81,8 @@ def read_confounder(
     named = {f"the confounder {name}".strip(): part for name, part in parts.items()}
     kept_table = None if keep is None else _kept_table(keep)
     kept_names = [] if kept_table is None else list(kept_table)
-    require_same_index({"keep": keep, **dataset.views_in_words})
+    if keep is not None:
+        require_same_index({"keep": keep, **dataset.views_in_words})
     require_same_index(dataset.views_in_words | named)
     ours = [[name for name in names if name not in kept_names] for names in (continuous, categorical)]
     coded = Confounder.read(confounder, dataset.shape, ours[0], ours[1], missing, fitted_groups, as_fitted=as_fitted)

@@ -212,9 +212,8 @@ def _categories(category: Category, column: pd.Series, codes: list[str]) -> tupl
                 own.add(form)
             else:
                 must_be_text = True
-    return Categories(
-        category.column, category.values, [sorted(own) for own in spellings], not stored, must_be_text
-    ), bins
+    in_order = [sorted(own) for own in spellings]
+    return Categories(category.column, category.values, in_order, not stored, must_be_text), bins
 
 
 def _as_stored(values: list[str], spellings: set[str]) -> dict[str, tuple[str, ...]]:
