@@ -1,6 +1,7 @@
 """Runs that several claims share, each made once for each version of the code."""
 
 import hashlib
+import io
 import math
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,7 @@ from benchmarks import contenders, peers, tasks
 from benchmarks.measure import scores
 from benchmarks.tasks import TASKS, Task
 from unconfound import SCABRecipe
+from unconfound.io import atomic
 from unconfound.system import gpu
 
 MOST_ROWS = 30_000  # the defaults train on no more
@@ -78,9 +80,9 @@ class Bench:
         file = self.cache / f"{quote(f'{name} {contender} {seed}')}.npz"
         with FileLock(file.with_suffix(".lock")):
             if not file.exists():
-                partial = file.with_suffix(".partial.npz")
-                np.savez_compressed(partial, **self._made(name, contender, seed, is_pictured))
-                partial.replace(file)
+                content = io.BytesIO()
+                np.savez_compressed(content, **self._made(name, contender, seed, is_pictured))
+                atomic.write(file, content.getvalue())
         with np.load(file) as arrays:
             return dict(arrays)
 
