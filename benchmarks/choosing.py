@@ -16,7 +16,7 @@ import pandas as pd
 from benchmarks.tasks import CONFOUNDED, REAL, TASKS
 from unconfound import metrics
 from unconfound.data.confounder import Confounder
-from unconfound.encoding.overview import Overview
+from unconfound.encoding.joint_pca import JointPCA
 from unconfound.methods.auto.ranking import WEIGHTS, Scores, Vote
 from unconfound.methods.auto.recipe import AutoRecipe
 from unconfound.methods.auto.search import Search
@@ -38,7 +38,7 @@ def cached(name: str, data: Path, seed: int) -> dict[str, np.ndarray]:
         task, rng, recipe = TASKS[name](data), np.random.default_rng(seed), AutoRecipe()
         X = task.X[:MOST_ROWS]
         confounder = Confounder.read(task.c[:MOST_ROWS], X.shape)
-        rows = Overview.fit([X], rng, components=components_for(confounder, recipe))([X])
+        rows = JointPCA.fit([X], rng, components=components_for(confounder, recipe))([X])
         source = Source(rows, confounder, task.k, 1.0, recipe, "cpu", rng)
         search = Search.of(source, task.k)
         labels = [each.labels for each in search.candidates]

@@ -97,7 +97,7 @@ def images(data: Path) -> None:
     agreement(data / "cifar10_c.npz")
 
 
-def write_atlas() -> None:
+def write_reference() -> None:
     """100,000 × 20,000 counts at 5% density: five types in four batches, each with its own gene levels."""
     from anndata import AnnData
 
@@ -114,12 +114,12 @@ def write_atlas() -> None:
     AnnData(X, {"c": batch, "y": kind}).write_h5ad("atlas.h5ad")
 
 
-def atlas(data: Path) -> None:
-    write_atlas()
+def reference(data: Path) -> None:
+    write_reference()
     cluster("atlas.h5ad --confounder c --truth y --clusters 5")
 
 
-CASES = {case.__name__: case for case in (bank, adult, atlas, signals, pbmc, reviews, images, mfeat, compare)}
+CASES = {case.__name__: case for case in (bank, adult, reference, signals, pbmc, reviews, images, mfeat, compare)}
 
 
 def main() -> None:

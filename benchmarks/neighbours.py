@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks.tasks import TASKS
 from unconfound.algorithms.neighbours import nearest
 from unconfound.data.matrices import on_sphere
-from unconfound.encoding.overview import Overview
+from unconfound.encoding.joint_pca import JointPCA
 
 COUNT, CHECKED = 15, 1_000
 
@@ -33,7 +33,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.neighbours", description=__doc__)
     parser.add_argument("data", type=Path)
     views = TASKS["rotated_fashion"](parser.parse_args().data).views
-    points = on_sphere(Overview.fit(views, np.random.default_rng(0))(views))
+    points = on_sphere(JointPCA.fit(views, np.random.default_rng(0))(views))
     exact = np.argsort(-points[:CHECKED] @ points.T)[:, 1 : COUNT + 1]
     for name, search in SEARCHES.items():
         search(points[:7_000])

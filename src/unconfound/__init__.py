@@ -6,7 +6,16 @@ The names in ``__all__`` are the public interface. Every submodule but ``metrics
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from unconfound.errors import InputError, TrainingError, UnconfoundWarning
+from unconfound.errors import (
+    BalanceWarning,
+    DataWarning,
+    FitWarning,
+    InputError,
+    NoveltyWarning,
+    OutputWarning,
+    TrainingError,
+    UnconfoundWarning,
+)
 
 if TYPE_CHECKING:
     from unconfound import metrics
@@ -45,11 +54,16 @@ __all__ = [
     "SPICE",
     "Audit",
     "Auto",
+    "BalanceWarning",
     "ContrastiveClustering",
+    "DataWarning",
     "FairMVC",
     "FairMVCRecipe",
+    "FitWarning",
     "InputError",
     "Inputs",
+    "NoveltyWarning",
+    "OutputWarning",
     "PlainKMeans",
     "SCABRecipe",
     "TrainingError",

@@ -1,16 +1,8 @@
-"""How the package speaks to its user: errors, warnings and notices."""
+"""The classes of errors and warnings, and helpers for their wording."""
 
-import logging
-import warnings
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
-from inspect import currentframe
 from itertools import islice
-
-recorded_warnings: ContextVar[list[str]] = ContextVar("the warnings so far, when a run keeps them for its report")
-_held_notices: ContextVar[list[str] | None] = ContextVar("the notices that are held back, if any are", default=None)
 
 
 class InputError(ValueError):
@@ -29,35 +21,24 @@ class UnconfoundWarning(UserWarning):
     """The result stands, but something about it deserves a look."""
 
 
-def notice(message: str) -> None:
-    """Say what was decided for the user. The command shows it; a program can turn it on."""
-    if (held := _held_notices.get()) is None:
-        logging.getLogger("unconfound").info(message)
-    else:
-        held.append(message)
+class DataWarning(UnconfoundWarning):
+    """A file, column or row may not be what the user thinks it is."""
 
 
-@contextmanager
-def captured_messages() -> Iterator[tuple[list[str], list[str]]]:
-    """Hold back this thread's notices and warnings, and give them to the caller."""
-    held = list[str](), list[str]()
-    quiet, keeping = _held_notices.set(held[0]), recorded_warnings.set(held[1])
-    try:
-        yield held
-    finally:
-        _held_notices.reset(quiet)
-        recorded_warnings.reset(keeping)
+class FitWarning(UnconfoundWarning):
+    """The clusters, or the settings that gave them, are in doubt."""
 
 
-def warn(message: str) -> None:
-    """Warn, pointing at the first line outside this package."""
-    recorded_warnings.get([]).append(message)
-    if _held_notices.get() is not None:
-        return
-    frame, depth = currentframe(), 1
-    while frame is not None and frame.f_globals.get("__name__", "").startswith("unconfound."):
-        frame, depth = frame.f_back, depth + 1
-    warnings.warn(message, UnconfoundWarning, stacklevel=depth)
+class BalanceWarning(UnconfoundWarning):
+    """A bound promises less than it seems to."""
+
+
+class NoveltyWarning(UnconfoundWarning):
+    """New rows are unlike those that the model was fitted on."""
+
+
+class OutputWarning(UnconfoundWarning):
+    """Something that was written needs care, or could not be tidied away."""
 
 
 def listing(names: Collection[object], most: int = 8) -> str:

@@ -14,7 +14,8 @@ from sklearn.metrics.cluster import contingency_matrix
 
 from unconfound.data.dataset import require_same_index
 from unconfound.data.groups import group_codes
-from unconfound.errors import InputError, warn
+from unconfound.errors import FitWarning, InputError
+from unconfound.findings import warn
 
 __all__ = ["accuracy", "ari", "balance_ratio", "balance_share", "leakage", "nmi"]
 
@@ -130,7 +131,10 @@ def _cluster_counts(labels: Any, groups: Any, n_clusters: int | None) -> np.ndar
 def _warn_of_measurements(groups: Any) -> None:
     values = np.asarray(groups)
     if values.dtype.kind == "f" and len(np.unique(values[values > np.floor(values)])) > _MOST_FRACTIONS:
-        warn("The groups look continuous, and each value counts as a group. Cut them first, as with pd.qcut(x, 4).")
+        warn(
+            "The groups look continuous, and each value counts as a group. Cut them first, as with pd.qcut(x, 4).",
+            FitWarning,
+        )
 
 
 def _known_pairs(first: Any, second: Any) -> tuple[np.ndarray, np.ndarray]:

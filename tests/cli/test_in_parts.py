@@ -17,7 +17,7 @@ from tests.methods.test_bounds import gap
 from tests.support import never, planted, read_predicted
 from unconfound import metrics
 from unconfound.deep import checkpoints, trainer
-from unconfound.estimator import in_parts
+from unconfound.fitting import in_parts
 from unconfound.io import slices
 from unconfound.io.reading import read_table
 from unconfound.io.table import ReadOptions, Roles

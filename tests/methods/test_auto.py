@@ -12,7 +12,7 @@ from unconfound.algorithms.corrections import locally_shifted, matched_moments
 from unconfound.algorithms.groupings import Groupings
 from unconfound.data.confounder import Confounder
 from unconfound.data.matrices import indicators
-from unconfound.errors import captured_messages
+from unconfound.findings import withheld
 from unconfound.methods.auto import fit, search
 from unconfound.methods.auto.ranking import Vote
 from unconfound.methods.auto.recipe import AutoRecipe
@@ -241,9 +241,9 @@ def test_a_kept_factor_is_read_later_as_the_fit_read_it(data, settings, values, 
         lambda: model.split(0, data.X, n_clusters=2, **roles),
         lambda: audit(model, X=data.X, **roles),
     ):
-        with captured_messages() as (notices, _):
+        with withheld() as findings:
             step()
-        assert any(notice.startswith(told) for notice in notices)
+        assert any(finding.message.startswith(told) for finding in findings)
 
 
 def test_with_anndata_none_names_no_column(data):

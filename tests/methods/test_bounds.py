@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import customers, never, quick, shares
 from unconfound import InputError, UnconfoundWarning, load
-from unconfound.estimator.intake import label_new_rows
+from unconfound.model.intake import label_new_rows
 
 
 def gap(labels, groups):

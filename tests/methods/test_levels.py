@@ -13,7 +13,7 @@ from scipy.stats import entropy
 from tests.support import STORED, customers, never, planted, quick, shares
 from unconfound import Auto, InputError, PlainKMeans, UnconfoundWarning, cluster_anndata, load, metrics
 from unconfound.algorithms.dendrograms import Dendrogram, cut
-from unconfound.estimator import growing
+from unconfound.fitting import tree
 
 
 def nested(n_rows=900, seed=0):
@@ -65,7 +65,7 @@ def test_a_fine_level_does_not_shut_out_a_much_finer_one():
     counts = np.arange(401)
     affinity = np.select([counts < 4, counts < 30, counts < 150], [0.0, 1.0, 10.0], 50.0)  # three clear steps
     dendrogram = Dendrogram(np.empty((0, 2), int), affinity, np.zeros(401), np.zeros(401))
-    assert {4, 30, 150} <= set(growing._levels(dendrogram, own=4, finest=200))
+    assert {4, 30, 150} <= set(tree._levels(dendrogram, own=4, finest=200))
 
 
 def test_every_method_has_nested_levels_and_cuts_that_predict_and_save(any_method, tmp_path):

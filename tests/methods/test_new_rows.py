@@ -23,7 +23,7 @@ from unconfound import (
     metrics,
 )
 from unconfound.data.dataset import Dataset
-from unconfound.estimator.coverage import input_space
+from unconfound.fitting.patches import input_space
 
 KINDS = np.array(["ant", "bee", "cod", "doe", "eel"], object)  # no fit sees an eel
 COLUMNS = [f"m{number}" for number in range(12)]
@@ -269,7 +269,7 @@ def test_the_file_holds_no_training_row(tmp_path):
     record = fitted.__fitted__
     views = record.encoding.transform(Dataset.of(X), "")
     coordinates = record.novelty.space(views)
-    forms = [X.to_numpy(), views[0], fitted.transform(X), coordinates, coordinates[:, :-1] @ record.atlas.whitening]
+    forms = [X.to_numpy(), views[0], fitted.transform(X), coordinates, coordinates[:, :-1] @ record.reference.whitening]
 
     def holds_a_row(array):
         alike = [form for form in forms if array.ndim == 2 and form.shape[1] == array.shape[1]]

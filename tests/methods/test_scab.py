@@ -159,4 +159,4 @@ def test_only_a_flat_floor_of_noise_is_dropped_from_the_components(spreads, kept
     X = np.random.default_rng(0).normal(size=(10_000, 40))
     X = np.linalg.qr(X - X.mean(0))[0] * spreads
     model = quick(changes={"steps": 2}).fit(X, confounder=np.arange(10_000) % 2)
-    assert model.__fitted__.solution.predictor.feed.axes.shape == (40, kept)
+    assert model.__fitted__.solution.predictor.preprocessor.axes.shape == (40, kept)

@@ -20,7 +20,7 @@ from unconfound.algorithms.balance.bounds import Attribute, Bound
 from unconfound.algorithms.balance.meaning import with_meaning
 from unconfound.algorithms.balance.price import MeasuredGap
 from unconfound.data.sample_weights import drawn_by_weight
-from unconfound.estimator import blinding
+from unconfound.fitting import blind_rule
 
 
 def gap(labels, groups, weights=None):
@@ -257,7 +257,7 @@ def test_no_stand_in_is_named_where_the_features_say_nothing(seed):
 
 
 def test_a_blind_rule_on_a_sample_has_the_groups_of_all_the_rows(monkeypatch):
-    monkeypatch.setattr(blinding, "_MOST_ROWS", 200)
+    monkeypatch.setattr(blind_rule, "_MOST_ROWS", 200)
     X, _ = customers(900)
     groups = np.repeat(["a", "b", "c"], [700, 100, 100])
     model = quick(PlainKMeans, max_gap=0.1, blind=True, pool_under=60).fit(X, confounder=groups)
@@ -422,7 +422,7 @@ def test_changes_under_weights_are_judged_by_the_effective_rows(is_uneven, tmp_p
     assert (model.changes_["share_now"] - model.changes_["share_before"]).abs().max() > 0.1
     assert list(model.changes_["change"]) == ["stable"] * 3
     errors = sum((each**2).sum() / each.sum() ** 2 for each in (before, now))
-    assert model.__fitted__.succession.n_rows == pytest.approx(1 / errors)
+    assert model.__fitted__.changes.n_rows == pytest.approx(1 / errors)
 
 
 def test_a_wrong_earlier_model_is_refused_before_training(data):

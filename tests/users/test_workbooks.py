@@ -25,7 +25,7 @@ from tests.users.made_up import (
     with_control,
     write_workbook,
 )
-from unconfound.errors import captured_messages
+from unconfound.findings import withheld
 from unconfound.io.reading import read_table
 from unconfound.io.table import ReadOptions, Roles
 
@@ -68,8 +68,10 @@ def test_spss_file():
 
 
 def read(path, roles=None, **options):
-    with captured_messages() as (notices, warnings):
-        return read_table(Path(path), ReadOptions(**options), roles or Roles()).frame, " ".join(notices + warnings)
+    with withheld() as findings:
+        return read_table(Path(path), ReadOptions(**options), roles or Roles()).frame, " ".join(
+            each.message for each in findings
+        )
 
 
 @pytest.mark.parametrize("decimal", [None, ","])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 from scipy import sparse, special
 
-from unconfound.data.matrices import Matrix, dense, has_gaps, pieces
+from unconfound.data.matrices import Matrix, chunks, dense, has_gaps
 
 _FEWEST_TO_JUDGE_A_STRATUM = 3  # rows on each side
 _LEAST_EFFECT = 0.1  # standard deviations, for an effect to hold in a stratum
@@ -57,7 +57,7 @@ def contrasts(
     if sparse.issparse(values) and not has_gaps(values):
         return _of_columns(sparse.csr_array(values), None, labels, n_clusters, by_stratum, weights, are_logs)
     found = []
-    for run in pieces(values.shape[1], values.shape[0] // 4):
+    for run in chunks(values.shape[1], values.shape[0] // 4):
         columns = dense(values[:, run]).astype(np.float64)
         has = columns > (0 if thresholds is None else thresholds[run])
         found.append(_of_columns(columns, has, labels, n_clusters, by_stratum, weights, are_logs=False))

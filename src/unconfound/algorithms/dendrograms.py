@@ -1,4 +1,4 @@
-"""Pieces of a graph merged into a tree, and how well the graph supports each level of that tree."""
+"""Microclusters of a graph merged into a tree, and how well the graph supports each level of that tree."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ from scipy.special import entr
 
 from unconfound.data.matrices import squared_distances
 
-_NEARNESS = 0.5  # the affinity of two pieces at one place; at the mean squared distance, it has fallen by e…
+_NEARNESS = 0.5  # the affinity of two microclusters at one place; at the mean squared distance, it has fallen by e…
 _DECAY = 3.0  # …to this power
 _FAINTEST_AFFINITY = 0.1  # ratios of smaller ones are noise
 
@@ -16,7 +16,7 @@ _FAINTEST_AFFINITY = 0.1  # ratios of smaller ones are noise
 class Dendrogram:
     """The figures are indexed by the number of clusters."""
 
-    merges: np.ndarray  # in order, the piece that stays and the piece that joins it
+    merges: np.ndarray  # in order, the microcluster that stays and the microcluster that joins it
     affinity: np.ndarray  # of the merge that leaves this many: the edges between its two sides, over those by chance
     entropy: np.ndarray  # of the cluster at one end of an edge
     information: np.ndarray  # between the clusters at its two ends
@@ -25,10 +25,10 @@ class Dendrogram:
     def of(
         cls, links: np.ndarray, families: np.ndarray | None = None, centres: np.ndarray | None = None
     ) -> "Dendrogram":
-        """Join the two pieces of the greatest affinity, again and again (Bonald et al. 2018).
+        """Join the two microclusters of the greatest affinity, again and again (Bonald et al. 2018).
 
         A small island is thus joined last, wherever it hangs. Each family becomes whole before any two are joined.
-        With the pieces' `centres`, near ones gain a little affinity, which orders the merges of islands.
+        With the microclusters' `centres`, near ones gain a little affinity, which orders the merges of islands.
         """
         count = len(links)
         links = links / max(links.sum(), 1e-12) + 1e-9 / count**2
@@ -81,7 +81,7 @@ def _nearness(centres: np.ndarray, shares: np.ndarray) -> np.ndarray:
 
 
 def children(merges: np.ndarray) -> np.ndarray:
-    """The two nodes that each merge joins. The pieces are the first nodes, and each merge makes the next."""
+    """The two nodes that each merge joins. The microclusters are the first nodes, and each merge makes the next."""
     node_of = np.arange(len(merges) + 1)
     pairs = np.empty_like(merges)
     for step, (stays, joins) in enumerate(merges):
@@ -100,7 +100,7 @@ def nodes(merges: np.ndarray, n_clusters: int) -> np.ndarray:
 
 
 def cut(merges: np.ndarray, n_clusters: int) -> np.ndarray:
-    """Each piece's cluster, numbered in the order of their first pieces."""
+    """Each microcluster's cluster, numbered in the order of their first microclusters."""
     roots = np.arange(len(merges) + 1)
     for stays, joins in merges[: max(0, len(roots) - n_clusters)][::-1]:
         roots[joins] = roots[stays]

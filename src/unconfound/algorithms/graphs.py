@@ -5,7 +5,7 @@ from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from unconfound.algorithms.dendrograms import Dendrogram, cut
-from unconfound.data.matrices import pieces
+from unconfound.data.matrices import chunks
 
 _RANK_DECAY = 0.7
 _FAINT = 0.002  # of the mean degree
@@ -32,7 +32,7 @@ def shared_neighbour_graph(neighbours: np.ndarray) -> sparse.csr_array:
     )
     is_edge = neighbour_graph(neighbours) > 0
     holders = sparse.csr_array(near.T)
-    runs = pieces(n_rows, _PAIRS_A_ROW)
+    runs = chunks(n_rows, _PAIRS_A_ROW)
     shared = sparse.vstack([(near[run] @ holders).multiply(is_edge[run]) for run in runs], format="csr")
     shared.data /= 2 * (count + 1) - shared.data
     return shared

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from unconfound.data.matrices import cluster_means, most_wild, pieces, squared_distances
+from unconfound.data.matrices import chunks, cluster_means, most_wild, squared_distances
 
 _RANK = 4  # the neighbour whose distance is a row's spacing
 _LONGEST_EDGE = 1.4  # spacings
@@ -38,6 +38,6 @@ def islands(rows: np.ndarray, neighbours: np.ndarray, labels: np.ndarray) -> lis
 def _gap(rows: np.ndarray, members: np.ndarray) -> float:
     """How far the members typically are from the others. A stray or two of their own kind is passed over."""
     others = np.delete(rows, members, axis=0)
-    runs = pieces(len(members), len(others))
+    runs = chunks(len(members), len(others))
     nearest = [np.partition(squared_distances(rows[members[run]], others), _RANK)[:, _RANK] for run in runs]
     return float(np.sqrt(np.median(np.concatenate(nearest))))

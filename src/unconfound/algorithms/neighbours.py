@@ -9,7 +9,7 @@ from sklearn.cluster import KMeans
 from torch import Tensor
 
 from unconfound.data.confounder import Confounder
-from unconfound.data.matrices import pieces, some_rows
+from unconfound.data.matrices import chunks, some_rows
 from unconfound.system import gpu
 from unconfound.system.threads import each_at_once
 
@@ -151,7 +151,7 @@ def _nearest_within_reach(rows: np.ndarray, members: np.ndarray, peers: Peers, c
     points = (rows[members] - rows[members].mean(0)).astype(np.float32)
     half_lengths = (points**2).sum(1) / 2
     found = np.empty((len(members), count), int)
-    for run in pieces(len(members), len(members)):
+    for run in chunks(len(members), len(members)):
         low = positions[run][0] - _WINDOW
         high = positions[run][-1] + _WINDOW
         window = slice(*np.searchsorted(positions, [low, high]))

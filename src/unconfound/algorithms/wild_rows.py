@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from unconfound.data.matrices import Matrix, dense, most_wild, pieces, some_rows, squared_distances
+from unconfound.data.matrices import Matrix, chunks, dense, most_wild, some_rows, squared_distances
 
 _REFERENCE_ROWS = 1_000
 _CELLS_IN_THE_REFERENCE = 2_000_000
@@ -24,14 +24,14 @@ def wild_rows(rows: Matrix) -> np.ndarray:
         return np.empty(0, int)
     size = int(np.clip(_CELLS_IN_THE_REFERENCE // width, _FEWEST_ROWS, _REFERENCE_ROWS))
     reference = dense(rows[some_rows(n_rows, size, np.random.default_rng(0))]).astype(np.float64)
-    median = np.concatenate([_medians(reference[:, run]) for run in pieces(width, _COPIES_FOR_A_MEDIAN * size)])
+    median = np.concatenate([_medians(reference[:, run]) for run in chunks(width, _COPIES_FOR_A_MEDIAN * size)])
 
     def centred(some: Matrix) -> np.ndarray:
         values = dense(some) - median
         values[np.isnan(values)] = 0
         return values
 
-    radii = np.concatenate([np.linalg.norm(centred(rows[run]), axis=1) for run in pieces(n_rows, width)])
+    radii = np.concatenate([np.linalg.norm(centred(rows[run]), axis=1) for run in chunks(n_rows, width)])
     usual_radius = np.quantile(radii, _BULK)
     suspects = np.flatnonzero(radii > _SUSPECT * usual_radius)
     if not len(suspects) or not usual_radius:
@@ -50,7 +50,7 @@ def wild_rows(rows: Matrix) -> np.ndarray:
     del reference
     own = centred(rows[suspects])
     nearest = np.empty((len(own), 0))
-    for run in pieces(n_rows, max(width, len(own))):
+    for run in chunks(n_rows, max(width, len(own))):
         others = centred(rows[run])
         distances = (own**2).sum(1)[:, None] - 2 * own @ others.T + (others**2).sum(1)
         nearest = _nearest(np.hstack([nearest, distances]), rank)

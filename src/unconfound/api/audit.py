@@ -18,7 +18,13 @@ from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError, listing
 from unconfound.estimator.base import Clusterer
-from unconfound.estimator.intake import (
+from unconfound.evaluation.assessment import assess, assess_fit, require_refits
+from unconfound.evaluation.clustering import Clustering
+from unconfound.evaluation.origin import Origin
+from unconfound.findings import shown_once
+from unconfound.fitting.recutting import require_rows
+from unconfound.model.fitted import Fitted
+from unconfound.model.intake import (
     as_dataset,
     encoding_choices,
     random_source,
@@ -26,15 +32,11 @@ from unconfound.estimator.intake import (
     read_for_model,
     rows_only,
 )
-from unconfound.estimator.recutting import require_rows
-from unconfound.evaluation.assessment import assess, assess_fit, require_refits
-from unconfound.evaluation.clustering import Clustering
-from unconfound.evaluation.origin import Origin
-from unconfound.model.fitted import Fitted
 from unconfound.model.labelling import Encoded, Fit, label
 from unconfound.streaming.collections import computed, is_dask, parts_of
 
 
+@shown_once()
 def audit(
     labels: Any,
     confounder: Any,
@@ -89,8 +91,8 @@ def audit(
             pool_under = pool_under or labels.pool_under
             _require_weights(labels.__fitted__, sample_weight)
             labels = labels.labels_
-        pieces, runner = parts_of(X, confounder, keep, weights=sample_weight, labels=labels)
-        return Audit(audit_parts(pieces, runner, settings, pool_under, Origin(), sensitive, rng))
+        parts, runner = parts_of(X, confounder, keep, weights=sample_weight, labels=labels)
+        return Audit(audit_parts(parts, runner, settings, pool_under, Origin(), sensitive, rng))
     labels, confounder, keep, sample_weight = map(computed, (labels, confounder, keep, sample_weight))
     if isinstance(labels, Clusterer):
         model = labels.__fitted__.with_settings(pool_under=pool_under or labels.pool_under)
@@ -108,7 +110,7 @@ def audit(
     if dataset is not None and dataset.shape[0] != len(labels):
         raise InputError(f"X has shape {dataset.shape}, but there are {len(labels):,} labels. Rows are samples.")
     choices, *kinds = encoding_choices(dataset, confounder, scale, inputs, continuous, categorical, allow_missing=True)
-    parts = confounder if isinstance(confounder, Mapping) else {"the confounder": confounder}
+    named = confounder if isinstance(confounder, Mapping) else {"the confounder": confounder}
     views = {} if dataset is None else dataset.views_in_words
     require_same_index(
         {
@@ -117,7 +119,7 @@ def audit(
             "keep": keep,
             "sample_weight": sample_weight,
             **views,
-            **parts,
+            **named,
         }
     )
     rows = dataset or rows_only(len(labels))

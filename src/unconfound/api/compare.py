@@ -19,22 +19,24 @@ from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.tables import TableEncoder
 from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError
-from unconfound.estimator.intake import as_dataset, encoding_choices, read_confounder
-from unconfound.estimator.registry import methods_for
-from unconfound.estimator.settings import Settings
 from unconfound.evaluation.comparison import MethodScorer
 from unconfound.evaluation.contenders import Arena, named_estimators, warn_of_own_counts
+from unconfound.findings import shown_once
 from unconfound.io import atomic, results
 from unconfound.io.runs import Runs
 from unconfound.methods.auto import count as counting
 from unconfound.methods.auto.recipe import AutoRecipe
+from unconfound.methods.registry import methods_for
 from unconfound.model.counts import counts_allowed, is_whole_number
+from unconfound.model.intake import as_dataset, encoding_choices, read_confounder
 from unconfound.model.method import Problem
+from unconfound.model.settings import Settings
 from unconfound.report.page import render_comparison
 
 MOST_SEEDS = 100
 
 
+@shown_once()
 def compare(
     X: Any,
     confounder: Any,

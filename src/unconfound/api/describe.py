@@ -12,15 +12,17 @@ from unconfound.data.dataset import as_pandas, require_same_index
 from unconfound.data.groups import group_name
 from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.unfitted import readable_of
-from unconfound.errors import InputError, listing, warn
+from unconfound.errors import FitWarning, InputError, listing
 from unconfound.estimator.base import Clusterer
-from unconfound.estimator.intake import as_dataset, encoding_choices, read_confounder
-from unconfound.estimator.recutting import require_rows
 from unconfound.evaluation.clustering import NOISE, Clustering
 from unconfound.evaluation.description import COLUMNS, description
+from unconfound.findings import shown_once, warn
+from unconfound.fitting.recutting import require_rows
+from unconfound.model.intake import as_dataset, encoding_choices, read_confounder
 from unconfound.streaming.collections import is_dask, parts_of
 
 
+@shown_once()
 def describe(
     labels: Any,
     X: Any,
@@ -68,7 +70,10 @@ def describe(
 
     left_out = pd.Series(np.asarray(labels, object)[~clustering.assigned]).dropna().map(group_name)
     if markers := set(left_out) - {NOISE, ""}:
-        warn(f"The labels {listing(markers)} are read as missing, and their rows are left out. Rename any cluster.")
+        warn(
+            f"The labels {listing(markers)} are read as missing, and their rows are left out. Rename any cluster.",
+            FitWarning,
+        )
     rows = np.flatnonzero(clustering.assigned)
     readable = readable_of(dataset if clustering.assigned.all() else dataset[rows], coded[rows], choices)
     if not readable.features:
@@ -79,7 +84,10 @@ def describe(
     is_compared = table["effect"].notna().groupby(table["cluster"]).any()
     if not is_compared.all():
         alone = [clustering.names[cluster] for cluster in is_compared.index[~is_compared]]
-        warn(f"The clusters {listing(alone)} share no group with any other row, so nothing can be said of them.")
+        warn(
+            f"The clusters {listing(alone)} share no group with any other row, so nothing can be said of them.",
+            FitWarning,
+        )
     _, firsts = np.unique(clustering.labels[rows], return_index=True)
     as_given = np.asarray(labels)[rows[firsts]]
     return table.assign(cluster=as_given[table["cluster"]])[COLUMNS]

@@ -8,15 +8,15 @@ from scipy import sparse
 from unconfound.algorithms.graphs import neighbour_graph
 from unconfound.algorithms.neighbours import nearest
 from unconfound.data.dataset import Dataset
-from unconfound.data.matrices import pieces, some_rows
+from unconfound.data.matrices import chunks, some_rows
 from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.readable import Readable
 from unconfound.encoding.unfitted import readable_of
 from unconfound.encoding.view import Choices
-from unconfound.errors import captured_messages
-from unconfound.estimator.intake import as_dataset
 from unconfound.evaluation.description import description
+from unconfound.findings import withheld
 from unconfound.model.fitted import OUTLIER
+from unconfound.model.intake import as_dataset
 from unconfound.model.labelling import Fit
 from unconfound.report import maps
 
@@ -69,7 +69,7 @@ def _graphs(embedding: np.ndarray) -> dict[str, sparse.csr_matrix]:
     n_rows, count = neighbours.shape
     lengths = [
         np.linalg.norm(embedding[neighbours[run]] - embedding[run, None], axis=2)
-        for run in pieces(n_rows, count * embedding.shape[1])
+        for run in chunks(n_rows, count * embedding.shape[1])
     ]
     arrays = (np.concatenate(lengths).ravel(), neighbours.ravel(), np.arange(n_rows + 1) * count)
     return {
@@ -89,7 +89,7 @@ def _markers(fit: Fit, dataset: Dataset, adata: Any, key: str) -> dict[str, Any]
     elif getattr(adata, "X", None) is None or not adata.n_vars:
         return None
     else:  # the clusters were found in components, and are known by their genes
-        with captured_messages():
+        with withheld():
             features = readable_of(as_dataset(adata)[rows], confounder, Choices("none", Inputs(), {}, True)).features
     table = description(features, labels, len(clusters), confounder)
     table = table[table["column"].isin(adata.var_names)]

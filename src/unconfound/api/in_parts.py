@@ -14,12 +14,13 @@ from unconfound.data.sample_weights import read_weights
 from unconfound.encoding.numbers import require_finite
 from unconfound.encoding.view import Choices
 from unconfound.encoding.views import Encoding
-from unconfound.errors import InputError, counted, notice
-from unconfound.estimator.intake import encoding_choices, read_confounder, rows_only
+from unconfound.errors import InputError, counted
 from unconfound.evaluation.assessment import Assessment, assess_part, tallied
 from unconfound.evaluation.clustering import EncodedDataset
 from unconfound.evaluation.origin import Origin
+from unconfound.findings import notice
 from unconfound.io.assembly import Assembled
+from unconfound.model.intake import encoding_choices, read_confounder, rows_only
 from unconfound.streaming.runner import Part, Runner
 from unconfound.streaming.sampling import sampled
 from unconfound.streaming.tally import Tally

@@ -10,19 +10,21 @@ from unconfound.data import annotated
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import ONLY_VIEW, Dataset, NamedMatrix, Source
 from unconfound.encoding.count_detection import holds_counts
-from unconfound.errors import InputError, captured_messages, notice, warn
-from unconfound.estimator import fitting
+from unconfound.errors import DataWarning, InputError
 from unconfound.estimator.base import Clusterer
 from unconfound.estimator.classes import estimator_named
-from unconfound.estimator.intake import map_new_rows
-from unconfound.estimator.plan import Plan
-from unconfound.estimator.settings import described
+from unconfound.findings import notice, shown_once, warn, withheld
+from unconfound.fitting import train
+from unconfound.fitting.plan import Plan
 from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
 from unconfound.methods.scab.recipe import SCABRecipe
+from unconfound.model.intake import map_new_rows
 from unconfound.model.labelling import name_column
 from unconfound.model.levels import level_columns
+from unconfound.model.settings import described
 
 
+@shown_once()
 def cluster_anndata(
     adata: Any,
     n_clusters: int | str | range = "auto",
@@ -73,9 +75,9 @@ def cluster_anndata(
     dataset = Dataset(views, Source(layer=layer, obsm=obsm))
     kept = _columns_if_any(obs, keep)
     labels = None if known is None else annotated.columns(obs, known)
-    fit = fitting.train(plan, dataset, groups, kept, labels).with_constraints_met()
+    fit = train.train(plan, dataset, groups, kept, labels).with_constraints_met()
     method.__fitted__ = fit.fitted
-    fitting.discard_checkpoint(plan)
+    train.discard_checkpoint(plan)
 
     adata = adata.copy() if copy else adata
     told = described(plan.method, plan.settings, confounder=", ".join(map(str, groups)), layer=layer, obsm=obsm)
@@ -91,6 +93,7 @@ def cluster_anndata(
     return adata if copy else None
 
 
+@shown_once()
 def map_anndata(
     adata: Any,
     model: Clusterer,
@@ -147,12 +150,13 @@ def _warn_of_unused_counts(adata: Any, view: NamedMatrix) -> None:
     layers = [] if hasattr(adata, "mod") else [name for name in adata.layers if "count" in str(name).lower()]
     if not layers:
         return
-    with captured_messages():  # the fit will give them
+    with withheld():  # the fit will give them
         is_counts = holds_counts(view, Confounder.read(None, view.shape), ONLY_VIEW, is_table=False)
     if not is_counts:
         warn(
             f"X is taken as it is, with no choice of genes. Raw counts usually do better: pass layer={layers[0]!r}, "
-            "or confirm X with inputs=Inputs(matrix='numbers')."
+            "or confirm X with inputs=Inputs(matrix='numbers').",
+            DataWarning,
         )
 
 

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from unconfound.cli import terminal
-from unconfound.errors import InputError, StorageError, notice
+from unconfound.errors import InputError, StorageError
+from unconfound.findings import notice
 from unconfound.io import remote, results, stores
 
 _MODELS = ("model", "like")  # of a result folder, these need only the one file

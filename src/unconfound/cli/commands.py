@@ -10,7 +10,8 @@ from cyclopts import App, Parameter
 
 from unconfound.cli import summary, terminal
 from unconfound.cli.flags import Balance, Features, Named, Reading, Workers, WritingWorkers, cluster_count
-from unconfound.errors import InputError, TrainingError, notice, recorded_warnings
+from unconfound.errors import InputError, TrainingError
+from unconfound.findings import notice, shown_once
 
 app = App(
     name="unconfound",
@@ -268,7 +269,7 @@ def name(
         Its text encoding, such as cp1252 or utf-16.
     """
     from unconfound.io.table import ReadOptions
-    from unconfound.workflow.naming import name_clusters
+    from unconfound.workflow.name import name_clusters
 
     model = name_clusters(result, names, ReadOptions(encoding=encoding))
     terminal.tell(f"{summary.of_names(model)}\n\nWrote the names in {result}")
@@ -562,8 +563,8 @@ def demo(*, out: Path = Path("unconfound-demo"), overwrite: bool = False) -> Non
     execute(arguments)
 
 
+@shown_once()
 def execute(arguments: Sequence[str]) -> None:
-    recorded_warnings.set([])
     typed.set(shlex.join(["unconfound", *arguments]))
     if not any("://" in each for each in arguments):
         app(arguments, exit_on_error=False, print_error=False)

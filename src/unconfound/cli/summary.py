@@ -99,7 +99,7 @@ def _price(price: "Price | None", has_bound: bool) -> list[str]:
 
 
 def _changes(audit: "Assessment") -> list[str]:
-    from unconfound.model.succession import in_words
+    from unconfound.model.changes import in_words
 
     if (changes := audit.origin.changes) is None:
         return []

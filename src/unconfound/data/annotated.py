@@ -10,7 +10,8 @@ import pandas as pd
 
 from unconfound.data.dataset import ONLY_VIEW, NamedMatrix, checked_matrix
 from unconfound.data.gene_names import are_genes, made_unique
-from unconfound.errors import InputError, listing, notice, unknown_name, warn
+from unconfound.errors import DataWarning, InputError, listing, unknown_name
+from unconfound.findings import notice, warn
 
 MAIN_MATRIX = "X"  # as the name of a layer
 _MOST_NAMES = 10  # a longer list holds the values themselves
@@ -141,7 +142,10 @@ def _view(data: Any, layer: str | None, obsm: str | None) -> NamedMatrix:
         )
     names = made_unique(data.var.index.astype(str))
     if are_genes(data.obs.index) and not are_genes(names):
-        warn("obs_names are genes, so it is genes that are clustered. To cluster the cells, transpose with adata.T.")
+        warn(
+            "obs_names are genes, so it is genes that are clustered. To cluster the cells, transpose with adata.T.",
+            DataWarning,
+        )
     other_names = _other_names(data.var, names)
     return NamedMatrix(_matrix(matrix), names, data.obs.index, None, other_names, _feature_types(data.var, names))
 

@@ -10,11 +10,12 @@ from scipy import sparse
 
 from unconfound.data.dataset import as_pandas
 from unconfound.data.groups import NA, folded, merged_spellings, na_is_a_name, pooled
-from unconfound.data.matrices import pieces, some_rows
+from unconfound.data.matrices import chunks, some_rows
 from unconfound.data.missing import Codes, blanked_column
 from unconfound.data.sample_weights import require_some_weight
 from unconfound.data.variables import MOST_GROUPS, Variable, as_groups, quartile_cuts, read_variable, warn_of_odd_groups
-from unconfound.errors import InputError, counted, listing, notice, unknown_name, warn
+from unconfound.errors import DataWarning, InputError, counted, listing, unknown_name
+from unconfound.findings import notice, warn
 
 UNNAMED = "confounder"
 
@@ -91,10 +92,10 @@ class Confounder:
         return cls(variables, np.tile(row, (n_rows, 1)))
 
     @classmethod
-    def joined(cls, pieces: Sequence["Confounder"]) -> "Confounder":
+    def joined(cls, chunks: Sequence["Confounder"]) -> "Confounder":
         """The rows of several readings of the same columns, one after the other."""
         variables = []
-        for readings in zip(*(piece.variables for piece in pieces), strict=True):
+        for readings in zip(*(chunk.variables for chunk in chunks), strict=True):
             first = readings[0]
             names = [group for reading in readings for group in reading.groups or []]
             _, groups = merged_spellings(np.empty(0, int), list(dict.fromkeys(names)))
@@ -103,10 +104,10 @@ class Confounder:
                     f"{first.name!r} has {len(groups):,} groups, and may have {MOST_GROUPS:,}. Merge some."
                 )
             variables.append(replace(first, groups=None if first.groups is None else groups))
-        codes = np.concatenate([piece.recoded(variables).codes for piece in pieces])
-        weights = [piece.weights for piece in pieces if piece.weights is not None]
-        repeats = [piece.repeats for piece in pieces if piece.repeats is not None]
-        return cls(variables, codes, None, _joined(weights), _joined(repeats), pieces[0].cuts)
+        codes = np.concatenate([chunk.recoded(variables).codes for chunk in chunks])
+        weights = [chunk.weights for chunk in chunks if chunk.weights is not None]
+        repeats = [chunk.repeats for chunk in chunks if chunk.repeats is not None]
+        return cls(variables, codes, None, _joined(weights), _joined(repeats), chunks[0].cuts)
 
     def recoded(self, variables: list[Variable]) -> "Confounder":
         """In the codes of an earlier fit. A group that it never saw is unknown."""
@@ -217,8 +218,8 @@ class Confounder:
             if not len(unknown):
                 continue
             forest = _fit_forest(variable, features, column, rng)
-            for piece in pieces(len(unknown), variable.width):
-                column[unknown[piece]] = forest.predict(features[unknown[piece]])
+            for chunk in chunks(len(unknown), variable.width):
+                column[unknown[chunk]] = forest.predict(features[unknown[chunk]])
         kept = None if self.kept is None else self.kept.imputed(features, rng)
         return replace(self, codes=codes, kept=kept)
 
@@ -232,19 +233,23 @@ class Confounder:
                 warn(
                     f"{name} is unknown (empty, or a marker such as NA) in {unknown.sum():,} of {len(codes):,} rows. "
                     "They are imputed wherever an effect is fitted, and left out of every count by group. If NA "
-                    "is a group's name, spell it out."
+                    "is a group's name, spell it out.",
+                    DataWarning,
                 )
             if groups is None:
                 notice(f"{name} is read as continuous (--categorical or categorical= makes it groups).")
                 continue
             notice(f"{name} is read as {counted(len(groups), 'group')}: {listing(groups, 5)}.")
             if NA in groups:
-                warn(f"In {name}, NA is read as a group. If it means 'unknown', pass --missing {variable.name}=NA.")
+                warn(
+                    f"In {name}, NA is read as a group. If it means 'unknown', pass --missing {variable.name}=NA.",
+                    DataWarning,
+                )
             warn_of_odd_groups(name, groups, np.bincount(codes[~unknown].astype(int)))
 
 
-def _joined(pieces: list[np.ndarray]) -> np.ndarray | None:
-    return np.concatenate(pieces) if pieces else None
+def _joined(chunks: list[np.ndarray]) -> np.ndarray | None:
+    return np.concatenate(chunks) if chunks else None
 
 
 def as_table(values: Any) -> pd.DataFrame:

@@ -1,7 +1,6 @@
 """The features of some rows, before any encoding."""
 
 import math
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,6 +14,7 @@ from sklearn.utils import check_array
 
 from unconfound.data.vectors import with_vectors_spread
 from unconfound.errors import InputError, listing
+from unconfound.system.library_warnings import ignoring
 
 ONLY_VIEW = "X"
 UNNAMED_TEXT = "text"  # the column that a bare list of texts becomes
@@ -97,10 +97,10 @@ class Dataset:
         return cls({str(name): _checked(view, f"View {str(name)!r}: ") for name, view in X.items()})
 
     @classmethod
-    def joined(cls, pieces: Sequence["Dataset"]) -> "Dataset":
+    def joined(cls, chunks: Sequence["Dataset"]) -> "Dataset":
         """Their rows, one after the other."""
-        first = pieces[0]
-        views = {name: _stacked([piece.views[name] for piece in pieces]) for name in first.views}
+        first = chunks[0]
+        views = {name: _stacked([chunk.views[name] for chunk in chunks]) for name in first.views}
         return replace(first, views=views)
 
     def __getitem__(self, rows: np.ndarray) -> "Dataset":
@@ -137,7 +137,7 @@ def require_same_index(named: Mapping[str, Any]) -> None:
 
 def stacked_tables(tables: Sequence[Any], **options: Any) -> Any:
     """pandas 2 warns that it will infer other types for a column that is empty in some. Either type will do."""
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+    with ignoring(category=FutureWarning):
         return pd.concat(tables, **options)
 
 

@@ -8,7 +8,8 @@ import pandas as pd
 
 from unconfound.data.dataset import Dataset, as_column, require_same_index
 from unconfound.data.groups import group_codes
-from unconfound.errors import InputError, counted, listing, notice
+from unconfound.errors import InputError, counted, listing
+from unconfound.findings import notice
 
 MOST_LABELS = 1_000
 _UNLABELLED = "-1"  # as in scikit-learn's semi-supervised estimators

@@ -1,4 +1,4 @@
-"""Dense and sparse matrices handled alike, a piece at a time."""
+"""Dense and sparse matrices handled alike, a chunk at a time."""
 
 import hashlib
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from scipy import sparse
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
 
-_CELLS_IN_A_PIECE = 1_000_000  # 8 MB in float64
+_CELLS_IN_A_CHUNK = 1_000_000  # 8 MB in float64
 _LIFT = 3  # rows that vary evenly in this many directions, or fewer, are lifted by their whole typical length
 
 
@@ -25,9 +25,9 @@ def side_by_side(matrices: list[Matrix]) -> Matrix:
     return np.hstack(matrices)
 
 
-def pieces(n_rows: int, width: int, narrowest: int = 256) -> Iterator[slice]:
+def chunks(n_rows: int, width: int, narrowest: int = 256) -> Iterator[slice]:
     """Runs of rows that are small enough to hold dense in float64."""
-    step = max(1, _CELLS_IN_A_PIECE // max(width, narrowest))
+    step = max(1, _CELLS_IN_A_CHUNK // max(width, narrowest))
     return (slice(start, start + step) for start in range(0, n_rows, step))
 
 
@@ -96,7 +96,7 @@ def has_gaps(matrix: Matrix) -> bool:
 def gap_counts(matrix: Matrix) -> np.ndarray:
     """The missing cells of each row."""
     if isinstance(matrix, np.ndarray):
-        return np.concatenate([np.isnan(matrix[run]).sum(1) for run in pieces(*matrix.shape)])
+        return np.concatenate([np.isnan(matrix[run]).sum(1) for run in chunks(*matrix.shape)])
     if not has_gaps(matrix):
         return np.zeros(matrix.shape[0], int)
     return np.diff(np.append(0, np.isnan(matrix.data).cumsum())[matrix.indptr])
@@ -118,6 +118,6 @@ def fingerprint(matrices: list[Matrix]) -> str:
     for matrix in matrices:
         arrays = [matrix] if isinstance(matrix, np.ndarray) else [matrix.data, matrix.indices, matrix.indptr]
         for array in arrays:
-            for run in pieces(len(array), array[:1].size, narrowest=1):
+            for run in chunks(len(array), array[:1].size, narrowest=1):
                 digest.update(array[run].tobytes())
     return digest.hexdigest()

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from unconfound.data.groups import folded, group_codes, group_name, merged_spellings
-from unconfound.errors import InputError, listing, unknown_name, warn
+from unconfound.errors import DataWarning, InputError, listing, unknown_name
+from unconfound.findings import warn
 
 MOST_GROUPS = 2_000  # a regression on the groups inverts a square matrix of this size
 _ROUNDING = 1e-9  # of a spread; a value at a cut stays there, by whichever rows it was standardised
@@ -92,7 +93,8 @@ def _as_categorical(
     if len(groups) < len(spellings):
         warn(
             f"In {name!r}, {listing(sorted(set(spellings) - set(groups)))} differ from other groups only in letter "
-            "case or form, and are merged with them. Rename them if they are groups of their own."
+            "case or form, and are merged with them. Rename them if they are groups of their own.",
+            DataWarning,
         )
     n_known = (codes >= 0).sum()
     never_repeats = len(groups) == len(codes) > 2
@@ -106,7 +108,8 @@ def _as_categorical(
     if not is_declared and len(groups) > _MANY_GROUPS and all(group.lstrip("-").isdigit() for group in groups):
         warn(
             f"{name!r} holds whole numbers, which are read as {len(groups):,} groups. If they measure something, pass "
-            f"--continuous {name} (continuous=[{name!r}] in Python); --categorical confirms that they are groups."
+            f"--continuous {name} (continuous=[{name!r}] in Python); --categorical confirms that they are groups.",
+            DataWarning,
         )
     return Variable(name, groups), np.where(codes < 0, np.nan, codes)
 
@@ -142,7 +145,10 @@ def quartile_cuts(variable: Variable, codes: np.ndarray) -> np.ndarray:
 
 def warn_of_odd_groups(name: str, groups: list[str], sizes: np.ndarray) -> None:
     if len(groups) == 1:
-        warn(f"{name} has only one group, so there is nothing to remove.")
+        warn(f"{name} has only one group, so there is nothing to remove.", DataWarning)
     singletons = [group for group, size in zip(groups, sizes, strict=True) if size == 1]
     if singletons:
-        warn(f"{name} has groups of one row: {listing(singletons)}. Their effect cannot be told from the row itself.")
+        warn(
+            f"{name} has groups of one row: {listing(singletons)}. Their effect cannot be told from the row itself.",
+            DataWarning,
+        )

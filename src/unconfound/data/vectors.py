@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unconfound.errors import InputError, counted, listing, notice
+from unconfound.errors import InputError, counted, listing
+from unconfound.findings import notice
 
 _CELLS_PROBED = 20  # spread over a column of text; enough for a majority, and cheap in a wide table
 _LONGEST_GAP = 4  # characters in a cell without digits that stands for no vector, such as [], NA or null

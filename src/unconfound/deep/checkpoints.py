@@ -12,7 +12,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from unconfound.errors import InputError, listing, notice
+from unconfound.errors import InputError, listing
+from unconfound.findings import notice
 from unconfound.io import atomic, model_file
 
 SECONDS_BETWEEN = 60.0

@@ -12,11 +12,11 @@ from unconfound.deep import layers
 from unconfound.deep.batches import Batches
 from unconfound.deep.device import seeded_generator
 from unconfound.deep.trainer import Phase, train
-from unconfound.model.feed import Feed
 from unconfound.model.heads import Head
 from unconfound.model.method import Problem, Solution
 from unconfound.model.network import Network
 from unconfound.model.predictors import JoinedViews
+from unconfound.model.preprocessor import Preprocessor
 from unconfound.model.recipe import NetworkRecipe
 
 
@@ -41,20 +41,20 @@ def fit_network(
     weights: Mapping[str, float],
     *,
     uses_confounder: bool = False,
-    make_feed: Callable[..., Feed] = Feed.fit,
+    make_feed: Callable[..., Preprocessor] = Preprocessor.fit,
 ) -> Solution:
     """`build` makes a network for rows of some shape, with its weights not yet drawn."""
     generator = seeded_generator(problem.settings["device"], problem.rng)
     image_shape = None if recipe.images == "flatten" else problem.image_shape
-    feed = make_feed(problem.views, recipe.components, image_shape, problem.rng)
-    inputs = feed.in_float32(problem.views)
-    data = Batches(inputs, feed.shape, recipe.augmentation, generator)
-    network = build(feed.shape)
+    preprocessor = make_feed(problem.views, recipe.components, image_shape, problem.rng)
+    inputs = preprocessor.in_float32(problem.views)
+    data = Batches(inputs, preprocessor.shape, recipe.augmentation, generator)
+    network = build(preprocessor.shape)
     layers.initialise(network, generator)
 
     confounder = problem.confounder.imputed(inputs, problem.rng) if uses_confounder else problem.confounder
     schedule = replace(recipe, steps=recipe.image_steps) if image_shape else recipe
     progress = problem.settings["progress"]
     history = train(network, phases(network, data, confounder), weights, schedule, len(inputs), generator, progress)
-    predictor = JoinedViews(feed, *network.export())
+    predictor = JoinedViews(preprocessor, *network.export())
     return Solution(predictor, problem.centres_under(predictor), history)

@@ -14,7 +14,8 @@ from unconfound.deep import replay
 from unconfound.deep.checkpoints import next_training
 from unconfound.deep.device import threads_for
 from unconfound.deep.optimisers import STEPS_TO_SUBNORMAL, Optimiser
-from unconfound.errors import TrainingError, notice
+from unconfound.errors import TrainingError
+from unconfound.findings import notice
 from unconfound.model.method import History, Progress
 from unconfound.model.recipe import Recipe, rows_in_a_batch
 

@@ -8,7 +8,8 @@ from unconfound.data.dataset import NamedMatrix
 from unconfound.data.matrices import dense
 from unconfound.encoding.count_scales import LARGEST_LOG, require_no_negative
 from unconfound.encoding.numbers import Plain
-from unconfound.errors import counted, notice
+from unconfound.errors import counted
+from unconfound.findings import notice
 
 _FEWEST_TO_CENTRE = 4  # the mean of fewer is more the cell's type than how well it was stained
 

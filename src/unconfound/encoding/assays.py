@@ -15,7 +15,8 @@ from unconfound.data.matrices import dense
 from unconfound.encoding.count_detection import holds_counts
 from unconfound.encoding.counts import FEWEST_GENES
 from unconfound.encoding.inputs import MatrixKind
-from unconfound.errors import listing, notice, warn
+from unconfound.errors import DataWarning, listing
+from unconfound.findings import notice, warn
 
 # What scanpy, Seurat and sample sheets put beside the genes. None of it is a gene's symbol.
 _ABOUT_THE_CELL = re.compile(
@@ -54,7 +55,10 @@ def counts_in(
             cause, remedy = ("has empty cells", "Write 0 in them, or drop their columns")
             if not has_gaps:
                 cause, remedy = ("has columns of a named kind", "Give the counts a view of their own")
-            warn(f"{where} looks like counts, but {cause}, so it is not normalised. {remedy}; or --matrix numbers.")
+            warn(
+                f"{where} looks like counts, but {cause}, so it is not normalised. {remedy}; or --matrix numbers.",
+                DataWarning,
+            )
             return None
     if others:
         notice(f"Set aside {listing(others)} of {where}, which are not counts. --view makes a view of them.")

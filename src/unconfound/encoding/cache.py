@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 from platformdirs import user_cache_path
 
-from unconfound.errors import warn
+from unconfound.errors import OutputWarning
+from unconfound.findings import warn
 
 _OFF = "off"
 _SECONDS_TO_WAIT = 30  # for another run that is writing
@@ -38,6 +39,7 @@ def _run(statement: str, arguments: Iterable[tuple[bytes, ...]]) -> list[tuple[b
             return [row for each in arguments for row in database.execute(statement, each)]
     except (OSError, sqlite3.Error) as error:
         warn(
-            f"The cache in {folder} cannot be used ({error}). Delete it, or set UNCONFOUND_CACHE to a folder or 'off'."
+            f"The cache in {folder} cannot be used ({error}). Delete it, or set UNCONFOUND_CACHE to a folder or 'off'.",
+            OutputWarning,
         )
         return []

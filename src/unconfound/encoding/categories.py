@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from unconfound.data.groups import NA, folded, group_codes, merged_spellings, na_is_a_name
-from unconfound.errors import counted, listing, notice, warn
+from unconfound.errors import DataWarning, counted, listing
+from unconfound.findings import notice, warn
 
 MOST_VALUES = 50  # limits the width that one column can add
 
@@ -69,7 +70,8 @@ class Category:
         if unseen and not self.has_others:
             warn(
                 f"Column {self.column!r} has {counted(len(unseen), 'value')} that the model never saw: "
-                f"{listing(unseen)}. They count as none of {listing(self.values)}; respell them if they are one."
+                f"{listing(unseen)}. They count as none of {listing(self.values)}; respell them if they are one.",
+                DataWarning,
             )
         indicators = (positions[:, None] == np.arange(self.width)) * self.weight
         missing = np.full(self.width, np.nan)

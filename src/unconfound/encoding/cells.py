@@ -8,7 +8,7 @@ import pandas as pd
 
 from unconfound.data.dataset import IMAGE_ENDINGS, MISSING_SPELLINGS
 from unconfound.data.long_cells import require_short
-from unconfound.encoding import naming
+from unconfound.encoding import identifiers
 from unconfound.encoding.words import UNSPACED
 from unconfound.errors import InputError
 
@@ -78,7 +78,7 @@ class Column:
         if values.isna().all():
             return "empty"
         if values.dtype.kind in "iuf":
-            return "identifier" if naming.is_row_number(values) else "number"
+            return "identifier" if identifiers.is_row_number(values) else "number"
         if values.dtype.kind == "M":
             return "date"
         if values.dtype.kind == "b":
@@ -100,20 +100,20 @@ class Column:
             n_numbers = numbers.nunique()
             is_varied = n_numbers > max(_FEW_VALUES, _NEARLY_ALL * sample.nunique())
             if numbers.notna().mean() > _MAJORITY or is_varied:
-                return "identifier" if naming.is_row_number(self._numbers) else "number"
+                return "identifier" if identifiers.is_row_number(self._numbers) else "number"
             if sample.str.fullmatch(_DATE).mean() > _MAJORITY:
                 return "date"
         if sample.str.lower().str.endswith(IMAGE_ENDINGS).mean() > _MAJORITY:
             return "image"
-        if naming.names_people(sample):
+        if identifiers.names_people(sample):
             return "person"
-        if naming.names_files(sample):
+        if identifiers.names_files(sample):
             return "file"
 
         n_distinct = text.nunique()
         if n_distinct <= _FEW_VALUES:
             return "category"
-        may_be_measured = not is_declared and not naming.has_id_heading(self.values)
+        may_be_measured = not is_declared and not identifiers.has_id_heading(self.values)
         if may_be_measured and sample.str.fullmatch(_NUMBER_WITH_A_UNIT).mean() > _NEARLY_ALL:
             _refuse(text, 0, "a plain number")
         is_wordy = _word_counts(sample).mean() >= _WORDS_IN_FREE_TEXT

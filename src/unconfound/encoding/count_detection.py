@@ -12,7 +12,8 @@ from unconfound.data.gene_names import are_genes, are_mostly
 from unconfound.data.matrices import Matrix, dense, some_rows
 from unconfound.encoding import count_scales
 from unconfound.encoding.counts import FEWEST_GENES
-from unconfound.errors import warn
+from unconfound.errors import DataWarning
+from unconfound.findings import warn
 
 _ROWS_TO_INSPECT = 200
 _COLUMNS_TO_INSPECT = 4_000  # limits the dense copy
@@ -68,7 +69,8 @@ def holds_counts(data: NamedMatrix, confounder: Confounder, where: str, *, is_ta
     if len({re.sub(r"\d+", "", name) for name in names}) > 1:  # a numbered series is more likely an embedding
         warn(
             f"{where} may hold counts, but has fractions and no known names of genes, so it is not normalised. "
-            "--matrix counts prepares it as counts, and --matrix numbers confirms it as it is."
+            "--matrix counts prepares it as counts, and --matrix numbers confirms it as it is.",
+            DataWarning,
         )
     return False
 
@@ -150,5 +152,6 @@ def _warn_of_centred_rows(sample: sparse.csr_array, where: str) -> None:
     if (never_negative & (sample.max(1).toarray().ravel() > count_scales.LARGEST_LOG)).mean() > 1 - _NEARLY_ALL:
         warn(
             f"Some rows of {where} look like counts, and others hold negative values, so they were normalised "
-            "differently and cannot be brought to one scale. Give counts for all, or confirm with --matrix numbers."
+            "differently and cannot be brought to one scale. Give counts for all, or confirm with --matrix numbers.",
+            DataWarning,
         )

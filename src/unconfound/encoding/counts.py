@@ -9,12 +9,13 @@ from scipy import sparse
 
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import NamedMatrix
-from unconfound.data.matrices import Matrix, dense, pieces
+from unconfound.data.matrices import Matrix, chunks, dense
 from unconfound.encoding import count_scales
 from unconfound.encoding.genes import GeneMatch, match_genes
 from unconfound.encoding.projection import Projection
 from unconfound.encoding.scaling import column_moments
-from unconfound.errors import InputError, counted, listing, notice, warn
+from unconfound.errors import DataWarning, InputError, counted, listing
+from unconfound.findings import notice, warn
 
 # The usual preprocessing of single-cell counts.
 _DEPTH = 10_000  # the total that each cell is scaled to
@@ -123,8 +124,8 @@ class Counts:
     ) -> np.ndarray:
         """`weights` says what each column adds to a cell's depth, if they are not all 1."""
         components = []
-        for piece in _sparse_pieces(matrix):
-            counts = count_scales.unlogged(piece, self.log_base)
+        for chunk in _sparse_chunks(matrix):
+            counts = count_scales.unlogged(chunk, self.log_base)
             depths = None if weights is None else counts @ weights
             logs = per_ten_thousand(counts, genes, where, depths).log1p()
             components.append(projection(self._scaled(logs)))
@@ -187,7 +188,7 @@ def _report_match(match: GeneMatch, names: list[str], query: list[str], where: s
             f"{listing(query, _EXAMPLES)}. Give more genes, or the model's names for them, as the names of the "
             "columns or in var['gene_symbols'] or var['gene_ids']."
         )
-    warn(f"{lacks} The components are estimated from the genes that it has, so the labels are less sure.")
+    warn(f"{lacks} The components are estimated from the genes that it has, so the labels are less sure.", DataWarning)
 
 
 def _warn_of_fractions(matrix: Matrix, where: str) -> None:
@@ -195,13 +196,16 @@ def _warn_of_fractions(matrix: Matrix, where: str) -> None:
         return
     fractions = (dense(matrix[:_ROWS_TO_INSPECT]) % 1 > 0).mean()
     if fractions > _MOST_FRACTIONS:
-        warn(f"The model expects raw counts, but {where} holds fractions. Check that it is not normalised already.")
+        warn(
+            f"The model expects raw counts, but {where} holds fractions. Check that it is not normalised already.",
+            DataWarning,
+        )
 
 
 def _warn_of_logs(matrix: Matrix, where: str) -> None:
     first = sparse.csr_array(matrix[:_ROWS_TO_INSPECT])
     if first.shape[0] >= _SMALLEST_BATCH and count_scales.logged_rows(first, np.zeros(first.shape[0], int)).any():
-        warn(f"The model expects counts, but {where} seems to hold their logarithms. Give it the counts.")
+        warn(f"The model expects counts, but {where} seems to hold their logarithms. Give it the counts.", DataWarning)
 
 
 def _log_base(sample: sparse.csr_array, strata: np.ndarray, where: str) -> float | None:
@@ -214,14 +218,15 @@ def _log_base(sample: sparse.csr_array, strata: np.ndarray, where: str) -> float
     if unclear.any():
         warn(
             f"Another {unclear.mean():.1%} of the rows of {where} hold only small fractions, and are taken for "
-            "logarithms too, though they may be counts. Give all the studies as counts."
+            "logarithms too, though they may be counts. Give all the studies as counts.",
+            DataWarning,
         )
     return count_scales.log_base(sample, is_logged)
 
 
-def _sparse_pieces(matrix: Matrix) -> Iterator[sparse.csr_array]:
+def _sparse_chunks(matrix: Matrix) -> Iterator[sparse.csr_array]:
     stored_width = matrix.size // matrix.shape[0]
-    return (sparse.csr_array(matrix[run]) for run in pieces(matrix.shape[0], stored_width))
+    return (sparse.csr_array(matrix[run]) for run in chunks(matrix.shape[0], stored_width))
 
 
 def variable_genes(relative: sparse.csr_array, batches: np.ndarray, count: int) -> np.ndarray:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from unconfound.data.matrices import Matrix, pieces, some_rows
+from unconfound.data.matrices import Matrix, chunks, some_rows
 from unconfound.encoding.projection import Projection
 from unconfound.encoding.scaling import column_moments
 
@@ -55,7 +55,7 @@ class Filler:
         filled = matrix.astype(np.float64)
         width, rank = self.loadings.shape
         outer_products = (self.loadings[:, :, None] * self.loadings[:, None]).reshape(width, rank**2)
-        for run in pieces(len(incomplete), max(width, rank**2)):
+        for run in chunks(len(incomplete), max(width, rank**2)):
             rows = filled[incomplete[run]]
             known = ~np.isnan(rows)
             # The posterior mean of each row's factors, given its known cells.

@@ -1,6 +1,5 @@
 """Image files as arrays."""
 
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +7,7 @@ import pandas as pd
 
 from unconfound.data.dataset import MOST_CHANNELS
 from unconfound.errors import InputError
+from unconfound.system.library_warnings import ignoring
 
 MOST_PIXELS = 80_000_000  # a small file can unpack to more than memory holds
 _FORMATS = ["PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP"]
@@ -18,7 +18,7 @@ def read_image(path: Path, size: int) -> np.ndarray:
     from PIL import Image, ImageOps  # only a model of image files needs it
 
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_FORMATS) as file:
+        with ignoring(module="PIL"), Image.open(path, formats=_FORMATS) as file:
             if file.width * file.height > MOST_PIXELS:
                 raise ValueError(f"it has over {MOST_PIXELS:,} pixels")
             image = ImageOps.exif_transpose(file)

@@ -8,7 +8,8 @@ import pandas as pd
 
 from unconfound.encoding import encoder_files as files
 from unconfound.encoding.inputs import Inputs
-from unconfound.errors import listing, warn
+from unconfound.errors import DataWarning, listing
+from unconfound.findings import warn
 from unconfound.system.extras import require
 
 _MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -33,7 +34,8 @@ def warn_of_other_languages(texts: pd.Series, encoder: str, revision: str) -> No
         warn(
             f"At least {n_foreign / len(sample):.0%} of the texts in {texts.name!r} are in a language "
             f"({listing(foreign, 4)}) that {encoder} does not know; it knows {listing(known)}. Fit with a multilingual "
-            f"encoder, as in --text-encoder {_MULTILINGUAL}."
+            f"encoder, as in --text-encoder {_MULTILINGUAL}.",
+            DataWarning,
         )
 
 

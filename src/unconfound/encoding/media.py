@@ -15,7 +15,7 @@ from unconfound.encoding.inputs import PIXELS, Inputs
 from unconfound.encoding.languages import warn_of_other_languages
 from unconfound.encoding.pretrained import Encoder
 from unconfound.encoding.projection import Projection
-from unconfound.errors import notice
+from unconfound.findings import notice
 
 _ENCODER_SIZE = 224  # the side that most image encoders were trained at
 _PIXELS_SIZE = 32  # raw pixels are features, so their number must stay small

@@ -9,11 +9,12 @@ import pandas as pd
 from scipy import sparse
 
 from unconfound.data.dataset import NamedMatrix
-from unconfound.data.matrices import Matrix, dense, pieces
+from unconfound.data.matrices import Matrix, chunks, dense
 from unconfound.encoding import cells
 from unconfound.encoding.scaling import column_moments, share_a_unit, wild_cells, without
 from unconfound.encoding.sentinels import warn_of_codes
-from unconfound.errors import InputError, counted, listing, notice, warn
+from unconfound.errors import DataWarning, InputError, counted, listing
+from unconfound.findings import notice, warn
 
 LARGEST_VALUE = 1e100  # squares and their sums stay finite
 _HEAVY_KURTOSIS = 10  # a Gaussian has 3, and an exponential 9
@@ -107,7 +108,10 @@ class Numbers:
         scaling = Plain.standardising(without(compressed, is_wild))
         if is_wild.any():
             places = [f"row {frame.index[row]}, column {columns[column]}" for row, column in np.argwhere(is_wild)]
-            warn(f"These cells lie far outside their columns, and do not count in their scale: {listing(places)}.")
+            warn(
+                f"These cells lie far outside their columns, and do not count in their scale: {listing(places)}.",
+                DataWarning,
+            )
         return cls(columns, date_orders, scaling, medians, tail_units), _soft_clip(scaling.scaled(compressed))
 
     @property
@@ -215,14 +219,14 @@ def _first_bad_cell(matrix: Matrix, allow_missing: bool) -> tuple[int, int] | No
         return np.abs(values) > largest if allow_missing else ~(np.abs(values) <= largest)
 
     if not isinstance(matrix, np.ndarray):
-        for run in pieces(matrix.nnz, 1, narrowest=1):
+        for run in chunks(matrix.nnz, 1, narrowest=1):
             bad = np.flatnonzero(is_bad(matrix.data[run]))
             if len(bad):
                 position = run.start + bad[0]
                 row = np.searchsorted(matrix.indptr, position, "right") - 1
                 return int(row), int(matrix.indices[position])
         return None
-    for run in pieces(*matrix.shape):
+    for run in chunks(*matrix.shape):
         bad = is_bad(matrix[run])
         if bad.any():
             row, column = np.argwhere(bad)[0]

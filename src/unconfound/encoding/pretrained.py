@@ -16,7 +16,8 @@ import pandas as pd
 from unconfound.encoding import cache
 from unconfound.encoding import encoder_files as files
 from unconfound.encoding.images import read_image, require_readable
-from unconfound.errors import InputError, counted, notice
+from unconfound.errors import InputError, counted
+from unconfound.findings import notice
 from unconfound.system.extras import require
 
 _BATCH_SIZE = 32

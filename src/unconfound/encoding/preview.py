@@ -17,7 +17,8 @@ from unconfound.encoding.tables import TableEncoder, read_columns
 from unconfound.encoding.view import Choices, ViewEncoding, with_text_names
 from unconfound.encoding.views import require_known_names
 from unconfound.encoding.weights import column_weights
-from unconfound.errors import captured_messages, counted
+from unconfound.errors import counted
+from unconfound.findings import withheld
 
 _SET_ASIDE = {"identifier": "identifier", "person": "names of people", "file": "names of files", "empty": "empty"}
 _WHOLE_VIEWS = {
@@ -57,7 +58,7 @@ def treatments_of(dataset: Dataset, confounder: Confounder, choices: Choices) ->
 
 
 def _of_table(name: str, frame: pd.DataFrame, confounder: Confounder, choices: Choices) -> list[Treatment]:
-    with captured_messages():  # the encoding gives them
+    with withheld():  # the encoding gives them
         kinds, parsed = read_columns(frame, choices.kinds)
     encoders = {"text": choices.inputs.text_encoder, "image": choices.inputs.image_encoder}
     found = {}

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import sparse
 
-from unconfound.data.matrices import Matrix, dense, pieces, some_rows
+from unconfound.data.matrices import Matrix, chunks, dense, some_rows
 from unconfound.system import gpu
 
 if TYPE_CHECKING:
@@ -51,9 +51,9 @@ class Projection:
     def __call__(self, matrix: Matrix) -> np.ndarray:
         if sparse.issparse(matrix):
             stored_width = matrix.size // matrix.shape[0]
-            scores = [matrix[run] @ self.axes for run in pieces(matrix.shape[0], stored_width)]
+            scores = [matrix[run] @ self.axes for run in chunks(matrix.shape[0], stored_width)]
             return np.concatenate(scores) - self.centre @ self.axes
-        return np.concatenate([(matrix[run] - self.centre) @ self.axes for run in pieces(*matrix.shape)])
+        return np.concatenate([(matrix[run] - self.centre) @ self.axes for run in chunks(*matrix.shape)])
 
 
 def _leading_axes(centred: np.ndarray, count: int, device: "torch.device") -> np.ndarray:

@@ -25,7 +25,7 @@ from unconfound.encoding.tables import TableEncoder
 from unconfound.encoding.view import ViewEncoding, with_text_names
 from unconfound.encoding.views import Encoding
 from unconfound.encoding.words import word_counts
-from unconfound.errors import captured_messages
+from unconfound.findings import withheld
 
 Kind = Literal["number", "date", "category", "gene", "word"]
 FEWEST_WITH_A_TRAIT = 5  # rows; a trait of fewer is chance, and could identify them
@@ -82,7 +82,7 @@ class Readable:
     def of(cls, dataset: Dataset, encoding: Encoding, rows: np.ndarray) -> "Readable":
         readable = cls()
         dataset = dataset if len(rows) == dataset.shape[0] else dataset[rows]
-        with captured_messages():  # the encoding has given them
+        with withheld():  # the encoding has given them
             for view, data in zip(encoding.views, encoding.paired(dataset), strict=True):
                 if data is not None:
                     readable.add_view(view, data, is_only=len(encoding.views) == 1)

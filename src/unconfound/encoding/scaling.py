@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from unconfound.data.matrices import Matrix, most_wild, pieces
+from unconfound.data.matrices import Matrix, chunks, most_wild
 
 SCALES = ("auto", "columns", "none")
 _SHORTEST_SERIES = 10  # of numbered columns; fewer could be the questions on a form
@@ -44,7 +44,7 @@ def wild_cells(matrix: np.ndarray) -> np.ndarray:
     n_spared = most_wild(len(matrix))
     if len(matrix) < _FEWEST_TO_TELL_WILD:
         return is_wild
-    for run in pieces(matrix.shape[1], len(matrix)):
+    for run in chunks(matrix.shape[1], len(matrix)):
         columns = matrix[:, run]
         sample = columns[:: len(columns) // _ROWS_FOR_A_MEDIAN + 1]
         medians = np.nanmedian(np.where(np.isnan(sample).all(0), 0, sample), axis=0)
@@ -64,7 +64,7 @@ def column_moments(matrix: Matrix) -> tuple[np.ndarray, np.ndarray]:
     if sparse.issparse(matrix):
         means, variances = mean_variance_axis(sparse.csr_matrix(matrix, dtype=np.float64), axis=0)
     else:
-        runs = list(pieces(*matrix.shape))
+        runs = list(chunks(*matrix.shape))
         known = np.maximum(sum((~np.isnan(matrix[run])).sum(0) for run in runs), 1)
         means = sum(np.nansum(matrix[run], 0, np.float64) for run in runs) / known
         variances = sum(np.nansum((matrix[run] - means) ** 2, 0) for run in runs) / known

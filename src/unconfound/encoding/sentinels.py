@@ -7,7 +7,8 @@ from collections.abc import Collection
 import numpy as np
 
 from unconfound.data.groups import group_name
-from unconfound.errors import listing, warn
+from unconfound.errors import DataWarning, listing
+from unconfound.findings import warn
 
 _CODE = re.compile(r"[789]|-[1-9]|-?(9+[5-9]|(6{2,}|7{2,}|8{2,})|9{2,}\.9+|9{3,}\.\d+|\d{20,})|-32768|32767|65535")
 _MOST_CODES = 4  # at one end of a column: refused, don't know, not asked, and one more
@@ -42,7 +43,8 @@ def warn_of_codes(matrix: np.ndarray, columns: list[str], exempt: Collection[str
     example = shlex.quote(f"{','.join(first_names[:_COLUMNS_IN_A_FLAG])}={','.join(first_codes)}")
     warn(
         f"{listing(every_code)} may stand for 'missing' in {listing(names)}, but are read as quantities. If they are "
-        f"codes, name them, as in --missing {example} (Inputs(missing=…) in Python). --continuous confirms a column."
+        f"codes, name them, as in --missing {example} (Inputs(missing=…) in Python). --continuous confirms a column.",
+        DataWarning,
     )
 
 

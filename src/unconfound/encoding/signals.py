@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from unconfound.data.dataset import NamedMatrix
-from unconfound.data.matrices import dense, pieces
+from unconfound.data.matrices import chunks, dense
 from unconfound.encoding.numbers import Plain
 from unconfound.encoding.scaling import wild_cells, without
-from unconfound.errors import notice
+from unconfound.findings import notice
 
 _BANDS = 6  # an octave each, in a window of 128 steps
 _MOMENTS = ("mean", "log_variance")  # the summaries of a channel that come before its bands
@@ -64,16 +64,16 @@ def summaries(windows: np.ndarray, floors: np.ndarray) -> np.ndarray:
     band_edges = np.geomspace(1, n_steps // 2 + 1, _BANDS + 1)
     band_starts = np.unique(band_edges[:-1].astype(int))
     summarised = []
-    for run in pieces(n_rows, n_channels * n_steps):
-        piece = windows[run].astype(np.float64)
-        means = piece.mean(2, keepdims=True)
-        energies = [piece.var(2, keepdims=True)]
+    for run in chunks(n_rows, n_channels * n_steps):
+        chunk = windows[run].astype(np.float64)
+        means = chunk.mean(2, keepdims=True)
+        energies = [chunk.var(2, keepdims=True)]
         if n_steps > 1:  # a single step has no spectrum
-            tapered = (piece - means) * np.hamming(n_steps)
+            tapered = (chunk - means) * np.hamming(n_steps)
             power = np.abs(np.fft.rfft(tapered) / n_steps) ** 2
             energies.append(np.add.reduceat(power, band_starts, axis=2))
         log_energies = np.log(np.concatenate(energies, axis=2) + floors[:, None])
-        summarised.append(np.concatenate([means, log_energies], axis=2).reshape(len(piece), -1))
+        summarised.append(np.concatenate([means, log_energies], axis=2).reshape(len(chunk), -1))
     return np.concatenate(summarised)
 
 

@@ -17,7 +17,8 @@ from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.media import Media
 from unconfound.encoding.numbers import Numbers
 from unconfound.encoding.scaling import column_moments
-from unconfound.errors import InputError, counted, listing, notice, warn
+from unconfound.errors import DataWarning, InputError, counted, listing
+from unconfound.findings import notice, warn
 
 Block: TypeAlias = Numbers | Category | Media
 
@@ -120,7 +121,10 @@ class TableEncoder:
         if len(parts[0]) >= _ROWS_TO_MISS_A_COLUMN:
             empty = self._empty_columns(parts)
             if empty:
-                warn(f"In {where}, {listing(empty)} are empty in every row, so the labels rest on guesses at them.")
+                warn(
+                    f"In {where}, {listing(empty)} are empty in every row, so the labels rest on guesses at them.",
+                    DataWarning,
+                )
         return side_by_side(parts)
 
     def _empty_columns(self, parts: list[np.ndarray]) -> list[str]:
@@ -153,7 +157,10 @@ def read_columns(
         folder = frame.attrs.get(FOLDER, "")
         absent = [name for name in guessed if not _has_any_file(parsed[name].text, folder)]
         if absent:
-            warn(f"The images that {listing(absent)} name are not found from {folder or '.'}, and are not used.")
+            warn(
+                f"The images that {listing(absent)} name are not found from {folder or '.'}, and are not used.",
+                DataWarning,
+            )
         kinds |= dict.fromkeys(absent, "file")
     return kinds, parsed
 

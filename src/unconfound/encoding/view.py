@@ -30,7 +30,8 @@ from unconfound.encoding.media import Media
 from unconfound.encoding.numbers import Plain, require_finite
 from unconfound.encoding.signals import Signals
 from unconfound.encoding.tables import TableEncoder
-from unconfound.errors import InputError, counted, listing, notice, warn
+from unconfound.errors import DataWarning, InputError, counted, listing
+from unconfound.findings import notice, warn
 
 _STEPS_TO_A_CHANNEL = 2  # a grid that is more than this many times as wide as it is high is taken for signals
 
@@ -228,7 +229,10 @@ def _counts_of_table(frame: pd.DataFrame, confounder: Confounder, choices: Choic
     if requested not in ("auto", "counts"):
         return None
     if requested == "auto" and frame.index.dtype.kind == "O" and are_genes(frame.index):
-        warn(f"The rows of {where} are genes, so it is genes that are clustered. To cluster its columns, transpose it.")
+        warn(
+            f"The rows of {where} are genes, so it is genes that are clustered. To cluster its columns, transpose it.",
+            DataWarning,
+        )
     return assays.counts_in(frame, confounder, choices.kinds, where, is_declared=requested == "counts")
 
 

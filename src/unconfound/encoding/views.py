@@ -19,7 +19,8 @@ from unconfound.encoding.numbers import Numbers, Plain
 from unconfound.encoding.scaling import column_moments
 from unconfound.encoding.tables import TableEncoder
 from unconfound.encoding.view import Choices, ViewEncoding, column_names, view_in_words
-from unconfound.errors import InputError, counted, listing, notice, unknown_name, warn
+from unconfound.errors import DataWarning, InputError, counted, listing, unknown_name
+from unconfound.findings import notice, warn
 
 
 @dataclass(frozen=True)
@@ -177,7 +178,7 @@ class Encoding:
             lack += f" ({listing(view.columns, 3)})"
         if not self.allow_missing:
             raise InputError(f"{lack}, which {method} needs. Give it too (--view NAME=FILE for a file of its own).")
-        warn(f"{lack}, so the labels rest on the other views.")
+        warn(f"{lack}, so the labels rest on the other views.", DataWarning)
         return np.broadcast_to(np.nan, (n_rows, view.width))
 
     def _require_no_blank_row(self, matrices: list[Matrix], index: pd.Index | None) -> None:
@@ -190,7 +191,8 @@ class Encoding:
             which = f"{counted(len(rows), 'row')}: {listing(rows, 5)}{' (counting from 0)' if index is None else ''}"
             if len(matrices) == 1 and self.blocks(Media):  # an empty text is ordinary, where an empty row is not
                 warn(
-                    f"The text or image is empty in {which}. Such a row counts as an average one: its label is a guess."
+                    f"The text or image is empty in {which}. Such a row counts as average: its label is a guess.",
+                    DataWarning,
                 )
                 return
             kind = "view" if len(matrices) > 1 else "feature"
@@ -301,4 +303,4 @@ def _warn_of_constant_views(views: list[ViewEncoding], matrices: list[Matrix]) -
     for view, matrix in zip(views, matrices, strict=True):
         _, spreads = column_moments(matrix)
         if not spreads.any():
-            warn(f"Nothing varies in {view_in_words(view.name)}, so it cannot help. Leave it out.")
+            warn(f"Nothing varies in {view_in_words(view.name)}, so it cannot help. Leave it out.", DataWarning)

@@ -10,7 +10,8 @@ from unconfound.data.missing import matching
 from unconfound.encoding.numbers import Numbers, Plain
 from unconfound.encoding.tables import TableEncoder
 from unconfound.encoding.view import ViewEncoding
-from unconfound.errors import notice, warn
+from unconfound.errors import DataWarning
+from unconfound.findings import notice, warn
 
 
 def feature_factors(views: list[ViewEncoding], weights: Mapping[str, float]) -> np.ndarray | None:
@@ -40,7 +41,10 @@ def announce_weights(weights: Mapping[str, float], views: list[ViewEncoding]) ->
     names = [*(view.name for view in views), *_weighable_columns(views)]
     for pattern in weights:
         if not matching(pattern, names):
-            warn(f"The weight of {pattern!r} has no effect: it is set aside, or encoded with its view as a whole.")
+            warn(
+                f"The weight of {pattern!r} has no effect: it is set aside, or encoded with its view as a whole.",
+                DataWarning,
+            )
     if weights:
         notice(f"Weights: {', '.join(f'{name!r} {weight:g}' for name, weight in weights.items())}; all else 1.")
 

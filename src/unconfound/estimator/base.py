@@ -13,20 +13,23 @@ from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from unconfound import storage
 from unconfound.data.annotated import by_name
-from unconfound.errors import InputError, captured_messages
-from unconfound.estimator import recutting, scoring, storage
-from unconfound.estimator.intake import as_dataset, label_new_rows, map_new_rows, warn_if_unweighted
-from unconfound.estimator.settings import Settings, shared_help
+from unconfound.errors import InputError
+from unconfound.estimator import scoring
+from unconfound.findings import shown_once, withheld
+from unconfound.fitting import recutting
 from unconfound.model import levels, mapping
 from unconfound.model.counts import is_whole_number
 from unconfound.model.explanation import explanation
 from unconfound.model.fitted import Fitted
-from unconfound.model.labelling import Encoded, Labelled, checked_for_novelty, label_in_pieces, require_novelty
+from unconfound.model.intake import as_dataset, label_new_rows, map_new_rows, warn_if_unweighted
+from unconfound.model.labelling import Encoded, Labelled, checked_for_novelty, label_in_chunks, require_novelty
 from unconfound.model.method import Method
 from unconfound.model.names import checked_names
+from unconfound.model.settings import Settings, shared_help
 from unconfound.streaming.collections import is_dask, parts_of
-from unconfound.streaming.labelling import Piece, adapt_to_parts, label_parts
+from unconfound.streaming.labelling import Chunk, adapt_to_parts, label_parts
 
 _ROWS_TO_CHECK = 20_000  # for a warning of novel rows, where their novelty is not asked for
 
@@ -79,6 +82,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         """Each row's place in the space where the clusters were found."""
         return _for_each_row(self.__fitted__, X, lambda rows: rows.embedding)
 
+    @shown_once()
     def predict(self, X: Any, *, confounder: Any = None, sample_weight: Any = None) -> np.ndarray:
         """Each row's cluster, from its features alone.
 
@@ -98,16 +102,18 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         """Each row's probability of each cluster, from its features alone. The largest is the row's confidence."""
         return _for_each_row(self.__fitted__, X, lambda rows: softmax(-rows.costs, axis=1))
 
+    @shown_once()
     def novelty(self, X: Any) -> np.ndarray:
         """From 0 to 1: the share of ordinary rows that are less unusual than each of these. 1% of them exceed 0.99."""
         fitted = self.__fitted__
         novelty = require_novelty(fitted)
         if is_dask(X):
-            with captured_messages():  # the warning would only repeat the result
+            with withheld():  # the warning would only repeat the result
                 return label_parts(fitted, *parts_of(X, None), None).outputs["novelty"]
         encoded = Encoded.of(fitted, as_dataset(X, fitted.encoding.source))
         return novelty(encoded.views, encoded.gap_shares)
 
+    @shown_once()
     def map(self, X: Any, *, confounder: Any = None) -> pd.DataFrame:
         """Label new rows after taking out the effect of each group that the model never saw. The model stays as it is.
 
@@ -122,12 +128,13 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         parts, runner = parts_of(X, confounder)
         tables: list[pd.DataFrame] = []
 
-        def keep(piece: Piece) -> None:
-            tables.append(mapping.as_table(piece.rows, pd.Index(piece.ids)))
+        def keep(chunk: Chunk) -> None:
+            tables.append(mapping.as_table(chunk.rows, pd.Index(chunk.ids)))
 
         label_parts(fitted, parts, runner, None, keep, adaptations=adapt_to_parts(fitted, parts, runner))
         return pd.concat(tables, ignore_index=not hasattr(X, "columns"))
 
+    @shown_once()
     def explain(self, X: Any, *, most: int = 5) -> pd.DataFrame:
         """For each row, the `most` features that do most to put it in its cluster and not in the runner-up.
 
@@ -141,6 +148,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         table = explanation(fitted, dataset, most)
         return table if dataset.index is None else table.set_axis(dataset.index[table.index])
 
+    @shown_once()
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, *, confounder: Any = None) -> float:
         """From -1 to 1: how well the predicted clusters stand apart in the features, once the groups' means are gone.
 
@@ -151,6 +159,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
             fitted, as_dataset(X, fitted.encoding.source), by_name(X, confounder), by_name(X, sample_weight)
         )
 
+    @shown_once()
     def cut(self, n_clusters: int, X: Any = None, *, confounder: Any = None, sample_weight: Any = None) -> Self:
         """A new fitted model with this many clusters, from the same tree and embedding. Nothing is trained.
 
@@ -163,6 +172,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         fit = recutting.cut(fitted, n_clusters, dataset, by_name(X, confounder), None, by_name(X, sample_weight))
         return self._holding(fit.fitted)
 
+    @shown_once()
     def split(
         self,
         cluster: int,
@@ -223,7 +233,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         Both shares are from before any bound or least size moved rows.
         """
         fitted = self.__fitted__
-        return None if fitted.succession is None else fitted.succession.table(fitted.names)
+        return None if fitted.changes is None else fitted.changes.table(fitted.names)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model to a file that `unconfound.load` opens. A file already there is replaced."""
@@ -259,10 +269,11 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         if len(fitted.encoding.columns) == self.n_features_in_:
             self.feature_names_in_ = np.array(fitted.encoding.columns, object)
 
+    @shown_once()
     def _fit(self, X: Any, y: Any, confounder: Any, keep: Any, known: Any, sample_weight: Any, like: Any) -> Self:
         # Training takes torch, which a model that is only loaded never imports.
-        from unconfound.estimator import fitting, in_parts
-        from unconfound.estimator.plan import Plan
+        from unconfound.fitting import in_parts, train
+        from unconfound.fitting.plan import Plan
 
         plan = Plan.of(self.__method__, self.get_params(deep=False))
         earlier = earlier_model(like)
@@ -274,9 +285,9 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         else:
             roles = (by_name(X, each) for each in (confounder, keep, known))
             weights = by_name(X, sample_weight)
-            fit = fitting.train(plan, as_dataset(X), *roles, sample_weight=weights, like=earlier, has_y=y is not None)
+            fit = train.train(plan, as_dataset(X), *roles, sample_weight=weights, like=earlier, has_y=y is not None)
             self.__fitted__ = fit.with_constraints_met().fitted
-        fitting.discard_checkpoint(plan)
+        train.discard_checkpoint(plan)
         return self
 
     def _holding(self, fitted: Fitted) -> Self:
@@ -295,6 +306,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         return tags
 
 
+@shown_once()
 def _for_each_row(fitted: Fitted, X: Any, output: Callable[[Labelled], np.ndarray]) -> np.ndarray:
     """One output for each row. The others are held for only a few rows at a time."""
     if is_dask(X):
@@ -303,7 +315,7 @@ def _for_each_row(fitted: Fitted, X: Any, output: Callable[[Labelled], np.ndarra
         return np.concatenate(found)
     encoded = Encoded.of(fitted, as_dataset(X, fitted.encoding.source))
     checked_for_novelty(fitted, encoded, _ROWS_TO_CHECK)
-    return np.concatenate([output(rows) for rows in label_in_pieces(fitted, encoded, with_leaves=False)])
+    return np.concatenate([output(rows) for rows in label_in_chunks(fitted, encoded, with_leaves=False)])
 
 
 def earlier_model(like: Any) -> Fitted | None:

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import Any, Self
 
+from unconfound import storage
 from unconfound.errors import InputError, unknown_name
-from unconfound.estimator import storage
 from unconfound.estimator.base import Clusterer
-from unconfound.estimator.intake import as_dataset
 from unconfound.methods import auto, baselines, fair_mvc, scab
 from unconfound.methods.auto.recipe import USUAL_STRENGTH
 from unconfound.model.fitted import Fitted
+from unconfound.model.intake import as_dataset
 from unconfound.model.labelling import Encoded, decoded, label
 
 

@@ -9,8 +9,8 @@ from unconfound.data.dataset import Dataset
 from unconfound.data.matrices import some_rows
 from unconfound.data.sample_weights import read_weights
 from unconfound.errors import InputError
-from unconfound.estimator.intake import read_for_model
 from unconfound.model.fitted import Fitted
+from unconfound.model.intake import read_for_model
 from unconfound.model.labelling import Encoded, label
 
 _MOST_ROWS = 3_000  # the silhouette costs the square of their number
@@ -24,7 +24,7 @@ def score(fitted: Fitted, dataset: Dataset, confounder: Any, sample_weight: Any)
     """
     from sklearn.metrics import silhouette_samples  # slow to import
 
-    if fitted.novelty is None or fitted.atlas is None:
+    if fitted.novelty is None or fitted.reference is None:
         raise InputError("This model is from a release that kept nothing to score with. Fit it again.")
     weights = read_weights(sample_weight, dataset)
     weights = np.ones(dataset.shape[0]) if weights is None else weights
@@ -34,7 +34,7 @@ def score(fitted: Fitted, dataset: Dataset, confounder: Any, sample_weight: Any)
     points = fitted.novelty.space(encoded.views)[:, :-1]
     groups = None
     if confounder is None:
-        points = points @ fitted.atlas.squeeze
+        points = points @ fitted.reference.squeeze
     else:
         groups = read_for_model(fitted, dataset, confounder, as_fitted=True)[rows]
         points = points - Regression(groups.design()).explained(points)

@@ -12,16 +12,16 @@ from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import Dataset
 from unconfound.data.matrices import Matrix
 from unconfound.errors import InputError
-from unconfound.estimator import fitting
-from unconfound.estimator.intake import random_source
 from unconfound.evaluation.clustering import Clustering, EncodedDataset, Sample
 from unconfound.evaluation.description import strata_of
-from unconfound.evaluation.findings import Findings, pools_of
+from unconfound.evaluation.measurements import Findings, pools_of
 from unconfound.evaluation.moves import Offer, arrivals, price_curve
 from unconfound.evaluation.origin import Origin
 from unconfound.evaluation.verdict import Verdict
+from unconfound.fitting import train
 from unconfound.model.counts import is_whole_number
 from unconfound.model.fitted import Fitted
+from unconfound.model.intake import random_source
 from unconfound.model.labelling import Fit, Labelled, confidence
 from unconfound.streaming.sampling import RowSample
 from unconfound.streaming.tally import Tally
@@ -126,7 +126,7 @@ def assess_fit(
     result = fit.rows
     stability = None
     if refits:
-        stability = Stability.of(result.costs.argmin(1), fitting.refits(fit, refits, rng), model.n_clusters)
+        stability = Stability.of(result.costs.argmin(1), train.refits(fit, refits, rng), model.n_clusters)
     clustering = Clustering.of(result.labels, result.confounder, truth, model.settings["pool_under"])
     clustering = replace(clustering, confidence=confidence(result.costs, result.labels))
     encoded = (dataset, model.encoding, result.views)

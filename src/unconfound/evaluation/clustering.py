@@ -11,9 +11,9 @@ import pandas as pd
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import Dataset, as_pandas
 from unconfound.data.groups import group_codes
-from unconfound.data.matrices import Matrix, is_blank, pieces
+from unconfound.data.matrices import Matrix, chunks, is_blank
 from unconfound.data.sample_weights import counted_by
-from unconfound.encoding.overview import Overview
+from unconfound.encoding.joint_pca import JointPCA
 from unconfound.encoding.readable import Readable
 from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError, listing
@@ -110,7 +110,7 @@ class Sample:
     features: np.ndarray | None  # principal components
     embedding: np.ndarray | None
     readable: Readable
-    all_features: Callable[[], Iterable[np.ndarray]]  # the same components of the population, in pieces
+    all_features: Callable[[], Iterable[np.ndarray]]  # the same components of the population, in chunks
     is_whole: np.ndarray  # has every view; the others would be each other's neighbours for what they lack
     kept: Confounder | None  # the factors whose effect was to survive
     traits: pd.DataFrame  # each cluster's best, from more rows than these
@@ -135,7 +135,7 @@ class Sample:
         if ids is None:
             ids = range(n_rows)
         if embedding is not None:
-            embedding = Overview.fit([embedding[rows]], rng)([embedding[rows]])
+            embedding = JointPCA.fit([embedding[rows]], rng)([embedding[rows]])
         sample = cls(
             rows=rows,
             is_random=np.isin(rows, random),
@@ -152,16 +152,16 @@ class Sample:
         if encoded is None:
             return sample
         dataset, encoding, views = encoded
-        overview = Overview.fit([view[random] for view in views], rng)
+        joint_pca = JointPCA.fit([view[random] for view in views], rng)
         described = np.union1d(rows, _first_rows(clustering, shuffled, _ROWS_DESCRIBED)[0])
         readable = Readable.of(dataset, encoding, described)
         return replace(
             sample,
             traits=_traits(clustering, readable, described),
-            features=overview([view[rows] for view in views]),
+            features=joint_pca([view[rows] for view in views]),
             is_whole=~np.any([is_blank(view[rows]) for view in views], 0),
             readable=readable[np.searchsorted(described, rows)],
-            all_features=lambda: (overview([view[run] for view in views]) for run in pieces(n_rows, 1)),
+            all_features=lambda: (joint_pca([view[run] for view in views]) for run in chunks(n_rows, 1)),
         )
 
     def central(self, is_member: np.ndarray) -> np.ndarray:

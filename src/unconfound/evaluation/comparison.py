@@ -1,20 +1,21 @@
 """The figures of a comparison."""
 
-import warnings
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.exceptions import ConvergenceWarning
 
 from unconfound import metrics
 from unconfound.algorithms.balance.bounds import Attribute, achieved
 from unconfound.data.confounder import Confounder
 from unconfound.data.matrices import Matrix, is_blank, some_rows
-from unconfound.encoding.overview import Overview
-from unconfound.evaluation.findings import TRUTH_SCORES
+from unconfound.encoding.joint_pca import JointPCA
+from unconfound.evaluation.measurements import TRUTH_SCORES
 from unconfound.evaluation.structure import NeighbourPairs
 from unconfound.io.runs import Run
+from unconfound.system.library_warnings import ignoring
 
 _ROWS_FOR_STRUCTURE = 4_000  # as many as an audit samples
 
@@ -35,8 +36,8 @@ class MethodScorer:
         sample = [view[self.rows] for view in views]
         self.pairs = None
         if len(self.rows) > 1 and not np.isnan(confounder.codes[self.rows]).all(0).any():
-            with warnings.catch_warnings(action="ignore"):
-                self.pairs = NeighbourPairs(Overview.fit(sample, rng)(sample), confounder[self.rows], count, rng)
+            with ignoring(category=ConvergenceWarning):
+                self.pairs = NeighbourPairs(JointPCA.fit(sample, rng)(sample), confounder[self.rows], count, rng)
 
         scores = [] if truth is None else [score.__name__ for score in TRUTH_SCORES]
         self.columns = [*scores, "leakage", "structure_kept", "max_gap", "balance_share", "stability", "seconds"]

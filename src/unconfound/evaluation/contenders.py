@@ -15,12 +15,13 @@ from sklearn.utils.validation import has_fit_parameter
 from unconfound.data.dataset import Dataset
 from unconfound.data.matrices import Matrix, has_gaps, side_by_side
 from unconfound.encoding.gaps import Filler
-from unconfound.errors import InputError, captured_messages, listing, notice, warn
+from unconfound.errors import FitWarning, InputError, listing
 from unconfound.estimator.base import Clusterer
 from unconfound.estimator.classes import ESTIMATORS, estimator_named
-from unconfound.estimator.settings import plain_settings
+from unconfound.findings import notice, warn, withheld
 from unconfound.io.runs import Run, Runs
 from unconfound.model.fitted import OUTLIER
+from unconfound.model.settings import plain_settings
 
 _BOUNDS = ("max_gap", "min_ratio")
 
@@ -66,7 +67,7 @@ class Arena:
             notice(f"{name}, seed {seed}: kept from an earlier run.")
             return run
         notice(f"{name}, seed {seed}.")
-        with captured_messages():  # what there is to say about the data has been said once
+        with withheld():  # what there is to say about the data has been said once
             start = time.perf_counter()
             run = Run(model.fit(self.dataset, confounder=self.confounder).labels_, time.perf_counter() - start)
         if is_settled:
@@ -97,7 +98,10 @@ class Arena:
         labels = model.fit_predict(features, **given)
         seconds = time.perf_counter() - start
         if (noise := np.mean(np.asarray(labels) == OUTLIER)) and settings["random_state"] == 0:
-            warn(f"{name} gave -1 to {noise:.0%} of the rows. Unlike in an audit, they count as one cluster here.")
+            warn(
+                f"{name} gave -1 to {noise:.0%} of the rows. Unlike in an audit, they count as one cluster here.",
+                FitWarning,
+            )
         return Run(np.unique(labels, return_inverse=True)[1], seconds)
 
 
@@ -109,4 +113,7 @@ def warn_of_own_counts(estimators: Mapping[str, BaseEstimator], n_clusters: int)
         if usual is not None and estimator.get_params()["n_clusters"] not in (usual.default, n_clusters):
             replaced.append(name)
     if replaced:
-        warn(f"Every method is run with {n_clusters} clusters, in place of the number given to {listing(replaced)}.")
+        warn(
+            f"Every method is run with {n_clusters} clusters, in place of the number given to {listing(replaced)}.",
+            FitWarning,
+        )

@@ -9,9 +9,9 @@ from unconfound.algorithms.balance.bounds import Attribute, achieved
 from unconfound.algorithms.balance.price import Price
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import Dataset
-from unconfound.data.matrices import pieces
+from unconfound.data.matrices import chunks
 from unconfound.data.sample_weights import counted_by
-from unconfound.errors import captured_messages
+from unconfound.findings import warnings_among, withheld
 from unconfound.model.fitted import OUTLIER, Fitted
 from unconfound.model.labelling import Encoded
 from unconfound.model.novelty import Novelty, is_many
@@ -45,13 +45,13 @@ class Drift:
 
     @classmethod
     def of(cls, fitted: Fitted, rows: NewRows, sample: Dataset) -> "Drift":
-        with captured_messages() as (_, remarks):
+        with withheld() as findings:
             encoded = Encoded.of(fitted, sample)
         sizes = counted_by(rows.labels - OUTLIER, fitted.n_clusters + 1, repeats=rows.confounder.repeats)
         n_novel, are_many_novel, shifts = None, False, None
         if fitted.novelty is not None and rows.is_novel is not None:
             n_novel = int(counted_by(rows.is_novel, 2, repeats=rows.confounder.repeats)[1])
-            are_many_novel = is_many(n_novel, int(sizes.sum()), len(fitted.novelty.rarity.ordinary))
+            are_many_novel = is_many(n_novel, int(sizes.sum()), len(fitted.novelty.scorer.ordinary))
             shifts = _shifts(fitted.novelty, encoded, fitted.encoding.feature_names, fitted.n_rows)
         return cls(
             n_rows=int(sizes.sum()),
@@ -60,7 +60,7 @@ class Drift:
             n_novel=n_novel,
             are_many_novel=are_many_novel,
             shifts=shifts,
-            remarks=remarks,
+            remarks=warnings_among(findings),
             gaps=_gaps(rows),
             gap_at_the_fit=fitted.price.gap_after if fitted.price and fitted.bound else None,
             price=rows.price,
@@ -76,7 +76,7 @@ def _shares(fitted: Fitted, now: np.ndarray) -> pd.DataFrame:
 
 def _shifts(novelty: Novelty, encoded: Encoded, names: list[str], n_fitted: int) -> pd.Series:
     n_rows = encoded.n_rows
-    total = sum(novelty.space.centred(encoded[run].views).sum(0) for run in pieces(n_rows, len(names)))
+    total = sum(novelty.space.centred(encoded[run].views).sum(0) for run in chunks(n_rows, len(names)))
     shifts = pd.Series(total / n_rows / novelty.deviations(), names)
     least = max(_LEAST_SHIFT, _STANDARD_ERRORS * np.sqrt(1 / n_rows + 1 / n_fitted))
     return shifts[shifts.abs() > least].sort_values(key=abs, ascending=False)

@@ -7,10 +7,10 @@ import numpy as np
 
 from unconfound.algorithms.balance.bounds import Bound
 from unconfound.errors import counted, listing
-from unconfound.estimator.emptying import holds_all_structure
-from unconfound.evaluation.findings import NOTABLE_PROBE, Evidence, Findings, significance
+from unconfound.evaluation.measurements import NOTABLE_PROBE, Evidence, Findings, significance
 from unconfound.evaluation.origin import Origin
 from unconfound.evaluation.shares import SMALL_GROUP, Cell
+from unconfound.fitting.residual_structure import holds_all_structure
 from unconfound.model.choice import DOUBTFUL_AGREEMENT
 
 _LEAST_STABLE = 0.6

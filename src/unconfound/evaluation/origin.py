@@ -9,11 +9,12 @@ import pandas as pd
 
 from unconfound.algorithms.balance.bounds import Bound
 from unconfound.algorithms.stability import Stability
-from unconfound.estimator.settings import plain_settings
 from unconfound.evaluation.moves import Arrivals, Offer
+from unconfound.findings import Finding, warnings_among
 from unconfound.model.choice import Choice
 from unconfound.model.fitted import Fitted
 from unconfound.model.levels import cluster_summary, level_summary
+from unconfound.model.settings import plain_settings
 
 _PACKAGES = ("unconfound", "numpy", "scipy", "pandas", "scikit-learn", "torch")
 
@@ -24,7 +25,7 @@ class Origin:
     checksums: dict[str, str] = field(default_factory=dict)  # SHA-256, by input
     model: Fitted | None = None
     stability: Stability | None = None
-    warnings: list[str] = field(default_factory=list)  # those given while reading and fitting
+    findings: list[Finding] = field(default_factory=list)  # of the reading and the fit
     arrivals: list[Arrivals] = field(default_factory=list)
     price_curve: list[Offer] = field(default_factory=list)
 
@@ -42,9 +43,9 @@ class Origin:
     @property
     def changes(self) -> pd.DataFrame | None:
         """Since the earlier model that the fit started from."""
-        if self.model is None or self.model.succession is None:
+        if self.model is None or self.model.changes is None:
             return None
-        return self.model.succession.table(self.model.names)
+        return self.model.changes.table(self.model.names)
 
     def record(self) -> dict[str, Any]:
         model, stability = self.model, self.stability
@@ -67,7 +68,7 @@ class Origin:
                 "command": self.command,
                 "method": None if model is None else model.method.name,
                 "settings": None if model is None else plain_settings(model.method, model.settings),
-                "warnings": self.warnings,
+                "warnings": warnings_among(self.findings),
                 "checksums": self.checksums,
                 "versions": {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES},
             },

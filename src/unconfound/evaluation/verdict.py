@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from unconfound.errors import listing
-from unconfound.evaluation.findings import Evidence, Findings, significance
 from unconfound.evaluation.flags import Flag, all_flags, points, share_of
+from unconfound.evaluation.measurements import Evidence, Findings, significance
 from unconfound.evaluation.origin import Origin
 from unconfound.evaluation.shares import FOUR_FIFTHS, NOTABLE_GAP
 from unconfound.model.blind_rule import BlindRule

@@ -14,7 +14,8 @@ from scipy import sparse
 
 from unconfound.data.dataset import MOST_COLUMNS, ONLY_VIEW, checked_matrix, repeats
 from unconfound.data.vectors import numbered_names
-from unconfound.errors import InputError, listing, notice
+from unconfound.errors import InputError, listing
+from unconfound.findings import notice
 from unconfound.io.table import BYTES_PER_VALUE, ReadOptions, Roles, Slice, Table, row_ranges
 from unconfound.system.extras import require
 

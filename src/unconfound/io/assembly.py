@@ -11,7 +11,8 @@ import pandas as pd
 from unconfound.data.dataset import ONLY_VIEW, Dataset, NamedMatrix, Source, stacked_tables
 from unconfound.data.long_cells import require_short_names
 from unconfound.data.matrices import dense, side_by_side
-from unconfound.errors import InputError, captured_messages, listing, notice, unknown_name
+from unconfound.errors import InputError, listing, unknown_name
+from unconfound.findings import notice, withheld
 from unconfound.io import joining, single_cell, transposed
 from unconfound.io.readers import members
 from unconfound.io.reading import ENDINGS, read_table
@@ -95,12 +96,12 @@ class Assembled:
     weights: pd.DataFrame | None = None
 
     @classmethod
-    def joined(cls, pieces: Sequence["Assembled"]) -> "Assembled":
-        first = pieces[0]
-        dataset = Dataset.joined([piece.dataset for piece in pieces])
-        tables = {name: stacked_tables([getattr(piece, name) for piece in pieces]) for name in _row_tables(first)}
+    def joined(cls, chunks: Sequence["Assembled"]) -> "Assembled":
+        first = chunks[0]
+        dataset = Dataset.joined([chunk.dataset for chunk in chunks])
+        tables = {name: stacked_tables([getattr(chunk, name) for chunk in chunks]) for name in _row_tables(first)}
         if _is_a_matrix(first.embedding):
-            tables["embedding"] = np.concatenate([dense(piece.embedding) for piece in pieces])
+            tables["embedding"] = np.concatenate([dense(chunk.embedding) for chunk in chunks])
         return replace(first, dataset=dataset, **tables)
 
     def __getitem__(self, rows: np.ndarray) -> "Assembled":
@@ -262,7 +263,7 @@ def _embedding(path: Path, reading: ReadOptions, columns: Columns, table: Table,
         other = read_table(file, ReadOptions(), Roles())
         return other.frame[_features(other, {"row"})]
     if (members(path) or [path])[0].suffix.lower() in single_cell.ENDINGS:
-        with captured_messages():  # the first reading has given them
+        with withheld():  # the first reading has given them
             of_the_entry = replace(reading, layer=None, obsm=columns.embedding)
             entry = read_input(
                 [path, *columns.more_inputs], of_the_entry, Roles(), columns.joined_files(), lambda own, _: own

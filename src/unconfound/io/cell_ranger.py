@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from unconfound.errors import InputError, counted, listing, notice, warn
+from unconfound.errors import DataWarning, InputError, counted, listing
+from unconfound.findings import notice, warn
 from unconfound.io import single_cell
 from unconfound.io.table import ReadOptions, Roles, Table
 from unconfound.system.extras import require
@@ -40,7 +41,10 @@ def read(path: Path, reading: ReadOptions, roles: Roles) -> Table:
     else:
         matrix, features, barcodes = _from_matrix_market(_only_matrix_file(path) if path.is_dir() else path)
     if np.median(matrix.sum(1)) < _FEWEST_COUNTS_IN_A_CELL:
-        warn(f"Most barcodes of {path} have hardly any counts, like empty droplets. Give the filtered matrix.")
+        warn(
+            f"Most barcodes of {path} have hardly any counts, like empty droplets. Give the filtered matrix.",
+            DataWarning,
+        )
     var = features.set_index("gene_symbols" if "gene_symbols" in features else "gene_ids")
     obs = pd.DataFrame(index=pd.Index(barcodes, name="barcode"))
     cells = SimpleNamespace(X=matrix, obs=obs, var=var, layers={}, obsm={})

@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from unconfound.data.dataset import repeats
-from unconfound.errors import InputError, counted, listing, notice, warn
+from unconfound.errors import DataWarning, InputError, counted, listing
+from unconfound.findings import notice, warn
 from unconfound.io import decimals, dialect, stray_rows
 from unconfound.io.table import ReadOptions, Roles, Table
 from unconfound.io.text import read_text
@@ -193,7 +194,10 @@ def _as_numbers(columns: dict[str, pa.ChunkedArray], mark: str) -> tuple[dict[st
         notice(f"Dropped the currency or per cent signs in {listing(with_symbols)}.")
     for name in with_symbols:
         if examples := decimals.mixed_units(columns[name]):
-            warn(f"Column {name!r} mixes units, as in {listing(examples)}, and none is converted. Write it in one.")
+            warn(
+                f"Column {name!r} mixes units, as in {listing(examples)}, and none is converted. Write it in one.",
+                DataWarning,
+            )
     return typed, with_symbols
 
 

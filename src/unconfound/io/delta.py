@@ -8,7 +8,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from unconfound.errors import InputError, notice
+from unconfound.errors import InputError
+from unconfound.findings import notice
 from unconfound.io import arrow, parquet
 from unconfound.io.folders import DELTA_LOG, natural_key
 from unconfound.io.table import ReadOptions, Roles, Slice, Table

@@ -10,7 +10,8 @@ from pathlib import Path
 from unconfound.data.dataset import require_few_columns
 from unconfound.data.long_cells import LONGEST_CELL
 from unconfound.data.vectors import numbered_names
-from unconfound.errors import InputError, counted, listing, notice, warn
+from unconfound.errors import DataWarning, InputError, counted, listing
+from unconfound.findings import notice, warn
 from unconfound.io import headings
 from unconfound.io.headings import Row
 
@@ -92,7 +93,9 @@ def find_header(path: Path, head: list[str], separator: str, has_header: bool) -
     written = [_names_for_width(row.cells, width, body) for row in header]
     names = headings.names_from(written)
     if _looks_like_data(names):
-        warn(f"The first line of {path} looks like data ({listing(names, 3)}). If it is, pass --no-header.")
+        warn(
+            f"The first line of {path} looks like data ({listing(names, 3)}). If it is, pass --no-header.", DataWarning
+        )
     return Header(names, header[-1].last_line, written)
 
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from unconfound.data.dataset import MISSING_SPELLINGS, repeats
-from unconfound.errors import counted, listing, notice
+from unconfound.errors import counted, listing
+from unconfound.findings import notice
 from unconfound.io.decimals import is_number
 
 _MOST_HEADER_ROWS = 5

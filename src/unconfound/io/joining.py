@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from unconfound.errors import InputError, counted, listing, notice, warn
+from unconfound.errors import DataWarning, InputError, counted, listing
+from unconfound.findings import notice, warn
 from unconfound.io.table import FILE, Table
 
 _IDS_QUOTED = 3  # in a message
@@ -24,10 +25,16 @@ def on_ids(frame: pd.DataFrame, ids: pd.Series, main_ids: pd.Series, path: Path)
         )
     lacking = main_keys[~is_matched]
     if len(lacking):
-        warn(f"{path} lacks {counted(len(lacking), 'row')}, which go without its columns: {_examples(lacking)}.")
+        warn(
+            f"{path} lacks {counted(len(lacking), 'row')}, which go without its columns: {_examples(lacking)}.",
+            DataWarning,
+        )
     extra = keys[~keys.isin(main_keys)]
     if len(extra):
-        warn(f"Left out {counted(len(extra), 'row')} of {path} that the main file lacks: {_examples(extra)}.")
+        warn(
+            f"Left out {counted(len(extra), 'row')} of {path} that the main file lacks: {_examples(extra)}.",
+            DataWarning,
+        )
     return frame.set_axis(keys).reindex(main_keys).set_axis(main_ids.index)
 
 

@@ -11,7 +11,8 @@ import pandas as pd
 import pyarrow as pa
 
 from unconfound.data.dataset import stacked_tables
-from unconfound.errors import InputError, listing, notice, warn
+from unconfound.errors import DataWarning, InputError, listing
+from unconfound.findings import Finding, report
 from unconfound.io import arrow, folders, stores
 from unconfound.io.table import BYTES_PER_VALUE, FILE, ReadOptions, Roles, Slice, Table
 
@@ -144,7 +145,8 @@ def _tell_of_other_files(folder: Path, read: set[Path]) -> None:
         return
     may_be_parts = any(folders.hive_partitions(file, folder) for file in others)
     names = [file.relative_to(folder) for file in others]
-    (warn if may_be_parts else notice)(f"Set aside {listing(names)} in {folder}, for not being Parquet.")
+    message = f"Set aside {listing(names)} in {folder}, for not being Parquet."
+    report(Finding(message, DataWarning if may_be_parts else None))
 
 
 @contextmanager

@@ -15,7 +15,8 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, cast
 
-from unconfound.errors import InputError, listing, warn
+from unconfound.errors import InputError, OutputWarning, listing
+from unconfound.findings import warn
 from unconfound.io import folders, parquet, results, stores
 from unconfound.io.atomic import PART_FILES
 
@@ -133,9 +134,15 @@ class Upload:
             self._replace(self.backup, earlier)
         except Exception:  # the store still fails, and the first error says how
             if earlier:
-                warn(f"The earlier result could not be put back at {self.address}. It is whole in {self.backup}.")
+                warn(
+                    f"The earlier result could not be put back at {self.address}. It is whole in {self.backup}.",
+                    OutputWarning,
+                )
             else:
-                warn(f"Some files may be left at {self.address}. They are no result: replace them with --overwrite.")
+                warn(
+                    f"Some files may be left at {self.address}. They are no result: replace them with --overwrite.",
+                    OutputWarning,
+                )
         else:
             _discard(self.backup)
 

@@ -14,7 +14,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from unconfound.data.vectors import numbered_names
-from unconfound.errors import InputError, counted, notice
+from unconfound.errors import InputError, counted
+from unconfound.findings import notice
 from unconfound.io import parquet
 
 LABELS = "labels.csv"

@@ -4,7 +4,8 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from unconfound.errors import InputError, captured_messages, listing, notice, warn
+from unconfound.errors import InputError, listing
+from unconfound.findings import notice, report, withheld
 from unconfound.io import folders, stacking
 from unconfound.io.readers import format_ending, members
 from unconfound.io.reading import read_table
@@ -34,16 +35,17 @@ def read_input(
     for file, root in files:
         name = names[file]
         try:
-            with captured_messages() as (notices, warnings):
+            with withheld() as findings:
                 table = turned(read_table(file, reading, roles), file)
         except InputError as error:
             if str(file) in str(error):
                 raise
             raise InputError(f"In {file}: {error}") from error
-        for message in warnings:
-            warn(f"In {name}: {message}")
-        for message in notices:
-            told.setdefault(message, f"In {name}: {message}")
+        for finding in findings:
+            if finding.category is None:
+                told.setdefault(finding.message, finding.within(name).message)
+            else:
+                report(finding.within(name))
         partitions = {
             key: value for key, value in folders.hive_partitions(file, root).items() if key not in table.frame
         }

@@ -2,7 +2,6 @@
 
 import math
 import shutil
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property, partial
@@ -13,6 +12,7 @@ from unconfound.data import annotated
 from unconfound.errors import InputError
 from unconfound.io.table import BYTES_PER_VALUE, ReadOptions, Roles, Slice, Table, row_ranges
 from unconfound.system.extras import require
+from unconfound.system.library_warnings import ignoring
 
 ENDINGS = (".h5ad", ".h5mu")
 _PURPOSE = "Reading single-cell files"
@@ -86,8 +86,7 @@ def opened(path: Path) -> Iterator[Any]:
 def _allowing_old_layouts() -> Iterator[None]:
     """anndata warns of each element that it reads from an old file, though it reads them well."""
     anndata = require("anndata", "anndata", _PURPOSE)
-    with warnings.catch_warnings(action="ignore", category=anndata.OldFormatWarning):
-        warnings.filterwarnings("ignore", "Moving element from")
+    with ignoring(category=anndata.OldFormatWarning), ignoring(message="Moving element from"):
         yield
 
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from unconfound.errors import InputError, captured_messages, listing, notice, unknown_name
+from unconfound.errors import InputError, listing, unknown_name
+from unconfound.findings import notice, withheld
 from unconfound.io import delimited, stray_cells
 from unconfound.io.table import ReadOptions, Roles, Table
 
@@ -27,7 +28,7 @@ def read(path: Path, reading: ReadOptions, roles: Roles) -> Table:
 
 def _mark_of_texts(rows: list[list[Any]], path: Path, reading: ReadOptions, roles: Roles) -> str:
     texts = [[0 if isinstance(cell, float) else cell for cell in row] for row in rows[:_ROWS_FOR_DECIMAL_MARK]]
-    with captured_messages():  # the reading itself gives them
+    with withheld():  # the reading itself gives them
         return delimited.TextColumns.from_start(_as_csv(texts, "."), path, reading).decimal_mark(roles)
 
 

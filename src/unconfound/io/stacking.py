@@ -10,7 +10,8 @@ import pandas as pd
 from scipy import sparse
 
 from unconfound.data.dataset import FOLDER, IMAGE_ENDINGS, NamedMatrix, stacked_tables
-from unconfound.errors import InputError, counted, listing, notice, warn
+from unconfound.errors import DataWarning, InputError, counted, listing
+from unconfound.findings import notice, warn
 from unconfound.io.table import FILE, Table
 
 _OTHER_FILE_COLUMN = "input_file"  # where the files have a column `file` of their own
@@ -81,7 +82,10 @@ def _require_same_kinds(tables: dict[str, Table], optional: set[str]) -> None:
                 )
             if first.symbols.get(column) != table.symbols.get(column) and all(are_numbers):
                 signs = [repr(each.symbols.get(column, "no sign")) for each in (first, table)]
-                warn(f"{column!r} has {signs[0]} in {first_name} and {signs[1]} in {name}. No unit is converted.")
+                warn(
+                    f"{column!r} has {signs[0]} in {first_name} and {signs[1]} in {name}. No unit is converted.",
+                    DataWarning,
+                )
 
 
 def _stacked_frames(frames: list[pd.DataFrame], annotations: Collection[str]) -> pd.DataFrame:
@@ -127,7 +131,7 @@ def _stacked_views(tables: dict[str, Table]) -> dict[str, Any]:
     if names and not shared:
         raise InputError(f"The files have the views {listing(names)}, and none is in all of them. Name them alike.")
     if unshared := [name for name in names if name not in shared]:
-        warn(f"Set aside the views {listing(unshared)}, which only some of the files have.")
+        warn(f"Set aside the views {listing(unshared)}, which only some of the files have.", DataWarning)
     return {name: _stacked_view({file: table.views[name] for file, table in tables.items()}) for name in shared}
 
 
@@ -160,7 +164,7 @@ def _with_shared_columns(views: dict[str, NamedMatrix]) -> dict[str, NamedMatrix
         raise InputError(f"No gene or other feature is in all of the files: {examples}. Name them alike.")
     message = f"Kept the {counted(len(shared), 'feature')} that every file has, of {len(every):,}."
     if len(shared) < _LEAST_SHARE_OF_GENES * min(map(len, columns.values())):
-        warn(f"{message} Check that they are named alike: {examples}.")
+        warn(f"{message} Check that they are named alike: {examples}.", DataWarning)
     elif len(shared) < len(every):
         notice(message)
     return {file: _with_columns(view, columns[file], shared) for file, view in views.items()}

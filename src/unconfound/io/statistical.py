@@ -7,7 +7,8 @@ from typing import Any
 import pandas as pd
 
 from unconfound.data.groups import group_name
-from unconfound.errors import InputError, listing, notice, warn
+from unconfound.errors import DataWarning, InputError, listing
+from unconfound.findings import notice, warn
 from unconfound.io.table import ReadOptions, Roles, Table
 from unconfound.system.extras import require
 
@@ -94,5 +95,6 @@ def _warn_of_codes(column: pd.Series, labels: dict[Any, str]) -> None:
         numbers = ",".join(map(group_name, codes))
         warn(
             f"In {column.name!r}, {numbers} is labelled {listing([labels[code] for code in codes])}, but the file does "
-            f"not declare it missing. It is a quantity unless you pass --missing {column.name}={numbers}."
+            f"not declare it missing. It is a quantity unless you pass --missing {column.name}={numbers}.",
+            DataWarning,
         )

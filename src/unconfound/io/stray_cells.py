@@ -8,7 +8,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any, TypeAlias
 from xml.etree import ElementTree
 
-from unconfound.errors import InputError, listing, warn
+from unconfound.errors import DataWarning, InputError, listing
+from unconfound.findings import warn
 
 Rows: TypeAlias = dict[int, list[Any]]  # those that hold anything, by their number in the sheet
 
@@ -40,7 +41,10 @@ def without_strays(rows: Rows, sheet: str) -> list[list[Any]]:
             continue
         below = {number: row for number, row in rows.items() if number > last}
         if n_cells(below) <= _MOST_STRAYS < n_cells(rows) - n_cells(below):
-            warn(f"Set aside {listing(list(_addresses(below)))} of the sheet {sheet!r}, far below the table.")
+            warn(
+                f"Set aside {listing(list(_addresses(below)))} of the sheet {sheet!r}, far below the table.",
+                DataWarning,
+            )
             rows = {number: row for number, row in rows.items() if number <= last}
             break
     filled = [[column for column, cell in enumerate(row) if cell != ""] for row in rows.values()]
@@ -97,8 +101,8 @@ def _filled_cells(archive: zipfile.ZipFile, member: str) -> Iterator[list[tuple[
     """The column's letters and the row's number of each, some rows at a time."""
     rest = b""
     with archive.open(member) as file:
-        while piece := file.read(_BYTES_A_READ):
-            rows, _, rest = (rest + piece).rpartition(b"row>")
+        while chunk := file.read(_BYTES_A_READ):
+            rows, _, rest = (rest + chunk).rpartition(b"row>")
             yield _FILLED_CELL.findall(rows)
 
 

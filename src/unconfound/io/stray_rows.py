@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from unconfound.errors import InputError, counted, listing, notice
+from unconfound.errors import InputError, counted, listing
+from unconfound.findings import notice
 from unconfound.io.decimals import is_number
 from unconfound.io.dialect import RULE
 

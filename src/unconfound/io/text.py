@@ -33,15 +33,15 @@ def decoded(binary: Any, path: Path, encoding: str) -> str:
     """The text of an open file, which is then closed. Every kind of line end becomes a newline."""
     try:
         with binary, io.TextIOWrapper(binary, encoding) as file:
-            pieces: list[str] = []
-            while piece := file.read(_CHARACTERS_PER_READ):
-                if "\0" in piece:
+            chunks: list[str] = []
+            while chunk := file.read(_CHARACTERS_PER_READ):
+                if "\0" in chunk:
                     raise InputError(
                         f"{path} holds zero bytes. Pass --encoding utf-16 if it is that, or save it as UTF-8."
                     )
-                if len(pieces) * _CHARACTERS_PER_READ > _MOST_CHARACTERS:
+                if len(chunks) * _CHARACTERS_PER_READ > _MOST_CHARACTERS:
                     raise InputError(f"{path} holds over {_MOST_CHARACTERS:,} characters. Save it as Parquet.")
-                pieces.append(piece)
+                chunks.append(chunk)
     except LookupError as error:
         raise InputError(f"There is no text encoding {encoding!r}. Try --encoding cp1252 or utf-16.") from error
     except UnicodeError as error:
@@ -53,6 +53,6 @@ def decoded(binary: Any, path: Path, encoding: str) -> str:
         raise InputError(
             f"{path} cannot be read ({error}). Check that it is whole, and what its ending says."
         ) from error
-    if pieces and pieces[-1].rstrip("\n").endswith(_END_OF_FILE_MARK):
-        pieces[-1] = pieces[-1].rstrip("\n").rstrip(_END_OF_FILE_MARK)
-    return "".join(pieces).removeprefix("\ufeff")
+    if chunks and chunks[-1].rstrip("\n").endswith(_END_OF_FILE_MARK):
+        chunks[-1] = chunks[-1].rstrip("\n").rstrip(_END_OF_FILE_MARK)
+    return "".join(chunks).removeprefix("\ufeff")

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from unconfound.errors import InputError, captured_messages, notice, warn
+from unconfound.errors import InputError
+from unconfound.findings import Finding, report, withheld
 from unconfound.io.delimited import ColumnProfile, TextColumns
 from unconfound.io.table import BYTES_PER_VALUE, ReadOptions, Roles, Slice, Table
 from unconfound.io.text import decoded
@@ -39,7 +40,7 @@ class _Parsed:
     is_last: bool
     table: Table  # without its rows
     file: Path | None  # which holds them
-    messages: tuple[list[str], list[str]]  # notices and warnings
+    findings: list[Finding]
     read_again: Callable[[], Table]
 
     def tables(self) -> Iterator[Table]:
@@ -47,9 +48,7 @@ class _Parsed:
             table = self.read_again()
         else:
             table = replace(self.table, frame=pd.read_feather(self.file, use_threads=False))
-            for say, messages in zip((notice, warn), self.messages, strict=True):
-                for message in messages:
-                    say(message)
+            report(*self.findings)
         if self.n_rows:
             yield table
 
@@ -65,16 +64,16 @@ def slices(path: Path, reading: ReadOptions, roles: Roles, values_per_slice: int
     blocks = list(_blocks(path, BYTES_PER_VALUE * values_per_slice // _COPIES_WHILE_PARSING))
     if not blocks:
         raise InputError(f"{path} is empty.")
-    with captured_messages() as first_messages:  # what is skipped is told later, when the slice is read
+    with withheld() as first_messages:  # what is skipped is told later, when the slice is read
         first = TextColumns.from_start(_text(path, blocks[0], reading), path, reading, is_last=blocks[0].is_last)
     mark = reading.decimal or first.decimal_mark(roles)
     header = replace(first, columns=[])  # light enough to send to workers
 
     def parsed(block: _Block, columns: TextColumns, profile: ColumnProfile, is_last: bool) -> _Parsed:
         read = partial(_table, reading=reading, roles=roles, profile=profile, mark=mark, block=block, is_last=is_last)
-        with captured_messages() as (notices, warnings):
+        with withheld() as findings:
             table = read(columns)
-        said = messages[block][0] + notices, messages[block][1] + warnings
+        said = messages[block] + findings
         file = None if reading.parsed_in is None else reading.parsed_in / f"{block.start}.arrow"
         if file is not None:
             table.frame.to_feather(file, compression="uncompressed")
@@ -82,10 +81,10 @@ def slices(path: Path, reading: ReadOptions, roles: Roles, values_per_slice: int
         return _Parsed(len(table.frame), profile, is_last, replace(table, frame=pd.DataFrame()), file, said, again)
 
     profile = ColumnProfile()
-    messages: dict[_Block, tuple[list[str], list[str]]] = {}
+    messages: dict[_Block, list[Finding]] = {}
     found = {}
     for block in blocks:
-        with captured_messages() as messages[block]:
+        with withheld() as messages[block]:
             columns = first if block.is_first else _columns(header, block, reading)
         if block.is_first:
             messages[block] = first_messages
@@ -98,7 +97,7 @@ def slices(path: Path, reading: ReadOptions, roles: Roles, values_per_slice: int
     last = list(found)[-1]
     for block, each in found.items():
         if (each.profile, each.is_last) != (profile, block == last):  # later lines showed how to read it
-            with captured_messages():
+            with withheld():
                 columns = _columns(header, block, reading)
             found[block] = parsed(block, columns, profile, block == last)
     return [

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from unconfound.errors import counted, listing, notice, warn
+from unconfound.errors import DataWarning, counted, listing
+from unconfound.findings import notice, warn
 from unconfound.io.table import Table
 
 _TOTAL = r"(?:grand )?(?:totals?|sum):?"
@@ -34,7 +35,10 @@ def without_totals(table: Table, *, is_first: bool, is_last: bool) -> Table:
 
     doubtful = labels[~is_summary & labels.str.fullmatch(_SUBTOTAL, case=False).to_numpy(bool)]
     if len(doubtful):
-        warn(f"Rows called {listing(doubtful.unique(), 3)} do not add up, and are read as data. Delete any totals.")
+        warn(
+            f"Rows called {listing(doubtful.unique(), 3)} do not add up, and are read as data. Delete any totals.",
+            DataWarning,
+        )
     skipped = labels[is_summary]
     if skipped.empty:
         return table

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from unconfound.data.gene_names import are_genes, made_unique
-from unconfound.errors import InputError, counted, listing, notice
+from unconfound.errors import InputError, counted, listing
+from unconfound.findings import notice
 from unconfound.io.table import Table
 
 _SAMPLE_COLUMN = "sample"

@@ -8,8 +8,8 @@ from scipy.special import softmax
 from unconfound.algorithms.balance.price import MeasuredGap
 from unconfound.data.matrices import Matrix
 from unconfound.encoding.gaps import Filler
-from unconfound.model.feed import Feed
 from unconfound.model.network import Network
+from unconfound.model.preprocessor import Preprocessor
 
 
 @dataclass(frozen=True)
@@ -17,11 +17,11 @@ class Guesser:
     """From encoded views to each row's chance of being in each group, for each attribute."""
 
     fillers: list[Filler]
-    feed: Feed
+    preprocessor: Preprocessor
     networks: list[Network]
 
     def inputs(self, views: list[Matrix]) -> np.ndarray:
-        return self.feed([filler(view) for filler, view in zip(self.fillers, views, strict=True)])
+        return self.preprocessor([filler(view) for filler, view in zip(self.fillers, views, strict=True)])
 
     def __call__(self, views: list[Matrix]) -> list[np.ndarray]:
         inputs = self.inputs(views)

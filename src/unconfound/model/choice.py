@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from unconfound.errors import notice, warn
+from unconfound.errors import FitWarning
+from unconfound.findings import Finding, report
 
 CLEAR = 0.6  # the clarity of single lumps, lines and squares stays below this
 # Shares of the vote. Every benchmark task with at least the first had an accuracy above it too.
@@ -27,7 +28,7 @@ class CountChoice:
         return self.chosen_clarity >= CLEAR
 
     def announce(self) -> None:
-        (notice if self.is_clear else warn)(str(self))
+        report(Finding(str(self), None if self.is_clear else FitWarning))
 
     def __str__(self) -> str:
         span = f"from {self.counts[0]} to {self.counts[-1]}"

@@ -8,15 +8,15 @@ from scipy import linalg
 
 from unconfound.data.dataset import Dataset
 from unconfound.data.gene_names import symbols_of
-from unconfound.data.matrices import Matrix, dense, pieces, side_by_side, squared_distances
+from unconfound.data.matrices import Matrix, chunks, dense, side_by_side, squared_distances
 from unconfound.encoding import weights
 from unconfound.encoding.counts import Counts
 from unconfound.encoding.projection import Projection
 from unconfound.encoding.view import ViewEncoding
 from unconfound.encoding.views import Encoding
-from unconfound.errors import captured_messages
+from unconfound.findings import withheld
 from unconfound.model.fitted import OUTLIER, Fitted
-from unconfound.model.labelling import Encoded, label, label_in_pieces
+from unconfound.model.labelling import Encoded, label, label_in_chunks
 from unconfound.model.predictors import Predictor, ViewInput, VotingViews
 
 _STOPS = (np.arange(4) + 0.5) / 4  # along the way from the reference to the row
@@ -37,8 +37,8 @@ class _Stage:
             centre = np.concatenate([each.filler.means for each in predictor.inputs])
             axes = linalg.block_diag(*map(_axes_of, predictor.inputs))
         else:
-            centre = predictor.feed.centre
-            axes = np.eye(len(centre)) if predictor.feed.axes is None else predictor.feed.axes
+            centre = predictor.preprocessor.centre
+            axes = np.eye(len(centre)) if predictor.preprocessor.axes is None else predictor.preprocessor.axes
         return cls(encoding, np.linalg.qr(axes)[0] if axes.shape[1] < len(axes) else np.eye(len(axes)), centre)
 
     def views(self, joined: np.ndarray) -> list[Matrix]:
@@ -62,9 +62,9 @@ def explanation(fitted: Fitted, dataset: Dataset, most: int) -> pd.DataFrame:
     centres = [np.tile(stage.centre, (len(references), 1)) for stage in stages[1:]]
     reference_costs = _costs(fitted, stages, [references, *centres])
     tables = []
-    for run in pieces(len(own), max(sum(len(stage.centre) for stage in stages), dataset.shape[1])):
+    for run in chunks(len(own), max(sum(len(stage.centre) for stage in stages), dataset.shape[1])):
         positions = np.arange(len(own))[run]
-        with captured_messages():  # the first encoding has given them
+        with withheld():  # the first encoding has given them
             with_gaps = [stage.encoding.transform_with_gaps(dataset[positions], "") for stage in stages]
         ends = [dense(side_by_side(views)).astype(np.float64) for views in with_gaps]
         starts = [references[_nearest_reference(ends[0], references, reference_costs, runner_up[run])]]
@@ -87,7 +87,7 @@ def _references(fitted: Fitted) -> np.ndarray:
     if fitted.novelty is None:
         return np.asarray(fitted.region.landmarks if fitted.region else [], np.float64)
     space = fitted.novelty.space
-    return space.means + fitted.novelty.rarity.patches.centres[:, :-1] @ space.axes.T / space.weights
+    return space.means + fitted.novelty.scorer.patches.centres[:, :-1] @ space.axes.T / space.weights
 
 
 def _nearest_reference(
@@ -103,8 +103,8 @@ def _nearest_reference(
 def _costs(fitted: Fitted, stages: list[_Stage], points: list[np.ndarray]) -> np.ndarray:
     first, *for_splits = (stage.views(own) for stage, own in zip(stages, points, strict=True))
     encoded = Encoded(first, np.zeros(len(points[0])), for_splits)
-    found = label_in_pieces(replace(fitted, outliers=None), encoded, with_leaves=False)
-    return np.concatenate([piece.costs for piece in found])
+    found = label_in_chunks(replace(fitted, outliers=None), encoded, with_leaves=False)
+    return np.concatenate([chunk.costs for chunk in found])
 
 
 def _mean_slopes(
@@ -162,7 +162,7 @@ def _by_gene(view: ViewEncoding, counts: Counts, data: object, slopes: Matrix, s
     """The components are linear in the genes, so their part can be shared out among the cell's own counts."""
     axes, centre = counts.components.axes, counts.components.centre
     as_genes = replace(counts, projection=Projection(centre, np.eye(len(centre))), variances=None)
-    with captured_messages():
+    with withheld():
         genes = dense(replace(view, encoder=as_genes).transform(data, True, ""))
     names = symbols_of(view.columns, counts.other_names) if view.columns else None
     columns = [names[gene] if names else f"column {gene + 1}" for gene in counts.genes]

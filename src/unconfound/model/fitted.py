@@ -12,8 +12,8 @@ from unconfound.algorithms.balance.price import Price
 from unconfound.data.confounder import Confounder
 from unconfound.data.variables import Variable
 from unconfound.encoding.views import Encoding
-from unconfound.model.atlas import Atlas
 from unconfound.model.blind_rule import BlindRule
+from unconfound.model.changes import ClusterChanges
 from unconfound.model.choice import CountChoice
 from unconfound.model.counts import least_size, require_room
 from unconfound.model.method import Method, Solution
@@ -22,8 +22,8 @@ from unconfound.model.novelty import Novelty
 from unconfound.model.patches import Outliers
 from unconfound.model.predictors import Predictor
 from unconfound.model.recipe import BaseRecipe
+from unconfound.model.reference import Reference
 from unconfound.model.region import TrainingRegion
-from unconfound.model.succession import Succession
 from unconfound.model.tree import Tree
 
 OUTLIER = -1  # the label of a row that fits no cluster
@@ -66,13 +66,13 @@ class Fitted:
     splits: list[Split] = field(default_factory=list)  # in the order in which they were made
     outliers: Outliers | None = None
     novelty: Novelty | None = None
-    atlas: Atlas | None = None
-    known_counts: np.ndarray | None = None  # leaves × the atlas's known labels
+    reference: Reference | None = None
+    known_counts: np.ndarray | None = None  # leaves × the reference's known labels
     naming: Names | None = None
     kept: list[str] = field(default_factory=list)  # the factors whose effect was to survive
     weighting: Weighting | None = None
     rule: BlindRule | None = None
-    succession: Succession | None = None
+    changes: ClusterChanges | None = None
     tallied_sizes: np.ndarray | None = None  # `sizes`, where `labels` does not hold the training rows
 
     @property
@@ -128,10 +128,10 @@ class Fitted:
         return self.naming or Names(none, none)
 
     def _known_names(self, level: int) -> list[str]:
-        if self.tree is None or self.atlas is None or self.known_counts is None:
+        if self.tree is None or self.reference is None or self.known_counts is None:
             return []
         counts = np.eye(level)[self.tree.at(level).clusters()].T @ self.known_counts
-        return [self.atlas.labels[own.argmax()] if own.any() else "unlabelled" for own in counts]
+        return [self.reference.labels[own.argmax()] if own.any() else "unlabelled" for own in counts]
 
     @property
     def least_size(self) -> int:

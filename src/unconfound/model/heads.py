@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy.special import log_softmax
 
-from unconfound.data.matrices import pieces, squared_distances
+from unconfound.data.matrices import chunks, squared_distances
 from unconfound.model.network import Network
 
 Placed: TypeAlias = tuple[np.ndarray, np.ndarray]  # the embedding and the costs, in float64
@@ -69,7 +69,7 @@ class Landmarks:
         for cluster in np.unique(self.labels):
             own = self.places[self.labels == cluster]
             count = min(self.n_neighbours, len(own))
-            for run in pieces(len(rows), len(own)):
+            for run in chunks(len(rows), len(own)):
                 nearest = np.partition(squared_distances(rows[run], own), count - 1)[:, :count]
                 distances[run, cluster] = nearest.mean(1)
         return rows, _LANDMARK_SHARPNESS * np.log((distances + 1e-9).clip(max=1e100))

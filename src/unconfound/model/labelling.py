@@ -12,8 +12,9 @@ from unconfound.algorithms.balance.bounds import Bound, check_attributes
 from unconfound.algorithms.balance.price import Price, rebalanced
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import Dataset
-from unconfound.data.matrices import Matrix, gap_shares, pieces, some_rows, squared_distances
-from unconfound.errors import InputError, captured_messages
+from unconfound.data.matrices import Matrix, chunks, gap_shares, some_rows, squared_distances
+from unconfound.errors import InputError
+from unconfound.findings import withheld
 from unconfound.model.fitted import OUTLIER, Fitted
 from unconfound.model.novelty import Novelty
 from unconfound.model.predictors import placed, runs_of_rows
@@ -38,7 +39,7 @@ class Encoded:
     @classmethod
     def of(cls, fitted: Fitted, dataset: Dataset) -> "Encoded":
         with_gaps = fitted.encoding.transform_with_gaps(dataset, fitted.method.title)
-        with captured_messages():  # the first encoding has said all that concerns the user
+        with withheld():  # the first encoding has said all that concerns the user
             for_splits = [split.encoding.transform(dataset, fitted.method.title) for split in fitted.splits]
         return cls(fitted.encoding.filled(with_gaps), gap_shares(with_gaps), for_splits)
 
@@ -66,16 +67,16 @@ class Labelled:
     before_the_rule: np.ndarray | None = None  # the method's own labels, under a blind rule
 
     @classmethod
-    def joined(cls, pieces: Sequence["Labelled"], views: list[Matrix], confounder: Confounder) -> "Labelled":
-        if len(pieces) == 1:  # which spares a copy, and the start of threads
-            return replace(pieces[0], views=views, confounder=confounder)
+    def joined(cls, chunks: Sequence["Labelled"], views: list[Matrix], confounder: Confounder) -> "Labelled":
+        if len(chunks) == 1:  # which spares a copy, and the start of threads
+            return replace(chunks[0], views=views, confounder=confounder)
 
         def of_all(name: str) -> Any:
             return (
-                None if getattr(pieces[0], name) is None else np.concatenate([getattr(each, name) for each in pieces])
+                None if getattr(chunks[0], name) is None else np.concatenate([getattr(each, name) for each in chunks])
             )
 
-        outputs = {name: np.concatenate([each.outputs[name] for each in pieces]) for name in pieces[0].outputs}
+        outputs = {name: np.concatenate([each.outputs[name] for each in chunks]) for name in chunks[0].outputs}
         arrays = dict(zip(_ARRAYS, each_at_once(of_all, _ARRAYS), strict=True))
         return cls(views, confounder, outputs=outputs, **arrays)
 
@@ -125,7 +126,7 @@ def confidence(costs: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return np.where(labels == OUTLIER, 0.0, softmax(-costs, axis=1)[np.arange(len(labels)), labels])
 
 
-def label_in_pieces(
+def label_in_chunks(
     fitted: Fitted, encoded: Encoded, confounder: Confounder | None = None, *, with_leaves: bool = True
 ) -> Iterator[Labelled]:
     """Each row by itself, before any bound, a few rows at a time.
@@ -138,12 +139,12 @@ def label_in_pieces(
     is_rough = encoded.n_rows >= _FEWEST_FOR_FLOAT32 and not fitted.splits
 
     def of_run(run: slice) -> Labelled:
-        piece = encoded[run]
+        chunk = encoded[run]
         own_groups = groups and groups[run]
-        rows, unsure = _labelled(fitted, piece, confounder[run], own_groups, with_leaves, is_rough)
+        rows, unsure = _labelled(fitted, chunk, confounder[run], own_groups, with_leaves, is_rough)
         if len(unsure):
             exact, _ = _labelled(
-                fitted, piece[unsure], rows.confounder, own_groups and own_groups[unsure], with_leaves, False
+                fitted, chunk[unsure], rows.confounder, own_groups and own_groups[unsure], with_leaves, False
             )
             for name in _ARRAYS:
                 if (values := getattr(rows, name)) is not None:
@@ -156,17 +157,17 @@ def label_in_pieces(
 
 
 def _labelled(
-    fitted: Fitted, piece: Encoded, confounder: Confounder, groups: Confounder | None, with_leaves: bool, is_rough: bool
+    fitted: Fitted, chunk: Encoded, confounder: Confounder, groups: Confounder | None, with_leaves: bool, is_rough: bool
 ) -> tuple[Labelled, np.ndarray]:
     """The rows and, if they were taken in float32, the numbers of those that its rounding may have mislabelled."""
-    embedding, costs = placed(fitted.solution.predictor, piece.views, groups, roughly=is_rough)
+    embedding, costs = placed(fitted.solution.predictor, chunk.views, groups, roughly=is_rough)
     is_unsure = np.zeros(len(costs), bool)
     if is_rough:
         is_unsure = near_a_tie(costs)
         embedding[is_unsure] = costs[is_unsure] = 0  # they may be NaN, and are taken again
     if fitted.solution.order is not None:
         costs = costs[:, fitted.solution.order]
-    for split, views in zip(fitted.splits, piece.for_splits, strict=True):
+    for split, views in zip(fitted.splits, chunk.for_splits, strict=True):
         costs = divided(_at_level(split.tree, embedding, costs)[0], split.cluster, placed(split.predictor, views)[1])
     leaves = None
     if fitted.tree is not None and (with_leaves or fitted.tree.is_cut):
@@ -175,18 +176,18 @@ def _labelled(
     before_the_rule = None
     if fitted.rule is not None:
         before_the_rule = costs.argmin(1)
-        costs = costs + fitted.rule(piece.views)
+        costs = costs + fitted.rule(chunk.views)
         is_unsure |= near_a_tie(costs)
     labels = costs.argmin(1)
     if fitted.outliers is not None:
-        labels[fitted.outliers(piece.views)] = OUTLIER
-    rows = Labelled(piece.views, confounder, embedding, costs, labels, leaves, before_the_rule=before_the_rule)
+        labels[fitted.outliers(chunk.views)] = OUTLIER
+    rows = Labelled(chunk.views, confounder, embedding, costs, labels, leaves, before_the_rule=before_the_rule)
     return rows, np.flatnonzero(is_unsure & is_rough)
 
 
 def label(fitted: Fitted, encoded: Encoded, confounder: Confounder | None = None) -> Labelled:
     confounder = confounder or Confounder.read(None, encoded.views[0].shape)
-    found = [replace(piece, views=[]) for piece in label_in_pieces(fitted, encoded, confounder)]
+    found = [replace(chunk, views=[]) for chunk in label_in_chunks(fitted, encoded, confounder)]
     return Labelled.joined(found, encoded.views, confounder)
 
 
@@ -267,7 +268,7 @@ def decoded(fitted: Fitted, codes: np.ndarray, to: Any, index: pd.Index | None =
     centres = fitted.solution.centres  # the decoder knows only the clusters that it was trained with
     features = [
         decoder(codes[run], centres[squared_distances(codes[run], centres).argmin(1)], design)
-        for run in pieces(len(codes), max(fitted.encoding.width, design.shape[1]))
+        for run in chunks(len(codes), max(fitted.encoding.width, design.shape[1]))
     ]
     return fitted.encoding.invert(np.concatenate(features), index)
 

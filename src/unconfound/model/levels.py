@@ -79,7 +79,7 @@ def cut_blind(fitted: Fitted, n_clusters: object) -> Fitted:
     labels = fitted.labels
     if fitted.leaves is not None:
         labels = np.where(labels == OUTLIER, OUTLIER, tree.clusters()[fitted.leaves])
-    return replace(fitted, tree=tree, labels=labels, price=None, count=None, rule=None, succession=None).with_settings(
+    return replace(fitted, tree=tree, labels=labels, price=None, count=None, rule=None, changes=None).with_settings(
         n_clusters=count
     )
 

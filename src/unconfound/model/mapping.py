@@ -7,12 +7,13 @@ import pandas as pd
 
 from unconfound.data.confounder import Confounder
 from unconfound.data.groups import folded
-from unconfound.data.matrices import Matrix, dense, pieces, some_rows
-from unconfound.errors import InputError, counted, listing, notice, warn
-from unconfound.model.atlas import FEW_ROWS, Atlas, GroupFit
+from unconfound.data.matrices import Matrix, chunks, dense, some_rows
+from unconfound.errors import InputError, NoveltyWarning, counted, listing
+from unconfound.findings import notice, warn
 from unconfound.model.fitted import OUTLIER, Fitted
 from unconfound.model.labelling import Encoded, Labelled, cluster_names, label, require_novelty
 from unconfound.model.novelty import NOVEL, Novelty, are_many
+from unconfound.model.reference import FEW_ROWS, GroupFit, Reference
 
 _ROWS_TO_ADAPT_ON = 1_500  # of each group
 _CELLS_TO_ADAPT_ON = 5_000_000
@@ -30,7 +31,7 @@ Adaptations = dict[tuple[str, ...], Adaptation]  # by the names of a new group
 
 def adapt(fitted: Fitted, encoded: Encoded, confounder: Confounder) -> Adaptations:
     """For each group of these rows that training never saw. With no confounder, all the rows are one such group."""
-    novelty, atlas = _parts(fitted)
+    novelty, reference = _parts(fitted)
     adaptations = {}
     few = []
     for name, rows in _new_groups(fitted, confounder).items():
@@ -39,9 +40,9 @@ def adapt(fitted: Fitted, encoded: Encoded, confounder: Confounder) -> Adaptatio
         centred = novelty.space.centred([view[rows] for view in encoded.views])
         components = centred @ novelty.space.axes
         outside = np.median(centred - components @ novelty.space.axes.T, axis=0)
-        components -= _known_effects(fitted, atlas, confounder[rows])
-        fit = atlas.fit_group(components @ atlas.whitening)
-        inside = novelty.space.axes @ np.linalg.solve(atlas.whitening.T, fit.shift)
+        components -= _known_effects(fitted, reference, confounder[rows])
+        fit = reference.fit_group(components @ reference.whitening)
+        inside = novelty.space.axes @ np.linalg.solve(reference.whitening.T, fit.shift)
         trust = len(rows) / (len(rows) + FEW_ROWS)  # the median of a few rows is mostly their own noise
         outside -= novelty.space.axes @ (outside @ novelty.space.axes)
         adaptations[name] = Adaptation(fit, inside + trust * outside)
@@ -53,15 +54,16 @@ def adapt(fitted: Fitted, encoded: Encoded, confounder: Confounder) -> Adaptatio
     if few:
         warn(
             f"These new groups have under {FEW_ROWS} rows, so only part of their effect is taken out: "
-            f"{listing(few, 5)}."
+            f"{listing(few, 5)}.",
+            NoveltyWarning,
         )
     return adaptations
 
 
 def mapped(fitted: Fitted, encoded: Encoded, confounder: Confounder, adaptations: Adaptations) -> Labelled:
     """Each row is labelled as if it were of the average training group. Rows of a training group stay as they are."""
-    novelty, atlas = _parts(fitted)
-    unadapted = Adaptation(atlas.unshifted(), np.zeros(len(novelty.space.means)))
+    novelty, reference = _parts(fitted)
+    unadapted = Adaptation(reference.unshifted(), np.zeros(len(novelty.space.means)))
     group_of = np.zeros(len(confounder.codes), int)
     groups = [unadapted]
     by_any_spelling = {tuple(map(folded, name)): each for name, each in adaptations.items()}  # parts may differ in it
@@ -71,24 +73,24 @@ def mapped(fitted: Fitted, encoded: Encoded, confounder: Confounder, adaptations
     shifts = np.array([group.shift for group in groups])
 
     found = []
-    for run in pieces(len(group_of), fitted.encoding.width):
-        piece = encoded[run]
+    for run in chunks(len(group_of), fitted.encoding.width):
+        chunk = encoded[run]
         own_shifts = shifts[group_of[run]]
-        shifted = replace(piece, views=_less(piece.views, own_shifts / novelty.space.weights))
+        shifted = replace(chunk, views=_less(chunk.views, own_shifts / novelty.space.weights))
         rows = label(replace(fitted, outliers=None), shifted, confounder[run] if fitted.variables else None)
         coordinates = novelty.space(shifted.views)
-        coordinates[:, :-1] -= _known_effects(fitted, atlas, confounder[run])
-        rarity = novelty.with_gaps(atlas.rarity.rank(atlas.rarity.scores(coordinates)), piece.gap_shares)
+        coordinates[:, :-1] -= _known_effects(fitted, reference, confounder[run])
+        scorer = novelty.with_gaps(reference.scorer.rank(reference.scorer.scores(coordinates)), chunk.gap_shares)
         labels = rows.labels
         if fitted.outliers is not None:
-            is_outlier = np.where(group_of[run] > 0, rarity > NOVEL, fitted.outliers(piece.views))
+            is_outlier = np.where(group_of[run] > 0, scorer > NOVEL, fitted.outliers(chunk.views))
             labels = np.where(is_outlier, OUTLIER, labels)
-        outputs = {"novelty": rarity, "name": cluster_names(fitted, labels)}
-        if atlas.labels:
-            outputs["label"] = _known_labels(atlas, coordinates[:, :-1], group_of[run], groups)
+        outputs = {"novelty": scorer, "name": cluster_names(fitted, labels)}
+        if reference.labels:
+            outputs["label"] = _known_labels(reference, coordinates[:, :-1], group_of[run], groups)
         found.append(replace(rows, views=[], labels=labels, outputs=outputs))
     result = Labelled.joined(found, encoded.views, confounder)
-    _warn_of_what_stays_novel(result.outputs["novelty"], len(atlas.rarity.ordinary))
+    _warn_of_what_stays_novel(result.outputs["novelty"], len(reference.scorer.ordinary))
     return result
 
 
@@ -99,10 +101,10 @@ def as_table(rows: Labelled, index: pd.Index | None = None) -> pd.DataFrame:
     return pd.DataFrame({name: columns[name] for name in order if name in columns}, index)
 
 
-def _parts(fitted: Fitted) -> tuple[Novelty, Atlas]:
-    if fitted.atlas is None:
+def _parts(fitted: Fitted) -> tuple[Novelty, Reference]:
+    if fitted.reference is None:
         raise InputError("This model is from a release that could not map new groups. Fit it again, or use predict.")
-    return require_novelty(fitted), fitted.atlas
+    return require_novelty(fitted), fitted.reference
 
 
 def _new_groups(fitted: Fitted, confounder: Confounder) -> dict[tuple[str, ...], np.ndarray]:
@@ -125,9 +127,9 @@ def _new_groups(fitted: Fitted, confounder: Confounder) -> dict[tuple[str, ...],
     return groups
 
 
-def _known_effects(fitted: Fitted, atlas: Atlas, confounder: Confounder) -> np.ndarray:
+def _known_effects(fitted: Fitted, reference: Reference, confounder: Confounder) -> np.ndarray:
     """What the training groups and the measurements among these rows add to their components."""
-    effects = np.zeros((len(confounder.codes), atlas.effects.shape[1]))
+    effects = np.zeros((len(confounder.codes), reference.effects.shape[1]))
     if not (confounder.variables and fitted.variables):
         return effects
     recoded = confounder.recoded(fitted.variables)
@@ -136,7 +138,8 @@ def _known_effects(fitted: Fitted, atlas: Atlas, confounder: Confounder) -> np.n
         own = slice(start, start + variable.width)
         codes = recoded.codes[:, [position]]
         effect = (
-            Confounder([variable], codes).design() @ atlas.effects[own] - atlas.mean_design[own] @ atlas.effects[own]
+            Confounder([variable], codes).design() @ reference.effects[own]
+            - reference.mean_design[own] @ reference.effects[own]
         )
         effects += np.where(np.isnan(codes), 0, effect)
         start = own.stop
@@ -148,18 +151,23 @@ def _less(views: list[Matrix], shifts: np.ndarray) -> list[Matrix]:
     return [dense(view) - shift for view, shift in zip(views, own, strict=True)]
 
 
-def _known_labels(atlas: Atlas, components: np.ndarray, group_of: np.ndarray, groups: list[Adaptation]) -> np.ndarray:
+def _known_labels(
+    reference: Reference, components: np.ndarray, group_of: np.ndarray, groups: list[Adaptation]
+) -> np.ndarray:
     """`components` are already without their shifts."""
     codes = np.empty(len(components), int)
     for number in np.unique(group_of):
         fit = replace(groups[number].fit, shift=np.zeros(components.shape[1]))
-        codes[group_of == number] = atlas.probabilities(components[group_of == number] @ atlas.whitening, fit).argmax(1)
-    return np.array(atlas.labels, object)[codes]
+        codes[group_of == number] = reference.probabilities(
+            components[group_of == number] @ reference.whitening, fit
+        ).argmax(1)
+    return np.array(reference.labels, object)[codes]
 
 
 def _warn_of_what_stays_novel(novelty: np.ndarray, n_ordinary: int) -> None:
     if are_many(novelty, n_ordinary):
         warn(
             f"{(novelty > NOVEL).sum():,} of these {len(novelty):,} rows lie far from everything the model was fitted "
-            f"on (novelty over {NOVEL}), even without their group's effect. They may be of a class that it never saw."
+            f"on (novelty over {NOVEL}), even without their group's effect. They may be of a class that it never saw.",
+            NoveltyWarning,
         )

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import bdtrc
 
-from unconfound.data.matrices import Matrix, pieces, some_rows
-from unconfound.errors import listing, warn
+from unconfound.data.matrices import Matrix, chunks, some_rows
+from unconfound.errors import NoveltyWarning, listing
+from unconfound.findings import warn
 from unconfound.model.patches import InputSpace, Patches
 from unconfound.system.threads import each_at_once
 
@@ -22,7 +23,7 @@ _LEAST_BLAME = 0.25  # of the worst column's, so that innocent columns are not n
 
 
 @dataclass(frozen=True)
-class Rarity:
+class NoveltyScorer:
     """A score of coordinates in an `InputSpace`, and the scores of ordinary rows."""
 
     patches: Patches
@@ -36,7 +37,7 @@ class Rarity:
         directions = _unit(self.patches.centres @ self.patches.whitening)
         cosines = [
             (_unit(coordinates[run] @ self.patches.whitening) @ directions.T).max(1)
-            for run in pieces(len(coordinates), len(directions))
+            for run in chunks(len(coordinates), len(directions))
         ]
         squared_angles = (2 - 2 * np.concatenate(cosines)).clip(min=0) + _LEAST_ANGLE**2
         return self.patches.distances(coordinates) * squared_angles**0.25
@@ -52,16 +53,16 @@ class Rarity:
 @dataclass(frozen=True)
 class Novelty:
     space: InputSpace
-    rarity: Rarity
+    scorer: NoveltyScorer
     spreads: np.ndarray  # of the encoded columns, about the patches
     gap_shares: np.ndarray  # sorted: the share of each ordinary row's cells that is missing
 
     def __call__(self, views: list[Matrix], gap_shares: np.ndarray) -> np.ndarray:
         def scores(run: slice) -> np.ndarray:
-            return self.rarity.scores(self.space([view[run] for view in views]))
+            return self.scorer.scores(self.space([view[run] for view in views]))
 
-        runs = pieces(len(gap_shares), len(self.spreads))
-        return self.with_gaps(self.rarity.rank(np.concatenate(each_at_once(scores, runs))), gap_shares)
+        runs = chunks(len(gap_shares), len(self.spreads))
+        return self.with_gaps(self.scorer.rank(np.concatenate(each_at_once(scores, runs))), gap_shares)
 
     def with_gaps(self, novelty: np.ndarray, gap_shares: np.ndarray) -> np.ndarray:
         """A row that is mostly guessed at is unusual, however ordinary the guesses make it look."""
@@ -69,7 +70,7 @@ class Novelty:
 
     def deviations(self) -> np.ndarray:
         """About each encoded column's standard deviation in training: that of the patches, and that about them."""
-        covariance = np.atleast_2d(np.cov(self.rarity.patches.centres[:, :-1].T, bias=True))
+        covariance = np.atleast_2d(np.cov(self.scorer.patches.centres[:, :-1].T, bias=True))
         return np.sqrt((self.space.axes @ covariance * self.space.axes).sum(1) + self.spreads**2)
 
     def blame(self, views: list[Matrix]) -> np.ndarray:
@@ -77,7 +78,7 @@ class Novelty:
         rows = some_rows(
             views[0].shape[0], min(_ROWS_TO_BLAME, 1 + 10**6 // len(self.spreads)), np.random.default_rng(0)
         )
-        return self.space.spreads_about(self.rarity.patches, [view[rows] for view in views]) / self.spreads
+        return self.space.spreads_about(self.scorer.patches, [view[rows] for view in views]) / self.spreads
 
     def warn_if_many(self, novelty: np.ndarray, views: list[Matrix], gap_shares: np.ndarray, names: list[str]) -> None:
         novel = np.flatnonzero(novelty > NOVEL)
@@ -85,8 +86,8 @@ class Novelty:
             return
         is_empty = self.with_gaps(np.zeros(len(novel)), gap_shares[novel]) > NOVEL
         views = [view[novel] for view in views]
-        is_far = self.rarity.scores(self.space(views)) > _FAR_BEYOND * self.rarity.ordinary[-1]
-        if not (are_many(novelty, len(self.rarity.ordinary)) or is_far.any()):
+        is_far = self.scorer.scores(self.space(views)) > _FAR_BEYOND * self.scorer.ordinary[-1]
+        if not (are_many(novelty, len(self.scorer.ordinary)) or is_far.any()):
             return
         cause = "Most of them lack many more cells than the training rows did."
         if is_empty.mean() <= 0.5:
@@ -97,7 +98,8 @@ class Novelty:
         warn(
             f"{len(novel):,} of these {len(novelty):,} rows lie far from everything the model was fitted on (novelty "
             f"over {NOVEL}), so their labels are guesses. {cause} Check their units. If they are from a new group, "
-            "`map` (predict --adapt) takes out its effect."
+            "`map` (predict --adapt) takes out its effect.",
+            NoveltyWarning,
         )
 
 

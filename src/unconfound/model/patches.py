@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from unconfound.data.matrices import Matrix, dense, has_gaps, pieces, side_by_side, squared_distances
+from unconfound.data.matrices import Matrix, chunks, dense, has_gaps, side_by_side, squared_distances
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class InputSpace:
         if all(sparse.issparse(view) and not has_gaps(view) for view in views):
             return self._sparse_coordinates(side_by_side(views))
         found = []
-        for run in pieces(views[0].shape[0], len(self.means)):
+        for run in chunks(views[0].shape[0], len(self.means)):
             found.append(self.coordinates(self.centred([view[run] for view in views])))
         return np.concatenate(found)
 
@@ -45,7 +45,7 @@ class InputSpace:
         """The means are taken out of the products, so that the work is only that of the stored cells."""
         means = self.means * self.weights
         found = []
-        for run in pieces(matrix.shape[0], matrix.size // matrix.shape[0]):
+        for run in chunks(matrix.shape[0], matrix.size // matrix.shape[0]):
             rows = matrix[run].astype(np.float64) @ sparse.diags_array(self.weights)
             squared_lengths = rows.power(2).sum(1) - 2 * (rows @ means) + means @ means
             found.append(self._with_distance(rows @ self.axes - means @ self.axes, squared_lengths))
@@ -70,7 +70,7 @@ class Patches:
         centres = (self.centres - origin) @ self.whitening
         of_centres = np.column_stack([-2 * centres, np.ones(len(centres)), (centres**2).sum(1)]).T / self.radii**2
         least = []
-        for run in pieces(len(coordinates), len(centres)):
+        for run in chunks(len(coordinates), len(centres)):
             rows = (coordinates[run] - origin) @ self.whitening
             least.append((np.column_stack([rows, (rows**2).sum(1), np.ones(len(rows))]) @ of_centres).min(1))
         return np.sqrt(np.concatenate(least).clip(min=0))

@@ -7,21 +7,21 @@ import numpy as np
 from scipy.special import log_softmax, logsumexp
 
 from unconfound.data.confounder import Confounder
-from unconfound.data.matrices import Matrix, dense, is_blank, pieces, squared_distances
+from unconfound.data.matrices import Matrix, chunks, dense, is_blank, squared_distances
 from unconfound.encoding.gaps import Filler
 from unconfound.encoding.projection import Projection
-from unconfound.model.feed import Feed
 from unconfound.model.heads import Centroids, Head, Placed
 from unconfound.model.network import Network
+from unconfound.model.preprocessor import Preprocessor
 
-_NARROWEST = 1_000  # so that a piece of rows stays in the cache on its way through a network
+_NARROWEST = 1_000  # so that a chunk of rows stays in the cache on its way through a network
 
 
 @dataclass(frozen=True)
 class JoinedViews:
     """The views side by side, through one encoder and a head."""
 
-    feed: Feed
+    preprocessor: Preprocessor
     encoder: Network
     head: Head
     fillers: list[Filler] = field(default_factory=list)  # one for each view, if gaps can reach it
@@ -37,7 +37,7 @@ class JoinedViews:
     def _inputs(self, views: list[Matrix]) -> np.ndarray:
         if self.fillers:
             views = [filler(view) for filler, view in zip(self.fillers, views, strict=True)]
-        return self.feed(views)
+        return self.preprocessor(views)
 
 
 @dataclass(frozen=True)
@@ -95,17 +95,19 @@ class Effects:
 class Residuals:
     """A known group's effect is subtracted. For any other row, the directions of all effects are projected out."""
 
-    feed: Feed
+    preprocessor: Preprocessor
     encoder: Network
     effects: Effects
     head: Centroids
 
     def __call__(self, views: list[Matrix]) -> Placed:
-        rows = self.effects.projected_out(self.encoder(self.feed(views)) - self.effects.mean)
+        rows = self.effects.projected_out(self.encoder(self.preprocessor(views)) - self.effects.mean)
         return replace(self.head, centres=self.effects.projected_out(self.head.centres))(rows)
 
     def in_groups(self, views: list[Matrix], groups: Confounder) -> Placed:
-        rows = self.encoder(self.feed(views)) - self.effects.offset - groups.design() @ self.effects.coefficients
+        rows = (
+            self.encoder(self.preprocessor(views)) - self.effects.offset - groups.design() @ self.effects.coefficients
+        )
         rows, costs = self.head(rows)
         if len(unknown := np.flatnonzero(np.isnan(groups.codes).any(1))):
             rows[unknown], costs[unknown] = self([view[unknown] for view in views])
@@ -116,9 +118,9 @@ Predictor: TypeAlias = JoinedViews | VotingViews | Residuals
 
 
 def runs_of_rows(views: list[Matrix], narrowest: int = _NARROWEST) -> list[slice]:
-    """The pieces in which rows go through a predictor."""
+    """The chunks in which rows go through a predictor."""
     width = sum(view.shape[1] for view in views)
-    return list(pieces(views[0].shape[0], width, narrowest))
+    return list(chunks(views[0].shape[0], width, narrowest))
 
 
 def placed(
@@ -127,12 +129,12 @@ def placed(
     """For any number of rows. `groups` is in the codes of the fit, and only `Residuals` looks at it."""
     found = []
     for run in runs_of_rows(views):
-        piece = [view[run] for view in views]
+        chunk = [view[run] for view in views]
         if groups is not None and isinstance(predictor, Residuals):
-            found.append(predictor.in_groups(piece, groups[run]))
+            found.append(predictor.in_groups(chunk, groups[run]))
         elif roughly and isinstance(predictor, JoinedViews):
-            found.append(predictor.in_float32(piece))
+            found.append(predictor.in_float32(chunk))
         else:
-            found.append(predictor(piece))
+            found.append(predictor(chunk))
     embedding, costs = zip(*found, strict=True)
     return np.concatenate(embedding), np.concatenate(costs)

@@ -6,13 +6,14 @@ import numpy as np
 
 from unconfound.data.matrices import (
     Matrix,
+    chunks,
     dense,
-    pieces,
     side_by_side,
     some_rows,
     squared_distances,
 )
-from unconfound.errors import warn
+from unconfound.errors import NoveltyWarning
+from unconfound.findings import warn
 
 _SAMPLE = 2_000
 _SHARE_WORTH_A_WARNING = 0.02
@@ -32,7 +33,8 @@ class TrainingRegion:
         if share > _SHARE_WORTH_A_WARNING:
             warn(
                 f"{share:.0%} of these rows lie far from everything the model was fitted on, so their labels are "
-                "guesses. Check their units. If they are from a new group, fit again with that group included."
+                "guesses. Check their units. If they are from a new group, fit again with that group included.",
+                NoveltyWarning,
             )
 
 
@@ -40,8 +42,8 @@ def _distances(rows: Matrix, landmarks: np.ndarray) -> np.ndarray:
     """From each row to its nearest landmark, over the cells that the row has."""
     origin, nearest = landmarks.mean(0), []
     landmarks = landmarks - origin
-    for run in pieces(*rows.shape):
-        piece = dense(rows[run]) - origin
-        gaps = np.isnan(piece)
-        nearest.append((squared_distances(np.where(gaps, 0, piece), landmarks) - gaps @ landmarks.T**2).min(1))
+    for run in chunks(*rows.shape):
+        chunk = dense(rows[run]) - origin
+        gaps = np.isnan(chunk)
+        nearest.append((squared_distances(np.where(gaps, 0, chunk), landmarks) - gaps @ landmarks.T**2).min(1))
     return np.sqrt(np.concatenate(nearest).clip(min=0))

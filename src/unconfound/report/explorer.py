@@ -8,7 +8,7 @@ import pandas as pd
 
 from unconfound.algorithms.contrasts import contrasts
 from unconfound.data.confounder import Confounder
-from unconfound.data.matrices import dense, pieces
+from unconfound.data.matrices import chunks, dense
 from unconfound.data.sample_weights import counted_by
 from unconfound.evaluation import profiles
 from unconfound.evaluation.assessment import Assessment
@@ -101,7 +101,7 @@ def _levels(assessment: Assessment, sample: Sample, groups: list[np.ndarray]) ->
     confounder = clustering.confounder[sample.rows]
     of_the_sample = level_labels(model, sample.rows)
     totals: dict[int, list[np.ndarray]] = {}
-    for run in pieces(len(model.labels), 1, narrowest=2):
+    for run in chunks(len(model.labels), 1, narrowest=2):
         for count, labels in level_labels(model, run).items():
             found = _counts(labels.to_numpy(), count, [codes[run] for codes in groups], counted[run])
             totals[count] = [

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from unconfound.algorithms.tsne import tsne
-from unconfound.data.matrices import pieces, squared_distances
+from unconfound.data.matrices import chunks, squared_distances
 from unconfound.evaluation.clustering import Sample
 from unconfound.system.threads import both_at_once, single_threaded_libraries
 
@@ -53,7 +53,7 @@ def every_row(embedding: np.ndarray, labels: np.ndarray, drawn: np.ndarray, plan
         members = np.flatnonzero(labels == cluster)
         own = labels[drawn] == cluster
         own = own if own.any() else ~own
-        for run in pieces(len(members), int(own.sum())):
+        for run in chunks(len(members), int(own.sum())):
             distances = squared_distances(embedding[members[run]], embedding[drawn[own]])
             nearest = np.argpartition(distances, min(_NEIGHBOURS, distances.shape[1]) - 1)[:, :_NEIGHBOURS]
             distances = np.take_along_axis(distances, nearest, 1) + 1e-30

@@ -10,7 +10,8 @@ import pandas as pd
 
 from unconfound.data.confounder import as_table
 from unconfound.data.dataset import Dataset, require_same_index
-from unconfound.errors import InputError, notice
+from unconfound.errors import InputError
+from unconfound.findings import notice
 from unconfound.io.assembly import Assembled
 from unconfound.streaming.runner import Part, Runner
 from unconfound.system.extras import require
@@ -46,19 +47,19 @@ def parts_of(
     alongside = {role: columns for role, columns in roles.items() if shuffles and _was_shuffled_with(X, columns)}
     blocks, lengths = _array_blocks(X) if hasattr(X, "chunks") else _frame_blocks(X, optimise=not alongside)
     row_ranges = list(pairwise(accumulate(lengths, initial=0)))
-    pieces = {}
+    chunks = {}
     for role, columns in roles.items():
         if role in alongside:
-            pieces[role] = _partitions(columns)
+            chunks[role] = _partitions(columns)
         else:
             table = _in_memory(X, columns, _ROLES[role], sum(lengths))
-            pieces[role] = [table.iloc[start:stop] for start, stop in row_ranges]
+            chunks[role] = [table.iloc[start:stop] for start, stop in row_ranges]
 
     indexed = [role for role, columns in roles.items() if _has_index(columns)]
     parts = []
     for number, (block, length) in enumerate(zip(blocks, lengths, strict=True)):
         if length:
-            source = block, {role: each[number] for role, each in pieces.items()}
+            source = block, {role: each[number] for role, each in chunks.items()}
             parts.append(Part(f"partition {number}", length, partial(_read, indexed=indexed), source))
     if not _is_unordered(X):
         return parts, Runner(_PARTS_AT_ONCE)

@@ -38,8 +38,8 @@ _ROWS_TO_ADAPT_ON = 50_000
 
 
 @dataclass(frozen=True)
-class Piece:
-    """One piece's result."""
+class Chunk:
+    """One chunk's result."""
 
     ids: pd.Series
     place: tuple[int, int]
@@ -75,7 +75,7 @@ def label_parts(
     parts: Sequence[Part],
     runner: Runner,
     bound: Bound | None,
-    each_piece: Callable[[Piece], None] | None = None,
+    each_chunk: Callable[[Chunk], None] | None = None,
     *,
     is_new: bool = True,
     adaptations: mapping.Adaptations | None = None,
@@ -88,19 +88,19 @@ def label_parts(
         require_room(parts, moves_rows, fitted.n_clusters)
     kept: dict[str, list[Any]] = defaultdict(list)
     outputs: dict[str, list[np.ndarray]] = defaultdict(list)
-    outcomes = runner.each(partial(label_piece, fitted.without_rows(), is_new, adaptations), parts)
+    outcomes = runner.each(partial(label_chunk, fitted.without_rows(), is_new, adaptations), parts)
     for outcome in relayed(outcomes) if is_new else outcomes:  # at a fit, the sample has said it all
-        piece = outcome.result
-        if each_piece is not None:
-            each_piece(piece)
-        rows = piece.rows
+        chunk = outcome.result
+        if each_chunk is not None:
+            each_chunk(chunk)
+        rows = chunk.rows
         kept["labels"].append(rows.labels.astype(np.int16))
         kept["confidence"].append(confidence(rows.costs, rows.labels).astype(np.float32))
         kept["confounder"].append(rows.confounder)
         for name, values in rows.outputs.items():
             outputs[name].append(values.astype(np.float32) if values.dtype.kind == "f" else values)
-        if piece.truth is not None:
-            kept["truth"].append(piece.truth)
+        if chunk.truth is not None:
+            kept["truth"].append(chunk.truth)
         if rows.leaves is not None and not is_new:
             kept["leaves"].append(rows.leaves.astype(np.int16))
         if moves_rows:
@@ -146,13 +146,13 @@ def groups_of(fitted: Fitted, data: Assembled) -> Confounder:
     return replace(groups, weights=read_weights(data.weights, data.dataset, is_part=True))
 
 
-def label_piece(
+def label_chunk(
     fitted: Fitted, is_new: bool, adaptations: mapping.Adaptations | None, data: Assembled, place: tuple[int, int]
-) -> Piece:
+) -> Chunk:
     encoded = Encoded.of(fitted, data.dataset)
     groups = groups_of(fitted, data)
     if adaptations is not None:
         rows = mapping.mapped(fitted, encoded, groups, adaptations)
     else:
         rows = replace(label(fitted, encoded, groups), outputs=checked_for_novelty(fitted, encoded) if is_new else {})
-    return Piece(data.ids, place, data.truth, replace(rows, views=[], embedding=rows.embedding.astype(np.float32)))
+    return Chunk(data.ids, place, data.truth, replace(rows, views=[], embedding=rows.embedding.astype(np.float32)))

@@ -1,6 +1,7 @@
 """Running one function on every part. The passes do not know where."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -11,20 +12,21 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 import pyarrow as pa
 
-from unconfound.errors import InputError, StorageError, TrainingError, captured_messages, notice, warn
+from unconfound.errors import InputError, StorageError, TrainingError
+from unconfound.findings import Finding, report, withheld
 from unconfound.io.assembly import Assembled
 from unconfound.system.extras import require
 from unconfound.system.threads import at_once, single_threaded_libraries
 
 Result = TypeVar("Result")
-Job: TypeAlias = Callable[[Assembled, tuple[int, int]], Result]  # also given the numbers of the part and of its piece
+Job: TypeAlias = Callable[[Assembled, tuple[int, int]], Result]  # also given the numbers of the part and of its chunk
 
 MOST_WORKERS = 256  # more on one machine is a slip of the hand
 _SECONDS_TO_CONNECT = 5
 _SECONDS_FOR_A_WORKER = 30  # it has to start Python first
 _MOST_MESSAGES = 4  # of each kind, since a thousand parts may each say much the same
 _PARTS_PER_THREAD = 2  # so that a thread that finishes early has another to take
-_MOST_PIECES_AT_ONCE = 4  # in this process, which limits its memory
+_MOST_CHUNKS_AT_ONCE = 4  # in this process, which limits its memory
 # Dask has its workers hand every freed array back to the system, which then takes two fifths of their time.
 WORKER_MEMORY = {
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**27,
@@ -35,7 +37,7 @@ _PURPOSE = "Working on several processes"
 
 @dataclass(frozen=True)
 class Part:
-    """Rows that one task reads: `read(source)` yields them in pieces. `source` may be a task of Dask's."""
+    """Rows that one task reads: `read(source)` yields them in chunks. `source` may be a task of Dask's."""
 
     name: str
     n_rows: int
@@ -45,29 +47,23 @@ class Part:
 
 @dataclass(frozen=True)
 class Outcome(Generic[Result]):
-    """What a function returned for one piece of a part, with the messages that a worker could not show."""
+    """What a function returned for one chunk of a part, with the messages that a worker could not show."""
 
     part: str
     result: Result
-    notices: list[str]
-    warnings: list[str]
+    findings: list[Finding]
 
 
 def relayed(outcomes: Iterable[Outcome[Result]]) -> Iterator[Outcome[Result]]:
-    """The same outcomes, while the first few things that the parts had to say are passed on."""
-    notices_told: set[str] = set()
-    warnings_told: set[str] = set()
+    """Yield the outcomes, and report the first few findings of each class that they bring."""
+    told: dict[object, set[Finding]] = defaultdict(set)
     for outcome in outcomes:
-        _relay(notice, outcome.part, outcome.notices, notices_told)
-        _relay(warn, outcome.part, outcome.warnings, warnings_told)
+        for finding in outcome.findings:
+            of_its_class = told[finding.category]
+            if finding not in of_its_class and len(of_its_class) < _MOST_MESSAGES:
+                of_its_class.add(finding)
+                report(finding.within(outcome.part))
         yield outcome
-
-
-def _relay(say: Callable[[str], None], part: str, messages: list[str], told: set[str]) -> None:
-    for message in messages:
-        if message not in told and len(told) < _MOST_MESSAGES:
-            say(f"In {part}: {message}")
-            told.add(message)
 
 
 @dataclass(frozen=True)
@@ -95,9 +91,9 @@ class Runner:
 
 
 def _on_threads(jobs: Iterator[Callable[[], Outcome[Result]]]) -> Iterator[Outcome[Result]]:
-    """While some pieces are worked on, the next few are read."""
+    """While some chunks are worked on, the next few are read."""
     with single_threaded_libraries() as n_threads:
-        count = min(n_threads, _MOST_PIECES_AT_ONCE)
+        count = min(n_threads, _MOST_CHUNKS_AT_ONCE)
 
     def read() -> Any:
         return list(islice(jobs, count))
@@ -107,7 +103,7 @@ def _on_threads(jobs: Iterator[Callable[[], Outcome[Result]]]) -> Iterator[Outco
         ready, *outcomes = at_once([read, *ready])
         yield from outcomes
         del outcomes
-    pa.default_memory_pool().release_unused()  # or the pieces' memory would lie idle through whatever follows
+    pa.default_memory_pool().release_unused()  # or the chunks' memory would lie idle through whatever follows
 
 
 def _run(*task: Any) -> list[Outcome]:
@@ -117,20 +113,20 @@ def _run(*task: Any) -> list[Outcome]:
 def _jobs(
     function: Job[Result], number: int, name: str, read: Callable[..., Any], source: Any
 ) -> Iterator[Callable[[], Outcome[Result]]]:
-    """Each piece is read when its job is asked for."""
-    pieces = iter(read(source))
+    """Each chunk is read when its job is asked for."""
+    chunks = iter(read(source))
     for position in counting():
-        with _failing_in(name), captured_messages() as (notices, warnings):
-            piece = next(pieces, None)
-        if piece is None:
+        with _failing_in(name), withheld() as findings:
+            chunk = next(chunks, None)
+        if chunk is None:
             return
-        yield partial(_outcome, partial(function, piece, (number, position)), name, notices, warnings)
-        del piece
+        yield partial(_outcome, partial(function, chunk, (number, position)), name, findings)
+        del chunk
 
 
-def _outcome(job: Callable[[], Result], part: str, notices: list[str], warnings: list[str]) -> Outcome[Result]:
-    with _failing_in(part), captured_messages() as (own_notices, own_warnings):
-        return Outcome(part, job(), notices + own_notices, warnings + own_warnings)
+def _outcome(job: Callable[[], Result], part: str, findings: list[Finding]) -> Outcome[Result]:
+    with _failing_in(part), withheld() as own:
+        return Outcome(part, job(), findings + own)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from unconfound.io.assembly import Assembled
 from unconfound.streaming.runner import Part, Runner, relayed
 
 _ROWS_PER_GROUP = 20  # kept of every group however rare, so that the model meets it
-_PIECES_BETWEEN_TRIMS = 16  # each piece brings its own rows of every group, which would otherwise pile up
+_CHUNKS_BETWEEN_TRIMS = 16  # each chunk brings its own rows of every group, which would otherwise pile up
 _COLUMNS_QUOTED = 5  # in a message
 
 
@@ -21,7 +21,7 @@ _COLUMNS_QUOTED = 5  # in a message
 class RowSample:
     """Every row gets a uniform random key. The sample is the rows with keys under a rate, and each group's lowest few.
 
-    The samples of pieces can therefore be joined and trimmed again, to give that of the whole.
+    The samples of chunks can therefore be joined and trimmed again, to give that of the whole.
     """
 
     data: Assembled
@@ -63,28 +63,28 @@ def sampled(parts: Sequence[Part], runner: Runner, size: int, rng: np.random.Gen
     n_rows = sum(part.n_rows for part in parts)
     rate = size / max(1, n_rows)
     seed = int(rng.integers(2**63))
-    outcomes = runner.each(partial(_sample_piece, rate=rate, seed=seed), parts)
+    outcomes = runner.each(partial(_sample_chunk, rate=rate, seed=seed), parts)
     samples: list[RowSample] = []
     for outcome in relayed(outcomes):
         if samples:
             _require_same_layout(outcome.result.data, samples[0].data, outcome.part)
         samples.append(outcome.result)
-        if len(samples) >= _PIECES_BETWEEN_TRIMS:
+        if len(samples) >= _CHUNKS_BETWEEN_TRIMS:
             samples = [RowSample.joined(samples).trimmed(rate)]
     if not samples:
         raise InputError("The data holds no rows.")
     return RowSample.joined(samples).trimmed(rate)
 
 
-def _require_same_layout(piece: Assembled, first: Assembled, part: str) -> None:
-    if piece.layout != first.layout:
-        unshared = sorted(set(piece.layout) ^ set(first.layout))
+def _require_same_layout(chunk: Assembled, first: Assembled, part: str) -> None:
+    if chunk.layout != first.layout:
+        unshared = sorted(set(chunk.layout) ^ set(first.layout))
         difference = unshared[:_COLUMNS_QUOTED] or "their order"
         raise InputError(f"The columns of {part} differ from those before it, in {difference}. Make them alike.")
 
 
-def _sample_piece(data: Assembled, place: tuple[int, int], *, rate: float, seed: int) -> RowSample:
-    """Seeded by the piece's place, so that the result does not depend on which worker runs it, or when."""
+def _sample_chunk(data: Assembled, place: tuple[int, int], *, rate: float, seed: int) -> RowSample:
+    """Seeded by the chunk's place, so that the result does not depend on which worker runs it, or when."""
     n_rows = len(data.ids)
     keys = np.random.default_rng([seed, *place]).random(n_rows)
     return RowSample(data, keys, np.arange(n_rows), n_rows).trimmed(rate)

@@ -11,7 +11,7 @@ from unconfound.data.dataset import stacked_tables
 from unconfound.data.variables import as_groups
 from unconfound.errors import InputError
 
-_PIECES_BETWEEN_MERGES = 32
+_CHUNKS_BETWEEN_MERGES = 32
 # Weights within this ratio count at their mean. Sums stay exact, and the effective size is off by under 0.1%.
 _LIKE_WEIGHTS = 1.1
 
@@ -42,7 +42,7 @@ class Tally:
         held = []
         for tally in tallies:
             held.append(tally)
-            if len(held) > _PIECES_BETWEEN_MERGES:
+            if len(held) > _CHUNKS_BETWEEN_MERGES:
                 held = [cls.joined(held).merged()]
         if not held:
             raise InputError("The data holds no rows.")

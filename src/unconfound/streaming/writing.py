@@ -19,17 +19,17 @@ from unconfound.model.labelling import Labelled, confidence, name_column
 from unconfound.model.levels import level_columns
 from unconfound.model.mapping import Adaptations
 from unconfound.model.novelty import NOVEL
-from unconfound.streaming.labelling import Totals, label_parts, label_piece
+from unconfound.streaming.labelling import Totals, label_chunk, label_parts
 from unconfound.streaming.runner import Part, Runner, relayed
 from unconfound.streaming.tally import Tally
 
 Content: TypeAlias = Literal["labels", "levels", "embedding", "everything"]
-Moves: TypeAlias = tuple[np.ndarray, np.ndarray]  # rows of a piece, and their new labels
+Moves: TypeAlias = tuple[np.ndarray, np.ndarray]  # rows of a chunk, and their new labels
 
 
 @dataclass(frozen=True)
 class Targets:
-    """Where each table goes: a file that the command joins, or a folder in which each piece writes its own."""
+    """Where each table goes: a file that the command joins, or a folder in which each chunk writes its own."""
 
     paths: Mapping[Content, Path]
     is_partitioned: bool
@@ -49,7 +49,7 @@ class Written:
 
 
 @dataclass(frozen=True)
-class _WrittenPiece:
+class _WrittenChunk:
     tally: Tally
     runs: dict[Content, results.Run]
     labels_and_leaves: np.ndarray | None
@@ -57,14 +57,14 @@ class _WrittenPiece:
 
 @dataclass(frozen=True)
 class Pass:
-    """What is done to each piece, on whichever thread or worker."""
+    """What is done to each chunk, on whichever thread or worker."""
 
     fitted: Fitted
     targets: Targets
     is_new: bool  # or these are the rows of the fit
     adaptations: Adaptations | None = None
     cuts: Mapping[str, np.ndarray] = field(default_factory=dict)  # for the tally
-    moves: Mapping[int, Moves] | None = None  # by piece of one part
+    moves: Mapping[int, Moves] | None = None  # by chunk of one part
 
     def run(self, parts: Sequence[Part], runner: Runner, bound: Bound | None) -> Written:
         """A bound or a least size must see all the rows before any is final, and so takes a pass of its own first."""
@@ -83,8 +83,8 @@ class Pass:
         labels, leaves = np.hstack(kept) if kept else (None, None)
         return Written(tally, labels, leaves, totals)
 
-    def __call__(self, data: Assembled, place: tuple[int, int]) -> _WrittenPiece:
-        rows = label_piece(self.fitted, self.is_new, self.adaptations, data, place).rows
+    def __call__(self, data: Assembled, place: tuple[int, int]) -> _WrittenChunk:
+        rows = label_chunk(self.fitted, self.is_new, self.adaptations, data, place).rows
         moved = {}
         if self.moves is not None:
             positions, labels = self.moves[place[1]]
@@ -102,7 +102,7 @@ class Pass:
         columns = {"cluster": rows.labels, "leaf": leaves, "truth": data.truth, "is_novel": is_novel}
         is_kept = leaves is not None and not self.targets.is_partitioned
         by_row = np.array([rows.labels, leaves], np.int16) if is_kept else None
-        return _WrittenPiece(Tally.of_rows(columns, rows.confounder, self.cuts).merged(), runs, by_row)
+        return _WrittenChunk(Tally.of_rows(columns, rows.confounder, self.cuts).merged(), runs, by_row)
 
     def _table(self, content: Content, rows: Labelled, moved: dict[str, np.ndarray]) -> pd.DataFrame:
         if content == "embedding":
@@ -117,17 +117,17 @@ class Pass:
         others = [self._table("levels", rows, moved), self._table("embedding", rows, moved)]
         return pd.concat([table.assign(leaf=rows.leaves), *others], axis=1)  # no names, since the user may change them
 
-    def _joined(self, pieces: Iterator[_WrittenPiece], kept: list[np.ndarray]) -> Iterator[Tally]:
+    def _joined(self, chunks: Iterator[_WrittenChunk], kept: list[np.ndarray]) -> Iterator[Tally]:
         """Their tallies, while their rows are added to the files and to `kept`."""
         with ExitStack() as stack:
             paths = self.targets.paths
             writers = {content: stack.enter_context(results.TableWriter(path)) for content, path in paths.items()}
-            for piece in pieces:
-                for content, run in piece.runs.items():
+            for chunk in chunks:
+                for content, run in chunk.runs.items():
                     writers[content].append(run)
-                if piece.labels_and_leaves is not None:
-                    kept.append(piece.labels_and_leaves)
-                yield piece.tally
+                if chunk.labels_and_leaves is not None:
+                    kept.append(chunk.labels_and_leaves)
+                yield chunk.tally
 
     def _moves(
         self, parts: Sequence[Part], runner: Runner, bound: Bound | None
@@ -138,14 +138,14 @@ class Pass:
             parts,
             runner,
             bound,
-            lambda piece: lengths.update({piece.place: len(piece.ids)}),
+            lambda chunk: lengths.update({chunk.place: len(chunk.ids)}),
             is_new=self.is_new,
         )
         is_moved = np.zeros(len(totals.labels), bool) if totals.price is None else totals.price.moved
         moves: dict[int, dict[int, Moves]] = defaultdict(dict)
         start = 0
-        for (part, piece), length in lengths.items():
+        for (part, chunk), length in lengths.items():
             positions = np.flatnonzero(is_moved[start : start + length])
-            moves[part][piece] = positions, totals.labels[start + positions]
+            moves[part][chunk] = positions, totals.labels[start + positions]
             start += length
         return totals, moves

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from functools import cache
 from typing import TYPE_CHECKING, TypeVar
 
-from unconfound.errors import notice
+from unconfound.findings import notice
 
 if TYPE_CHECKING:
     import torch

@@ -7,7 +7,6 @@ scikit-learn and torch spin against each other. So each job gets one thread, and
 import os
 import sys
 import threading
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
@@ -17,6 +16,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
+
+from unconfound.system.library_warnings import filters_restored
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -42,7 +43,7 @@ def at_once(jobs: Iterable[Callable[[], Result]]) -> list[Result]:
         pool = ThreadPoolExecutor(min(n_threads, _MOST_THREADS) - 1, initializer=_one_openmp_thread)
         alone = _allowed.set(1)  # jobs within a job run one by one
         try:
-            with warnings.catch_warnings():  # jobs that change the filters at the same time may leave them changed
+            with filters_restored():  # jobs that change the filters at the same time may leave them changed
                 futures = [pool.submit(copy_context().run, job) for job in jobs[1:]]
                 first = jobs[0]()
                 taken = {future: job() for future, job in zip(futures, jobs[1:], strict=True) if future.cancel()}

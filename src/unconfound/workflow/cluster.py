@@ -11,22 +11,24 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
+from unconfound import storage
 from unconfound.data import annotated
 from unconfound.data.confounder import Confounder
-from unconfound.errors import InputError, captured_messages, counted, notice
-from unconfound.estimator import fitting, in_parts, recutting, storage
+from unconfound.errors import InputError, counted
 from unconfound.estimator.base import Clusterer
-from unconfound.estimator.intake import random_source
-from unconfound.estimator.plan import Plan
-from unconfound.estimator.settings import described
 from unconfound.evaluation.assessment import Assessment, assess_fit, assess_fit_in_parts, require_refits
 from unconfound.evaluation.origin import Origin
+from unconfound.findings import notice, withheld
+from unconfound.fitting import in_parts, recutting, train
+from unconfound.fitting.plan import Plan
 from unconfound.io import assembly, atomic, results, single_cell
 from unconfound.io.assembly import Assembled, Columns
 from unconfound.io.table import ReadOptions
 from unconfound.model.fitted import Fitted
+from unconfound.model.intake import random_source
 from unconfound.model.labelling import Fit, name_column
 from unconfound.model.levels import cut_blind, level_columns
+from unconfound.model.settings import described
 from unconfound.report.maps import Maps
 from unconfound.streaming.files import parts_for_fit
 from unconfound.streaming.writing import Content
@@ -62,7 +64,7 @@ def cluster_file(
     is_large = large_files.goes_in_parts(path, reading, columns, need_all_rows, on_workers=options.on_workers)
     work = _cluster_in_parts if is_large else _cluster_in_memory
     assessment = work(plan, like, path, reading, columns, out, options)
-    fitting.discard_checkpoint(plan)
+    train.discard_checkpoint(plan)
     return assessment
 
 
@@ -73,15 +75,13 @@ def _cluster_in_memory(
     origin = origin_of([path, *columns.files()], options)
     _announce_shape(data)
     if options.correct_to:
-        with captured_messages():  # the fit will give them
+        with withheld():  # the fit will give them
             choices, continuous, categorical = plan.choices(data.dataset, data.confounder)
             kinds = continuous, categorical, choices.inputs.missing
             variables = Confounder.read(data.confounder, data.dataset.shape, *kinds).variables
         correction_target(plan.method, variables, options)
 
-    fit = fitting.train(
-        plan, data.dataset, data.confounder, data.keep, data.known, sample_weight=data.weights, like=like
-    )
+    fit = train.train(plan, data.dataset, data.confounder, data.keep, data.known, sample_weight=data.weights, like=like)
     with _kept_on_failure(fit.fitted, out, options):
         return write_result(fit.with_constraints_met(), data, origin, path, out, options)
 

@@ -8,8 +8,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from unconfound.errors import InputError, notice
-from unconfound.estimator import recutting, storage
+from unconfound import storage
+from unconfound.errors import InputError
+from unconfound.findings import notice
+from unconfound.fitting import recutting
 from unconfound.io import atomic, partitions, remote, results
 from unconfound.model import levels
 from unconfound.model.fitted import Fitted

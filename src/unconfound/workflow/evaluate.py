@@ -9,13 +9,13 @@ import pandas as pd
 from unconfound.api.compare import compare
 from unconfound.api.in_parts import CheckedRows, audit_parts
 from unconfound.data.groups import require_pool_size
-from unconfound.estimator.intake import random_source
 from unconfound.evaluation.assessment import Assessment, assess
 from unconfound.evaluation.clustering import Clustering
 from unconfound.io import atomic
 from unconfound.io.assembly import Columns
 from unconfound.io.results import AUDIT_FILES
 from unconfound.io.table import ReadOptions
+from unconfound.model.intake import random_source
 from unconfound.streaming.files import parts_for_fit
 from unconfound.workflow import large_files
 from unconfound.workflow.audits import write_audit

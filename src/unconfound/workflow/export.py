@@ -6,11 +6,12 @@ from pathlib import Path
 import pandas as pd
 from sqlglot import Dialects
 
+from unconfound import storage
 from unconfound.data.dataset import ONLY_VIEW
-from unconfound.errors import InputError, listing, notice, unknown_name, warn
-from unconfound.estimator import storage
+from unconfound.errors import InputError, OutputWarning, listing, unknown_name
 from unconfound.evaluation.binning import Categories
 from unconfound.evaluation.rules import MOST_RULES, RuleSet
+from unconfound.findings import notice, warn
 from unconfound.io import assembly, atomic
 from unconfound.io.assembly import Columns
 from unconfound.io.table import ReadOptions
@@ -66,7 +67,7 @@ def export_rules(
     if data.weights is None and model.weighting is not None and model.weighting.column in frame:
         data = replace(data, weights=frame[[model.weighting.column]])
     if media := [name for name, kind in encoding.treatments().items() if kind in ("text", "image")]:
-        warn(f"The model also reads {listing(media)}, which no rule can use.")
+        warn(f"The model also reads {listing(media)}, which no rule can use.", OutputWarning)
     if model.bound is not None:
         notice(
             "The rules follow the model's blind labels, before its bound moved any row. For balance, fit with --blind."
@@ -82,7 +83,7 @@ def export_rules(
     if rules.agreement < _GOOD_AGREEMENT:
         is_short = len(rules.rules) < _NEAR_THE_LIMIT * most_rules
         remedy = "No further rule was found that helps. Use" if is_short else "Allow more (--max-rules), or use"
-        warn(f"The rules follow the model only roughly. {remedy} `unconfound predict`.")
+        warn(f"The rules follow the model only roughly. {remedy} `unconfound predict`.", OutputWarning)
     notes = _notes_on_names(frame, reading)
     if targets.sql is not None:
         for note in notes:
@@ -108,5 +109,6 @@ def _warn_of_categories_that_need_text(rules: RuleSet) -> None:
     if names := [each.name for each in rules.used_columns if isinstance(each, Categories) and each.must_be_text]:
         warn(
             f"Load {listing(names)} as text. Some values differ only in their spelling, as 1.1 and 1.10 or yes and "
-            "true do, and the SQL could not tell them apart otherwise."
+            "true do, and the SQL could not tell them apart otherwise.",
+            OutputWarning,
         )

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from unconfound.data.groups import group_codes
-from unconfound.errors import InputError, recorded_warnings
+from unconfound.errors import InputError
 from unconfound.evaluation.origin import Origin
+from unconfound.findings import of_this_run
 from unconfound.io import assembly
 from unconfound.io.assembly import Assembled, Columns
 from unconfound.io.reading import checksum
@@ -17,7 +18,7 @@ def origin_of(inputs: list[Path], options: RunOptions) -> Origin:
     return Origin(
         options.command,
         {str(path): found for path in inputs if (found := checksum(path))},
-        warnings=recorded_warnings.get([]),
+        findings=of_this_run(),
     )
 
 

@@ -7,13 +7,14 @@ from pathlib import Path
 
 import pandas as pd
 
+from unconfound import storage
 from unconfound.data.confounder import Confounder
 from unconfound.data.variables import Variable
 from unconfound.encoding.inputs import DateOrder
-from unconfound.errors import InputError, listing, notice
-from unconfound.estimator import storage
-from unconfound.estimator.correcting import moved_to_group
+from unconfound.errors import InputError, listing
+from unconfound.findings import notice
 from unconfound.io import atomic, results
+from unconfound.model.correction import moved_to_group
 from unconfound.model.fitted import Fitted
 from unconfound.model.labelling import Labelled, decoded
 from unconfound.model.levels import name_table

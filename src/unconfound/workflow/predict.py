@@ -9,22 +9,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from unconfound import storage
 from unconfound.algorithms.balance.bounds import Bound
 from unconfound.algorithms.balance.price import Price
 from unconfound.data import annotated
 from unconfound.data.dataset import Dataset
-from unconfound.errors import InputError, captured_messages, listing, notice
-from unconfound.estimator import storage
-from unconfound.estimator.intake import label_new_rows, map_new_rows, warn_if_unweighted
-from unconfound.estimator.settings import described
+from unconfound.errors import InputError, listing
 from unconfound.evaluation.drift import Drift, NewRows
+from unconfound.findings import notice, withheld
 from unconfound.io import assembly, atomic, results, single_cell
 from unconfound.io.assembly import Columns
 from unconfound.io.table import ReadOptions
 from unconfound.model.explanation import explanation
 from unconfound.model.fitted import OUTLIER, Fitted
+from unconfound.model.intake import label_new_rows, map_new_rows, warn_if_unweighted
 from unconfound.model.labelling import Labelled, name_column
 from unconfound.model.novelty import NOVEL
+from unconfound.model.settings import described
 from unconfound.streaming.files import parts_for_prediction
 from unconfound.streaming.labelling import adapt_to_parts, groups_of
 from unconfound.streaming.sampling import sampled
@@ -56,7 +57,7 @@ def predict_file(
     model = storage.read_model(model_path)
     encoding = model.encoding
     reading, columns = as_at_the_fit(model, reading, columns)
-    if options.adapt and model.atlas is None:
+    if options.adapt and model.reference is None:
         raise InputError("This model is from a release that could not map new groups. Fit it again, or drop --adapt.")
     if model.novelty is None:
         notice("This model is from a release that did not measure novelty. It needs a new fit for that.")
@@ -90,11 +91,11 @@ def predict_file(
             if options.embedding:
                 paths["embedding"] = staged[options.embedding]
             adaptations = adapt_to_parts(model, parts, runner) if options.adapt else None
-            each_piece = Pass(model, large_files.targets_at(paths, options), is_new=True, adaptations=adaptations)
-            written = each_piece.run(parts, runner, bound and model.bound)
+            each_chunk = Pass(model, large_files.targets_at(paths, options), is_new=True, adaptations=adaptations)
+            written = each_chunk.run(parts, runner, bound and model.bound)
             price = None if written.totals is None else written.totals.price
             if options.drift_report:
-                with captured_messages():  # the first pass has given them
+                with withheld():  # the first pass has given them
                     sample = sampled(parts, runner, _ROWS_FOR_DRIFT, np.random.default_rng(0)).data
                 entries = written.tally.columns
                 is_novel = entries["is_novel"].to_numpy() if "is_novel" in entries else None

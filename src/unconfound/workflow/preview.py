@@ -7,12 +7,13 @@ import numpy as np
 from unconfound.data.confounder import Confounder
 from unconfound.data.sample_weights import read_weights
 from unconfound.encoding.preview import Treatment, treatments_of
-from unconfound.errors import counted, listing, notice
+from unconfound.errors import counted, listing
 from unconfound.estimator.base import Clusterer
-from unconfound.estimator.intake import read_confounder
-from unconfound.estimator.plan import Plan
+from unconfound.findings import notice
+from unconfound.fitting.plan import Plan
 from unconfound.io.assembly import Assembled, Columns
 from unconfound.io.table import ReadOptions
+from unconfound.model.intake import read_confounder
 from unconfound.streaming.files import parts_for_fit
 from unconfound.streaming.runner import runner_on
 from unconfound.streaming.sampling import sampled

@@ -11,7 +11,8 @@ from unconfound.data.confounder import Confounder
 from unconfound.data.gene_names import made_unique
 from unconfound.data.groups import POOL, pooled
 from unconfound.data.sample_weights import counted_by, effective_size
-from unconfound.errors import InputError, listing, notice, warn
+from unconfound.errors import BalanceWarning, InputError, listing
+from unconfound.findings import notice, warn
 
 _Z_95 = 1.959964
 _ROUNDING = 1e-12  # a share that lies exactly on a limit meets it
@@ -239,12 +240,16 @@ def check_attributes(attributes: list[Attribute], confounder: Confounder, bound:
         if not attribute.groups:
             raise InputError(f"No row with a known {attribute.name!r} has any weight, so there is nothing to balance.")
         if len(attribute.groups) == 1:
-            warn(f"All these rows are in one group of {attribute.name!r}, so any labels meet the bound for it.")
+            warn(
+                f"All these rows are in one group of {attribute.name!r}, so any labels meet the bound for it.",
+                BalanceWarning,
+            )
         low, _ = bound.limits(attribute.shares)
         if small := [group for group, share in zip(attribute.groups, low, strict=True) if share <= 0]:
             warn(
                 f"In {attribute.name!r}, {listing(small)} hold no more of the rows than {bound}, so a cluster may "
-                "lack them altogether. Add min_ratio (--min-ratio 0.8) to protect small groups."
+                "lack them altogether. Add min_ratio (--min-ratio 0.8) to protect small groups.",
+                BalanceWarning,
             )
 
 

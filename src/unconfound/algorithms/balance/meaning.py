@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from unconfound.data.matrices import cluster_means, pieces, some_rows
+from unconfound.data.matrices import chunks, cluster_means, some_rows
 
 _SAMPLE = 20_000
 _USUAL_REACH = 2.0  # standard deviations of the members
@@ -33,7 +33,7 @@ def with_meaning(costs: np.ndarray, embedding: np.ndarray) -> np.ndarray:
     unit = _WEIGHT * (costs[sample] - costs[sample].min(1, keepdims=True)).mean()
     units = unit * np.sqrt(sizes.mean() / sizes.clip(min=1))  # a few strangers change a small cluster more
     raised = costs.astype(np.float64)
-    for run in pieces(*embedding.shape):
+    for run in chunks(*embedding.shape):
         beyond = ((places - embedding[run] @ lines.T).clip(max=1) / spreads - _USUAL_REACH).clip(min=0)
         raised[run] += units * beyond * (blind[run, None] != np.arange(n_clusters))
     return raised

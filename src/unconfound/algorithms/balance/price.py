@@ -8,8 +8,9 @@ from scipy.special import ndtri
 from unconfound.algorithms.balance.assignment import balanced_labels
 from unconfound.algorithms.balance.bounds import Attribute, Bound, Composition, achieved, wilson_interval
 from unconfound.algorithms.balance.meaning import with_meaning
-from unconfound.data.matrices import pieces
-from unconfound.errors import counted, notice
+from unconfound.data.matrices import chunks
+from unconfound.errors import counted
+from unconfound.findings import notice
 
 _LEAST_INERTIA = 1e-12  # every row may lie on its centroid
 _MISS = 0.05  # the chance that an interval misses
@@ -180,6 +181,6 @@ def _burdens(moved: np.ndarray, attribute: Attribute) -> list[Burden]:
 
 def _inertia(embedding: np.ndarray, centres: np.ndarray, labels: np.ndarray, weights: np.ndarray | None) -> float:
     distances = np.concatenate(
-        [((embedding[run] - centres[labels[run]]) ** 2).sum(1) for run in pieces(*embedding.shape)]
+        [((embedding[run] - centres[labels[run]]) ** 2).sum(1) for run in chunks(*embedding.shape)]
     )
     return float(np.average(distances, weights=weights))

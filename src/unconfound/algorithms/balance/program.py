@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, linprog, milp
 
 from unconfound.algorithms.balance.rules import Rules
-from unconfound.data.matrices import pieces
+from unconfound.data.matrices import chunks
 from unconfound.system.interruptible import interruptibly
 
 MARGINS = (0.0, 1e-4)  # in rows; the second is for an answer that the solver's tolerance let slip past a limit
@@ -66,7 +66,7 @@ def lower_bound(rules: Rules, costs: np.ndarray, multipliers: np.ndarray) -> flo
     """No assignment within the rules costs less than this, whatever the multipliers."""
     prices = rules.prices(multipliers)
     lowest = 0.0
-    for run in pieces(*costs.shape):
+    for run in chunks(*costs.shape):
         priced = costs[run] + prices[rules.strata[run]]
         least = np.ascontiguousarray(priced.T).min(0)  # NumPy is slow to reduce a short last axis
         lowest += least.sum() if rules.weights is None else least @ rules.weights[run]

@@ -17,8 +17,8 @@ from unconfound.system.threads import at_once, own_generator
 
 _ROWS_FOR_KMEANS = 6_000
 _STARTS_A_RESTART = 2
-_PIECES_A_CLUSTER = 4
-_SPARE_PIECES = (8, 100)  # the fewest and the most
+_MICROCLUSTERS_A_CLUSTER = 4
+_SPARE_MICROCLUSTERS = (8, 100)  # the fewest and the most
 _COMPONENTS_FOR_ONE_SHAPE = 30
 _COMPONENTS_FOR_OWN_SHAPES = 20  # each cluster then has a covariance to estimate
 _SPARE_COMPONENTS = 8  # beyond one for each cluster
@@ -47,11 +47,11 @@ class Clusterer:
         return self.kmeans(self.space.points)
 
     def communities(self) -> np.ndarray:
-        """Many small pieces in the graph's spectrum, merged where they share the most edges."""
-        fewest, most = _SPARE_PIECES
-        count = min(_PIECES_A_CLUSTER * self.n_clusters + fewest, self.n_clusters + most, len(self.space.rows))
-        pieces = self.kmeans(normalize(self.space.spectrum(self.n_clusters)), count, n_init=1)
-        return graphs.smoothed(self.space.graph, graphs.merged(self.space.graph, pieces, self.n_clusters))
+        """Many small microclusters in the graph's spectrum, merged where they share the most edges."""
+        fewest, most = _SPARE_MICROCLUSTERS
+        count = min(_MICROCLUSTERS_A_CLUSTER * self.n_clusters + fewest, self.n_clusters + most, len(self.space.rows))
+        microclusters = self.kmeans(normalize(self.space.spectrum(self.n_clusters)), count, n_init=1)
+        return graphs.smoothed(self.space.graph, graphs.merged(self.space.graph, microclusters, self.n_clusters))
 
     def shared_shape(self, start: np.ndarray) -> np.ndarray:
         return mixtures.shared_covariance_mixture(leading_components(self.space.rows, _COMPONENTS_FOR_ONE_SHAPE), start)

@@ -7,9 +7,9 @@ import numpy as np
 
 from unconfound.algorithms import graphs
 from unconfound.algorithms.dendrograms import Dendrogram, cut
-from unconfound.algorithms.pieces import graph_pieces
+from unconfound.algorithms.microclusters import graph_microclusters
 from unconfound.data.matrices import cluster_means, some_rows, squared_distances
-from unconfound.encoding.overview import Overview
+from unconfound.encoding.joint_pca import JointPCA
 from unconfound.methods.auto.ranking import agreed_graph
 from unconfound.methods.auto.recipe import USUAL_STRENGTH, AutoRecipe
 from unconfound.methods.auto.spaces import Source, components_for, spaces
@@ -20,8 +20,8 @@ from unconfound.model.recipe import BaseRecipe
 
 _SAMPLE = 6_000
 _GUESS = 10  # clusters, for the corrections that need a number
-_ROWS_A_PIECE = 6
-_MOST_PIECES = 400
+_ROWS_A_MICROCLUSTER = 6
+_MOST_MICROCLUSTERS = 400
 _ROWS_FOR_SILHOUETTE = 2_000
 
 # These were fitted on the benchmark tasks, by how near each level came to the true classes. The jump has a weight of 1.
@@ -36,23 +36,26 @@ def choose(problem: Problem, allowed: range, recipe: BaseRecipe) -> CountChoice:
     rng = problem.rng
     problem = replace(problem, n_clusters=allowed[0]).sample(_SAMPLE)
     components = components_for(problem.confounder, recipe)
-    overview = Overview.fit(problem.views, rng, even=True, factors=problem.view_factors, components=components)
-    rows = overview(problem.views)
+    joint_pca = JointPCA.fit(problem.views, rng, even=True, factors=problem.view_factors, components=components)
+    rows = joint_pca(problem.views)
     if problem.known is not None:  # each known label needs a cluster, and if all rows have one, no more are needed
         fewest = int(np.clip(len(problem.known.names), allowed[0], allowed[-1]))
         allowed = range(fewest, fewest + 1 if problem.known.codes.min() >= 0 else allowed.stop)
-    n_pieces = min(len(rows) // _ROWS_A_PIECE, _MOST_PIECES)
-    if n_pieces <= allowed[0] or not np.ptp(rows, axis=0).any():
+    n_microclusters = min(len(rows) // _ROWS_A_MICROCLUSTER, _MOST_MICROCLUSTERS)
+    if n_microclusters <= allowed[0] or not np.ptp(rows, axis=0).any():
         return CountChoice([allowed[0]], [0.0], allowed[0])
 
-    guess = min(int(np.clip(_GUESS, allowed[0], allowed[-1])), n_pieces)
+    guess = min(int(np.clip(_GUESS, allowed[0], allowed[-1])), n_microclusters)
     share = share_removed(problem.settings.get("strength", USUAL_STRENGTH))
     source = Source(rows, problem.confounder.imputed(rows, rng), guess, share, recipe, problem.settings["device"], rng)
     found = spaces(source)
     graph = agreed_graph(found)
-    pieces = graph_pieces(found[0].points, graph, n_pieces, rng)
-    tree = Dendrogram.of(graphs.links(graph, pieces), centres=cluster_means(source.shifted, pieces, pieces.max() + 1))
-    counts = np.array([count for count in allowed if count <= pieces.max()])
+    microclusters = graph_microclusters(found[0].points, graph, n_microclusters, rng)
+    tree = Dendrogram.of(
+        graphs.links(graph, microclusters),
+        centres=cluster_means(source.shifted, microclusters, microclusters.max() + 1),
+    )
+    counts = np.array([count for count in allowed if count <= microclusters.max()])
     if not len(counts):
         return CountChoice([allowed[0]], [0.0], allowed[0])
 
@@ -67,7 +70,7 @@ def choose(problem: Problem, allowed: range, recipe: BaseRecipe) -> CountChoice:
     )
 
     def silhouette(count: int) -> float:
-        return _silhouette(points[few], cut(tree.merges, count)[pieces[few]])
+        return _silhouette(points[few], cut(tree.merges, count)[microclusters[few]])
 
     return CountChoice(counts.tolist(), tree.clarity(counts).tolist(), _best_supported(counts, support, silhouette))
 

@@ -12,8 +12,9 @@ from unconfound.deep.batches import Batches
 from unconfound.deep.device import seeded_generator
 from unconfound.deep.trainer import Phase, train
 from unconfound.encoding.gaps import Filler
-from unconfound.encoding.overview import Overview
-from unconfound.errors import notice, warn
+from unconfound.encoding.joint_pca import JointPCA
+from unconfound.errors import FitWarning
+from unconfound.findings import notice, warn
 from unconfound.methods import baselines
 from unconfound.methods.auto import several_views
 from unconfound.methods.auto import strength as dial
@@ -21,12 +22,12 @@ from unconfound.methods.auto.recipe import AutoRecipe, steps_for
 from unconfound.methods.auto.search import Search, best_search
 from unconfound.methods.auto.spaces import Source, components_for
 from unconfound.methods.auto.starting import following
-from unconfound.methods.auto.student import Lesson, Student
+from unconfound.methods.auto.student import Student, TrainingSet
 from unconfound.methods.baselines.recipes import ContrastiveRecipe
 from unconfound.model.choice import Choice, TradeOff
-from unconfound.model.feed import Feed
 from unconfound.model.method import History, Problem, Solution
 from unconfound.model.predictors import JoinedViews, placed
+from unconfound.model.preprocessor import Preprocessor
 from unconfound.system.threads import both_at_once, own_generator, single_threaded_libraries
 
 _LOUDEST_EFFECT = 5.0  # the variance that an effect may keep in the student's input, in mean corrected variances
@@ -45,7 +46,10 @@ def fit(problem: Problem, recipe: AutoRecipe) -> Solution:
             solution = several_views.better_of(solution, _choose_and_learn(problem, recipe), problem)
     notice(str(solution.choice))
     if solution.choice and solution.choice.fidelity < _LEAST_FIDELITY and not dial.pressure(strength):
-        warn(f"Only {solution.choice.fidelity:.0%} of the chosen labels follow from the features. Trust them less.")
+        warn(
+            f"Only {solution.choice.fidelity:.0%} of the chosen labels follow from the features. Trust them less.",
+            FitWarning,
+        )
     return solution
 
 
@@ -57,10 +61,10 @@ def _choose_and_learn(problem: Problem, recipe: AutoRecipe) -> Solution:
     ]
     views = [filler(view) for filler, view in zip(fillers, problem.views, strict=True)]
     problem = replace(problem, views=views)
-    overview = Overview.fit(
+    joint_pca = JointPCA.fit(
         views, rng, even=True, factors=problem.view_factors, components=components_for(problem.confounder, recipe)
     )
-    rows = overview(views)
+    rows = joint_pca(views)
     problem = replace(problem, confounder=problem.confounder.imputed(rows, rng))
     features = [rows, _learned_features(problem, recipe)] if recipe.image_steps and problem.image_shape else [rows]
     searches = [_search(each, problem, recipe) for each in features]
@@ -76,16 +80,20 @@ def _choose_and_learn(problem: Problem, recipe: AutoRecipe) -> Solution:
         shifts = source.share * source.shifts
         squeeze = shrinkage(shifts, _LOUDEST_EFFECT * max(typical_size(rows - shifts) ** 2, 1e-12))
         squeeze /= typical_size((rows - shifts) @ squeeze)
-        feed = Feed(overview.projection.centre, overview.projection.axes @ squeeze, 1.0, [rows.shape[1]])
-        teach = partial(_taught, rows @ squeeze, feed.shape, shifts @ squeeze, labels, search, problem, recipe)
+        preprocessor = Preprocessor(
+            joint_pca.projection.centre, joint_pca.projection.axes @ squeeze, 1.0, [rows.shape[1]]
+        )
+        teach = partial(_taught, rows @ squeeze, preprocessor.shape, shifts @ squeeze, labels, search, problem, recipe)
         taught, trade_off = both_at_once(teach, curve)
         student, history = taught
     else:
         notice("The convolutional features gave better clusters than the pixels.")
-        feed = Feed.fit(views, None, problem.image_shape, rng)
-        student, history = _taught(feed.in_float32(views), feed.shape, None, labels, search, problem, recipe)
+        preprocessor = Preprocessor.fit(views, None, problem.image_shape, rng)
+        student, history = _taught(
+            preprocessor.in_float32(views), preprocessor.shape, None, labels, search, problem, recipe
+        )
         trade_off = curve()  # not meanwhile, as convolutions use all the threads
-    predictor = JoinedViews(feed, *student.export(), fillers)
+    predictor = JoinedViews(preprocessor, *student.export(), fillers)
 
     sample = some_rows(len(rows), _ROWS_FOR_CENTRES, rng)
     embedding, costs = placed(predictor, [view[sample] for view in views])
@@ -124,7 +132,7 @@ def _trade_off(search: Search, problem: Problem, rng: np.random.Generator) -> Tr
 def _learned_features(problem: Problem, recipe: AutoRecipe) -> np.ndarray:
     solution = baselines.CONTRASTIVE.fit(problem, ContrastiveRecipe(image_steps=recipe.image_steps or 1))
     features: list[Matrix] = [placed(solution.predictor, problem.views)[0]]
-    return Overview.fit(features, problem.rng, components=recipe.components)(features)
+    return JointPCA.fit(features, problem.rng, components=recipe.components)(features)
 
 
 def _taught(
@@ -138,15 +146,15 @@ def _taught(
 ) -> tuple[Student, History]:
     generator = seeded_generator(problem.settings["device"], problem.rng)
     pressure = dial.pressure(problem.settings["strength"])
-    embedding = Overview.fit([search.corrected], problem.rng, components=recipe.code)([search.corrected])
+    embedding = JointPCA.fit([search.corrected], problem.rng, components=recipe.code)([search.corrected])
     student = Student(shape, embedding.shape[1], problem.n_clusters, recipe)
     layers.initialise(student, generator)
     data = Batches(inputs, shape, recipe.augmentation, generator)
     groupings = search.source.groupings if pressure and problem.confounder.variables else None
     was_moved = (labels != search.vote.labels)[:, None]
     shares = np.where(was_moved, np.eye(problem.n_clusters)[labels], search.vote.shares)
-    lesson = Lesson(data, shifts, shares, embedding, groupings)
-    phase = Phase(1.0, partial(lesson.terms, student), is_replayable=data.rows.is_on_device and not pressure)
+    training_set = TrainingSet(data, shifts, shares, embedding, groupings)
+    phase = Phase(1.0, partial(training_set.terms, student), is_replayable=data.rows.is_on_device and not pressure)
     weights = {"labels": 1.0, "embedding": 1.0, "dependence": _INDEPENDENCE * pressure**2}
     recipe = replace(recipe, steps=steps_for(recipe.steps, len(inputs)))
     return student, train(student, [phase], weights, recipe, len(inputs), generator, problem.settings["progress"])

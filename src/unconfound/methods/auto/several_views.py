@@ -10,7 +10,7 @@ from unconfound.algorithms.effects import additive_fit
 from unconfound.algorithms.groupings import Groupings
 from unconfound.data.confounder import Confounder
 from unconfound.data.matrices import Matrix, some_rows
-from unconfound.encoding.overview import Overview
+from unconfound.encoding.joint_pca import JointPCA
 from unconfound.methods import fair_mvc
 from unconfound.methods.auto.recipe import USUAL_STRENGTH, AutoRecipe
 from unconfound.methods.auto.spaces import Space
@@ -45,9 +45,9 @@ def better_of(separate: Solution, joined: Solution, problem: Problem) -> Solutio
     """Fair-MVC's wins if it clearly suits each view's own neighbours better, or is much more compact."""
     rows = some_rows(problem.n_rows, _SAMPLE, problem.rng)
     views = [view[rows] for view in problem.views]
-    components = [Overview.fit([view], problem.rng, components=_COMPONENTS_A_VIEW)([view]) for view in views]
+    components = [JointPCA.fit([view], problem.rng, components=_COMPONENTS_A_VIEW)([view]) for view in views]
     own_graphs = [Space.of("", each, problem.n_clusters).graph for each in components]
-    points = Overview.fit(views, problem.rng, even=True)(views)
+    points = JointPCA.fit(views, problem.rng, even=True)(views)
 
     def figures(solution: Solution) -> tuple[float, float]:
         labels = placed(solution.predictor, views)[1].argmin(1)
@@ -67,7 +67,7 @@ def _are_alike(views: list[Matrix], confounder: Confounder, n_clusters: int) -> 
     rng = np.random.default_rng(0)  # its own, so that Fair-MVC gives what it would alone
     rows = confounder.sample(max(_SAMPLE, n_clusters), rng)
     sample = [view[rows] for view in views]
-    points = Overview.fit(sample, rng, even=True)(sample)
+    points = JointPCA.fit(sample, rng, even=True)(sample)
     confounder = confounder[rows].imputed(points, rng)
     labels = additive_fit(points, confounder.design(), n_clusters, rng)[1]
     return all(metrics.leakage(labels, groups) < _UNLIKE for groups in Groupings.of(confounder).groups)

@@ -7,7 +7,7 @@ import numpy as np
 from unconfound.algorithms import graphs, voting
 from unconfound.algorithms.neighbours import nearest
 from unconfound.data.matrices import on_sphere
-from unconfound.errors import notice
+from unconfound.findings import notice
 from unconfound.methods.auto.ranking import Vote, favouring
 
 _THE_SAME = 0.97  # the agreement from which the fresh clusters are the earlier ones, better drawn

@@ -35,7 +35,7 @@ class Student(ClusteringNetwork):
         return exported(self.body, self.shortcut), Logits(self.sizes[0])
 
 
-class Lesson:
+class TrainingSet:
     """`shifts` is what the confounder adds to each input. The student sees rows with other rows' shifts too.
 
     It learns each row's `shares` of the vote, so that its probabilities are low where the candidates disagreed.

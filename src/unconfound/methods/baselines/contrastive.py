@@ -15,10 +15,10 @@ from unconfound.deep.export import exported
 from unconfound.deep.layers import perceptron
 from unconfound.deep.trainer import Phase, Terms
 from unconfound.methods.baselines.recipes import ContrastiveRecipe
-from unconfound.model.feed import Feed
 from unconfound.model.heads import Classifier, Head
 from unconfound.model.method import Problem, Solution
 from unconfound.model.network import Network
+from unconfound.model.preprocessor import Preprocessor
 
 
 class Projectors(ClusteringNetwork):
@@ -39,9 +39,9 @@ class Projectors(ClusteringNetwork):
 def fit(problem: Problem, recipe: ContrastiveRecipe) -> Solution:
     widths: list[int] = []  # of each view among the network's inputs
 
-    def make_feed(views: list[Matrix], *options: Any) -> Feed:
-        feeds = [Feed.fit([view], *options) for view in views]
-        widths.extend(feed.shape[0] for feed in feeds)
+    def make_feed(views: list[Matrix], *options: Any) -> Preprocessor:
+        feeds = [Preprocessor.fit([view], *options) for view in views]
+        widths.extend(preprocessor.shape[0] for preprocessor in feeds)
         return _side_by_side(feeds)
 
     return fit_network(
@@ -54,12 +54,17 @@ def fit(problem: Problem, recipe: ContrastiveRecipe) -> Solution:
     )
 
 
-def _side_by_side(feeds: list[Feed]) -> Feed:
+def _side_by_side(feeds: list[Preprocessor]) -> Preprocessor:
     """Each view keeps components of its own, so that it can be shown to the network alone."""
     if len(feeds) == 1:
         return feeds[0]
-    axes = block_diag(*((np.eye(len(feed.centre)) if feed.axes is None else feed.axes) / feed.unit for feed in feeds))
-    return Feed(np.concatenate([feed.centre for feed in feeds]), axes, 1.0, [axes.shape[1]])
+    axes = block_diag(
+        *(
+            (np.eye(len(preprocessor.centre)) if preprocessor.axes is None else preprocessor.axes) / preprocessor.unit
+            for preprocessor in feeds
+        )
+    )
+    return Preprocessor(np.concatenate([preprocessor.centre for preprocessor in feeds]), axes, 1.0, [axes.shape[1]])
 
 
 def _phases(network: Projectors, data: Batches, widths: list[int], recipe: ContrastiveRecipe) -> list[Phase]:

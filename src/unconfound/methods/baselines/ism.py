@@ -8,25 +8,25 @@ from sklearn.utils.extmath import randomized_svd
 from unconfound.algorithms.kmeans import KMeans
 from unconfound.data.matrices import cluster_means, squared_distances
 from unconfound.methods.baselines.recipes import ISMRecipe
-from unconfound.model.feed import Feed
 from unconfound.model.heads import Landmarks
 from unconfound.model.method import Problem, Solution
 from unconfound.model.network import Network
 from unconfound.model.predictors import JoinedViews
+from unconfound.model.preprocessor import Preprocessor
 
 _SETTLED = 1e-3  # the change in the projection at which the iteration stops
 
 
 def fit(problem: Problem, recipe: ISMRecipe) -> Solution:
-    feed = Feed.fit(problem.views, recipe.components, None, problem.rng)
-    rows = feed(problem.views)
+    preprocessor = Preprocessor.fit(problem.views, recipe.components, None, problem.rng)
+    rows = preprocessor(problem.views)
     design = problem.confounder.imputed(rows, problem.rng).design().toarray()
     known = linalg.orth(design - design.mean(0), 1e-8) if design.size else design
     projection, spectral = alternate(rows - rows.mean(0), known, problem.n_clusters, recipe)
     kmeans = KMeans(problem.n_clusters, n_init=10, random_state=problem.rng.integers(2**31))
     labels = kmeans.fit_predict(normalize(spectral))
     head = Landmarks(projection, rows @ projection, labels, problem.n_clusters, recipe.neighbours)
-    return Solution(JoinedViews(feed, Network(), head), cluster_means(head.places, labels, problem.n_clusters))
+    return Solution(JoinedViews(preprocessor, Network(), head), cluster_means(head.places, labels, problem.n_clusters))
 
 
 def alternate(rows: np.ndarray, known: np.ndarray, n_clusters: int, recipe: ISMRecipe) -> tuple[np.ndarray, np.ndarray]:

@@ -7,19 +7,19 @@ from sklearn.cluster import KMeans
 
 from unconfound.data.matrices import cluster_means, squared_distances
 from unconfound.methods.baselines.recipes import KMeansRecipe
-from unconfound.model.feed import Feed
 from unconfound.model.heads import Centroids
 from unconfound.model.method import Problem, Solution
 from unconfound.model.network import Network
 from unconfound.model.predictors import JoinedViews
+from unconfound.model.preprocessor import Preprocessor
 
 _LEAST_VARIANCE = 1e-6
 
 
 def fit(problem: Problem, recipe: KMeansRecipe) -> Solution:
-    feed = Feed.fit(problem.views, recipe.components, None, problem.rng)
-    head = fit_centroids(feed(problem.views), problem, recipe)
-    return Solution(JoinedViews(feed, Network(), head), head.centres)
+    preprocessor = Preprocessor.fit(problem.views, recipe.components, None, problem.rng)
+    head = fit_centroids(preprocessor(problem.views), problem, recipe)
+    return Solution(JoinedViews(preprocessor, Network(), head), head.centres)
 
 
 def fit_centroids(rows: np.ndarray, problem: Problem, recipe: KMeansRecipe) -> Centroids:

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from unconfound.algorithms.effects import Regression
-from unconfound.data.matrices import pieces
+from unconfound.data.matrices import chunks
 from unconfound.deep import layers
 from unconfound.deep.batches import Batches
 from unconfound.deep.device import seeded_generator
@@ -14,10 +14,10 @@ from unconfound.deep.trainer import Phase, train
 from unconfound.methods.baselines.dec import Autoencoder, reconstruction
 from unconfound.methods.baselines.kmeans import fit_centroids
 from unconfound.methods.baselines.recipes import RUVRecipe
-from unconfound.model.feed import Feed
 from unconfound.model.method import History, Problem, Solution
 from unconfound.model.network import Network
 from unconfound.model.predictors import Effects, Residuals
+from unconfound.model.preprocessor import Preprocessor
 
 _LATENT_COMPONENTS = 64
 
@@ -25,10 +25,12 @@ _LATENT_COMPONENTS = 64
 def fit(problem: Problem, recipe: RUVRecipe) -> Solution:
     views = problem.views
     is_latent = problem.settings["variant"] == "latent"
-    feed = Feed.fit(views, recipe.components or (_LATENT_COMPONENTS if is_latent else None), None, problem.rng)
-    encoder, history = _trained_encoder(feed, problem, recipe) if is_latent else (Network(), [])
-    runs = pieces(problem.n_rows, len(feed.centre))
-    rows = np.concatenate([encoder(feed([view[run] for view in views])) for run in runs])
+    preprocessor = Preprocessor.fit(
+        views, recipe.components or (_LATENT_COMPONENTS if is_latent else None), None, problem.rng
+    )
+    encoder, history = _trained_encoder(preprocessor, problem, recipe) if is_latent else (Network(), [])
+    runs = chunks(problem.n_rows, len(preprocessor.centre))
+    rows = np.concatenate([encoder(preprocessor([view[run] for view in views])) for run in runs])
 
     regression = Regression(problem.confounder.imputed(rows, problem.rng).design())
     mean = rows.mean(0)
@@ -37,13 +39,13 @@ def fit(problem: Problem, recipe: RUVRecipe) -> Solution:
     offset = mean - regression.mean @ coefficients
     effects = Effects(coefficients, offset, mean, _span(shifts, rows.var(0).sum()))
     head = fit_centroids(rows - mean - shifts, problem, recipe)
-    return Solution(Residuals(feed, encoder, effects, head), head.centres, history)
+    return Solution(Residuals(preprocessor, encoder, effects, head), head.centres, history)
 
 
-def _trained_encoder(feed: Feed, problem: Problem, recipe: RUVRecipe) -> tuple[Network, History]:
+def _trained_encoder(preprocessor: Preprocessor, problem: Problem, recipe: RUVRecipe) -> tuple[Network, History]:
     generator = seeded_generator(problem.settings["device"], problem.rng)
-    network = Autoencoder(feed.shape, recipe.hidden, recipe.code)
-    data = Batches(feed(problem.views), feed.shape, 0.0, generator)
+    network = Autoencoder(preprocessor.shape, recipe.hidden, recipe.code)
+    data = Batches(preprocessor(problem.views), preprocessor.shape, 0.0, generator)
     layers.initialise(network, generator)
     phases = [Phase(1.0, partial(reconstruction, network, data))]
     weights = {"reconstruction": 1.0}

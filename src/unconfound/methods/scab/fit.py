@@ -36,9 +36,9 @@ def fit(problem: Problem, recipe: SCABRecipe) -> Solution:
     if recipe.convolutions and not gives_logits:
         pixel_unit = typical_size(column_moments(features)[1])
         features = features / pixel_unit
-    feed, components, data = prepare(features, confounder, problem.n_clusters, recipe, problem.rng)
+    preprocessor, components, data = prepare(features, confounder, problem.n_clusters, recipe, problem.rng)
 
-    shape = (recipe.convolutions and problem.image_shape) or feed.shape
+    shape = (recipe.convolutions and problem.image_shape) or preprocessor.shape
     network = ConditionalAutoencoder(shape, confounder.width, recipe)
     layers.initialise(network, generator)
     objective = Objective(network, data, problem.n_clusters, recipe, generator)
@@ -49,7 +49,7 @@ def fit(problem: Problem, recipe: SCABRecipe) -> Solution:
     distance_unit = (total_variance or 1.0) if recipe.relative_distances else 1.0
     centres = as_array(objective.centroids.centres).astype(np.float64)
     head = Centroids(centres, recipe.sharpness / distance_unit)
-    predictor = JoinedViews(replace(feed, unit=pixel_unit), network.export_means(), head)
+    predictor = JoinedViews(replace(preprocessor, unit=pixel_unit), network.export_means(), head)
     decoder = Decoder(
         exported(network.skip),
         exported(network.decoder),

@@ -10,7 +10,7 @@ from unconfound.deep.guide import COMPONENTS, Guide
 from unconfound.encoding.projection import Projection
 from unconfound.methods.scab.recipe import SCABRecipe
 from unconfound.model.decoder import Components
-from unconfound.model.feed import Feed
+from unconfound.model.preprocessor import Preprocessor
 
 _FEWEST_FOR_A_FLOOR = 16
 _DROWNED = 0.9  # the floor's share of the variance, leaving out the components that the confounder may account for
@@ -27,7 +27,7 @@ class TrainingRows:
 
 def prepare(
     features: Matrix, confounder: Confounder, n_clusters: int, recipe: SCABRecipe, rng: np.random.Generator
-) -> tuple[Feed, Components | None, TrainingRows]:
+) -> tuple[Preprocessor, Components | None, TrainingRows]:
     is_raw = recipe.components is None or recipe.convolutions or recipe.reconstruction == "cross-entropy"
     projection = Projection.principal(features, recipe.components or COMPONENTS, rng)
     scores = projection(features)
@@ -43,12 +43,12 @@ def prepare(
     )
     if is_raw:
         width = features.shape[1]
-        return Feed(np.zeros(width), None, 1.0, [width]), None, TrainingRows(features, None, features, guide)
+        return Preprocessor(np.zeros(width), None, 1.0, [width]), None, TrainingRows(features, None, features, guide)
     to_inputs, inputs, shifts = guide.for_encoder()
     mean_design = guide.confounder.design().sum(0) / len(inputs)
-    feed = Feed(projection.centre, projection.axes @ to_inputs, 1.0, [inputs.shape[1]])
+    preprocessor = Preprocessor(projection.centre, projection.axes @ to_inputs, 1.0, [inputs.shape[1]])
     components = Components(projection.centre, projection.axes.T * guide.unit, guide.effects, mean_design)
-    return feed, components, TrainingRows(inputs, shifts, guide.residuals, guide)
+    return preprocessor, components, TrainingRows(inputs, shifts, guide.residuals, guide)
 
 
 def _above_the_noise(variances: np.ndarray, n_effects: int, n_clusters: int) -> int:

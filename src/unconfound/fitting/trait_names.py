@@ -8,7 +8,7 @@ from scipy import sparse
 
 from unconfound.algorithms import dendrograms
 from unconfound.algorithms.effects import WithinClasses
-from unconfound.data.matrices import Matrix, dense, has_gaps, pieces
+from unconfound.data.matrices import Matrix, chunks, dense, has_gaps
 from unconfound.encoding.readable import FEWEST_WITH_A_TRAIT, Features
 from unconfound.model.names import Names
 from unconfound.model.tree import Tree
@@ -19,7 +19,7 @@ _FEWEST_OBSERVED = 10  # rows; a name is shown where the traits of fewer are not
 _ONE_GROUPS_OWN = 0.6  # the part of its effect that a word loses if only one source uses it
 _CANDIDATES = 3  # of each node, from each run of features
 _LONGEST_PART = 40  # characters
-_WIDTH_OF_A_RUN = 4_000  # for `pieces`, which then gives 250 features at a time
+_WIDTH_OF_A_RUN = 4_000  # for `chunks`, which then gives 250 features at a time
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def names_from_traits(all_features: list[Features], leaves: np.ndarray, design: 
     against_sibling: list[list[_Trait]] = [[] for _ in nodes.sibling]
     for features in all_features:
         by_presence = features.marks_by_presence
-        for run in pieces(len(features.names), _WIDTH_OF_A_RUN):
+        for run in chunks(len(features.names), _WIDTH_OF_A_RUN):
             some = features.only(np.arange(len(features.names))[run]).with_gaps()
             for found, effects in zip((against_all, against_sibling), nodes.effects(some, by_presence), strict=True):
                 for node, trait in _strongest(some, effects):

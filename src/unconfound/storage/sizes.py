@@ -18,14 +18,14 @@ from unconfound.encoding.numbers import Plain
 from unconfound.encoding.view import ViewEncoding
 from unconfound.encoding.views import Encoding
 from unconfound.model import network
-from unconfound.model.atlas import Atlas
+from unconfound.model.changes import ClusterChanges
 from unconfound.model.counts import MOST_CLUSTERS
 from unconfound.model.fitted import Fitted
 from unconfound.model.heads import Landmarks
 from unconfound.model.patches import InputSpace, Patches
 from unconfound.model.predictors import Effects
+from unconfound.model.reference import Reference
 from unconfound.model.region import TrainingRegion
-from unconfound.model.succession import Succession
 from unconfound.model.tree import MOST_LEVELS, Tree
 
 _MOST_AXES = 64  # as in NumPy
@@ -43,8 +43,16 @@ def require_sound_sizes(fitted: Fitted) -> None:
     _require(fitted.tallied_sizes is None or len(fitted.sizes) == fitted.n_clusters + 1, "the number of sizes")
     order = fitted.solution.order
     _require(order is None or (order.dtype.kind == "i" and sorted(order) == list(range(len(centres)))), "the numbering")
-    records = [fitted.encoding, fitted.solution, fitted.tree, fitted.splits, fitted.novelty, fitted.atlas, fitted.rule]
-    for part in _parts([*records, fitted.succession]):
+    records = [
+        fitted.encoding,
+        fitted.solution,
+        fitted.tree,
+        fitted.splits,
+        fitted.novelty,
+        fitted.reference,
+        fitted.rule,
+    ]
+    for part in _parts([*records, fitted.changes]):
         _require(_is_sound(part, width), f"a size in {type(part).__name__}")
     if fitted.naming is not None:
         n_nodes = len(centres) if fitted.tree is None else 2 * fitted.tree.n_leaves - 1
@@ -103,9 +111,9 @@ def _is_sound(part: Any, width: int) -> bool:
             return part.whitening.shape == (part.centres.shape[1],) * 2 and len(part.radii) == len(part.centres) > 0
         case InputSpace():
             return len(part.means) == len(part.weights) == len(part.axes) >= part.axes.shape[1]
-        case Atlas():
+        case Reference():
             return len(part.classes) == len(part.prototypes) > part.classes.max() >= 0
-        case Succession():
+        case ClusterChanges():
             return len(part.names) == len(part.shares) == len(part.overlap) - 1 and part.n_rows > 0
         case Effects():
             return part.span.shape[1] <= len(part.span)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import log_softmax, logsumexp, softmax
 
 from unconfound.data.matrices import squared_distances
-from unconfound.model.novelty import Rarity
+from unconfound.model.novelty import NoveltyScorer
 
 FEW_ROWS = 30  # in a new group; the mean of fewer says as much about their classes as about the group
 _PRIOR_ROWS = 10  # with which a group's mix of classes is drawn to that of the training rows
@@ -42,7 +42,7 @@ class GroupFit:
 
 
 @dataclass(frozen=True)
-class Atlas:
+class Reference:
     whitening: np.ndarray  # from the components of the input space
     effects: np.ndarray  # of each column of the confounders' design, on those components
     mean_design: np.ndarray
@@ -50,7 +50,7 @@ class Atlas:
     prototypes: np.ndarray
     classes: np.ndarray  # of the prototypes; the known labels come first, and then clusters that had none
     shares: np.ndarray  # of the training rows, for each prototype
-    rarity: Rarity  # of rows without their group's effect
+    scorer: NoveltyScorer  # of rows without their group's effect
     labels: list[str]  # the known ones; none if the fit had none
     weights: np.ndarray  # of a linear classifier: components × known labels
     bias: np.ndarray

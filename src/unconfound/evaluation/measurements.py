@@ -4,7 +4,6 @@ The fields of these records, and of the records in them, are the keys of audit.j
 """
 
 import math
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -18,13 +17,14 @@ from unconfound import metrics
 from unconfound.algorithms.balance.bounds import Attribute, Composition
 from unconfound.data.sample_weights import effective_size
 from unconfound.data.variables import as_groups
-from unconfound.estimator.emptying import emptying_confounder
 from unconfound.evaluation import profiles
 from unconfound.evaluation.clustering import Clustering, Sample
 from unconfound.evaluation.leakage import ProbeScores, leakage_within, permutation_p_value, room_for_leakage
 from unconfound.evaluation.profiles import Profile, StandIn
 from unconfound.evaluation.shares import Cell, Shares, still_lonely
 from unconfound.evaluation.structure import NeighbourPairs, Structure
+from unconfound.fitting.residual_structure import emptying_confounder
+from unconfound.system.library_warnings import ignoring
 from unconfound.system.threads import at_once, own_generator
 
 TRUTH_SCORES = (metrics.accuracy, metrics.nmi, metrics.ari)
@@ -123,7 +123,7 @@ class Findings:
         kmeans = None
         structure = None
         if sample is not None and sample.features is not None:
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # from repeated rows
+            with ignoring(category=ConvergenceWarning):  # from repeated rows
                 kmeans = _plain_kmeans(clustering, sample.features[sample.is_random], sample, rng)
                 structure = _structure(clustering, sample, sample.features, rng)
         attributes = _attributes(clustering)
@@ -185,7 +185,7 @@ def _plain_kmeans(clustering: Clustering, points: np.ndarray, sample: Sample, rn
     kmeans = KMeans(n_clusters, n_init=_KMEANS_RESTARTS, random_state=rng.integers(2**31)).fit(points)
     with_features = slice(None) if sample.population is None else sample.population
     labels = np.full(len(clustering.labels), -1, np.int16)
-    labels[with_features] = np.concatenate([kmeans.predict(piece) for piece in sample.all_features()])
+    labels[with_features] = np.concatenate([kmeans.predict(chunk) for chunk in sample.all_features()])
     return labels[clustering.assigned]
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from unconfound.algorithms.pieces import piece_centres
+from unconfound.algorithms.microclusters import microcluster_centres
 from unconfound.data.matrices import Matrix, some_rows, squared_distances
-from unconfound.encoding.overview import Overview
+from unconfound.encoding.joint_pca import JointPCA
 from unconfound.encoding.scaling import column_moments
 from unconfound.model.method import Problem
 from unconfound.model.patches import InputSpace, Outliers, Patches
@@ -28,13 +28,13 @@ def input_space(views: list[Matrix], rng: np.random.Generator) -> InputSpace:
     moments = [column_moments(view) for view in views]
     spreads = [float(np.linalg.norm(spread)) or 1.0 for _, spread in moments]
     weights = 1 / np.repeat(spreads, [view.shape[1] for view in views])
-    axes = Overview.fit(views, rng, even=True, components=_COMPONENTS).projection.axes / weights[:, None]
+    axes = JointPCA.fit(views, rng, even=True, components=_COMPONENTS).projection.axes / weights[:, None]
     return InputSpace(np.concatenate([means for means, _ in moments]), weights, axes / np.linalg.norm(axes, axis=0))
 
 
 def patches_of(coordinates: np.ndarray, count: int, rng: np.random.Generator) -> tuple[Patches, np.ndarray]:
     """At most `count` patches of one radius, and each row's patch."""
-    centres = piece_centres(coordinates, max(count, 1), rng)
+    centres = microcluster_centres(coordinates, max(count, 1), rng)
     sizes = np.bincount(squared_distances(coordinates, centres).argmin(1), minlength=len(centres))
     centres = centres[sizes >= _FEWEST_IN_A_PATCH] if sizes.max() >= _FEWEST_IN_A_PATCH else centres.mean(0)[None]
     own = squared_distances(coordinates, centres).argmin(1)

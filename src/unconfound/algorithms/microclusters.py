@@ -1,4 +1,4 @@
-"""Rows divided into many small pieces, from which a tree is built."""
+"""Rows divided into many small microclusters, from which a tree is built."""
 
 import numpy as np
 from scipy import sparse
@@ -7,12 +7,12 @@ from unconfound.algorithms.kmeans import KMeans
 from unconfound.algorithms.seeding import spread_out
 from unconfound.data.matrices import indicators, squared_distances
 
-_STEPS = 12  # of k-means; pieces need only be small and round
+_STEPS = 12  # of k-means; microclusters need only be small and round
 _FEWEST_FOR_SCIKIT_LEARN = 20_000  # distances; for fewer, its checks take longer than the work
 _SMOOTHING_ROUNDS = 2
 
 
-def piece_centres(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+def microcluster_centres(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """At most `count` centres, by a rough k-means."""
     if len(points) * count >= _FEWEST_FOR_SCIKIT_LEARN:
         kmeans = KMeans(count, n_init=1, max_iter=_STEPS, random_state=rng.integers(2**31))
@@ -27,9 +27,11 @@ def piece_centres(points: np.ndarray, count: int, rng: np.random.Generator) -> n
     return _means(points, labels)
 
 
-def graph_pieces(points: np.ndarray, graph: sparse.csr_array, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Each row's piece. Rows then follow their neighbours, so that few pieces straddle a gap in the graph."""
-    labels = squared_distances(points, piece_centres(points, count, rng)).argmin(1)
+def graph_microclusters(
+    points: np.ndarray, graph: sparse.csr_array, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Each row's microcluster. Rows then follow their neighbours, so that few straddle a gap in the graph."""
+    labels = squared_distances(points, microcluster_centres(points, count, rng)).argmin(1)
     for _ in range(_SMOOTHING_ROUNDS):
         pull = (graph @ indicators(labels)).toarray()
         labels = np.unique((pull / np.sqrt(pull.sum(0) + 1e-12)).argmax(1), return_inverse=True)[1]

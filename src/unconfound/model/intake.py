@@ -19,7 +19,8 @@ from unconfound.data.sample_weights import read_weights
 from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.scaling import SCALES
 from unconfound.encoding.view import Choices
-from unconfound.errors import InputError, listing, unknown_name, warn
+from unconfound.errors import BalanceWarning, FitWarning, InputError, listing, unknown_name
+from unconfound.findings import warn
 from unconfound.model import mapping
 from unconfound.model.fitted import Fitted
 from unconfound.model.labelling import Encoded, Labelled, balanced, checked_for_novelty, label
@@ -54,7 +55,8 @@ def warn_if_unweighted(fitted: Fitted, sample_weight: Any) -> None:
     """Before a bound is solved on new rows."""
     if fitted.weighting is not None and fitted.bound is not None and sample_weight is None:
         warn(
-            "The model was fitted with weights, but the bound counts these rows alike. Pass sample_weight (--weights)."
+            "The model was fitted with weights, but the bound counts these rows alike. Pass sample_weight (--weights).",
+            BalanceWarning,
         )
 
 
@@ -135,7 +137,8 @@ def _with_kept(coded: Confounder, kept: Confounder) -> Confounder:
         if explained.size and np.linalg.norm(explained, 2) ** 2 > _INSEPARABLE:
             warn(
                 f"{variable.name!r} cannot be told apart from the confounder, whose groups hardly mix its values. What "
-                "either could explain is kept, so some of the confounder's effect stays with it."
+                "either could explain is kept, so some of the confounder's effect stays with it.",
+                FitWarning,
             )
     return replace(coded, kept=kept)
 

@@ -11,10 +11,11 @@ from unconfound.data.dataset import Dataset
 from unconfound.data.groups import require_pool_size
 from unconfound.deep.device import device_named
 from unconfound.encoding.view import Choices
-from unconfound.errors import InputError, unknown_name, warn
-from unconfound.estimator.intake import encoding_choices
+from unconfound.errors import FitWarning, InputError, unknown_name
+from unconfound.findings import warn
 from unconfound.model.counts import counts_allowed, least_size, require_room
 from unconfound.model.fitted import bound_of
+from unconfound.model.intake import encoding_choices
 from unconfound.model.method import Method
 from unconfound.model.recipe import BaseRecipe
 
@@ -76,4 +77,7 @@ def _warn_of_unused_steps(given: Any, method: Method) -> None:
     fields = given if isinstance(given, dict) else getattr(given, "__dict__", {})
     usual = getattr(method.recipe_type, "steps", None)
     if fields.get("epochs") is not None and fields.get("steps", usual) != usual:
-        warn(f"The recipe's epochs={fields['epochs']} replaces its steps. To train by steps, set epochs=None too.")
+        warn(
+            f"The recipe's epochs={fields['epochs']} replaces its steps. To train by steps, set epochs=None too.",
+            FitWarning,
+        )

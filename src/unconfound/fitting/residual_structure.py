@@ -1,7 +1,5 @@
 """Whether a confounder holds all the clusters that the data has, so that removing it leaves only noise."""
 
-import warnings
-
 import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
@@ -9,8 +7,9 @@ from sklearn.exceptions import ConvergenceWarning
 from unconfound.algorithms.effects import Regression
 from unconfound.data.confounder import Confounder
 from unconfound.data.matrices import Matrix, some_rows
-from unconfound.encoding.overview import Overview
+from unconfound.encoding.joint_pca import JointPCA
 from unconfound.errors import listing
+from unconfound.system.library_warnings import ignoring
 from unconfound.system.threads import single_threaded_libraries
 
 _SAMPLE = 1_500
@@ -34,7 +33,7 @@ def emptying_confounder(views: list[Matrix], confounder: Confounder, n_clusters:
     rng = np.random.default_rng(0)
     rows = some_rows(n_rows, _SAMPLE, rng)
     sample = [view[rows] for view in views]
-    points = Overview.fit(sample, rng, even=True, components=_COMPONENTS)(sample)
+    points = JointPCA.fit(sample, rng, even=True, components=_COMPONENTS)(sample)
     residuals = points - Regression(confounder[rows].design()).explained(points)
     if residuals.var(0).sum() > (1 - _LEAST_EFFECT) * points.var(0).sum():
         return []
@@ -62,7 +61,7 @@ def _gaussian_like(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def _explained(points: np.ndarray, n_clusters: int) -> float:
     """The sum of squares between the clusters of k-means."""
-    repeated_rows_pass = warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
+    repeated_rows_pass = ignoring(category=ConvergenceWarning)
     with repeated_rows_pass, single_threaded_libraries():
         inertia = KMeans(n_clusters, n_init=_RESTARTS, random_state=0).fit(points).inertia_
     return float(len(points) * points.var(0).sum() - inertia)

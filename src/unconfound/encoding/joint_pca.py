@@ -14,7 +14,7 @@ _SAMPLE_SIZE = 10_000  # enough to settle the leading components
 
 
 @dataclass(frozen=True)
-class Overview:
+class JointPCA:
     """The leading components of the views side by side, with gaps filled by means, at a mean square of 1."""
 
     filler: Filler
@@ -29,7 +29,7 @@ class Overview:
         even: bool = False,
         factors: np.ndarray | None = None,
         components: int = 50,
-    ) -> "Overview":
+    ) -> "JointPCA":
         """With `even`, every view gets the same total variance, and is then multiplied by its one of `factors`."""
         rows = some_rows(views[0].shape[0], _SAMPLE_SIZE, rng)
         views = [view[rows] for view in views]

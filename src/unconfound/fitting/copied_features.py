@@ -3,9 +3,10 @@
 import numpy as np
 
 from unconfound.data.confounder import Confounder
-from unconfound.data.matrices import Matrix, dense, pieces, side_by_side, some_rows
+from unconfound.data.matrices import Matrix, chunks, dense, side_by_side, some_rows
 from unconfound.encoding.views import Encoding
-from unconfound.errors import listing, warn
+from unconfound.errors import DataWarning, listing
+from unconfound.findings import warn
 
 _SAMPLE = 2_000
 
@@ -21,7 +22,7 @@ def warn_of_copies(views: list[Matrix], encoding: Encoding, confounder: Confound
             continue
         order = known[np.argsort(codes[known])]
         codes, copies = codes[order], []
-        for run in pieces(joined.shape[1], len(order)):
+        for run in chunks(joined.shape[1], len(order)):
             values = dense(joined[:, run][order]).astype(np.float64)
             values -= values.mean(0)
             if variable.groups is None:
@@ -33,4 +34,7 @@ def warn_of_copies(views: list[Matrix], encoding: Encoding, confounder: Confound
                 is_copy = changes.any(0) & ~changes[np.diff(codes) == 0].any(0)
             copies += [names[run.start + column] for column in np.flatnonzero(is_copy & (np.ptp(values, axis=0) > 0))]
         if copies:
-            warn(f"These features are copies of {variable.name!r}: {listing(copies)}. Leave them out (--drop).")
+            warn(
+                f"These features are copies of {variable.name!r}: {listing(copies)}. Leave them out (--drop).",
+                DataWarning,
+            )

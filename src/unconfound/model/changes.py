@@ -12,7 +12,7 @@ VANISHED = 0.1  # of a cluster's earlier share
 
 
 @dataclass(frozen=True)
-class Succession:
+class ClusterChanges:
     names: list[str]  # of the earlier clusters
     shares: np.ndarray  # of the earlier model's own rows
     overlap: np.ndarray  # shares of the new rows: their cluster by the earlier model, or last, novel to it × their own

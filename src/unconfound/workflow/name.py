@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from unconfound.errors import InputError, captured_messages, listing, notice
-from unconfound.estimator import storage
+from unconfound import storage
+from unconfound.errors import InputError, listing
+from unconfound.findings import notice, withheld
 from unconfound.io import atomic, results
 from unconfound.io.reading import read_table
 from unconfound.io.table import ReadOptions, Roles
@@ -67,7 +68,7 @@ def _rename_in_table(source: Path, target: Path, fitted: Fitted) -> None:
     """Every other cell is copied as text."""
     try:
         chunks = pd.read_csv(source, dtype=str, keep_default_na=False, chunksize=_ROWS_AT_ONCE)
-        with chunks, results.TableWriter(target) as writer, captured_messages():
+        with chunks, results.TableWriter(target) as writer, withheld():
             for table in chunks:
                 ids = table.iloc[:, 0]
                 names = cluster_names(fitted, table["cluster"].to_numpy(int))

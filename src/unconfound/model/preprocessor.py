@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from unconfound.data.matrices import Matrix, dense, pieces, side_by_side, some_rows, typical_size
+from unconfound.data.matrices import Matrix, chunks, dense, side_by_side, some_rows, typical_size
 from unconfound.encoding.projection import Projection
 
 _WIDEST_DENSE = 5_000  # columns; wider rows are too large to hold for training
@@ -15,7 +15,7 @@ _SAMPLE = 5_000
 
 
 @dataclass(frozen=True)
-class Feed:
+class Preprocessor:
     """Rows less `centre`, times `axes` if there are any, over `unit`: their mean square is then about 1."""
 
     centre: np.ndarray
@@ -26,7 +26,7 @@ class Feed:
     @classmethod
     def fit(
         cls, views: list[Matrix], components: int | None, image_shape: list[int] | None, rng: np.random.Generator
-    ) -> "Feed":
+    ) -> "Preprocessor":
         """With no `components`, all the features are kept unless they are too many to hold dense."""
         rows = some_rows(views[0].shape[0], _SAMPLE if components is None or image_shape else 2 * _SAMPLE, rng)
         sample = side_by_side([view[rows] for view in views])
@@ -46,5 +46,5 @@ class Feed:
         return centred / self.unit
 
     def in_float32(self, views: list[Matrix]) -> np.ndarray:
-        runs = pieces(views[0].shape[0], len(self.centre))
+        runs = chunks(views[0].shape[0], len(self.centre))
         return np.concatenate([self([view[run] for view in views]).astype(np.float32) for run in runs])

@@ -1,6 +1,5 @@
 """Fitting the rule by which a blind model aims at its bound."""
 
-import warnings
 from dataclasses import replace
 from itertools import compress
 
@@ -12,16 +11,18 @@ from sklearn.neural_network import MLPClassifier
 from unconfound.algorithms.balance.bounds import Attribute, Bound, check_attributes
 from unconfound.algorithms.balance.offsets import blind_offsets
 from unconfound.algorithms.balance.price import MeasuredGap
-from unconfound.data.matrices import Matrix, dense, pieces, side_by_side, some_rows
+from unconfound.data.matrices import Matrix, chunks, dense, side_by_side, some_rows
 from unconfound.encoding import weights as feature_weights
 from unconfound.encoding.gaps import Filler
 from unconfound.encoding.views import Encoding
-from unconfound.errors import InputError, captured_messages, notice, warn
+from unconfound.errors import BalanceWarning, InputError
+from unconfound.findings import notice, warn, withheld
 from unconfound.model.blind_rule import BlindRule, Guesser
-from unconfound.model.feed import Feed
 from unconfound.model.fitted import OUTLIER
 from unconfound.model.labelling import Fit
 from unconfound.model.network import Dense, Network, ReLU
+from unconfound.model.preprocessor import Preprocessor
+from unconfound.system.library_warnings import ignoring
 
 FEWEST_ROWS = 100
 _MOST_ROWS = 60_000
@@ -47,7 +48,7 @@ def with_a_blind_rule(fit: Fit, bound: Bound, least_share: float, rng: np.random
     chosen = rng.permutation(rows.counted_rows())[:_MOST_ROWS]
     require_rows_for_a_rule(len(chosen))
     of_all_rows = fitted.attributes(rows.confounder, rows.labels != OUTLIER)
-    with captured_messages():  # the fit has given them
+    with withheld():  # the fit has given them
         check_attributes(of_all_rows, rows.confounder, bound)
     attributes = [attribute.sample(chosen) for attribute in of_all_rows]
     held_out, training = np.split(np.arange(len(chosen)), [int(_HELD_OUT * len(chosen))])
@@ -64,7 +65,7 @@ def with_a_blind_rule(fit: Fit, bound: Bound, least_share: float, rng: np.random
     stand_ins = _stand_ins(telling, views, fitted.encoding, rng) if telling.networks else []
     rule = BlindRule(guesser, offsets, stand_ins, None)
 
-    runs = pieces(len(rows.labels), fitted.encoding.width)
+    runs = chunks(len(rows.labels), fitted.encoding.width)
     costs = rows.costs + np.concatenate([rule([view[run] for view in rows.views]) for run in runs])
     labels = np.where(rows.labels == OUTLIER, OUTLIER, costs.argmin(1))
     measured = MeasuredGap.of(labels[chosen[held_out]], [attribute[held_out] for attribute in attributes])
@@ -82,18 +83,24 @@ def _warn_of_misses(measured: MeasuredGap, bound: Bound, shares: np.ndarray, lea
     if measured.gap_low > bound.largest_gap or measured.ratio_high < bound.smallest_ratio:
         warn(
             f"The blind rule does not reach {bound}: it has {measured} that it was not fitted on. The features may "
-            "tell too little about the groups. Only a bound that sees each row's group is certain to hold."
+            "tell too little about the groups. Only a bound that sees each row's group is certain to hold.",
+            BalanceWarning,
         )
     if shares[shares > 0].min() < least_share:
-        warn("The blind rule leaves a cluster under min_size, which it can only aim at. Ask for fewer clusters.")
+        warn(
+            "The blind rule leaves a cluster under min_size, which it can only aim at. Ask for fewer clusters.",
+            BalanceWarning,
+        )
 
 
 def _guesser(views: list[Matrix], attributes: list[Attribute], rng: np.random.Generator) -> Guesser:
     fillers = [Filler.by_means(view) for view in views]
     filled = [filler(view) for filler, view in zip(fillers, views, strict=True)]
-    feed = Feed.fit(filled, None if sum(view.shape[1] for view in views) <= _WIDEST else _WIDEST // 2, None, rng)
-    inputs = feed.in_float32(filled)
-    return Guesser(fillers, feed, [_network(inputs, attribute, rng) for attribute in attributes])
+    preprocessor = Preprocessor.fit(
+        filled, None if sum(view.shape[1] for view in views) <= _WIDEST else _WIDEST // 2, None, rng
+    )
+    inputs = preprocessor.in_float32(filled)
+    return Guesser(fillers, preprocessor, [_network(inputs, attribute, rng) for attribute in attributes])
 
 
 def _network(inputs: np.ndarray, attribute: Attribute, rng: np.random.Generator) -> Network:
@@ -113,7 +120,7 @@ def _network(inputs: np.ndarray, attribute: Attribute, rng: np.random.Generator)
         max_iter=max(1, _STEPS * min(_BATCH, n_rows) // n_rows),
         random_state=int(rng.integers(2**31)),
     )
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the steps are few on purpose
+    with ignoring(category=ConvergenceWarning):  # the steps are few on purpose
         classifier.fit(inputs[known], attribute.codes[known])
     outputs = present[-classifier.n_outputs_ :]  # of two groups, scikit-learn gives only the second one's logit
     bias[present] = 0

@@ -6,9 +6,9 @@ import numpy as np
 
 from unconfound.algorithms import graphs
 from unconfound.algorithms.dendrograms import Dendrogram
+from unconfound.algorithms.microclusters import microcluster_centres
 from unconfound.algorithms.neighbours import nearest
-from unconfound.algorithms.pieces import piece_centres
-from unconfound.data.matrices import cluster_means, on_sphere, pieces, some_rows, squared_distances
+from unconfound.data.matrices import chunks, cluster_means, on_sphere, some_rows, squared_distances
 from unconfound.encoding.projection import Projection
 from unconfound.model.tree import MOST_LEVELS, Tree
 
@@ -18,7 +18,7 @@ _WIDEST = 50
 _ROWS_A_LEAF = 4  # one under the five that `cut` promises, since a few leaves come out empty
 _MOST_LEAVES = 400
 _NEIGHBOURS = 12
-_NARROWEST = 4_000  # so that the distances from a piece of rows to the leaves stay in the cache
+_NARROWEST = 4_000  # so that the distances from a chunk of rows to the leaves stay in the cache
 _OWN_WEIGHT = 0.7  # of a leaf's single row in its centre
 _SHARPNESS = 4.0  # a leaf twice as far as usual, in squared distance, is e⁻⁴ as likely
 # Weights in the support for a level, fitted on the benchmark tasks. The jump has a weight of 1.
@@ -51,7 +51,7 @@ def grown(embedding: np.ndarray, costs: np.ndarray, *, has_finer_levels: bool, r
     tree = replace(tree, sharpness=float(_SHARPNESS / max(spread, 1e-12 * points.var(0).sum(), 1e-100)))
 
     dendrogram = Dendrogram.of(_links(points, leaves, len(centres)), owners, centres)
-    runs = pieces(len(leaves), len(centres), narrowest=_NARROWEST)
+    runs = chunks(len(leaves), len(centres), narrowest=_NARROWEST)
     probabilities = np.concatenate([tree.leaf_probabilities(embedding[run], costs[run]) for run in runs])
     confusion = cluster_means(probabilities, leaves, len(centres))
     finest = len(centres) // 2 if has_finer_levels else n_clusters
@@ -76,7 +76,7 @@ def _leaf_centres(points: np.ndarray, is_member: np.ndarray, n_leaves: float, rn
     own = points[is_member]
     if len(own) < 2:
         return points.mean(0, keepdims=True)  # an only leaf takes its rows wherever it lies
-    centres = piece_centres(own, int(np.ceil(n_leaves * is_member.mean())), rng)
+    centres = microcluster_centres(own, int(np.ceil(n_leaves * is_member.mean())), rng)
     distances = squared_distances(centres, own)
     is_single = np.bincount(distances.argmin(0), minlength=len(centres)) == 1
     next_nearest = own[np.argsort(distances[is_single], axis=1)[:, 1:3]].mean(1)

@@ -1,6 +1,5 @@
 """A fit on rows in memory: the checks, the encoding, training on a sample, and a label for every row."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
@@ -19,7 +18,7 @@ from unconfound.algorithms.wild_rows import wild_rows
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import Dataset
 from unconfound.data.known import Known
-from unconfound.data.matrices import Matrix, fingerprint, gap_shares, most_wild, pieces, some_rows
+from unconfound.data.matrices import Matrix, chunks, fingerprint, gap_shares, most_wild, some_rows
 from unconfound.data.sample_weights import drawn_by_weight, effective_size
 from unconfound.deep.checkpoints import Checkpoint, kept_in
 from unconfound.deep.device import device_named, usual_torch_state
@@ -27,29 +26,31 @@ from unconfound.encoding.cells import Kind
 from unconfound.encoding.readable import Readable
 from unconfound.encoding.scaling import column_moments
 from unconfound.encoding.views import Encoding
-from unconfound.errors import InputError, captured_messages, counted, listing, notice, warn
-from unconfound.estimator import surveying
-from unconfound.estimator.blinding import require_rows_for_a_rule, with_a_blind_rule
-from unconfound.estimator.copies import warn_of_copies
-from unconfound.estimator.coverage import outliers_of
-from unconfound.estimator.emptying import emptying_confounder, holds_all_structure
-from unconfound.estimator.following import Earlier
-from unconfound.estimator.growing import grown
-from unconfound.estimator.intake import random_source, read_confounder
-from unconfound.estimator.naming import names_from_traits
-from unconfound.estimator.plan import Plan
-from unconfound.estimator.registry import methods_for
-from unconfound.estimator.settings import plain_settings
+from unconfound.errors import DataWarning, FitWarning, InputError, counted, listing
+from unconfound.findings import notice, warn, withheld
+from unconfound.fitting.blind_rule import require_rows_for_a_rule, with_a_blind_rule
+from unconfound.fitting.copied_features import warn_of_copies
+from unconfound.fitting.patches import outliers_of
+from unconfound.fitting.plan import Plan
+from unconfound.fitting.reference import SAMPLE, TrainingRows, survey
+from unconfound.fitting.residual_structure import emptying_confounder, holds_all_structure
+from unconfound.fitting.trait_names import names_from_traits
+from unconfound.fitting.tree import grown
+from unconfound.fitting.warm_start import Earlier
 from unconfound.methods.auto import count as counting
+from unconfound.methods.registry import methods_for
 from unconfound.model.choice import CountChoice
 from unconfound.model.fitted import OUTLIER, Fitted, Split, Weighting
+from unconfound.model.intake import random_source, read_confounder
 from unconfound.model.labelling import Encoded, Fit, Labelled, divided, label
 from unconfound.model.levels import require_tree
 from unconfound.model.method import Problem
 from unconfound.model.patches import Outliers
 from unconfound.model.predictors import placed
 from unconfound.model.recipe import BaseRecipe
+from unconfound.model.settings import plain_settings
 from unconfound.system import gpu
+from unconfound.system.library_warnings import ignoring
 from unconfound.system.threads import both_at_once, each_at_once, own_generator, single_threaded_libraries, suited_to
 
 _REFITTED_SHARE = 0.8
@@ -116,7 +117,7 @@ def _train(
     with single_threaded_libraries():
         warn_of_copies(views, encoding, coded, rng)
         if plan.method.removes and (emptied := emptying_confounder(views, coded, plan.fewest_clusters)):
-            warn(holds_all_structure(emptied))
+            warn(holds_all_structure(emptied), FitWarning)
 
     problem = Problem.of(encoding, views, coded, plan.fewest_clusters, rng, plan.settings, known)
     with _computing(plan.settings["device"]), suited_to(problem.n_rows * encoding.width):
@@ -155,7 +156,7 @@ def _train(
         fit = fit if earlier is None else earlier.succeeded_by(fit)
         fit = with_its_rule(fit, rng, n_in_all)
     if (found := len(np.setdiff1d(fit.rows.labels, OUTLIER))) < problem.n_clusters:
-        warn(f"Only {counted(found, 'cluster')} of {problem.n_clusters} got any rows. Ask for fewer.")
+        warn(f"Only {counted(found, 'cluster')} of {problem.n_clusters} got any rows. Ask for fewer.", FitWarning)
     return fit
 
 
@@ -217,7 +218,7 @@ def with_a_split(fit: Fit, cluster: int, n_clusters: Any, dataset: Dataset) -> F
     kinds: dict[str, Any] = {name: kind for name, kind in treatments.items() if kind in get_args(Kind)}
     is_counts = set(treatments.values()) - {"antibodies"} == {"counts"}
     inputs = replace(choices.inputs, matrix="counts") if is_counts else choices.inputs
-    with captured_messages():  # they were given at the first fit
+    with withheld():  # they were given at the first fit
         encoding, views = Encoding.fit(dataset[members], confounder, replace(choices, kinds=kinds, inputs=inputs))
         all_views = encoding.transform(dataset, plan.method.title)
     _require_to_apply(plan, encoding, confounder)
@@ -229,7 +230,7 @@ def with_a_split(fit: Fit, cluster: int, n_clusters: Any, dataset: Dataset) -> F
         costs = divided(fit.rows.costs, cluster, placed(predictor, all_views)[1])
         labels = np.where(fit.rows.labels == OUTLIER, OUTLIER, costs.argmin(1))
         splits = [*fitted.splits, Split(require_tree(fitted), cluster, encoding, predictor)]
-        fitted = replace(fitted, splits=splits, price=None, count=None, succession=None).with_settings(
+        fitted = replace(fitted, splits=splits, price=None, count=None, changes=None).with_settings(
             n_clusters=costs.shape[1]
         )
         ordinary = np.setdiff1d(np.flatnonzero(labels != OUTLIER), _wild_rows(fit.rows.views, fit.rows.confounder))
@@ -270,28 +271,28 @@ def _with_a_count(problem: Problem, plan: Plan) -> tuple[Problem, CountChoice | 
 def _with_a_tree(fitted: Fitted, rows: Labelled, ordinary: np.ndarray, rng: np.random.Generator) -> Fit:
     inside = slice(None) if len(ordinary) == len(rows.labels) else ordinary
     tree = grown(rows.embedding[inside], rows.costs[inside], has_finer_levels=fitted.method.has_finer_levels, rng=rng)
-    runs = pieces(len(rows.labels), tree.n_leaves // tree.n_clusters, narrowest=64)
+    runs = chunks(len(rows.labels), tree.n_leaves // tree.n_clusters, narrowest=64)
     leaves = np.concatenate(each_at_once(lambda run: tree.leaves(rows.embedding[run], rows.costs[run].argmin(1)), runs))
     return Fit(replace(fitted, labels=rows.labels, tree=tree, leaves=leaves), replace(rows, leaves=leaves))
 
 
 def _completed(fit: Fit, dataset: Dataset, encoded: Encoded, problem: Problem, ordinary: np.ndarray) -> Fit:
     """With its tree, its names, and what judges and maps new rows. `problem` holds the `ordinary` rows of the fit."""
-    within = problem.rows_of_a_sample(surveying.SAMPLE)
+    within = problem.rows_of_a_sample(SAMPLE)
     sample = problem[within]
     rows = ordinary[within]
-    training = surveying.TrainingRows(
+    training = TrainingRows(
         sample.views, encoded.gap_shares[rows], sample.confounder, fit.rows.labels[rows], sample.known
     )
-    survey = partial(surveying.survey, training, own_generator(problem.rng))
+    surveying = partial(survey, training, own_generator(problem.rng))
     fit, surveyed = both_at_once(
-        lambda: _with_names(_with_a_tree(fit.fitted, fit.rows, ordinary, problem.rng), dataset, ordinary), survey
+        lambda: _with_names(_with_a_tree(fit.fitted, fit.rows, ordinary, problem.rng), dataset, ordinary), surveying
     )
-    novelty, atlas = surveyed
+    novelty, reference = surveyed
     known_counts = None
     if sample.known is not None and fit.rows.leaves is not None:
         known_counts = sample.known.counts(fit.rows.leaves[rows], require_tree(fit.fitted).n_leaves)
-    return replace(fit, fitted=replace(fit.fitted, novelty=novelty, atlas=atlas, known_counts=known_counts))
+    return replace(fit, fitted=replace(fit.fitted, novelty=novelty, reference=reference, known_counts=known_counts))
 
 
 def _with_names(fit: Fit, dataset: Dataset, ordinary: np.ndarray) -> Fit:
@@ -310,13 +311,13 @@ def refits(fit: Fit, count: int, rng: np.random.Generator) -> Iterator[np.ndarra
     )
     views = fit.rows.views
     problem = Problem.of(fitted.encoding, views, fit.rows.confounder, fit.fitted.n_clusters, rng, fitted.settings)
-    with captured_messages():  # the fit has named them
+    with withheld():  # the fit has named them
         problem = _only(problem, _ordinary_rows(problem, fit.fitted.outliers, None))
     size = max(1, int(_REFITTED_SHARE * problem.n_rows))
     recipe = replace(fitted.recipe, max_rows=min(size, fitted.recipe.max_rows or size))
     for number in range(count):
         notice(f"Refit {number + 1} of {count}.")
-        with captured_messages(), _computing(fitted.settings["device"]):
+        with withheld(), _computing(fitted.settings["device"]):
             solution = fitted.method.fit(_by_weight(problem, fitted.recipe), recipe)
         yield label(replace(fitted, solution=solution), Encoded(views, gap_shares(views)), fit.rows.confounder).labels
 
@@ -341,7 +342,8 @@ def _ordinary_rows(problem: Problem, outliers: Outliers | None, index: pd.Index 
     names = listing(wild) + " (counting from 0)" if index is None else listing(index[wild])
     warn(
         f"Training leaves out {counted(len(wild), 'row')} far from all the others: {names}. Such rows get the nearest "
-        "cluster, which may mean little. Check them for typing errors, other units, or codes for missing values."
+        "cluster, which may mean little. Check them for typing errors, other units, or codes for missing values.",
+        DataWarning,
     )
     return np.delete(np.arange(problem.n_rows), wild)
 
@@ -363,7 +365,7 @@ def _only(problem: Problem, rows: np.ndarray) -> Problem:
 @contextmanager
 def _computing(device: str) -> Iterator[None]:
     # An inner k-means may warn of repeated rows. Empty clusters are told at the end.
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), gpu.using(device), usual_torch_state():
+    with ignoring(category=ConvergenceWarning), gpu.using(device), usual_torch_state():
         yield
 
 
@@ -397,10 +399,12 @@ def _require_variation(views: list[Matrix], n_clusters: int) -> None:
 
 def _warn_if_nothing_is_removed(plan: Plan, dataset: Dataset, confounder: Confounder, has_y: bool) -> None:
     if confounder.variables and not plan.method.removes and plan.bound is None:
-        warn(f"{plan.method.title} ignores the confounder: its clusters are what they would be without one.")
+        warn(
+            f"{plan.method.title} ignores the confounder: its clusters are what they would be without one.", FitWarning
+        )
     if not confounder.variables and plan.method.removes:
         if dataset.source.from_file:
             notice("No confounder was given, so nothing is removed. --confounder names a column to ignore.")
         else:
             ignored = "The second argument, y, is ignored. " if has_y else ""
-            warn(f"No confounder was given, so nothing is removed. {ignored}Call fit(X, confounder=batch).")
+            warn(f"No confounder was given, so nothing is removed. {ignored}Call fit(X, confounder=batch).", FitWarning)

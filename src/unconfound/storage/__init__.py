@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from unconfound.errors import InputError
-from unconfound.estimator.registry import METHODS
-from unconfound.estimator.storage import migrations, records
-from unconfound.estimator.storage.sizes import require_sound_sizes
 from unconfound.io import atomic, model_file, partitions, stores
 from unconfound.io.results import MODEL, PARTS
+from unconfound.methods.registry import METHODS
 from unconfound.model.fitted import Fitted
+from unconfound.storage import migrations, records
+from unconfound.storage.sizes import require_sound_sizes
 
 _UNREADABLE = (LookupError, TypeError, ValueError, ArithmeticError, RuntimeError, AttributeError)
 

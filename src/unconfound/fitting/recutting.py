@@ -8,11 +8,12 @@ import numpy as np
 
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import Dataset
-from unconfound.errors import InputError, counted, listing, warn
-from unconfound.estimator.intake import random_source, read_for_model, rows_only
+from unconfound.errors import BalanceWarning, InputError, counted, listing
+from unconfound.findings import warn
 from unconfound.model import levels
 from unconfound.model.counts import is_whole_number
 from unconfound.model.fitted import OUTLIER, Fitted
+from unconfound.model.intake import random_source, read_for_model, rows_only
 from unconfound.model.labelling import Encoded, Fit, label
 from unconfound.system import gpu
 
@@ -50,7 +51,7 @@ def split(
     fitted: Fitted, cluster: object, n_clusters: Any, dataset: Dataset, confounder: Any, keep: Any, sample_weight: Any
 ) -> Fit:
     # Training takes torch, which a model that is only loaded or cut never imports.
-    from unconfound.estimator import fitting
+    from unconfound.fitting import train
 
     levels.require_tree(fitted)
     require_rows(fitted)
@@ -66,7 +67,7 @@ def split(
     coded = _training_confounder(fitted, dataset, confounder, keep, sample_weight)
     rows = label(fitted, Encoded.of(fitted, dataset), coded)
     _require_training_rows(fitted, rows.leaves)
-    work = partial(fitting.with_a_split, Fit(fitted, rows), int(cluster), n_clusters, dataset)
+    work = partial(train.with_a_split, Fit(fitted, rows), int(cluster), n_clusters, dataset)
     fit = gpu.or_on_the_cpu(fitted.settings["device"], work)
     if fitted.price is None or fitted.aim is not None:
         return _with_its_rule(fit).with_constraints_met()
@@ -81,9 +82,9 @@ def require_rows(fitted: Fitted) -> None:
 def _with_its_rule(fit: Fit) -> Fit:
     if fit.fitted.aim is None:
         return fit
-    from unconfound.estimator import fitting  # see `split`
+    from unconfound.fitting import train  # see `split`
 
-    return fitting.with_its_rule(fit, random_source(fit.fitted.settings["random_state"]))
+    return train.with_its_rule(fit, random_source(fit.fitted.settings["random_state"]))
 
 
 def _with_the_rest_as_it_was(fit: Fit, before: Fitted, cluster: int) -> Fit:
@@ -98,7 +99,10 @@ def _with_the_rest_as_it_was(fit: Fit, before: Fitted, cluster: int) -> Fit:
     start = np.where(before.labels == OUTLIER, OUTLIER, confined.argmin(1))
     met = Fit(fit.fitted, replace(fit.rows, costs=confined, labels=start)).with_constraints_met()
     if strays := ((met.rows.labels != before.labels) & (before.labels != cluster)).sum():
-        warn(f"The parts of cluster {cluster} cannot meet the bound alone, so it moved {counted(strays, 'other row')}.")
+        warn(
+            f"The parts of cluster {cluster} cannot meet the bound alone, so it moved {counted(strays, 'other row')}.",
+            BalanceWarning,
+        )
     price = met.rows.price and replace(met.rows.price, moved=met.rows.labels != fit.rows.labels)
     return Fit(replace(met.fitted, price=price), replace(met.rows, costs=costs, price=price))
 

@@ -1,6 +1,5 @@
 """Fitting what a model needs to judge and to map rows that it has never seen."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,14 +7,15 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 from unconfound.algorithms.effects import Regression, WithinClasses, shrinkage
-from unconfound.algorithms.pieces import piece_centres
+from unconfound.algorithms.microclusters import microcluster_centres
 from unconfound.data.confounder import Confounder
 from unconfound.data.known import Known
 from unconfound.data.matrices import Matrix, cluster_means, squared_distances
-from unconfound.estimator.coverage import input_space, patches_of, whitening_of
-from unconfound.model.atlas import Atlas
-from unconfound.model.novelty import Novelty, Rarity
+from unconfound.fitting.patches import input_space, patches_of, whitening_of
+from unconfound.model.novelty import Novelty, NoveltyScorer
 from unconfound.model.patches import InputSpace, Patches
+from unconfound.model.reference import Reference
+from unconfound.system.library_warnings import ignoring
 
 SAMPLE = 8_000
 _FOLDS = 5
@@ -46,7 +46,7 @@ class TrainingRows:
     known: Known | None
 
 
-def survey(rows: TrainingRows, rng: np.random.Generator) -> tuple[Novelty, Atlas]:
+def survey(rows: TrainingRows, rng: np.random.Generator) -> tuple[Novelty, Reference]:
     """What is ordinary is measured on rows that neither the components nor the patches were fitted on."""
     n_rows = len(rows.clusters)
     folds = np.array_split(rng.permutation(n_rows), min(_FOLDS, n_rows))
@@ -70,22 +70,22 @@ def survey(rows: TrainingRows, rng: np.random.Generator) -> tuple[Novelty, Atlas
         )
         patches = [_patches(each[others], rng) for each in pair]
         scores.append(
-            [Rarity(own, np.empty(0)).scores(each[held_out]) for own, each in zip(patches, pair, strict=True)]
+            [NoveltyScorer(own, np.empty(0)).scores(each[held_out]) for own, each in zip(patches, pair, strict=True)]
         )
     pair = _with_and_without(coordinates, shifts)
     if is_small:
         patches = [_patches(each, rng) for each in pair]
-    uncorrected, corrected = (_rarity(*each) for each in zip(patches, np.hstack(scores), pair, strict=True))
+    uncorrected, corrected = (_scorer(*each) for each in zip(patches, np.hstack(scores), pair, strict=True))
 
     gap_shares = np.quantile(rows.gap_shares, np.linspace(0, 1, _ENOUGH_HELD_OUT))
     novelty = Novelty(space, uncorrected, _spreads(space, uncorrected.patches, rows.views), gap_shares)
-    return novelty, _atlas(pair[1][:, :-1], shifts, effects, design, classes, corrected, rows, rng)
+    return novelty, _reference(pair[1][:, :-1], shifts, effects, design, classes, corrected, rows, rng)
 
 
-def _rarity(patches: Patches, held_out: np.ndarray, coordinates: np.ndarray) -> Rarity:
+def _scorer(patches: Patches, held_out: np.ndarray, coordinates: np.ndarray) -> NoveltyScorer:
     """Training rows must pass as ordinary too. In very wide data, those that gave the components lie further out."""
-    own = np.quantile(Rarity(patches, np.empty(0)).scores(coordinates), np.linspace(0, 1, len(held_out)))
-    return Rarity(patches, np.maximum(np.sort(held_out), own))
+    own = np.quantile(NoveltyScorer(patches, np.empty(0)).scores(coordinates), np.linspace(0, 1, len(held_out)))
+    return NoveltyScorer(patches, np.maximum(np.sort(held_out), own))
 
 
 def _is_cut(space: InputSpace) -> bool:
@@ -125,21 +125,21 @@ def _spreads(space: InputSpace, patches: Patches, views: list[Matrix]) -> np.nda
     return spreads + 0.1 * spreads.mean() + 1e-12
 
 
-def _atlas(
+def _reference(
     corrected: np.ndarray,
     shifts: np.ndarray,
     effects: np.ndarray,
     design: sparse.csr_array,
     classes: np.ndarray,
-    rarity: Rarity,
+    scorer: NoveltyScorer,
     rows: TrainingRows,
     rng: np.random.Generator,
-) -> Atlas:
+) -> Reference:
     by_class: list[int] = []
     prototype_of = np.empty(len(classes), int)
     for members in (np.flatnonzero(classes == each) for each in range(classes.max() + 1)):
         count = int(np.clip(len(members) // _ROWS_A_PROTOTYPE, 1, _MOST_PROTOTYPES_A_CLASS))
-        centres = piece_centres(corrected[members], count, rng)
+        centres = microcluster_centres(corrected[members], count, rng)
         nearest = np.unique(squared_distances(corrected[members], centres).argmin(1), return_inverse=True)[1]
         prototype_of[members] = sum(by_class) + nearest
         by_class.append(nearest.max() + 1)
@@ -149,7 +149,7 @@ def _atlas(
     about_classes = corrected - cluster_means(corrected, classes, len(by_class))[classes]
     whitening = whitening_of(np.vstack([corrected - prototypes[prototype_of], about_classes]), rows=corrected)
     weights, bias = _classifier(corrected, whitening, rows.known)
-    return Atlas(
+    return Reference(
         whitening,
         effects,
         design.sum(0) / len(classes),
@@ -157,7 +157,7 @@ def _atlas(
         prototypes @ whitening,
         np.repeat(np.arange(len(by_class)), by_class),
         sizes / sizes.sum(),
-        rarity,
+        scorer,
         [] if rows.known is None else rows.known.names,
         weights,
         bias,
@@ -188,8 +188,7 @@ def _classifier(corrected: np.ndarray, whitening: np.ndarray, known: Known | Non
     unit = np.sqrt((corrected**2).mean()) or 1.0
     scales = (unit * np.linalg.norm(whitening, axis=0)) ** (_CLASSIFIER_WHITENING - 1)
     has_label = known.codes >= 0
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The number of unique classes")  # one row of each class is allowed
+    with ignoring(message="The number of unique classes"):  # one row of each class is allowed
         model = LogisticRegression(C=_CLASSIFIER_FREEDOM, max_iter=300).fit(
             corrected[has_label] @ whitening * scales, known.codes[has_label]
         )

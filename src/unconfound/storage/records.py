@@ -23,20 +23,20 @@ from unconfound.encoding.signals import Signals
 from unconfound.encoding.tables import TableEncoder
 from unconfound.encoding.view import ViewEncoding
 from unconfound.encoding.views import Encoding
-from unconfound.estimator.registry import METHODS
-from unconfound.estimator.settings import complete_settings, plain_settings
-from unconfound.estimator.storage import schema
+from unconfound.methods.registry import METHODS
 from unconfound.model import choice, decoder, heads, network, patches, predictors
-from unconfound.model.atlas import Atlas
 from unconfound.model.blind_rule import BlindRule, Guesser
-from unconfound.model.feed import Feed
+from unconfound.model.changes import ClusterChanges
 from unconfound.model.fitted import Fitted, Split, Weighting
 from unconfound.model.method import Solution
 from unconfound.model.names import Names
-from unconfound.model.novelty import Novelty, Rarity
+from unconfound.model.novelty import Novelty, NoveltyScorer
+from unconfound.model.preprocessor import Preprocessor
+from unconfound.model.reference import Reference
 from unconfound.model.region import TrainingRegion
-from unconfound.model.succession import Succession
+from unconfound.model.settings import complete_settings, plain_settings
 from unconfound.model.tree import Tree
+from unconfound.storage import schema
 
 RECORDS: dict[type[schema.Part], type] = {
     schema.Source: Source,
@@ -63,7 +63,7 @@ RECORDS: dict[type[schema.Part], type] = {
     schema.Unflatten: network.Unflatten,
     schema.Flatten: network.Flatten,
     schema.Network: network.Network,
-    schema.Feed: Feed,
+    schema.Feed: Preprocessor,
     schema.Centroids: heads.Centroids,
     schema.StudentT: heads.StudentT,
     schema.Classifier: heads.Classifier,
@@ -88,16 +88,16 @@ RECORDS: dict[type[schema.Part], type] = {
     schema.InputSpace: patches.InputSpace,
     schema.Patches: patches.Patches,
     schema.Outliers: patches.Outliers,
-    schema.Rarity: Rarity,
+    schema.Rarity: NoveltyScorer,
     schema.Novelty: Novelty,
-    schema.Atlas: Atlas,
+    schema.Atlas: Reference,
     schema.Names: Names,
     schema.Burden: Burden,
     schema.MeasuredGap: MeasuredGap,
     schema.Weighting: Weighting,
     schema.Guesser: Guesser,
     schema.BlindRule: BlindRule,
-    schema.Succession: Succession,
+    schema.Succession: ClusterChanges,
     schema.Model: Fitted,
 }
 _PARTS = {record: part for part, record in RECORDS.items()}

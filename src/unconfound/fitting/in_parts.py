@@ -7,11 +7,12 @@ import numpy as np
 
 from unconfound.data.confounder import Confounder
 from unconfound.data.sample_weights import read_weights
-from unconfound.errors import counted, notice
-from unconfound.estimator import fitting
-from unconfound.estimator.intake import random_source
-from unconfound.estimator.plan import Plan
+from unconfound.errors import counted
+from unconfound.findings import notice
+from unconfound.fitting import train as fitting
+from unconfound.fitting.plan import Plan
 from unconfound.model.fitted import Fitted
+from unconfound.model.intake import random_source
 from unconfound.model.labelling import Fit
 from unconfound.streaming.labelling import BYTES_A_ROW, Totals, label_parts, require_room
 from unconfound.streaming.runner import Part, Runner

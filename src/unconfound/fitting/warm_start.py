@@ -10,12 +10,13 @@ from scipy.special import softmax
 from unconfound.data.dataset import Dataset
 from unconfound.data.matrices import squared_distances
 from unconfound.data.sample_weights import effective_size
-from unconfound.errors import InputError, captured_messages, listing, warn
+from unconfound.errors import FitWarning, InputError, NoveltyWarning, listing
+from unconfound.findings import warn, withheld
+from unconfound.model.changes import VANISHED, ClusterChanges
 from unconfound.model.fitted import OUTLIER, Fitted
 from unconfound.model.labelling import Encoded, Fit, label
 from unconfound.model.method import Solution
 from unconfound.model.novelty import NOVEL, is_many
-from unconfound.model.succession import VANISHED, Succession
 
 _MOSTLY_NOVEL = 0.5  # of a cluster's rows
 
@@ -34,7 +35,7 @@ class Earlier:
     def of(cls, fitted: Fitted, dataset: Dataset, weights: np.ndarray | None) -> "Earlier":
         _check_the_weights(fitted, dataset, weights)
         try:
-            with captured_messages():  # the changes are reported after the fit
+            with withheld():  # the changes are reported after the fit
                 encoded = Encoded.of(fitted, dataset)
         except InputError as error:
             raise InputError(f"The earlier model (like) cannot label these rows. {error}") from error
@@ -43,7 +44,7 @@ class Earlier:
         if fitted.novelty is None:
             return cls(fitted, probabilities, np.zeros(len(probabilities), bool), weights, 1)
         is_novel = fitted.novelty(encoded.views, encoded.gap_shares) > NOVEL
-        return cls(fitted, probabilities, is_novel, weights, len(fitted.novelty.rarity.ordinary))
+        return cls(fitted, probabilities, is_novel, weights, len(fitted.novelty.scorer.ordinary))
 
     def among(self, ordinary: np.ndarray) -> "Earlier":
         """Judged by the rows that the fit trains on. Outliers are novel too, but no cluster is to be made for them."""
@@ -62,7 +63,8 @@ class Earlier:
             warn(
                 f"{self.novel_share:.0%} of the rows lie far from everything the earlier model (like) was fitted on, "
                 "so the numbers, names and changes that follow from it may mean little. Check the columns' units, or "
-                "fit without it."
+                "fit without it.",
+                NoveltyWarning,
             )
 
     @property
@@ -129,10 +131,10 @@ class Earlier:
         fitted, rows = fit.fitted, fit.rows
         overlap = self.overlap(rows.labels, fitted.n_clusters)
         n_rows = 1 / (1 / effective_size(self.weights) + 1 / self._effective_rows())
-        succession = Succession(self.fitted.names, self.shares, overlap, n_rows)
-        names = {cluster: succession.names[source] for cluster, source in succession.heirs().items()}
+        changes = ClusterChanges(self.fitted.names, self.shares, overlap, n_rows)
+        names = {cluster: changes.names[source] for cluster, source in changes.heirs().items()}
         named = fitted.with_names({cluster: name for cluster, name in names.items() if not name.isdecimal()})
-        return replace(fit, fitted=replace(named, succession=succession))
+        return replace(fit, fitted=replace(named, changes=changes))
 
     def _effective_rows(self) -> float:
         """The number of equal rows that would give its `shares` as precisely."""
@@ -157,5 +159,6 @@ def _check_the_weights(earlier: Fitted, dataset: Dataset, weights: np.ndarray | 
     if weights is None:
         warn(
             "The earlier model (like) was fitted with weights and this one is not, so its shares may differ for that "
-            "alone. Pass sample_weight (--weights)."
+            "alone. Pass sample_weight (--weights).",
+            FitWarning,
         )

@@ -1,0 +1,1 @@
+"""From checked rows to a `Fitted`: sample, encode, run the method, summarise."""
