@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from unconfound.errors import InputError, listing
+from unconfound.io import stores
 
 # Within the scratch folder: the files to publish, and those that they displace, kept until all is well.
 _NEW = "new"
@@ -73,8 +74,18 @@ def staged(folder: Path, *, overwrite: bool, outdated: Collection[str] = ()) -> 
             _publish(scratch, folder, written, outdated)
 
 
-def write(path: Path, content: bytes) -> None:
+def restore(file: Path) -> None:
+    """Put back a file that is missing because a run was killed while replacing it."""
+    if not os.access(file, os.F_OK):
+        _tidy(file.parent)
+
+
+def write(path: str | os.PathLike[str], content: bytes) -> None:
     """One file, in place of any that is there."""
+    if (address := stores.address_of(path)) is not None:
+        stores.write(address, content)
+        return
+    path = Path(path)
     require_writable(path.parent, [path.name], overwrite=True)
     with staged(path.parent, overwrite=True) as scratch:
         (scratch / path.name).write_bytes(content)

@@ -18,11 +18,7 @@ _UNREADABLE = (LookupError, TypeError, ValueError, ArithmeticError, RuntimeError
 
 
 def write(fitted: Fitted, path: str | PathLike[str]) -> None:
-    content = model_file.to_bytes(records.content_of(fitted))
-    if (address := stores.address_of(path)) is None:
-        atomic.write(Path(path), content)
-    else:
-        stores.write(address, content)
+    atomic.write(path, model_file.to_bytes(records.content_of(fitted)))
 
 
 def read(path: str | PathLike[str]) -> Fitted:
@@ -43,6 +39,7 @@ def read_model(path: str | PathLike[str]) -> Fitted:
         with stores.local_copy(file) as copy:
             return read_model(copy)
     path = Path(path, MODEL) if Path(path).is_dir() else Path(path)
+    atomic.restore(path)
     version, content = model_file.read(path)
     if isinstance(name := content.get("method"), str) and name not in METHODS:
         raise InputError(

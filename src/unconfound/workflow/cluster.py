@@ -1,7 +1,6 @@
 """The work of `unconfound cluster`."""
 
 import json
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -21,8 +20,9 @@ from unconfound.evaluation.origin import Origin
 from unconfound.findings import notice, withheld
 from unconfound.fitting import in_parts, recutting, train
 from unconfound.fitting.plan import Plan
-from unconfound.io import assembly, atomic, results, single_cell
+from unconfound.io import assembly, results, single_cell
 from unconfound.io.assembly import Assembled, Columns
+from unconfound.io.publisher import Publisher
 from unconfound.io.table import ReadOptions
 from unconfound.model.fitted import Fitted
 from unconfound.model.intake import random_source
@@ -35,7 +35,7 @@ from unconfound.streaming.writing import Content
 from unconfound.workflow import large_files
 from unconfound.workflow.audits import write_audit, write_map
 from unconfound.workflow.inputs import origin_of, read_whole
-from unconfound.workflow.outputs import RunOptions, corrected_table, correction_target, require_new, write_model
+from unconfound.workflow.outputs import RunOptions, corrected_table, correction_target, result_publisher, write_model
 from unconfound.workflow.predict import as_at_the_fit
 
 _SINGLE_FILES: dict[Content, str] = {"labels": results.LABELS, "levels": results.LEVELS, "embedding": results.EMBEDDING}
@@ -48,12 +48,12 @@ def cluster_file(
 ) -> Assessment:
     plan = Plan.of(model.__method__, model.get_params(deep=False))
     require_refits(options.refits)
-    require_new([out / name for name in results.NAMES], [path, *columns.files()], options.overwrite)
+    publisher = result_publisher(out, [path, *columns.files()], options)
     if options.annotated and columns.more_inputs:
         raise InputError("--annotated writes a copy of one file. Leave it out, or join the inputs first.")
     if options.annotated:
         single_cell.require_annotatable(path)
-    plan = replace(plan, settings={**plan.settings, "checkpoint": _checkpoint(out, options)})
+    plan = replace(plan, settings={**plan.settings, "checkpoint": _checkpoint(publisher, options)})
 
     like = None if options.like is None else storage.read_model(options.like)
     need_all_rows = {
@@ -63,13 +63,19 @@ def cluster_file(
     }
     is_large = large_files.goes_in_parts(path, reading, columns, need_all_rows, on_workers=options.on_workers)
     work = _cluster_in_parts if is_large else _cluster_in_memory
-    assessment = work(plan, like, path, reading, columns, out, options)
+    assessment = work(plan, like, path, reading, columns, publisher, options)
     train.discard_checkpoint(plan)
     return assessment
 
 
 def _cluster_in_memory(
-    plan: Plan, like: Fitted | None, path: Path, reading: ReadOptions, columns: Columns, out: Path, options: RunOptions
+    plan: Plan,
+    like: Fitted | None,
+    path: Path,
+    reading: ReadOptions,
+    columns: Columns,
+    publisher: Publisher,
+    options: RunOptions,
 ) -> Assessment:
     data = read_whole(path, reading, columns)
     origin = origin_of([path, *columns.files()], options)
@@ -82,11 +88,13 @@ def _cluster_in_memory(
         correction_target(plan.method, variables, options)
 
     fit = train.train(plan, data.dataset, data.confounder, data.keep, data.known, sample_weight=data.weights, like=like)
-    with _kept_on_failure(fit.fitted, out, options):
-        return write_result(fit.with_constraints_met(), data, origin, path, out, options)
+    with _kept_on_failure(fit.fitted, publisher):
+        return write_result(fit.with_constraints_met(), data, origin, path, publisher, options)
 
 
-def write_result(fit: Fit, data: Assembled, origin: Origin, path: Path, out: Path, options: RunOptions) -> Assessment:
+def write_result(
+    fit: Fit, data: Assembled, origin: Origin, path: Path, publisher: Publisher, options: RunOptions
+) -> Assessment:
     """Audit a fit on rows in memory, and write its folder. `path` is the file that the rows came from."""
     fitted = fit.fitted
     rows = fit.rows
@@ -112,14 +120,14 @@ def write_result(fit: Fit, data: Assembled, origin: Origin, path: Path, out: Pat
     if (pretrained := fitted.encoding.pretrained_features(rows.views)) is not None:
         tables[results.PRETRAINED] = pretrained
 
-    with atomic.staged(out, overwrite=options.overwrite, outdated=results.NAMES) as scratch:
+    with publisher.staged() as stage:
         for name, table in tables.items():
-            results.write_table(scratch / name, data.ids, table)
-        write_model(scratch, fitted)
-        maps = cast(Maps, write_audit(scratch, assessment, options))
-        coordinates = write_map(scratch, maps, data.ids, rows.embedding, rows.labels)
+            results.write_table(stage.folder / name, data.ids, table)
+        write_model(stage.folder, fitted)
+        maps = cast(Maps, write_audit(stage.folder, assessment, options))
+        coordinates = write_map(stage.folder, maps, data.ids, rows.embedding, rows.labels)
         if options.annotated:
-            _write_annotated(path, scratch / f"{results.ANNOTATED}{path.suffix.lower()}", fit, coordinates)
+            _write_annotated(path, stage.folder / f"{results.ANNOTATED}{path.suffix.lower()}", fit, coordinates)
     return assessment
 
 
@@ -134,23 +142,30 @@ def _write_annotated(path: Path, target: Path, fit: Fit, coordinates: np.ndarray
 
 
 def _cluster_in_parts(
-    plan: Plan, like: Fitted | None, path: Path, reading: ReadOptions, columns: Columns, out: Path, options: RunOptions
+    plan: Plan,
+    like: Fitted | None,
+    path: Path,
+    reading: ReadOptions,
+    columns: Columns,
+    publisher: Publisher,
+    options: RunOptions,
 ) -> Assessment:
-    with large_files.reading_in_parts(out, reading, options) as (runner, reading):
+    with large_files.reading_in_parts(publisher, reading, options) as (runner, reading):
         parts = parts_for_fit(path, reading, columns)
         origin = origin_of([path, *columns.files()], options)
         drawn, fit = in_parts.train(plan, parts, runner, like, 0 if options.partitioned else _BYTES_A_ROW)
-        staging = atomic.staged(out, overwrite=options.overwrite, outdated=results.NAMES)
-        with _kept_on_failure(fit.fitted, out, options), staging as scratch:
+        with _kept_on_failure(fit.fitted, publisher), publisher.staged() as stage:
             names = _PARTITIONED if options.partitioned else _SINGLE_FILES
-            targets = large_files.targets_at({content: scratch / name for content, name in names.items()}, options)
+            targets = large_files.targets_at(
+                stage, {content: stage.folder / name for content, name in names.items()}, options
+            )
             fitted, written = in_parts.write_all(fit, parts, runner, targets)
             notice("Auditing the result.")
             assessment = assess_fit_in_parts(fitted, drawn, fit.rows, written, origin, sensitive=options.sensitive)
-            write_model(scratch, fitted)
-            maps = cast(Maps, write_audit(scratch, assessment, options))
+            write_model(stage.folder, fitted)
+            maps = cast(Maps, write_audit(stage.folder, assessment, options))
             labels = fit.rows.labels if written.totals is None else written.totals.labels[drawn.positions]
-            write_map(scratch, maps, drawn.data.ids, fit.rows.embedding, labels)
+            write_map(stage.folder, maps, drawn.data.ids, fit.rows.embedding, labels)
     return assessment
 
 
@@ -158,7 +173,7 @@ def cut_file(
     result: Path, n_clusters: int, path: Path, reading: ReadOptions, columns: Columns, out: Path, options: RunOptions
 ) -> Assessment:
     """`unconfound cut`, given the input again: a whole result, as from a fit with that number."""
-    require_new([out / name for name in results.NAMES], [path, result / results.MODEL, result], options.overwrite)
+    publisher = result_publisher(out, [path, *columns.files()], options, model=result)
     fitted = storage.read(result)
     kept = fitted.kept if fitted.encoding.source.from_file else []
     weights = fitted.weighting.column if fitted.weighting else None
@@ -172,7 +187,7 @@ def cut_file(
         fitted, n_clusters, data.dataset, data.confounder if fitted.variables else None, data.keep, data.weights
     )
     options = replace(options, sensitive=bool(fitted.bound or fitted.aim) or _was_of_a_sensitive_attribute(result))
-    return write_result(fit, data, origin_of([path, *columns.files()], options), path, out, options)
+    return write_result(fit, data, origin_of([path, *columns.files()], options), path, publisher, options)
 
 
 def _was_of_a_sensitive_attribute(result: Path) -> bool:
@@ -192,9 +207,9 @@ def _announce_shape(data: Assembled) -> None:
 
 
 @contextmanager
-def _kept_on_failure(fitted: Fitted, out: Path, options: RunOptions) -> Iterator[None]:
+def _kept_on_failure(fitted: Fitted, publisher: Publisher) -> Iterator[None]:
     """The trained model lies beside the result folder until the block ends well, so that not even a kill loses it."""
-    path = _beside(out, "unfinished.safetensors")
+    path = publisher.beside("unfinished.safetensors")
     if path is None:
         yield
         return
@@ -202,7 +217,7 @@ def _kept_on_failure(fitted: Fitted, out: Path, options: RunOptions) -> Iterator
     try:
         yield
     except BaseException:
-        if not options.overwrite and (out / results.MODEL).exists():
+        if not publisher.overwrite and (publisher.folder / results.MODEL).exists():
             path.unlink(missing_ok=True)  # another run finished first, and this file may be either's
         else:
             notice(f"The trained model is kept in {path}. `unconfound predict` labels rows with it.")
@@ -210,17 +225,11 @@ def _kept_on_failure(fitted: Fitted, out: Path, options: RunOptions) -> Iterator
     path.unlink(missing_ok=True)
 
 
-def _checkpoint(out: Path, options: RunOptions) -> Path | None:
-    path = _beside(out, "checkpoint")
+def _checkpoint(publisher: Publisher, options: RunOptions) -> Path | None:
+    path = publisher.beside("checkpoint")
     exists = path is not None and path.exists()
     if options.resume and not exists:
-        notice(f"There is no {out.resolve()}.checkpoint to go on from, so this fit starts afresh.")
+        notice(f"There is no {path or 'checkpoint'} to go on from, so this fit starts afresh.")
     if exists and not options.resume:
         raise InputError(f"An earlier run left {path}. Pass --resume to go on from it, or delete it to start afresh.")
     return path
-
-
-def _beside(out: Path, ending: str) -> Path | None:
-    """Not in the result folder, which is whole or absent. None where nothing may be written there."""
-    path = Path(f"{out.resolve()}.{ending}")
-    return path if not path.parent.exists() or os.access(path.parent, os.W_OK) else None

@@ -12,54 +12,55 @@ from unconfound import storage
 from unconfound.errors import InputError
 from unconfound.findings import notice
 from unconfound.fitting import recutting
-from unconfound.io import atomic, partitions, remote, results
+from unconfound.io import partitions, results
+from unconfound.io.publisher import Stage
 from unconfound.model import levels
 from unconfound.model.fitted import Fitted
 from unconfound.model.labelling import Fit, name_column
-from unconfound.workflow.outputs import RunOptions, require_new, write_model
+from unconfound.workflow.outputs import RunOptions, result_publisher, write_model
 
 _ROWS_AT_ONCE = 500_000
 
 
 def cut_folder(result: Path, n_clusters: int, out: Path, options: RunOptions) -> Fitted:
     """From a result alone: the new model, and its rows' labels."""
-    require_new([out / name for name in results.NAMES], [result / results.MODEL, result], options.overwrite)
+    publisher = result_publisher(out, [], options, model=result)
     fit = recutting.cut(storage.read(result), n_clusters, None, None)
     notice("There is no audit, and rows that share a leaf share a confidence. Give the input file too for both.")
-    with atomic.staged(out, overwrite=options.overwrite, outdated=results.NAMES) as scratch:
+    with publisher.staged() as stage:
         write = _write_parts if options.partitioned else _write_single_files
-        write(fit, result, scratch)
+        write(fit, result, stage)
         if (result / results.MAP).is_file():
-            shutil.copyfile(result / results.MAP, scratch / results.MAP)
+            shutil.copyfile(result / results.MAP, stage.folder / results.MAP)
     return fit.fitted
 
 
-def _write_single_files(fit: Fit, result: Path, folder: Path) -> None:
+def _write_single_files(fit: Fit, result: Path, stage: Stage) -> None:
     outputs = pd.DataFrame(fit.rows.columns() | name_column(fit.fitted, fit.rows.labels))
     with (
-        results.TableWriter(folder / results.LABELS) as labels,
-        results.TableWriter(folder / results.LEVELS) as nested,
-        results.TableWriter(folder / results.EMBEDDING) as embeddings,
+        results.TableWriter(stage.folder / results.LABELS) as labels,
+        results.TableWriter(stage.folder / results.LEVELS) as nested,
+        results.TableWriter(stage.folder / results.EMBEDDING) as embeddings,
     ):
         for rows, ids, embedding in _stored_rows(result, len(outputs)):
             labels.add(ids, outputs[rows])
             nested.add(ids, levels.level_columns(fit.fitted, rows))
             if not embedding.empty:
                 embeddings.add(ids, embedding)
-    write_model(folder, fit.fitted)
+    write_model(stage.folder, fit.fitted)
 
 
-def _write_parts(fit: Fit, result: Path, folder: Path) -> None:
+def _write_parts(fit: Fit, result: Path, stage: Stage) -> None:
     fitted = fit.fitted
     outputs = pd.DataFrame(fit.rows.columns() | {"leaf": fitted.leaves}).astype({"confidence": np.float32})
-    target = remote.folder_for_parts(folder / results.PARTS)
+    target = stage.for_parts(stage.folder / results.PARTS)
     for number, (rows, ids, embedding) in enumerate(_stored_rows(result, len(outputs))):
         tables = [outputs[rows], levels.level_columns(fitted, rows), embedding]
         table = pd.concat([each.reset_index(drop=True) for each in tables], axis=1)
         partitions.write_part(target, (number, 0), ids, table)
     if fitted.price is None:  # or the model needs its rows, to say which were moved
         fitted = replace(fitted.without_rows(), tallied_sizes=fitted.sizes)
-    write_model(folder, fitted)
+    write_model(stage.folder, fitted)
 
 
 def _stored_rows(result: Path, n_rows: int) -> Iterator[tuple[slice, pd.Series, pd.DataFrame]]:

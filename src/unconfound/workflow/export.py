@@ -12,13 +12,13 @@ from unconfound.errors import InputError, OutputWarning, listing, unknown_name
 from unconfound.evaluation.binning import Categories
 from unconfound.evaluation.rules import MOST_RULES, RuleSet
 from unconfound.findings import notice, warn
-from unconfound.io import assembly, atomic
+from unconfound.io import assembly
 from unconfound.io.assembly import Columns
+from unconfound.io.publisher import Publisher
 from unconfound.io.table import ReadOptions
 from unconfound.model.labelling import Encoded, label
 from unconfound.streaming.labelling import groups_of
 from unconfound.workflow import large_files
-from unconfound.workflow.outputs import require_new
 from unconfound.workflow.predict import as_at_the_fit
 
 _GOOD_AGREEMENT = 0.9
@@ -54,7 +54,9 @@ def export_rules(
         raise unknown_name("dialect", dialect, dialects)
     if not 2 <= most_rules <= MOST_RULES:
         raise InputError(f"--max-rules must be from 2 to {MOST_RULES}, not {most_rules}.")
-    require_new(targets.files, [model_path, path, *columns.files()], targets.overwrite)
+    publisher = Publisher.of_files(
+        targets.files, [path, *columns.files()], model=model_path, overwrite=targets.overwrite
+    )
     model = storage.read_model(model_path)
     encoding = model.encoding
     reading, columns = as_at_the_fit(model, reading, replace(columns, confounders=list(model.groups)))
@@ -94,8 +96,9 @@ def export_rules(
         targets.sql: rules.in_sql(dialect, None if len(others) == frame.shape[1] else others, notes),
         targets.text: rules.in_words() + "\n",
     }
-    for target in targets.files:
-        atomic.write(target, contents[target].encode())
+    with publisher.staged() as stage:
+        for target in targets.files:
+            stage[target].write_bytes(contents[target].encode())
     return rules.in_words()
 
 

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from unconfound.errors import InputError
-from unconfound.io import atomic, remote, slices
+from unconfound.io import slices
 from unconfound.io.assembly import Columns
+from unconfound.io.publisher import Publisher, Stage
 from unconfound.io.readers import members
 from unconfound.io.table import ReadOptions
 from unconfound.streaming.runner import Runner, runner_on
@@ -56,14 +57,16 @@ def _size(paths: list[Path], reading: ReadOptions) -> int:
 
 
 @contextmanager
-def reading_in_parts(out: Path, reading: ReadOptions, options: RunOptions) -> Iterator[tuple[Runner, ReadOptions]]:
+def reading_in_parts(
+    publisher: Publisher, reading: ReadOptions, options: RunOptions
+) -> Iterator[tuple[Runner, ReadOptions]]:
     """A text file's parsed blocks wait beside the result, unless the workers are on other machines."""
-    with runner_on(options.scheduler, options.workers) as runner, atomic.working_folder(out) as folder:
+    with runner_on(options.scheduler, options.workers) as runner, publisher.working_folder() as folder:
         yield runner, replace(reading, parsed_in=None if options.scheduler else folder)
 
 
-def targets_at(paths: dict[Content, Path], options: RunOptions) -> Targets:
+def targets_at(stage: Stage, paths: dict[Content, Path], options: RunOptions) -> Targets:
     if not options.partitioned:
         return Targets(paths, is_partitioned=False)
-    folders = {content: remote.folder_for_parts(path) for content, path in paths.items()}
+    folders = {content: stage.for_parts(path) for content, path in paths.items()}
     return Targets(folders, is_partitioned=True)

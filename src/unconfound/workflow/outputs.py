@@ -1,6 +1,5 @@
 """What a run is to write, checked before it starts."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,8 @@ from unconfound.data.variables import Variable
 from unconfound.encoding.inputs import DateOrder
 from unconfound.errors import InputError, listing
 from unconfound.findings import notice
-from unconfound.io import atomic, results
+from unconfound.io import results
+from unconfound.io.publisher import Publisher
 from unconfound.model.correction import moved_to_group
 from unconfound.model.fitted import Fitted
 from unconfound.model.labelling import Labelled, decoded
@@ -55,19 +55,14 @@ class RunOptions:
         return self.scheduler is not None or self.workers is not None or self.partitioned
 
 
-def require_new(targets: list[Path], inputs: list[Path], overwrite: bool) -> None:
-    if len({target.resolve() for target in targets}) < len(targets):
-        raise InputError("Two results are to be written to the same file. Give each its own name.")
-    for target in targets:
-        if os.access(target, os.F_OK) and any(target.samefile(each) for each in inputs if _is_a_local_file(each)):
-            raise InputError(
-                f"{target} is an input of this run, and would be lost. Choose another name for what is written."
-            )
-        atomic.require_writable(target.parent, [target.name], overwrite)
+def result_publisher(out: Path, inputs: list[Path], options: RunOptions, model: Path | None = None) -> Publisher:
+    """Check a clustering's folder before any work. `model` is the result that it is made from."""
+    return Publisher.of_result(out, results.NAMES, inputs, model=model, overwrite=options.overwrite)
 
 
-def _is_a_local_file(path: object) -> bool:
-    return isinstance(path, Path) and path.exists()
+def audit_publisher(out: Path, inputs: list[Path], options: RunOptions) -> Publisher:
+    """Check an audit's folder before any work."""
+    return Publisher.of_result(out, results.AUDIT_FILES, inputs, model=None, overwrite=options.overwrite)
 
 
 def correction_target(method: Method, variables: list[Variable], options: RunOptions) -> dict[str, str]:

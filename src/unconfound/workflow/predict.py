@@ -1,7 +1,5 @@
 """The work of `unconfound predict`."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,8 +15,9 @@ from unconfound.data.dataset import Dataset
 from unconfound.errors import InputError, listing
 from unconfound.evaluation.drift import Drift, NewRows
 from unconfound.findings import notice, withheld
-from unconfound.io import assembly, atomic, results, single_cell
+from unconfound.io import assembly, results, single_cell
 from unconfound.io.assembly import Columns
+from unconfound.io.publisher import Publisher
 from unconfound.io.table import ReadOptions
 from unconfound.model.explanation import explanation
 from unconfound.model.fitted import OUTLIER, Fitted
@@ -31,7 +30,7 @@ from unconfound.streaming.labelling import adapt_to_parts, groups_of
 from unconfound.streaming.sampling import sampled
 from unconfound.streaming.writing import Content, Pass
 from unconfound.workflow import large_files
-from unconfound.workflow.outputs import RunOptions, corrected_table, correction_target, require_new
+from unconfound.workflow.outputs import RunOptions, corrected_table, correction_target
 
 _FEATURES_EXPLAINED = 5
 _ROWS_FOR_DRIFT = 50_000  # of a file that is read in parts
@@ -53,7 +52,7 @@ def predict_file(
     _require_suitable_outputs(path, tables, options)
     if options.annotated_query and columns.more_inputs:
         raise InputError("--annotated writes a copy of one file. Leave it out, or give one input at a time.")
-    require_new(targets, [model_path, path, *columns.files()], options.overwrite)
+    publisher = Publisher.of_files(targets, [path, *columns.files()], model=model_path, overwrite=options.overwrite)
     model = storage.read_model(model_path)
     encoding = model.encoding
     reading, columns = as_at_the_fit(model, reading, columns)
@@ -84,14 +83,16 @@ def predict_file(
         "--explain": options.explanation,
     }
     if large_files.goes_in_parts(path, reading, columns, need_all_rows, on_workers=options.on_workers):
-        in_parts = large_files.reading_in_parts(out.parent, reading, options)
-        with in_parts as (runner, reading), _staged_files(targets, options) as staged:
+        in_parts = large_files.reading_in_parts(publisher, reading, options)
+        with in_parts as (runner, reading), publisher.staged() as staged:
             parts = parts_for_prediction(path, reading, columns, encoding.source, encoding.columns)
             paths: dict[Content, Path] = {"labels": staged[out]}
             if options.embedding:
                 paths["embedding"] = staged[options.embedding]
             adaptations = adapt_to_parts(model, parts, runner) if options.adapt else None
-            each_chunk = Pass(model, large_files.targets_at(paths, options), is_new=True, adaptations=adaptations)
+            each_chunk = Pass(
+                model, large_files.targets_at(staged, paths, options), is_new=True, adaptations=adaptations
+            )
             written = each_chunk.run(parts, runner, bound and model.bound)
             price = None if written.totals is None else written.totals.price
             if options.drift_report:
@@ -109,7 +110,7 @@ def predict_file(
         result = map_new_rows(model, data.dataset, confounder)
     else:
         result = label_new_rows(model, data.dataset, confounder, data.weights)
-    with _staged_files(targets, options) as staged:
+    with publisher.staged() as staged:
         results.write_table(staged[out], data.ids, pd.DataFrame(result.columns() | name_column(model, result.labels)))
         if options.explanation:
             reasons = explanation(model, data.dataset, _FEATURES_EXPLAINED)
@@ -229,13 +230,3 @@ def cluster_sizes(labels: np.ndarray, n_clusters: int) -> dict[int, int]:
 def by_cluster(sizes: np.ndarray) -> dict[int, int]:
     """With the outliers first, if there are any."""
     return {cluster: size for cluster, size in enumerate(sizes.tolist(), OUTLIER) if size or cluster != OUTLIER}
-
-
-@contextmanager
-def _staged_files(targets: list[Path], options: RunOptions) -> Iterator[dict[Path | None, Path]]:
-    """Where to write each, so that all are written before any appears."""
-    with ExitStack() as stack:
-        yield {
-            each: stack.enter_context(atomic.staged(each.parent, overwrite=options.overwrite)) / each.name
-            for each in targets
-        }
