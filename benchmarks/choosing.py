@@ -16,6 +16,7 @@ import pandas as pd
 from benchmarks.tasks import CONFOUNDED, REAL, TASKS
 from unconfound import metrics
 from unconfound.data.confounder import Confounder
+from unconfound.data.covariates import Covariates
 from unconfound.encoding.joint_pca import JointPCA
 from unconfound.methods.auto.ranking import WEIGHTS, Scores, Vote
 from unconfound.methods.auto.recipe import AutoRecipe
@@ -39,7 +40,7 @@ def cached(name: str, data: Path, seed: int) -> dict[str, np.ndarray]:
         X = task.X[:MOST_ROWS]
         confounder = Confounder.read(task.c[:MOST_ROWS], X.shape)
         rows = JointPCA.fit([X], rng, components=components_for(confounder, recipe))([X])
-        source = Source(rows, confounder, task.k, 1.0, recipe, "cpu", rng)
+        source = Source(rows, Covariates(confounder), task.k, 1.0, recipe, "cpu", rng)
         search = Search.of(source, task.k)
         labels = [each.labels for each in search.candidates]
         CACHE.mkdir(parents=True, exist_ok=True)

@@ -10,6 +10,7 @@ import numpy as np
 from benchmarks import contenders
 from benchmarks.catalogue import TASKS
 from benchmarks.tasks import Task
+from unconfound.data.covariates import Covariates
 
 _warm: set[str] = set()
 
@@ -50,8 +51,8 @@ def scores(task: Task, labels: np.ndarray | None) -> dict[str, float]:
     scores = {score.__name__: score(task.y, labels) for score in (metrics.accuracy, metrics.nmi, metrics.ari)}
     if task.c is not None:
         (groups,) = (
-            Confounder.read(task.c, task.c.shape, categorical=[] if task.c.dtype.kind == "f" else [0])
-            .discrete()
+            Covariates(Confounder.read(task.c, task.c.shape, categorical=[] if task.c.dtype.kind == "f" else [0]))
+            .groups()
             .values()
         )
         scores["leakage"] = metrics.leakage(labels, groups)

@@ -6,6 +6,7 @@ import pytest
 
 from unconfound import InputError, UnconfoundWarning
 from unconfound.data.confounder import Confounder
+from unconfound.data.covariates import Covariates
 
 
 def read(values, **kinds):
@@ -103,7 +104,7 @@ def test_imputation_learns_from_the_known_rows_and_keeps_them():
 
 
 def test_a_measurement_is_cut_at_its_quartiles_with_ties_together():
-    bins = read(np.repeat([0.1, 0.2, 0.3, 0.7], 5)).discrete()["confounder"]
+    bins = Covariates(read(np.repeat([0.1, 0.2, 0.3, 0.7], 5))).groups()["confounder"]
     assert list(bins.value_counts()) == [5, 5, 5, 5]
     assert bins.categories[1] == "(0.1, 0.2]"
 
@@ -115,7 +116,7 @@ def test_decimals_are_measurements_and_dates_go_by_their_day():
 
 @pytest.mark.parametrize("common", [0.0, 1.0])
 def test_a_measurement_that_is_mostly_one_value_still_gets_two_bins(common):
-    bins = read(np.array([0.2, 0.5, *[common] * 18])).discrete()["confounder"]
+    bins = Covariates(read(np.array([0.2, 0.5, *[common] * 18]))).groups()["confounder"]
     assert sorted(bins.value_counts()) == [2, 18]
 
 

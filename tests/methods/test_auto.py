@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +9,7 @@ from unconfound import RUV, Auto, FairMVC, InputError, Inputs, UnconfoundWarning
 from unconfound.algorithms.corrections import locally_shifted, matched_moments
 from unconfound.algorithms.groupings import Groupings
 from unconfound.data.confounder import Confounder
+from unconfound.data.covariates import Covariates
 from unconfound.data.matrices import indicators
 from unconfound.findings import withheld
 from unconfound.methods.auto import fit, search
@@ -208,13 +207,15 @@ def test_a_continuous_kept_factor_survives_every_correction():
     rng, batch = np.random.default_rng(0), np.arange(900) % 3
     age = 1.5 * batch + rng.normal(size=900)
     rows = rng.normal(size=(900, 6)) + 3 * np.eye(6)[1 + batch] + 2 * np.outer(age, np.eye(6)[0])
-    confounder = replace(Confounder.read(batch, rows.shape), kept=Confounder.read(age, rows.shape))
-    for space in spaces(Source(rows - rows.mean(0), confounder, 2, 1.0, AutoRecipe(rounds=4), "cpu", rng)):
+    covariates = Covariates(Confounder.read(batch, rows.shape), kept=Confounder.read(age, rows.shape))
+    for space in spaces(Source(rows - rows.mean(0), covariates, 2, 1.0, AutoRecipe(rounds=4), "cpu", rng)):
         assert np.corrcoef(space.rows @ np.linalg.lstsq(space.rows, age)[0], age)[0, 1] > 0.85, space.name
 
 
 def test_a_measurement_with_ties_is_not_one_bin():
-    assert Groupings.of(Confounder.read(np.where(np.arange(100) < 12, 0.5, 1.5), (100,))).groups[0].max() == 1
+    assert (
+        Groupings.of(Covariates(Confounder.read(np.where(np.arange(100) < 12, 0.5, 1.5), (100,)))).groups[0].max() == 1
+    )
 
 
 def test_an_audit_refits_with_the_kept_factor():

@@ -7,7 +7,7 @@ import pytest
 from distributed import Client
 
 from unconfound import InputError
-from unconfound.io.assembly import Assembled
+from unconfound.data.rows import Rows
 from unconfound.streaming.collections import parts_of
 
 IDS = np.random.default_rng(0).permutation(200)
@@ -23,7 +23,7 @@ def merged():
 
 def read(X, *roles):
     parts, runner = parts_of(X, *roles)
-    return Assembled.joined([outcome.result for outcome in runner.each(lambda data, place: data, parts)])
+    return Rows.joined([outcome.result for outcome in runner.each(lambda data, place: data, parts)])
 
 
 def assert_paired(data, *tables):

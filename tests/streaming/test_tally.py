@@ -15,6 +15,7 @@ from tests.support import customers, peak_bytes, quick
 from unconfound import RUV, InputError, audit, describe, metrics
 from unconfound.api import in_parts
 from unconfound.data.confounder import Confounder
+from unconfound.data.covariates import Covariates
 from unconfound.io import slices
 from unconfound.streaming.tally import Tally
 from unconfound.workflow import large_files
@@ -61,11 +62,11 @@ def leaves(value, path=""):
 def test_a_tally_counts_as_a_counter_does_and_does_not_grow_with_the_rows(people):
     def of_piece(rows):
         groups = Confounder.read(rows[["sex", "town"]], (len(rows), 1))
-        return Tally.of_rows({"cluster": rows.label}, groups, {}).merged()
+        return Tally.of_rows({"cluster": rows.label}, Covariates(groups), {}).merged()
 
     pieces = [of_piece(people[start : start + 100]) for start in range(0, N_ROWS, 100)]
     tally = Tally.summed(pieces * 5)
-    entries = zip(tally.columns.cluster, *tally.confounder.discrete().values(), strict=True)
+    entries = zip(tally.columns.cluster, *tally.covariates.groups().values(), strict=True)
     naive = Counter(5 * list(zip(people.label, people.sex, people.town, strict=True)))
     assert dict(zip(entries, tally.repeats, strict=True)) == naive
     assert len(tally.columns) == len(naive)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from unconfound.data.confounder import Confounder
+from unconfound.data.covariates import Covariates
 from unconfound.data.matrices import indicators
 
 _KNOTS = 6  # enough for an effect that bends twice
@@ -22,13 +22,14 @@ class Groupings:
     kept_strata: np.ndarray
 
     @classmethod
-    def of(cls, confounder: Confounder) -> "Groupings":
+    def of(cls, covariates: Covariates) -> "Groupings":
+        confounder = covariates.confounder
         memberships = [
             interpolation_weights(codes) if is_continuous else indicators(pd.factorize(codes)[0])
             for codes, is_continuous in zip(confounder.codes.T, confounder.is_continuous, strict=True)
         ]
         one_stratum = np.zeros(len(confounder.codes), int)
-        strata = one_stratum if confounder.kept is None else confounder.kept.strata()
+        strata = one_stratum if covariates.kept is None else covariates.kept.strata()
         return cls(memberships, strata if strata.max() < _MOST_KEPT_STRATA else one_stratum)
 
     def __getitem__(self, rows: np.ndarray) -> "Groupings":

@@ -10,10 +10,10 @@ import pandas as pd
 from unconfound.api.audit_result import Audit
 from unconfound.api.in_parts import audit_parts, checked_embedding
 from unconfound.data import annotated
-from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import as_pandas, require_same_index
 from unconfound.data.groups import require_pool_size
 from unconfound.data.matrices import Matrix, dense, fingerprint, side_by_side
+from unconfound.data.rows import Rows
 from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError, listing
@@ -26,10 +26,9 @@ from unconfound.fitting.recutting import require_rows
 from unconfound.model.fitted import Fitted
 from unconfound.model.intake import (
     as_dataset,
-    encoding_choices,
     random_source,
-    read_confounder,
     read_for_model,
+    read_rows,
     rows_only,
 )
 from unconfound.model.labelling import Encoded, Fit, label
@@ -82,10 +81,10 @@ def audit(
             embedding = side_by_side([view.matrix for view in annotated.parts(X, None, embedding)[0].values()])
     if isinstance(labels, Clusterer):
         require_rows(labels.__fitted__)
+    settings = {"scale": scale, "inputs": inputs, "continuous": continuous, "categorical": categorical}
     if is_dask(X):
         if embedding is not None or stability:
             raise InputError("An audit of a Dask collection takes no embedding= or stability=. Give it a sample.")
-        settings = {"scale": scale, "inputs": inputs, "continuous": continuous, "categorical": categorical}
         if isinstance(labels, Clusterer):
             settings = {name: getattr(labels, name) for name in settings}
             pool_under = pool_under or labels.pool_under
@@ -109,7 +108,6 @@ def audit(
     dataset = None if X is None else as_dataset(X)
     if dataset is not None and dataset.shape[0] != len(labels):
         raise InputError(f"X has shape {dataset.shape}, but there are {len(labels):,} labels. Rows are samples.")
-    choices, *kinds = encoding_choices(dataset, confounder, scale, inputs, continuous, categorical, allow_missing=True)
     named = confounder if isinstance(confounder, Mapping) else {"the confounder": confounder}
     views = {} if dataset is None else dataset.views_in_words
     require_same_index(
@@ -122,13 +120,11 @@ def audit(
             **named,
         }
     )
-    rows = dataset or rows_only(len(labels))
-    coded = read_confounder(
-        rows, confounder, kinds[0], kinds[1], choices.inputs.missing, keep=keep, sample_weight=sample_weight
-    )
+    rows = Rows.of(dataset or rows_only(len(labels)), confounder=confounder, keep=keep, weights=sample_weight)
+    choices, coded = read_rows(rows, settings)
     clustering = Clustering.of(labels, coded, pool_under=pool_under)
     embedding = None if embedding is None else checked_embedding(embedding, len(labels))
-    encoded = None if dataset is None else (dataset, *Encoding.fit(dataset, coded, choices))
+    encoded = None if dataset is None else (dataset, *Encoding.fit(dataset, coded.confounder, choices))
     origin = Origin(checksums={} if encoded is None else _checksums(encoded[2]))
     return Audit(assess(clustering, encoded, embedding, origin, sensitive=sensitive, rng=rng))
 
@@ -148,16 +144,16 @@ def _audit_of_model(
     if X is None:
         raise InputError("To audit a model, give X= too: the rows that it was fitted on.")
     dataset = as_dataset(X, model.encoding.source)
-    coded = read_for_model(model, dataset, confounder, keep=keep, sample_weight=sample_weight)
+    coded = read_for_model(model, Rows.of(dataset, confounder=confounder, keep=keep, weights=sample_weight))
     _require_weights(model, sample_weight)
     has_kept = (choice := model.solution.choice) is not None and choice.kept_a_factor
     if has_kept and keep is None:
         raise InputError("This model was fitted with keep=. Give the audit the same, so that it judges the same task.")
     if refits and keep is not None and not has_kept:
         raise InputError("This model was fitted without keep=, so leave that out to measure its stability.")
-    is_as_fitted = [each.groups for each in coded.variables] == list(model.groups.values())
-    groups = coded if is_as_fitted else Confounder.read(None, dataset.shape)
-    result = replace(label(model, Encoded.of(model, dataset), groups), confounder=coded)
+    is_as_fitted = [each.groups for each in coded.confounder.variables] == list(model.groups.values())
+    groups = coded if is_as_fitted else None
+    result = replace(label(model, Encoded.of(model, dataset), groups), covariates=coded)
     can_repeat = is_as_fitted or not model.method.labels_use_groups
     stayed = np.ones(len(model.labels), bool) if model.price is None else ~model.price.moved
     if len(result.labels) != len(stayed) or (can_repeat and (result.labels == model.labels)[stayed].mean() < 0.99):

@@ -14,6 +14,7 @@ from unconfound.algorithms.balance.bounds import Bound
 from unconfound.data import annotated
 from unconfound.data.dataset import require_same_index
 from unconfound.data.matrices import fingerprint, has_gaps
+from unconfound.data.rows import Rows
 from unconfound.deep.device import device_named
 from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.tables import TableEncoder
@@ -28,7 +29,7 @@ from unconfound.methods.auto import count as counting
 from unconfound.methods.auto.recipe import AutoRecipe
 from unconfound.methods.registry import methods_for
 from unconfound.model.counts import counts_allowed, is_whole_number
-from unconfound.model.intake import as_dataset, encoding_choices, read_confounder
+from unconfound.model.intake import as_dataset, read_rows
 from unconfound.model.method import Problem
 from unconfound.model.settings import Settings
 from unconfound.report.page import render_comparison
@@ -88,13 +89,14 @@ def compare(
     if truth is not None:
         require_same_index({"the truth": truth, **dataset.views})
         metrics.accuracy(truth, np.zeros(dataset.shape[0]))  # refuses what cannot be scored
-    choices, *kinds = encoding_choices(dataset, confounder, scale, inputs, continuous, categorical, allow_missing=True)
-    coded = read_confounder(dataset, confounder, kinds[0], kinds[1], choices.inputs.missing)
+    reading = {"scale": scale, "inputs": inputs, "continuous": continuous, "categorical": categorical}
+    choices, covariates = read_rows(Rows.of(dataset, confounder=confounder), reading)
+    coded = covariates.confounder
     coded.announce()
     encoding, views = Encoding.fit(dataset, coded, choices)
     count = allowed
     if not isinstance(count, int):
-        problem = Problem.of(encoding, views, coded, count[0], rng, {"device": device})
+        problem = Problem.of(encoding, views, covariates, count[0], rng, {"device": device})
         choice = counting.choose(problem, count, AutoRecipe())
         choice.announce()
         count = choice.chosen

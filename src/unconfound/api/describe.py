@@ -1,6 +1,7 @@
 """`describe`: a caller's labels and features, checked."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from unconfound.api.in_parts import sample_of
 from unconfound.data import annotated
 from unconfound.data.dataset import as_pandas, require_same_index
 from unconfound.data.groups import group_name
+from unconfound.data.rows import Rows
 from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.unfitted import readable_of
 from unconfound.errors import FitWarning, InputError, listing
@@ -18,7 +20,7 @@ from unconfound.evaluation.clustering import NOISE, Clustering
 from unconfound.evaluation.description import COLUMNS, description
 from unconfound.findings import shown_once, warn
 from unconfound.fitting.recutting import require_rows
-from unconfound.model.intake import as_dataset, encoding_choices, read_confounder
+from unconfound.model.intake import as_dataset, read_rows
 from unconfound.streaming.collections import is_dask, parts_of
 
 
@@ -63,9 +65,9 @@ def describe(
     if np.ndim(labels) != 1 or len(labels) != dataset.shape[0]:
         raise InputError(f"X has shape {dataset.shape}, and the labels {np.shape(labels)}. Give one for each row.")
     require_same_index({"the labels": labels, **dataset.views_in_words})
-    choices, *kinds = encoding_choices(dataset, confounder, "none", inputs, continuous, categorical, allow_missing=True)
-    weights = annotated.by_name(X, sample_weight)
-    coded = read_confounder(dataset, confounder, kinds[0], kinds[1], choices.inputs.missing, sample_weight=weights)
+    given = Rows.of(dataset, confounder=confounder, weights=annotated.by_name(X, sample_weight))
+    settings = {"scale": "none", "inputs": inputs, "continuous": continuous, "categorical": categorical}
+    choices, coded = read_rows(given, settings)
     clustering = Clustering.of(labels, coded)
 
     left_out = pd.Series(np.asarray(labels, object)[~clustering.assigned]).dropna().map(group_name)
@@ -75,11 +77,11 @@ def describe(
             FitWarning,
         )
     rows = np.flatnonzero(clustering.assigned)
-    readable = readable_of(dataset if clustering.assigned.all() else dataset[rows], coded[rows], choices)
+    readable = readable_of(dataset if clustering.assigned.all() else dataset[rows], coded.confounder[rows], choices)
     if not readable.features:
         raise InputError("X has no numbers, categories, genes or words to describe the clusters by. Give some.")
-    own = coded.with_a_mean_weight_of_1()[rows]
-    table = description(readable.features, clustering.labels[rows], len(clustering.names), own, own.weights)
+    own = replace(coded, weights=coded.relative_weights())[rows]
+    table = description(readable.features, clustering.labels[rows], len(clustering.names), own.confounder, own.weights)
 
     is_compared = table["effect"].notna().groupby(table["cluster"]).any()
     if not is_compared.all():

@@ -1,15 +1,17 @@
 """An audit and a description of data that is read a part at a time."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from unconfound.data.confounder import Confounder, Kinds, kinds_as_fitted
+from unconfound.data.covariates import Covariates
 from unconfound.data.dataset import Dataset, as_pandas, checked_matrix
 from unconfound.data.matrices import Matrix
+from unconfound.data.rows import Rows
 from unconfound.data.sample_weights import read_weights
 from unconfound.encoding.numbers import require_finite
 from unconfound.encoding.view import Choices
@@ -19,8 +21,7 @@ from unconfound.evaluation.assessment import Assessment, assess_part, tallied
 from unconfound.evaluation.clustering import EncodedDataset
 from unconfound.evaluation.origin import Origin
 from unconfound.findings import notice
-from unconfound.io.assembly import Assembled
-from unconfound.model.intake import encoding_choices, read_confounder, rows_only
+from unconfound.model.intake import read_rows, rows_only
 from unconfound.streaming.runner import Part, Runner
 from unconfound.streaming.sampling import sampled
 from unconfound.streaming.tally import Tally
@@ -33,28 +34,22 @@ class CheckedRows:
     """Rows of a file, or a sample of them, as an audit takes them."""
 
     dataset: Dataset | None
-    confounder: Confounder
+    covariates: Covariates
     embedding: Matrix | None
     choices: Choices
 
     @classmethod
-    def of(cls, data: Assembled, settings: dict[str, Any]) -> "CheckedRows":
+    def of(cls, data: Rows, settings: dict[str, Any]) -> "CheckedRows":
         """`settings` are the estimators' arguments on how to read the columns."""
-        dataset = data.dataset if data.dataset.views else None
-        choices, continuous, categorical = encoding_choices(dataset, data.confounder, **settings, allow_missing=True)
-        rows = rows_only(len(data.ids))
-        missing = choices.inputs.missing
-        confounder = read_confounder(
-            rows, data.confounder, continuous, categorical, missing, keep=data.keep, sample_weight=data.weights
-        )
+        choices, covariates = read_rows(data, settings)
         embedding = None if data.embedding is None else checked_embedding(data.embedding, len(data.ids))
-        confounder.announce()
-        return cls(dataset, confounder, embedding, choices)
+        covariates.confounder.announce()
+        return cls(data.dataset if data.dataset.views else None, covariates, embedding, choices)
 
     def encoded(self) -> EncodedDataset | None:
         if self.dataset is None:
             return None
-        return self.dataset, *Encoding.fit(self.dataset, self.confounder, self.choices)
+        return self.dataset, *Encoding.fit(self.dataset, self.covariates.confounder, self.choices)
 
 
 def checked_embedding(embedding: Any, n_rows: int) -> Matrix:
@@ -65,7 +60,7 @@ def checked_embedding(embedding: Any, n_rows: int) -> Matrix:
     return matrix
 
 
-def sample_of(parts: Sequence[Part], runner: Runner, rng: np.random.Generator) -> Assembled:
+def sample_of(parts: Sequence[Part], runner: Runner, rng: np.random.Generator) -> Rows:
     """It leaves out no group and no cluster."""
     drawn = sampled(parts, runner, _SAMPLE, rng)
     notice(f"Read {counted(drawn.n_rows, 'row')} in parts. Their features are examined in {len(drawn.keys):,}.")
@@ -84,23 +79,23 @@ def audit_parts(
     """One pass draws a sample, and one counts every row."""
     data = sample_of(parts, runner, rng)
     rows = CheckedRows.of(data, settings)
-    kinds = kinds_as_fitted(rows.confounder.variables, data.confounder, settings)
-    outcomes = runner.each(partial(_tally, kinds, rows.confounder.quartiles()), parts)
+    kinds = kinds_as_fitted(rows.covariates.confounder.variables, data.confounder, settings)
+    outcomes = runner.each(partial(_tally, kinds, rows.covariates.confounder.quartiles()), parts)
     tally = Tally.summed(outcome.result for outcome in outcomes)
-    clustering, _ = tallied(_counted_columns(data), rows.confounder, tally, pool_under)
+    clustering, _ = tallied(_counted_columns(data), rows.covariates, tally, pool_under)
     positions = np.arange(len(data.ids))
     spaces = rows.encoded(), rows.embedding
     return assess_part(
-        clustering, positions, rows.confounder.kept, *spaces, origin, sensitive=sensitive, rng=rng, ids=data.ids
+        clustering, positions, rows.covariates.kept, *spaces, origin, sensitive=sensitive, rng=rng, ids=data.ids
     )
 
 
-def _counted_columns(data: Assembled) -> dict[str, Any]:
+def _counted_columns(data: Rows) -> dict[str, Any]:
     return {"cluster": data.labels, "truth": data.truth}
 
 
-def _tally(kinds: Kinds, cuts: Mapping[str, np.ndarray], data: Assembled, place: tuple[int, int]) -> Tally:
+def _tally(kinds: Kinds, cuts: Mapping[str, np.ndarray], data: Rows, place: tuple[int, int]) -> Tally:
     rows = rows_only(len(data.ids))
     groups = Confounder.read(data.confounder, rows.shape, *kinds, as_fitted=True)
-    groups = replace(groups, weights=read_weights(data.weights, rows, is_part=True))
-    return Tally.of_rows(_counted_columns(data), groups, cuts).merged()
+    covariates = Covariates(groups, weights=read_weights(data.weights, rows, is_part=True))
+    return Tally.of_rows(_counted_columns(data), covariates, cuts).merged()

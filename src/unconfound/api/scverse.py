@@ -9,6 +9,7 @@ from unconfound.api.hand_off import hand_off
 from unconfound.data import annotated
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import ONLY_VIEW, Dataset, NamedMatrix, Source
+from unconfound.data.rows import Rows
 from unconfound.encoding.count_detection import holds_counts
 from unconfound.errors import DataWarning, InputError
 from unconfound.estimator.base import Clusterer
@@ -75,7 +76,7 @@ def cluster_anndata(
     dataset = Dataset(views, Source(layer=layer, obsm=obsm))
     kept = _columns_if_any(obs, keep)
     labels = None if known is None else annotated.columns(obs, known)
-    fit = train.train(plan, dataset, groups, kept, labels).with_constraints_met()
+    fit = train.train(plan, Rows.of(dataset, confounder=groups, keep=kept, known=labels)).with_constraints_met()
     method.__fitted__ = fit.fitted
     train.discard_checkpoint(plan)
 
@@ -125,7 +126,7 @@ def map_anndata(
     source = fitted.encoding.source
     views, obs = annotated.parts(adata, source.layer, source.obsm)
     groups = _columns_if_any(obs, confounder)
-    rows = map_new_rows(fitted, Dataset(views), groups)
+    rows = map_new_rows(fitted, Rows.of(Dataset(views), confounder=groups))
     adata = adata.copy() if copy else adata
     told = described(fitted.method, fitted.settings, layer=source.layer, obsm=source.obsm)
     _fill(adata, key_added, *annotated.slots(key_added, rows.columns(), pd.DataFrame(), rows.embedding, told))

@@ -1,7 +1,7 @@
 """Any number of confounders as a table of codes."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +9,10 @@ import pandas as pd
 from scipy import sparse
 
 from unconfound.data.dataset import as_pandas
-from unconfound.data.groups import NA, folded, merged_spellings, na_is_a_name, pooled
+from unconfound.data.groups import NA, folded, merged_spellings, na_is_a_name
 from unconfound.data.matrices import chunks, some_rows
 from unconfound.data.missing import Codes, blanked_column
-from unconfound.data.sample_weights import require_some_weight
-from unconfound.data.variables import MOST_GROUPS, Variable, as_groups, quartile_cuts, read_variable, warn_of_odd_groups
+from unconfound.data.variables import MOST_GROUPS, Variable, quartile_cuts, read_variable, warn_of_odd_groups
 from unconfound.errors import DataWarning, InputError, counted, listing, unknown_name
 from unconfound.findings import notice, warn
 
@@ -36,11 +35,6 @@ class Confounder:
 
     variables: list[Variable]
     codes: np.ndarray
-    kept: "Confounder | None" = None  # known factors whose effect must survive
-    weights: np.ndarray | None = None  # of the rows, wherever groups are counted
-    # Of data in parts, only a tally is held: each entry stands for so many rows that are alike to an audit.
-    repeats: np.ndarray | None = None
-    cuts: Mapping[str, np.ndarray] = field(default_factory=dict)  # the quartiles of a tally's measurements
 
     @classmethod
     def read(
@@ -105,9 +99,7 @@ class Confounder:
                 )
             variables.append(replace(first, groups=None if first.groups is None else groups))
         codes = np.concatenate([chunk.recoded(variables).codes for chunk in chunks])
-        weights = [chunk.weights for chunk in chunks if chunk.weights is not None]
-        repeats = [chunk.repeats for chunk in chunks if chunk.repeats is not None]
-        return cls(variables, codes, None, _joined(weights), _joined(repeats), chunks[0].cuts)
+        return cls(variables, codes)
 
     def recoded(self, variables: list[Variable]) -> "Confounder":
         """In the codes of an earlier fit. A group that it never saw is unknown."""
@@ -130,18 +122,7 @@ class Confounder:
         return Confounder(variables, codes)
 
     def __getitem__(self, rows: Any) -> "Confounder":
-        kept = None if self.kept is None else self.kept[rows]
-        weights = None if self.weights is None else self.weights[rows]
-        repeats = None if self.repeats is None else self.repeats[rows]
-        return Confounder(self.variables, self.codes[rows], kept, weights, repeats, self.cuts)
-
-    def with_a_mean_weight_of_1(self) -> "Confounder":
-        if self.weights is None:
-            return self
-        require_some_weight(self.weights)
-        relative = self.weights / self.weights.max()
-        mean = np.average(relative, weights=self.repeats)
-        return replace(self, weights=None if relative.min() == 1 else relative / mean)
+        return Confounder(self.variables, self.codes[rows])
 
     def without_absent_groups(self) -> "Confounder":
         """For a subset of the rows. A variable with no known value in it is left out."""
@@ -156,7 +137,7 @@ class Confounder:
                 variables.append(variable)
                 columns.append(codes)
         codes = np.column_stack(columns) if columns else self.codes[:, :0]
-        return Confounder(variables, codes, self.kept and self.kept.without_absent_groups(), self.weights)
+        return Confounder(variables, codes)
 
     @property
     def width(self) -> int:
@@ -183,12 +164,6 @@ class Confounder:
             group = np.nan_to_num(column + 1).astype(int)  # 0 is unknown
             strata, _ = pd.factorize(strata * (MOST_GROUPS + 1) + group)
         return strata
-
-    def discrete(self, pool_under: int | None = None) -> dict[str, pd.Categorical]:
-        """Each variable as named groups, with continuous ones cut at their quartiles, and any small ones pooled."""
-        pairs = zip(self.variables, self.codes.T, strict=True)
-        columns = {each.name: as_groups(each, codes, self.cuts.get(each.name)) for each, codes in pairs}
-        return {name: pooled(column, pool_under, self.repeats) for name, column in columns.items()}
 
     def quartiles(self) -> dict[str, np.ndarray]:
         """Of each measurement."""
@@ -220,8 +195,7 @@ class Confounder:
             forest = _fit_forest(variable, features, column, rng)
             for chunk in chunks(len(unknown), variable.width):
                 column[unknown[chunk]] = forest.predict(features[unknown[chunk]])
-        kept = None if self.kept is None else self.kept.imputed(features, rng)
-        return replace(self, codes=codes, kept=kept)
+        return replace(self, codes=codes)
 
     def announce(self) -> None:
         """Tell the user how each variable was read, and what is odd about it."""
@@ -246,10 +220,6 @@ class Confounder:
                     DataWarning,
                 )
             warn_of_odd_groups(name, groups, np.bincount(codes[~unknown].astype(int)))
-
-
-def _joined(chunks: list[np.ndarray]) -> np.ndarray | None:
-    return np.concatenate(chunks) if chunks else None
 
 
 def as_table(values: Any) -> pd.DataFrame:

@@ -15,7 +15,6 @@ from unconfound.encoding.categories import Category
 from unconfound.encoding.numbers import Numbers, Plain
 from unconfound.encoding.tables import TableEncoder, read_columns
 from unconfound.encoding.view import Choices, ViewEncoding, with_text_names
-from unconfound.encoding.views import require_known_names
 from unconfound.encoding.weights import column_weights
 from unconfound.errors import counted
 from unconfound.findings import withheld
@@ -39,7 +38,6 @@ class Treatment:
 def treatments_of(dataset: Dataset, confounder: Confounder, choices: Choices) -> list[Treatment]:
     """In the order of the views and their columns, with the notices and warnings that a fit would give."""
     dataset = assays.separated(dataset, choices.inputs.matrix)
-    require_known_names(choices.inputs, dataset, confounder)
     weights = choices.inputs.feature_weights or {}
     treatments = []
     for name, view in dataset.views.items():

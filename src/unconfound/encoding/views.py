@@ -43,7 +43,6 @@ class Encoding:
         cls, dataset: Dataset, confounder: Confounder, choices: Choices
     ) -> tuple["Encoding", list[Matrix]]:
         dataset = assays.separated(dataset, choices.inputs.matrix)
-        require_known_names(choices.inputs, dataset, confounder)
         missing = choices.inputs.missing or {}
         _announce_codes(missing)
         fitted = [
@@ -273,15 +272,13 @@ class Encoding:
         return views if len(views) > 1 else views[self.views[0].name]
 
 
-def require_known_names(inputs: Inputs, dataset: Dataset, confounder: Confounder) -> None:
-    """Of the columns and views that codes and weights are given for."""
+def require_known_names(inputs: Inputs, dataset: Dataset, confounders: list[str]) -> None:
+    """Refuse codes or weights for a column or view that is not there."""
     if not (inputs.missing or inputs.feature_weights):
         return
     columns: list[str] = []
     for view in dataset.views.values():
         columns += column_names(view) if isinstance(view, pd.DataFrame) else getattr(view, "columns", None) or []
-    variables = [*confounder.variables, *(confounder.kept.variables if confounder.kept else [])]
-    confounders = [variable.name for variable in variables]
     for pattern in inputs.missing or {}:
         if pattern not in (EVERY_COLUMN, *confounders) and not matching(pattern, columns):
             raise unknown_name("feature or confounder", pattern, [*columns, *confounders])

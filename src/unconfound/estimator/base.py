@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Cluster
 from sklearn.utils.validation import check_is_fitted
 
 from unconfound import storage
-from unconfound.data.annotated import by_name
+from unconfound.data.rows import Rows
 from unconfound.errors import InputError
 from unconfound.estimator import scoring
 from unconfound.findings import shown_once, withheld
@@ -23,7 +23,7 @@ from unconfound.model import levels, mapping
 from unconfound.model.counts import is_whole_number
 from unconfound.model.explanation import explanation
 from unconfound.model.fitted import Fitted
-from unconfound.model.intake import as_dataset, label_new_rows, map_new_rows, warn_if_unweighted
+from unconfound.model.intake import as_dataset, label_new_rows, map_new_rows, rows_of, warn_if_unweighted
 from unconfound.model.labelling import Encoded, Labelled, checked_for_novelty, label_in_chunks, require_novelty
 from unconfound.model.method import Method
 from unconfound.model.names import checked_names
@@ -76,7 +76,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         like : a fitted model, or the path of one
             An earlier model, whose cluster numbers and names are kept. `changes_` says what became of its clusters.
         """
-        return self._fit(X, y, confounder, None, known, sample_weight, like)
+        return self._fit(X, y, like, confounder=confounder, known=known, weights=sample_weight)
 
     def transform(self, X: Any) -> np.ndarray:
         """Each row's place in the space where the clusters were found."""
@@ -96,7 +96,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         warn_if_unweighted(fitted, sample_weight)
         if is_dask(X):
             return label_parts(fitted, *parts_of(X, confounder, weights=sample_weight), fitted.bound).labels
-        return label_new_rows(fitted, X, confounder, by_name(X, sample_weight)).labels
+        return label_new_rows(fitted, self._rows(X, confounder=confounder, weights=sample_weight)).labels
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each row's probability of each cluster, from its features alone. The largest is the row's confidence."""
@@ -123,8 +123,8 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         """
         fitted = self.__fitted__
         if not is_dask(X):
-            dataset = as_dataset(X, fitted.encoding.source)
-            return mapping.as_table(map_new_rows(fitted, dataset, by_name(X, confounder)), dataset.index)
+            rows = self._rows(X, confounder=confounder)
+            return mapping.as_table(map_new_rows(fitted, rows), rows.dataset.index)
         parts, runner = parts_of(X, confounder)
         tables: list[pd.DataFrame] = []
 
@@ -154,10 +154,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
         Without `confounder`, the directions in which the training groups differ are squeezed instead. `y` is ignored.
         """
-        fitted = self.__fitted__
-        return scoring.score(
-            fitted, as_dataset(X, fitted.encoding.source), by_name(X, confounder), by_name(X, sample_weight)
-        )
+        return scoring.score(self.__fitted__, self._rows(X, confounder=confounder, weights=sample_weight))
 
     @shown_once()
     def cut(self, n_clusters: int, X: Any = None, *, confounder: Any = None, sample_weight: Any = None) -> Self:
@@ -168,9 +165,9 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         its `sample_weight`.
         """
         fitted = self.__fitted__
-        dataset = None if X is None else as_dataset(X, fitted.encoding.source)
-        fit = recutting.cut(fitted, n_clusters, dataset, by_name(X, confounder), None, by_name(X, sample_weight))
-        return self._holding(fit.fitted)
+        roles = {"confounder": confounder, "weights": sample_weight}
+        rows = recutting.without_features(fitted, **roles) if X is None else self._rows(X, **roles)
+        return self._holding(recutting.cut(fitted, n_clusters, rows).fitted)
 
     @shown_once()
     def split(
@@ -189,10 +186,8 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         of parts. The first part keeps the cluster's number, and the others get new ones.
         """
         fitted = self.__fitted__
-        dataset = as_dataset(X, fitted.encoding.source)
-        roles = (by_name(X, each) for each in (confounder, keep, sample_weight))
-        fit = recutting.split(fitted, cluster, n_clusters, dataset, *roles)
-        return self._holding(fit.fitted)
+        rows = self._rows(X, confounder=confounder, keep=keep, weights=sample_weight)
+        return self._holding(recutting.split(fitted, cluster, n_clusters, rows).fitted)
 
     @property
     def levels_(self) -> pd.DataFrame:
@@ -270,7 +265,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
             self.feature_names_in_ = np.array(fitted.encoding.columns, object)
 
     @shown_once()
-    def _fit(self, X: Any, y: Any, confounder: Any, keep: Any, known: Any, sample_weight: Any, like: Any) -> Self:
+    def _fit(self, X: Any, y: Any, like: Any, **roles: Any) -> Self:
         # Training takes torch, which a model that is only loaded never imports.
         from unconfound.fitting import in_parts, train
         from unconfound.fitting.plan import Plan
@@ -279,16 +274,17 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         earlier = earlier_model(like)
         self.__dict__.pop("labels_", None)  # a refit that fails must not pass for fitted
         if is_dask(X):
-            parts, runner = parts_of(X, confounder, keep, known, sample_weight)
+            parts, runner = parts_of(X, **roles)
             _, fit = in_parts.train(plan, parts, runner, earlier)
             self.__fitted__ = in_parts.label_all(fit.fitted, parts, runner)
         else:
-            roles = (by_name(X, each) for each in (confounder, keep, known))
-            weights = by_name(X, sample_weight)
-            fit = train.train(plan, as_dataset(X), *roles, sample_weight=weights, like=earlier, has_y=y is not None)
+            fit = train.train(plan, rows_of(X, **roles), like=earlier, has_y=y is not None)
             self.__fitted__ = fit.with_constraints_met().fitted
         train.discard_checkpoint(plan)
         return self
+
+    def _rows(self, X: Any, **roles: Any) -> Rows:
+        return rows_of(X, self._record.encoding.source, **roles)
 
     def _holding(self, fitted: Fitted) -> Self:
         other = copy.copy(self).set_params(n_clusters=fitted.settings["n_clusters"])

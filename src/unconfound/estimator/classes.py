@@ -52,7 +52,7 @@ class Auto(Clusterer):
         sample_weight : how much each row counts in the fit, the bound and the least size
         like : an earlier model or its path. The fit starts from its clusters, and keeps their numbers and names.
         """
-        return self._fit(X, y, confounder, keep, known, sample_weight, like)
+        return self._fit(X, y, like, confounder=confounder, keep=keep, known=known, weights=sample_weight)
 
     @property
     def explanation_(self) -> str:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from unconfound.algorithms.stability import Stability
 from unconfound.data.confounder import Confounder
+from unconfound.data.covariates import Covariates
 from unconfound.data.dataset import Dataset
 from unconfound.data.matrices import Matrix
 from unconfound.errors import InputError
@@ -127,7 +128,7 @@ def assess_fit(
     stability = None
     if refits:
         stability = Stability.of(result.costs.argmin(1), train.refits(fit, refits, rng), model.n_clusters)
-    clustering = Clustering.of(result.labels, result.confounder, truth, model.settings["pool_under"])
+    clustering = Clustering.of(result.labels, result.covariates, truth, model.settings["pool_under"])
     clustering = replace(clustering, confidence=confidence(result.costs, result.labels))
     encoded = (dataset, model.encoding, result.views)
     origin = replace(origin, model=model, stability=stability, price_curve=_price_curve(model, result, sensitive))
@@ -140,19 +141,19 @@ def assess_fit_in_parts(
     """Counts are of all the rows. Whatever needs their features is measured on those `drawn` for training."""
     if (totals := written.totals) is None:
         own = {"cluster": rows.labels, "leaf": rows.leaves, "truth": drawn.data.truth}
-        clustering, entries = tallied(own, rows.confounder, written.tally, model.settings["pool_under"])
+        clustering, entries = tallied(own, rows.covariates, written.tally, model.settings["pool_under"])
         positions = np.arange(len(rows.labels))
         certainty = np.pad(confidence(rows.costs, rows.labels), (0, len(written.tally.columns)))
         labels, leaves = (entries[name].to_numpy() for name in ("cluster", "leaf"))
         model = replace(model, labels=labels, leaves=leaves, tallied_sizes=written.sizes(model.n_clusters))
     else:
-        clustering = Clustering.of(totals.labels, totals.confounder, totals.truth, model.settings["pool_under"])
+        clustering = Clustering.of(totals.labels, totals.covariates, totals.truth, model.settings["pool_under"])
         positions = drawn.positions
         certainty = totals.confidence
     return assess_part(
         replace(clustering, confidence=certainty),
         positions,
-        rows.confounder.kept,
+        rows.covariates.kept,
         (drawn.data.dataset, model.encoding, rows.views),
         rows.embedding,
         replace(origin, model=model, price_curve=_price_curve(model, rows, sensitive)),
@@ -163,12 +164,12 @@ def assess_fit_in_parts(
 
 
 def tallied(
-    columns: dict[str, Any], confounder: Confounder, tally: Tally, pool_under: int | None
+    columns: dict[str, Any], covariates: Covariates, tally: Tally, pool_under: int | None
 ) -> tuple[Clustering, pd.DataFrame]:
     """Entries for a sample's rows, which count for nothing since they are in the tally too, and then the tally's."""
-    entries = Tally.joined([Tally.of_rows(columns, confounder, tally.confounder.cuts, repeats=0), tally])
+    entries = Tally.joined([Tally.of_rows(columns, covariates, tally.covariates.cuts, repeats=0), tally])
     table = entries.columns
-    return Clustering.of(table["cluster"], entries.confounder, table.get("truth"), pool_under), table
+    return Clustering.of(table["cluster"], entries.covariates, table.get("truth"), pool_under), table
 
 
 def assess_part(
@@ -189,7 +190,7 @@ def assess_part(
         kept_strata[positions] = strata_of(kept)
         clustering = replace(clustering, kept_strata=kept_strata)
     # The sample may lack a tiny cluster, but keeps the numbers of the whole.
-    groups = replace(clustering.confounder[positions], kept=kept, repeats=None)
+    groups = replace(clustering.covariates[positions], kept=kept, repeats=None)
     sample = Sample.of(Clustering(clustering.labels[positions], clustering.names, groups), encoded, embedding, ids, rng)
     sample = sample and replace(sample, rows=positions[sample.rows], population=positions)
     return assess_sample(clustering, sample, origin, sensitive=sensitive, rng=rng)

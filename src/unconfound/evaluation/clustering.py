@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from unconfound.data.confounder import Confounder
+from unconfound.data.covariates import Covariates
 from unconfound.data.dataset import Dataset, as_pandas
 from unconfound.data.groups import group_codes
 from unconfound.data.matrices import Matrix, chunks, is_blank
@@ -34,14 +35,14 @@ _TYPICAL = 8  # rows of a cluster to show
 class Clustering:
     labels: np.ndarray  # positions in `names`, or -1 for a row without a cluster
     names: list[str]
-    confounder: Confounder
+    covariates: Covariates
     truth: Any = None
     kept_strata: np.ndarray | None = None  # combinations of the kept factors' values; -1 where not at hand
     confidence: np.ndarray | None = None
     pool_under: int | None = None
 
     @classmethod
-    def of(cls, labels: Any, confounder: Confounder, truth: Any = None, pool_under: int | None = None) -> "Clustering":
+    def of(cls, labels: Any, covariates: Covariates, truth: Any = None, pool_under: int | None = None) -> "Clustering":
         """Labels may be numbers or text. Those that are -1 or missing mark rows without a cluster."""
         codes, found = group_codes(as_pandas(labels))
         names = [found[position] for position in natural_order(found) if found[position] != NOISE]
@@ -53,13 +54,17 @@ class Clustering:
                 f"measurements. Give each row's cluster, with at most {MOST_CLUSTERS:,} clusters."
             )
         positions = np.append(pd.Index(names).get_indexer(found), -1)  # the last is for the code -1, a missing label
-        kept_strata = None if confounder.kept is None else strata_of(confounder.kept)
-        clustering = cls(positions[codes], names, confounder, truth, kept_strata, None, pool_under)
-        is_counted = clustering.assigned & (True if confounder.weights is None else confounder.weights > 0)
+        kept_strata = None if covariates.kept is None else strata_of(covariates.kept)
+        clustering = cls(positions[codes], names, covariates, truth, kept_strata, None, pool_under)
+        is_counted = clustering.assigned & (True if covariates.weights is None else covariates.weights > 0)
         blank = [name for name, groups in clustering.groups.items() if groups[is_counted].isna().all()]
         if blank:
             raise InputError(f"{listing(blank)} is unknown in every row that has a cluster. Give it for some of them.")
         return clustering
+
+    @property
+    def confounder(self) -> Confounder:
+        return self.covariates.confounder
 
     @cached_property
     def assigned(self) -> np.ndarray:
@@ -67,11 +72,11 @@ class Clustering:
 
     @cached_property
     def groups(self) -> dict[str, pd.Categorical]:
-        return self.confounder.discrete(self.pool_under)
+        return self.covariates.groups(self.pool_under)
 
     @cached_property
     def weights(self) -> np.ndarray | None:
-        return self.confounder.with_a_mean_weight_of_1().weights
+        return self.covariates.relative_weights()
 
     def of_assigned(self, values: np.ndarray | None) -> np.ndarray | None:
         """Of the rows that have a cluster, if there are any values."""
@@ -87,7 +92,7 @@ class Clustering:
     @property
     def repeats(self) -> np.ndarray | None:
         """The rows that each entry stands for, if they are a tally. The entries of its sample stand for none."""
-        return self.confounder.repeats
+        return self.covariates.repeats
 
     @property
     def n_rows(self) -> int:
@@ -146,7 +151,7 @@ class Sample:
             readable=Readable(),
             all_features=list,
             is_whole=np.ones(len(rows), bool),
-            kept=clustering.confounder[rows].kept,
+            kept=clustering.covariates[rows].kept,
             traits=best_traits([], clustering.labels, len(clustering.names), clustering.confounder),
         )
         if encoded is None:

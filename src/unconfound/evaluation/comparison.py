@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from unconfound import metrics
 from unconfound.algorithms.balance.bounds import Attribute, achieved
 from unconfound.data.confounder import Confounder
+from unconfound.data.covariates import Covariates
 from unconfound.data.matrices import Matrix, is_blank, some_rows
 from unconfound.encoding.joint_pca import JointPCA
 from unconfound.evaluation.measurements import TRUTH_SCORES
@@ -26,7 +27,7 @@ class MethodScorer:
     def __init__(
         self, views: list[Matrix], confounder: Confounder, count: int, truth: Any, rng: np.random.Generator
     ) -> None:
-        self.groups = confounder.discrete()
+        self.groups = Covariates(confounder).groups()
         self.truth = truth
         self.n_clusters = count
 
@@ -37,7 +38,9 @@ class MethodScorer:
         self.pairs = None
         if len(self.rows) > 1 and not np.isnan(confounder.codes[self.rows]).all(0).any():
             with ignoring(category=ConvergenceWarning):
-                self.pairs = NeighbourPairs(JointPCA.fit(sample, rng)(sample), confounder[self.rows], count, rng)
+                self.pairs = NeighbourPairs(
+                    JointPCA.fit(sample, rng)(sample), Covariates(confounder[self.rows]), count, rng
+                )
 
         scores = [] if truth is None else [score.__name__ for score in TRUTH_SCORES]
         self.columns = [*scores, "leakage", "structure_kept", "max_gap", "balance_share", "stability", "seconds"]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from unconfound.algorithms.balance.bounds import Attribute, achieved
 from unconfound.algorithms.balance.price import Price
-from unconfound.data.confounder import Confounder
+from unconfound.data.covariates import Covariates
 from unconfound.data.dataset import Dataset
 from unconfound.data.matrices import chunks
 from unconfound.data.sample_weights import counted_by
@@ -26,7 +26,7 @@ class NewRows:
 
     labels: np.ndarray
     is_novel: np.ndarray | None  # None under a model of format version 1
-    confounder: Confounder
+    covariates: Covariates
     price: Price | None
 
 
@@ -47,10 +47,10 @@ class Drift:
     def of(cls, fitted: Fitted, rows: NewRows, sample: Dataset) -> "Drift":
         with withheld() as findings:
             encoded = Encoded.of(fitted, sample)
-        sizes = counted_by(rows.labels - OUTLIER, fitted.n_clusters + 1, repeats=rows.confounder.repeats)
+        sizes = counted_by(rows.labels - OUTLIER, fitted.n_clusters + 1, repeats=rows.covariates.repeats)
         n_novel, are_many_novel, shifts = None, False, None
         if fitted.novelty is not None and rows.is_novel is not None:
-            n_novel = int(counted_by(rows.is_novel, 2, repeats=rows.confounder.repeats)[1])
+            n_novel = int(counted_by(rows.is_novel, 2, repeats=rows.covariates.repeats)[1])
             are_many_novel = is_many(n_novel, int(sizes.sum()), len(fitted.novelty.scorer.ordinary))
             shifts = _shifts(fitted.novelty, encoded, fitted.encoding.feature_names, fitted.n_rows)
         return cls(
@@ -84,12 +84,12 @@ def _shifts(novelty: Novelty, encoded: Encoded, names: list[str], n_fitted: int)
 
 def _gaps(rows: NewRows) -> dict[str, float]:
     gaps = {}
-    for variable, codes in zip(rows.confounder.variables, rows.confounder.codes.T, strict=True):
+    for variable, codes in zip(rows.covariates.confounder.variables, rows.covariates.confounder.codes.T, strict=True):
         counts = ~np.isnan(codes) & (rows.labels != OUTLIER)
         if variable.groups is not None and len(np.unique(codes[counts])) > 1:  # one group has no gap to speak of
             present, own = np.unique(codes[counts].astype(np.intp), return_inverse=True)
             names = [variable.groups[code] for code in present]
-            counted = rows.confounder[counts]
+            counted = rows.covariates[counts]
             attribute = Attribute(variable.name, names, own, counted.weights, counted.repeats)
             gaps[variable.name] = achieved(rows.labels[counts], [attribute])[0]
     return gaps

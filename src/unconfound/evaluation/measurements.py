@@ -15,6 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from unconfound import metrics
 from unconfound.algorithms.balance.bounds import Attribute, Composition
+from unconfound.data.covariates import Covariates
 from unconfound.data.sample_weights import effective_size
 from unconfound.data.variables import as_groups
 from unconfound.evaluation import profiles
@@ -228,19 +229,19 @@ def _structure(
     usable = sample.is_random & sample.is_whole
     rows = sample.rows[usable]
     n_clusters = len(clustering.names)
-    confounder = replace(clustering.confounder[rows], kept=sample.kept and sample.kept[usable], repeats=None)
+    confounder = clustering.confounder[rows]
     if n_clusters < 2 or len(rows) < 2 or not confounder.variables:
         return None
     if np.isnan(confounder.codes).all(0).any():  # some confounder is unknown in all these rows
         return None
-    pairs = NeighbourPairs(points[usable], confounder, n_clusters, rng)
+    pairs = NeighbourPairs(points[usable], Covariates(confounder, sample.kept and sample.kept[usable]), n_clusters, rng)
     return pairs.structure(clustering.labels[rows])
 
 
 def _emptied_by(clustering: Clustering, sample: Sample | None) -> list[str]:
     if sample is None or sample.features is None:
         return []
-    return emptying_confounder([sample.features], clustering.confounder[sample.rows], len(clustering.names))
+    return emptying_confounder([sample.features], clustering.covariates[sample.rows], len(clustering.names))
 
 
 def _evidence(

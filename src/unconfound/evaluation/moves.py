@@ -101,7 +101,7 @@ def price_curve(fitted: Fitted, rows: Labelled) -> list[Offer]:
     """Estimates at several gaps, or at several ratios for a model that bounds only those. From loose to tight."""
     counted = rows.counted_rows()
     chosen = counted[some_rows(len(counted), _ROWS_FOR_THE_CURVE, np.random.default_rng(0))]
-    of_all_rows = fitted.attributes(rows.confounder, rows.labels != OUTLIER)
+    of_all_rows = fitted.attributes(rows.covariates, rows.labels != OUTLIER)
     attributes = [attribute.sample(chosen) for attribute in of_all_rows]
     clusters, blind = np.unique(rows.costs[chosen].argmin(1), return_inverse=True)
     if not attributes or not all(each.groups for each in attributes):

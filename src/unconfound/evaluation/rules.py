@@ -10,7 +10,7 @@ from sqlglot import exp
 from unconfound.algorithms.balance.bounds import wilson_interval
 from unconfound.algorithms.balance.price import MeasuredGap
 from unconfound.algorithms.decision_lists import ListLearner, Rule, first_rule, labels_by
-from unconfound.data.confounder import Confounder
+from unconfound.data.covariates import Covariates
 from unconfound.data.sample_weights import effective_size
 from unconfound.errors import InputError, counted, listing
 from unconfound.evaluation.binning import Binned, Measurement, binned
@@ -39,10 +39,10 @@ class RuleSet:
 
     @classmethod
     def of(
-        cls, fitted: Fitted, frame: pd.DataFrame, labels: np.ndarray, confounder: Confounder, most_rules: int
+        cls, fitted: Fitted, frame: pd.DataFrame, labels: np.ndarray, covariates: Covariates, most_rules: int
     ) -> "RuleSet":
         """`labels` are the model's for the table's rows."""
-        weights = np.ones(len(labels)) if confounder.weights is None else confounder.weights
+        weights = np.ones(len(labels)) if covariates.weights is None else covariates.weights
         order = np.random.default_rng(0).permutation(np.flatnonzero(weights))
         if len(order) < FEWEST_ROWS:
             raise InputError(f"Rules cannot be learned and checked on {len(order)} rows. Give {FEWEST_ROWS} or more.")
@@ -64,8 +64,8 @@ class RuleSet:
         size = np.array(effective_size(own_weights))
         low, high = wilson_interval(agreement * size, size)
         shares = np.bincount(first_rule(rules, bins[:, held_out]), own_weights, len(rules)) / own_weights.sum()
-        balance = _balance(fitted, confounder, labels != OUTLIER, held_out, found)
-        attributes = [variable.name for variable in confounder.variables]
+        balance = _balance(fitted, covariates, labels != OUTLIER, held_out, found)
+        attributes = [variable.name for variable in covariates.confounder.variables]
         interval = float(low), float(high)
         return cls(rules, columns, fitted.names, shares, agreement, interval, len(held_out), balance, attributes)
 
@@ -122,12 +122,12 @@ def _most_telling(bins: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 def _balance(
-    fitted: Fitted, confounder: Confounder, is_inside: np.ndarray, held_out: np.ndarray, labels: np.ndarray
+    fitted: Fitted, covariates: Covariates, is_inside: np.ndarray, held_out: np.ndarray, labels: np.ndarray
 ) -> MeasuredGap | None:
     """Of the rules' `labels` for the held-out rows, in the groups of the whole table."""
     is_counted = is_inside[held_out] & (labels != OUTLIER)
     rows = held_out[is_counted]
-    if not confounder.variables or np.isnan(confounder.codes[rows]).all(0).any():
+    if not covariates.confounder.variables or np.isnan(covariates.confounder.codes[rows]).all(0).any():
         return None
-    attributes = fitted.attributes(confounder, is_inside)
+    attributes = fitted.attributes(covariates, is_inside)
     return MeasuredGap.of(labels[is_counted], [attribute.sample(rows) for attribute in attributes])

@@ -6,7 +6,7 @@ import numpy as np
 
 from unconfound.algorithms.effects import additive_fit
 from unconfound.algorithms.neighbours import Peers, nearest, nearest_peers
-from unconfound.data.confounder import Confounder
+from unconfound.data.covariates import Covariates
 
 _NEIGHBOURS = 5  # few, so that they belong to the row's own cluster even in a small group
 _NEIGHBOURS_ACROSS = 15  # more, since only mutual neighbours in different groups count
@@ -56,8 +56,8 @@ class Structure:
 class NeighbourPairs:
     """Pairs of near neighbours among some rows. Any number of clusterings can be held to them."""
 
-    def __init__(self, points: np.ndarray, confounder: Confounder, n_clusters: int, rng: np.random.Generator) -> None:
-        confounder = confounder.imputed(points, rng)
+    def __init__(self, points: np.ndarray, covariates: Covariates, n_clusters: int, rng: np.random.Generator) -> None:
+        confounder = covariates.imputed(points, rng).confounder
         design = confounder.design()
         peers = Peers.of(confounder, _SMALLEST_STRATUM)
         _, self.strata = np.unique(peers.strata, return_inverse=True)
@@ -68,7 +68,7 @@ class NeighbourPairs:
         pairs = _pairs(nearest(residuals, _NEIGHBOURS_ACROSS))
         first, second = pairs
         is_mutual = np.isin(first * len(points) + second, second * len(points) + first)
-        is_mutual &= confounder.kept is None  # the reference would match rows that a kept factor sets apart
+        is_mutual &= covariates.kept is None  # the reference would match rows that a kept factor sets apart
         self.across = pairs[:, is_mutual & (self.strata[first] != self.strata[second])]
 
     def structure(self, labels: np.ndarray) -> Structure:

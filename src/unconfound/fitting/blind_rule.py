@@ -16,7 +16,7 @@ from unconfound.encoding import weights as feature_weights
 from unconfound.encoding.gaps import Filler
 from unconfound.encoding.views import Encoding
 from unconfound.errors import BalanceWarning, InputError
-from unconfound.findings import notice, warn, withheld
+from unconfound.findings import notice, warn
 from unconfound.model.blind_rule import BlindRule, Guesser
 from unconfound.model.fitted import OUTLIER
 from unconfound.model.labelling import Fit
@@ -47,9 +47,8 @@ def with_a_blind_rule(fit: Fit, bound: Bound, least_share: float, rng: np.random
     fitted, rows = fit.fitted, fit.rows
     chosen = rng.permutation(rows.counted_rows())[:_MOST_ROWS]
     require_rows_for_a_rule(len(chosen))
-    of_all_rows = fitted.attributes(rows.confounder, rows.labels != OUTLIER)
-    with withheld():  # the fit has given them
-        check_attributes(of_all_rows, rows.confounder, bound)
+    of_all_rows = fitted.attributes(rows.covariates, rows.labels != OUTLIER)
+    check_attributes(of_all_rows, rows.confounder, bound)
     attributes = [attribute.sample(chosen) for attribute in of_all_rows]
     held_out, training = np.split(np.arange(len(chosen)), [int(_HELD_OUT * len(chosen))])
     views = [view[chosen[training]] for view in rows.views]

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from unconfound.data.confounder import Confounder
+from unconfound.data.covariates import Covariates
 from unconfound.data.sample_weights import read_weights
 from unconfound.errors import counted
 from unconfound.findings import notice
@@ -36,10 +36,7 @@ def train(
     notice(f"Read {counted(drawn.n_rows, 'row')} in parts. Until all are labelled, counts are of {len(data.ids):,}.")
     weights = read_weights(data.weights, data.dataset)
     plan = plan.for_rows(drawn.n_rows, None if weights is None else weights * drawn.n_rows / len(weights))
-    roles = data.confounder, data.keep, data.known
-    return drawn, fitting.train(
-        plan, data.dataset, *roles, sample_weight=data.weights, like=like, n_in_all=drawn.n_rows
-    )
+    return drawn, fitting.train(plan, data, like=like, n_in_all=drawn.n_rows)
 
 
 def label_all(fitted: Fitted, parts: Sequence[Part], runner: Runner) -> Fitted:
@@ -53,18 +50,18 @@ def write_all(fit: Fit, parts: Sequence[Part], runner: Runner, targets: Targets)
     written = Pass(fitted, targets, is_new=False, cuts=fit.rows.confounder.quartiles()).run(parts, runner, fitted.bound)
     if written.totals is not None:
         return _with_totals(fitted, written.totals), written
-    fitted = _with_the_weight_of(written.tally.confounder, fitted)
+    fitted = _with_the_weight_of(written.tally.covariates, fitted)
     if written.labels is None:
         return replace(fitted.without_rows(), tallied_sizes=written.sizes(fitted.n_clusters)), written
     return replace(fitted, labels=written.labels, leaves=written.leaves), written
 
 
 def _with_totals(fitted: Fitted, totals: Totals) -> Fitted:
-    fitted = _with_the_weight_of(totals.confounder, fitted)
+    fitted = _with_the_weight_of(totals.covariates, fitted)
     return replace(fitted, labels=totals.labels, leaves=totals.leaves, price=totals.price)
 
 
-def _with_the_weight_of(rows: Confounder, fitted: Fitted) -> Fitted:
+def _with_the_weight_of(rows: Covariates, fitted: Fitted) -> Fitted:
     if fitted.weighting is None or rows.weights is None:
         return fitted
     total = rows.weights.sum() if rows.repeats is None else rows.weights @ rows.repeats

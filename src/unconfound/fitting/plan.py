@@ -7,15 +7,12 @@ from typing import Any
 import numpy as np
 
 from unconfound.algorithms.balance.bounds import Bound
-from unconfound.data.dataset import Dataset
 from unconfound.data.groups import require_pool_size
 from unconfound.deep.device import device_named
-from unconfound.encoding.view import Choices
 from unconfound.errors import FitWarning, InputError, unknown_name
 from unconfound.findings import warn
 from unconfound.model.counts import counts_allowed, least_size, require_room
 from unconfound.model.fitted import bound_of
-from unconfound.model.intake import encoding_choices
 from unconfound.model.method import Method
 from unconfound.model.recipe import BaseRecipe
 
@@ -66,11 +63,6 @@ class Plan:
         if isinstance(self.counts, int):
             return self
         return replace(self, counts=range(self.counts.start, min(self.counts.stop, n_rows // least + 1)))
-
-    def choices(self, dataset: Dataset, confounder: Any) -> tuple[Choices, list[Any], list[Any]]:
-        """How to encode the features, and which confounders are named as continuous and as categorical."""
-        given = (self.settings[name] for name in ("scale", "inputs", "continuous", "categorical"))
-        return encoding_choices(dataset, confounder, *given, allow_missing=self.method.takes_gaps)
 
 
 def _warn_of_unused_steps(given: Any, method: Method) -> None:

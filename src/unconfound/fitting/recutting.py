@@ -5,15 +5,17 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from unconfound.data.confounder import Confounder
+from unconfound.data.covariates import Covariates
 from unconfound.data.dataset import Dataset
+from unconfound.data.rows import Rows
 from unconfound.errors import BalanceWarning, InputError, counted, listing
 from unconfound.findings import warn
 from unconfound.model import levels
 from unconfound.model.counts import is_whole_number
 from unconfound.model.fitted import OUTLIER, Fitted
-from unconfound.model.intake import random_source, read_for_model, rows_only
+from unconfound.model.intake import random_source, read_for_model
 from unconfound.model.labelling import Encoded, Fit, label
 from unconfound.system import gpu
 
@@ -21,35 +23,27 @@ _FORBIDDEN = 100.0  # times the range of the costs
 _SAME_ROWS = 0.99  # the share whose leaves must be those of the fit; rounding may move a row on a boundary
 
 
-def cut(
-    fitted: Fitted,
-    n_clusters: object,
-    dataset: Dataset | None,
-    confounder: Any,
-    keep: Any = None,
-    sample_weight: Any = None,
-) -> Fit:
-    """With no training. A bound is solved on the rows' features if they are given, and else on their leaves."""
+def cut(fitted: Fitted, n_clusters: object, given: Rows | None) -> Fit:
+    """Cut the tree at another level. A bound is solved on the rows' features if given, and else on their leaves."""
     require_rows(fitted)
     blind = levels.cut_blind(fitted, n_clusters)
     blind.require_room()
     if not len(fitted.labels):
         raise InputError("This model was kept from a run that did not finish, so it has no rows to cut. Run it again.")
-    coded = _training_confounder(fitted, dataset, confounder, keep, sample_weight)
-    if dataset is None:
+    given = given or without_features(fitted)
+    coded = _training_covariates(fitted, given)
+    if not given.dataset.views:
         if fitted.aim is not None:
             raise InputError(
                 "A blind model's rule must be fitted again for other clusters. Give the training rows too."
             )
         return Fit(blind, levels.from_leaves(blind, coded)).with_constraints_met()
-    rows = label(blind, Encoded.of(blind, dataset), coded)
+    rows = label(blind, Encoded.of(blind, given.dataset), coded)
     _require_training_rows(fitted, rows.leaves)
     return _with_its_rule(Fit(replace(blind, labels=rows.labels, leaves=rows.leaves), rows)).with_constraints_met()
 
 
-def split(
-    fitted: Fitted, cluster: object, n_clusters: Any, dataset: Dataset, confounder: Any, keep: Any, sample_weight: Any
-) -> Fit:
+def split(fitted: Fitted, cluster: object, n_clusters: Any, given: Rows) -> Fit:
     # Training takes torch, which a model that is only loaded or cut never imports.
     from unconfound.fitting import train
 
@@ -57,21 +51,26 @@ def split(
     require_rows(fitted)
     if not is_whole_number(cluster, 0, fitted.n_clusters - 1):
         raise InputError(f"The cluster to split is a number from 0 to {fitted.n_clusters - 1}, not {cluster!r}.")
-    if fitted.variables and fitted.method.removes and confounder is None:
+    if fitted.variables and fitted.method.removes and given.confounder is None:
         raise InputError(f"The model was fitted with {listing(fitted.groups)}. Pass confounder=, as for the fit.")
-    if fitted.solution.choice and fitted.solution.choice.kept_a_factor and keep is None:
+    if fitted.solution.choice and fitted.solution.choice.kept_a_factor and given.keep is None:
         raise InputError("This model was fitted with keep=. Pass the same, so that the factor survives the split too.")
-    if fitted.weighting is not None and sample_weight is None:
+    if fitted.weighting is not None and given.weights is None:
         raise InputError("This model was fitted with sample_weight=. Pass the same.")
     fitted = replace(fitted, rule=None)
-    coded = _training_confounder(fitted, dataset, confounder, keep, sample_weight)
-    rows = label(fitted, Encoded.of(fitted, dataset), coded)
+    coded = _training_covariates(fitted, given)
+    rows = label(fitted, Encoded.of(fitted, given.dataset), coded)
     _require_training_rows(fitted, rows.leaves)
-    work = partial(train.with_a_split, Fit(fitted, rows), int(cluster), n_clusters, dataset)
+    work = partial(train.with_a_split, Fit(fitted, rows), int(cluster), n_clusters, given.dataset)
     fit = gpu.or_on_the_cpu(fitted.settings["device"], work)
     if fitted.price is None or fitted.aim is not None:
         return _with_its_rule(fit).with_constraints_met()
     return _with_the_rest_as_it_was(fit, fitted, int(cluster))
+
+
+def without_features(fitted: Fitted, **roles: Any) -> Rows:
+    """The training rows, known only by these roles."""
+    return Rows(Dataset({}), pd.Series(range(len(fitted.labels))), is_numbered=True, **roles)
 
 
 def require_rows(fitted: Fitted) -> None:
@@ -107,22 +106,19 @@ def _with_the_rest_as_it_was(fit: Fit, before: Fitted, cluster: int) -> Fit:
     return Fit(replace(met.fitted, price=price), replace(met.rows, costs=costs, price=price))
 
 
-def _training_confounder(
-    fitted: Fitted, dataset: Dataset | None, confounder: Any, keep: Any, sample_weight: Any
-) -> Confounder:
+def _training_covariates(fitted: Fitted, given: Rows) -> Covariates:
     bound = fitted.bound or fitted.aim
-    if confounder is None and bound is not None:
+    if given.confounder is None and bound is not None:
         raise InputError(
             f"This model has the bound {bound}, which must be solved again for other clusters. Pass "
             f"confounder= with {listing(fitted.groups)} for its training rows; to the command, give the input file."
         )
-    if sample_weight is None and fitted.weighting is not None and (bound or fitted.least_size > 1):
+    if given.weights is None and fitted.weighting is not None and (bound or fitted.least_size > 1):
         raise InputError(
             "This model's bound or least size counts by weight. Pass sample_weight= for its training rows; to the "
             "command, give the input file."
         )
-    dataset = dataset or rows_only(len(fitted.labels))
-    return read_for_model(fitted, dataset, confounder, keep=keep, sample_weight=sample_weight)
+    return read_for_model(fitted, given)
 
 
 def _require_training_rows(fitted: Fitted, leaves: np.ndarray | None) -> None:

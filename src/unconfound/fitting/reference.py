@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 from unconfound.algorithms.effects import Regression, WithinClasses, shrinkage
 from unconfound.algorithms.microclusters import microcluster_centres
-from unconfound.data.confounder import Confounder
+from unconfound.data.covariates import Covariates
 from unconfound.data.known import Known
 from unconfound.data.matrices import Matrix, cluster_means, squared_distances
 from unconfound.fitting.patches import input_space, patches_of, whitening_of
@@ -41,9 +41,8 @@ class TrainingRows:
 
     views: list[Matrix]
     gap_shares: np.ndarray
-    confounder: Confounder
+    covariates: Covariates
     clusters: np.ndarray
-    known: Known | None
 
 
 def survey(rows: TrainingRows, rng: np.random.Generator) -> tuple[Novelty, Reference]:
@@ -55,7 +54,7 @@ def survey(rows: TrainingRows, rng: np.random.Generator) -> tuple[Novelty, Refer
     space = input_space([view[kept] for view in rows.views], rng)
     coordinates = space(rows.views)
     classes = _classes(rows)
-    design = rows.confounder.imputed(coordinates, rng).design()
+    design = rows.covariates.imputed(coordinates, rng).confounder.design()
     effects = WithinClasses(design, classes).effects(coordinates[:, :-1])
     mean_design = design.sum(0) / n_rows
     shifts = design @ effects - mean_design @ effects
@@ -99,12 +98,13 @@ def _with_and_without(coordinates: np.ndarray, shifts: np.ndarray) -> list[np.nd
 
 def _classes(rows: TrainingRows) -> np.ndarray:
     """A row's known label; failing that, the commonest one in its cluster; and failing that, its cluster."""
-    if rows.known is None:
+    if rows.covariates.known is None:
         return np.unique(rows.clusters, return_inverse=True)[1]
-    counts = rows.known.counts(rows.clusters, rows.clusters.max() + 1)
+    counts = rows.covariates.known.counts(rows.clusters, rows.clusters.max() + 1)
     of_clusters = np.where(counts.any(1), counts.argmax(1), counts.shape[1] + np.arange(len(counts)))
     return np.unique(
-        np.where(rows.known.codes >= 0, rows.known.codes, of_clusters[rows.clusters]), return_inverse=True
+        np.where(rows.covariates.known.codes >= 0, rows.covariates.known.codes, of_clusters[rows.clusters]),
+        return_inverse=True,
     )[1]
 
 
@@ -148,17 +148,17 @@ def _reference(
     prototypes = cluster_means(corrected, prototype_of, len(sizes)) * np.where(sizes > 1, 1, 0.9)[:, None]
     about_classes = corrected - cluster_means(corrected, classes, len(by_class))[classes]
     whitening = whitening_of(np.vstack([corrected - prototypes[prototype_of], about_classes]), rows=corrected)
-    weights, bias = _classifier(corrected, whitening, rows.known)
+    weights, bias = _classifier(corrected, whitening, rows.covariates.known)
     return Reference(
         whitening,
         effects,
         design.sum(0) / len(classes),
-        _shift_covariance(shifts @ whitening, corrected @ whitening, rows.confounder.strata().max() + 1),
+        _shift_covariance(shifts @ whitening, corrected @ whitening, rows.covariates.confounder.strata().max() + 1),
         prototypes @ whitening,
         np.repeat(np.arange(len(by_class)), by_class),
         sizes / sizes.sum(),
         scorer,
-        [] if rows.known is None else rows.known.names,
+        [] if rows.covariates.known is None else rows.covariates.known.names,
         weights,
         bias,
         _squeeze(corrected + shifts, design),

@@ -5,7 +5,7 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
 from unconfound.algorithms.effects import Regression
-from unconfound.data.confounder import Confounder
+from unconfound.data.covariates import Covariates
 from unconfound.data.matrices import Matrix, some_rows
 from unconfound.encoding.joint_pca import JointPCA
 from unconfound.errors import listing
@@ -23,12 +23,13 @@ _LIKE_NOISE = 0.04
 _GAUSSIANS = 3
 
 
-def emptying_confounder(views: list[Matrix], confounder: Confounder, n_clusters: int) -> list[str]:
+def emptying_confounder(views: list[Matrix], covariates: Covariates, n_clusters: int) -> list[str]:
     """The confounders' names, if they explain much and what they leave is just as clustered as a Gaussian."""
+    confounder = covariates.confounder
     n_rows = len(confounder.codes)
     if n_rows < max(_FEWEST_ROWS, 10 * confounder.width) or confounder.is_continuous.all() or n_clusters < 2:
         return []
-    if confounder.kept is not None:  # its effect stays, whatever else goes
+    if covariates.kept is not None:  # its effect stays, whatever else goes
         return []
     rng = np.random.default_rng(0)
     rows = some_rows(n_rows, _SAMPLE, rng)

@@ -16,9 +16,10 @@ from unconfound.algorithms.balance.bounds import attributes_of, check_attributes
 from unconfound.algorithms.balance.feasibility import require_feasible
 from unconfound.algorithms.wild_rows import wild_rows
 from unconfound.data.confounder import Confounder
+from unconfound.data.covariates import Covariates
 from unconfound.data.dataset import Dataset
-from unconfound.data.known import Known
 from unconfound.data.matrices import Matrix, chunks, fingerprint, gap_shares, most_wild, some_rows
+from unconfound.data.rows import Rows
 from unconfound.data.sample_weights import drawn_by_weight, effective_size
 from unconfound.deep.checkpoints import Checkpoint, kept_in
 from unconfound.deep.device import device_named, usual_torch_state
@@ -41,7 +42,7 @@ from unconfound.methods.auto import count as counting
 from unconfound.methods.registry import methods_for
 from unconfound.model.choice import CountChoice
 from unconfound.model.fitted import OUTLIER, Fitted, Split, Weighting
-from unconfound.model.intake import random_source, read_confounder
+from unconfound.model.intake import READING, encoding_choices, random_source, read_rows
 from unconfound.model.labelling import Encoded, Fit, Labelled, divided, label
 from unconfound.model.levels import require_tree
 from unconfound.model.method import Problem
@@ -66,12 +67,8 @@ def train(plan: Plan, *arguments: Any, **options: Any) -> Fit:
 
 def _train(
     plan: Plan,
-    dataset: Dataset,
-    confounder: Any,
-    keep: Any = None,
-    known: Any = None,
+    given: Rows,
     *,
-    sample_weight: Any = None,
     like: Fitted | None = None,
     has_y: bool = False,
     n_in_all: int | None = None,
@@ -82,30 +79,28 @@ def _train(
     """
     is_sample = n_in_all is not None
     rng = random_source(plan.settings["random_state"])
-    choices, continuous, categorical = plan.choices(dataset, confounder)
-    if keep is not None and not plan.method.takes_keep:
+    dataset = given.dataset
+    if given.keep is not None and not plan.method.takes_keep:
         raise InputError(f"Only Auto can keep a factor, and {plan.method.title} cannot. Leave out the method, or keep.")
-    coded = read_confounder(
-        dataset, confounder, continuous, categorical, choices.inputs.missing, keep=keep, sample_weight=sample_weight
-    )
+    choices, covariates = read_rows(given, plan.settings, allow_missing=plan.method.takes_gaps)
+    coded = covariates.confounder
     if not is_sample:
-        plan = plan.for_rows(dataset.shape[0], coded.weights)
-    if coded.weights is not None:
-        notice(f"The rows are weighted, and are as precise as {effective_size(coded.weights):,.0f} equal ones.")
+        plan = plan.for_rows(dataset.shape[0], covariates.weights)
+    if covariates.weights is not None:
+        notice(f"The rows are weighted, and are as precise as {effective_size(covariates.weights):,.0f} equal ones.")
     coded.announce()
-    known = None if known is None else Known.read(known, dataset)
-    if known is not None and not plan.method.is_guided:
+    if covariates.known is not None and not plan.method.is_guided:
         notice(f"The known labels name {plan.method.title}'s clusters and are handed on, but guide only Auto's.")
     attributes = []
     if plan.bound is not None:
-        attributes = attributes_of(coded, plan.settings["intersections"], plan.settings["pool_under"])
+        attributes = attributes_of(covariates, plan.settings["intersections"], plan.settings["pool_under"])
         check_attributes(attributes, coded, plan.bound)
     to_guarantee = None if is_sample or plan.settings["blind"] else plan.bound
     if to_guarantee is not None:
         require_feasible(attributes, to_guarantee, plan.fewest_clusters)
     if plan.settings["blind"]:
         require_rows_for_a_rule(dataset.shape[0])
-    earlier = None if like is None else Earlier.of(like, dataset, coded.weights)
+    earlier = None if like is None else Earlier.of(like, dataset, covariates.weights)
     _require_to_apply(plan, None, coded)
     _warn_if_nothing_is_removed(plan, dataset, coded, has_y)
 
@@ -116,10 +111,10 @@ def _train(
     _require_variation(views, plan.fewest_clusters)
     with single_threaded_libraries():
         warn_of_copies(views, encoding, coded, rng)
-        if plan.method.removes and (emptied := emptying_confounder(views, coded, plan.fewest_clusters)):
+        if plan.method.removes and (emptied := emptying_confounder(views, covariates, plan.fewest_clusters)):
             warn(holds_all_structure(emptied), FitWarning)
 
-    problem = Problem.of(encoding, views, coded, plan.fewest_clusters, rng, plan.settings, known)
+    problem = Problem.of(encoding, views, covariates, plan.fewest_clusters, rng, plan.settings)
     with _computing(plan.settings["device"]), suited_to(problem.n_rows * encoding.width):
         outliers = outliers_of(problem) if plan.settings["outliers"] else None
         ordinary = _ordinary_rows(problem, outliers, dataset.index)
@@ -131,7 +126,7 @@ def _train(
             count = None
         if to_guarantee is not None and problem.n_clusters > plan.fewest_clusters:
             require_feasible(attributes, to_guarantee, problem.n_clusters)
-        with kept_in(_checkpoint_for(plan, views, coded, problem.start)):
+        with kept_in(_checkpoint_for(plan, views, covariates, problem.start)):
             solution = plan.method.fit(_by_weight(problem, plan.recipe), plan.recipe)
         fitted = Fitted(
             plan.method,
@@ -145,14 +140,14 @@ def _train(
             labels=np.empty(0, np.intp),
             price=None,
             outliers=outliers,
-            kept=[] if coded.kept is None else [variable.name for variable in coded.kept.variables],
+            kept=[] if covariates.kept is None else [variable.name for variable in covariates.kept.variables],
         )
-        rows = label(fitted, encoded, coded)
+        rows = label(fitted, encoded, covariates)
         if earlier is not None:
             fitted = replace(fitted, solution=earlier.renumbered(solution, rows.labels))
-            rows = label(fitted, encoded, coded)
+            rows = label(fitted, encoded, covariates)
         fit = _completed(Fit(fitted, rows), dataset, encoded, problem, ordinary)
-        fit = _with_weighting(fit, _name_of(sample_weight), n_in_all)
+        fit = _with_weighting(fit, _name_of(given.weights), n_in_all)
         fit = fit if earlier is None else earlier.succeeded_by(fit)
         fit = with_its_rule(fit, rng, n_in_all)
     if (found := len(np.setdiff1d(fit.rows.labels, OUTLIER))) < problem.n_clusters:
@@ -172,7 +167,7 @@ def with_its_rule(fit: Fit, rng: np.random.Generator, n_in_all: int | None = Non
 
 def _by_weight(problem: Problem, recipe: BaseRecipe) -> Problem:
     """No method knows of weights. Each is given rows that were drawn by them."""
-    weights = problem.confounder.weights
+    weights = problem.covariates.weights
     if weights is None:
         return problem
     drawn = drawn_by_weight(weights, recipe.max_rows)
@@ -190,7 +185,7 @@ def _name_of(column: Any) -> str | None:
 
 
 def _with_weighting(fit: Fit, column: str | None, n_in_all: int | None = None) -> Fit:
-    weights = fit.rows.confounder.weights
+    weights = fit.rows.covariates.weights
     if weights is None:
         return fit
     inside = weights * (fit.rows.labels != OUTLIER)
@@ -211,9 +206,12 @@ def with_a_split(fit: Fit, cluster: int, n_clusters: Any, dataset: Dataset) -> F
     members = np.flatnonzero(fit.rows.labels == cluster)
     plan = replace(Plan.of(fitted.method, {**fitted.settings, **changes}), recipe=fitted.recipe).for_rows(len(members))
     rng = random_source(plan.settings["random_state"])
-    confounder = fit.rows.confounder[members].without_absent_groups()
+    covariates = fit.rows.covariates[members].without_absent_groups()
+    confounder = covariates.confounder
     # A column keeps its kind, though within one cluster it may look like another.
-    choices = plan.choices(dataset, None)[0]
+    choices = encoding_choices(
+        dataset, None, *(plan.settings[name] for name in READING), allow_missing=plan.method.takes_gaps
+    )[0]
     treatments = fitted.encoding.treatments()
     kinds: dict[str, Any] = {name: kind for name, kind in treatments.items() if kind in get_args(Kind)}
     is_counts = set(treatments.values()) - {"antibodies"} == {"counts"}
@@ -224,7 +222,7 @@ def with_a_split(fit: Fit, cluster: int, n_clusters: Any, dataset: Dataset) -> F
     _require_to_apply(plan, encoding, confounder)
 
     with _computing(plan.settings["device"]):
-        problem = Problem.of(encoding, views, confounder, plan.fewest_clusters, rng, plan.settings)
+        problem = Problem.of(encoding, views, covariates, plan.fewest_clusters, rng, plan.settings)
         problem, _ = _with_a_count(_only(problem, _ordinary_rows(problem, None, pd.Index(members))), plan)
         predictor = plan.method.fit(_by_weight(problem, plan.recipe), plan.recipe).predictor
         costs = divided(fit.rows.costs, cluster, placed(predictor, all_views)[1])
@@ -281,17 +279,15 @@ def _completed(fit: Fit, dataset: Dataset, encoded: Encoded, problem: Problem, o
     within = problem.rows_of_a_sample(SAMPLE)
     sample = problem[within]
     rows = ordinary[within]
-    training = TrainingRows(
-        sample.views, encoded.gap_shares[rows], sample.confounder, fit.rows.labels[rows], sample.known
-    )
+    training = TrainingRows(sample.views, encoded.gap_shares[rows], sample.covariates, fit.rows.labels[rows])
     surveying = partial(survey, training, own_generator(problem.rng))
     fit, surveyed = both_at_once(
         lambda: _with_names(_with_a_tree(fit.fitted, fit.rows, ordinary, problem.rng), dataset, ordinary), surveying
     )
     novelty, reference = surveyed
     known_counts = None
-    if sample.known is not None and fit.rows.leaves is not None:
-        known_counts = sample.known.counts(fit.rows.leaves[rows], require_tree(fit.fitted).n_leaves)
+    if sample.covariates.known is not None and fit.rows.leaves is not None:
+        known_counts = sample.covariates.known.counts(fit.rows.leaves[rows], require_tree(fit.fitted).n_leaves)
     return replace(fit, fitted=replace(fit.fitted, novelty=novelty, reference=reference, known_counts=known_counts))
 
 
@@ -310,7 +306,9 @@ def refits(fit: Fit, count: int, rng: np.random.Generator) -> Iterator[np.ndarra
         fit.fitted, variables=fit.rows.confounder.variables, tree=None, splits=[], outliers=None, rule=None
     )
     views = fit.rows.views
-    problem = Problem.of(fitted.encoding, views, fit.rows.confounder, fit.fitted.n_clusters, rng, fitted.settings)
+    problem = Problem.of(
+        fitted.encoding, views, replace(fit.rows.covariates, known=None), fit.fitted.n_clusters, rng, fitted.settings
+    )
     with withheld():  # the fit has named them
         problem = _only(problem, _ordinary_rows(problem, fit.fitted.outliers, None))
     size = max(1, int(_REFITTED_SHARE * problem.n_rows))
@@ -319,7 +317,7 @@ def refits(fit: Fit, count: int, rng: np.random.Generator) -> Iterator[np.ndarra
         notice(f"Refit {number + 1} of {count}.")
         with withheld(), _computing(fitted.settings["device"]):
             solution = fitted.method.fit(_by_weight(problem, fitted.recipe), recipe)
-        yield label(replace(fitted, solution=solution), Encoded(views, gap_shares(views)), fit.rows.confounder).labels
+        yield label(replace(fitted, solution=solution), Encoded(views, gap_shares(views)), fit.rows.covariates).labels
 
 
 def discard_checkpoint(plan: Plan) -> None:
@@ -370,7 +368,7 @@ def _computing(device: str) -> Iterator[None]:
 
 
 def _checkpoint_for(
-    plan: Plan, views: list[Matrix], confounder: Confounder, start: np.ndarray | None
+    plan: Plan, views: list[Matrix], covariates: Covariates, start: np.ndarray | None
 ) -> Checkpoint | None:
     if plan.settings["checkpoint"] is None:
         return None
@@ -380,8 +378,10 @@ def _checkpoint_for(
     settings |= asdict(plan.recipe) | {"recipe": None}
     settings |= settings.pop("inputs") or {}
     settings["device"] = str(device_named(plan.settings["device"])).partition(":")[0]
-    further = [each for each in (confounder.weights, start) if each is not None]
-    data_checksum = fingerprint([*views, confounder.codes, (confounder.kept or confounder).codes, *further])
+    further = [each for each in (covariates.weights, start) if each is not None]
+    data_checksum = fingerprint(
+        [*views, covariates.confounder.codes, (covariates.kept or covariates.confounder).codes, *further]
+    )
     return Checkpoint(Path(plan.settings["checkpoint"]), data_checksum, settings)
 
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from unconfound.data.dataset import ONLY_VIEW, Dataset, NamedMatrix, Source, stacked_tables
+from unconfound.data.dataset import ONLY_VIEW, Dataset, NamedMatrix, Source
 from unconfound.data.long_cells import require_short_names
-from unconfound.data.matrices import dense, side_by_side
+from unconfound.data.matrices import side_by_side
+from unconfound.data.rows import Rows
 from unconfound.errors import InputError, listing, unknown_name
 from unconfound.findings import notice, withheld
 from unconfound.io import joining, single_cell, transposed
@@ -80,58 +80,7 @@ class Columns:
         return Path(self.embedding).expanduser()
 
 
-@dataclass(frozen=True)
-class Assembled:
-    """The features of some rows, with the columns that the flags gave other roles."""
-
-    dataset: Dataset
-    ids: pd.Series
-    confounder: pd.DataFrame
-    truth: pd.Series | None = None
-    labels: pd.Series | None = None
-    embedding: Any = None
-    keep: pd.DataFrame | None = None
-    is_numbered: bool = False  # the ids are only the rows' numbers
-    known: pd.DataFrame | None = None
-    weights: pd.DataFrame | None = None
-
-    @classmethod
-    def joined(cls, chunks: Sequence["Assembled"]) -> "Assembled":
-        first = chunks[0]
-        dataset = Dataset.joined([chunk.dataset for chunk in chunks])
-        tables = {name: stacked_tables([getattr(chunk, name) for chunk in chunks]) for name in _row_tables(first)}
-        if _is_a_matrix(first.embedding):
-            tables["embedding"] = np.concatenate([dense(chunk.embedding) for chunk in chunks])
-        return replace(first, dataset=dataset, **tables)
-
-    def __getitem__(self, rows: np.ndarray) -> "Assembled":
-        tables = {name: table.iloc[rows] for name, table in _row_tables(self).items()}
-        if _is_a_matrix(self.embedding):
-            tables["embedding"] = self.embedding[rows]
-        return replace(self, dataset=self.dataset[rows], **tables)
-
-    @property
-    def layout(self) -> list[str]:
-        """What all parts of a file must share: the kind of id, and the features' names or else their shape."""
-        layout = [f"{self.ids.name} as {pd.api.types.infer_dtype(self.ids)}"]
-        for view in self.dataset.views.values():
-            if isinstance(view, pd.DataFrame):
-                layout += [str(name) for name in view]
-            else:
-                layout.append(str(view.shape[1:]))
-        return layout
-
-
-def _is_a_matrix(embedding: Any) -> bool:
-    return embedding is not None and not isinstance(embedding, pd.DataFrame)
-
-
-def _row_tables(data: Assembled) -> dict[str, Any]:
-    """The fields that are pandas objects, with an entry for each row."""
-    return {name: table for name, table in vars(data).items() if isinstance(table, pd.Series | pd.DataFrame)}
-
-
-def for_fit(path: Path, reading: ReadOptions, columns: Columns, table: Table | None = None) -> Assembled:
+def for_fit(path: Path, reading: ReadOptions, columns: Columns, table: Table | None = None) -> Rows:
     """`table` is a part of the file that has already been read."""
     selections, files = _parse_views(columns.views)
     table, id_column = _main_table(path, reading, columns, None, table)
@@ -167,7 +116,7 @@ def for_fit(path: Path, reading: ReadOptions, columns: Columns, table: Table | N
         numbered_width=_numbered_width(table),
         joined_views=list(joined),
     )
-    return Assembled(
+    return Rows(
         dataset=Dataset(views, source),
         ids=_ids(frame, id_column),
         confounder=_each_once(frame, columns.confounders),
@@ -183,7 +132,7 @@ def for_fit(path: Path, reading: ReadOptions, columns: Columns, table: Table | N
 
 def for_prediction(
     path: Path, reading: ReadOptions, columns: Columns, source: Source, fitted: list[str], table: Table | None = None
-) -> Assembled:
+) -> Rows:
     """`fitted` holds the names of the model's features, if it knows them."""
     selections, files = _parse_views(columns.views)
     if selections:
@@ -200,7 +149,7 @@ def for_prediction(
     else:
         views = {ONLY_VIEW: table.frame}  # the model picks its columns by name
     views |= _joined_views(files, reading, table, id_column, columns.verbatim)
-    return Assembled(
+    return Rows(
         dataset=Dataset(views),
         ids=_ids(table.frame, id_column),
         confounder=_each_once(table.frame, columns.confounders),

@@ -25,11 +25,12 @@ def moved_to_group(fitted: Fitted, rows: Labelled, to: Any) -> Any:
     )
     rng = np.random.default_rng(0)
     features = dense(Filler.fit(joined, rng)(joined) if has_gaps(joined) else joined).astype(np.float64)
-    confounder = rows.confounder.imputed(rows.embedding, rng)
+    covariates = rows.covariates.imputed(rows.embedding, rng)
+    confounder = covariates.confounder
     design = confounder.design()
     target = Confounder.constant(confounder.variables, to, 1).design()
     clusters = rows.costs.argmin(1)
-    kept_strata = np.zeros_like(clusters) if confounder.kept is None else confounder.kept.strata()
+    kept_strata = np.zeros_like(clusters) if covariates.kept is None else covariates.kept.strata()
     classes, _ = pd.factorize(kept_strata * fitted.n_clusters + clusters)
 
     shared = WithinClasses(design, classes).effects(features)

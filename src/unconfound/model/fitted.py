@@ -9,7 +9,7 @@ import numpy as np
 from unconfound.algorithms import dendrograms
 from unconfound.algorithms.balance.bounds import Attribute, Bound, attributes_of
 from unconfound.algorithms.balance.price import Price
-from unconfound.data.confounder import Confounder
+from unconfound.data.covariates import Covariates
 from unconfound.data.variables import Variable
 from unconfound.encoding.views import Encoding
 from unconfound.model.blind_rule import BlindRule
@@ -158,10 +158,10 @@ class Fitted:
     def groups(self) -> dict[str, list[str] | None]:
         return {variable.name: variable.groups for variable in self.variables}
 
-    def attributes(self, confounder: Confounder, is_inside: np.ndarray) -> list[Attribute]:
+    def attributes(self, covariates: Covariates, is_inside: np.ndarray) -> list[Attribute]:
         """These rows' groups as this model counts them. A row that is not inside a cluster is of unknown group."""
-        confounder = confounder.with_a_mean_weight_of_1()
-        return attributes_of(confounder, self.settings["intersections"], self.settings["pool_under"], is_inside)
+        covariates = replace(covariates, weights=covariates.relative_weights())
+        return attributes_of(covariates, self.settings["intersections"], self.settings["pool_under"], is_inside)
 
     def with_settings(self, **changes: Any) -> "Fitted":
         return replace(self, settings={**self.settings, **changes})

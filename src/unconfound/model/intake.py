@@ -12,19 +12,23 @@ from sklearn.utils import check_random_state
 
 from unconfound.algorithms.effects import Regression
 from unconfound.data import annotated
-from unconfound.data.confounder import UNNAMED, Confounder, as_table, kinds_as_fitted
+from unconfound.data.confounder import UNNAMED, Confounder, Kinds, as_table, kinds_as_fitted
+from unconfound.data.covariates import Covariates
 from unconfound.data.dataset import Dataset, Source, require_same_index
-from unconfound.data.missing import Codes
+from unconfound.data.known import Known
+from unconfound.data.rows import Rows
 from unconfound.data.sample_weights import read_weights
 from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.scaling import SCALES
 from unconfound.encoding.view import Choices
+from unconfound.encoding.views import require_known_names
 from unconfound.errors import BalanceWarning, FitWarning, InputError, listing, unknown_name
 from unconfound.findings import warn
 from unconfound.model import mapping
 from unconfound.model.fitted import Fitted
 from unconfound.model.labelling import Encoded, Labelled, balanced, checked_for_novelty, label
 
+READING = ("scale", "inputs", "continuous", "categorical")  # the arguments that say how columns are read
 _ROWS_FOR_OVERLAP = 20_000
 _INSEPARABLE = 0.9  # the share of some contrast of a kept factor that the confounder explains
 
@@ -40,19 +44,23 @@ def as_dataset(X: Any, source: Source | None = None) -> Dataset:
     return Dataset(annotated.parts(X, source.layer, source.obsm)[0]) if annotated.is_annotated(X) else Dataset.of(X)
 
 
-def label_new_rows(fitted: Fitted, X: Any, confounder: Any, sample_weight: Any = None) -> Labelled:
-    """With their novelty. Given the confounder, the model's bound is solved afresh on these rows."""
-    dataset = as_dataset(X, fitted.encoding.source)
-    encoded = Encoded.of(fitted, dataset)
+def rows_of(X: Any, source: Source | None = None, **roles: Any) -> Rows:
+    """A caller's features and roles as one record. With an AnnData, a role may name columns of `obs`."""
+    return Rows.of(as_dataset(X, source), **{role: annotated.by_name(X, values) for role, values in roles.items()})
+
+
+def label_new_rows(fitted: Fitted, rows: Rows) -> Labelled:
+    """Label rows, with their novelty. Given the confounder, the model's bound is solved afresh on them."""
+    encoded = Encoded.of(fitted, rows.dataset)
     outputs = checked_for_novelty(fitted, encoded)
-    if confounder is None or (fitted.bound is None and not fitted.method.labels_use_groups):
+    if rows.confounder is None or (fitted.bound is None and not fitted.method.labels_use_groups):
         return replace(label(fitted, encoded), outputs=outputs)
-    coded = read_for_model(fitted, dataset, confounder, sample_weight=sample_weight, as_fitted=fitted.bound is None)
-    return balanced(fitted, replace(label(fitted, encoded, coded), outputs=outputs), fitted.bound)
+    covariates = read_for_model(fitted, rows, as_fitted=fitted.bound is None)
+    return balanced(fitted, replace(label(fitted, encoded, covariates), outputs=outputs), fitted.bound)
 
 
 def warn_if_unweighted(fitted: Fitted, sample_weight: Any) -> None:
-    """Before a bound is solved on new rows."""
+    """Warn that a weighted model's bound is about to be solved on rows with no weights."""
     if fitted.weighting is not None and fitted.bound is not None and sample_weight is None:
         warn(
             "The model was fitted with weights, but the bound counts these rows alike. Pass sample_weight (--weights).",
@@ -60,70 +68,61 @@ def warn_if_unweighted(fitted: Fitted, sample_weight: Any) -> None:
         )
 
 
-def map_new_rows(fitted: Fitted, dataset: Dataset, confounder: Any) -> Labelled:
-    coded = read_for_model(fitted, dataset, confounder, as_fitted=True)
-    encoded = Encoded.of(fitted, dataset)
-    return mapping.mapped(fitted, encoded, coded, mapping.adapt(fitted, encoded, coded))
+def map_new_rows(fitted: Fitted, rows: Rows) -> Labelled:
+    covariates = read_for_model(fitted, rows, as_fitted=True)
+    encoded = Encoded.of(fitted, rows.dataset)
+    return mapping.mapped(fitted, encoded, covariates, mapping.adapt(fitted, encoded, covariates.confounder))
 
 
-def read_confounder(
-    dataset: Dataset,
-    confounder: Any,
-    continuous: list[Any],
-    categorical: list[Any],
-    missing: Codes | None = None,
-    fitted_groups: Mapping[str, list[str]] | None = None,
-    *,
-    keep: Any = None,
-    sample_weight: Any = None,
-    as_fitted: bool = False,
-) -> Confounder:
-    """With the rows' weights, and the factors whose effect must survive its removal."""
-    parts = confounder if isinstance(confounder, Mapping) else {"": confounder}
-    named = {f"the confounder {name}".strip(): part for name, part in parts.items()}
-    kept_table = None if keep is None else _kept_table(keep)
-    kept_names = [] if kept_table is None else list(kept_table)
-    if keep is not None:
-        require_same_index({"keep": keep, **dataset.views_in_words})
-    require_same_index(dataset.views_in_words | named)
-    ours = [[name for name in names if name not in kept_names] for names in (continuous, categorical)]
-    coded = Confounder.read(confounder, dataset.shape, ours[0], ours[1], missing, fitted_groups, as_fitted=as_fitted)
-    if kept_table is not None:
-        theirs = [[name for name in names if name in kept_names] for names in (continuous, categorical)]
-        coded = _with_kept(coded, Confounder.read(kept_table, dataset.shape, theirs[0], theirs[1], missing))
-    return replace(coded, weights=read_weights(sample_weight, dataset))
+def read_rows(rows: Rows, settings: Mapping[str, Any], *, allow_missing: bool = True) -> tuple[Choices, Covariates]:
+    """Check rows against the estimators' arguments on reading. Gives how to encode them, and their covariates."""
+    given = (settings[name] for name in READING)
+    choices, continuous, categorical = encoding_choices(
+        rows.dataset, rows.confounder, *given, allow_missing=allow_missing
+    )
+    covariates = _read_covariates(rows, Kinds(continuous, categorical, choices.inputs.missing or {}, {}))
+    factors = [each for each in (covariates.confounder, covariates.kept) if each is not None]
+    require_known_names(choices.inputs, rows.dataset, [each.name for factor in factors for each in factor.variables])
+    return choices, covariates
 
 
-def read_for_model(
-    fitted: Fitted,
-    dataset: Dataset,
-    confounder: Any,
-    *,
-    keep: Any = None,
-    sample_weight: Any = None,
-    as_fitted: bool = False,
-) -> Confounder:
-    """`read_confounder`, with each column of the kind, and under the codes for gaps, that the model's fit gave it."""
-    kinds = kinds_as_fitted(fitted.variables, confounder, fitted.settings)
-    of_kept = kinds_as_fitted([], None if keep is None else _kept_table(keep), fitted.settings)
-    return read_confounder(
-        dataset,
-        confounder,
+def read_for_model(fitted: Fitted, rows: Rows, *, as_fitted: bool = False) -> Covariates:
+    """Read the covariates, with each column of the kind, and under the codes for gaps, that the model's fit gave it."""
+    kinds = kinds_as_fitted(fitted.variables, rows.confounder, fitted.settings)
+    of_kept = kinds_as_fitted([], None if rows.keep is None else _kept_table(rows.keep), fitted.settings)
+    of_both = Kinds(
         kinds.continuous + of_kept.continuous,
         kinds.categorical + of_kept.categorical,
         {**of_kept.missing, **kinds.missing},
         kinds.fitted_groups,
-        keep=keep,
-        sample_weight=sample_weight,
-        as_fitted=as_fitted,
     )
+    return _read_covariates(rows, of_both, as_fitted=as_fitted)
+
+
+def _read_covariates(rows: Rows, kinds: Kinds, *, as_fitted: bool = False) -> Covariates:
+    dataset = rows.dataset if rows.dataset.views else rows_only(len(rows.ids))
+    parts = rows.confounder if isinstance(rows.confounder, Mapping) else {"": rows.confounder}
+    named = {f"the confounder {name}".strip(): part for name, part in parts.items()}
+    kept_table = None if rows.keep is None else _kept_table(rows.keep)
+    kept_names = [] if kept_table is None else list(kept_table)
+    require_same_index({"keep": rows.keep, **dataset.views_in_words})
+    require_same_index(dataset.views_in_words | named)
+    ours = [[name for name in names if name not in kept_names] for names in kinds[:2]]
+    confounder = Confounder.read(rows.confounder, dataset.shape, ours[0], ours[1], *kinds[2:], as_fitted=as_fitted)
+    kept = None
+    if kept_table is not None:
+        theirs = [[name for name in names if name in kept_names] for names in kinds[:2]]
+        kept = Confounder.read(kept_table, dataset.shape, theirs[0], theirs[1], kinds.missing)
+        _check_kept(confounder, kept)
+    known = None if rows.known is None else Known.read(rows.known, dataset)
+    return Covariates(confounder, kept, known, read_weights(rows.weights, dataset))
 
 
 def _kept_table(keep: Any) -> pd.DataFrame:
     return as_table(keep).rename(columns={UNNAMED: "keep"})
 
 
-def _with_kept(coded: Confounder, kept: Confounder) -> Confounder:
+def _check_kept(coded: Confounder, kept: Confounder) -> None:
     kept_names = [variable.name for variable in kept.variables]
     if both := [variable.name for variable in coded.variables if variable.name in kept_names]:
         raise InputError(f"{listing(both)} cannot be both removed and kept. Name it once.")
@@ -140,11 +139,10 @@ def _with_kept(coded: Confounder, kept: Confounder) -> Confounder:
                 "either could explain is kept, so some of the confounder's effect stays with it.",
                 FitWarning,
             )
-    return replace(coded, kept=kept)
 
 
 def encoding_choices(
-    dataset: Dataset | None,
+    dataset: Dataset,
     confounder: Any,
     scale: str,
     inputs: Inputs | None,
@@ -159,8 +157,7 @@ def encoding_choices(
         raise InputError(f"inputs must be an unconfound.Inputs, not {inputs!r}.")
     if scale not in SCALES:
         raise unknown_name("scale", scale, SCALES)
-    views = [] if dataset is None else dataset.views.values()
-    columns = [str(name) for view in views if isinstance(view, pd.DataFrame) for name in view]
+    columns = [str(name) for view in dataset.views.values() if isinstance(view, pd.DataFrame) for name in view]
     for name in (*inputs.text, *inputs.images):
         if name not in columns:
             raise unknown_name("feature column", name, columns)

@@ -11,6 +11,7 @@ from scipy.special import log_softmax, softmax
 from unconfound.algorithms.balance.bounds import Bound, check_attributes
 from unconfound.algorithms.balance.price import Price, rebalanced
 from unconfound.data.confounder import Confounder
+from unconfound.data.covariates import Covariates
 from unconfound.data.dataset import Dataset
 from unconfound.data.matrices import Matrix, chunks, gap_shares, some_rows, squared_distances
 from unconfound.errors import InputError
@@ -57,7 +58,7 @@ class Labelled:
     """All that was worked out about some rows. The model does not keep it; the command writes and measures it."""
 
     views: list[Matrix]
-    confounder: Confounder
+    covariates: Covariates
     embedding: np.ndarray
     costs: np.ndarray
     labels: np.ndarray  # OUTLIER for a row that fits no cluster
@@ -67,9 +68,9 @@ class Labelled:
     before_the_rule: np.ndarray | None = None  # the method's own labels, under a blind rule
 
     @classmethod
-    def joined(cls, chunks: Sequence["Labelled"], views: list[Matrix], confounder: Confounder) -> "Labelled":
+    def joined(cls, chunks: Sequence["Labelled"], views: list[Matrix], covariates: Covariates) -> "Labelled":
         if len(chunks) == 1:  # which spares a copy, and the start of threads
-            return replace(chunks[0], views=views, confounder=confounder)
+            return replace(chunks[0], views=views, covariates=covariates)
 
         def of_all(name: str) -> Any:
             return (
@@ -78,11 +79,15 @@ class Labelled:
 
         outputs = {name: np.concatenate([each.outputs[name] for each in chunks]) for name in chunks[0].outputs}
         arrays = dict(zip(_ARRAYS, each_at_once(of_all, _ARRAYS), strict=True))
-        return cls(views, confounder, outputs=outputs, **arrays)
+        return cls(views, covariates, outputs=outputs, **arrays)
+
+    @property
+    def confounder(self) -> Confounder:
+        return self.covariates.confounder
 
     def counted_rows(self) -> np.ndarray:
         """The numbers of those that count towards a balance: they have a cluster, and some weight."""
-        weights = self.confounder.weights
+        weights = self.covariates.weights
         return np.flatnonzero((self.labels != OUTLIER) & (True if weights is None else weights > 0))
 
     def columns(self) -> dict[str, np.ndarray]:
@@ -127,13 +132,14 @@ def confidence(costs: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 def label_in_chunks(
-    fitted: Fitted, encoded: Encoded, confounder: Confounder | None = None, *, with_leaves: bool = True
+    fitted: Fitted, encoded: Encoded, covariates: Covariates | None = None, *, with_leaves: bool = True
 ) -> Iterator[Labelled]:
     """Each row by itself, before any bound, a few rows at a time.
 
     Many rows are taken in float32, and those near a tie again in float64, so a label does not depend on the other rows.
     """
-    confounder = confounder or Confounder.read(None, encoded.views[0].shape)
+    covariates = covariates or Covariates.none(encoded.n_rows)
+    confounder = covariates.confounder
     uses_groups = fitted.method.labels_use_groups and confounder.variables
     groups = confounder.recoded(fitted.variables) if uses_groups else None
     is_rough = encoded.n_rows >= _FEWEST_FOR_FLOAT32 and not fitted.splits
@@ -141,10 +147,10 @@ def label_in_chunks(
     def of_run(run: slice) -> Labelled:
         chunk = encoded[run]
         own_groups = groups and groups[run]
-        rows, unsure = _labelled(fitted, chunk, confounder[run], own_groups, with_leaves, is_rough)
+        rows, unsure = _labelled(fitted, chunk, covariates[run], own_groups, with_leaves, is_rough)
         if len(unsure):
             exact, _ = _labelled(
-                fitted, chunk[unsure], rows.confounder, own_groups and own_groups[unsure], with_leaves, False
+                fitted, chunk[unsure], rows.covariates, own_groups and own_groups[unsure], with_leaves, False
             )
             for name in _ARRAYS:
                 if (values := getattr(rows, name)) is not None:
@@ -157,7 +163,7 @@ def label_in_chunks(
 
 
 def _labelled(
-    fitted: Fitted, chunk: Encoded, confounder: Confounder, groups: Confounder | None, with_leaves: bool, is_rough: bool
+    fitted: Fitted, chunk: Encoded, covariates: Covariates, groups: Confounder | None, with_leaves: bool, is_rough: bool
 ) -> tuple[Labelled, np.ndarray]:
     """The rows and, if they were taken in float32, the numbers of those that its rounding may have mislabelled."""
     embedding, costs = placed(fitted.solution.predictor, chunk.views, groups, roughly=is_rough)
@@ -181,14 +187,14 @@ def _labelled(
     labels = costs.argmin(1)
     if fitted.outliers is not None:
         labels[fitted.outliers(chunk.views)] = OUTLIER
-    rows = Labelled(chunk.views, confounder, embedding, costs, labels, leaves, before_the_rule=before_the_rule)
+    rows = Labelled(chunk.views, covariates, embedding, costs, labels, leaves, before_the_rule=before_the_rule)
     return rows, np.flatnonzero(is_unsure & is_rough)
 
 
-def label(fitted: Fitted, encoded: Encoded, confounder: Confounder | None = None) -> Labelled:
-    confounder = confounder or Confounder.read(None, encoded.views[0].shape)
-    found = [replace(chunk, views=[]) for chunk in label_in_chunks(fitted, encoded, confounder)]
-    return Labelled.joined(found, encoded.views, confounder)
+def label(fitted: Fitted, encoded: Encoded, covariates: Covariates | None = None) -> Labelled:
+    covariates = covariates or Covariates.none(encoded.n_rows)
+    found = [replace(chunk, views=[]) for chunk in label_in_chunks(fitted, encoded, covariates)]
+    return Labelled.joined(found, encoded.views, covariates)
 
 
 def require_novelty(fitted: Fitted) -> Novelty:
@@ -217,12 +223,12 @@ def balanced(fitted: Fitted, rows: Labelled, bound: Bound | None, least_size: in
         return rows
     is_inside = rows.labels != OUTLIER
     inside = slice(None) if is_inside.all() else is_inside  # which spares a copy
-    attributes = fitted.attributes(rows.confounder, is_inside)
+    attributes = fitted.attributes(rows.covariates, is_inside)
     if bound is not None:
         check_attributes(attributes, rows.confounder, bound)
     if not is_inside.all():
         attributes = [attribute[is_inside] for attribute in attributes]
-    weights = rows.confounder.with_a_mean_weight_of_1().weights
+    weights = rows.covariates.relative_weights()
     if weights is not None:
         weights = weights[inside]
     labels = rows.labels.copy()
@@ -237,7 +243,7 @@ def with_the_rules_price(fitted: Fitted, rows: Labelled) -> Labelled:
     if fitted.rule is None or rows.before_the_rule is None:
         return rows
     inside = rows.labels != OUTLIER
-    attributes = [attribute[inside] for attribute in fitted.attributes(rows.confounder, inside)]
+    attributes = [attribute[inside] for attribute in fitted.attributes(rows.covariates, inside)]
     price = Price.of(
         rows.before_the_rule[inside], rows.labels[inside], attributes, rows.embedding[inside], fitted.centres
     )

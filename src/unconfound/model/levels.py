@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from unconfound.data.confounder import Confounder
+from unconfound.data.covariates import Covariates
 from unconfound.errors import InputError
 from unconfound.model.counts import is_whole_number
 from unconfound.model.fitted import OUTLIER, Fitted
@@ -84,10 +84,9 @@ def cut_blind(fitted: Fitted, n_clusters: object) -> Fitted:
     )
 
 
-def from_leaves(fitted: Fitted, confounder: Confounder | None) -> Labelled:
+def from_leaves(fitted: Fitted, covariates: Covariates) -> Labelled:
     """The training rows without their features: each stands at its leaf, with the leaf's mean probabilities."""
     tree = require_tree(fitted)
     leaves = np.empty(0, int) if fitted.leaves is None else fitted.leaves
-    confounder = confounder or Confounder.read(None, leaves.shape)
     embedding = tree.in_the_embedding(tree.centres).astype(np.float32)[leaves]
-    return Labelled([], confounder, embedding, tree.leaf_costs().astype(np.float32)[leaves], fitted.labels, leaves)
+    return Labelled([], covariates, embedding, tree.leaf_costs().astype(np.float32)[leaves], fitted.labels, leaves)

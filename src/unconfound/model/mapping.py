@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from unconfound.data.confounder import Confounder
+from unconfound.data.covariates import Covariates
 from unconfound.data.groups import folded
 from unconfound.data.matrices import Matrix, chunks, dense, some_rows
 from unconfound.errors import InputError, NoveltyWarning, counted, listing
@@ -60,9 +61,10 @@ def adapt(fitted: Fitted, encoded: Encoded, confounder: Confounder) -> Adaptatio
     return adaptations
 
 
-def mapped(fitted: Fitted, encoded: Encoded, confounder: Confounder, adaptations: Adaptations) -> Labelled:
+def mapped(fitted: Fitted, encoded: Encoded, covariates: Covariates, adaptations: Adaptations) -> Labelled:
     """Each row is labelled as if it were of the average training group. Rows of a training group stay as they are."""
     novelty, reference = _parts(fitted)
+    confounder = covariates.confounder
     unadapted = Adaptation(reference.unshifted(), np.zeros(len(novelty.space.means)))
     group_of = np.zeros(len(confounder.codes), int)
     groups = [unadapted]
@@ -77,7 +79,7 @@ def mapped(fitted: Fitted, encoded: Encoded, confounder: Confounder, adaptations
         chunk = encoded[run]
         own_shifts = shifts[group_of[run]]
         shifted = replace(chunk, views=_less(chunk.views, own_shifts / novelty.space.weights))
-        rows = label(replace(fitted, outliers=None), shifted, confounder[run] if fitted.variables else None)
+        rows = label(replace(fitted, outliers=None), shifted, covariates[run] if fitted.variables else None)
         coordinates = novelty.space(shifted.views)
         coordinates[:, :-1] -= _known_effects(fitted, reference, confounder[run])
         scorer = novelty.with_gaps(reference.scorer.rank(reference.scorer.scores(coordinates)), chunk.gap_shares)
@@ -89,7 +91,7 @@ def mapped(fitted: Fitted, encoded: Encoded, confounder: Confounder, adaptations
         if reference.labels:
             outputs["label"] = _known_labels(reference, coordinates[:, :-1], group_of[run], groups)
         found.append(replace(rows, views=[], labels=labels, outputs=outputs))
-    result = Labelled.joined(found, encoded.views, confounder)
+    result = Labelled.joined(found, encoded.views, covariates)
     _warn_of_what_stays_novel(result.outputs["novelty"], len(reference.scorer.ordinary))
     return result
 

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from unconfound.data.confounder import Confounder
-from unconfound.data.known import Known
+from unconfound.data.covariates import Covariates
 from unconfound.data.matrices import Matrix, cluster_means, some_rows
 from unconfound.encoding.views import Encoding
 from unconfound.model.choice import Choice
@@ -29,12 +29,11 @@ class Problem:
     """Encoded and checked rows to cluster."""
 
     views: list[Matrix]
-    confounder: Confounder
+    covariates: Covariates
     n_clusters: int
     image_shape: list[int] | None  # if the features are one picture
     rng: np.random.Generator
     settings: Mapping[str, Any]  # the estimator's arguments, such as `device`, `progress` and `variant`
-    known: Known | None = None
     view_factors: np.ndarray | None = None  # from the weights of views, for a method that evens the views out
     start: np.ndarray | None = None  # rows × clusters: an earlier model's probabilities, where the fit is to follow it
 
@@ -43,13 +42,16 @@ class Problem:
         cls,
         encoding: Encoding,
         views: list[Matrix],
-        confounder: Confounder,
+        covariates: Covariates,
         n_clusters: int,
         rng: np.random.Generator,
         settings: Mapping[str, Any],
-        known: Known | None = None,
     ) -> "Problem":
-        return cls(views, confounder, n_clusters, encoding.image_shape, rng, settings, known, encoding.view_factors)
+        return cls(views, covariates, n_clusters, encoding.image_shape, rng, settings, encoding.view_factors)
+
+    @property
+    def confounder(self) -> Confounder:
+        return self.covariates.confounder
 
     @property
     def n_rows(self) -> int:
@@ -60,8 +62,7 @@ class Problem:
         return replace(
             self,
             views=views,
-            confounder=self.confounder[rows],
-            known=self.known and self.known[rows],
+            covariates=self.covariates[rows],
             start=None if self.start is None else self.start[rows],
         )
 
@@ -72,7 +73,7 @@ class Problem:
 
     def rows_of_a_sample(self, size: int) -> np.ndarray:
         rows = self.confounder.sample(size, self.rng)
-        return rows if self.known is None else self.known.with_every_label(rows)
+        return rows if self.covariates.known is None else self.covariates.known.with_every_label(rows)
 
     def centres_under(self, predictor: Predictor) -> np.ndarray:
         """The mean embedding of each cluster, for a method that has no centroids of its own."""

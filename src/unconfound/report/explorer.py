@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from unconfound.algorithms.contrasts import contrasts
-from unconfound.data.confounder import Confounder
+from unconfound.data.covariates import Covariates
 from unconfound.data.matrices import chunks, dense
 from unconfound.data.sample_weights import counted_by
 from unconfound.evaluation import profiles
@@ -92,7 +92,7 @@ def _listed_groups(assessment: Assessment) -> dict[str, tuple[list[str], np.ndar
 def _levels(assessment: Assessment, sample: Sample, groups: list[np.ndarray]) -> list[_Level]:
     clustering = assessment.clustering
     model = assessment.origin.model
-    counted = clustering.confounder.with_a_mean_weight_of_1()
+    counted = replace(clustering.covariates, weights=clustering.weights)
     if model is None:
         sizes, *mixes = _counts(clustering.labels, len(clustering.names), groups, counted)
         return [_Level(sample.labels, clustering.names, sizes, mixes, sample.traits)]
@@ -131,7 +131,7 @@ def _levels(assessment: Assessment, sample: Sample, groups: list[np.ndarray]) ->
     return levels
 
 
-def _counts(labels: np.ndarray, n_clusters: int, groups: list[np.ndarray], counted: Confounder) -> list[np.ndarray]:
+def _counts(labels: np.ndarray, n_clusters: int, groups: list[np.ndarray], counted: Covariates) -> list[np.ndarray]:
     """The clusters' sizes, and then a table for each confounder, by weight."""
     is_assigned = labels >= 0
     own = labels[is_assigned].astype(np.intp)

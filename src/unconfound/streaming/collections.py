@@ -10,9 +10,9 @@ import pandas as pd
 
 from unconfound.data.confounder import as_table
 from unconfound.data.dataset import Dataset, require_same_index
+from unconfound.data.rows import Rows
 from unconfound.errors import InputError
 from unconfound.findings import notice
-from unconfound.io.assembly import Assembled
 from unconfound.streaming.runner import Part, Runner
 from unconfound.system.extras import require
 
@@ -151,7 +151,7 @@ def _has_index(data: Any) -> bool:
     return isinstance(getattr(data, "index", None), pd.Index)  # a list's `index` is a method
 
 
-def _read(source: tuple[Any, dict[str, Any]], *, indexed: list[str]) -> Iterator[Assembled]:
+def _read(source: tuple[Any, dict[str, Any]], *, indexed: list[str]) -> Iterator[Rows]:
     block, roles = source
     dataset = Dataset.of(block)
     index = pd.RangeIndex(dataset.shape[0]) if dataset.index is None else dataset.index
@@ -165,4 +165,4 @@ def _read(source: tuple[Any, dict[str, Any]], *, indexed: list[str]) -> Iterator
         tables[role] = table.set_axis(index)
     if "labels" in tables:
         tables["labels"] = tables["labels"].iloc[:, 0]
-    yield Assembled(dataset, index.to_series(), **tables)
+    yield Rows(dataset, index.to_series(), **tables)

@@ -6,14 +6,15 @@ from functools import partial
 from pathlib import Path
 
 from unconfound.data.dataset import Source
+from unconfound.data.rows import Rows
 from unconfound.errors import InputError
 from unconfound.io import assembly, joining, slices
-from unconfound.io.assembly import Assembled, Columns
+from unconfound.io.assembly import Columns
 from unconfound.io.reading import read_table
 from unconfound.io.table import ReadOptions, Table
 from unconfound.streaming.runner import Part
 
-Assemble = Callable[..., Assembled]  # `assembly.for_fit` or `for_prediction`, lacking only the columns and the table
+Assemble = Callable[..., Rows]  # `assembly.for_fit` or `for_prediction`, lacking only the columns and the table
 
 
 def parts_for_fit(path: Path, reading: ReadOptions, columns: Columns) -> list[Part]:
@@ -60,7 +61,7 @@ def _read(
     metadata: Table | None,
     columns: Columns,
     assemble: Assemble,
-) -> Iterator[Assembled]:
+) -> Iterator[Rows]:
     for table in tables():
         if metadata is not None and columns.metadata is not None:
             table = joining.with_metadata(table, metadata, columns.metadata, None)

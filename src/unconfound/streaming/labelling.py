@@ -12,9 +12,10 @@ import pandas as pd
 from unconfound.algorithms.balance.bounds import Bound
 from unconfound.algorithms.balance.price import Price
 from unconfound.data.confounder import Confounder, kinds_as_fitted
+from unconfound.data.covariates import Covariates
+from unconfound.data.rows import Rows
 from unconfound.data.sample_weights import read_weights
 from unconfound.errors import InputError
-from unconfound.io.assembly import Assembled
 from unconfound.model import mapping
 from unconfound.model.counts import least_size
 from unconfound.model.fitted import Fitted
@@ -53,7 +54,7 @@ class Totals:
 
     labels: np.ndarray
     confidence: np.ndarray
-    confounder: Confounder
+    covariates: Covariates
     truth: pd.Series | None
     price: Price | None
     leaves: np.ndarray | None
@@ -96,7 +97,7 @@ def label_parts(
         rows = chunk.rows
         kept["labels"].append(rows.labels.astype(np.int16))
         kept["confidence"].append(confidence(rows.costs, rows.labels).astype(np.float32))
-        kept["confounder"].append(rows.confounder)
+        kept["covariates"].append(rows.covariates)
         for name, values in rows.outputs.items():
             outputs[name].append(values.astype(np.float32) if values.dtype.kind == "f" else values)
         if chunk.truth is not None:
@@ -113,7 +114,7 @@ def label_parts(
     totals = Totals(
         labels=np.concatenate(kept["labels"]).astype(np.intp),
         confidence=np.concatenate(kept["confidence"]),
-        confounder=Confounder.joined(kept["confounder"]),
+        covariates=Covariates.joined(kept["covariates"]),
         truth=pd.concat(kept["truth"], ignore_index=True) if kept["truth"] else None,
         price=None,
         leaves=np.concatenate(kept["leaves"]) if kept["leaves"] else None,
@@ -122,11 +123,11 @@ def label_parts(
     if not moves_rows:
         return totals
     costs = np.concatenate(kept.pop("costs"))
-    rows = Labelled([], totals.confounder, np.concatenate(kept.pop("embedding")), costs, totals.labels)
+    rows = Labelled([], totals.covariates, np.concatenate(kept.pop("embedding")), costs, totals.labels)
     if has_a_rule:
         rows = with_the_rules_price(fitted, replace(rows, before_the_rule=np.concatenate(kept["before the rule"])))
     else:
-        weights = totals.confounder.weights
+        weights = totals.covariates.weights
         rows = balanced(
             fitted, rows, bound, least_size(min_size, len(costs), None if weights is None else weights.sum())
         )
@@ -137,17 +138,17 @@ def label_parts(
 def adapt_to_parts(fitted: Fitted, parts: Sequence[Part], runner: Runner) -> mapping.Adaptations:
     """One more pass, for a sample that leaves out no group."""
     data = sampled(parts, runner, _ROWS_TO_ADAPT_ON, np.random.default_rng(0)).data
-    return mapping.adapt(fitted, Encoded.of(fitted, data.dataset), groups_of(fitted, data))
+    return mapping.adapt(fitted, Encoded.of(fitted, data.dataset), groups_of(fitted, data).confounder)
 
 
-def groups_of(fitted: Fitted, data: Assembled) -> Confounder:
+def groups_of(fitted: Fitted, data: Rows) -> Covariates:
     kinds = kinds_as_fitted(fitted.variables, data.confounder, fitted.settings)
     groups = Confounder.read(data.confounder, data.dataset.shape, *kinds, as_fitted=True)
-    return replace(groups, weights=read_weights(data.weights, data.dataset, is_part=True))
+    return Covariates(groups, weights=read_weights(data.weights, data.dataset, is_part=True))
 
 
 def label_chunk(
-    fitted: Fitted, is_new: bool, adaptations: mapping.Adaptations | None, data: Assembled, place: tuple[int, int]
+    fitted: Fitted, is_new: bool, adaptations: mapping.Adaptations | None, data: Rows, place: tuple[int, int]
 ) -> Chunk:
     encoded = Encoded.of(fitted, data.dataset)
     groups = groups_of(fitted, data)

@@ -12,14 +12,14 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 import pyarrow as pa
 
+from unconfound.data.rows import Rows
 from unconfound.errors import InputError, StorageError, TrainingError
 from unconfound.findings import Finding, report, withheld
-from unconfound.io.assembly import Assembled
 from unconfound.system.extras import require
 from unconfound.system.threads import at_once, single_threaded_libraries
 
 Result = TypeVar("Result")
-Job: TypeAlias = Callable[[Assembled, tuple[int, int]], Result]  # also given the numbers of the part and of its chunk
+Job: TypeAlias = Callable[[Rows, tuple[int, int]], Result]  # also given the numbers of the part and of its chunk
 
 MOST_WORKERS = 256  # more on one machine is a slip of the hand
 _SECONDS_TO_CONNECT = 5
@@ -41,7 +41,7 @@ class Part:
 
     name: str
     n_rows: int
-    read: Callable[[Any], Iterable[Assembled]]
+    read: Callable[[Any], Iterable[Rows]]
     source: Any
 
 

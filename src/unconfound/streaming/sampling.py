@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from unconfound.data.rows import Rows
 from unconfound.data.variables import MOST_GROUPS
 from unconfound.errors import InputError
-from unconfound.io.assembly import Assembled
 from unconfound.streaming.runner import Part, Runner, relayed
 
 _ROWS_PER_GROUP = 20  # kept of every group however rare, so that the model meets it
@@ -24,7 +24,7 @@ class RowSample:
     The samples of chunks can therefore be joined and trimmed again, to give that of the whole.
     """
 
-    data: Assembled
+    data: Rows
     keys: np.ndarray
     positions: np.ndarray  # among the rows that these were drawn from
     n_rows: int  # that these were drawn from
@@ -36,7 +36,7 @@ class RowSample:
         for sample in samples:
             positions.append(sample.positions + n_rows)
             n_rows += sample.n_rows
-        data = Assembled.joined([sample.data for sample in samples])
+        data = Rows.joined([sample.data for sample in samples])
         keys = np.concatenate([sample.keys for sample in samples])
         return cls(data, keys, np.concatenate(positions), n_rows)
 
@@ -76,14 +76,14 @@ def sampled(parts: Sequence[Part], runner: Runner, size: int, rng: np.random.Gen
     return RowSample.joined(samples).trimmed(rate)
 
 
-def _require_same_layout(chunk: Assembled, first: Assembled, part: str) -> None:
+def _require_same_layout(chunk: Rows, first: Rows, part: str) -> None:
     if chunk.layout != first.layout:
         unshared = sorted(set(chunk.layout) ^ set(first.layout))
         difference = unshared[:_COLUMNS_QUOTED] or "their order"
         raise InputError(f"The columns of {part} differ from those before it, in {difference}. Make them alike.")
 
 
-def _sample_chunk(data: Assembled, place: tuple[int, int], *, rate: float, seed: int) -> RowSample:
+def _sample_chunk(data: Rows, place: tuple[int, int], *, rate: float, seed: int) -> RowSample:
     """Seeded by the chunk's place, so that the result does not depend on which worker runs it, or when."""
     n_rows = len(data.ids)
     keys = np.random.default_rng([seed, *place]).random(n_rows)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from unconfound.data.confounder import Confounder
+from unconfound.data.covariates import Covariates
 from unconfound.data.dataset import stacked_tables
 from unconfound.data.variables import as_groups
 from unconfound.errors import InputError
@@ -18,24 +18,24 @@ _LIKE_WEIGHTS = 1.1
 
 @dataclass(frozen=True)
 class Tally:
-    """An entry for each combination of the values of `columns` and the groups. `confounder.repeats` are their rows."""
+    """An entry for each combination of the values of `columns` and the groups. `covariates.repeats` are their rows."""
 
     columns: pd.DataFrame
-    confounder: Confounder
+    covariates: Covariates
 
     @classmethod
     def of_rows(
-        cls, columns: Mapping[str, object], confounder: Confounder, cuts: Mapping[str, np.ndarray], repeats: int = 1
+        cls, columns: Mapping[str, object], covariates: Covariates, cuts: Mapping[str, np.ndarray], repeats: int = 1
     ) -> "Tally":
         """An entry for each. Measurements will count by their bins between `cuts`, and columns of None are left out."""
         given = {name: getattr(values, "array", values) for name, values in columns.items() if values is not None}
-        own_repeats = np.full(len(confounder.codes), repeats)
-        return cls(pd.DataFrame(given), replace(confounder, kept=None, repeats=own_repeats, cuts=cuts))
+        own_repeats = np.full(len(covariates.confounder.codes), repeats)
+        return cls(pd.DataFrame(given), replace(covariates, kept=None, known=None, repeats=own_repeats, cuts=cuts))
 
     @classmethod
     def joined(cls, tallies: Sequence["Tally"]) -> "Tally":
         columns = stacked_tables([tally.columns for tally in tallies], ignore_index=True)
-        return cls(columns, Confounder.joined([tally.confounder for tally in tallies]))
+        return cls(columns, Covariates.joined([tally.covariates for tally in tallies]))
 
     @classmethod
     def summed(cls, tallies: Iterable["Tally"]) -> "Tally":
@@ -50,7 +50,7 @@ class Tally:
 
     @property
     def repeats(self) -> np.ndarray:
-        repeats = self.confounder.repeats
+        repeats = self.covariates.repeats
         return np.ones(len(self.columns), np.intp) if repeats is None else repeats
 
     def merged(self) -> "Tally":
@@ -61,17 +61,18 @@ class Tally:
             kinds, _ = pd.factorize(kinds * len(distinct) + codes)
         firsts = np.flatnonzero(np.diff(np.maximum.accumulate(kinds), prepend=-1))
         repeats = np.bincount(kinds, self.repeats).astype(np.intp)
-        weights = self.confounder.weights
+        weights = self.covariates.weights
         if weights is not None:
             weights = np.bincount(kinds, weights * self.repeats) / repeats
-        return Tally(self.columns.iloc[firsts], replace(self.confounder[firsts], repeats=repeats, weights=weights))
+        return Tally(self.columns.iloc[firsts], replace(self.covariates[firsts], repeats=repeats, weights=weights))
 
     def _keys(self) -> list[object]:
-        confounder = self.confounder
+        covariates = self.covariates
+        confounder = covariates.confounder
         keys: list[object] = [column for _, column in self.columns.items()]
         for variable, codes in zip(confounder.variables, confounder.codes.T, strict=True):
-            keys.append(as_groups(variable, codes, confounder.cuts.get(variable.name, np.empty(0))).codes)
-        if confounder.weights is not None:
+            keys.append(as_groups(variable, codes, covariates.cuts.get(variable.name, np.empty(0))).codes)
+        if covariates.weights is not None:
             with np.errstate(divide="ignore"):
-                keys.append(np.floor(np.log(confounder.weights) / np.log(_LIKE_WEIGHTS)))
+                keys.append(np.floor(np.log(covariates.weights) / np.log(_LIKE_WEIGHTS)))
         return keys

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from unconfound.algorithms.balance.bounds import Bound
+from unconfound.data.rows import Rows
 from unconfound.data.sample_weights import counted_by
 from unconfound.io import partitions, results
-from unconfound.io.assembly import Assembled
 from unconfound.model.fitted import OUTLIER, Fitted
 from unconfound.model.labelling import Labelled, confidence, name_column
 from unconfound.model.levels import level_columns
@@ -83,7 +83,7 @@ class Pass:
         labels, leaves = np.hstack(kept) if kept else (None, None)
         return Written(tally, labels, leaves, totals)
 
-    def __call__(self, data: Assembled, place: tuple[int, int]) -> _WrittenChunk:
+    def __call__(self, data: Rows, place: tuple[int, int]) -> _WrittenChunk:
         rows = label_chunk(self.fitted, self.is_new, self.adaptations, data, place).rows
         moved = {}
         if self.moves is not None:
@@ -102,7 +102,7 @@ class Pass:
         columns = {"cluster": rows.labels, "leaf": leaves, "truth": data.truth, "is_novel": is_novel}
         is_kept = leaves is not None and not self.targets.is_partitioned
         by_row = np.array([rows.labels, leaves], np.int16) if is_kept else None
-        return _WrittenChunk(Tally.of_rows(columns, rows.confounder, self.cuts).merged(), runs, by_row)
+        return _WrittenChunk(Tally.of_rows(columns, rows.covariates, self.cuts).merged(), runs, by_row)
 
     def _table(self, content: Content, rows: Labelled, moved: dict[str, np.ndarray]) -> pd.DataFrame:
         if content == "embedding":

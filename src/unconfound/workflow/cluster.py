@@ -12,20 +12,20 @@ import pandas as pd
 
 from unconfound import storage
 from unconfound.data import annotated
-from unconfound.data.confounder import Confounder
+from unconfound.data.rows import Rows
 from unconfound.errors import InputError, counted
 from unconfound.estimator.base import Clusterer
 from unconfound.evaluation.assessment import Assessment, assess_fit, assess_fit_in_parts, require_refits
 from unconfound.evaluation.origin import Origin
-from unconfound.findings import notice, withheld
+from unconfound.findings import notice
 from unconfound.fitting import in_parts, recutting, train
 from unconfound.fitting.plan import Plan
 from unconfound.io import assembly, results, single_cell
-from unconfound.io.assembly import Assembled, Columns
+from unconfound.io.assembly import Columns
 from unconfound.io.publisher import Publisher
 from unconfound.io.table import ReadOptions
 from unconfound.model.fitted import Fitted
-from unconfound.model.intake import random_source
+from unconfound.model.intake import random_source, read_rows
 from unconfound.model.labelling import Fit, name_column
 from unconfound.model.levels import cut_blind, level_columns
 from unconfound.model.settings import described
@@ -81,19 +81,16 @@ def _cluster_in_memory(
     origin = origin_of([path, *columns.files()], options)
     _announce_shape(data)
     if options.correct_to:
-        with withheld():  # the fit will give them
-            choices, continuous, categorical = plan.choices(data.dataset, data.confounder)
-            kinds = continuous, categorical, choices.inputs.missing
-            variables = Confounder.read(data.confounder, data.dataset.shape, *kinds).variables
+        variables = read_rows(data, plan.settings)[1].confounder.variables
         correction_target(plan.method, variables, options)
 
-    fit = train.train(plan, data.dataset, data.confounder, data.keep, data.known, sample_weight=data.weights, like=like)
+    fit = train.train(plan, data, like=like)
     with _kept_on_failure(fit.fitted, publisher):
         return write_result(fit.with_constraints_met(), data, origin, path, publisher, options)
 
 
 def write_result(
-    fit: Fit, data: Assembled, origin: Origin, path: Path, publisher: Publisher, options: RunOptions
+    fit: Fit, data: Rows, origin: Origin, path: Path, publisher: Publisher, options: RunOptions
 ) -> Assessment:
     """Audit a fit on rows in memory, and write its folder. `path` is the file that the rows came from."""
     fitted = fit.fitted
@@ -183,9 +180,7 @@ def cut_file(
     )
     large_files.require_room_to_read_whole(path, reading, columns)
     data = assembly.for_prediction(path, reading, columns, fitted.encoding.source, fitted.encoding.columns)
-    fit = recutting.cut(
-        fitted, n_clusters, data.dataset, data.confounder if fitted.variables else None, data.keep, data.weights
-    )
+    fit = recutting.cut(fitted, n_clusters, data if fitted.variables else replace(data, confounder=None))
     options = replace(options, sensitive=bool(fitted.bound or fitted.aim) or _was_of_a_sensitive_attribute(result))
     return write_result(fit, data, origin_of([path, *columns.files()], options), path, publisher, options)
 
@@ -199,7 +194,7 @@ def _was_of_a_sensitive_attribute(result: Path) -> bool:
         raise InputError(f"{path} is damaged. Give the model file beside it, in place of the folder.") from error
 
 
-def _announce_shape(data: Assembled) -> None:
+def _announce_shape(data: Rows) -> None:
     n_rows, n_features = data.dataset.shape
     views = data.dataset.views
     widths = " (" + ", ".join(f"{name}: {view.shape[1]:,}" for name, view in views.items()) + ")"

@@ -25,7 +25,7 @@ _ROWS_AT_ONCE = 500_000
 def cut_folder(result: Path, n_clusters: int, out: Path, options: RunOptions) -> Fitted:
     """From a result alone: the new model, and its rows' labels."""
     publisher = result_publisher(out, [], options, model=result)
-    fit = recutting.cut(storage.read(result), n_clusters, None, None)
+    fit = recutting.cut(storage.read(result), n_clusters, None)
     notice("There is no audit, and rows that share a leaf share a confidence. Give the input file too for both.")
     with publisher.staged() as stage:
         write = _write_parts if options.partitioned else _write_single_files

@@ -45,7 +45,7 @@ def audit_file(
     else:
         data = read_whole(path, reading, columns)
         rows = CheckedRows.of(data, settings)
-        clustering = Clustering.of(data.labels, rows.confounder, data.truth, options.pool_under)
+        clustering = Clustering.of(data.labels, rows.covariates, data.truth, options.pool_under)
         audit = assess(
             clustering, rows.encoded(), rows.embedding, origin(), sensitive=options.sensitive, rng=rng, ids=data.ids
         )

@@ -3,11 +3,12 @@
 from pathlib import Path
 
 from unconfound.data.groups import group_codes
+from unconfound.data.rows import Rows
 from unconfound.errors import InputError
 from unconfound.evaluation.origin import Origin
 from unconfound.findings import of_this_run
 from unconfound.io import assembly
-from unconfound.io.assembly import Assembled, Columns
+from unconfound.io.assembly import Columns
 from unconfound.io.reading import checksum
 from unconfound.io.table import ReadOptions
 from unconfound.workflow import large_files
@@ -22,7 +23,7 @@ def origin_of(inputs: list[Path], options: RunOptions) -> Origin:
     )
 
 
-def read_whole(path: Path, reading: ReadOptions, columns: Columns) -> Assembled:
+def read_whole(path: Path, reading: ReadOptions, columns: Columns) -> Rows:
     large_files.require_room_to_read_whole(path, reading, columns)
     data = assembly.for_fit(path, reading, columns)
     if data.truth is not None and not group_codes(data.truth)[1]:

@@ -100,16 +100,16 @@ def predict_file(
                     sample = sampled(parts, runner, _ROWS_FOR_DRIFT, np.random.default_rng(0)).data
                 entries = written.tally.columns
                 is_novel = entries["is_novel"].to_numpy() if "is_novel" in entries else None
-                rows = NewRows(entries["cluster"].to_numpy(), is_novel, written.tally.confounder, price)
+                rows = NewRows(entries["cluster"].to_numpy(), is_novel, written.tally.covariates, price)
                 _write_drift(staged[options.drift_report], model, rows, sample.dataset)
         return by_cluster(written.sizes(model.n_clusters)), price
 
     data = assembly.for_prediction(path, reading, columns, encoding.source, encoding.columns)
     confounder = data.confounder if labels_use_groups and (bound or data.confounder.shape[1]) else None
     if options.adapt:
-        result = map_new_rows(model, data.dataset, confounder)
+        result = map_new_rows(model, replace(data, confounder=confounder))
     else:
-        result = label_new_rows(model, data.dataset, confounder, data.weights)
+        result = label_new_rows(model, replace(data, confounder=confounder))
     with publisher.staged() as staged:
         results.write_table(staged[out], data.ids, pd.DataFrame(result.columns() | name_column(model, result.labels)))
         if options.explanation:

@@ -5,15 +5,15 @@ from pathlib import Path
 import numpy as np
 
 from unconfound.data.confounder import Confounder
-from unconfound.data.sample_weights import read_weights
+from unconfound.data.rows import Rows
 from unconfound.encoding.preview import Treatment, treatments_of
 from unconfound.errors import counted, listing
 from unconfound.estimator.base import Clusterer
 from unconfound.findings import notice
 from unconfound.fitting.plan import Plan
-from unconfound.io.assembly import Assembled, Columns
+from unconfound.io.assembly import Columns
 from unconfound.io.table import ReadOptions
-from unconfound.model.intake import read_confounder
+from unconfound.model.intake import read_rows
 from unconfound.streaming.files import parts_for_fit
 from unconfound.streaming.runner import runner_on
 from unconfound.streaming.sampling import sampled
@@ -31,19 +31,17 @@ def preview_file(
     """The columns that the flags name, and then the features."""
     plan = Plan.of(model.__method__, model.get_params(deep=False))
     data = _rows(path, reading, columns, options)
-    choices, continuous, categorical = plan.choices(data.dataset, data.confounder)
-    missing = choices.inputs.missing
-    coded = read_confounder(data.dataset, data.confounder, continuous, categorical, missing, keep=data.keep)
+    choices, covariates = read_rows(data, plan.settings, allow_missing=plan.method.takes_gaps)
+    coded = covariates.confounder
     coded.announce()
 
     named = [] if data.is_numbered else [Treatment(str(data.ids.name), "id", "names the rows")]
     named += _of_variables(coded, "attribute" if options.sensitive else "confounder")
-    if coded.kept is not None:
-        named += _of_variables(coded.kept, "kept factor")
+    if covariates.kept is not None:
+        named += _of_variables(covariates.kept, "kept factor")
     if columns.known is not None:
         named.append(Treatment(columns.known, "known labels", "handed on"))
     if columns.weights is not None:
-        read_weights(data.weights, data.dataset)
         named.append(Treatment(columns.weights, "weights", "say how much each row counts"))
     if columns.truth is not None:
         named.append(Treatment(columns.truth, "truth", "only scores the result"))
@@ -51,7 +49,7 @@ def preview_file(
     return [*named, *treatments_of(data.dataset, coded, choices)]
 
 
-def _rows(path: Path, reading: ReadOptions, columns: Columns, options: RunOptions) -> Assembled:
+def _rows(path: Path, reading: ReadOptions, columns: Columns, options: RunOptions) -> Rows:
     if not large_files.goes_in_parts(path, reading, columns, {}, on_workers=options.on_workers):
         data = read_whole(path, reading, columns)
         notice(f"Read {counted(len(data.ids), 'row')}.")

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from unconfound.data.confounder import Confounder
+from unconfound.data.covariates import Covariates
 from unconfound.data.gene_names import made_unique
 from unconfound.data.groups import POOL, pooled
 from unconfound.data.sample_weights import counted_by, effective_size
@@ -217,16 +218,16 @@ def achieved(labels: np.ndarray, attributes: list[Attribute]) -> tuple[float, fl
 
 
 def attributes_of(
-    confounder: Confounder, intersections: bool, pool_under: int | None, is_inside: np.ndarray | None = None
+    covariates: Covariates, intersections: bool, pool_under: int | None, is_inside: np.ndarray | None = None
 ) -> list[Attribute]:
     """Groups are pooled and cut on all the rows, as in the audit. Those not inside are then of unknown group."""
-    columns = confounder.discrete(pool_under)
+    columns = covariates.groups(pool_under)
     if is_inside is not None:
         columns = {
             name: pd.Categorical.from_codes(np.where(is_inside, column.codes, -1), column.categories)
             for name, column in columns.items()
         }
-    return Attribute.all_of(columns, intersections=intersections, weights=confounder.weights, pool_under=pool_under)
+    return Attribute.all_of(columns, intersections=intersections, weights=covariates.weights, pool_under=pool_under)
 
 
 def check_attributes(attributes: list[Attribute], confounder: Confounder, bound: Bound) -> None:

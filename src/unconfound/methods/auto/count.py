@@ -38,16 +38,18 @@ def choose(problem: Problem, allowed: range, recipe: BaseRecipe) -> CountChoice:
     components = components_for(problem.confounder, recipe)
     joint_pca = JointPCA.fit(problem.views, rng, even=True, factors=problem.view_factors, components=components)
     rows = joint_pca(problem.views)
-    if problem.known is not None:  # each known label needs a cluster, and if all rows have one, no more are needed
-        fewest = int(np.clip(len(problem.known.names), allowed[0], allowed[-1]))
-        allowed = range(fewest, fewest + 1 if problem.known.codes.min() >= 0 else allowed.stop)
+    if (
+        problem.covariates.known is not None
+    ):  # each known label needs a cluster, and if all rows have one, no more are needed
+        fewest = int(np.clip(len(problem.covariates.known.names), allowed[0], allowed[-1]))
+        allowed = range(fewest, fewest + 1 if problem.covariates.known.codes.min() >= 0 else allowed.stop)
     n_microclusters = min(len(rows) // _ROWS_A_MICROCLUSTER, _MOST_MICROCLUSTERS)
     if n_microclusters <= allowed[0] or not np.ptp(rows, axis=0).any():
         return CountChoice([allowed[0]], [0.0], allowed[0])
 
     guess = min(int(np.clip(_GUESS, allowed[0], allowed[-1])), n_microclusters)
     share = share_removed(problem.settings.get("strength", USUAL_STRENGTH))
-    source = Source(rows, problem.confounder.imputed(rows, rng), guess, share, recipe, problem.settings["device"], rng)
+    source = Source(rows, problem.covariates.imputed(rows, rng), guess, share, recipe, problem.settings["device"], rng)
     found = spaces(source)
     graph = agreed_graph(found)
     microclusters = graph_microclusters(found[0].points, graph, n_microclusters, rng)

@@ -65,7 +65,7 @@ def _choose_and_learn(problem: Problem, recipe: AutoRecipe) -> Solution:
         views, rng, even=True, factors=problem.view_factors, components=components_for(problem.confounder, recipe)
     )
     rows = joint_pca(views)
-    problem = replace(problem, confounder=problem.confounder.imputed(rows, rng))
+    problem = replace(problem, covariates=problem.covariates.imputed(rows, rng))
     features = [rows, _learned_features(problem, recipe)] if recipe.image_steps and problem.image_shape else [rows]
     searches = [_search(each, problem, recipe) for each in features]
     search = best_search(searches) if len(searches) > 1 else searches[0]
@@ -101,7 +101,7 @@ def _choose_and_learn(problem: Problem, recipe: AutoRecipe) -> Solution:
         search.ranking(),
         fidelity=float((costs.argmin(1) == labels[sample]).mean()),
         trade_off=trade_off,
-        kept_a_factor=problem.confounder.kept is not None,
+        kept_a_factor=problem.covariates.kept is not None,
         agreement=search.vote.agreement,
     )
     return Solution(predictor, cluster_means(embedding, costs.argmin(1), problem.n_clusters), history, choice=choice)
@@ -111,13 +111,12 @@ def _search(rows: np.ndarray, problem: Problem, recipe: AutoRecipe) -> Search:
     share = dial.share_removed(problem.settings["strength"])
     source = Source(
         rows,
-        problem.confounder,
+        problem.covariates,
         problem.n_clusters,
         share,
         recipe,
         problem.settings["device"],
         problem.rng,
-        problem.known,
     )
     with single_threaded_libraries():
         return Search.of(source, problem.n_clusters)

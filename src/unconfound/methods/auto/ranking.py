@@ -49,7 +49,7 @@ class Scores:
         uncorrected = source.rows[rows, :width]
         design = groupings.design()
         memberships = next(iter(groupings.memberships), None)
-        if memberships is None or source.share < 1 or source.confounder.kept is not None:
+        if memberships is None or source.share < 1 or source.covariates.kept is not None:
             # Clusters may then follow what the groups explain, so they answer for the shifted rows.
             uncorrected = source.shifted[rows, :width]
             design = design[:, :0]

@@ -36,7 +36,7 @@ class Search:
     @classmethod
     def of(cls, source: Source, n_clusters: int) -> "Search":
         spaces, found = _tried(source, n_clusters)
-        if (known := source.known) is not None:
+        if (known := source.covariates.known) is not None:
             # Unguided candidates must not outvote the labels, so only the best of them stand if no guided one does.
             found = sorted(found, key=lambda each: -guidance.agreement(each.labels, known))[:_MOST_GUIDED]
             found = [own for each in found if (own := guidance.guided(each, known, n_clusters))] or found

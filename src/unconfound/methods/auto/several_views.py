@@ -9,6 +9,7 @@ from unconfound.algorithms import graphs, score
 from unconfound.algorithms.effects import additive_fit
 from unconfound.algorithms.groupings import Groupings
 from unconfound.data.confounder import Confounder
+from unconfound.data.covariates import Covariates
 from unconfound.data.matrices import Matrix, some_rows
 from unconfound.encoding.joint_pca import JointPCA
 from unconfound.methods import fair_mvc
@@ -31,7 +32,9 @@ def suit_fair_mvc(problem: Problem) -> bool:
     if problem.view_factors is not None:
         return False
     is_usual = (
-        problem.confounder.kept is None and problem.known is None and problem.settings["strength"] == USUAL_STRENGTH
+        problem.covariates.kept is None
+        and problem.covariates.known is None
+        and problem.settings["strength"] == USUAL_STRENGTH
     )
     return len(problem.views) > 1 and is_usual and _are_alike(problem.views, problem.confounder, problem.n_clusters)
 
@@ -70,4 +73,4 @@ def _are_alike(views: list[Matrix], confounder: Confounder, n_clusters: int) -> 
     points = JointPCA.fit(sample, rng, even=True)(sample)
     confounder = confounder[rows].imputed(points, rng)
     labels = additive_fit(points, confounder.design(), n_clusters, rng)[1]
-    return all(metrics.leakage(labels, groups) < _UNLIKE for groups in Groupings.of(confounder).groups)
+    return all(metrics.leakage(labels, groups) < _UNLIKE for groups in Groupings.of(Covariates(confounder)).groups)

@@ -13,7 +13,7 @@ from unconfound.algorithms.effects import Regression, additive_fit, rows_for_eff
 from unconfound.algorithms.groupings import Groupings
 from unconfound.algorithms.neighbours import PEERS_A_CLUSTER, Peers, nearest, nearest_peers
 from unconfound.data.confounder import Confounder
-from unconfound.data.known import Known
+from unconfound.data.covariates import Covariates
 from unconfound.data.matrices import leading_components, on_sphere
 from unconfound.deep.device import seeded_generator
 from unconfound.deep.neighbour_embedding import neighbour_embedding
@@ -31,26 +31,29 @@ _MOST_SPARE_COMPONENTS = 50
 
 @dataclass
 class Source:
-    """Features to correct, and what the corrections share. The effect of `confounder.kept` stays in every result."""
+    """Features to correct, and what the corrections share. The effect of a kept factor stays in every result."""
 
     rows: np.ndarray  # principal components, with some to spare, since the groups' effects use up the first ones
-    confounder: Confounder  # with no unknown value
+    covariates: Covariates  # with no unknown value
     n_clusters: int  # or a guess at it
     share: float  # how much of each correction to apply, from 0 to 1
     recipe: AutoRecipe
     device: str
     rng: np.random.Generator
-    known: Known | None = None
+
+    @property
+    def confounder(self) -> Confounder:
+        return self.covariates.confounder
 
     @cached_property
     def groupings(self) -> Groupings:
-        return Groupings.of(self.confounder)
+        return Groupings.of(self.covariates)
 
     @cached_property
     def shifts(self) -> np.ndarray:
         """What the confounder adds to each row. Whatever a kept factor could explain as well is left to that factor."""
         design = self.groupings.design()
-        kept = self.confounder.kept
+        kept = self.covariates.kept
         if not design.shape[1]:
             return np.zeros_like(self.rows)
         both = design if kept is None else sparse.hstack([design, kept.design()], format="csr")
@@ -86,7 +89,7 @@ class Source:
 
     def within_kept_strata(self, correct: Callable[..., np.ndarray], rows: np.ndarray) -> np.ndarray:
         """The kept effect is set aside meanwhile, and only rows that share a kept stratum are brought together."""
-        of_kept = Regression((self.confounder.kept or Confounder.read(None, rows.shape)).design())
+        of_kept = Regression((self.covariates.kept or Confounder.read(None, rows.shape)).design())
         kept = of_kept.explained(rows)
         corrected = rows - kept
         for memberships in self.groupings.memberships if self.share else []:
