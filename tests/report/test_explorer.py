@@ -120,8 +120,7 @@ def test_it_prints_without_its_controls(page):
     assert is_shown == [False, True, True]
 
 
-def test_the_shareable_copy_can_be_explored_without_rows(page, result):
+def test_the_shareable_copy_shows_traits_and_no_rows(page, result):
     page.get((result / "report_shareable.html").as_uri())
-    one(page, ".level.chosen [title^='3 ·']").click()
-    assert every(page, "#details .traits tbody tr")
-    assert not every(page, "#map, .typical, .map")
+    assert len(every(page, "article .traits")) == 4
+    assert not every(page, "#explorer, .typical, .plot")

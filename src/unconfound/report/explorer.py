@@ -1,6 +1,6 @@
 """The data of the page's explorer: each level's clusters, the map's points, and the markers. explorer.js draws it."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,8 +19,6 @@ from unconfound.model.levels import level_labels, level_summary
 from unconfound.report import figures
 from unconfound.report.maps import Maps
 from unconfound.report.wording import measure, short
-
-FEWEST_TO_SHARE = 10  # rows on each side of a trait; the means of fewer come close to being a row
 
 # With these limits the explorer's data stays within about 3 MB.
 _MOST_CONFOUNDERS = 3
@@ -47,8 +45,8 @@ class _Level:
     parents: list[int] | None = None
 
 
-def explorer_data(assessment: Assessment, maps: Maps, *, shareable: bool) -> dict[str, Any]:
-    """If it is `shareable`, it holds nothing of any single row."""
+def explorer_data(assessment: Assessment, maps: Maps) -> dict[str, Any]:
+    """Gather what explorer.js draws."""
     sample = maps.sample
     groups = _listed_groups(assessment)
     strata = strata_of(assessment.clustering.confounder[sample.rows])
@@ -58,11 +56,8 @@ def explorer_data(assessment: Assessment, maps: Maps, *, shareable: bool) -> dic
         "own": own,
         "colours": figures.CLUSTER_COLOURS,
         "groups": [{"name": short(name), "groups": listed} for name, (listed, _) in groups.items()],
-        "levels": [_level_data(level, sample, strata, shareable=shareable) for level in levels],
-        "map": None,
+        "levels": [_level_data(level, sample, strata) for level in levels],
     }
-    if shareable:
-        return data
     drawn = sample.rows[maps.rows]
     confidence = assessment.clustering.confidence
     markers = dict.fromkeys(marker for level in (levels[own], *levels) for marker in _dotted(level)[1])
@@ -141,12 +136,8 @@ def _counts(labels: np.ndarray, n_clusters: int, groups: list[np.ndarray], count
     return [counted_by(own, n_clusters, None, repeats), *(table.reshape(n_clusters, width) for table in tables)]
 
 
-def _level_data(level: _Level, sample: Sample, strata: np.ndarray, *, shareable: bool) -> dict[str, Any]:
-    with_rows = set() if shareable else set(np.argsort(-level.sizes, kind="stable")[:_MOST_WITH_ROWS].tolist())
-    least_size = FEWEST_TO_SHARE if shareable else 0
-    level = replace(
-        level, traits=level.traits[level.traits[["observed", "observed_outside"]].min(axis=1) >= least_size]
-    )
+def _level_data(level: _Level, sample: Sample, strata: np.ndarray) -> dict[str, Any]:
+    with_rows = set(np.argsort(-level.sizes, kind="stable")[:_MOST_WITH_ROWS].tolist())
     clusters = []
     for position, traits in enumerate(profiles.traits(level.traits, len(level.ids))):
         central = sample.central(level.labels == position) if position in with_rows else np.empty(0, int)
@@ -161,7 +152,7 @@ def _level_data(level: _Level, sample: Sample, strata: np.ndarray, *, shareable:
                 "mixes": [mix[position].round(3).tolist() for mix in level.mixes],
             }
         )
-    dots = _dots(level, sample, strata, least_size)
+    dots = _dots(level, sample, strata)
     return {"count": level.count or len(clusters), **level.figures, "clusters": clusters, "dots": dots}
 
 
@@ -175,17 +166,16 @@ def _trait_data(trait: profiles.Trait) -> dict[str, Any]:
     }
 
 
-def _dotted(level: _Level, least_size: int = 0) -> tuple[np.ndarray, list[Marker]]:
+def _dotted(level: _Level) -> tuple[np.ndarray, list[Marker]]:
     """The clusters and the features of the dot plot."""
-    largest = np.argsort(-level.sizes, kind="stable")[:_MOST_DOTTED]
-    clusters = np.sort(largest[level.sizes[largest] >= least_size])
+    clusters = np.sort(np.argsort(-level.sizes, kind="stable")[:_MOST_DOTTED])
     n_each = int(np.clip(_MOST_DOTS // max(len(clusters), 1), 1, _DOTS_A_CLUSTER))
     best = level.traits[level.traits["cluster"].isin(clusters)].groupby("cluster").head(n_each)
     return clusters, list(dict.fromkeys(zip(best["block"], best["position"], strict=True)))
 
 
-def _dots(level: _Level, sample: Sample, strata: np.ndarray, least_size: int) -> dict[str, Any]:
-    clusters, markers = _dotted(level, least_size)
+def _dots(level: _Level, sample: Sample, strata: np.ndarray) -> dict[str, Any]:
+    clusters, markers = _dotted(level)
     columns = {}
     for block, features in enumerate(sample.readable.features):
         positions = [position for own, position in markers if own == block]

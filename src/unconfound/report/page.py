@@ -22,10 +22,11 @@ from unconfound.model.fitted import Fitted
 from unconfound.model.levels import name_table
 from unconfound.report import figures, wording
 from unconfound.report.centroids import Centroids
-from unconfound.report.explorer import FEWEST_TO_SHARE, explorer_data
+from unconfound.report.explorer import explorer_data
 from unconfound.report.figures import Figure
 from unconfound.report.maps import Maps
 from unconfound.report.pictures import picture_addresses
+from unconfound.report.shareable import Shareable, shareable_names
 
 # With these limits the page stays under 10 MB, of which plotly.js takes about five.
 _MOST_CLUSTERS, _MOST_CONFOUNDERS, _MOST_MAPPED = 50, 10, 3
@@ -40,7 +41,9 @@ class Plot:
 
 
 def render(assessment: Assessment, maps: Maps | None = None, *, shareable: bool = False) -> str:
-    """`maps` are those of its sample, if they are at hand. A `shareable` page holds no single row, id or text."""
+    """Write an audit as a page. `maps` are those of its sample. A `shareable` page tells of no fewer than ten rows."""
+    if shareable:
+        return _templates().get_template("shareable.html").render(page=Shareable.of(assessment), plotly="")
     findings = assessment.findings
     origin = assessment.origin
     sample = assessment.sample
@@ -48,7 +51,7 @@ def render(assessment: Assessment, maps: Maps | None = None, *, shareable: bool 
     shown = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_CLUSTERS]).tolist()
     if maps is None and sample is not None:
         maps = Maps(sample)
-    if maps is not None and not shareable:
+    if maps is not None:
         maps.work_out_both()
     return _filled(
         "audit.html",
@@ -60,13 +63,11 @@ def render(assessment: Assessment, maps: Maps | None = None, *, shareable: bool 
         clusters=shown,
         most_groups=FEW_GROUPS,
         small_group=SMALL_GROUP,
-        shareable=shareable,
-        fewest_to_describe=FEWEST_TO_SHARE if shareable else 0,
         names={} if origin.model is None else _names_by_level(origin.model),
-        explorer=maps and explorer_data(assessment, maps, shareable=shareable),
-        maps=[] if maps is None or shareable else _map_plots(assessment.clustering, maps),
-        pictures={} if sample is None or shareable else _pictures(sample, shown),
-        centroids=None if shareable else Centroids.of(origin.model),
+        explorer=maps and explorer_data(assessment, maps),
+        maps=[] if maps is None else _map_plots(assessment.clustering, maps),
+        pictures={} if sample is None else _pictures(sample, shown),
+        centroids=Centroids.of(origin.model),
         choice=origin.choice,
         strength_plot=_strength_plot(origin),
         price_plot=_price_plot(origin),
@@ -76,12 +77,17 @@ def render(assessment: Assessment, maps: Maps | None = None, *, shareable: bool 
 
 
 def renamed(page: str, model: Fitted) -> str:
-    """A rendered page under the model's present names. Users' text in it is escaped, and cannot match."""
-    names = model.names
+    """Put the model's present names into a page, or into a shareable one only those that the user gave.
+
+    Users' text in a page is escaped, and cannot match.
+    """
+    names = {"name": dict(enumerate(model.names)), "given-name": shareable_names(model)}
     block = htmlsafe_json_dumps(_names_by_level(model))
     page = re.sub(r'(<script id="names" type="application/json">)[^<]*', lambda found: found[1] + str(block), page)
     return re.sub(
-        r'(<span data-name-of="(\d+)">)[^<]*', lambda found: found[1] + str(escape(names[int(found[2])])), page
+        r'(<span data-(name|given-name)-of="(\d+)">)[^<]*',
+        lambda found: found[1] + str(escape(names[found[2]].get(int(found[3]), ""))),
+        page,
     )
 
 

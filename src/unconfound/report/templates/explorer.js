@@ -218,7 +218,6 @@ function colouring() {
 }
 
 function drawMap() {
-  if (!data.map) return;
   const {look, depth = () => 0, legend} = colouring();
   const clusters = data.map.clusters[state.level];
   const places = data.map.places.map(([x, y]) => [100 * x, 100 * (1 - y)]);
@@ -300,6 +299,6 @@ function downloadNames() {
 }
 
 byId("download")?.addEventListener("click", downloadNames);
-if (data.map) prepareMap();
+prepareMap();
 choose(state.level, state.cluster);
 drawLevel();
