@@ -139,7 +139,7 @@ def _headline(assessment: Assessment) -> str:
 
 
 def _mixes(clustering: Clustering, labels: np.ndarray, shares: np.ndarray) -> Iterator[SharedMix]:
-    columns = zip(clustering.confounder.discrete().items(), clustering.confounder.is_continuous, strict=True)
+    columns = zip(clustering.covariates.groups().items(), clustering.confounder.is_continuous, strict=True)
     for (name, column), is_continuous in columns:
         groups = list(column.categories)
         if is_continuous:  # the ends of a range are the values of single rows
