@@ -1,6 +1,6 @@
 """The data of the page's explorer: each level's clusters, the map's points, and the markers. explorer.js draws it."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
