@@ -132,7 +132,7 @@ def _headline(assessment: Assessment) -> str:
     if not names:
         return "There are no groups to compare."
     if not verdict.is_clean:
-        return f"No dependence on {listing(names)} is established, but the audit leaves doubts."
+        return f"The audit finds no clear dependence on {listing(names)}, but it leaves doubts."
     if assessment.sensitive:
         return f"No segment strays far from the mix of {'each of ' * (len(names) > 1)}{listing(names)}."
     return f"The clusters tell little or nothing about {listing(names)}."
