@@ -1,4 +1,4 @@
-"""Findings with their verdict and origin: all that the report and audit.json show."""
+"""Measurements with their verdict and origin: all that the report and audit.json show."""
 
 import math
 from dataclasses import asdict, dataclass, replace
@@ -15,7 +15,7 @@ from unconfound.data.matrices import Matrix
 from unconfound.errors import InputError
 from unconfound.evaluation.clustering import Clustering, EncodedDataset, Sample
 from unconfound.evaluation.description import strata_of
-from unconfound.evaluation.measurements import Findings, pools_of
+from unconfound.evaluation.measurements import Measurements, pools_of
 from unconfound.evaluation.moves import Offer, arrivals, price_curve
 from unconfound.evaluation.origin import Origin
 from unconfound.evaluation.verdict import Verdict
@@ -36,7 +36,7 @@ MOST_REFITS = 100
 class Assessment:
     """With several confounders, each of its figures is that of the worst."""
 
-    findings: Findings
+    findings: Measurements
     verdict: Verdict
     origin: Origin
     clustering: Clustering
@@ -96,7 +96,7 @@ def assess(
 def assess_sample(
     clustering: Clustering, sample: Sample | None, origin: Origin, *, sensitive: bool, rng: np.random.Generator
 ) -> Assessment:
-    findings = Findings.of(clustering, sample, rng)
+    findings = Measurements.of(clustering, sample, rng)
     if origin.stability is not None:
         scored = [replace(each, stability=origin.stability.clusters[int(each.cluster)]) for each in findings.profiles]
         findings = replace(findings, profiles=scored)

@@ -1,4 +1,4 @@
-"""What in the findings deserves a look."""
+"""What in the measurements deserves a look."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ import numpy as np
 
 from unconfound.algorithms.balance.bounds import Bound
 from unconfound.errors import counted, listing
-from unconfound.evaluation.measurements import NOTABLE_PROBE, Evidence, Findings, significance
+from unconfound.evaluation.measurements import NOTABLE_PROBE, Evidence, Measurements, significance
 from unconfound.evaluation.origin import Origin
 from unconfound.evaluation.shares import SMALL_GROUP, Cell
 from unconfound.fitting.residual_structure import holds_all_structure
@@ -36,15 +36,15 @@ def share_of(cell: Cell) -> str:
     return f"{cell.group!r} is {inside}, against {cell.overall:.1%} of all clusters"
 
 
-def all_flags(findings: Findings, origin: Origin, *, sensitive: bool) -> Iterator[Flag]:
-    if len(findings.profiles) == 1:
+def all_flags(measurements: Measurements, origin: Origin, *, sensitive: bool) -> Iterator[Flag]:
+    if len(measurements.profiles) == 1:
         yield Flag("one-cluster", "All rows with a label are in one cluster, so nothing sets any apart.")
-    for evidence in [*findings.confounders, *filter(None, [findings.intersections] * sensitive)]:
-        found = _of_dependence(evidence, significance(len(findings.confounders)), sensitive)
-        if evidence is not findings.intersections:
+    for evidence in [*measurements.confounders, *filter(None, [measurements.intersections] * sensitive)]:
+        found = _of_dependence(evidence, significance(len(measurements.confounders)), sensitive)
+        if evidence is not measurements.intersections:
             found = iter([*found, *_of_traces(evidence), *_of_coverage(evidence, origin)])
         yield from (Flag(kind, message, evidence.name) for kind, message in found)
-    yield from (Flag(*each) for each in _of_clusters(findings, origin))
+    yield from (Flag(*each) for each in _of_clusters(measurements, origin))
 
 
 def _of_dependence(evidence: Evidence, alpha: float, sensitive: bool) -> Iterator[tuple[str, str]]:
@@ -96,14 +96,14 @@ def _of_coverage(evidence: Evidence, origin: Origin) -> Iterator[tuple[str, str]
         yield "unknown-values", f"{name} is unknown in {counted(unknown, 'row')}, which no share counts."
 
 
-def _of_clusters(findings: Findings, origin: Origin) -> Iterator[tuple[str, str]]:
-    if (structure := findings.structure) is not None and (lost := structure.lost) is not None:
+def _of_clusters(measurements: Measurements, origin: Origin) -> Iterator[tuple[str, str]]:
+    if (structure := measurements.structure) is not None and (lost := structure.lost) is not None:
         pairs = "neighbours within one group" if lost is structure.within else "each other's match in different groups"
         kept = f"structure kept is {lost.kept:.2f}, where a simple correction keeps {lost.reference:.2f}"
         yield "lost-structure", f"Rows that are {pairs} were split up: {kept}. Real differences may have been erased."
-    if findings.emptied_by:
-        yield "no-structure-left", holds_all_structure(findings.emptied_by)
-    for factor in findings.kept:
+    if measurements.emptied_by:
+        yield "no-structure-left", holds_all_structure(measurements.emptied_by)
+    for factor in measurements.kept:
         if factor.is_lost:
             yield "lost-factor", f"{factor} Much of its effect went with the confounder's."
     if astray := [each for each in origin.arrivals if each.are_out_of_place]:
@@ -113,7 +113,7 @@ def _of_clusters(findings: Findings, origin: Origin) -> Iterator[tuple[str, str]
             for each in astray[:3]
         )
         yield "moved-astray", f"Rows that were moved lack what defines their new cluster: {told}."
-    if shaky := [p.cluster for p in findings.profiles if p.stability is not None and p.stability < _LEAST_STABLE]:
+    if shaky := [p.cluster for p in measurements.profiles if p.stability is not None and p.stability < _LEAST_STABLE]:
         yield "unstable", f"These clusters often do not come back in a refit: {listing(shaky)}."
     if origin.model is not None and (count := origin.model.count) is not None and not count.is_clear:
         yield "no-clear-clusters", str(count)
@@ -129,6 +129,6 @@ def _of_clusters(findings: Findings, origin: Origin) -> Iterator[tuple[str, str]
             f"The mean confidence is only {tree.confidence():.2f}: the rows could be divided otherwise about as well. "
             f"The least sure clusters are {listing(least_sure)}.",
         )
-    if findings.unassigned:
-        rows = counted(findings.unassigned, "row")
-        yield "noise", f"The figures leave out {rows} of {findings.rows:,} with no cluster (-1 or no label)."
+    if measurements.unassigned:
+        rows = counted(measurements.unassigned, "row")
+        yield "noise", f"The figures leave out {rows} of {measurements.rows:,} with no cluster (-1 or no label)."

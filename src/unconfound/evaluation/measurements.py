@@ -107,7 +107,9 @@ class KeptFactor:
 
 
 @dataclass(frozen=True)
-class Findings:
+class Measurements:
+    """All that an audit measures of one clustering."""
+
     rows: int
     unassigned: int
     confounders: list[Evidence]
@@ -120,7 +122,7 @@ class Findings:
     effective_rows: float | None  # under weights, the number of equal rows that would be as precise
 
     @classmethod
-    def of(cls, clustering: Clustering, sample: Sample | None, rng: np.random.Generator) -> "Findings":
+    def of(cls, clustering: Clustering, sample: Sample | None, rng: np.random.Generator) -> "Measurements":
         kmeans = None
         structure = None
         if sample is not None and sample.features is not None:

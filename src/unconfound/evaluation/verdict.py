@@ -1,10 +1,10 @@
-"""The findings in plain words. A nuisance and a sensitive attribute call for different ones."""
+"""The measurements in plain words. A nuisance and a sensitive attribute call for different ones."""
 
 from dataclasses import dataclass
 
 from unconfound.errors import listing
 from unconfound.evaluation.flags import Flag, all_flags, points, share_of
-from unconfound.evaluation.measurements import Evidence, Findings, significance
+from unconfound.evaluation.measurements import Evidence, Measurements, significance
 from unconfound.evaluation.origin import Origin
 from unconfound.evaluation.shares import FOUR_FIFTHS, NOTABLE_GAP
 from unconfound.model.blind_rule import BlindRule
@@ -34,19 +34,19 @@ class Verdict:
     is_clean: bool  # the headline is good news
 
     @classmethod
-    def of(cls, findings: Findings, origin: Origin, pools: dict[str, str], *, sensitive: bool) -> "Verdict":
+    def of(cls, measurements: Measurements, origin: Origin, pools: dict[str, str], *, sensitive: bool) -> "Verdict":
         """`pools` holds, by attribute, the group that stands for its small ones."""
-        flags = list(all_flags(findings, origin, sensitive=sensitive))
+        flags = list(all_flags(measurements, origin, sensitive=sensitive))
         kinds = [flag.kind for flag in flags]
         measured = [
-            each for each in findings.confounders if each.shares.widest.overall < 1 and "one-cluster" not in kinds
+            each for each in measurements.confounders if each.shares.widest.overall < 1 and "one-cluster" not in kinds
         ]
-        details = [_described(each, significance(len(findings.confounders)), sensitive) for each in measured]
-        if findings.structure is not None and "lost-structure" not in kinds:
+        details = [_described(each, significance(len(measurements.confounders)), sensitive) for each in measured]
+        if measurements.structure is not None and "lost-structure" not in kinds:
             details.append(
-                f"{findings.structure.within.together:.0%} of near neighbours within a group share a cluster."
+                f"{measurements.structure.within.together:.0%} of near neighbours within a group share a cluster."
             )
-        details += [str(factor) for factor in findings.kept if not factor.is_lost]
+        details += [str(factor) for factor in measurements.kept if not factor.is_lost]
         if origin.bound is not None and "broken-bound" not in kinds and measured:
             details.append(
                 f"The bound {origin.bound} on {listing([e.name for e in measured])} is met, as verified by counting."
@@ -56,14 +56,14 @@ class Verdict:
         elif sensitive and origin.model is not None and origin.bound is None:
             details.append("No balance was enforced. To guarantee one, pass --max-gap 0.02 or --min-ratio 0.8.")
         details += [_of_a_pool(name, pool, origin) for name, pool in pools.items()]
-        if findings.effective_rows is not None:
+        if measurements.effective_rows is not None:
             details.append(
-                f"Shares are weighted, and as precise as those of {findings.effective_rows:,.0f} equal rows."
+                f"Shares are weighted, and as precise as those of {measurements.effective_rows:,.0f} equal rows."
             )
         if sensitive:
             details.append(_NOT_IN_LAW)
 
-        combined = findings.intersections
+        combined = measurements.intersections
         failed = [flag.about for flag in flags if flag.kind in ("unbalanced", "confounded")]
         if singly := listing([name for name in failed if combined is None or name != combined.name]):
             headline = f"The segments differ in {singly}." if sensitive else f"The clusters follow {singly}."
