@@ -39,6 +39,7 @@ def test_a_run_writes_its_files_and_compares_with_kmeans(run, table):
         "map_coordinates.csv",
         "model.safetensors",
         "report.html",
+        "unconfound_files.json",
     ]
     assert list(labels()) == ["name", "cluster", "confidence", "cluster_name"]
     assert labels().name.tolist() == table.name.tolist()

@@ -160,6 +160,10 @@ def test_what_cannot_work_is_refused_before_any_work(run, bucket):
     assert "would be lost" in run(f"predict model {bucket}/in.csv --out {bucket}/in.csv --overwrite", 2).err
     assert "needs a local folder" in run(f"name {bucket}/out names.csv", 2).err
     assert "cannot be opened here" in run(f"cluster nosuch://rows.csv {line} out", 2).err
+    run(f"cluster in.csv {line} {bucket}/out")
+    assert "would be lost" in run(f"cut {bucket}/out -k 2 --out {bucket}/out --overwrite", 2).err
+    other_name = bucket.replace("s3:", "s3a:")
+    assert "would be lost" in run(f"predict {bucket}/out {bucket}/in.csv --out {other_name}/in.csv --overwrite", 2).err
     with pytest.raises(InputError, match=f"{bucket}/in.csv is a data file"):
         load(f"{bucket}/in.csv")
 
@@ -179,9 +183,9 @@ def test_other_file_systems_serve_too_and_a_name_is_no_pattern(run, table, tmp_p
 
 STEPS = {
     "reading the input": r"GET .*/in\.parquet",
-    "writing a part": r"PUT .*/\.unconfound-\w+/labelled_parts/part-0000001",
-    "sending the model": r"PUT .*/\.unconfound-\w+/model",
-    "copying the earlier result": r"PUT .*-earlier/labels\.csv",
+    "writing a part": r"PUT .*/\.unconfound-\w+/new/labelled_parts/part-0000001",
+    "sending the model": r"PUT .*/\.unconfound-\w+/new/model",
+    "copying the earlier result": r"PUT .*/old/labels\.csv",
     "removing the earlier result": r"DELETE .*/out/labels\.csv",
     "moving a part in": r"PUT .*/out/labelled_parts/part-0000001",
     "moving the model in": r"PUT .*/out/model",
@@ -206,10 +210,10 @@ def test_a_store_that_stays_down_leaves_no_half_result_and_loses_nothing(run, bu
     told = run(f"{line} -k 3 --overwrite", 1).err
     server.recover()
     assert not {"model.safetensors", "audit.json"} & contents(f"{bucket}/out").keys()
-    assert contents(re.search(r"It is whole in (\S+)\.", told)[1]) == before
+    assert contents(re.search(r"that had left it are in (\S+)\.", told)[1]) == before
     assert load(re.search(r"is kept in (\S+)\.", told)[1]).n_clusters_ == 3
-    run(f"{line} -k 3 --overwrite")
-    assert visible(contents(f"{bucket}/out")).keys() == before.keys()
+    assert "already holds" in run(f"{line} -k 3", 2).err
+    assert contents(f"{bucket}/out") == before
 
 
 def test_of_several_files_all_appear_or_none(run, bucket, server):

@@ -105,7 +105,7 @@ def test_the_command_reads_h5ad_and_writes_a_copy(run, tmp_path, place):
     assert pd.read_parquet("out/corrected.parquet").shape == (300, 4 if "obsm" in place else 201)
     np.testing.assert_array_equal(load("out").predict(adata), labels.cluster)
     run(f"cluster cells.h5ad --confounder batch -k 3 --out out --overwrite {place}")
-    assert len(list((tmp_path / "out").iterdir())) == 9
+    assert len(list((tmp_path / "out").iterdir())) == 10
 
 
 def test_modalities_are_views(run):

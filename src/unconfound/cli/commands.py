@@ -550,12 +550,12 @@ def demo(*, out: Path = Path("unconfound-demo"), overwrite: bool = False) -> Non
     from unconfound.io import atomic
 
     table, text = out / "cells.csv", cells().to_csv(index=False, lineterminator="\n").encode()
-    overwrite = overwrite or (table.is_file() and table.read_bytes() == text)  # its own earlier run may go
-    if not overwrite and out.is_dir() and any(out.iterdir()):
+    is_own = table.is_file() and table.read_bytes() == text  # its own earlier run may go
+    if table.exists() and not is_own:
+        raise InputError(f"{table} is not the demo's table, and would be lost. Choose another --out.")
+    if not (overwrite or is_own) and out.is_dir() and any(out.iterdir()):
         raise InputError(f"{out} already holds files. Choose another --out, or pass --overwrite.")
-    atomic.require_writable(out, [table.name], overwrite)
-    with atomic.staged(out, overwrite=overwrite) as scratch:
-        (scratch / table.name).write_bytes(text)
+    atomic.write(table, text)
     notice(f"Made {table}: four kinds of cell, measured in three batches. Running:")
     arguments = ["cluster", str(table), "--id", "cell", "--confounder", "batch", "--truth", "kind"]
     arguments += ["--clusters", str(len(KINDS)), "--out", str(out), "--overwrite"]

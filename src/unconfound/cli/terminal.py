@@ -6,14 +6,12 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
-from functools import reduce
 from typing import IO
 
 from rich.console import Console
 from rich.text import Text
 
-from unconfound.errors import InputError, UnconfoundWarning
+from unconfound.errors import UnconfoundWarning
 
 
 class _Console(Console):
@@ -23,7 +21,13 @@ class _Console(Console):
 
 
 _console = _Console(stderr=True, soft_wrap=True, highlight=False)
-_held: ContextVar[list[str] | None] = ContextVar("the summary that waits", default=None)
+# All but the tab and the line feed, each as it is written in Python.
+_CONTROLS = {code: f"\\x{code:02x}" for code in (*range(0x20), *range(0x7F, 0xA0)) if chr(code) not in "\t\n"}
+
+
+def _inert(text: str) -> str:
+    """Spell out control characters, so that nothing in a user's data can command the terminal."""
+    return text.translate(_CONTROLS)
 
 
 def _discard(stream: IO[str]) -> None:
@@ -32,36 +36,14 @@ def _discard(stream: IO[str]) -> None:
 
 def tell(text: str) -> None:
     """On standard output. The result is already written, so a reader that has left is no failure."""
-    if (held := _held.get()) is not None:
-        held.append(text)
-        return
     try:
-        print(text, flush=True)
+        print(_inert(text), flush=True)
     except BrokenPipeError:
         _discard(sys.stdout)
 
 
-@contextmanager
-def showing(addresses: dict[str, str]) -> Iterator[None]:
-    """The summary and any error name these addresses, not their local copies. The summary waits for a good end."""
-
-    def shown(text: str) -> str:
-        return reduce(lambda text, pair: text.replace(*pair), addresses.items(), text)
-
-    held: list[str] = []
-    token = _held.set(held)
-    try:
-        yield
-    except InputError as error:
-        raise InputError(shown(str(error))) from error
-    finally:
-        _held.reset(token)
-    for text in held:
-        tell(shown(text))
-
-
 def say(label: str, message: str, style: str = "") -> None:
-    _console.print(Text.assemble((f"{label}: " if label else "", style), message))
+    _console.print(Text.assemble((f"{label}: " if label else "", style), _inert(message)))
 
 
 class _Notices(logging.Handler):

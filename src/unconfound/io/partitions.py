@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from unconfound.errors import InputError
 from unconfound.io import results, stores
-from unconfound.io.atomic import PART_FILES
 from unconfound.system.memory import require_memory
 
 _BYTES_A_ROW = 16
@@ -29,7 +28,7 @@ def write_part(folder: Path, place: tuple[int, int], ids: pd.Series, table: pd.D
 
 
 def files_in(folder: Path) -> list[Path]:
-    return sorted(folder.glob(PART_FILES))
+    return sorted(folder.glob(results.PART_FILES))
 
 
 def read_columns(folder: Path, names: list[str], n_rows: int) -> list[np.ndarray]:

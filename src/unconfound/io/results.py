@@ -34,8 +34,11 @@ CLUSTER_NAMES = "cluster_names.csv"
 TRAITS = "cluster_traits.csv"
 MAP = "map_coordinates.csv"
 PARTS = "labelled_parts"  # a folder, in place of the labels, the levels and the embedding
+PART_FILES = "part-???????-?????.parquet"  # a folder of nothing else counts as one file of a result
+FILE_LIST = "unconfound_files.json"  # the files that the result owns, and so all that the next may replace
+ON_REQUEST = {"--annotated": (f"{ANNOTATED}.h5ad", f"{ANNOTATED}.h5mu"), "--correct-to": (CORRECTED,)}
 AUDIT_FILES = (AUDIT, REPORT, SHAREABLE, TRAITS)
-# All that one clustering may write, and so all that the next must clear away.
+# All that one clustering may write.
 NAMES = (
     LABELS,
     LEVELS,
@@ -50,8 +53,7 @@ NAMES = (
     PARTS,
     CORRECTED,
     PRETRAINED,
-    f"{ANNOTATED}.h5ad",
-    f"{ANNOTATED}.h5mu",
+    *ON_REQUEST["--annotated"],
 )
 
 _FEWEST_FOR_ARROW = 10_000  # rows

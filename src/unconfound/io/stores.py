@@ -1,14 +1,15 @@
-"""Addresses such as s3://bucket/key, and what is done to the files there, through fsspec.
+"""Addresses such as s3://bucket/key, and what is done to files there, through fsspec, or on a disk.
 
 Files are handled one by one: fsspec's calls for several read brackets in a name as a pattern, and pass over failures.
 """
 
+import os
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,8 @@ _ADDRESS = re.compile(r"([a-z][a-z0-9]+)://?(.+)", re.DOTALL)
 _CLIENTS = ("botocore", "aiobotocore", "aiohttp", "gcsfs", "google", "azure", "fsspec", "s3fs")
 _OBJECT_STORES = ("s3", "s3a", "gs", "gcs", "az", "abfs", "abfss")
 _REQUESTS_AT_ONCE = 8  # each mostly waits, and botocore keeps ten connections
+
+_origins: dict[Path, Any] = {}  # for each local copy, while it lasts, its address
 
 
 def address_of(path: object) -> Any:
@@ -43,6 +46,17 @@ def address_of(path: object) -> Any:
     return address
 
 
+def located(path: str | os.PathLike[str]) -> Any:
+    """As a Path if it is on this machine, even under a file:// address, and otherwise as a UPath."""
+    address = address_of(path)
+    return Path(path) if address is None else Path(address.path) if address.protocol == "file" else address
+
+
+def origin_of(path: Any) -> Any:
+    """The address that a local copy came from. Any other path is its own origin."""
+    return _origins.get(path, path)
+
+
 def is_a_clients(error: BaseException) -> bool:
     return type(error).__module__.partition(".")[0] in _CLIENTS
 
@@ -60,58 +74,97 @@ def failing_to(deed: str, remedy: str = REMEDY) -> Iterator[None]:
         raise
 
 
-def files_under(address: Any) -> list[str]:
-    """Their paths from that folder. Unlike `is_dir`, it does not take a store that fails for one that is empty."""
-    store = address.fs
-    store.invalidate_cache()
-    start = address.path.rstrip("/") + "/"
-    found = store.find(address.path)
-    return sorted(path.removeprefix(start) for path in found if path.startswith(start) and not path.endswith("/"))
+def writing(folder: Any) -> AbstractContextManager[None]:
+    """Name a store's failures. A disk's own errors say enough."""
+    return nullcontext() if isinstance(folder, Path) else failing_to(f"write {folder}")
 
 
-def make_folder(address: Any) -> None:
+def names_in(folder: Any) -> list[str]:
+    """Its entries. A folder that is absent has none."""
+    with suppress(FileNotFoundError, NotADirectoryError):
+        if isinstance(folder, Path):
+            return sorted(entry.name for entry in folder.iterdir())
+        folder.fs.invalidate_cache()
+        paths = {path.rstrip("/") for path in folder.fs.ls(folder.path, detail=False)} - {folder.path.rstrip("/")}
+        return sorted(path.rpartition("/")[2] for path in paths)
+    return []
+
+
+def existing(folder: Any, names: Collection[str]) -> list[str]:
+    """Those of the names that are taken in the folder. A disk is asked for each, since it may ignore their case."""
+    if isinstance(folder, Path):
+        return sorted(name for name in names if os.path.lexists(folder / name))
+    return [name for name in names_in(folder) if name in names]
+
+
+def make_folder(folder: Any) -> None:
     """An object store has no folders, and would take this for an order to make the bucket."""
-    if address.protocol not in _OBJECT_STORES:
-        address.mkdir(parents=True, exist_ok=True)
+    if isinstance(folder, Path) or folder.protocol not in _OBJECT_STORES:
+        folder.mkdir(parents=True, exist_ok=True)
 
 
-def copy(source: Any, target: Any, files: Sequence[str]) -> None:
-    """Those files of one folder, to another in the same store."""
+def write(file: Any, content: bytes) -> None:
+    """Write a file of the publisher's own."""
+    make_folder(file.parent)
+    file.write_bytes(content)
+    if isinstance(file, Path):
+        flush(file)
 
-    def copy_one(name: str) -> None:
-        old = source / name
-        new = target / name
+
+def flush(path: Path) -> None:
+    """A full disk may only show when the cache is flushed."""
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+def move(source: Any, target: Any, names: Sequence[str]) -> None:
+    """Move those files and folders to another folder on the same disk, or in the same store."""
+
+    def move_one(file: str) -> None:
+        old, new = source / file, target / file
         make_folder(new.parent)
         try:
             source.fs.cp_file(old.path, new.path)
-        except NotImplementedError:  # as over SFTP
-            with old.open("rb") as reading, new.open("wb") as writing:
-                shutil.copyfileobj(reading, writing)
+        except NotImplementedError:  # as over SFTP, which renames instead
+            source.fs.mv(old.path, new.path)
+        else:
+            source.fs.rm_file(old.path)
 
-    _for_each(source.fs, copy_one, files)
-
-
-def remove(folder: Any, files: Sequence[str]) -> None:
-    """Those files of the folder, and any folder within it that they leave empty."""
-    _for_each(folder.fs, lambda name: folder.fs.rm_file((folder / name).path), files)
-    for inner in {name.rpartition("/")[0] for name in files} - {""}:
-        _remove_if_empty(folder / inner)
-
-
-def remove_folder(folder: Any) -> None:
-    remove(folder, files_under(folder))
-    _remove_if_empty(folder)
+    if not isinstance(source, Path):
+        _empty(source, names, move_one)
+        return
+    make_folder(target)
+    for name in names:
+        (source / name).replace(target / name)
 
 
-def _remove_if_empty(folder: Any) -> None:
-    if folder.protocol not in _OBJECT_STORES:
-        with suppress(OSError):
-            folder.fs.rmdir(folder.path)
+def remove(folder: Any, names: Sequence[str]) -> None:
+    """Remove those files and folders, if they are there."""
+    if not isinstance(folder, Path):
+        _empty(folder, names, lambda file: folder.fs.rm_file((folder / file).path))
+        return
+    for path in (folder / name for name in names):
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
 
 
-def _for_each(store: Any, action: Callable[[str], None], files: Sequence[str]) -> None:
-    """No request is still under way when this ends, even by an error."""
-    with ThreadPoolExecutor(_REQUESTS_AT_ONCE if store.async_impl else 1) as pool:
+def _empty(folder: Any, names: Sequence[str], action: Callable[[str], None]) -> None:
+    """Take away each file at or under those names, and then the folders that held them."""
+    paths = [(folder / name).path for name in existing(folder, names)]
+    _for_each_file(folder, paths, action)
+    for path in paths if folder.protocol not in _OBJECT_STORES else ():
+        for inner in sorted({path, *folder.fs.find(path, withdirs=True)}, reverse=True):
+            with suppress(OSError):
+                folder.fs.rmdir(inner)
+
+
+def _for_each_file(folder: Any, paths: list[str], action: Callable[[str], None]) -> None:
+    """Act on each file at or under those paths, by its name from the folder. No request outlasts this call."""
+    start = folder.path.rstrip("/") + "/"
+    files = [file.removeprefix(start) for path in paths for file in folder.fs.find(path) if not file.endswith("/")]
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE if folder.fs.async_impl else 1) as pool:
         list(pool.map(action, files))
 
 
@@ -122,10 +175,13 @@ def local_copy(address: Any) -> Iterator[Path]:
         local = Path(scratch, address.name)
         with failing_to(f"read {address}"):
             _download(address, local)
+        _origins[local] = address
         try:
             yield local
         except InputError as error:
             raise InputError(str(error).replace(str(local), str(address))) from error
+        finally:
+            del _origins[local]
 
 
 def _download(address: Any, local: Path) -> None:
@@ -139,13 +195,6 @@ def _download(address: Any, local: Path) -> None:
         raise InputError(f"There is nothing at {address}. Check the address, and that you may read it.") from error
     if is_folder:
         local.mkdir()
-        _for_each(address.fs, download_one, files_under(address))
+        _for_each_file(address, [address.path], download_one)
     else:
         address.fs.get_file(address.path, str(local))
-
-
-def write(address: Any, content: bytes) -> None:
-    """One file, in place of any that is there."""
-    with failing_to(f"write {address}"):
-        make_folder(address.parent)
-        address.fs.pipe_file(address.path, content)

@@ -8,14 +8,14 @@ import pandas as pd
 from unconfound import storage
 from unconfound.errors import InputError, listing
 from unconfound.findings import notice, withheld
-from unconfound.io import atomic, results
+from unconfound.io import ownership, results
+from unconfound.io.publisher import Publisher
 from unconfound.io.reading import read_table
 from unconfound.io.table import ReadOptions, Roles
 from unconfound.model.fitted import Fitted
 from unconfound.model.labelling import cluster_names
 from unconfound.model.levels import name_table
 from unconfound.model.names import checked_names
-from unconfound.workflow.outputs import write_model
 
 _COLUMNS = ("level", "cluster", "name")
 _ROWS_AT_ONCE = 500_000
@@ -25,17 +25,26 @@ def name_clusters(result: Path, path: Path, reading: ReadOptions) -> Fitted:
     """Give a result the names in a file, in its model and in every file that shows them."""
     if not result.is_dir():
         raise InputError(f"{result} is no result folder. In Python, set a model's names_ and save it.")
+    publisher = Publisher({result: []}, outdated=(), overwrite=True)
+    publisher.follow(result)
     fitted = _with_names_of(path, reading, storage.read_model(result))
-    with atomic.staged(result, overwrite=True) as scratch:
-        write_model(scratch, fitted)
-        for name in (results.LABELS, results.TRAITS):
-            if (result / name).is_file():
-                _rename_in_table(result / name, scratch / name, fitted)
-        if (result / results.AUDIT).is_file():
-            _rename_in_audit(result / results.AUDIT, scratch / results.AUDIT, fitted)
-        for name in (results.REPORT, results.SHAREABLE):
-            if (result / name).is_file():
-                _rename_in_page(result / name, scratch / name, fitted)
+    own = ownership.own_files(result)
+    names = name_table(fitted)
+    if (earlier := result / results.CLUSTER_NAMES).is_file():
+        is_given = ownership.identity(earlier) == ownership.identity(path)
+        names = _with_other_columns(names, earlier, reading if is_given else ReadOptions(), fitted)
+    with publisher.staged() as stage:
+        storage.write(fitted, stage.folder / results.MODEL)
+        results.write_plain_table(stage.folder / results.CLUSTER_NAMES, names)
+        for name, rename in {
+            results.LABELS: _rename_in_table,
+            results.TRAITS: _rename_in_table,
+            results.AUDIT: _rename_in_audit,
+            results.REPORT: _rename_in_page,
+            results.SHAREABLE: _rename_in_page,
+        }.items():
+            if name in own and (result / name).is_file():
+                rename(result / name, stage.folder / name, fitted)
     if any(result.glob(f"{results.ANNOTATED}.*")):
         notice("The annotated copy keeps the old names. `unconfound predict --annotated` writes one with the new.")
     return fitted
@@ -47,7 +56,7 @@ def _with_names_of(path: Path, reading: ReadOptions, fitted: Fitted) -> Fitted:
         raise InputError(
             f"{path} needs the columns cluster and name, and may have level; it has {listing(table.columns)}."
         )
-    numbers = table.reindex(columns=_COLUMNS[:2], fill_value=fitted.n_clusters).apply(pd.to_numeric, errors="coerce")
+    numbers = _numbers(table, fitted)
     present = name_table(fitted).set_index(["level", "cluster"])["name"].to_dict()
     names = [results.as_typed(str(name)) for name in table["name"].astype(object).fillna("")]
     seen: dict[tuple[int, int], str] = {}
@@ -62,6 +71,21 @@ def _with_names_of(path: Path, reading: ReadOptions, fitted: Fitted) -> Fitted:
         if name != present[level, cluster]:
             fitted = fitted.with_names(checked_names({int(cluster): name}, int(level)), int(level))
     return fitted
+
+
+def _numbers(table: pd.DataFrame, fitted: Fitted) -> pd.DataFrame:
+    """The level and the cluster of each row."""
+    return table.reindex(columns=_COLUMNS[:2], fill_value=fitted.n_clusters).apply(pd.to_numeric, errors="coerce")
+
+
+def _with_other_columns(names: pd.DataFrame, path: Path, reading: ReadOptions, fitted: Fitted) -> pd.DataFrame:
+    """The names, with any columns that the user added to the table that they replace."""
+    with withheld():
+        headings = list(read_table(path, reading, Roles(verbatim=_COLUMNS)).frame)
+        table = read_table(path, reading, Roles(verbatim=headings)).frame
+    others = [heading for heading in headings if heading.lower() not in names]
+    added = _numbers(table.rename(columns=str.lower), fitted).join(table[others])
+    return names.merge(added.drop_duplicates(["level", "cluster"]), how="left")
 
 
 def _rename_in_table(source: Path, target: Path, fitted: Fitted) -> None:

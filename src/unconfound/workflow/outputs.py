@@ -57,12 +57,27 @@ class RunOptions:
 
 def result_publisher(out: Path, inputs: list[Path], options: RunOptions, model: Path | None = None) -> Publisher:
     """Check a clustering's folder before any work. `model` is the result that it is made from."""
-    return Publisher.of_result(out, results.NAMES, inputs, model=model, overwrite=options.overwrite)
+    names = _asked_for(results.NAMES, options)
+    return Publisher({out: names}, inputs, outdated=results.NAMES, model=model, overwrite=options.overwrite)
 
 
 def audit_publisher(out: Path, inputs: list[Path], options: RunOptions) -> Publisher:
     """Check an audit's folder before any work."""
-    return Publisher.of_result(out, results.AUDIT_FILES, inputs, model=None, overwrite=options.overwrite)
+    names = _asked_for(results.AUDIT_FILES, options)
+    return Publisher({out: names}, inputs, outdated=results.AUDIT_FILES, overwrite=options.overwrite)
+
+
+def _asked_for(names: Sequence[str], options: RunOptions) -> list[str]:
+    """Those of the files that this run may write."""
+    is_wanted = {
+        results.REPORT: options.report,
+        results.SHAREABLE: options.shareable,
+        results.CORRECTED: bool(options.correct_to),
+        results.PARTS: options.partitioned,
+        **dict.fromkeys([results.LABELS, results.LEVELS, results.EMBEDDING], not options.partitioned),
+        **dict.fromkeys(results.ON_REQUEST["--annotated"], options.annotated),
+    }
+    return [name for name in names if is_wanted.get(name, True)]
 
 
 def correction_target(method: Method, variables: list[Variable], options: RunOptions) -> dict[str, str]:
