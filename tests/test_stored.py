@@ -12,7 +12,7 @@ import pytest
 from tests.support import STORED, stored_rows
 from unconfound import DFC, SCAB, Auto, FairMVC, cli, load, metrics
 from unconfound.estimator.classes import ESTIMATORS
-from unconfound.storage.records import RECORDS
+from unconfound.storage.records import RECORDS, attribute_names
 
 FILES = sorted(STORED.glob("*.safetensors"))
 
@@ -47,14 +47,9 @@ def test_a_model_gives_the_figures_that_its_release_gave(file):
         np.testing.assert_allclose(values, expected[f"{file.stem}/{name}"], atol=1e-3, rtol=1e-6)
 
 
-def test_the_schema_and_the_records_have_their_fields_in_one_order():
-    """They are matched by position. A field that is renamed in memory is listed here."""
-    renamed = {"confounders": "variables", "balance": "price", "blinding": "squeeze", "usual_level": "usual_staining"}
-    renamed |= {"atlas": "reference", "rarity": "scorer", "feed": "preprocessor", "succession": "changes"}
-    in_one_record = {("Category", "levels"): "values"}
+def test_the_schema_stores_every_field_of_the_records():
     for part, record in RECORDS.items():
-        names = [in_one_record.get((record.__name__, name), name) for name in part.__struct_fields__]
-        assert [renamed.get(name, name) for name in names] == [each.name for each in fields(record)]
+        assert set(attribute_names(part).values()) == {each.name for each in fields(record)}
 
 
 def test_labelling_imports_neither_torch_nor_the_report(tmp_path):

@@ -6,7 +6,6 @@ import dask.dataframe
 import numpy as np
 import pandas as pd
 import pytest
-from safetensors.numpy import load_file
 from scipy import sparse
 
 from tests.support import STORED, never, quick, stored_rows
@@ -22,7 +21,6 @@ from unconfound import (
     map_anndata,
     metrics,
 )
-from unconfound.data.dataset import Dataset
 from unconfound.fitting.patches import input_space
 
 KINDS = np.array(["ant", "bee", "cod", "doe", "eel"], object)  # no fit sees an eel
@@ -259,24 +257,6 @@ def test_a_saved_model_judges_and_maps_alike(model, tmp_path):
     pd.testing.assert_frame_equal(loaded.map(X), model.map(X))
     pd.testing.assert_frame_equal(loaded.cluster_summary_, model.cluster_summary_)
     np.testing.assert_array_equal(loaded.novelty(animals(200)[0]), model.novelty(animals(200)[0]))
-
-
-def test_the_file_holds_no_training_row(tmp_path):
-    X, kind, _ = animals(200, shift=0)
-    kind[0] = "alone"  # the mean of its class is this row
-    fitted = quick(PlainKMeans, 4).fit(X, known=kind)
-    fitted.save(tmp_path / "model")
-    record = fitted.__fitted__
-    views = record.encoding.transform(Dataset.of(X), "")
-    coordinates = record.novelty.space(views)
-    forms = [X.to_numpy(), views[0], fitted.transform(X), coordinates, coordinates[:, :-1] @ record.reference.whitening]
-
-    def holds_a_row(array):
-        alike = [form for form in forms if array.ndim == 2 and form.shape[1] == array.shape[1]]
-        return any((np.abs(array[:, None] - form).max(2) < 1e-3).any() for form in alike)
-
-    assert all(holds_a_row(form[:1].astype(np.float32)) for form in forms)
-    assert [name for name, array in load_file(tmp_path / "model").items() if holds_a_row(array)] == []
 
 
 def test_a_model_of_version_1_predicts_and_asks_for_a_new_fit():

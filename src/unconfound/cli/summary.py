@@ -85,7 +85,7 @@ def _sizes(sizes: Iterable[tuple[object, int]]) -> str:
 
 
 def _levels(model: "Fitted | None") -> list[str]:
-    if model is None or model.tree is None or len(model.tree.levels) < 2:
+    if model is None or len(model.tree.levels) < 2:
         return []
     told = ", ".join(f"{count} ({model.tree.clarity[count - 1]:.2f})" for count in model.tree.levels)
     return [f"Levels, with their clarity from 0 to 1: {told}. `unconfound cut` gives a result at any of them."]

@@ -24,7 +24,7 @@ from unconfound.model.counts import is_whole_number
 from unconfound.model.explanation import explanation
 from unconfound.model.fitted import Fitted
 from unconfound.model.intake import as_dataset, label_new_rows, map_new_rows, rows_of, warn_if_unweighted
-from unconfound.model.labelling import Encoded, Labelled, checked_for_novelty, label_in_chunks, require_novelty
+from unconfound.model.labelling import Encoded, Labelled, checked_for_novelty, label_in_chunks
 from unconfound.model.method import Method
 from unconfound.model.names import checked_names
 from unconfound.model.settings import Settings, shared_help
@@ -106,7 +106,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     def novelty(self, X: Any) -> np.ndarray:
         """From 0 to 1: the share of ordinary rows that are less unusual than each of these. 1% of them exceed 0.99."""
         fitted = self.__fitted__
-        novelty = require_novelty(fitted)
+        novelty = fitted.novelty
         if is_dask(X):
             with withheld():  # the warning would only repeat the result
                 return label_parts(fitted, *parts_of(X, None), None).outputs["novelty"]

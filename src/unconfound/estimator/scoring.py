@@ -6,7 +6,6 @@ from unconfound.algorithms.effects import Regression
 from unconfound.data.matrices import some_rows
 from unconfound.data.rows import Rows
 from unconfound.data.sample_weights import read_weights
-from unconfound.errors import InputError
 from unconfound.model.fitted import Fitted
 from unconfound.model.intake import read_for_model
 from unconfound.model.labelling import Encoded, label
@@ -22,8 +21,6 @@ def score(fitted: Fitted, given: Rows) -> float:
     """
     from sklearn.metrics import silhouette_samples  # slow to import
 
-    if fitted.novelty is None or fitted.reference is None:
-        raise InputError("This model is from a release that kept nothing to score with. Fit it again.")
     dataset = given.dataset
     weights = read_weights(given.weights, dataset)
     weights = np.ones(dataset.shape[0]) if weights is None else weights

@@ -49,7 +49,7 @@ class Drift:
             encoded = Encoded.of(fitted, sample)
         sizes = counted_by(rows.labels - OUTLIER, fitted.n_clusters + 1, repeats=rows.covariates.repeats)
         n_novel, are_many_novel, shifts = None, False, None
-        if fitted.novelty is not None and rows.is_novel is not None:
+        if rows.is_novel is not None:
             n_novel = int(counted_by(rows.is_novel, 2, repeats=rows.covariates.repeats)[1])
             are_many_novel = is_many(n_novel, int(sizes.sum()), len(fitted.novelty.scorer.ordinary))
             shifts = _shifts(fitted.novelty, encoded, fitted.encoding.feature_names, fitted.n_rows)

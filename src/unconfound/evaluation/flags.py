@@ -117,11 +117,7 @@ def _of_clusters(measurements: Measurements, origin: Origin) -> Iterator[tuple[s
         yield "unstable", f"These clusters often do not come back in a refit: {listing(shaky)}."
     if origin.model is not None and (count := origin.model.count) is not None and not count.is_clear:
         yield "no-clear-clusters", str(count)
-    if (
-        origin.model is not None
-        and origin.model.tree is not None
-        and origin.model.tree.confidence() < DOUBTFUL_AGREEMENT
-    ):
+    if origin.model is not None and origin.model.tree.confidence() < DOUBTFUL_AGREEMENT:
         tree = origin.model.tree
         least_sure = np.flatnonzero(tree.cluster_confidence() < DOUBTFUL_AGREEMENT)
         yield (

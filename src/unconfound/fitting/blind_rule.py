@@ -42,8 +42,18 @@ _LEAST_RELIANCE = 0.15  # of that on the first stand-in
 _BEYOND_CHANCE = 3.0  # standard errors, so that a useless guess passes about once in 700 fits
 
 
-def with_a_blind_rule(fit: Fit, bound: Bound, least_share: float, rng: np.random.Generator) -> Fit:
-    """A fifth of the rows are kept from the rule, to measure it on."""
+def with_its_rule(fit: Fit, rng: np.random.Generator, n_in_all: int | None = None) -> Fit:
+    """Add the rule by which a blind model aims at its bound. Any other model stays as it is."""
+    fitted = fit.fitted
+    if fitted.aim is None:
+        return fit
+    n_rows = n_in_all or len(fit.rows.labels)
+    least = 0 if fitted.settings["min_size"] is None else fitted.least_size_among(n_rows)
+    return _with_a_blind_rule(fit, fitted.aim, least / n_rows, rng)
+
+
+def _with_a_blind_rule(fit: Fit, bound: Bound, least_share: float, rng: np.random.Generator) -> Fit:
+    """Fit the rule on four fifths of the rows, and measure it on the rest."""
     fitted, rows = fit.fitted, fit.rows
     chosen = rng.permutation(rows.counted_rows())[:_MOST_ROWS]
     require_rows_for_a_rule(len(chosen))

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from unconfound.algorithms.microclusters import microcluster_centres
-from unconfound.data.matrices import Matrix, some_rows, squared_distances
+from unconfound.algorithms.microclusters import microclusters
+from unconfound.data.matrices import Matrix, some_rows
 from unconfound.encoding.joint_pca import JointPCA
 from unconfound.encoding.scaling import column_moments
 from unconfound.model.method import Problem
@@ -11,7 +11,6 @@ from unconfound.model.patches import InputSpace, Outliers, Patches
 
 _SAMPLE = 10_000
 _COMPONENTS = 50
-_FEWEST_IN_A_PATCH = 3  # the mean of fewer would come close to being a row
 _NOISE_FLOOR = 0.1  # of the mean variance within a patch; a quieter direction counts as this loud
 _LEAST_NOISE = 1e-4  # of the mean variance of the rows
 
@@ -34,10 +33,7 @@ def input_space(views: list[Matrix], rng: np.random.Generator) -> InputSpace:
 
 def patches_of(coordinates: np.ndarray, count: int, rng: np.random.Generator) -> tuple[Patches, np.ndarray]:
     """At most `count` patches of one radius, and each row's patch."""
-    centres = microcluster_centres(coordinates, max(count, 1), rng)
-    sizes = np.bincount(squared_distances(coordinates, centres).argmin(1), minlength=len(centres))
-    centres = centres[sizes >= _FEWEST_IN_A_PATCH] if sizes.max() >= _FEWEST_IN_A_PATCH else centres.mean(0)[None]
-    own = squared_distances(coordinates, centres).argmin(1)
+    centres, own = microclusters(coordinates, count, rng)
     return Patches(centres, whitening_of(coordinates - centres[own], rows=coordinates), np.ones(len(centres))), own
 
 

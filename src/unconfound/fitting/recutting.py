@@ -20,7 +20,7 @@ from unconfound.model.labelling import Encoded, Fit, label
 from unconfound.system import gpu
 
 _FORBIDDEN = 100.0  # times the range of the costs
-_SAME_ROWS = 0.99  # the share whose leaves must be those of the fit; rounding may move a row on a boundary
+_SAME_ROWS = 0.99  # the share whose clusters must be those of the fit; rounding may move a row on a boundary
 
 
 def cut(fitted: Fitted, n_clusters: object, given: Rows | None) -> Fit:
@@ -45,9 +45,9 @@ def cut(fitted: Fitted, n_clusters: object, given: Rows | None) -> Fit:
 
 def split(fitted: Fitted, cluster: object, n_clusters: Any, given: Rows) -> Fit:
     # Training takes torch, which a model that is only loaded or cut never imports.
-    from unconfound.fitting import train
+    from unconfound.fitting.splitting import with_a_split
 
-    levels.require_tree(fitted)
+    fitted.require_coverage()
     require_rows(fitted)
     if not is_whole_number(cluster, 0, fitted.n_clusters - 1):
         raise InputError(f"The cluster to split is a number from 0 to {fitted.n_clusters - 1}, not {cluster!r}.")
@@ -61,7 +61,7 @@ def split(fitted: Fitted, cluster: object, n_clusters: Any, given: Rows) -> Fit:
     coded = _training_covariates(fitted, given)
     rows = label(fitted, Encoded.of(fitted, given.dataset), coded)
     _require_training_rows(fitted, rows.leaves)
-    work = partial(train.with_a_split, Fit(fitted, rows), int(cluster), n_clusters, given.dataset)
+    work = partial(with_a_split, Fit(fitted, rows), int(cluster), n_clusters, given.dataset)
     fit = gpu.or_on_the_cpu(fitted.settings["device"], work)
     if fitted.price is None or fitted.aim is not None:
         return _with_its_rule(fit).with_constraints_met()
@@ -81,9 +81,9 @@ def require_rows(fitted: Fitted) -> None:
 def _with_its_rule(fit: Fit) -> Fit:
     if fit.fitted.aim is None:
         return fit
-    from unconfound.fitting import train  # see `split`
+    from unconfound.fitting.blind_rule import with_its_rule  # slow to import
 
-    return train.with_its_rule(fit, random_source(fit.fitted.settings["random_state"]))
+    return with_its_rule(fit, random_source(fit.fitted.settings["random_state"]))
 
 
 def _with_the_rest_as_it_was(fit: Fit, before: Fitted, cluster: int) -> Fit:
@@ -122,8 +122,9 @@ def _training_covariates(fitted: Fitted, given: Rows) -> Covariates:
 
 
 def _require_training_rows(fitted: Fitted, leaves: np.ndarray | None) -> None:
+    owners = fitted.tree.owners  # and not the leaves themselves, which may have been pooled since
     has_as_many = leaves is not None and len(leaves) == len(fitted.labels)
-    if not has_as_many or np.mean(leaves == fitted.leaves) < _SAME_ROWS:
+    if not has_as_many or np.mean(owners[leaves] == owners[fitted.leaves]) < _SAME_ROWS:
         raise InputError(
             f"These are not the {len(fitted.labels):,} rows that the model was fitted on, in their order, with its "
             "confounder. Give those, with confounder= if the fit had it; `predict` then labels other rows."

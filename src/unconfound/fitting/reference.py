@@ -7,11 +7,13 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 from unconfound.algorithms.effects import Regression, WithinClasses, shrinkage
-from unconfound.algorithms.microclusters import microcluster_centres
+from unconfound.algorithms.microclusters import microclusters_within
+from unconfound.algorithms.pooling import FEWEST_IN_A_MEAN, pooled_means
 from unconfound.data.covariates import Covariates
 from unconfound.data.known import Known
-from unconfound.data.matrices import Matrix, cluster_means, squared_distances
+from unconfound.data.matrices import Matrix, cluster_means
 from unconfound.fitting.patches import input_space, patches_of, whitening_of
+from unconfound.model.coverage import Coverage
 from unconfound.model.novelty import Novelty, NoveltyScorer
 from unconfound.model.patches import InputSpace, Patches
 from unconfound.model.reference import Reference
@@ -45,8 +47,8 @@ class TrainingRows:
     clusters: np.ndarray
 
 
-def survey(rows: TrainingRows, rng: np.random.Generator) -> tuple[Novelty, Reference]:
-    """What is ordinary is measured on rows that neither the components nor the patches were fitted on."""
+def coverage_of(rows: TrainingRows, rng: np.random.Generator) -> Coverage:
+    """Fit what judges and maps new rows. What is ordinary is measured on rows that it was not fitted on."""
     n_rows = len(rows.clusters)
     folds = np.array_split(rng.permutation(n_rows), min(_FOLDS, n_rows))
     is_small = len(folds[0]) < _ENOUGH_HELD_OUT
@@ -56,6 +58,7 @@ def survey(rows: TrainingRows, rng: np.random.Generator) -> tuple[Novelty, Refer
     classes = _classes(rows)
     design = rows.covariates.imputed(coordinates, rng).confounder.design()
     effects = WithinClasses(design, classes).effects(coordinates[:, :-1])
+    effects[(design != 0).sum(0) < FEWEST_IN_A_MEAN] = 0  # that of a tiny group would give its rows away
     mean_design = design.sum(0) / n_rows
     shifts = design @ effects - mean_design @ effects
 
@@ -78,7 +81,7 @@ def survey(rows: TrainingRows, rng: np.random.Generator) -> tuple[Novelty, Refer
 
     gap_shares = np.quantile(rows.gap_shares, np.linspace(0, 1, _ENOUGH_HELD_OUT))
     novelty = Novelty(space, uncorrected, _spreads(space, uncorrected.patches, rows.views), gap_shares)
-    return novelty, _reference(pair[1][:, :-1], shifts, effects, design, classes, corrected, rows, rng)
+    return Coverage(novelty, _reference(pair[1][:, :-1], shifts, effects, design, classes, corrected, rows, rng))
 
 
 def _scorer(patches: Patches, held_out: np.ndarray, coordinates: np.ndarray) -> NoveltyScorer:
@@ -135,18 +138,11 @@ def _reference(
     rows: TrainingRows,
     rng: np.random.Generator,
 ) -> Reference:
-    by_class: list[int] = []
-    prototype_of = np.empty(len(classes), int)
-    for members in (np.flatnonzero(classes == each) for each in range(classes.max() + 1)):
-        count = int(np.clip(len(members) // _ROWS_A_PROTOTYPE, 1, _MOST_PROTOTYPES_A_CLASS))
-        centres = microcluster_centres(corrected[members], count, rng)
-        nearest = np.unique(squared_distances(corrected[members], centres).argmin(1), return_inverse=True)[1]
-        prototype_of[members] = sum(by_class) + nearest
-        by_class.append(nearest.max() + 1)
+    counts = (np.bincount(classes) // _ROWS_A_PROTOTYPE).clip(1, _MOST_PROTOTYPES_A_CLASS)
+    prototypes, owners, prototype_of = microclusters_within(corrected, classes, counts, rng)
     sizes = np.bincount(prototype_of)
-    # A lone row is drawn a little towards the mean of all, which is 0, so that no prototype is a row.
-    prototypes = cluster_means(corrected, prototype_of, len(sizes)) * np.where(sizes > 1, 1, 0.9)[:, None]
-    about_classes = corrected - cluster_means(corrected, classes, len(by_class))[classes]
+    prototypes = pooled_means(prototypes, sizes, owners, across=True)
+    about_classes = corrected - cluster_means(corrected, classes, len(counts))[classes]
     whitening = whitening_of(np.vstack([corrected - prototypes[prototype_of], about_classes]), rows=corrected)
     weights, bias = _classifier(corrected, whitening, rows.covariates.known)
     return Reference(
@@ -155,8 +151,8 @@ def _reference(
         design.sum(0) / len(classes),
         _shift_covariance(shifts @ whitening, corrected @ whitening, rows.covariates.confounder.strata().max() + 1),
         prototypes @ whitening,
-        np.repeat(np.arange(len(by_class)), by_class),
-        sizes / sizes.sum(),
+        owners,
+        sizes,
         scorer,
         [] if rows.covariates.known is None else rows.covariates.known.names,
         weights,

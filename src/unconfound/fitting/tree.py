@@ -6,20 +6,19 @@ import numpy as np
 
 from unconfound.algorithms import graphs
 from unconfound.algorithms.dendrograms import Dendrogram
-from unconfound.algorithms.microclusters import microcluster_centres
+from unconfound.algorithms.microclusters import microclusters_within
 from unconfound.algorithms.neighbours import nearest
-from unconfound.data.matrices import chunks, cluster_means, on_sphere, some_rows, squared_distances
+from unconfound.data.matrices import chunks, cluster_means, on_sphere, some_rows
 from unconfound.encoding.projection import Projection
 from unconfound.model.tree import MOST_LEVELS, Tree
 
 _SAMPLE = 8_000
 _RARE = 50  # rows of each cluster that the sample holds, if there are as many
 _WIDEST = 50
-_ROWS_A_LEAF = 4  # one under the five that `cut` promises, since a few leaves come out empty
+_ROWS_A_LEAF = 4  # at first; those that stay too small are dropped
 _MOST_LEAVES = 400
 _NEIGHBOURS = 12
 _NARROWEST = 4_000  # so that the distances from a chunk of rows to the leaves stay in the cache
-_OWN_WEIGHT = 0.7  # of a leaf's single row in its centre
 _SHARPNESS = 4.0  # a leaf twice as far as usual, in squared distance, is e⁻⁴ as likely
 # Weights in the support for a level, fitted on the benchmark tasks. The jump has a weight of 1.
 _INFORMATION = 2.5
@@ -31,7 +30,7 @@ _WIDEST_RATIO = 3.0  # …up to this, or one fine level would shut out all finer
 
 
 def grown(embedding: np.ndarray, costs: np.ndarray, *, has_finer_levels: bool, rng: np.random.Generator) -> Tree:
-    """From the rows that are in some cluster. Without `has_finer_levels`, the leaves serve only `cut`."""
+    """Grow the tree on rows that are in some cluster. Without `has_finer_levels`, the leaves serve only `cut`."""
     n_clusters = costs.shape[1]
     rows = _sample(costs.argmin(1), rng)
     embedding = embedding[rows]
@@ -41,12 +40,10 @@ def grown(embedding: np.ndarray, costs: np.ndarray, *, has_finer_levels: bool, r
     points = embedding if projection is None else projection(embedding)
 
     n_leaves = min(len(points) / _ROWS_A_LEAF, _MOST_LEAVES)
-    by_cluster = [_leaf_centres(points, labels == cluster, n_leaves, rng) for cluster in range(n_clusters)]
-    centres = np.vstack(by_cluster)
-    owners = np.repeat(np.arange(n_clusters), [len(each) for each in by_cluster])
+    counts = np.ceil(n_leaves * np.bincount(labels, minlength=n_clusters) / len(labels)).astype(int)
+    centres, owners, leaves = microclusters_within(points, labels, counts, rng)
     unknown = np.empty(0)
     tree = Tree(projection, centres, owners, 1.0, unknown, unknown, unknown, [], unknown, n_clusters)
-    leaves = tree.leaves(embedding, labels)
     spread = ((points - centres[leaves]) ** 2).sum(1).mean()
     tree = replace(tree, sharpness=float(_SHARPNESS / max(spread, 1e-12 * points.var(0).sum(), 1e-100)))
 
@@ -69,19 +66,6 @@ def _sample(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     rows = some_rows(len(labels), _SAMPLE, rng)
     scarce = np.flatnonzero(np.bincount(labels[rows], minlength=labels.max() + 1) < _RARE)
     return np.unique(np.concatenate([rows, *(np.flatnonzero(labels == cluster)[:_RARE] for cluster in scarce)]))
-
-
-def _leaf_centres(points: np.ndarray, is_member: np.ndarray, n_leaves: float, rng: np.random.Generator) -> np.ndarray:
-    """A cluster's share of the leaves. None is empty, unless the cluster is, and none is a copy of one row."""
-    own = points[is_member]
-    if len(own) < 2:
-        return points.mean(0, keepdims=True)  # an only leaf takes its rows wherever it lies
-    centres = microcluster_centres(own, int(np.ceil(n_leaves * is_member.mean())), rng)
-    distances = squared_distances(centres, own)
-    is_single = np.bincount(distances.argmin(0), minlength=len(centres)) == 1
-    next_nearest = own[np.argsort(distances[is_single], axis=1)[:, 1:3]].mean(1)
-    centres[is_single] = _OWN_WEIGHT * centres[is_single] + (1 - _OWN_WEIGHT) * next_nearest
-    return centres[np.unique(squared_distances(own, centres).argmin(1))]
 
 
 def _links(points: np.ndarray, leaves: np.ndarray, n_leaves: int) -> np.ndarray:

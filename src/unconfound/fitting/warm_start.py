@@ -14,7 +14,7 @@ from unconfound.errors import FitWarning, InputError, NoveltyWarning, listing
 from unconfound.findings import warn, withheld
 from unconfound.model.changes import VANISHED, ClusterChanges
 from unconfound.model.fitted import OUTLIER, Fitted
-from unconfound.model.labelling import Encoded, Fit, label
+from unconfound.model.labelling import Encoded, Fit, checked_for_novelty, label
 from unconfound.model.method import Solution
 from unconfound.model.novelty import NOVEL, is_many
 
@@ -29,7 +29,6 @@ class Earlier:
     probabilities: np.ndarray
     is_novel: np.ndarray
     weights: np.ndarray  # of the rows; 0 for one that the fit does not train on
-    n_ordinary: int  # the rows by which it judges novelty
 
     @classmethod
     def of(cls, fitted: Fitted, dataset: Dataset, weights: np.ndarray | None) -> "Earlier":
@@ -41,17 +40,19 @@ class Earlier:
             raise InputError(f"The earlier model (like) cannot label these rows. {error}") from error
         probabilities = softmax(-label(replace(fitted, rule=None), encoded).costs, axis=1)
         weights = np.ones(len(probabilities)) if weights is None else weights
-        if fitted.novelty is None:
-            return cls(fitted, probabilities, np.zeros(len(probabilities), bool), weights, 1)
-        is_novel = fitted.novelty(encoded.views, encoded.gap_shares) > NOVEL
-        return cls(fitted, probabilities, is_novel, weights, len(fitted.novelty.scorer.ordinary))
+        with withheld():
+            novelty = checked_for_novelty(fitted, encoded).get("novelty", np.zeros(len(weights)))
+        return cls(fitted, probabilities, novelty > NOVEL, weights)
 
     def among(self, ordinary: np.ndarray) -> "Earlier":
         """Judged by the rows that the fit trains on. Outliers are novel too, but no cluster is to be made for them."""
         weights = np.zeros(len(self.weights))
         weights[ordinary] = self.weights[ordinary]
         is_novel = self.is_novel & (weights > 0)
-        is_beyond_chance = is_many(int(is_novel.sum()), int(np.count_nonzero(weights)), self.n_ordinary)
+        n_novel = int(is_novel.sum())
+        is_beyond_chance = n_novel > 0 and is_many(
+            n_novel, int(np.count_nonzero(weights)), len(self.fitted.novelty.scorer.ordinary)
+        )
         return replace(self, is_novel=is_novel & is_beyond_chance, weights=weights)
 
     @property
@@ -71,7 +72,7 @@ class Earlier:
     def shares(self) -> np.ndarray:
         """Of its own training rows, as the method labelled them."""
         fitted = self.fitted
-        if fitted.weighting is not None and fitted.tree is not None:
+        if fitted.weighting is not None:
             sizes = np.bincount(fitted.tree.clusters(), fitted.weighting.of_leaves)
         elif fitted.price is not None:
             sizes = fitted.price.sizes_before

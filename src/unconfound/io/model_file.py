@@ -11,7 +11,7 @@ import safetensors.numpy
 
 from unconfound.errors import InputError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _METADATA_KEY = "unconfound"
 _ARRAY = "$array"
 _BLANK = "0" * 64  # stands in the checksum's place while it is computed

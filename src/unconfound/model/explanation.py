@@ -58,7 +58,7 @@ def explanation(fitted: Fitted, dataset: Dataset, most: int) -> pd.DataFrame:
     own = rows.costs.argmin(1)
     runner_up = np.where(np.eye(fitted.n_clusters, dtype=bool)[own], np.inf, rows.costs).argmin(1)
 
-    references = _references(fitted)
+    references = fitted.coverage.typical_rows()
     centres = [np.tile(stage.centre, (len(references), 1)) for stage in stages[1:]]
     reference_costs = _costs(fitted, stages, [references, *centres])
     tables = []
@@ -80,14 +80,6 @@ def explanation(fitted: Fitted, dataset: Dataset, most: int) -> pd.DataFrame:
     return table.assign(cluster=own[table.index], runner_up=runner_up[table.index])[
         ["cluster", "runner_up", "feature", "contribution"]
     ]
-
-
-def _references(fitted: Fitted) -> np.ndarray:
-    """Typical encoded rows from all over the training data."""
-    if fitted.novelty is None:
-        return np.asarray(fitted.region.landmarks if fitted.region else [], np.float64)
-    space = fitted.novelty.space
-    return space.means + fitted.novelty.scorer.patches.centres[:, :-1] @ space.axes.T / space.weights
 
 
 def _nearest_reference(

@@ -12,10 +12,12 @@ from unconfound.algorithms.balance.price import Price
 from unconfound.data.covariates import Covariates
 from unconfound.data.variables import Variable
 from unconfound.encoding.views import Encoding
+from unconfound.errors import InputError
 from unconfound.model.blind_rule import BlindRule
 from unconfound.model.changes import ClusterChanges
 from unconfound.model.choice import CountChoice
 from unconfound.model.counts import least_size, require_room
+from unconfound.model.coverage import Coverage
 from unconfound.model.method import Method, Solution
 from unconfound.model.names import Names, told_apart
 from unconfound.model.novelty import Novelty
@@ -49,31 +51,59 @@ class Weighting:
     effective_rows: float | None = None  # the number of equal rows that would be as precise as those
 
 
-@dataclass(frozen=True)
-class Fitted:
+@dataclass(frozen=True, kw_only=True)
+class Labeller:
+    """All that takes encoded rows to their labels. Within a fit, there is one before there is a tree."""
+
     method: Method
+    variables: list[Variable]  # the confounders
+    solution: Solution
+    outliers: Outliers | None = None
+    tree: Tree | None = None
+    splits: list[Split] = field(default_factory=list)  # in the order in which they were made
+    rule: BlindRule | None = None
+
+    @property
+    def n_clusters(self) -> int:
+        return len(self.solution.centres) if self.tree is None else self.tree.n_clusters
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fitted(Labeller):
+    """A labeller, with how it was made and what it knows of its training rows."""
+
+    tree: Tree
     settings: Mapping[str, Any]  # the estimator's arguments
     recipe: BaseRecipe
     encoding: Encoding
-    variables: list[Variable]  # the confounders
-    solution: Solution
-    region: TrainingRegion | None  # only in a model of format version 1
+    kept: list[str]  # the factors whose effect was to survive
     count: CountChoice | None  # how the number of clusters was chosen, if it was not given
+    coverage: Coverage | TrainingRegion
+    naming: Names | None  # None until it has any
+    known_counts: np.ndarray | None  # leaves × the known labels
+    weighting: Weighting | None
     labels: np.ndarray  # of the training rows
-    price: Price | None  # of the bound on those
-    tree: Tree | None = None  # None in a model of format version 1
-    leaves: np.ndarray | None = None  # of the training rows, before any bound
-    splits: list[Split] = field(default_factory=list)  # in the order in which they were made
-    outliers: Outliers | None = None
-    novelty: Novelty | None = None
-    reference: Reference | None = None
-    known_counts: np.ndarray | None = None  # leaves × the reference's known labels
-    naming: Names | None = None
-    kept: list[str] = field(default_factory=list)  # the factors whose effect was to survive
-    weighting: Weighting | None = None
-    rule: BlindRule | None = None
+    leaves: np.ndarray | None  # of the training rows, before any bound
+    price: Price | None = None  # of the bound on those
     changes: ClusterChanges | None = None
     tallied_sizes: np.ndarray | None = None  # `sizes`, where `labels` does not hold the training rows
+
+    def require_coverage(self) -> Coverage:
+        """The one place where a model of format version 1 is refused what it cannot do."""
+        if not isinstance(self.coverage, Coverage):
+            raise InputError(
+                "This model is from a release that kept only its clusters, so it needs a new fit to cut, split, map, "
+                "score or measure novelty. Fit it again, or use predict."
+            )
+        return self.coverage
+
+    @property
+    def novelty(self) -> Novelty:
+        return self.require_coverage().novelty
+
+    @property
+    def reference(self) -> Reference:
+        return self.require_coverage().reference
 
     @property
     def sizes(self) -> np.ndarray:
@@ -87,12 +117,8 @@ class Fitted:
         return len(self.labels) if self.tallied_sizes is None else int(self.tallied_sizes.sum())
 
     @property
-    def n_clusters(self) -> int:
-        return len(self.solution.centres) if self.tree is None else self.tree.n_clusters
-
-    @property
     def centres(self) -> np.ndarray:
-        if self.tree is not None and (self.tree.is_cut or self.splits):
+        if self.tree.is_cut or self.splits:
             return self.tree.cluster_centres()
         return self.solution.centres
 
@@ -121,14 +147,14 @@ class Fitted:
         return replace(self, naming=replace(naming, given=given))
 
     def _nodes(self, level: int) -> list[int]:
-        return list(range(level)) if self.tree is None else dendrograms.nodes(self.tree.merges, level).tolist()
+        return dendrograms.nodes(self.tree.merges, level).tolist()
 
     def _naming(self) -> Names:
-        none = [""] * (self.n_clusters if self.tree is None else 2 * self.tree.n_leaves - 1)
+        none = [""] * (2 * self.tree.n_leaves - 1)
         return self.naming or Names(none, none)
 
     def _known_names(self, level: int) -> list[str]:
-        if self.tree is None or self.reference is None or self.known_counts is None:
+        if self.known_counts is None:
             return []
         counts = np.eye(level)[self.tree.at(level).clusters()].T @ self.known_counts
         return [self.reference.labels[own.argmax()] if own.any() else "unlabelled" for own in counts]
@@ -167,7 +193,7 @@ class Fitted:
         return replace(self, settings={**self.settings, **changes})
 
     def without_rows(self) -> "Fitted":
-        """Light enough to send to a worker."""
+        """The model without its training rows' labels, which is light enough to send to a worker."""
         return replace(self, labels=np.empty(0, np.intp), leaves=None, price=None).with_settings(progress=None)
 
 

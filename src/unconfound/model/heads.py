@@ -62,6 +62,7 @@ class Landmarks:
     labels: np.ndarray
     n_clusters: int
     n_neighbours: int
+    sizes: np.ndarray  # the rows of which each landmark is the mean
 
     def __call__(self, rows: np.ndarray) -> Placed:
         rows = rows @ self.projection

@@ -1,6 +1,7 @@
 """From a fitted record and some rows to their labels."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,10 +15,8 @@ from unconfound.data.confounder import Confounder
 from unconfound.data.covariates import Covariates
 from unconfound.data.dataset import Dataset
 from unconfound.data.matrices import Matrix, chunks, gap_shares, some_rows, squared_distances
-from unconfound.errors import InputError
 from unconfound.findings import withheld
-from unconfound.model.fitted import OUTLIER, Fitted
-from unconfound.model.novelty import Novelty
+from unconfound.model.fitted import OUTLIER, Fitted, Labeller
 from unconfound.model.predictors import placed, runs_of_rows
 from unconfound.model.ties import near_a_tie
 from unconfound.model.tree import Tree
@@ -117,22 +116,22 @@ def row_outputs(labels: np.ndarray, confidence: np.ndarray, price: Price | None)
 
 
 def cluster_names(fitted: Fitted, labels: np.ndarray) -> np.ndarray:
-    """An outlier has none."""
+    """The name of each row's cluster. An outlier has none."""
     return np.array([*fitted.names, ""], object)[labels]
 
 
 def name_column(fitted: Fitted, labels: np.ndarray) -> dict[str, np.ndarray]:
-    """A model of format version 1 has none, until it is given names."""
+    """The rows' names as a column, if the model has any."""
     return {} if fitted.naming is None else {"name": cluster_names(fitted, labels)}
 
 
 def confidence(costs: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """An outlier has none."""
+    """The probability of each row's own cluster. An outlier has none."""
     return np.where(labels == OUTLIER, 0.0, softmax(-costs, axis=1)[np.arange(len(labels)), labels])
 
 
 def label_in_chunks(
-    fitted: Fitted, encoded: Encoded, covariates: Covariates | None = None, *, with_leaves: bool = True
+    fitted: Labeller, encoded: Encoded, covariates: Covariates | None = None, *, with_leaves: bool = True
 ) -> Iterator[Labelled]:
     """Each row by itself, before any bound, a few rows at a time.
 
@@ -163,7 +162,12 @@ def label_in_chunks(
 
 
 def _labelled(
-    fitted: Fitted, chunk: Encoded, covariates: Covariates, groups: Confounder | None, with_leaves: bool, is_rough: bool
+    fitted: Labeller,
+    chunk: Encoded,
+    covariates: Covariates,
+    groups: Confounder | None,
+    with_leaves: bool,
+    is_rough: bool,
 ) -> tuple[Labelled, np.ndarray]:
     """The rows and, if they were taken in float32, the numbers of those that its rounding may have mislabelled."""
     embedding, costs = placed(fitted.solution.predictor, chunk.views, groups, roughly=is_rough)
@@ -191,30 +195,18 @@ def _labelled(
     return rows, np.flatnonzero(is_unsure & is_rough)
 
 
-def label(fitted: Fitted, encoded: Encoded, covariates: Covariates | None = None) -> Labelled:
+def label(fitted: Labeller, encoded: Encoded, covariates: Covariates | None = None) -> Labelled:
     covariates = covariates or Covariates.none(encoded.n_rows)
     found = [replace(chunk, views=[]) for chunk in label_in_chunks(fitted, encoded, covariates)]
     return Labelled.joined(found, encoded.views, covariates)
 
 
-def require_novelty(fitted: Fitted) -> Novelty:
-    if fitted.novelty is None:
-        raise InputError("This model is from a release that did not measure novelty. It needs a new fit for that.")
-    return fitted.novelty
-
-
 def checked_for_novelty(fitted: Fitted, encoded: Encoded, most: int | None = None) -> dict[str, np.ndarray]:
     """Warn if the rows are unlike those of the fit, judging by at most so many. Gives their novelty, if it can."""
-    if fitted.region is not None:
-        fitted.region.warn_of_far_rows(encoded.views)
-    if fitted.novelty is None:
-        return {}
     if most is not None and encoded.n_rows > most:
         encoded = encoded[some_rows(encoded.n_rows, most, np.random.default_rng(0))]
-    novelty = fitted.novelty(encoded.views, encoded.gap_shares)
-    if fitted.outliers is None:  # or such rows are expected, and get no cluster
-        fitted.novelty.warn_if_many(novelty, encoded.views, encoded.gap_shares, fitted.encoding.feature_names)
-    return {"novelty": novelty}
+    with nullcontext() if fitted.outliers is None else withheld():  # or such rows are expected, and get no cluster
+        return fitted.coverage.judge(encoded.views, encoded.gap_shares, fitted.encoding.feature_names)
 
 
 def balanced(fitted: Fitted, rows: Labelled, bound: Bound | None, least_size: int = 1) -> Labelled:

@@ -10,13 +10,13 @@ from unconfound.errors import InputError
 from unconfound.model.counts import is_whole_number
 from unconfound.model.fitted import OUTLIER, Fitted
 from unconfound.model.labelling import Labelled
-from unconfound.model.tree import MOST_LEVELS, Tree
+from unconfound.model.tree import MOST_LEVELS
 
 
 def level_labels(fitted: Fitted, rows: slice | np.ndarray = slice(None)) -> pd.DataFrame:
     """One column for each level, named by its number of clusters. A row that a bound moved follows its new cluster."""
     labels = fitted.labels[rows]
-    if fitted.tree is None or fitted.leaves is None:
+    if fitted.leaves is None:
         return pd.DataFrame({fitted.n_clusters: labels})
     tree = fitted.tree
     leaves = fitted.leaves[rows].astype(np.intp)
@@ -35,9 +35,7 @@ def level_columns(fitted: Fitted, rows: slice = slice(None)) -> pd.DataFrame:
 
 def level_summary(fitted: Fitted) -> pd.DataFrame:
     tree = fitted.tree
-    figures = {fitted.n_clusters: (np.nan, np.nan)}
-    if tree is not None:
-        figures = {count: (tree.clarity[count - 1], tree.at(count).confidence()) for count in tree.levels}
+    figures = {count: (tree.clarity[count - 1], tree.at(count).confidence()) for count in tree.levels}
     return pd.DataFrame(figures.values(), pd.Index(figures, name="clusters"), ["clarity", "confidence"])
 
 
@@ -45,27 +43,22 @@ def cluster_summary(fitted: Fitted) -> pd.DataFrame:
     columns = {
         "name": fitted.names,
         "rows": fitted.sizes[1:],
-        "confidence": np.nan if fitted.tree is None else fitted.tree.cluster_confidence(),
+        "confidence": fitted.tree.cluster_confidence(),
     }
     return pd.DataFrame(columns).rename_axis("cluster")
 
 
 def name_table(fitted: Fitted) -> pd.DataFrame:
     """A row for each cluster at each level."""
-    counts = [fitted.n_clusters] if fitted.tree is None else fitted.tree.levels
+    counts = fitted.tree.levels
     rows = [(count, cluster, name) for count in counts for cluster, name in enumerate(fitted.names_at(count))]
     return pd.DataFrame(rows, columns=["level", "cluster", "name"])
 
 
-def require_tree(fitted: Fitted) -> Tree:
-    if fitted.tree is None:
-        raise InputError("This model is from a release that kept no tree of levels. Fit it again to cut or split it.")
-    return fitted.tree
-
-
 def cut_blind(fitted: Fitted, n_clusters: object) -> Fitted:
     """The model at another level, before any bound."""
-    tree = require_tree(fitted)
+    fitted.require_coverage()
+    tree = fitted.tree
     if not is_whole_number(n_clusters, 1, tree.n_leaves):
         is_too_many = is_whole_number(n_clusters, tree.n_leaves + 1)
         remedy = "For more, fit again with that number." if is_too_many else "Give a whole number in that range."
@@ -86,7 +79,7 @@ def cut_blind(fitted: Fitted, n_clusters: object) -> Fitted:
 
 def from_leaves(fitted: Fitted, covariates: Covariates) -> Labelled:
     """The training rows without their features: each stands at its leaf, with the leaf's mean probabilities."""
-    tree = require_tree(fitted)
+    tree = fitted.tree
     leaves = np.empty(0, int) if fitted.leaves is None else fitted.leaves
     embedding = tree.in_the_embedding(tree.centres).astype(np.float32)[leaves]
     return Labelled([], covariates, embedding, tree.leaf_costs().astype(np.float32)[leaves], fitted.labels, leaves)

@@ -9,11 +9,11 @@ from unconfound.data.confounder import Confounder
 from unconfound.data.covariates import Covariates
 from unconfound.data.groups import folded
 from unconfound.data.matrices import Matrix, chunks, dense, some_rows
-from unconfound.errors import InputError, NoveltyWarning, counted, listing
+from unconfound.errors import NoveltyWarning, counted, listing
 from unconfound.findings import notice, warn
 from unconfound.model.fitted import OUTLIER, Fitted
-from unconfound.model.labelling import Encoded, Labelled, cluster_names, label, require_novelty
-from unconfound.model.novelty import NOVEL, Novelty, are_many
+from unconfound.model.labelling import Encoded, Labelled, cluster_names, label
+from unconfound.model.novelty import NOVEL, are_many
 from unconfound.model.reference import FEW_ROWS, GroupFit, Reference
 
 _ROWS_TO_ADAPT_ON = 1_500  # of each group
@@ -32,7 +32,7 @@ Adaptations = dict[tuple[str, ...], Adaptation]  # by the names of a new group
 
 def adapt(fitted: Fitted, encoded: Encoded, confounder: Confounder) -> Adaptations:
     """For each group of these rows that training never saw. With no confounder, all the rows are one such group."""
-    novelty, reference = _parts(fitted)
+    novelty, reference = fitted.novelty, fitted.reference
     adaptations = {}
     few = []
     for name, rows in _new_groups(fitted, confounder).items():
@@ -63,7 +63,7 @@ def adapt(fitted: Fitted, encoded: Encoded, confounder: Confounder) -> Adaptatio
 
 def mapped(fitted: Fitted, encoded: Encoded, covariates: Covariates, adaptations: Adaptations) -> Labelled:
     """Each row is labelled as if it were of the average training group. Rows of a training group stay as they are."""
-    novelty, reference = _parts(fitted)
+    novelty, reference = fitted.novelty, fitted.reference
     confounder = covariates.confounder
     unadapted = Adaptation(reference.unshifted(), np.zeros(len(novelty.space.means)))
     group_of = np.zeros(len(confounder.codes), int)
@@ -101,12 +101,6 @@ def as_table(rows: Labelled, index: pd.Index | None = None) -> pd.DataFrame:
     columns = rows.columns()
     order = ("cluster", "name", "confidence", "novelty", "label")
     return pd.DataFrame({name: columns[name] for name in order if name in columns}, index)
-
-
-def _parts(fitted: Fitted) -> tuple[Novelty, Reference]:
-    if fitted.reference is None:
-        raise InputError("This model is from a release that could not map new groups. Fit it again, or use predict.")
-    return require_novelty(fitted), fitted.reference
 
 
 def _new_groups(fitted: Fitted, confounder: Confounder) -> dict[tuple[str, ...], np.ndarray]:

@@ -49,12 +49,16 @@ class Reference:
     shift_covariance: np.ndarray  # of a new group's shift, as the training groups suggest
     prototypes: np.ndarray
     classes: np.ndarray  # of the prototypes; the known labels come first, and then clusters that had none
-    shares: np.ndarray  # of the training rows, for each prototype
+    sizes: np.ndarray  # the training rows of each prototype
     scorer: NoveltyScorer  # of rows without their group's effect
     labels: list[str]  # the known ones; none if the fit had none
     weights: np.ndarray  # of a linear classifier: components × known labels
     bias: np.ndarray
     squeeze: np.ndarray  # shrinks the directions of the components in which the groups' means differ
+
+    @property
+    def shares(self) -> np.ndarray:
+        return self.sizes / self.sizes.sum()
 
     @property
     def members(self) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""All that a model of format version 1 knows of where its training rows lie. Later ones have a `Novelty`."""
+"""All that a model of format version 1 knows of where its training rows lie. Later ones have a `Coverage`."""
 
 from dataclasses import dataclass
 
@@ -26,7 +26,15 @@ class TrainingRegion:
     landmarks: np.ndarray
     radius: float
 
-    def warn_of_far_rows(self, views: list[Matrix]) -> None:
+    @property
+    def width(self) -> int:
+        return self.landmarks.shape[1]
+
+    def typical_rows(self) -> np.ndarray:
+        return self.landmarks.astype(np.float64)
+
+    def judge(self, views: list[Matrix], gap_shares: np.ndarray, names: list[str]) -> dict[str, np.ndarray]:
+        """Warn if many rows lie outside. It gives no column."""
         rows = some_rows(views[0].shape[0], _SAMPLE, np.random.default_rng(0))
         distances = _distances(side_by_side([view[rows] for view in views]), self.landmarks)
         share = (distances > self.radius + 1e-6 * np.abs(self.landmarks).max()).mean()
@@ -36,6 +44,7 @@ class TrainingRegion:
                 "guesses. Check their units. If they are from a new group, fit again with that group included.",
                 NoveltyWarning,
             )
+        return {}
 
 
 def _distances(rows: Matrix, landmarks: np.ndarray) -> np.ndarray:

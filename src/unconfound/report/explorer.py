@@ -114,7 +114,7 @@ def _levels(assessment: Assessment, sample: Sample, groups: list[np.ndarray]) ->
             features = sample.readable.features
             traits = best_traits(features, labels, len(present), confounder, in_the_sample, most_tests=_TESTS_A_LEVEL)
         parents = None
-        if coarser is not None and model.tree is not None:
+        if coarser is not None:
             above = np.empty(count, int)
             above[model.tree.at(count).clusters()] = model.tree.at(coarser[0]).clusters()
             parents = np.searchsorted(coarser[1], above[present]).tolist()

@@ -12,13 +12,14 @@ from unconfound.io.results import MODEL, PARTS
 from unconfound.methods.registry import METHODS
 from unconfound.model.fitted import Fitted
 from unconfound.storage import migrations, records
+from unconfound.storage.privacy import fit_to_store
 from unconfound.storage.sizes import require_sound_sizes
 
 _UNREADABLE = (LookupError, TypeError, ValueError, ArithmeticError, RuntimeError, AttributeError)
 
 
 def write(fitted: Fitted, path: str | PathLike[str]) -> None:
-    atomic.write(path, model_file.to_bytes(records.content_of(fitted)))
+    atomic.write(path, model_file.to_bytes(records.content_of(fit_to_store(fitted))))
 
 
 def read(path: str | PathLike[str]) -> Fitted:

@@ -6,6 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from unconfound.model.counts import MOST_CLUSTERS
+
 Content: TypeAlias = dict[str, Any]
 
 
@@ -13,6 +15,42 @@ def newest(content: Content, version: int) -> Content:
     for step in _STEPS[version - 1 :]:
         content = step(content)
     return content
+
+
+def _from_version_2(old: Content) -> Content:
+    """Version 2 did not say how many rows lie behind a prototype or a landmark, and had no tree if it came from 1."""
+    for holder in (old["solution"], *old.get("splits", [])):
+        head = holder["predictor"].get("head", {})
+        if head.get("part") == "landmarks":
+            head["sizes"] = np.ones(len(head["places"]))
+    if old["region"] is not None:
+        return old | _a_leaf_for_each_cluster(old) | {"coverage": old["region"] | {"part": "region"}}
+    # The prototypes and the tree were fitted on samples of one size.
+    atlas = old["atlas"] | {"sizes": old["atlas"]["shares"] * old["tree"]["sizes"].sum()}
+    return old | {"coverage": {"part": "coverage", "novelty": old["novelty"], "atlas": atlas}}
+
+
+def _a_leaf_for_each_cluster(old: Content) -> Content:
+    """A tree with one level, whose clarity and confidence are unknown."""
+    centres = old["solution"]["centres"]
+    count = len(centres)
+    if count > MOST_CLUSTERS:
+        raise ValueError("the number of clusters is not what unconfound writes")
+    tree = {
+        "projection": None,
+        "centres": centres,
+        "owners": np.arange(count),
+        "sharpness": 1.0,
+        "merges": np.column_stack([np.zeros(count - 1, int), np.arange(1, count)]),
+        "sizes": np.bincount(old["labels"].clip(0, count), minlength=count)[:count],
+        "confusion": np.full((count, count), np.nan, np.float16),
+        "levels": [count],
+        "clarity": np.full(count, np.nan),
+        "n_clusters": count,
+    }
+    naming = old.get("naming")
+    inner = [""] * (count - 1)
+    return {"tree": tree, "naming": naming and {key: naming[key] + inner for key in ("from_traits", "given")}}
 
 
 def _from_version_1(old: Content) -> Content:
@@ -193,4 +231,4 @@ _SOLUTIONS = {
     **dict.fromkeys(("dec", "idec", "dfc"), _dec),
     **dict.fromkeys(("pica", "spice", "contrastive"), _with_a_classifier),
 }
-_STEPS = [_from_version_1]
+_STEPS = [_from_version_1, _from_version_2]

@@ -1,7 +1,7 @@
 """Between the stored schema and the records in memory. Classes are looked up in this fixed table, never by name."""
 
 import json
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import msgspec
@@ -27,6 +27,7 @@ from unconfound.methods.registry import METHODS
 from unconfound.model import choice, decoder, heads, network, patches, predictors
 from unconfound.model.blind_rule import BlindRule, Guesser
 from unconfound.model.changes import ClusterChanges
+from unconfound.model.coverage import Coverage
 from unconfound.model.fitted import Fitted, Split, Weighting
 from unconfound.model.method import Solution
 from unconfound.model.names import Names
@@ -91,6 +92,7 @@ RECORDS: dict[type[schema.Part], type] = {
     schema.Rarity: NoveltyScorer,
     schema.Novelty: Novelty,
     schema.Atlas: Reference,
+    schema.Coverage: Coverage,
     schema.Names: Names,
     schema.Burden: Burden,
     schema.MeasuredGap: MeasuredGap,
@@ -99,6 +101,17 @@ RECORDS: dict[type[schema.Part], type] = {
     schema.BlindRule: BlindRule,
     schema.Succession: ClusterChanges,
     schema.Model: Fitted,
+}
+# The fields that have another name in memory.
+_RENAMED = {
+    "atlas": "reference",
+    "balance": "price",
+    "blinding": "squeeze",
+    "confounders": "variables",
+    "feed": "preprocessor",
+    "rarity": "scorer",
+    "succession": "changes",
+    "usual_level": "usual_staining",
 }
 _PARTS = {record: part for part, record in RECORDS.items()}
 
@@ -134,16 +147,23 @@ def _array_of_rank(kind: Any, value: Any) -> np.ndarray:
     return value.view(kind)
 
 
+def attribute_names(part: type[schema.Part]) -> dict[str, str]:
+    """For each stored field of a part, its name in the record."""
+    renamed = _RENAMED | ({"levels": "values"} if part is schema.Category else {})
+    return {key: renamed.get(key, key) for key in part.__struct_fields__}
+
+
 def _stored(value: Any) -> Any:
     if (part := _PARTS.get(type(value))) is not None:
-        pairs = zip(part.__struct_fields__, fields(value), strict=True)
-        return {"part": part.__struct_config__.tag, **{key: _stored(getattr(value, own.name)) for key, own in pairs}}
+        content = {key: _stored(getattr(value, name)) for key, name in attribute_names(part).items()}
+        return {"part": part.__struct_config__.tag, **content}
     return [_stored(item) for item in value] if isinstance(value, list) else value
 
 
 def _built(value: Any) -> Any:
     if isinstance(value, schema.Part):
-        return RECORDS[type(value)](*map(_built, msgspec.structs.astuple(value)))
+        names = attribute_names(type(value))
+        return RECORDS[type(value)](**{name: _built(getattr(value, key)) for key, name in names.items()})
     if isinstance(value, np.ndarray):
         return np.asarray(value)
     return [_built(item) for item in value] if isinstance(value, list) else value

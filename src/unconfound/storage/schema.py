@@ -1,7 +1,7 @@
-"""The content of a model file, in format version 2. docs/model-file.md says what each part means.
+"""The content of a model file, in format version 3. docs/model-file.md says what each part means.
 
-The names here *are* the format. The classes in memory are matched to them by the order of their fields, so those can
-be renamed freely. A change here, once it is released, needs a new version and a migration.
+The names here *are* the format. The classes in memory have fields of the same names, but for those that
+`records.py` lists. A change here, once it is released, needs a new version and a migration.
 """
 
 from typing import Any, Literal
@@ -222,6 +222,7 @@ class Landmarks(Part):
     labels: Vector
     n_clusters: int
     n_neighbours: int
+    sizes: Vector
 
 
 class JoinedViews(Part):
@@ -407,12 +408,17 @@ class Atlas(Part):
     shift_covariance: Grid
     prototypes: Grid
     classes: Vector
-    shares: Vector
+    sizes: Vector
     rarity: Rarity
     labels: list[str]
     weights: Grid
     bias: Vector
     blinding: Grid
+
+
+class Coverage(Part):
+    novelty: Novelty
+    atlas: Atlas
 
 
 class Names(Part):
@@ -454,16 +460,14 @@ class Model(Part):
     encoding: Encoding
     confounders: list[Variable]
     solution: Solution
-    region: Region | None
+    coverage: Coverage | Region
     count: Count | None
     labels: Vector
     balance: Price | None
-    tree: Tree | None = None
+    tree: Tree
     leaves: Vector | None = None
     splits: list[Split] = []
     outliers: Outliers | None = None
-    novelty: Novelty | None = None
-    atlas: Atlas | None = None
     known_counts: Grid | None = None
     naming: Names | None = None
     kept: list[str] = []

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import fields, is_dataclass
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -36,7 +36,7 @@ _MOST_LAYERS = 1_000
 
 def require_sound_sizes(fitted: Fitted) -> None:
     centres = fitted.solution.centres
-    width = _stored_width(fitted)
+    width = fitted.coverage.width
     _require(1 <= len(centres) <= MOST_CLUSTERS, "the number of clusters")
     _require(fitted.encoding.views, "the encoding")
     _require(fitted.leaves is None or len(fitted.leaves) == len(fitted.labels), "the number of leaves")
@@ -48,14 +48,13 @@ def require_sound_sizes(fitted: Fitted) -> None:
         fitted.solution,
         fitted.tree,
         fitted.splits,
-        fitted.novelty,
-        fitted.reference,
+        fitted.coverage,
         fitted.rule,
     ]
     for part in _parts([*records, fitted.changes]):
         _require(_is_sound(part, width), f"a size in {type(part).__name__}")
     if fitted.naming is not None:
-        n_nodes = len(centres) if fitted.tree is None else 2 * fitted.tree.n_leaves - 1
+        n_nodes = 2 * fitted.tree.n_leaves - 1
         _require(len(fitted.naming.from_traits) == len(fitted.naming.given) == n_nodes, "the number of names")
     _require(fitted.encoding.width == width, "the number of features")
     with np.errstate(all="ignore"):
@@ -65,14 +64,6 @@ def require_sound_sizes(fitted: Fitted) -> None:
         with np.errstate(all="ignore"):
             offsets = fitted.rule([np.zeros((1, view.width)) for view in fitted.encoding.views])
         _require(offsets.shape == (1, fitted.n_clusters), "the size of the blind rule's output")
-
-
-def _stored_width(fitted: Fitted) -> int:
-    """The number of encoded features, from an array that has that many entries."""
-    if fitted.novelty is not None:
-        return len(fitted.novelty.space.means)
-    _require(fitted.region is not None and len(fitted.region.landmarks), "the training region")
-    return cast(TrainingRegion, fitted.region).landmarks.shape[1]
 
 
 def _is_sound(part: Any, width: int) -> bool:
@@ -112,13 +103,15 @@ def _is_sound(part: Any, width: int) -> bool:
         case InputSpace():
             return len(part.means) == len(part.weights) == len(part.axes) >= part.axes.shape[1]
         case Reference():
-            return len(part.classes) == len(part.prototypes) > part.classes.max() >= 0
+            return len(part.classes) == len(part.sizes) == len(part.prototypes) > part.classes.max() >= 0
         case ClusterChanges():
             return len(part.names) == len(part.shares) == len(part.overlap) - 1 and part.n_rows > 0
         case Effects():
             return part.span.shape[1] <= len(part.span)
         case Landmarks():
-            return 1 <= part.n_clusters <= MOST_CLUSTERS
+            return 1 <= part.n_clusters <= MOST_CLUSTERS and len(part.sizes) == len(part.places)
+        case TrainingRegion():
+            return len(part.landmarks) > 0
         case network.Convolution() | network.TransposedConvolution():
             channels = max(*part.kernels.shape[:2], len(part.bias))
             return channels <= _MOST_CHANNELS and max(part.kernels.shape[2:]) <= _LARGEST_KERNEL

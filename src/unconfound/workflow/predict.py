@@ -56,10 +56,8 @@ def predict_file(
     model = storage.read_model(model_path)
     encoding = model.encoding
     reading, columns = as_at_the_fit(model, reading, columns)
-    if options.adapt and model.reference is None:
-        raise InputError("This model is from a release that could not map new groups. Fit it again, or drop --adapt.")
-    if model.novelty is None:
-        notice("This model is from a release that did not measure novelty. It needs a new fit for that.")
+    if options.adapt:
+        model.require_coverage()
     columns = _with_confounders(model, columns, bound, options)
     model, columns = _with_kinds(model, columns, options)
     model = _with_dates(model, options)

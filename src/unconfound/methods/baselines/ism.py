@@ -1,11 +1,15 @@
 """ISM: the iterative spectral method for alternative clustering (Wu, Ioannidis, Sznaier, Li, Kaeli and Dy 2018)."""
 
+import math
+
 import numpy as np
 from scipy import linalg
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
 from unconfound.algorithms.kmeans import KMeans
+from unconfound.algorithms.microclusters import microclusters_within
+from unconfound.algorithms.pooling import FEWEST_IN_A_MEAN
 from unconfound.data.matrices import cluster_means, squared_distances
 from unconfound.methods.baselines.recipes import ISMRecipe
 from unconfound.model.heads import Landmarks
@@ -25,8 +29,15 @@ def fit(problem: Problem, recipe: ISMRecipe) -> Solution:
     projection, spectral = alternate(rows - rows.mean(0), known, problem.n_clusters, recipe)
     kmeans = KMeans(problem.n_clusters, n_init=10, random_state=problem.rng.integers(2**31))
     labels = kmeans.fit_predict(normalize(spectral))
-    head = Landmarks(projection, rows @ projection, labels, problem.n_clusters, recipe.neighbours)
-    return Solution(JoinedViews(preprocessor, Network(), head), cluster_means(head.places, labels, problem.n_clusters))
+    places = rows @ projection
+    counts = np.bincount(labels, minlength=problem.n_clusters) // FEWEST_IN_A_MEAN
+    landmarks, owners, own = microclusters_within(places, labels, counts, problem.rng)
+    n_neighbours = math.ceil(recipe.neighbours / FEWEST_IN_A_MEAN)
+    sizes = np.bincount(own, minlength=len(owners))
+    head = Landmarks(
+        projection, landmarks[sizes > 0], owners[sizes > 0], problem.n_clusters, n_neighbours, sizes[sizes > 0]
+    )
+    return Solution(JoinedViews(preprocessor, Network(), head), cluster_means(places, labels, problem.n_clusters))
 
 
 def alternate(rows: np.ndarray, known: np.ndarray, n_clusters: int, recipe: ISMRecipe) -> tuple[np.ndarray, np.ndarray]:

@@ -29,7 +29,7 @@ class ISMRecipe(BaseRecipe):
     novelty: Amount = 2.0  # the paper's λ
     bandwidth: Amount = 0.5  # of the kernel, in median distances
     iterations: Count = 10
-    neighbours: Count = 5  # of each cluster, by which a row is labelled
+    neighbours: Count = 5  # rows of each cluster, behind the landmarks by which a row is labelled
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,92 @@
+"""Running a method: on which rows, for how many clusters, and on what device."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from sklearn.exceptions import ConvergenceWarning
+
+from unconfound.algorithms.wild_rows import wild_rows
+from unconfound.data.confounder import Confounder
+from unconfound.data.matrices import Matrix, most_wild
+from unconfound.data.sample_weights import drawn_by_weight
+from unconfound.deep.device import usual_torch_state
+from unconfound.errors import DataWarning, InputError, counted, listing
+from unconfound.findings import notice, warn
+from unconfound.fitting.plan import Plan
+from unconfound.methods.auto import count as counting
+from unconfound.model.choice import CountChoice
+from unconfound.model.method import Problem, Solution
+from unconfound.model.patches import Outliers
+from unconfound.model.recipe import BaseRecipe
+from unconfound.system import gpu
+from unconfound.system.library_warnings import ignoring
+
+
+def solve(problem: Problem, plan: Plan) -> Solution:
+    return plan.method.fit(by_weight(problem, plan.recipe), plan.recipe)
+
+
+def with_a_count(problem: Problem, plan: Plan) -> tuple[Problem, CountChoice | None]:
+    if isinstance(plan.counts, int):
+        return problem, None
+    count = counting.choose(by_weight(problem, plan.recipe), plan.counts, plan.recipe)
+    count.announce()
+    return replace(problem, n_clusters=count.chosen), count
+
+
+def by_weight(problem: Problem, recipe: BaseRecipe) -> Problem:
+    """Draw the rows by their weights, of which no method knows."""
+    weights = problem.covariates.weights
+    if weights is None:
+        return problem
+    drawn = drawn_by_weight(weights, recipe.max_rows)
+    if len(np.unique(drawn)) < problem.n_clusters:
+        raise InputError(
+            f"Nearly all the weight lies on {counted(len(np.unique(drawn)), 'row')}, which is too few for "
+            f"{problem.n_clusters} clusters. Check the weights, or ask for fewer."
+        )
+    return problem[drawn]
+
+
+def ordinary_rows(problem: Problem, outliers: Outliers | None, index: pd.Index | None) -> np.ndarray:
+    """The rows to train on. Wild rows and outliers are labelled later, but would move the whole fit."""
+    if outliers is not None:
+        inside = np.flatnonzero(~outliers(problem.views))
+        notice(f"Rows that fit no cluster, and get -1: {problem.n_rows - len(inside):,} of {problem.n_rows:,}.")
+        if len(inside) < problem.n_clusters:
+            raise InputError(f"Only {len(inside):,} rows are no outliers. Ask for fewer clusters, or for no outliers.")
+        return inside
+    wild = wild_rows_of(problem.views, problem.confounder)
+    if not 0 < len(wild) <= problem.n_rows - problem.n_clusters:
+        return np.arange(problem.n_rows)
+    names = listing(wild) + " (counting from 0)" if index is None else listing(index[wild])
+    warn(
+        f"Training leaves out {counted(len(wild), 'row')} far from all the others: {names}. Such rows get the nearest "
+        "cluster, which may mean little. Check them for typing errors, other units, or codes for missing values.",
+        DataWarning,
+    )
+    return np.delete(np.arange(problem.n_rows), wild)
+
+
+def wild_rows_of(views: list[Matrix], confounder: Confounder) -> np.ndarray:
+    """The rows far from all others. Those of a tiny group may lie anywhere: that is its effect."""
+    wild = np.unique(np.concatenate([wild_rows(view) for view in views]))
+    if not len(wild):
+        return wild
+    strata = confounder.strata()
+    return wild[np.bincount(strata)[strata[wild]] > most_wild(len(strata))]
+
+
+def only(problem: Problem, rows: np.ndarray) -> Problem:
+    """The problem of these rows, with no copy if they are all."""
+    return problem if len(rows) == problem.n_rows else problem[rows]
+
+
+@contextmanager
+def computing(device: str) -> Iterator[None]:
+    # An inner k-means may warn of repeated rows. Empty clusters are told at the end.
+    with ignoring(category=ConvergenceWarning), gpu.using(device), usual_torch_state():
+        yield

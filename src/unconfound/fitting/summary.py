@@ -1,0 +1,91 @@
+"""What every model knows of its training rows, whatever the method: a tree, names, and where they lie."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import cast
+
+import numpy as np
+
+from unconfound.data.dataset import Dataset
+from unconfound.data.matrices import chunks, some_rows
+from unconfound.data.sample_weights import effective_size
+from unconfound.encoding.readable import Readable
+from unconfound.encoding.views import Encoding
+from unconfound.fitting.plan import Plan
+from unconfound.fitting.reference import SAMPLE, TrainingRows, coverage_of
+from unconfound.fitting.trait_names import names_from_traits
+from unconfound.fitting.tree import grown
+from unconfound.model.coverage import Coverage
+from unconfound.model.fitted import OUTLIER, Weighting
+from unconfound.model.labelling import Encoded, Labelled
+from unconfound.model.method import Problem
+from unconfound.model.names import Names
+from unconfound.model.tree import Tree
+from unconfound.system.threads import both_at_once, each_at_once, own_generator
+
+_ROWS_FOR_NAMES = 8_000
+
+
+@dataclass(frozen=True)
+class Summary:
+    tree: Tree
+    leaves: np.ndarray  # of every row
+    naming: Names
+    coverage: Coverage
+    known_counts: np.ndarray | None
+
+
+def summarise(
+    plan: Plan,
+    dataset: Dataset,
+    encoding: Encoding,
+    encoded: Encoded,
+    rows: Labelled,
+    problem: Problem,
+    ordinary: np.ndarray,
+) -> Summary:
+    """Summarise the labelled rows. `problem` holds the `ordinary` ones among them."""
+    within = problem.rows_of_a_sample(SAMPLE)
+    sample = problem[within]
+    sampled = ordinary[within]
+    training = TrainingRows(sample.views, encoded.gap_shares[sampled], sample.covariates, rows.labels[sampled])
+
+    def named_tree() -> tuple[Tree, np.ndarray, Names]:
+        tree, leaves = tree_and_leaves(plan, rows, ordinary, problem.rng)
+        return tree, leaves, names_of(tree, replace(rows, leaves=leaves), dataset, encoding, ordinary)
+
+    named, coverage = both_at_once(named_tree, partial(coverage_of, training, own_generator(problem.rng)))
+    tree, leaves, naming = named
+    known = sample.covariates.known
+    return Summary(
+        tree, leaves, naming, coverage, None if known is None else known.counts(leaves[sampled], tree.n_leaves)
+    )
+
+
+def tree_and_leaves(
+    plan: Plan, rows: Labelled, ordinary: np.ndarray, rng: np.random.Generator
+) -> tuple[Tree, np.ndarray]:
+    """Grow the tree on the ordinary rows, and find the leaf of every row."""
+    inside = slice(None) if len(ordinary) == len(rows.labels) else ordinary
+    tree = grown(rows.embedding[inside], rows.costs[inside], has_finer_levels=plan.method.has_finer_levels, rng=rng)
+    runs = chunks(len(rows.labels), tree.n_leaves // tree.n_clusters, narrowest=64)
+    leaves = each_at_once(lambda run: tree.leaves(rows.embedding[run], rows.costs[run].argmin(1)), runs)
+    return tree, np.concatenate(leaves)
+
+
+def names_of(tree: Tree, rows: Labelled, dataset: Dataset, encoding: Encoding, ordinary: np.ndarray) -> Names:
+    """Name each node of the tree by the traits of a sample of its rows."""
+    sample = ordinary[some_rows(len(ordinary), _ROWS_FOR_NAMES, np.random.default_rng(0))]
+    features = Readable.of(dataset, encoding, sample).features
+    return names_from_traits(features, cast(np.ndarray, rows.leaves)[sample], rows.confounder[sample].design(), tree)
+
+
+def weighting_of(tree: Tree, rows: Labelled, column: str | None, n_in_all: int | None = None) -> Weighting | None:
+    """Sum the rows' weights, if they have any. With `n_in_all`, they are a sample of so many."""
+    weights = rows.covariates.weights
+    if weights is None:
+        return None
+    inside = weights * (rows.labels != OUTLIER)
+    of_leaves = np.bincount(cast(np.ndarray, rows.leaves), inside, tree.n_leaves)
+    total = float(weights.mean() * n_in_all if n_in_all else weights.sum())
+    return Weighting(column, total, of_leaves, effective_size(inside))
