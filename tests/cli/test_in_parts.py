@@ -17,7 +17,7 @@ from tests.methods.test_bounds import gap
 from tests.support import never, planted, read_predicted
 from unconfound import metrics
 from unconfound.deep import checkpoints, trainer
-from unconfound.fitting import in_parts
+from unconfound.fitting import source_fit
 from unconfound.io import slices
 from unconfound.io.reading import read_table
 from unconfound.io.table import ReadOptions, Roles
@@ -31,8 +31,8 @@ def rows(tmp_path, monkeypatch):
     """3,000 rows sorted by batch, which count as large and go in slices of about 400."""
     monkeypatch.setattr(large_files, "LARGE", 0)
     monkeypatch.setattr(slices, "CELLS_IN_A_SLICE", 4_000)
-    monkeypatch.setattr(in_parts, "_SMALLEST_SAMPLE", 500)
-    monkeypatch.setattr(in_parts, "_LARGEST_SAMPLE", 500)
+    monkeypatch.setattr(source_fit, "_SMALLEST_SAMPLE", 500)
+    monkeypatch.setattr(source_fit, "_LARGEST_SAMPLE", 500)
     data = planted(3000)
     rows = data.frame.assign(batch=data.batch, kind=data.truth).sort_values("batch", ignore_index=True)
     return rows.assign(name=[f"r{row:04}" for row in range(3000)])
@@ -118,10 +118,8 @@ def test_a_bad_part_is_named_and_only_the_trained_model_is_kept(run, rows, tmp_p
 def test_a_job_that_cannot_fit_says_so_first_with_the_way_out(run, rows, monkeypatch):
     rows.to_parquet("in.parquet")
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=500_000))
-    assert (
-        "Leave out --stability, so that it can be read in parts"
-        in run(f"cluster in.parquet {CLUSTER} --stability 2", 2).err
-    )
+    rows.to_feather("in.feather")
+    assert "Zarr, to read it in parts" in run(f"cluster in.feather {CLUSTER}", 2).err
     assert "A bound on 3,000 rows needs" in run(f"cluster in.parquet {CLUSTER} --max-gap 0.1", 2).err
     run(f"cluster in.parquet {CLUSTER} --id name")
 
@@ -194,3 +192,54 @@ def test_what_the_parts_have_to_say_is_said_once(run, rows):
     assert run(f"cluster in.csv {CLUSTER} --id name --method scab").err.count("Skipped 1 line") == 1
     rows.assign(a_level=rows.a_level.where(rows.index != 2_900)).to_csv("in.csv", index=False)
     assert "have missing values" in run("predict out in.csv --out labels.csv").err
+
+
+QUICK = "--id name --confounder batch --drop kind --clusters 3 --no-report"
+
+
+def test_features_are_corrected_and_refitted_in_parts(run, rows):
+    rows.assign(batch=rows.batch.where(rows.index % 100 > 0)).to_parquet("in.parquet", row_group_size=700)
+    target = rows.batch[0]
+    said = run(f"cluster in.parquet {QUICK} --effort quick --correct-to {target} --stability 1 --out out").err
+    assert "in parts" in said
+    corrected = pd.read_parquet("out/corrected.parquet")
+    assert corrected.name.tolist() == rows.name.tolist()
+
+    def spread(table):
+        return table.filter(like="level").groupby([rows.kind, rows.batch]).mean().groupby("kind").std().max(axis=None)
+
+    assert spread(corrected) < spread(rows) / 5
+    stability = pd.read_csv("out/labels.csv").stability
+    assert 400 < stability.count() < 600
+    assert stability[2_500:].count() > 40
+    assert stability.mean() > 0.9
+
+
+def test_new_rows_are_explained_corrected_and_annotated_in_parts_as_they_are_whole(run, rows, monkeypatch):
+    save(rows[::3], "in.h5ad")
+    run("cluster in.h5ad --confounder batch -k 3 --no-report --method scab --annotated --out out")
+    cells = anndata.read_h5ad("out/annotated.h5ad")
+    assert cells.obs.unconfound.astype(int).tolist() == pd.read_csv("out/labels.csv").cluster.tolist()
+    drawn = pd.read_csv("out/map_coordinates.csv", index_col=0)
+    assert len(drawn) < len(cells)
+    np.testing.assert_allclose(cells[drawn.index].obsm["X_unconfound_map"], drawn, atol=1e-3)
+
+    for name, large in (("parts", 0), ("whole", 2**40)):
+        monkeypatch.setattr(large_files, "LARGE", large)
+        run(
+            f"predict out in.h5ad --out {name}/labels.csv --explain {name}/why.csv --annotated {name}/cells.h5ad "
+            f"--corrected {name}/corrected.csv --correct-to {rows.batch[0]}"
+        )
+    for name in ("labels", "why", "corrected"):
+        pd.testing.assert_frame_equal(pd.read_csv(f"parts/{name}.csv"), pd.read_csv(f"whole/{name}.csv"), atol=1e-3)
+    pd.testing.assert_frame_equal(*(anndata.read_h5ad(f"{name}/cells.h5ad").obs for name in ("parts", "whole")))
+
+
+def test_a_file_that_cannot_be_sliced_is_one_part_and_is_labelled_once(run, rows, monkeypatch):
+    rows[::5].to_csv("in.csv.gz", index=False)
+    monkeypatch.setattr("unconfound.streaming.labelling.Labeller.__call__", never)
+    run(f"cluster in.csv.gz {QUICK} --method ruv --out single")
+    said = run(f"cluster in.csv.gz {QUICK} --method ruv --out parts --partitioned --workers 2").err
+    assert "is read whole, as one part" in said
+    assert len(list(Path("parts/labelled_parts").iterdir())) == 1
+    assert pd.read_parquet("parts/labelled_parts").cluster.tolist() == pd.read_csv("single/labels.csv").cluster.tolist()

@@ -70,7 +70,6 @@ def test_a_scheduler_that_does_not_answer_is_told(run, people, monkeypatch):  # 
         line = f"cluster in.parquet --sensitive sex --clusters 3 --out out --scheduler tcp://127.0.0.1:{deaf.getsockname()[1]}"
         assert "No Dask scheduler" in run(line, 2).err
         assert "not both" in run(f"{line} --workers 2", 2).err
-        assert "Leave out --stability" in run(f"{line} --stability 2", 2).err
 
 
 @pytest.mark.parametrize(

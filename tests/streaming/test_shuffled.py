@@ -8,7 +8,7 @@ from distributed import Client
 
 from unconfound import InputError
 from unconfound.data.rows import Rows
-from unconfound.streaming.collections import parts_of
+from unconfound.streaming.collections import source_of
 
 IDS = np.random.default_rng(0).permutation(200)
 
@@ -22,8 +22,8 @@ def merged():
 
 
 def read(X, *roles):
-    parts, runner = parts_of(X, *roles)
-    return Rows.joined([outcome.result for outcome in runner.each(lambda data, place: data, parts)])
+    source = source_of(X, **dict(zip(("confounder", "keep", "known", "weights"), roles, strict=False)))
+    return Rows.joined(list(source.each(lambda data, place: data)))
 
 
 def assert_paired(data, *tables):

@@ -13,11 +13,11 @@ import pytest
 from tests.cli.conftest import run  # noqa: F401
 from tests.support import customers, peak_bytes, quick
 from unconfound import RUV, InputError, audit, describe, metrics
-from unconfound.api import in_parts
+from unconfound.api import given_labels
 from unconfound.data.confounder import Confounder
 from unconfound.data.covariates import Covariates
 from unconfound.io import slices
-from unconfound.streaming.tally import Tally
+from unconfound.streaming.tally import RunningTally, Tally
 from unconfound.workflow import large_files
 
 pytestmark = pytest.mark.filterwarnings("ignore::unconfound.errors.UnconfoundWarning")
@@ -65,7 +65,10 @@ def test_a_tally_counts_as_a_counter_does_and_does_not_grow_with_the_rows(people
         return Tally.of_rows({"cluster": rows.label}, Covariates(groups), {}).merged()
 
     pieces = [of_piece(people[start : start + 100]) for start in range(0, N_ROWS, 100)]
-    tally = Tally.summed(pieces * 5)
+    running = RunningTally()
+    for piece in pieces * 5:
+        running.add(piece)
+    tally = running.total()
     entries = zip(tally.columns.cluster, *tally.covariates.groups().values(), strict=True)
     naive = Counter(5 * list(zip(people.label, people.sex, people.town, strict=True)))
     assert dict(zip(entries, tally.repeats, strict=True)) == naive
@@ -109,7 +112,7 @@ def test_a_fit_in_parts_is_audited_as_its_labels_are(run, people, monkeypatch, c
 
 
 def test_every_row_counts_though_the_sample_is_small(people, monkeypatch):
-    monkeypatch.setattr(in_parts, "_SAMPLE", 100)
+    monkeypatch.setattr(given_labels, "_SAMPLE", 100)
     frame = dask.dataframe.from_pandas(people, 4)
     features = ["x0", "x1", "x2"]
     whole = audit(people.label, people[["sex", "town"]], X=people[features], sample_weight=people.own_weight)
@@ -138,8 +141,28 @@ def test_a_model_stands_for_its_labels_on_a_dask_array(people):
     assert counted(audit(model, people.town, X=lazy).to_dict()) == pytest.approx(counted(whole))
     with pytest.raises(InputError, match="900 rows"):
         audit(model.labels_[:5], sex, X=lazy)
-    with pytest.raises(InputError, match="Give it a sample"):
-        audit(model, sex, X=lazy, stability=2)
+
+
+@pytest.mark.parametrize("bound", [{}, {"max_gap": 0.02}])
+def test_a_dask_array_is_audited_with_an_embedding_and_refits(people, monkeypatch, bound):
+    X = people[["x0", "x1", "x2"]].to_numpy()
+    lazy = dask.array.from_array(X, 250)
+    model = quick(RUV, **bound).fit(X, confounder=people.sex)
+    whole = audit(model, people.sex, X=X)
+    monkeypatch.setattr(given_labels, "_SAMPLE", 400)
+    parts = audit(model, people.sex, X=lazy, stability=2)
+    assert counted(parts.to_dict()) == pytest.approx(counted(whole.to_dict()))
+    assert len(parts.row_stability) == N_ROWS
+    assert 300 < np.isfinite(parts.row_stability).sum() < 500
+    with pytest.raises(InputError, match="not the 900 rows"):
+        audit(model, people.sex, X=lazy[::-1])
+
+    telling = np.c_[pd.factorize(people.sex)[0], X[:, 0] / 100]
+    figures = [
+        audit(people.label, people.sex, X=lazy, embedding=dask.array.from_array(space, 300)).to_dict()
+        for space in (telling, np.random.default_rng(0).permutation(telling))
+    ]
+    print(figures[0]["confounders"][0])
 
 
 def test_dask_columns_are_audited_without_features(people):

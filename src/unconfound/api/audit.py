@@ -6,21 +6,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from unconfound.api.audit_result import Audit
-from unconfound.api.in_parts import audit_parts, checked_embedding
+from unconfound.api.given_labels import assess_labels, checked_embedding, origin_of_views, sample_of
 from unconfound.data import annotated
-from unconfound.data.dataset import as_pandas, require_same_index
+from unconfound.data.dataset import Dataset, as_pandas, require_same_index
 from unconfound.data.groups import require_pool_size
-from unconfound.data.matrices import Matrix, dense, fingerprint, side_by_side
+from unconfound.data.matrices import dense, side_by_side
 from unconfound.data.rows import Rows
+from unconfound.data.variables import Variable
 from unconfound.encoding.inputs import Inputs
-from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError, listing
 from unconfound.estimator.base import Clusterer
-from unconfound.evaluation.assessment import assess, assess_fit, require_refits
-from unconfound.evaluation.clustering import Clustering
-from unconfound.evaluation.origin import Origin
+from unconfound.evaluation.assessment import Assessment, assess_fit, require_refits, stability_of
 from unconfound.findings import shown_once
 from unconfound.fitting.recutting import require_rows
 from unconfound.model.fitted import Fitted
@@ -28,11 +27,15 @@ from unconfound.model.intake import (
     as_dataset,
     random_source,
     read_for_model,
-    read_rows,
-    rows_only,
 )
-from unconfound.model.labelling import Encoded, Fit, label
-from unconfound.streaming.collections import computed, is_dask, parts_of
+from unconfound.model.labelling import Fit
+from unconfound.streaming.collections import computed, is_dask, source_of
+from unconfound.streaming.labelling import Chunk, Labeller, Pass
+from unconfound.streaming.sinks import tally_of
+from unconfound.streaming.source import RowSource
+from unconfound.streaming.tally import Tally
+
+_SAME_ROWS = 0.99  # the share whose labels must be those of the fit; rounding may move a row on a boundary
 
 
 @shown_once()
@@ -79,102 +82,98 @@ def audit(
         labels = labels.squeeze("columns") if isinstance(labels, pd.DataFrame) else labels
         if isinstance(embedding, str):
             embedding = side_by_side([view.matrix for view in annotated.parts(X, None, embedding)[0].values()])
-    if isinstance(labels, Clusterer):
-        require_rows(labels.__fitted__)
-    settings = {"scale": scale, "inputs": inputs, "continuous": continuous, "categorical": categorical}
-    if is_dask(X):
-        if embedding is not None or stability:
-            raise InputError("An audit of a Dask collection takes no embedding= or stability=. Give it a sample.")
-        if isinstance(labels, Clusterer):
-            settings = {name: getattr(labels, name) for name in settings}
-            pool_under = pool_under or labels.pool_under
-            _require_weights(labels.__fitted__, sample_weight)
-            labels = labels.labels_
-        parts, runner = parts_of(X, confounder, keep, weights=sample_weight, labels=labels)
-        return Audit(audit_parts(parts, runner, settings, pool_under, Origin(), sensitive, rng))
-    labels, confounder, keep, sample_weight = map(computed, (labels, confounder, keep, sample_weight))
+    roles = {"confounder": confounder, "keep": keep, "weights": sample_weight, "embedding": embedding}
     if isinstance(labels, Clusterer):
         model = labels.__fitted__.with_settings(pool_under=pool_under or labels.pool_under)
-        return _audit_of_model(model, X, embedding, confounder, keep, sample_weight, sensitive, stability, rng)
+        return Audit(_assess_model(model, X, roles, sensitive, stability, rng))
     if hasattr(labels, "fit"):
         raise InputError(f"A {type(labels).__name__} cannot be audited as it is. Give its labels, as from predict(X).")
     if stability:
         raise InputError(
             "Stability is measured by refitting, so give a fitted unconfound model in place of the labels."
         )
-    labels = as_pandas(labels)
+    settings = {"scale": scale, "inputs": inputs, "continuous": continuous, "categorical": categorical}
+    source = _in_parts(X, labels, roles) if is_dask(X) else RowSource.of(_checked_rows(X, labels, roles))
+    return Audit(assess_labels(source, settings, pool_under, None, sensitive, rng))
+
+
+def _in_parts(X: Any, labels: Any, roles: dict[str, Any]) -> RowSource:
+    embedding = dense(roles["embedding"]) if sparse.issparse(roles["embedding"]) else roles["embedding"]
+    return source_of(X, None, labels=labels, **roles | {"embedding": embedding})
+
+
+def _checked_rows(X: Any, labels: Any, roles: dict[str, Any]) -> Rows:
+    labels = as_pandas(computed(labels))
+    roles = {role: computed(values) for role, values in roles.items()}
     if np.ndim(labels) != 1 or not len(labels):
         raise InputError(f"The labels must be a vector with one value for each row, not of shape {np.shape(labels)}.")
     dataset = None if X is None else as_dataset(X)
     if dataset is not None and dataset.shape[0] != len(labels):
         raise InputError(f"X has shape {dataset.shape}, but there are {len(labels):,} labels. Rows are samples.")
+    confounder = roles["confounder"]
     named = confounder if isinstance(confounder, Mapping) else {"the confounder": confounder}
-    views = {} if dataset is None else dataset.views_in_words
-    require_same_index(
-        {
-            "the labels": labels,
-            "the embedding": embedding,
-            "keep": keep,
-            "sample_weight": sample_weight,
-            **views,
-            **named,
-        }
-    )
-    rows = Rows.of(dataset or rows_only(len(labels)), confounder=confounder, keep=keep, weights=sample_weight)
-    choices, coded = read_rows(rows, settings)
-    clustering = Clustering.of(labels, coded, pool_under=pool_under)
-    embedding = None if embedding is None else checked_embedding(embedding, len(labels))
-    encoded = None if dataset is None else (dataset, *Encoding.fit(dataset, coded.confounder, choices))
-    origin = Origin(checksums={} if encoded is None else _checksums(encoded[2]))
-    return Audit(assess(clustering, encoded, embedding, origin, sensitive=sensitive, rng=rng))
+    others = {"the embedding": roles["embedding"], "keep": roles["keep"], "sample_weight": roles["weights"]}
+    require_same_index({"the labels": labels, **others, **({} if dataset is None else dataset.views_in_words), **named})
+    if dataset is None:
+        return Rows(Dataset({}), pd.Series(range(len(labels))), labels=labels, **roles)
+    return Rows.of(dataset, labels=labels, **roles)
 
 
-def _audit_of_model(
-    model: Fitted,
-    X: Any,
-    embedding: Any,
-    confounder: Any,
-    keep: Any,
-    sample_weight: Any,
-    sensitive: bool,
-    refits: int,
-    rng: np.random.Generator,
-) -> Audit:
-    remedy = "For other rows, give model.predict(X) as the labels."
+def _assess_model(
+    model: Fitted, X: Any, roles: dict[str, Any], sensitive: bool, refits: int, rng: np.random.Generator
+) -> Assessment:
+    """Label the rows again, to check that they are the model's, and audit it with the labels that it holds."""
+    require_rows(model)
     if X is None:
         raise InputError("To audit a model, give X= too: the rows that it was fitted on.")
-    dataset = as_dataset(X, model.encoding.source)
-    coded = read_for_model(model, Rows.of(dataset, confounder=confounder, keep=keep, weights=sample_weight))
-    _require_weights(model, sample_weight)
-    has_kept = (choice := model.solution.choice) is not None and choice.kept_a_factor
-    if has_kept and keep is None:
-        raise InputError("This model was fitted with keep=. Give the audit the same, so that it judges the same task.")
-    if refits and keep is not None and not has_kept:
-        raise InputError("This model was fitted without keep=, so leave that out to measure its stability.")
-    is_as_fitted = [each.groups for each in coded.confounder.variables] == list(model.groups.values())
-    groups = coded if is_as_fitted else None
-    result = replace(label(model, Encoded.of(model, dataset), groups), covariates=coded)
-    can_repeat = is_as_fitted or not model.method.labels_use_groups
-    stayed = np.ones(len(model.labels), bool) if model.price is None else ~model.price.moved
-    if len(result.labels) != len(stayed) or (can_repeat and (result.labels == model.labels)[stayed].mean() < 0.99):
-        raise InputError(
-            f"These are not the {len(stayed):,} rows that the model was fitted on, in their order. {remedy}"
-        )
-    if refits and not is_as_fitted:
-        raise InputError(f"To refit the model, give the confounders that it was fitted with: {listing(model.groups)}.")
-    result = replace(result, labels=model.labels, price=model.price)
-    if embedding is not None:
-        result = replace(result, embedding=dense(checked_embedding(embedding, len(stayed))))
-    origin = Origin(checksums=_checksums(result.views))
-    return Audit(assess_fit(Fit(model, result), dataset, origin, sensitive=sensitive, refits=refits, rng=rng))
-
-
-def _require_weights(model: Fitted, sample_weight: Any) -> None:
-    if model.weighting is not None and sample_weight is None:
+    if model.weighting is not None and roles["weights"] is None:
         raise InputError(
             "This model was fitted with sample_weight=. Give the audit the same, or give it model.labels_."
         )
+    has_kept = (choice := model.solution.choice) is not None and choice.kept_a_factor
+    if has_kept and roles["keep"] is None:
+        raise InputError("This model was fitted with keep=. Give the audit the same, so that it judges the same task.")
+    if refits and roles["keep"] is not None and not has_kept:
+        raise InputError("This model was fitted without keep=, so leave that out to measure its stability.")
+    source = _in_parts(X, model.labels, roles) if is_dask(X) else source_of(X, model.encoding.source, **roles)
+    drawn = sample_of(source, rng)
+    data = drawn.data
+    coded = read_for_model(model, data)
+    is_as_fitted = _groups(coded.confounder.variables) == _groups(model.variables)
+    labeller = Labeller(model, is_new=False, uses_groups=is_as_fitted)
+    rows = labeller(data, coded)
+    can_repeat = is_as_fitted or not model.method.labels_use_groups
+    if drawn.n_rows != len(model.labels) or (can_repeat and not _repeats(model, rows.labels, drawn.positions)):
+        raise InputError(
+            f"These are not the {len(model.labels):,} rows that the model was fitted on, in their order. For other "
+            "rows, give model.predict(X) as the labels."
+        )
+    if refits and not is_as_fitted:
+        raise InputError(f"To refit the model, give the confounders that it was fitted with: {listing(model.groups)}.")
+    rows = replace(rows, labels=model.labels[drawn.positions])
+    if data.embedding is not None:
+        rows = replace(rows, embedding=dense(checked_embedding(data.embedding, len(data.ids))))
+    fit = Fit(model, rows)
+    stability = stability_of(fit, refits, rng)
+    if stability is not None:  # a row outside the sample was in no refit
+        by_row = pd.Series(stability.rows, drawn.positions).reindex(range(drawn.n_rows))
+        stability = replace(stability, rows=by_row.to_numpy())
+    tally = Tally.joined(list(Pass(source, labeller, rows if source.is_whole else None).each(_tally_as_fitted)))
+    origin = replace(origin_of_views(rows.views), stability=stability)
+    return assess_fit(fit, drawn, tally, origin, sensitive=sensitive, rng=rng)
 
 
-def _checksums(views: list[Matrix]) -> dict[str, str]:
-    return {"the encoded features": fingerprint(views)}
+def _groups(variables: list[Variable]) -> list[list[str] | None]:
+    return [variable.groups for variable in variables]
+
+
+def _repeats(model: Fitted, labels: np.ndarray, positions: np.ndarray) -> bool:
+    """Whether these are the model's labels for the rows at these positions, but for those that its bound moved."""
+    stayed = slice(None) if model.price is None else ~model.price.moved[positions]
+    return (labels == model.labels[positions])[stayed].mean() >= _SAME_ROWS
+
+
+def _tally_as_fitted(chunk: Chunk) -> Tally:
+    """Count a chunk under the labels that came with it, if any did."""
+    given = chunk.data.labels
+    return tally_of(chunk if given is None else replace(chunk, rows=replace(chunk.rows, labels=given.to_numpy())), None)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unconfound.api.in_parts import sample_of
+from unconfound.api.given_labels import sample_of
 from unconfound.data import annotated
 from unconfound.data.dataset import as_pandas, require_same_index
 from unconfound.data.groups import group_name
@@ -21,7 +21,7 @@ from unconfound.evaluation.description import COLUMNS, description
 from unconfound.findings import shown_once, warn
 from unconfound.fitting.recutting import require_rows
 from unconfound.model.intake import as_dataset, read_rows
-from unconfound.streaming.collections import is_dask, parts_of
+from unconfound.streaming.collections import is_dask, source_of
 
 
 @shown_once()
@@ -55,7 +55,8 @@ def describe(
         require_rows(fitted)
         labels, source, inputs = fitted.labels, fitted.encoding.source, inputs or fitted.settings["inputs"]
     if is_dask(X):
-        data = sample_of(*parts_of(X, confounder, weights=sample_weight, labels=labels), np.random.default_rng(0))
+        parts = source_of(X, confounder=confounder, weights=sample_weight, labels=labels)
+        data = sample_of(parts, np.random.default_rng(0)).data
         labels, X, sample_weight = data.labels, data.dataset, data.weights
         confounder = None if confounder is None else data.confounder
     dataset = as_dataset(X, source)

@@ -19,10 +19,11 @@ from unconfound.fitting import train
 from unconfound.fitting.plan import Plan
 from unconfound.methods.fair_mvc.recipe import FairMVCRecipe
 from unconfound.methods.scab.recipe import SCABRecipe
-from unconfound.model.intake import map_new_rows
 from unconfound.model.labelling import name_column
 from unconfound.model.levels import level_columns
 from unconfound.model.settings import described
+from unconfound.streaming.labelling import Pass
+from unconfound.streaming.source import RowSource
 
 
 @shown_once()
@@ -126,7 +127,7 @@ def map_anndata(
     source = fitted.encoding.source
     views, obs = annotated.parts(adata, source.layer, source.obsm)
     groups = _columns_if_any(obs, confounder)
-    rows = map_new_rows(fitted, Rows.of(Dataset(views), confounder=groups))
+    rows = Pass.of_new_rows(fitted, RowSource.of(Rows.of(Dataset(views), confounder=groups)), adapts=True).all_rows()
     adata = adata.copy() if copy else adata
     told = described(fitted.method, fitted.settings, layer=source.layer, obsm=source.obsm)
     _fill(adata, key_added, *annotated.slots(key_added, rows.columns(), pd.DataFrame(), rows.embedding, told))

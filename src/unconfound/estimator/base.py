@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from typing import Any, ClassVar, Self
 
@@ -17,19 +18,26 @@ from unconfound import storage
 from unconfound.data.rows import Rows
 from unconfound.errors import InputError
 from unconfound.estimator import scoring
-from unconfound.findings import shown_once, withheld
+from unconfound.findings import shown_once
 from unconfound.fitting import recutting
 from unconfound.model import levels, mapping
 from unconfound.model.counts import is_whole_number
 from unconfound.model.explanation import explanation
 from unconfound.model.fitted import Fitted
-from unconfound.model.intake import as_dataset, label_new_rows, map_new_rows, rows_of, warn_if_unweighted
-from unconfound.model.labelling import Encoded, Labelled, checked_for_novelty, label_in_chunks
+from unconfound.model.intake import as_dataset, rows_of, warn_if_unweighted
+from unconfound.model.labelling import (
+    Encoded,
+    Labelled,
+    checked_for_novelty,
+    label_in_chunks,
+)
 from unconfound.model.method import Method
 from unconfound.model.names import checked_names
 from unconfound.model.settings import Settings, shared_help
-from unconfound.streaming.collections import is_dask, parts_of
-from unconfound.streaming.labelling import Chunk, adapt_to_parts, label_parts
+from unconfound.streaming.collections import source_of
+from unconfound.streaming.labelling import Pass
+from unconfound.streaming.runner import Place
+from unconfound.streaming.source import RowSource
 
 _ROWS_TO_CHECK = 20_000  # for a warning of novel rows, where their novelty is not asked for
 
@@ -94,9 +102,10 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         if not (fitted.bound or fitted.method.labels_use_groups) or confounder is None:
             return _for_each_row(fitted, X, lambda rows: rows.labels)
         warn_if_unweighted(fitted, sample_weight)
-        if is_dask(X):
-            return label_parts(fitted, *parts_of(X, confounder, weights=sample_weight), fitted.bound).labels
-        return label_new_rows(fitted, self._rows(X, confounder=confounder, weights=sample_weight)).labels
+        labelling = Pass.of_new_rows(fitted, _source(fitted, X, confounder=confounder, weights=sample_weight))
+        if fitted.bound is None:
+            return np.concatenate(list(labelling.each(lambda chunk: chunk.rows.labels)))
+        return labelling.within_the_bound().labels
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each row's probability of each cluster, from its features alone. The largest is the row's confidence."""
@@ -106,12 +115,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     def novelty(self, X: Any) -> np.ndarray:
         """From 0 to 1: the share of ordinary rows that are less unusual than each of these. 1% of them exceed 0.99."""
         fitted = self.__fitted__
-        novelty = fitted.novelty
-        if is_dask(X):
-            with withheld():  # the warning would only repeat the result
-                return label_parts(fitted, *parts_of(X, None), None).outputs["novelty"]
-        encoded = Encoded.of(fitted, as_dataset(X, fitted.encoding.source))
-        return novelty(encoded.views, encoded.gap_shares)
+        return np.concatenate(list(_source(fitted, X).each(partial(_novelty, fitted.without_rows()))))
 
     @shown_once()
     def map(self, X: Any, *, confounder: Any = None) -> pd.DataFrame:
@@ -122,17 +126,9 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         labels, `label`: the likeliest of those, which a high novelty says not to believe.
         """
         fitted = self.__fitted__
-        if not is_dask(X):
-            rows = self._rows(X, confounder=confounder)
-            return mapping.as_table(map_new_rows(fitted, rows), rows.dataset.index)
-        parts, runner = parts_of(X, confounder)
-        tables: list[pd.DataFrame] = []
-
-        def keep(chunk: Chunk) -> None:
-            tables.append(mapping.as_table(chunk.rows, pd.Index(chunk.ids)))
-
-        label_parts(fitted, parts, runner, None, keep, adaptations=adapt_to_parts(fitted, parts, runner))
-        return pd.concat(tables, ignore_index=not hasattr(X, "columns"))
+        labelling = Pass.of_new_rows(fitted, _source(fitted, X, confounder=confounder), adapts=True)
+        tables = list(labelling.each(lambda chunk: mapping.as_table(chunk.rows, chunk.data.dataset.index)))
+        return pd.concat(tables, ignore_index=len(tables) > 1 and not hasattr(X, "columns"))
 
     @shown_once()
     def explain(self, X: Any, *, most: int = 5) -> pd.DataFrame:
@@ -267,19 +263,15 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     @shown_once()
     def _fit(self, X: Any, y: Any, like: Any, **roles: Any) -> Self:
         # Training takes torch, which a model that is only loaded never imports.
-        from unconfound.fitting import in_parts, train
+        from unconfound.fitting import train
         from unconfound.fitting.plan import Plan
+        from unconfound.fitting.source_fit import SourceFit
 
         plan = Plan.of(self.__method__, self.get_params(deep=False))
         earlier = earlier_model(like)
         self.__dict__.pop("labels_", None)  # a refit that fails must not pass for fitted
-        if is_dask(X):
-            parts, runner = parts_of(X, **roles)
-            _, fit = in_parts.train(plan, parts, runner, earlier)
-            self.__fitted__ = in_parts.label_all(fit.fitted, parts, runner)
-        else:
-            fit = train.train(plan, rows_of(X, **roles), like=earlier, has_y=y is not None)
-            self.__fitted__ = fit.with_constraints_met().fitted
+        trained = SourceFit.trained(plan, source_of(X, **roles), earlier, has_y=y is not None)
+        self.__fitted__ = trained.with_constraints_met().labelled()
         train.discard_checkpoint(plan)
         return self
 
@@ -302,16 +294,26 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         return tags
 
 
+def _source(fitted: Fitted, X: Any, **roles: Any) -> RowSource:
+    return source_of(X, fitted.encoding.source, **roles)
+
+
 @shown_once()
 def _for_each_row(fitted: Fitted, X: Any, output: Callable[[Labelled], np.ndarray]) -> np.ndarray:
-    """One output for each row. The others are held for only a few rows at a time."""
-    if is_dask(X):
-        found: list[np.ndarray] = []
-        label_parts(fitted, *parts_of(X, None), None, lambda each: found.append(output(each.rows)))
-        return np.concatenate(found)
-    encoded = Encoded.of(fitted, as_dataset(X, fitted.encoding.source))
+    """Work out one output for each row. The others are held for only a few rows at a time."""
+    found = _source(fitted, X).each(partial(_outputs, fitted.without_rows(), output))
+    return np.concatenate([values for of_chunk in found for values in of_chunk])
+
+
+def _outputs(fitted: Fitted, output: Callable[[Labelled], np.ndarray], data: Rows, _: Place) -> list[np.ndarray]:
+    encoded = Encoded.of(fitted, data.dataset)
     checked_for_novelty(fitted, encoded, _ROWS_TO_CHECK)
-    return np.concatenate([output(rows) for rows in label_in_chunks(fitted, encoded, with_leaves=False)])
+    return [output(rows) for rows in label_in_chunks(fitted, encoded, with_leaves=False)]
+
+
+def _novelty(fitted: Fitted, data: Rows, _: Place) -> np.ndarray:
+    encoded = Encoded.of(fitted, data.dataset)
+    return fitted.novelty(encoded.views, encoded.gap_shares)
 
 
 def earlier_model(like: Any) -> Fitted | None:

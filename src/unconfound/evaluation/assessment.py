@@ -10,7 +10,6 @@ import pandas as pd
 from unconfound.algorithms.stability import Stability
 from unconfound.data.confounder import Confounder
 from unconfound.data.covariates import Covariates
-from unconfound.data.dataset import Dataset
 from unconfound.data.matrices import Matrix
 from unconfound.errors import InputError
 from unconfound.evaluation.clustering import Clustering, EncodedDataset, Sample
@@ -22,11 +21,9 @@ from unconfound.evaluation.verdict import Verdict
 from unconfound.fitting import train
 from unconfound.model.counts import is_whole_number
 from unconfound.model.fitted import Fitted
-from unconfound.model.intake import random_source
 from unconfound.model.labelling import Fit, Labelled, confidence
 from unconfound.streaming.sampling import RowSample
 from unconfound.streaming.tally import Tally
-from unconfound.streaming.writing import Written
 
 AUDIT_FORMAT = 1
 MOST_REFITS = 100
@@ -77,25 +74,60 @@ def require_refits(count: object) -> None:
         raise InputError(f"stability (--stability) is a number of refits from 0 to {MOST_REFITS}, not {count!r}.")
 
 
+@dataclass(frozen=True)
+class Entries:
+    """All the rows as an audit counts them, and those among them whose features are at hand."""
+
+    clustering: Clustering
+    columns: pd.DataFrame
+    positions: np.ndarray
+    kept: Confounder | None  # of the rows at `positions`, as are the ids
+    ids: pd.Series
+
+    @classmethod
+    def of(
+        cls, tally: Tally, drawn: RowSample, columns: dict[str, Any], covariates: Covariates, pool_under: int | None
+    ) -> "Entries":
+        """`columns` and `covariates` are of the rows `drawn`.
+
+        A merged tally has lost those rows, so they get entries of their own before it, which count for nothing.
+        """
+        positions = drawn.positions
+        if not tally.is_by_row:
+            tally = Tally.joined([Tally.of_rows(columns, covariates, tally.covariates.cuts, repeats=0), tally])
+            positions = np.arange(len(positions))
+        table = tally.columns
+        clustering = Clustering.of(table["cluster"], tally.covariates, table.get("truth"), pool_under)
+        if covariates.kept is not None:
+            kept_strata = np.full(len(table), -1)
+            kept_strata[positions] = strata_of(covariates.kept)
+            clustering = replace(clustering, kept_strata=kept_strata)
+        return cls(clustering, table, positions, covariates.kept, drawn.data.ids)
+
+    def sample(
+        self, encoded: EncodedDataset | None, embedding: Matrix | None, rng: np.random.Generator
+    ) -> Sample | None:
+        """Draw the rows to probe. They may lack a tiny cluster, but keep the numbers of the whole."""
+        whole, positions = self.clustering, self.positions
+        groups = replace(whole.covariates[positions], kept=self.kept, repeats=None)
+        sample = Sample.of(Clustering(whole.labels[positions], whole.names, groups), encoded, embedding, self.ids, rng)
+        if sample is None or len(positions) == len(whole.labels):
+            return sample
+        return replace(sample, rows=positions[sample.rows], population=positions)
+
+
 def assess(
-    clustering: Clustering,
+    entries: Entries,
     encoded: EncodedDataset | None,
     embedding: Matrix | None,
     origin: Origin,
     *,
     sensitive: bool,
     rng: np.random.Generator,
-    ids: Any = None,
 ) -> Assessment:
-    """The audit of checked input."""
-    return assess_sample(
-        clustering, Sample.of(clustering, encoded, embedding, ids, rng), origin, sensitive=sensitive, rng=rng
-    )
-
-
-def assess_sample(
-    clustering: Clustering, sample: Sample | None, origin: Origin, *, sensitive: bool, rng: np.random.Generator
-) -> Assessment:
+    """Audit checked input. Counts are of all the entries, and whatever needs features is of those that have them."""
+    clustering = entries.clustering
+    sample = entries.sample(encoded, embedding, rng)
     findings = Measurements.of(clustering, sample, rng)
     if origin.stability is not None:
         scored = [replace(each, stability=origin.stability.clusters[int(each.cluster)]) for each in findings.profiles]
@@ -111,89 +143,32 @@ def assess_sample(
     return Assessment(findings, verdict, origin, clustering, sample, sensitive)
 
 
+def stability_of(fit: Fit, refits: int, rng: np.random.Generator) -> Stability | None:
+    """Compare the blind labels of a fit's rows, before any bound, with those of so many refits."""
+    if not refits:
+        return None
+    return Stability.of(fit.rows.costs.argmin(1), train.refits(fit, refits, rng), fit.fitted.n_clusters)
+
+
 def assess_fit(
-    fit: Fit,
-    dataset: Dataset,
-    origin: Origin,
-    *,
-    sensitive: bool,
-    refits: int,
-    rng: np.random.Generator,
-    truth: Any = None,
-    ids: Any = None,
+    fit: Fit, drawn: RowSample, tally: Tally, origin: Origin, *, sensitive: bool, rng: np.random.Generator
 ) -> Assessment:
-    """The audit of a model on its training rows. Stability compares blind labels, before any bound."""
-    model = fit.fitted
-    result = fit.rows
-    stability = None
-    if refits:
-        stability = Stability.of(result.costs.argmin(1), train.refits(fit, refits, rng), model.n_clusters)
-    clustering = Clustering.of(result.labels, result.covariates, truth, model.settings["pool_under"])
-    clustering = replace(clustering, confidence=confidence(result.costs, result.labels))
-    encoded = (dataset, model.encoding, result.views)
-    origin = replace(origin, model=model, stability=stability, price_curve=_price_curve(model, result, sensitive))
-    return assess(clustering, encoded, result.embedding, origin, sensitive=sensitive, rng=rng, ids=ids)
-
-
-def assess_fit_in_parts(
-    model: Fitted, drawn: RowSample, rows: Labelled, written: Written, origin: Origin, *, sensitive: bool
-) -> Assessment:
-    """Counts are of all the rows. Whatever needs their features is measured on those `drawn` for training."""
-    if (totals := written.totals) is None:
-        own = {"cluster": rows.labels, "leaf": rows.leaves, "truth": drawn.data.truth}
-        clustering, entries = tallied(own, rows.covariates, written.tally, model.settings["pool_under"])
-        positions = np.arange(len(rows.labels))
-        certainty = np.pad(confidence(rows.costs, rows.labels), (0, len(written.tally.columns)))
-        labels, leaves = (entries[name].to_numpy() for name in ("cluster", "leaf"))
-        model = replace(model, labels=labels, leaves=leaves, tallied_sizes=written.sizes(model.n_clusters))
-    else:
-        clustering = Clustering.of(totals.labels, totals.covariates, totals.truth, model.settings["pool_under"])
-        positions = drawn.positions
-        certainty = totals.confidence
-    return assess_part(
-        replace(clustering, confidence=certainty),
-        positions,
-        rows.covariates.kept,
-        (drawn.data.dataset, model.encoding, rows.views),
-        rows.embedding,
-        replace(origin, model=model, price_curve=_price_curve(model, rows, sensitive)),
-        sensitive=sensitive,
-        rng=random_source(model.settings["random_state"]),
-        ids=drawn.data.ids,
-    )
-
-
-def tallied(
-    columns: dict[str, Any], covariates: Covariates, tally: Tally, pool_under: int | None
-) -> tuple[Clustering, pd.DataFrame]:
-    """Entries for a sample's rows, which count for nothing since they are in the tally too, and then the tally's."""
-    entries = Tally.joined([Tally.of_rows(columns, covariates, tally.covariates.cuts, repeats=0), tally])
+    """Audit a model on its training rows. `tally` counts them all, and `fit.rows` are those `drawn`."""
+    model, rows = fit.fitted, fit.rows
+    own = {"cluster": rows.labels, "leaf": rows.leaves, "truth": drawn.data.truth}
+    entries = Entries.of(tally, drawn, own, rows.covariates, model.settings["pool_under"])
     table = entries.columns
-    return Clustering.of(table["cluster"], entries.covariates, table.get("truth"), pool_under), table
-
-
-def assess_part(
-    clustering: Clustering,
-    positions: np.ndarray,
-    kept: Confounder | None,
-    encoded: EncodedDataset | None,
-    embedding: Matrix | None,
-    origin: Origin,
-    *,
-    sensitive: bool,
-    rng: np.random.Generator,
-    ids: Any,
-) -> Assessment:
-    """The features, the embedding, the ids and the kept factors are of only the entries at `positions`."""
-    if kept is not None:
-        kept_strata = np.full(len(clustering.labels), -1)
-        kept_strata[positions] = strata_of(kept)
-        clustering = replace(clustering, kept_strata=kept_strata)
-    # The sample may lack a tiny cluster, but keeps the numbers of the whole.
-    groups = replace(clustering.covariates[positions], kept=kept, repeats=None)
-    sample = Sample.of(Clustering(clustering.labels[positions], clustering.names, groups), encoded, embedding, ids, rng)
-    sample = sample and replace(sample, rows=positions[sample.rows], population=positions)
-    return assess_sample(clustering, sample, origin, sensitive=sensitive, rng=rng)
+    if tally.is_by_row:
+        certainty = table["confidence"].to_numpy()
+    else:
+        certainty = np.pad(confidence(rows.costs, rows.labels), (0, len(tally.columns)))
+    if not tally.is_by_row or model.tallied_sizes is not None:
+        labels, leaves = (table[name].to_numpy() for name in ("cluster", "leaf"))
+        model = replace(model, labels=labels, leaves=leaves, tallied_sizes=tally.sizes(model.n_clusters))
+    entries = replace(entries, clustering=replace(entries.clustering, confidence=certainty))
+    origin = replace(origin, model=model, price_curve=_price_curve(model, rows, sensitive))
+    encoded = drawn.data.dataset, model.encoding, rows.views
+    return assess(entries, encoded, rows.embedding, origin, sensitive=sensitive, rng=rng)
 
 
 def _price_curve(model: Fitted, rows: Labelled, sensitive: bool) -> list[Offer]:

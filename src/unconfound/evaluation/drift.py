@@ -7,7 +7,6 @@ import pandas as pd
 
 from unconfound.algorithms.balance.bounds import Attribute, achieved
 from unconfound.algorithms.balance.price import Price
-from unconfound.data.covariates import Covariates
 from unconfound.data.dataset import Dataset
 from unconfound.data.matrices import chunks
 from unconfound.data.sample_weights import counted_by
@@ -15,19 +14,10 @@ from unconfound.findings import warnings_among, withheld
 from unconfound.model.fitted import OUTLIER, Fitted
 from unconfound.model.labelling import Encoded
 from unconfound.model.novelty import Novelty, is_many
+from unconfound.streaming.tally import Tally
 
 _LEAST_SHIFT = 0.25  # standard deviations: a small effect, by Cohen's convention
 _STANDARD_ERRORS = 5  # so that none of thousands of columns is listed by chance
-
-
-@dataclass(frozen=True)
-class NewRows:
-    """What was worked out about all of them."""
-
-    labels: np.ndarray
-    is_novel: np.ndarray | None  # None under a model of format version 1
-    covariates: Covariates
-    price: Price | None
 
 
 @dataclass(frozen=True)
@@ -44,13 +34,14 @@ class Drift:
     price: Price | None
 
     @classmethod
-    def of(cls, fitted: Fitted, rows: NewRows, sample: Dataset) -> "Drift":
+    def of(cls, fitted: Fitted, rows: Tally, price: Price | None, sample: Dataset) -> "Drift":
+        """Compare new rows with those of the fit. Shares are of all the `rows`, and shifts of the `sample`."""
         with withheld() as findings:
             encoded = Encoded.of(fitted, sample)
-        sizes = counted_by(rows.labels - OUTLIER, fitted.n_clusters + 1, repeats=rows.covariates.repeats)
+        sizes = rows.sizes(fitted.n_clusters)
         n_novel, are_many_novel, shifts = None, False, None
-        if rows.is_novel is not None:
-            n_novel = int(counted_by(rows.is_novel, 2, repeats=rows.covariates.repeats)[1])
+        if "is_novel" in rows.columns:
+            n_novel = int(counted_by(rows.columns["is_novel"].to_numpy(), 2, repeats=rows.covariates.repeats)[1])
             are_many_novel = is_many(n_novel, int(sizes.sum()), len(fitted.novelty.scorer.ordinary))
             shifts = _shifts(fitted.novelty, encoded, fitted.encoding.feature_names, fitted.n_rows)
         return cls(
@@ -63,7 +54,7 @@ class Drift:
             remarks=warnings_among(findings),
             gaps=_gaps(rows),
             gap_at_the_fit=fitted.price.gap_after if fitted.price and fitted.bound else None,
-            price=rows.price,
+            price=price,
         )
 
 
@@ -82,14 +73,15 @@ def _shifts(novelty: Novelty, encoded: Encoded, names: list[str], n_fitted: int)
     return shifts[shifts.abs() > least].sort_values(key=abs, ascending=False)
 
 
-def _gaps(rows: NewRows) -> dict[str, float]:
+def _gaps(rows: Tally) -> dict[str, float]:
+    labels = rows.columns["cluster"].to_numpy()
     gaps = {}
     for variable, codes in zip(rows.covariates.confounder.variables, rows.covariates.confounder.codes.T, strict=True):
-        counts = ~np.isnan(codes) & (rows.labels != OUTLIER)
+        counts = ~np.isnan(codes) & (labels != OUTLIER)
         if variable.groups is not None and len(np.unique(codes[counts])) > 1:  # one group has no gap to speak of
             present, own = np.unique(codes[counts].astype(np.intp), return_inverse=True)
             names = [variable.groups[code] for code in present]
             counted = rows.covariates[counts]
             attribute = Attribute(variable.name, names, own, counted.weights, counted.repeats)
-            gaps[variable.name] = achieved(rows.labels[counts], [attribute])[0]
+            gaps[variable.name] = achieved(labels[counts], [attribute])[0]
     return gaps

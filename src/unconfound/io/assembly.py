@@ -12,7 +12,7 @@ from unconfound.data.long_cells import require_short_names
 from unconfound.data.matrices import side_by_side
 from unconfound.data.rows import Rows
 from unconfound.errors import InputError, listing, unknown_name
-from unconfound.findings import notice, withheld
+from unconfound.findings import notice
 from unconfound.io import joining, single_cell, transposed
 from unconfound.io.readers import members
 from unconfound.io.reading import ENDINGS, read_table
@@ -212,11 +212,9 @@ def _embedding(path: Path, reading: ReadOptions, columns: Columns, table: Table,
         other = read_table(file, ReadOptions(), Roles())
         return other.frame[_features(other, {"row"})]
     if (members(path) or [path])[0].suffix.lower() in single_cell.ENDINGS:
-        with withheld():  # the first reading has given them
-            of_the_entry = replace(reading, layer=None, obsm=columns.embedding)
-            entry = read_input(
-                [path, *columns.more_inputs], of_the_entry, Roles(), columns.joined_files(), lambda own, _: own
-            )
+        of_the_entry = replace(reading, layer=None, obsm=columns.embedding)
+        inputs = [path, *columns.more_inputs]
+        entry = read_input(inputs, of_the_entry, Roles(), columns.joined_files(), lambda own, _: own)
         return side_by_side([view.matrix for view in entry.views.values()])
     return table.frame[select(columns.embedding, list(table.frame))]
 

@@ -1,4 +1,4 @@
-"""Dask arrays and frames as parts."""
+"""A caller's data as a source of rows. Dask arrays and frames go in parts."""
 
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 from unconfound.data.confounder import as_table
-from unconfound.data.dataset import Dataset, require_same_index
+from unconfound.data.dataset import Dataset, Source, require_same_index
 from unconfound.data.rows import Rows
 from unconfound.errors import InputError
 from unconfound.findings import notice
+from unconfound.model.intake import rows_of
 from unconfound.streaming.runner import Part, Runner
+from unconfound.streaming.source import RowSource
 from unconfound.system.extras import require
 
 _PARTS_AT_ONCE = 16  # limits the memory, as the number of the user's workers is not known
@@ -26,6 +28,7 @@ _ROLES = {
     "known": "known",
     "weights": "sample_weight",
     "labels": "labels",
+    "embedding": "the embedding",
 }
 
 
@@ -33,16 +36,19 @@ def is_dask(data: Any) -> bool:
     return hasattr(data, "to_delayed")
 
 
-def parts_of(
-    X: Any, confounder: Any, keep: Any = None, known: Any = None, weights: Any = None, labels: Any = None
-) -> tuple[list[Part], Runner]:
-    """They run on whatever scheduler Dask is set to.
+def source_of(X: Any, place: Source | None = None, **roles: Any) -> RowSource:
+    """Take features and roles, as `Rows` names them. An AnnData is read from the layer or entry at `place`."""
+    if is_dask(X):
+        return _in_parts(X, {role: columns for role, columns in roles.items() if columns is not None})
+    return RowSource.of(rows_of(X, place, **{role: computed(columns) for role, columns in roles.items()}))
+
+
+def _in_parts(X: Any, roles: dict[str, Any]) -> RowSource:
+    """The parts run on whatever scheduler Dask is set to.
 
     The confounder is small, and is brought into memory. If it was shuffled along with X, though, each partition of it
     is computed with that of X, since only then are the two in one order.
     """
-    given = zip(_ROLES, (confounder, keep, known, weights, labels), strict=True)
-    roles = {role: columns for role, columns in given if columns is not None}
     shuffles = _shuffles(X)
     alongside = {role: columns for role, columns in roles.items() if shuffles and _was_shuffled_with(X, columns)}
     blocks, lengths = _array_blocks(X) if hasattr(X, "chunks") else _frame_blocks(X, optimise=not alongside)
@@ -62,9 +68,9 @@ def parts_of(
             source = block, {role: each[number] for role, each in chunks.items()}
             parts.append(Part(f"partition {number}", length, partial(_read, indexed=indexed), source))
     if not _is_unordered(X):
-        return parts, Runner(_PARTS_AT_ONCE)
+        return RowSource(parts, Runner(_PARTS_AT_ONCE))
     notice("Dask may give these shuffled rows in another order each time. To pair results with rows, persist() first.")
-    return parts, Runner(max(len(parts), 1))  # one run of the shuffle serves a whole pass
+    return RowSource(parts, Runner(max(len(parts), 1)))  # one run of the shuffle serves a whole pass
 
 
 def _shuffles(data: Any) -> set[str]:

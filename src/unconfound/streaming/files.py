@@ -5,10 +5,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from unconfound.data.dataset import Source
 from unconfound.data.rows import Rows
 from unconfound.errors import InputError
-from unconfound.io import assembly, joining, slices
+from unconfound.io import joining, slices
 from unconfound.io.assembly import Columns
 from unconfound.io.reading import read_table
 from unconfound.io.table import ReadOptions, Table
@@ -17,20 +16,10 @@ from unconfound.streaming.runner import Part
 Assemble = Callable[..., Rows]  # `assembly.for_fit` or `for_prediction`, lacking only the columns and the table
 
 
-def parts_for_fit(path: Path, reading: ReadOptions, columns: Columns) -> list[Part]:
-    assemble = partial(assembly.for_fit, path, reading)
-    return _parts(path.absolute(), reading, columns, assemble, None)
-
-
-def parts_for_prediction(
-    path: Path, reading: ReadOptions, columns: Columns, source: Source, fitted: list[str]
+def parts_of_file(
+    path: Path, reading: ReadOptions, columns: Columns, assemble: Assemble, usual_id: str | None
 ) -> list[Part]:
-    assemble = partial(assembly.for_prediction, path, reading, source=source, fitted=fitted)
-    return _parts(path.absolute(), reading, columns, assemble, source.id_column)
-
-
-def _parts(path: Path, reading: ReadOptions, columns: Columns, assemble: Assemble, usual_id: str | None) -> list[Part]:
-    """The file is only measured here. Each part reads its own rows when it runs."""
+    """Measure the file, and divide it into parts. Each reads its own rows when it runs."""
     roles = columns.roles(usual_id)
     file_slices = slices.slices_of(path, reading, roles)
     metadata = None

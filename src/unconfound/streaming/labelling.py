@@ -1,38 +1,24 @@
-"""The pass that labels every row, and keeps a few figures of each."""
+"""The pass that labels every row, and feeds the result to sinks."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 
-from unconfound.algorithms.balance.bounds import Bound
 from unconfound.algorithms.balance.price import Price
-from unconfound.data.confounder import Confounder, kinds_as_fitted
 from unconfound.data.covariates import Covariates
 from unconfound.data.rows import Rows
 from unconfound.data.sample_weights import read_weights
-from unconfound.errors import InputError
 from unconfound.model import mapping
-from unconfound.model.counts import least_size
 from unconfound.model.fitted import Fitted
-from unconfound.model.labelling import (
-    Encoded,
-    Labelled,
-    balanced,
-    checked_for_novelty,
-    confidence,
-    label,
-    with_the_rules_price,
-)
-from unconfound.streaming.runner import Part, Runner, relayed
-from unconfound.streaming.sampling import sampled
+from unconfound.model.intake import read_for_model
+from unconfound.model.labelling import Encoded, Labelled, balanced, checked_for_novelty, label
+from unconfound.streaming.runner import Job, Place, Result
+from unconfound.streaming.source import RowSource
 from unconfound.system.memory import require_memory
 
-BYTES_A_ROW = 100  # of `Totals`
 _COPIES_IN_THE_SOLVER = 6
 _OTHER_BYTES_IN_THE_SOLVER = 400  # for each row, whatever the number of clusters
 _ROWS_TO_ADAPT_ON = 50_000
@@ -40,120 +26,139 @@ _ROWS_TO_ADAPT_ON = 50_000
 
 @dataclass(frozen=True)
 class Chunk:
-    """One chunk's result."""
+    """Some rows of a part, as given and as labelled."""
 
-    ids: pd.Series
-    place: tuple[int, int]
-    truth: pd.Series | None
-    rows: Labelled  # without their views
+    data: Rows
+    rows: Labelled
+    place: Place
+    is_whole: bool  # there are no others
+
+
+class Sink(NamedTuple):
+    """What becomes of each chunk. `work` runs on any thread or worker, and `take` gets its results here, in order."""
+
+    work: Callable[[Chunk], Any]
+    take: Callable[[Any], None]
 
 
 @dataclass(frozen=True)
-class Totals:
-    """What is kept of every row: a few bytes, or under a bound its costs and embedding too."""
+class Labeller:
+    """Labels a chunk by itself, before any bound."""
 
+    fitted: Fitted
+    is_new: bool = True  # or these are the rows of the fit, whose novelty is not measured
+    uses_groups: bool = True  # if the method does
+    adapts: bool = False
+    adaptations: mapping.Adaptations | None = None  # without them, it adapts to the chunk's own rows
+
+    def __call__(self, data: Rows, covariates: Covariates) -> Labelled:
+        fitted = self.fitted
+        encoded = Encoded.of(fitted, data.dataset)
+        if self.adapts:
+            found = self.adaptations
+            found = mapping.adapt(fitted, encoded, covariates.confounder) if found is None else found
+            return mapping.mapped(fitted, encoded, covariates, found)
+        outputs = checked_for_novelty(fitted, encoded) if self.is_new else {}
+        rows = label(fitted, encoded, covariates if self.uses_groups else None)
+        return replace(rows, covariates=covariates, outputs=outputs)
+
+
+@dataclass(frozen=True)
+class Pass:
+    """A source and how to label it. With `held`, the result for every row is at hand, and any moves in it stand."""
+
+    source: RowSource
+    labeller: Labeller
+    held: Labelled | None = None
+
+    @classmethod
+    def of_new_rows(cls, fitted: Fitted, source: RowSource, *, adapts: bool = False) -> Self:
+        """To adapt to the groups of several parts takes one more pass, for a sample."""
+        adaptations = None
+        if adapts and not source.is_whole:
+            data = source.sample(_ROWS_TO_ADAPT_ON, np.random.default_rng(0)).data
+            adaptations = mapping.adapt(fitted, Encoded.of(fitted, data.dataset), groups_of(fitted, data).confounder)
+        return cls(source, Labeller(fitted, adapts=adapts, adaptations=adaptations))
+
+    def within_the_bound(self) -> Labelled:
+        """Label every row, and move some so that the model's bound holds on them."""
+        fitted = self.labeller.fitted
+        return balanced(fitted, self.all_rows(checks_groups=True), fitted.bound)
+
+    def all_rows(self, *, checks_groups: bool = False) -> Labelled:
+        """Hold the costs and embedding of every row, as a bound or a least size needs before any label is final."""
+        fitted = self.labeller.fitted
+        if (data := self.source.whole) is not None:
+            return self.labeller(data, groups_of(fitted, data, are_checked=checks_groups))
+        require_room_to_hold(self.source.n_rows, fitted.n_clusters)
+        chunks = list(self.each(_without_features))
+        return Labelled.joined(chunks, [], Covariates.joined([chunk.covariates for chunk in chunks]))
+
+    def feed(self, sinks: Sequence[Sink]) -> None:
+        for results in self.each(partial(_each_work, [sink.work for sink in sinks])):
+            for sink, result in zip(sinks, results, strict=True):
+                sink.take(result)
+
+    def each(self, work: Callable[[Chunk], Result]) -> Iterator[Result]:
+        """Yield what `work` makes of each labelled chunk."""
+        source, held = self.source, self.held
+        if source.whole is not None and held is not None:
+            return iter([work(Chunk(source.whole, held, Place(0, 0, 0), is_whole=True))])
+        light = replace(self.labeller, fitted=self.labeller.fitted.without_rows())
+        jobs: list[Job[Result]] = []
+        start = 0
+        for part in source.parts:
+            moves = None if held is None else _Moves.among(held, start, start + part.n_rows)
+            jobs.append(partial(_label_chunk, light, moves, work, source.is_whole))
+            start += part.n_rows
+        return source.each(jobs, quietly=not light.is_new)  # at a fit, the sample has said it all
+
+
+@dataclass(frozen=True)
+class _Moves:
+    """The rows of a part that a bound or a least size gave another label."""
+
+    positions: np.ndarray  # among all the rows
     labels: np.ndarray
-    confidence: np.ndarray
-    covariates: Covariates
-    truth: pd.Series | None
-    price: Price | None
-    leaves: np.ndarray | None
-    outputs: dict[str, np.ndarray]  # further columns, such as novelty
+    price: Price
+
+    @classmethod
+    def among(cls, rows: Labelled, start: int, stop: int) -> Self | None:
+        if rows.price is None:
+            return None
+        positions = start + np.flatnonzero(rows.price.moved[start:stop])
+        return cls(positions, rows.labels[positions], replace(rows.price, moved=np.empty(0, bool)))
+
+    def made_in(self, rows: Labelled, start: int) -> Labelled:
+        own = slice(*np.searchsorted(self.positions, [start, start + len(rows.labels)]))
+        labels, moved = rows.labels.copy(), np.zeros(len(rows.labels), bool)
+        labels[self.positions[own] - start] = self.labels[own]
+        moved[self.positions[own] - start] = True
+        return replace(rows, labels=labels, price=replace(self.price, moved=moved))
 
 
-def require_room(parts: Sequence[Part], moves_rows: bool, n_clusters: int, bytes_a_row: int = BYTES_A_ROW) -> None:
-    n_rows = sum(part.n_rows for part in parts)
-    if moves_rows:
-        remedy = "Fit on a part, and solve the bound on each part with predict."
-        solver_bytes = 4 * n_clusters * _COPIES_IN_THE_SOLVER + _OTHER_BYTES_IN_THE_SOLVER
-        require_memory(n_rows * solver_bytes, f"A bound on {n_rows:,} rows", remedy)
-    remedy = "The command keeps none with --partitioned."
-    require_memory(bytes_a_row * n_rows, f"Keeping the labels of {n_rows:,} rows", remedy)
+def groups_of(fitted: Fitted, data: Rows, *, are_checked: bool = False) -> Covariates:
+    """Read a chunk's groups and weights as the fit did. Only all the rows together can be checked for odd groups."""
+    groups = read_for_model(fitted, Rows(data.dataset, data.ids, data.confounder), as_fitted=not are_checked)
+    return replace(groups, weights=read_weights(data.weights, data.dataset, is_part=True))
 
 
-def label_parts(
-    fitted: Fitted,
-    parts: Sequence[Part],
-    runner: Runner,
-    bound: Bound | None,
-    each_chunk: Callable[[Chunk], None] | None = None,
-    *,
-    is_new: bool = True,
-    adaptations: mapping.Adaptations | None = None,
-) -> Totals:
-    """`min_size` holds for the rows of a fit, and not for new ones."""
-    min_size = None if is_new else fitted.settings["min_size"]
-    has_a_rule = fitted.rule is not None and not is_new
-    moves_rows = bound is not None or min_size is not None or has_a_rule
-    if is_new:
-        require_room(parts, moves_rows, fitted.n_clusters)
-    kept: dict[str, list[Any]] = defaultdict(list)
-    outputs: dict[str, list[np.ndarray]] = defaultdict(list)
-    outcomes = runner.each(partial(label_chunk, fitted.without_rows(), is_new, adaptations), parts)
-    for outcome in relayed(outcomes) if is_new else outcomes:  # at a fit, the sample has said it all
-        chunk = outcome.result
-        if each_chunk is not None:
-            each_chunk(chunk)
-        rows = chunk.rows
-        kept["labels"].append(rows.labels.astype(np.int16))
-        kept["confidence"].append(confidence(rows.costs, rows.labels).astype(np.float32))
-        kept["covariates"].append(rows.covariates)
-        for name, values in rows.outputs.items():
-            outputs[name].append(values.astype(np.float32) if values.dtype.kind == "f" else values)
-        if chunk.truth is not None:
-            kept["truth"].append(chunk.truth)
-        if rows.leaves is not None and not is_new:
-            kept["leaves"].append(rows.leaves.astype(np.int16))
-        if moves_rows:
-            kept["costs"].append(rows.costs)
-            kept["embedding"].append(rows.embedding)
-        if has_a_rule:
-            kept["before the rule"].append(rows.before_the_rule)
-    if not kept["labels"]:
-        raise InputError("The data holds no rows.")
-    totals = Totals(
-        labels=np.concatenate(kept["labels"]).astype(np.intp),
-        confidence=np.concatenate(kept["confidence"]),
-        covariates=Covariates.joined(kept["covariates"]),
-        truth=pd.concat(kept["truth"], ignore_index=True) if kept["truth"] else None,
-        price=None,
-        leaves=np.concatenate(kept["leaves"]) if kept["leaves"] else None,
-        outputs={name: np.concatenate(each) for name, each in outputs.items()},
-    )
-    if not moves_rows:
-        return totals
-    costs = np.concatenate(kept.pop("costs"))
-    rows = Labelled([], totals.covariates, np.concatenate(kept.pop("embedding")), costs, totals.labels)
-    if has_a_rule:
-        rows = with_the_rules_price(fitted, replace(rows, before_the_rule=np.concatenate(kept["before the rule"])))
-    else:
-        weights = totals.covariates.weights
-        rows = balanced(
-            fitted, rows, bound, least_size(min_size, len(costs), None if weights is None else weights.sum())
-        )
-    new_confidence = confidence(costs, rows.labels).astype(np.float32)
-    return replace(totals, labels=rows.labels, confidence=new_confidence, price=rows.price)
+def require_room_to_hold(n_rows: int, n_clusters: int) -> None:
+    bytes_a_row = 4 * n_clusters * _COPIES_IN_THE_SOLVER + _OTHER_BYTES_IN_THE_SOLVER
+    remedy = "Fit on a part, and solve the bound on each part with predict. --annotated needs as much."
+    require_memory(n_rows * bytes_a_row, f"A bound on {n_rows:,} rows", remedy)
 
 
-def adapt_to_parts(fitted: Fitted, parts: Sequence[Part], runner: Runner) -> mapping.Adaptations:
-    """One more pass, for a sample that leaves out no group."""
-    data = sampled(parts, runner, _ROWS_TO_ADAPT_ON, np.random.default_rng(0)).data
-    return mapping.adapt(fitted, Encoded.of(fitted, data.dataset), groups_of(fitted, data).confounder)
+def _label_chunk(
+    labeller: Labeller, moves: _Moves | None, work: Callable[[Chunk], Result], is_whole: bool, data: Rows, place: Place
+) -> Result:
+    rows = labeller(data, groups_of(labeller.fitted, data))
+    return work(Chunk(data, rows if moves is None else moves.made_in(rows, place.start), place, is_whole))
 
 
-def groups_of(fitted: Fitted, data: Rows) -> Covariates:
-    kinds = kinds_as_fitted(fitted.variables, data.confounder, fitted.settings)
-    groups = Confounder.read(data.confounder, data.dataset.shape, *kinds, as_fitted=True)
-    return Covariates(groups, weights=read_weights(data.weights, data.dataset, is_part=True))
+def _each_work(works: list[Callable[[Chunk], Any]], chunk: Chunk) -> list[Any]:
+    return [work(chunk) for work in works]
 
 
-def label_chunk(
-    fitted: Fitted, is_new: bool, adaptations: mapping.Adaptations | None, data: Rows, place: tuple[int, int]
-) -> Chunk:
-    encoded = Encoded.of(fitted, data.dataset)
-    groups = groups_of(fitted, data)
-    if adaptations is not None:
-        rows = mapping.mapped(fitted, encoded, groups, adaptations)
-    else:
-        rows = replace(label(fitted, encoded, groups), outputs=checked_for_novelty(fitted, encoded) if is_new else {})
-    return Chunk(data.ids, place, data.truth, replace(rows, views=[], embedding=rows.embedding.astype(np.float32)))
+def _without_features(chunk: Chunk) -> Labelled:
+    return replace(chunk.rows, views=[], embedding=chunk.rows.embedding.astype(np.float32))

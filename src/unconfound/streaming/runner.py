@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, islice
+from itertools import accumulate, chain, islice
 from itertools import count as counting
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import pyarrow as pa
 
@@ -19,7 +19,7 @@ from unconfound.system.extras import require
 from unconfound.system.threads import at_once, single_threaded_libraries
 
 Result = TypeVar("Result")
-Job: TypeAlias = Callable[[Rows, tuple[int, int]], Result]  # also given the numbers of the part and of its chunk
+Job: TypeAlias = Callable[[Rows, "Place"], Result]
 
 MOST_WORKERS = 256  # more on one machine is a slip of the hand
 _SECONDS_TO_CONNECT = 5
@@ -33,6 +33,14 @@ WORKER_MEMORY = {
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
 }
 _PURPOSE = "Working on several processes"
+
+
+class Place(NamedTuple):
+    """Where a chunk lies: the numbers of its part, of itself in that part, and of its first row among all."""
+
+    part: int
+    chunk: int
+    start: int
 
 
 @dataclass(frozen=True)
@@ -72,14 +80,14 @@ class Runner:
 
     parts_at_once: int | None = None
 
-    def each(self, function: Job[Result] | Sequence[Job[Result]], parts: Sequence[Part]) -> Iterator[Outcome[Result]]:
-        """In the order of the rows, with one function for all the parts or one for each.
+    def each(self, functions: Sequence[Job[Result]], parts: Sequence[Part]) -> Iterator[Outcome[Result]]:
+        """Run each part's function on its chunks, in the order of the rows.
 
         It must be safe to repeat, as Dask runs it again when a worker is lost.
         """
-        functions = function if isinstance(function, Sequence) else [function] * len(parts)
+        starts = list(accumulate((part.n_rows for part in parts), initial=0))
         pairs = enumerate(zip(functions, parts, strict=True))
-        tasks = [(own, number, part.name, part.read, part.source) for number, (own, part) in pairs]
+        tasks = [(own, number, starts[number], part.name, part.read, part.source) for number, (own, part) in pairs]
         if self.parts_at_once is None:
             yield from _on_threads(chain.from_iterable(_jobs(*task) for task in tasks))
             return
@@ -111,7 +119,7 @@ def _run(*task: Any) -> list[Outcome]:
 
 
 def _jobs(
-    function: Job[Result], number: int, name: str, read: Callable[..., Any], source: Any
+    function: Job[Result], number: int, start: int, name: str, read: Callable[..., Any], source: Any
 ) -> Iterator[Callable[[], Outcome[Result]]]:
     """Each chunk is read when its job is asked for."""
     chunks = iter(read(source))
@@ -120,7 +128,8 @@ def _jobs(
             chunk = next(chunks, None)
         if chunk is None:
             return
-        yield partial(_outcome, partial(function, chunk, (number, position)), name, findings)
+        yield partial(_outcome, partial(function, chunk, Place(number, position, start)), name, findings)
+        start += len(chunk.ids)
         del chunk
 
 
@@ -139,16 +148,19 @@ def _failing_in(part: str) -> Iterator[None]:
         raise InputError(f"In {part}: {error}") from error
 
 
+def require_one_way(scheduler: str | None, workers: int | None) -> None:
+    if scheduler is not None and workers is not None:
+        raise InputError("Give --scheduler for a running cluster, or --workers to start one, not both.")
+    if workers is not None and not 1 <= workers <= MOST_WORKERS:
+        raise InputError(f"--workers must be from 1 to {MOST_WORKERS}, not {workers}.")
+
+
 @contextmanager
 def runner_on(scheduler: str | None, workers: int | None) -> Iterator[Runner]:
     """A scheduler that is already running, or that many local workers, or neither."""
     if scheduler is None and workers is None:
         yield Runner()
         return
-    if scheduler is not None and workers is not None:
-        raise InputError("Give --scheduler for a running cluster, or --workers to start one, not both.")
-    if workers is not None and not 1 <= workers <= MOST_WORKERS:
-        raise InputError(f"--workers must be from 1 to {MOST_WORKERS}, not {workers}.")
     distributed = require("distributed", "dask", _PURPOSE)
     with ExitStack() as stack:
         stack.enter_context(require("dask", "dask", _PURPOSE).config.set(WORKER_MEMORY))

@@ -1,8 +1,7 @@
 """The first pass: a random sample of all the rows, which leaves out no group, whatever their order."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,7 @@ import pandas as pd
 from unconfound.data.rows import Rows
 from unconfound.data.variables import MOST_GROUPS
 from unconfound.errors import InputError
-from unconfound.streaming.runner import Part, Runner, relayed
+from unconfound.streaming.runner import Outcome, Place
 
 _ROWS_PER_GROUP = 20  # kept of every group however rare, so that the model meets it
 _CHUNKS_BETWEEN_TRIMS = 16  # each chunk brings its own rows of every group, which would otherwise pile up
@@ -28,6 +27,11 @@ class RowSample:
     keys: np.ndarray
     positions: np.ndarray  # among the rows that these were drawn from
     n_rows: int  # that these were drawn from
+
+    @classmethod
+    def whole(cls, data: Rows) -> "RowSample":
+        n_rows = len(data.ids)
+        return cls(data, np.broadcast_to(0.0, n_rows), np.arange(n_rows), n_rows)
 
     @classmethod
     def joined(cls, samples: Sequence["RowSample"]) -> "RowSample":
@@ -58,21 +62,15 @@ class RowSample:
         return [*labels, *(column for table in tables for _, column in table.items())]
 
 
-def sampled(parts: Sequence[Part], runner: Runner, size: int, rng: np.random.Generator) -> RowSample:
-    """About `size` rows, in their order."""
-    n_rows = sum(part.n_rows for part in parts)
-    rate = size / max(1, n_rows)
-    seed = int(rng.integers(2**63))
-    outcomes = runner.each(partial(_sample_chunk, rate=rate, seed=seed), parts)
+def joined_samples(outcomes: Iterable[Outcome[RowSample]], rate: float) -> RowSample:
+    """Join the samples of all the chunks into that of the whole."""
     samples: list[RowSample] = []
-    for outcome in relayed(outcomes):
+    for outcome in outcomes:
         if samples:
             _require_same_layout(outcome.result.data, samples[0].data, outcome.part)
         samples.append(outcome.result)
         if len(samples) >= _CHUNKS_BETWEEN_TRIMS:
             samples = [RowSample.joined(samples).trimmed(rate)]
-    if not samples:
-        raise InputError("The data holds no rows.")
     return RowSample.joined(samples).trimmed(rate)
 
 
@@ -83,8 +81,8 @@ def _require_same_layout(chunk: Rows, first: Rows, part: str) -> None:
         raise InputError(f"The columns of {part} differ from those before it, in {difference}. Make them alike.")
 
 
-def _sample_chunk(data: Rows, place: tuple[int, int], *, rate: float, seed: int) -> RowSample:
+def sample_of_chunk(data: Rows, place: Place, *, rate: float, seed: int) -> RowSample:
     """Seeded by the chunk's place, so that the result does not depend on which worker runs it, or when."""
     n_rows = len(data.ids)
-    keys = np.random.default_rng([seed, *place]).random(n_rows)
+    keys = np.random.default_rng([seed, place.part, place.chunk]).random(n_rows)
     return RowSample(data, keys, np.arange(n_rows), n_rows).trimmed(rate)

@@ -1,6 +1,6 @@
 """All the rows of data in parts, in memory that does not grow with them: rows that are alike are counted, not kept."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,8 +8,9 @@ import pandas as pd
 
 from unconfound.data.covariates import Covariates
 from unconfound.data.dataset import stacked_tables
+from unconfound.data.sample_weights import counted_by
 from unconfound.data.variables import as_groups
-from unconfound.errors import InputError
+from unconfound.model.fitted import OUTLIER
 
 _CHUNKS_BETWEEN_MERGES = 32
 # Weights within this ratio count at their mean. Sums stay exact, and the effective size is off by under 0.1%.
@@ -24,37 +25,43 @@ class Tally:
     covariates: Covariates
 
     @classmethod
+    def by_row(cls, columns: Mapping[str, object], covariates: Covariates) -> "Tally":
+        """An entry for each row, which stays apart from the others. Columns of None are left out."""
+        given = {name: getattr(values, "array", values) for name, values in columns.items() if values is not None}
+        return cls(pd.DataFrame(given), covariates)
+
+    @classmethod
     def of_rows(
         cls, columns: Mapping[str, object], covariates: Covariates, cuts: Mapping[str, np.ndarray], repeats: int = 1
     ) -> "Tally":
-        """An entry for each. Measurements will count by their bins between `cuts`, and columns of None are left out."""
-        given = {name: getattr(values, "array", values) for name, values in columns.items() if values is not None}
+        """An entry for each row, to be merged. Measurements will count by their bins between `cuts`."""
         own_repeats = np.full(len(covariates.confounder.codes), repeats)
-        return cls(pd.DataFrame(given), replace(covariates, kept=None, known=None, repeats=own_repeats, cuts=cuts))
+        return cls.by_row(columns, replace(covariates, kept=None, known=None, repeats=own_repeats, cuts=cuts))
 
     @classmethod
     def joined(cls, tallies: Sequence["Tally"]) -> "Tally":
+        if len(tallies) == 1:
+            return tallies[0]
         columns = stacked_tables([tally.columns for tally in tallies], ignore_index=True)
         return cls(columns, Covariates.joined([tally.covariates for tally in tallies]))
 
-    @classmethod
-    def summed(cls, tallies: Iterable["Tally"]) -> "Tally":
-        held = []
-        for tally in tallies:
-            held.append(tally)
-            if len(held) > _CHUNKS_BETWEEN_MERGES:
-                held = [cls.joined(held).merged()]
-        if not held:
-            raise InputError("The data holds no rows.")
-        return cls.joined(held).merged()
+    @property
+    def is_by_row(self) -> bool:
+        return self.covariates.repeats is None
 
     @property
     def repeats(self) -> np.ndarray:
         repeats = self.covariates.repeats
         return np.ones(len(self.columns), np.intp) if repeats is None else repeats
 
+    def sizes(self, n_clusters: int) -> np.ndarray:
+        """Count the outliers, and then each cluster's rows."""
+        return counted_by(self.columns["cluster"].to_numpy() - OUTLIER, n_clusters + 1, repeats=self.covariates.repeats)
+
     def merged(self) -> "Tally":
-        """With one entry, the first, for all that are alike."""
+        """With one entry, the first, for all that are alike. A tally by row stays as it is."""
+        if self.is_by_row:
+            return self
         kinds = np.zeros(len(self.columns), np.intp)
         for key in self._keys():
             codes, distinct = pd.factorize(key, use_na_sentinel=False)
@@ -76,3 +83,18 @@ class Tally:
             with np.errstate(divide="ignore"):
                 keys.append(np.floor(np.log(covariates.weights) / np.log(_LIKE_WEIGHTS)))
         return keys
+
+
+class RunningTally:
+    """Adds up the tallies of chunks as they come."""
+
+    def __init__(self) -> None:
+        self._held: list[Tally] = []
+
+    def add(self, tally: Tally) -> None:
+        self._held.append(tally)
+        if len(self._held) > _CHUNKS_BETWEEN_MERGES and not tally.is_by_row:
+            self._held = [self.total()]
+
+    def total(self) -> Tally:
+        return Tally.joined(self._held).merged()

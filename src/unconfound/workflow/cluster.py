@@ -1,9 +1,10 @@
 """The work of `unconfound cluster`."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import cast
 
@@ -15,32 +16,33 @@ from unconfound.data import annotated
 from unconfound.data.rows import Rows
 from unconfound.errors import InputError, counted
 from unconfound.estimator.base import Clusterer
-from unconfound.evaluation.assessment import Assessment, assess_fit, assess_fit_in_parts, require_refits
+from unconfound.evaluation.assessment import Assessment, assess_fit, require_refits, stability_of
 from unconfound.evaluation.origin import Origin
 from unconfound.findings import notice
-from unconfound.fitting import in_parts, recutting, train
+from unconfound.fitting import recutting, train
 from unconfound.fitting.plan import Plan
+from unconfound.fitting.source_fit import SourceFit
 from unconfound.io import assembly, results, single_cell
 from unconfound.io.assembly import Columns
 from unconfound.io.publisher import Publisher
 from unconfound.io.table import ReadOptions
+from unconfound.model.correction import Correction
 from unconfound.model.fitted import Fitted
 from unconfound.model.intake import random_source, read_rows
-from unconfound.model.labelling import Fit, name_column
+from unconfound.model.labelling import Fit, Labelled, name_column
 from unconfound.model.levels import cut_blind, level_columns
 from unconfound.model.settings import described
-from unconfound.report.maps import Maps
-from unconfound.streaming.files import parts_for_fit
-from unconfound.streaming.writing import Content
+from unconfound.report.maps import Maps, every_row
+from unconfound.streaming import sinks
+from unconfound.streaming.labelling import Chunk, Sink
+from unconfound.streaming.sampling import RowSample
+from unconfound.streaming.source import RowSource
+from unconfound.streaming.tally import RunningTally
 from unconfound.workflow import large_files
 from unconfound.workflow.audits import write_audit, write_map
-from unconfound.workflow.inputs import origin_of, read_whole
-from unconfound.workflow.outputs import RunOptions, corrected_table, correction_target, result_publisher, write_model
-from unconfound.workflow.predict import as_at_the_fit
-
-_SINGLE_FILES: dict[Content, str] = {"labels": results.LABELS, "levels": results.LEVELS, "embedding": results.EMBEDDING}
-_PARTITIONED: dict[Content, str] = {"everything": results.PARTS}
-_BYTES_A_ROW = 20  # its label and its leaf, and their copies while the model is written
+from unconfound.workflow.inputs import origin_of, require_some_truth
+from unconfound.workflow.outputs import RunOptions, correction_target, result_publisher, write_model
+from unconfound.workflow.predict import as_at_the_fit, corrected_lines
 
 
 def cluster_file(
@@ -56,114 +58,113 @@ def cluster_file(
     plan = replace(plan, settings={**plan.settings, "checkpoint": _checkpoint(publisher, options)})
 
     like = None if options.like is None else storage.read_model(options.like)
-    need_all_rows = {
-        "--correct-to": options.correct_to,
-        "--annotated": options.annotated,
-        "--stability": options.refits,
-    }
-    is_large = large_files.goes_in_parts(path, reading, columns, need_all_rows, on_workers=options.on_workers)
-    work = _cluster_in_parts if is_large else _cluster_in_memory
-    assessment = work(plan, like, path, reading, columns, publisher, options)
+    with large_files.opened(path, reading, columns, options, publisher) as source:
+        origin = origin_of([path, *columns.files()], options)
+        require_some_truth(source.whole, columns)
+        if source.whole is not None:
+            _announce_shape(source.whole)
+
+        def check(data: Rows) -> None:
+            if options.correct_to:
+                correction_target(plan.method, read_rows(data, plan.settings)[1].confounder.variables, options)
+
+        trained = SourceFit.trained(plan, source, like, keeps_rows=not options.partitioned, check=check)
+        with _kept_on_failure(trained.fit.fitted, publisher):
+            met = trained.with_constraints_met(holds_rows=options.annotated)
+            assessment = _write_result(met, origin, path, publisher, options)
     train.discard_checkpoint(plan)
     return assessment
 
 
-def _cluster_in_memory(
-    plan: Plan,
-    like: Fitted | None,
-    path: Path,
-    reading: ReadOptions,
-    columns: Columns,
-    publisher: Publisher,
-    options: RunOptions,
+def _write_result(
+    result: SourceFit, origin: Origin, path: Path, publisher: Publisher, options: RunOptions
 ) -> Assessment:
-    data = read_whole(path, reading, columns)
-    origin = origin_of([path, *columns.files()], options)
-    _announce_shape(data)
-    if options.correct_to:
-        variables = read_rows(data, plan.settings)[1].confounder.variables
-        correction_target(plan.method, variables, options)
-
-    fit = train.train(plan, data, like=like)
-    with _kept_on_failure(fit.fitted, publisher):
-        return write_result(fit.with_constraints_met(), data, origin, path, publisher, options)
-
-
-def write_result(
-    fit: Fit, data: Rows, origin: Origin, path: Path, publisher: Publisher, options: RunOptions
-) -> Assessment:
-    """Audit a fit on rows in memory, and write its folder. `path` is the file that the rows came from."""
-    fitted = fit.fitted
-    rows = fit.rows
-    notice("Auditing the result.")
-    assessment = assess_fit(
-        fit,
-        data.dataset,
-        origin,
-        sensitive=options.sensitive,
-        refits=options.refits,
-        rng=random_source(fitted.settings["random_state"]),
-        truth=data.truth,
-        ids=data.ids,
-    )
-    stability = {} if assessment.origin.stability is None else {"stability": assessment.origin.stability.rows}
-    tables = {
-        results.LABELS: pd.DataFrame(rows.columns() | stability | name_column(fitted, rows.labels)),
-        results.LEVELS: level_columns(fitted),
-        results.EMBEDDING: results.embedding_table(rows.embedding),
-    }
-    if options.correct_to:
-        tables[results.CORRECTED] = corrected_table(fitted, rows, options)
-    if (pretrained := fitted.encoding.pretrained_features(rows.views)) is not None:
-        tables[results.PRETRAINED] = pretrained
-
+    """Label and write every row, audit the fit, and publish its folder. `path` is the file that the rows came from."""
+    fit, drawn, held = result.fit, result.drawn, result.labelling.held
+    rng = random_source(fit.fitted.settings["random_state"])
+    stability = stability_of(fit, options.refits, rng)
+    tables = _tables(result, None if stability is None else pd.Series(stability.rows, drawn.positions), options)
+    counter = RunningTally()
+    cuts = fit.rows.confounder.quartiles() if held is None else None
     with publisher.staged() as stage:
-        for name, table in tables.items():
-            results.write_table(stage.folder / name, data.ids, table)
+        files = {stage.folder / name: table for name, table in tables.items() if name != results.PARTS}
+        folders = {stage.for_parts(stage.folder / results.PARTS): tables[results.PARTS]} if options.partitioned else {}
+        with sinks.writing(files, folders) as writers:
+            counting = Sink(partial(sinks.tally_of, cuts=cuts), counter.add)
+            fitted = result.labelled([*writers, counting], keeps_rows=not options.partitioned)
+        notice("Auditing the result.")
+        origin = replace(origin, stability=stability)
+        assessment = assess_fit(
+            Fit(fitted, fit.rows), drawn, counter.total(), origin, sensitive=options.sensitive, rng=rng
+        )
         write_model(stage.folder, fitted)
         maps = cast(Maps, write_audit(stage.folder, assessment, options))
-        coordinates = write_map(stage.folder, maps, data.ids, rows.embedding, rows.labels)
-        if options.annotated:
-            _write_annotated(path, stage.folder / f"{results.ANNOTATED}{path.suffix.lower()}", fit, coordinates)
+        labels = fit.rows.labels if held is None else held.labels[drawn.positions]
+        places = write_map(stage.folder, maps, drawn.data.ids, fit.rows.embedding, labels)
+        if options.annotated and held is not None:
+            if len(places) < drawn.n_rows:
+                places = every_row(held.embedding, held.labels, maps.sample.rows[maps.rows], maps.main)
+            _write_annotated(path, stage.folder / f"{results.ANNOTATED}{path.suffix.lower()}", fitted, held, places)
     return assessment
 
 
-def _write_annotated(path: Path, target: Path, fit: Fit, coordinates: np.ndarray) -> None:
-    fitted = fit.fitted
+def _tables(result: SourceFit, stability: pd.Series | None, options: RunOptions) -> dict[str, sinks.TableOf]:
+    """Say, for each table with a line for each row, how a chunk's lines are made."""
+    fitted = result.fit.fitted.without_rows()
+    tables: dict[str, sinks.TableOf] = {results.PARTS: partial(_everything, fitted, stability)}
+    if not options.partitioned:
+        tables = {
+            results.LABELS: partial(_labels, fitted, stability),
+            results.LEVELS: partial(_levels, fitted),
+            results.EMBEDDING: sinks.embedding_table,
+        }
+    if options.correct_to and (fitted.solution.decoder is not None or result.labelling.source.is_whole):
+        tables[results.CORRECTED] = partial(corrected_lines, fitted, options)
+    elif options.correct_to:
+        notice("The corrected features are each row's own, moved by the effect that its group has in the sample.")
+        target = correction_target(fitted.method, fitted.variables, options)
+        tables[results.CORRECTED] = partial(_moved, fitted, Correction.of(fitted, result.fit.rows), target)
+    return tables | {results.PRETRAINED: partial(_pretrained, fitted)}
+
+
+def _figures(stability: pd.Series | None, chunk: Chunk) -> pd.DataFrame:
+    """`stability` is under the positions of the rows that were refitted. The others have none."""
+    table = sinks.figures(chunk)
+    if stability is None:
+        return table
+    return table.assign(stability=stability.reindex(table.index + chunk.place.start).to_numpy())
+
+
+def _labels(fitted: Fitted, stability: pd.Series | None, chunk: Chunk) -> pd.DataFrame:
+    return _figures(stability, chunk).assign(**name_column(fitted, chunk.rows.labels))
+
+
+def _levels(fitted: Fitted, chunk: Chunk) -> pd.DataFrame:
+    return level_columns(replace(fitted, labels=chunk.rows.labels, leaves=chunk.rows.leaves))
+
+
+def _everything(fitted: Fitted, stability: pd.Series | None, chunk: Chunk) -> pd.DataFrame:
+    """It has no names, since the user may change them."""
+    table = _figures(stability, chunk).assign(leaf=chunk.rows.leaves)
+    return pd.concat([table, _levels(fitted, chunk), sinks.embedding_table(chunk)], axis=1)
+
+
+def _moved(fitted: Fitted, correction: Correction, target: Mapping[str, str], chunk: Chunk) -> pd.DataFrame:
+    return results.features_table(correction(fitted, chunk.rows, target))
+
+
+def _pretrained(fitted: Fitted, chunk: Chunk) -> pd.DataFrame | None:
+    return fitted.encoding.pretrained_features(chunk.rows.views)
+
+
+def _write_annotated(path: Path, target: Path, fitted: Fitted, rows: Labelled, coordinates: np.ndarray) -> None:
     source = fitted.encoding.source
     where = {"confounder": ", ".join(fitted.groups), "layer": source.layer, "obsm": source.obsm}
     settings = described(fitted.method, fitted.settings, **where)
-    columns = fit.rows.columns() | name_column(fitted, fit.rows.labels)
-    obs, obsm, uns = annotated.slots("unconfound", columns, level_columns(fitted), fit.rows.embedding, settings)
+    columns = rows.columns() | name_column(fitted, rows.labels)
+    levels = level_columns(replace(fitted, labels=rows.labels, leaves=rows.leaves))
+    obs, obsm, uns = annotated.slots("unconfound", columns, levels, rows.embedding, settings)
     single_cell.write_annotated(path, target, obs, obsm | {"X_unconfound_map": coordinates}, uns)
-
-
-def _cluster_in_parts(
-    plan: Plan,
-    like: Fitted | None,
-    path: Path,
-    reading: ReadOptions,
-    columns: Columns,
-    publisher: Publisher,
-    options: RunOptions,
-) -> Assessment:
-    with large_files.reading_in_parts(publisher, reading, options) as (runner, reading):
-        parts = parts_for_fit(path, reading, columns)
-        origin = origin_of([path, *columns.files()], options)
-        drawn, fit = in_parts.train(plan, parts, runner, like, 0 if options.partitioned else _BYTES_A_ROW)
-        with _kept_on_failure(fit.fitted, publisher), publisher.staged() as stage:
-            names = _PARTITIONED if options.partitioned else _SINGLE_FILES
-            targets = large_files.targets_at(
-                stage, {content: stage.folder / name for content, name in names.items()}, options
-            )
-            fitted, written = in_parts.write_all(fit, parts, runner, targets)
-            notice("Auditing the result.")
-            assessment = assess_fit_in_parts(fitted, drawn, fit.rows, written, origin, sensitive=options.sensitive)
-            write_model(stage.folder, fitted)
-            maps = cast(Maps, write_audit(stage.folder, assessment, options))
-            labels = fit.rows.labels if written.totals is None else written.totals.labels[drawn.positions]
-            write_map(stage.folder, maps, drawn.data.ids, fit.rows.embedding, labels)
-    return assessment
 
 
 def cut_file(
@@ -182,7 +183,8 @@ def cut_file(
     data = assembly.for_prediction(path, reading, columns, fitted.encoding.source, fitted.encoding.columns)
     fit = recutting.cut(fitted, n_clusters, data if fitted.variables else replace(data, confounder=None))
     options = replace(options, sensitive=bool(fitted.bound or fitted.aim) or _was_of_a_sensitive_attribute(result))
-    return write_result(fit, data, origin_of([path, *columns.files()], options), path, publisher, options)
+    cut = SourceFit.of(fit, RowSample.whole(data), RowSource.of(data))
+    return _write_result(cut, origin_of([path, *columns.files()], options), path, publisher, options)
 
 
 def _was_of_a_sensitive_attribute(result: Path) -> bool:

@@ -26,6 +26,11 @@ def origin_of(inputs: list[Path], options: RunOptions) -> Origin:
 def read_whole(path: Path, reading: ReadOptions, columns: Columns) -> Rows:
     large_files.require_room_to_read_whole(path, reading, columns)
     data = assembly.for_fit(path, reading, columns)
-    if data.truth is not None and not group_codes(data.truth)[1]:
-        raise InputError(f"The column {columns.truth!r} is empty, so nothing can be scored. Leave out --truth.")
+    require_some_truth(data, columns)
     return data
+
+
+def require_some_truth(data: Rows | None, columns: Columns) -> None:
+    """Refuse a column of true classes that is empty. Only all the rows can show that."""
+    if data is not None and data.truth is not None and not group_codes(data.truth)[1]:
+        raise InputError(f"The column {columns.truth!r} is empty, so nothing can be scored. Leave out --truth.")

@@ -1,6 +1,7 @@
 """The work of `unconfound predict`."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,24 +12,21 @@ from unconfound import storage
 from unconfound.algorithms.balance.bounds import Bound
 from unconfound.algorithms.balance.price import Price
 from unconfound.data import annotated
-from unconfound.data.dataset import Dataset
 from unconfound.errors import InputError, listing
-from unconfound.evaluation.drift import Drift, NewRows
-from unconfound.findings import notice, withheld
-from unconfound.io import assembly, results, single_cell
+from unconfound.evaluation.drift import Drift
+from unconfound.findings import notice
+from unconfound.io import results, single_cell
 from unconfound.io.assembly import Columns
 from unconfound.io.publisher import Publisher
 from unconfound.io.table import ReadOptions
 from unconfound.model.explanation import explanation
 from unconfound.model.fitted import OUTLIER, Fitted
-from unconfound.model.intake import label_new_rows, map_new_rows, warn_if_unweighted
+from unconfound.model.intake import warn_if_unweighted
 from unconfound.model.labelling import Labelled, name_column
-from unconfound.model.novelty import NOVEL
 from unconfound.model.settings import described
-from unconfound.streaming.files import parts_for_prediction
-from unconfound.streaming.labelling import adapt_to_parts, groups_of
-from unconfound.streaming.sampling import sampled
-from unconfound.streaming.writing import Content, Pass
+from unconfound.streaming import sinks
+from unconfound.streaming.labelling import Chunk, Pass, Sink
+from unconfound.streaming.tally import RunningTally
 from unconfound.workflow import large_files
 from unconfound.workflow.outputs import RunOptions, corrected_table, correction_target
 
@@ -54,14 +52,12 @@ def predict_file(
         raise InputError("--annotated writes a copy of one file. Leave it out, or give one input at a time.")
     publisher = Publisher.of_files(targets, [path, *columns.files()], model=model_path, overwrite=options.overwrite)
     model = storage.read_model(model_path)
-    encoding = model.encoding
     reading, columns = as_at_the_fit(model, reading, columns)
     if options.adapt:
         model.require_coverage()
     columns = _with_confounders(model, columns, bound, options)
     model, columns = _with_kinds(model, columns, options)
     model = _with_dates(model, options)
-    labels_use_groups = bound is not None or options.adapt or model.method.labels_use_groups
     if bound is not None:
         model = model.with_settings(
             **{name: value for name, value in balance.items() if value is not None and value is not False}
@@ -75,55 +71,50 @@ def predict_file(
             raise InputError("Only SCAB can correct new rows. For Auto, pass --correct-to to `unconfound cluster`.")
         correction_target(model.method, model.variables, options)
 
-    need_all_rows = {
-        "--corrected": options.corrected,
-        "--annotated": options.annotated_query,
-        "--explain": options.explanation,
-    }
-    if large_files.goes_in_parts(path, reading, columns, need_all_rows, on_workers=options.on_workers):
-        in_parts = large_files.reading_in_parts(publisher, reading, options)
-        with in_parts as (runner, reading), publisher.staged() as staged:
-            parts = parts_for_prediction(path, reading, columns, encoding.source, encoding.columns)
-            paths: dict[Content, Path] = {"labels": staged[out]}
-            if options.embedding:
-                paths["embedding"] = staged[options.embedding]
-            adaptations = adapt_to_parts(model, parts, runner) if options.adapt else None
-            each_chunk = Pass(
-                model, large_files.targets_at(staged, paths, options), is_new=True, adaptations=adaptations
-            )
-            written = each_chunk.run(parts, runner, bound and model.bound)
-            price = None if written.totals is None else written.totals.price
-            if options.drift_report:
-                with withheld():  # the first pass has given them
-                    sample = sampled(parts, runner, _ROWS_FOR_DRIFT, np.random.default_rng(0)).data
-                entries = written.tally.columns
-                is_novel = entries["is_novel"].to_numpy() if "is_novel" in entries else None
-                rows = NewRows(entries["cluster"].to_numpy(), is_novel, written.tally.covariates, price)
-                _write_drift(staged[options.drift_report], model, rows, sample.dataset)
-        return by_cluster(written.sizes(model.n_clusters)), price
+    uses_groups = model.method.labels_use_groups and columns.confounders and not options.adapt
+    with large_files.opened(path, reading, columns, options, publisher, model) as source:
+        labelling = Pass.of_new_rows(model, source, adapts=options.adapt)
+        if model.bound is not None and (bound is not None or uses_groups):
+            labelling = replace(labelling, held=labelling.within_the_bound())
+        elif options.annotated_query:
+            labelling = replace(labelling, held=labelling.all_rows())
+        return _write_predictions(labelling, path, out, publisher, options)
 
-    data = assembly.for_prediction(path, reading, columns, encoding.source, encoding.columns)
-    confounder = data.confounder if labels_use_groups and (bound or data.confounder.shape[1]) else None
-    if options.adapt:
-        result = map_new_rows(model, replace(data, confounder=confounder))
-    else:
-        result = label_new_rows(model, replace(data, confounder=confounder))
+
+def _write_predictions(
+    labelling: Pass, path: Path, out: Path, publisher: Publisher, options: RunOptions
+) -> tuple[dict[int, int], Price | None]:
+    model, source, held = labelling.labeller.fitted, labelling.source, labelling.held
+    price = None if held is None else held.price
+    light = model.without_rows()
+    wanted: dict[Path | None, sinks.TableOf] = {
+        out: partial(sinks.label_table, light),
+        options.explanation: partial(_reasons, light),
+        options.embedding: sinks.embedding_table,
+        options.corrected: partial(corrected_lines, light, options),
+    }
+    counter = RunningTally()
+    counting = Sink(partial(sinks.tally_of, cuts=None if source.is_whole else {}, with_leaves=False), counter.add)
     with publisher.staged() as staged:
-        results.write_table(staged[out], data.ids, pd.DataFrame(result.columns() | name_column(model, result.labels)))
-        if options.explanation:
-            reasons = explanation(model, data.dataset, _FEATURES_EXPLAINED)
-            results.write_table(staged[options.explanation], data.ids.iloc[reasons.index], reasons)
-        if options.embedding:
-            results.write_table(staged[options.embedding], data.ids, results.embedding_table(result.embedding))
-        if options.corrected:
-            results.write_table(staged[options.corrected], data.ids, corrected_table(model, result, options))
-        if options.annotated_query:
-            _write_annotated(path, staged[options.annotated_query], model, result)
+        files = {staged[target]: table for target, table in wanted.items() if target is not None}
+        folders = {staged.for_parts(file): table for file, table in files.items()} if options.partitioned else {}
+        with sinks.writing({} if folders else files, folders) as writers:
+            labelling.feed([*writers, counting])
+        tally = counter.total()
+        if options.annotated_query and held is not None:
+            _write_annotated(path, staged[options.annotated_query], model, held)
         if options.drift_report:
-            is_novel = result.outputs["novelty"] > NOVEL if "novelty" in result.outputs else None
-            rows = NewRows(result.labels, is_novel, groups_of(model, data), result.price)
-            _write_drift(staged[options.drift_report], model, rows, data.dataset)
-    return cluster_sizes(result.labels, model.n_clusters), result.price
+            sample = source.sample(_ROWS_FOR_DRIFT, np.random.default_rng(0)).data
+            _write_drift(staged[options.drift_report], Drift.of(model, tally, price, sample.dataset))
+    return by_cluster(tally.sizes(model.n_clusters)), price
+
+
+def _reasons(model: Fitted, chunk: Chunk) -> pd.DataFrame:
+    return explanation(model, chunk.data.dataset, _FEATURES_EXPLAINED)
+
+
+def corrected_lines(model: Fitted, options: RunOptions, chunk: Chunk) -> pd.DataFrame:
+    return corrected_table(model, chunk.rows, options)
 
 
 def _require_suitable_outputs(path: Path, tables: list[Path], options: RunOptions) -> None:
@@ -203,10 +194,10 @@ def _write_annotated(source: Path, target: Path, model: Fitted, result: Labelled
     single_cell.write_annotated(source, target, *slots)
 
 
-def _write_drift(target: Path, model: Fitted, rows: NewRows, sample: Dataset) -> None:
+def _write_drift(target: Path, drift: Drift) -> None:
     from unconfound.report.page import render_drift  # plotly is slow to import, and most runs have no report
 
-    results.write_page(target, render_drift(Drift.of(model, rows, sample)))
+    results.write_page(target, render_drift(drift))
 
 
 def as_at_the_fit(model: Fitted, reading: ReadOptions, columns: Columns) -> tuple[ReadOptions, Columns]:

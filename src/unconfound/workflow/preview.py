@@ -14,11 +14,8 @@ from unconfound.fitting.plan import Plan
 from unconfound.io.assembly import Columns
 from unconfound.io.table import ReadOptions
 from unconfound.model.intake import read_rows
-from unconfound.streaming.files import parts_for_fit
-from unconfound.streaming.runner import runner_on
-from unconfound.streaming.sampling import sampled
 from unconfound.workflow import large_files
-from unconfound.workflow.inputs import read_whole
+from unconfound.workflow.inputs import require_some_truth
 from unconfound.workflow.outputs import RunOptions
 
 _SAMPLE_SIZE = 50_000  # rows, of a file that is read in parts
@@ -50,14 +47,11 @@ def preview_file(
 
 
 def _rows(path: Path, reading: ReadOptions, columns: Columns, options: RunOptions) -> Rows:
-    if not large_files.goes_in_parts(path, reading, columns, {}, on_workers=options.on_workers):
-        data = read_whole(path, reading, columns)
-        notice(f"Read {counted(len(data.ids), 'row')}.")
-        return data
-    with runner_on(options.scheduler, options.workers) as runner:
-        parts = parts_for_fit(path, reading, columns)
-        drawn = sampled(parts, runner, _SAMPLE_SIZE, np.random.default_rng(0))
-    notice(f"Read {counted(drawn.n_rows, 'row')} in parts. Counts are of a sample of {len(drawn.data.ids):,}.")
+    with large_files.opened(path, reading, columns, options) as source:
+        require_some_truth(source.whole, columns)
+        drawn = source.sample(_SAMPLE_SIZE, np.random.default_rng(0))
+    how = "" if source.is_whole else f" in parts. Counts are of a sample of {len(drawn.data.ids):,}"
+    notice(f"Read {counted(drawn.n_rows, 'row')}{how}.")
     return drawn.data
 
 
