@@ -243,3 +243,36 @@ def test_a_file_that_cannot_be_sliced_is_one_part_and_is_labelled_once(run, rows
     assert "is read whole, as one part" in said
     assert len(list(Path("parts/labelled_parts").iterdir())) == 1
     assert pd.read_parquet("parts/labelled_parts").cluster.tolist() == pd.read_csv("single/labels.csv").cluster.tolist()
+
+
+def test_other_files_are_joined_on_ids_in_parts_as_they_are_whole(run, rows, monkeypatch):
+    levels = list(rows.filter(like="level"))
+    rows[["name", *levels[:5]]].to_parquet("in.parquet", row_group_size=700, index=False)
+    shuffled = rows.sample(frac=1, random_state=0)
+    shuffled[["name", "batch", "kind"]].to_csv("about.csv", index=False)
+    shuffled[["name", *levels[5:]]][:-7].to_csv("more.csv", index=False)
+    shuffled[["name", *levels[:2]]].to_csv("space.csv", index=False)
+    files = "--id name --metadata about.csv --view more=more.csv"
+    said = run(f"cluster in.parquet {CLUSTER} {files} --truth kind --effort quick").err
+    assert "3,000 rows in parts" in said
+    assert said.count("more.csv lacks 7 rows") == 1
+    labels = pd.read_csv("out/labels.csv")
+    assert metrics.accuracy(rows.kind, labels.cluster) > 0.95
+
+    audits = []
+    for name, large in (("parts", 0), ("whole", 2**40)):
+        monkeypatch.setattr(large_files, "LARGE", large)
+        run(f"predict out in.parquet {files} --out {name}.csv")
+        assert pd.read_csv(f"{name}.csv")[["name", "cluster"]].equals(labels[["name", "cluster"]])
+        line = "audit in.parquet --id name --metadata about.csv --labels kind --confounder batch --embedding space.csv"
+        assert ("in parts" in run(f"{line} --no-report --out {name}").err) == (name == "parts")
+        audits.append(json.loads(Path(name, "audit.json").read_text())["confounders"][0])
+    assert audits[0]["shares"] == audits[1]["shares"]
+
+
+def test_a_large_table_with_its_samples_in_columns_is_read_whole(run, rows):
+    few = rows[::50].set_index("name")
+    few.filter(like="level").T.rename_axis("feature").to_csv("in.csv")
+    few[["batch"]].to_csv("about.csv")
+    assert "is transposed" in run(f"cluster in.csv {CLUSTER} --id name --metadata about.csv --method ruv").err
+    assert pd.read_csv("out/labels.csv").name.tolist() == few.index.tolist()

@@ -1,24 +1,25 @@
 """From the files and flags of a command to a Dataset."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from unconfound.data.dataset import ONLY_VIEW, Dataset, NamedMatrix, Source
+from unconfound.data.dataset import ONLY_VIEW, Dataset, NamedMatrix, Source, stacked_tables
 from unconfound.data.long_cells import require_short_names
 from unconfound.data.matrices import side_by_side
 from unconfound.data.rows import Rows
 from unconfound.errors import InputError, listing, unknown_name
-from unconfound.findings import notice
+from unconfound.findings import notice, withheld
 from unconfound.io import joining, single_cell, transposed
 from unconfound.io.readers import members
 from unconfound.io.reading import ENDINGS, read_table
 from unconfound.io.selection import possible_names, select
 from unconfound.io.several import read_input
-from unconfound.io.table import ReadOptions, Roles, Table
+from unconfound.io.table import FILE, ReadOptions, Roles, Table
 
 _MAIN_VIEW = "main"
 
@@ -80,13 +81,58 @@ class Columns:
         return Path(self.embedding).expanduser()
 
 
-def for_fit(path: Path, reading: ReadOptions, columns: Columns, table: Table | None = None) -> Rows:
-    """`table` is a part of the file that has already been read."""
+@dataclass(frozen=True)
+class Beside:
+    """What other files hold about the rows of one that is read in parts, in the order of those rows."""
+
+    metadata: pd.DataFrame
+    row_names: str | None
+    views: dict[str, pd.DataFrame]
+    embedding: pd.DataFrame | None
+
+    @classmethod
+    def of(
+        cls, path: Path, reading: ReadOptions, columns: Columns, usual_id: str | None, chunks: Iterable[Table]
+    ) -> "Beside | None":
+        """Join the other files to the ids of all these chunks. None if the main file must be transposed first."""
+        metadata = _metadata(reading, columns, usual_id)
+        wanted = {columns.id, usual_id, FILE, *(() if metadata is None else metadata.frame)}
+        keys: list[Table] = []
+        for chunk in chunks:
+            with withheld():  # the run reads it again, whole
+                if not keys and metadata and _turned(columns, usual_id, metadata, chunk, path) is not chunk:
+                    return None
+            own = [name for name in chunk.frame if name in wanted or name == chunk.row_names]
+            keys.append(replace(chunk, frame=chunk.frame[own].copy(), views={}, annotations=()))
+        table = replace(keys[0], frame=stacked_tables([each.frame for each in keys], ignore_index=True))
+        if columns.metadata is not None and metadata is not None:
+            table = joining.with_metadata(table, metadata, columns.metadata, columns.id or usual_id)
+        _require_columns(table, path, [columns.id] if columns.id else [])
+        id_column = columns.id or _find_id_column(table, usual_id)
+        views = _joined_views(_parse_views(columns.views)[1], reading, table, id_column, columns.verbatim)
+        embedding = _embedding(path, reading, columns, table, id_column) if columns.embedding_file else None
+        if embedding is not None and len(embedding) != len(table.frame):
+            raise InputError(f"{columns.embedding} needs one row for each of the {len(table.frame):,} of {path}.")
+        return cls(table.frame[list(table.annotations)], table.row_names, views, embedding)
+
+    def __getitem__(self, rows: slice) -> "Beside":
+        views = {name: view.iloc[rows] for name, view in self.views.items()}
+        embedding = None if self.embedding is None else self.embedding.iloc[rows]
+        return Beside(self.metadata.iloc[rows], self.row_names, views, embedding)
+
+
+def for_fit(
+    path: Path, reading: ReadOptions, columns: Columns, table: Table | None = None, beside: Beside | None = None
+) -> Rows:
+    """Read the rows of a fit or an audit. `table` and `beside` are a chunk that has already been read."""
     selections, files = _parse_views(columns.views)
-    table, id_column = _main_table(path, reading, columns, None, table)
+    table, id_column = _main_table(path, reading, columns, None, table, beside)
     frame = table.frame
-    joined = _joined_views(files, reading, table, id_column, columns.verbatim)
-    embedding = _embedding(path, reading, columns, table, id_column)
+    joined = _joined_views(files, reading, table, id_column, columns.verbatim, beside)
+    if beside is not None and beside.embedding is not None:
+        embedding = beside.embedding
+    else:
+        embedding = _embedding(path, reading, columns, table, id_column)
     dropped = _dropped(columns.drop, table, joined)
 
     # A column that has another role is not a feature.
@@ -131,13 +177,19 @@ def for_fit(path: Path, reading: ReadOptions, columns: Columns, table: Table | N
 
 
 def for_prediction(
-    path: Path, reading: ReadOptions, columns: Columns, source: Source, fitted: list[str], table: Table | None = None
+    path: Path,
+    reading: ReadOptions,
+    columns: Columns,
+    source: Source,
+    fitted: list[str],
+    table: Table | None = None,
+    beside: Beside | None = None,
 ) -> Rows:
     """`fitted` holds the names of the model's features, if it knows them."""
     selections, files = _parse_views(columns.views)
     if selections:
         raise InputError("The model knows its views' columns, so predict takes only --view NAME=FILE.")
-    table, id_column = _main_table(path, reading, columns, source.id_column, table)
+    table, id_column = _main_table(path, reading, columns, source.id_column, table, beside)
     columns = replace(columns, confounders=columns.confounders_of(table.frame))
     numbers_have_shifted = _numbered_width(table) not in (0, source.numbered_width)
     views: dict[str, Any]
@@ -148,7 +200,7 @@ def for_prediction(
         views = {ONLY_VIEW: _features_by_position(path, table, reserved, fitted)}
     else:
         views = {ONLY_VIEW: table.frame}  # the model picks its columns by name
-    views |= _joined_views(files, reading, table, id_column, columns.verbatim)
+    views |= _joined_views(files, reading, table, id_column, columns.verbatim, beside)
     return Rows(
         dataset=Dataset(views),
         ids=_ids(table.frame, id_column),
@@ -252,24 +304,35 @@ def _parse_views(flags: Sequence[str]) -> tuple[dict[str, str], dict[str, Path]]
     return selections, files
 
 
+def _metadata(reading: ReadOptions, columns: Columns, usual_id: str | None) -> Table | None:
+    if columns.metadata is None:
+        return None
+    return read_table(columns.metadata, replace(reading, header=True), columns.roles(usual_id))
+
+
+def _turned(
+    columns: Columns, usual_id: str | None, metadata: Table | None, table: Table, file: Path, *, is_part: bool = False
+) -> Table:
+    named = [name for name in columns.roles(usual_id).named if name == columns.id or name != table.row_names]
+    return transposed.with_samples_as_rows(table, file, metadata, columns.id or usual_id, named, is_part=is_part)
+
+
 def _main_table(
-    path: Path, reading: ReadOptions, columns: Columns, usual_id: str | None, table: Table | None
+    path: Path, reading: ReadOptions, columns: Columns, usual_id: str | None, table: Table | None, beside: Beside | None
 ) -> tuple[Table, str | None]:
     """The table, with its rows numbered from 1 as messages give them, and its id column."""
     roles = columns.roles(usual_id)
-    is_part = table is not None
-    metadata = None if columns.metadata is None else read_table(columns.metadata, replace(reading, header=True), roles)
-
-    def turned(own: Table, file: Path) -> Table:
-        named = [name for name in roles.named if name == columns.id or name != own.row_names]
-        return transposed.with_samples_as_rows(own, file, metadata, columns.id or usual_id, named, is_part=is_part)
-
     if table is None:
+        metadata = _metadata(reading, columns, usual_id)
+        turned = partial(_turned, columns, usual_id, metadata)
         table = read_input([path, *columns.more_inputs], reading, roles, columns.joined_files(), turned)
+        if columns.metadata is not None and metadata is not None:
+            table = joining.with_metadata(table, metadata, columns.metadata, columns.id or usual_id)
+    elif columns.metadata is not None and beside is not None:
+        table = joining.with_columns(table, beside.metadata.set_axis(table.frame.index))
+        table = replace(table, row_names=beside.row_names)
     else:
-        table = turned(table, path)
-    if columns.metadata is not None and metadata is not None:
-        table = joining.with_metadata(table, metadata, columns.metadata, columns.id or usual_id)
+        table = _turned(columns, usual_id, None, table, path, is_part=True)
     _require_columns(table, path, replace(columns, confounders=columns.confounders_of(table.frame)).with_a_role)
     id_column = columns.id or _find_id_column(table, usual_id)
     row_numbers = pd.RangeIndex(len(table.frame)) + table.first_row + 1
@@ -295,8 +358,15 @@ def _find_id_column(table: Table, usual_id: str | None) -> str | None:
 
 
 def _joined_views(
-    files: dict[str, Path], reading: ReadOptions, main: Table, id_column: str | None, verbatim: Sequence[str]
+    files: dict[str, Path],
+    reading: ReadOptions,
+    main: Table,
+    id_column: str | None,
+    verbatim: Sequence[str],
+    beside: Beside | None = None,
 ) -> dict[str, pd.DataFrame]:
+    if beside is not None:
+        return {name: view.set_axis(main.frame.index) for name, view in beside.views.items()}
     if not files:
         return {}
     if id_column is None:

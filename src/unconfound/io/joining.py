@@ -50,7 +50,7 @@ def in_row_order(table: Table) -> Table:
 def with_metadata(main: Table, metadata: Table, path: Path, id_column: str | None) -> Table:
     """The main table with the metadata's columns, which are never features. Without ids on both sides, by position."""
     if _is_about_files(metadata.frame, main.frame):
-        return _with_columns(main, _by_file(metadata.frame, main.frame, path))
+        return with_columns(main, _by_file(metadata.frame, main.frame, path))
     main_key = id_column if id_column in main.frame else main.row_names
     metadata_key = next((name for name in (id_column, main_key, metadata.row_names) if name in metadata.frame), None)
     if main_key is not None and metadata_key is None:
@@ -62,10 +62,10 @@ def with_metadata(main: Table, metadata: Table, path: Path, id_column: str | Non
         extra = extra.assign(**{metadata_key: main_ids})  # a row that the metadata lacks keeps its id
     else:
         extra = _by_position(in_row_order(metadata).frame, main.frame, path)
-    return replace(_with_columns(main, extra), row_names=main.row_names or metadata_key)
+    return replace(with_columns(main, extra), row_names=main.row_names or metadata_key)
 
 
-def _with_columns(main: Table, extra: pd.DataFrame) -> Table:
+def with_columns(main: Table, extra: pd.DataFrame) -> Table:
     added = [name for name in extra if name not in main.frame]
     frame = main.frame.assign(**{name: extra[name] for name in added})
     return replace(main, frame=frame, annotations=[*main.annotations, *added])

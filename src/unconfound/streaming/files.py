@@ -1,16 +1,17 @@
 """A large file, or a folder of Parquet files, as parts."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import pandas as pd
+
 from unconfound.data.rows import Rows
-from unconfound.errors import InputError
-from unconfound.io import joining, slices
-from unconfound.io.assembly import Columns
-from unconfound.io.reading import read_table
-from unconfound.io.table import ReadOptions, Table
+from unconfound.findings import withheld
+from unconfound.io import slices
+from unconfound.io.assembly import Beside, Columns
+from unconfound.io.table import ReadOptions, Slice, Table
 from unconfound.streaming.runner import Part
 
 Assemble = Callable[..., Rows]  # `assembly.for_fit` or `for_prediction`, lacking only the columns and the table
@@ -18,41 +19,39 @@ Assemble = Callable[..., Rows]  # `assembly.for_fit` or `for_prediction`, lackin
 
 def parts_of_file(
     path: Path, reading: ReadOptions, columns: Columns, assemble: Assemble, usual_id: str | None
-) -> list[Part]:
-    """Measure the file, and divide it into parts. Each reads its own rows when it runs."""
-    roles = columns.roles(usual_id)
-    file_slices = slices.slices_of(path, reading, roles)
-    metadata = None
-    if columns.metadata is not None:
-        metadata = read_table(columns.metadata, replace(reading, header=True), roles)
-        metadata = joining.in_row_order(metadata)
-        n_rows = sum(each.n_rows for each in file_slices)
-        if len(metadata.frame) != n_rows:
-            raise InputError(
-                f"{columns.metadata} has {len(metadata.frame):,} rows and {path} has {n_rows:,}. They go by position."
-            )
+) -> list[Part] | None:
+    """Measure the file, and divide it into parts. Each reads its own rows when it runs.
+
+    To join other files to it takes a pass over its ids. None is for a file whose samples turn out to be its columns.
+    """
+    file_slices = slices.slices_of(path, reading, columns.roles(usual_id))
+    n_rows = sum(each.n_rows for each in file_slices)
+    beside = None
+    if columns.joined_files() and n_rows:
+        chunks: Iterable[Table] = (table for each in file_slices for table in _quietly(each))
+        if slices.is_bare(path):  # it has no ids to read
+            chunks = [Table(pd.DataFrame(index=range(n_rows)))]
+        if (beside := Beside.of(path, reading, columns, usual_id, chunks)) is None:
+            return None
     parts = []
     start = 0
     for each in file_slices:
-        own_metadata = None
-        if metadata is not None:
-            own_metadata = replace(metadata, frame=metadata.frame.iloc[start : start + each.n_rows])
-        read = partial(_read, tables=each.tables, metadata=own_metadata, columns=columns, assemble=assemble)
-        parts.append(Part(each.name, each.n_rows, read, start))
+        own = beside and beside[start : start + each.n_rows]
+        parts.append(Part(each.name, each.n_rows, partial(_read, partial(assemble, columns), each.tables, own), start))
         start += each.n_rows
     return parts
 
 
+def _quietly(rows: Slice) -> list[Table]:
+    with withheld():  # the next pass gives them, under the name of their part
+        return list(rows.tables())
+
+
 def _read(
-    first_row: int,
-    *,
-    tables: Callable[[], Iterator[Table]],
-    metadata: Table | None,
-    columns: Columns,
-    assemble: Assemble,
+    assemble: Assemble, tables: Callable[[], Iterator[Table]], beside: Beside | None, start: int
 ) -> Iterator[Rows]:
+    done = 0
     for table in tables():
-        if metadata is not None and columns.metadata is not None:
-            table = joining.with_metadata(table, metadata, columns.metadata, None)
-        yield assemble(columns=replace(columns, metadata=None), table=replace(table, first_row=first_row))
-        first_row += len(table.frame)
+        own = beside and beside[done : done + len(table.frame)]
+        yield assemble(table=replace(table, first_row=start + done), beside=own)
+        done += len(table.frame)

@@ -45,18 +45,21 @@ def opened(
         assemble = partial(assembly.for_prediction, path, reading, source=encoding.source, fitted=encoding.columns)
         usual_id = encoding.source.id_column
     obstacle = _obstacle(path, reading, columns)
-    if obstacle or not (options.on_workers or _size(path, reading, columns) >= LARGE):
-        require_room_to_read_whole(path, reading, columns, f"{obstacle or 'Add --partitioned'}, to read it in parts.")
-        source = RowSource.of(assemble(columns=columns))
-        if options.on_workers:
-            notice(f"{path} is read whole, as one part, in this process. {obstacle}, to read it in parts.")
-        yield source
-        return
-    with ExitStack() as stack:
-        runner = stack.enter_context(runner_on(options.scheduler, options.workers))
-        if publisher is not None and not options.scheduler:
-            reading = replace(reading, parsed_in=stack.enter_context(publisher.working_folder()))
-        yield RowSource(parts_of_file(path.absolute(), reading, columns, assemble, usual_id), runner)
+    if obstacle is None and (options.on_workers or _size(path, reading, columns) >= LARGE):
+        with ExitStack() as stack:
+            runner = stack.enter_context(runner_on(options.scheduler, options.workers))
+            parsed_in = stack.enter_context(publisher.working_folder()) if publisher and not options.scheduler else None
+            parts = parts_of_file(path.absolute(), replace(reading, parsed_in=parsed_in), columns, assemble, usual_id)
+            if parts is not None:
+                yield RowSource(parts, runner)
+                return
+        obstacle = "Save it with a row for each sample"
+    remedy = f"{obstacle or 'Add --partitioned'}, to read it in parts."
+    require_room_to_read_whole(path, reading, columns, remedy)
+    source = RowSource.of(assemble(columns))
+    if options.on_workers:
+        notice(f"{path} is read whole, as one part, in this process. {remedy}")
+    yield source
 
 
 def require_room_to_read_whole(
@@ -71,10 +74,8 @@ def _obstacle(path: Path, reading: ReadOptions, columns: Columns) -> str | None:
         return "Save the files as Parquet in one folder"
     if not slices.can_be_sliced(path, reading):
         return "Save it as Parquet, uncompressed CSV, .npy, .h5ad or Zarr"
-    if columns.view_files or columns.embedding_file or (columns.metadata and not slices.is_bare(path)):
-        return "Join the files into one"
-    if columns.embedding and path.suffix.lower() in single_cell.ENDINGS:
-        return "Leave out --embedding"
+    if columns.embedding and not columns.embedding_file and path.suffix.lower() in single_cell.ENDINGS:
+        return "Give --embedding as a file"
     return None
 
 
