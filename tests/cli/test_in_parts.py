@@ -118,8 +118,8 @@ def test_a_bad_part_is_named_and_only_the_trained_model_is_kept(run, rows, tmp_p
 def test_a_job_that_cannot_fit_says_so_first_with_the_way_out(run, rows, monkeypatch):
     rows.to_parquet("in.parquet")
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=500_000))
-    rows.to_feather("in.feather")
-    assert "Zarr, to read it in parts" in run(f"cluster in.feather {CLUSTER}", 2).err
+    rows.to_csv("in.csv.gz")
+    assert "Zarr, to read it in parts" in run(f"cluster in.csv.gz {CLUSTER}", 2).err
     assert "A bound on 3,000 rows needs" in run(f"cluster in.parquet {CLUSTER} --max-gap 0.1", 2).err
     run(f"cluster in.parquet {CLUSTER} --id name")
 
@@ -200,7 +200,7 @@ QUICK = "--id name --confounder batch --drop kind --clusters 3 --no-report"
 def test_features_are_corrected_and_refitted_in_parts(run, rows):
     rows.assign(batch=rows.batch.where(rows.index % 100 > 0)).to_parquet("in.parquet", row_group_size=700)
     target = rows.batch[0]
-    said = run(f"cluster in.parquet {QUICK} --effort quick --correct-to {target} --stability 1 --out out").err
+    said = run(f"cluster in.parquet {QUICK} --method auto --correct-to {target} --stability 1 --out out").err
     assert "in parts" in said
     corrected = pd.read_parquet("out/corrected.parquet")
     assert corrected.name.tolist() == rows.name.tolist()
@@ -253,7 +253,7 @@ def test_other_files_are_joined_on_ids_in_parts_as_they_are_whole(run, rows, mon
     shuffled[["name", *levels[5:]]][:-7].to_csv("more.csv", index=False)
     shuffled[["name", *levels[:2]]].to_csv("space.csv", index=False)
     files = "--id name --metadata about.csv --view more=more.csv"
-    said = run(f"cluster in.parquet {CLUSTER} {files} --truth kind --effort quick").err
+    said = run(f"cluster in.parquet {CLUSTER} {files} --truth kind --method ruv").err
     assert "3,000 rows in parts" in said
     assert said.count("more.csv lacks 7 rows") == 1
     labels = pd.read_csv("out/labels.csv")
@@ -262,12 +262,13 @@ def test_other_files_are_joined_on_ids_in_parts_as_they_are_whole(run, rows, mon
     audits = []
     for name, large in (("parts", 0), ("whole", 2**40)):
         monkeypatch.setattr(large_files, "LARGE", large)
-        run(f"predict out in.parquet {files} --out {name}.csv")
+        run(f"predict out in.parquet {files} --confounder batch --out {name}.csv")
         assert pd.read_csv(f"{name}.csv")[["name", "cluster"]].equals(labels[["name", "cluster"]])
         line = "audit in.parquet --id name --metadata about.csv --labels kind --confounder batch --embedding space.csv"
         assert ("in parts" in run(f"{line} --no-report --out {name}").err) == (name == "parts")
         audits.append(json.loads(Path(name, "audit.json").read_text())["confounders"][0])
     assert audits[0]["shares"] == audits[1]["shares"]
+    assert audits[0]["embedding"] == pytest.approx(audits[1]["embedding"], abs=0.05)
 
 
 def test_a_large_table_with_its_samples_in_columns_is_read_whole(run, rows):

@@ -162,7 +162,9 @@ def test_a_dask_array_is_audited_with_an_embedding_and_refits(people, monkeypatc
         audit(people.label, people.sex, X=lazy, embedding=dask.array.from_array(space, 300)).to_dict()
         for space in (telling, np.random.default_rng(0).permutation(telling))
     ]
-    print(figures[0]["confounders"][0])
+    found, by_chance = (each["confounders"][0]["embedding"]["linear_probe"] for each in figures)
+    assert found == 1
+    assert by_chance < 0.2
 
 
 def test_dask_columns_are_audited_without_features(people):
