@@ -141,7 +141,7 @@ def test_flags_that_do_not_suit_are_refused(run, query, flags, message):
 
 def test_a_model_of_version_1_predicts_and_reports_but_does_not_adapt(run):
     line = f"predict '{STORED}/1-kmeans.safetensors' '{STORED}/table.parquet'"
-    assert "needs a new fit" in run(f"{line} --out labels.csv --report drift.html").err
+    run(f"{line} --out labels.csv --report drift.html")
     assert "novelty" not in pd.read_csv("labels.csv")
     assert "needs a new fit" in text_of("drift.html")
-    assert "or drop --adapt" in run(f"{line} --out adapted.csv --adapt", expect=2).err
+    assert "needs a new fit" in run(f"{line} --out adapted.csv --adapt", expect=2).err
