@@ -5,9 +5,8 @@ import torch
 from hypothesis import Phase, settings
 from threadpoolctl import threadpool_limits
 
-from tests.support import planted, quick
+from tests.support import SHARED, planted, quick
 from unconfound.estimator.classes import ESTIMATORS
-from unconfound.model.recipe import Recipe
 
 threadpool_limits(1)  # the tests are small, and already run side by side
 torch.set_num_threads(1)
@@ -28,21 +27,17 @@ def data():
     return planted()
 
 
-def _each_method(condition):
-    """A fixture that makes a quick model of each registered method that meets the condition."""
+def _each_method(names):
+    """A fixture that makes a quick model of each of these methods."""
 
-    @pytest.fixture(params=[name for name, method in ESTIMATORS.items() if condition(method)])
+    @pytest.fixture(params=names)
     def fixture(request):
         return partial(quick, ESTIMATORS[request.param])
 
     return fixture
 
 
-any_method = _each_method(lambda method: True)
-own_method = _each_method(lambda method: method.__method__.name in ("auto", "scab", "fair-mvc"))  # not the baselines
-blind_method = _each_method(lambda method: not method.__method__.labels_use_groups)
-removing_method = _each_method(lambda method: method.__method__.removes)
-continuous_method = _each_method(lambda method: method.__method__.name != "dfc")
-trained_method = _each_method(
-    lambda method: issubclass(method.__method__.recipe_type, Recipe) and method.__method__.name != "ruv"
-)
+every_method = _each_method(list(ESTIMATORS))
+any_method = _each_method(SHARED)
+own_method = _each_method(["auto", "scab", "fair-mvc"])  # whose labels are blind
+trained_method = _each_method(["auto", "scab", "dfc"])  # the last has several phases

@@ -28,6 +28,7 @@ _CHANGES = {
     "kmeans": {"restarts": 3},
 }
 QUICK = {method: method.__method__.recipe_type(**_CHANGES.get(name, {})) for name, method in ESTIMATORS.items()}
+SHARED = ["auto", "fair-mvc", "ruv"]  # code that all methods share is checked on one with each kind of predictor
 BARELY = {"steps": 4, "image_steps": 4, "view_steps": 4}  # changes for a test that does not need good clusters
 
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.support import SHARED
 from unconfound import cli
-from unconfound.estimator.classes import ESTIMATORS
 
 CHOICES = [
     ["--confounder batch", "--sensitive batch", "--confounder batch --confounder a_level", "--sensitive kind"],
@@ -22,7 +22,7 @@ CHOICES = [
 ]
 
 
-@pytest.mark.parametrize("method", ESTIMATORS)
+@pytest.mark.parametrize("method", SHARED)
 def test_any_mix_of_flags(run, table, method, capsys):
     rng, codes = np.random.default_rng(list(method.encode())), []
     while codes.count(0) < 2:

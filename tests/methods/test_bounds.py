@@ -56,10 +56,10 @@ def test_each_attribute_is_bounded_and_their_intersections_on_request():
         assert (gap(labels, both) <= 0.02 + 1e-12) == intersections
 
 
-def test_a_continuous_attribute_is_bounded_in_stated_bins(continuous_method, caplog):
+def test_a_continuous_attribute_is_bounded_in_stated_bins(any_method, caplog):
     X, people = customers()
     with caplog.at_level(logging.INFO, "unconfound"):
-        labels = continuous_method(max_gap=0.03).fit_predict(X, confounder=people.age)
+        labels = any_method(max_gap=0.03).fit_predict(X, confounder=people.age)
     assert "'age' is cut at its quartiles: '(-inf, " in caplog.text
     assert gap(labels, pd.qcut(people.age, 4)) <= 0.03 + 1e-12
 

@@ -10,7 +10,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import unconfound
-from tests.support import BARELY, quick
+from tests.support import BARELY, SHARED, quick
 from unconfound.estimator.classes import ESTIMATORS
 
 NOT_A_CLASSIFIER = "it takes whatever has predict_proba for a classifier; test_inputs.py covers sparse input"
@@ -22,7 +22,7 @@ EXCEPTIONS |= dict.fromkeys(
 
 
 @pytest.mark.filterwarnings("ignore::unconfound.errors.UnconfoundWarning")  # the checks pass no confounder
-@parametrize_with_checks([quick(method) for method in ESTIMATORS.values()], expected_failed_checks=lambda _: EXCEPTIONS)
+@parametrize_with_checks([quick(ESTIMATORS[name]) for name in SHARED], expected_failed_checks=lambda _: EXCEPTIONS)
 def test_estimator_checks(estimator, check):
     needs_good_clusters = check.func.__name__ == "check_clustering"
     check(estimator if needs_good_clusters else quick(type(estimator), changes=BARELY))

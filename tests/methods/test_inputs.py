@@ -42,10 +42,10 @@ def test_groups_as_integers_give_the_result_of_strings(fingerprint, data, caplog
     np.testing.assert_array_equal(coded, fingerprint(data.X, data.batch))
 
 
-def test_measurements_are_continuous_unless_overridden(continuous_method, data):
+def test_measurements_are_continuous_unless_overridden(any_method, data):
     dose = pd.Series(data.batch, name="dose").map({"b0": 0.13, "b1": 0.58, "b2": 0.91})
-    assert continuous_method().fit(data.X, confounder=dose).groups_ == {"dose": None}
-    groups = continuous_method(categorical=["dose"]).fit(data.X, confounder=dose).groups_["dose"]
+    assert any_method().fit(data.X, confounder=dose).groups_ == {"dose": None}
+    groups = any_method(categorical=["dose"]).fit(data.X, confounder=dose).groups_["dose"]
     assert sorted(groups) == ["0.13", "0.58", "0.91"]
 
 
@@ -105,11 +105,11 @@ def test_a_constant_column_and_an_all_zero_row(any_method, data):
 
 
 @pytest.mark.parametrize("continuous", [False, True])
-def test_a_copy_of_the_confounder_is_flagged(continuous_method, data, continuous):
+def test_a_copy_of_the_confounder_is_flagged(any_method, data, continuous):
     values = np.random.default_rng(0).normal(size=240) if continuous else pd.factorize(data.batch)[0]
     frame = data.frame.assign(twin=3 * values + 1)
     with pytest.warns(UnconfoundWarning, match=r"copies of 'confounder': 'twin'\."):
-        model = continuous_method().fit(frame, confounder=values)
+        model = any_method().fit(frame, confounder=values)
     assert np.isfinite(model.transform(frame)).all()
 
 
@@ -188,8 +188,8 @@ def test_seeds(any_method, data):
 
 
 @pytest.mark.filterwarnings("ignore:.*lie far")
-def test_a_label_depends_on_the_row_alone(blind_method, data):
-    model = blind_method().fit(data.X, confounder=data.batch)
+def test_a_label_depends_on_the_row_alone(own_method, data):
+    model = own_method().fit(data.X, confounder=data.batch)
     assert [model.predict(row[None])[0] for row in data.X] == list(model.labels_)
     np.testing.assert_array_equal(model.predict(data.X[::-1])[::-1], model.labels_)
     np.testing.assert_array_equal(model.predict_proba(data.X).argmax(1), model.labels_)
@@ -230,9 +230,9 @@ def test_a_loss_that_turns_non_finite_leaves_no_labels(trained_method, data):
     assert not hasattr(model, "labels_")
 
 
-def test_the_confounder_in_the_place_of_y(removing_method, data):
+def test_the_confounder_in_the_place_of_y(any_method, data):
     with pytest.warns(UnconfoundWarning, match=r"y, is ignored\. Call fit\(X, confounder=batch\)") as caught:
-        removing_method().fit(data.X, data.batch)
+        any_method().fit(data.X, data.batch)
     assert caught[0].filename == __file__
 
 

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from tests.support import BARELY, quick, shares
+from tests.support import BARELY, SHARED, quick, shares
 from unconfound import InputError, UnconfoundWarning, load
 from unconfound.estimator.classes import ESTIMATORS
 
@@ -54,7 +54,7 @@ def cases(draw):
     return X, rng.choice(list(CONTAINERS)), codes, rng.choice(list(CONFOUNDERS)), options
 
 
-@pytest.mark.parametrize("method", ESTIMATORS.values(), ids=list(ESTIMATORS))
+@pytest.mark.parametrize("method", [ESTIMATORS[name] for name in SHARED], ids=SHARED)
 def test_a_fit_is_refused_clearly_or_keeps_the_contract(method, tmp_path):
     fits = []
 

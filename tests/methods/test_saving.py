@@ -25,8 +25,8 @@ def path(tmp_path):
     return tmp_path / "mine.safetensors"
 
 
-def test_a_loaded_model_is_the_saved_one(any_method, data, path):
-    model = any_method(random_state=np.uint32(3), categorical=["confounder"]).fit(data.frame, confounder=data.batch)
+def test_a_loaded_model_is_the_saved_one(every_method, data, path):
+    model = every_method(random_state=np.uint32(3), categorical=["confounder"]).fit(data.frame, confounder=data.batch)
     model.save(path)
     loaded = load(str(path))
     assert vars(loaded).keys() == vars(model).keys()
