@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -42,6 +42,7 @@ _NOTICES = {
 class TableEncoder:
     columns: list[str]
     blocks: list[Block]
+    set_aside: dict[str, str] = field(default_factory=dict)  # why, by the column's name
 
     @classmethod
     def fit(

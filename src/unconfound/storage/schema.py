@@ -87,6 +87,7 @@ class Media(Part):
 class Table(Part):
     columns: list[str]
     blocks: list[Numbers | Category | Media]
+    set_aside: dict[str, str] = {}
 
 
 class Counts(Part):
