@@ -8,6 +8,7 @@ import pandas as pd
 
 from unconfound.data.dataset import Dataset, as_column, require_same_index
 from unconfound.data.groups import group_codes
+from unconfound.data.numbers import parse_numbers
 from unconfound.errors import InputError, counted, listing
 from unconfound.findings import notice
 
@@ -39,7 +40,7 @@ class Known:
         n_labelled = int((known.codes >= 0).sum())
         # One row of each class is a fair way to give labels, but not if they are fractions or there are no other rows.
         never_repeat = len(known.names) == n_labelled > 2
-        has_fractions = (pd.to_numeric(pd.Series(known.names), errors="coerce") % 1 > 0).any()
+        has_fractions = (parse_numbers(known.names) % 1 > 0).any()
         if len(known.names) > MOST_LABELS or (never_repeat and (n_labelled == len(codes) or has_fractions)):
             raise InputError(
                 f"known (--known) has {len(known.names):,} different values, so it looks like an identifier or a "

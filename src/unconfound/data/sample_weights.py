@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from unconfound.data.dataset import Dataset, as_column, require_same_index
+from unconfound.data.numbers import parse_numbers
 from unconfound.errors import InputError
 
 _NAME = "sample_weight (--weights)"
@@ -23,7 +24,7 @@ def read_weights(values: Any, dataset: Dataset, *, is_part: bool = False) -> np.
         raise InputError(f"{_NAME} needs one number for each of the {n_rows:,} rows; it has the shape {shape}.")
     require_same_index({"sample_weight": values, **dataset.views_in_words})
     column = values if isinstance(values, pd.Series) else pd.Series(np.asarray(values))
-    weights = pd.to_numeric(column, errors="coerce").to_numpy(np.float64, na_value=np.nan, copy=True)
+    weights = parse_numbers(column).to_numpy(copy=True)
     is_bad = ~(np.isfinite(weights) & (weights >= 0))
     if is_bad.any():
         row = int(is_bad.argmax())

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from unconfound.data.groups import folded, group_codes, group_name, merged_spellings
+from unconfound.data.numbers import parse_number, parse_numbers
 from unconfound.errors import DataWarning, InputError, listing, unknown_name
 from unconfound.findings import warn
 
@@ -35,10 +36,10 @@ class Variable:
     def code(self, value: Any) -> float:
         """A group's number, or a standardised measurement."""
         if self.groups is None:
-            number = pd.to_numeric(value, errors="coerce")
-            if np.ndim(number) or not np.isfinite(number):
+            number = parse_number(value)
+            if not np.isfinite(number):
                 raise InputError(f"{self.name!r} is continuous: give a number for it, not {value!r}.")
-            return (float(number) - self.mean) / self.spread
+            return (number - self.mean) / self.spread
         name = group_name(value)
         known = [folded(group) for group in self.groups]
         if folded(name) not in known:
@@ -70,7 +71,7 @@ def read_variable(
     if not groups:
         raise InputError(f"{name!r} has no known value. Give it for at least some rows.")
     if continuous:
-        values = pd.to_numeric(pd.Series(groups), errors="coerce").to_numpy(float)
+        values = parse_numbers(groups).to_numpy()
         if not np.isfinite(values).all():
             word = groups[np.isfinite(values).argmin()]
             raise InputError(f"{name!r} cannot be continuous: it holds {word!r}, which is not a number.")

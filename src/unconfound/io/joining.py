@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from unconfound.data.numbers import parse_numbers
 from unconfound.errors import DataWarning, InputError, counted, listing
 from unconfound.findings import notice, warn
 from unconfound.io.table import FILE, Table
@@ -40,7 +41,7 @@ def on_ids(frame: pd.DataFrame, ids: pd.Series, main_ids: pd.Series, path: Path)
 
 def in_row_order(table: Table) -> Table:
     """A result of ours numbers its rows, and may have been sorted since."""
-    numbers = pd.to_numeric(table.frame.get("row", pd.Series()), "coerce")
+    numbers = parse_numbers(table.frame.get("row", []))
     is_ours = np.array_equal(np.sort(numbers), np.arange(1, len(table.frame) + 1))
     if not is_ours:
         return table
