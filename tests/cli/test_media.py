@@ -70,7 +70,7 @@ def test_text_is_found_encoded_cached_and_replayed(run, reviews, monkeypatch):
         patch.setattr(Encoder, "_loaded", None)  # a second run must not need the network
         run(line)
         reviews.assign(body=reviews.body.mask(reviews.index == 5)).to_csv("blank.csv", index=False)
-        assert "is empty in 1 row: '6'" in run(line.replace("in.csv", "blank.csv").replace("out out", "out other")).err
+        assert "-1, in 1 row: '6'" in run(line.replace("in.csv", "blank.csv").replace("out out", "out other")).err
     monkeypatch.setenv("UNCONFOUND_CACHE", "off")
     np.testing.assert_array_equal(load("out").predict(reviews), labels)
     transformers.BertModel(bert.config).save_pretrained("bert")

@@ -98,7 +98,6 @@ def test_empty_cells_and_no_attribute(run, people):
         ("--view a=absent.csv", "no file at absent.csv"),
         ("--view a=twice.csv", "In twice.csv, the id '3' repeats"),
         ("--view a=strangers.csv", "No id in strangers.csv"),
-        ("--view a=half.csv --drop income:visits_4", "No feature has any value for 200 rows: '201'"),
         ("--view X=income", "another name"),
     ],
 )
@@ -106,7 +105,6 @@ def test_bad_views_and_bounds_are_refused_before_training(run, people, flags, sa
     part = people[["id"]].assign(score=people.debt)
     part.iloc[[0, 1, 1]].to_csv("twice.csv", index=False)
     part.assign(id=part.id + 1).to_csv("strangers.csv", index=False)
-    part[:200].to_csv("half.csv", index=False)
     outcome = run(f"{BASE} {flags}", expect=2)
     assert said in outcome.err
     assert "Training" not in outcome.err

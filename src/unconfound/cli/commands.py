@@ -149,8 +149,8 @@ def cluster(
         sensitive=bool(named.sensitive),
         command=typed.get(),
     )
-    if method is None and (correct_to or recipe == "paper"):  # only SCAB can correct new rows, and Auto has no paper
-        method = "fair-mvc" if not correct_to and (is_multi_view or named.sensitive) else "scab"
+    if method is None and recipe == "paper":  # Auto has no paper
+        method = "fair-mvc" if is_multi_view or named.sensitive else "scab"
     estimator = estimator_named(method or "auto")
     if own := {name: value for name, value in {"effort": effort, "strength": strength}.items() if value is not None}:
         if estimator.__method__.name != "auto":

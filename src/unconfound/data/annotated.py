@@ -129,7 +129,11 @@ def slots(
 
 def outdated(key: str, obs: pd.DataFrame) -> list[str]:
     """The columns that only some results have. An earlier one's must not pass for those of a new one."""
-    return [name for name in obs if re.fullmatch(rf"{re.escape(key)}_(k\d+|name|label|novelty)", str(name))]
+    return [
+        name
+        for name in obs
+        if re.fullmatch(rf"{re.escape(key)}_(k\d+|name|label|novelty|depth|mitochondrial_share)", str(name))
+    ]
 
 
 def _view(data: Any, layer: str | None, obsm: str | None) -> NamedMatrix:

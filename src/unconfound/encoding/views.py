@@ -13,13 +13,16 @@ from unconfound.data.missing import EVERY_COLUMN, blanked, matching
 from unconfound.data.vectors import numbered_names, spread_vectors
 from unconfound.encoding import assays, weights
 from unconfound.encoding.categories import Category
+from unconfound.encoding.cell_quality import cell_quality, depths
+from unconfound.encoding.counts import Counts
+from unconfound.encoding.empty_rows import lacks_values, with_rows_set, zeroed
 from unconfound.encoding.inputs import DateOrder, Inputs
 from unconfound.encoding.media import Media
 from unconfound.encoding.numbers import Numbers, Plain
 from unconfound.encoding.scaling import column_moments
 from unconfound.encoding.tables import TableEncoder
 from unconfound.encoding.view import Choices, ViewEncoding, column_names, view_in_words
-from unconfound.errors import DataWarning, InputError, counted, listing, unknown_name
+from unconfound.errors import DataWarning, InputError, listing, unknown_name
 from unconfound.findings import notice, warn
 
 
@@ -42,6 +45,21 @@ class Encoding:
     def fit_with_gaps(
         cls, dataset: Dataset, confounder: Confounder, choices: Choices
     ) -> tuple["Encoding", list[Matrix]]:
+        """Fit on the rows that hold anything, and encode all. The others come back as rows of NaN."""
+        is_empty = np.all([lacks_values(view) for view in dataset.views.values()], axis=0)
+        if not is_empty.any():
+            encoding, matrices = cls._fit(dataset, confounder, choices)
+            is_empty = encoding.empty_rows(encoding.paired(dataset), matrices)
+            if not is_empty.any():
+                return encoding, matrices
+        if is_empty.all():
+            raise InputError("No row has any value or count. Check the file, and the codes for missing values.")
+        rows = np.flatnonzero(~is_empty)
+        encoding, _ = cls._fit(dataset[rows], confounder[rows], choices)
+        return encoding, encoding.transform_with_gaps(dataset, "the method")
+
+    @classmethod
+    def _fit(cls, dataset: Dataset, confounder: Confounder, choices: Choices) -> tuple["Encoding", list[Matrix]]:
         dataset = assays.separated(dataset, choices.inputs.matrix)
         missing = choices.inputs.missing or {}
         _announce_codes(missing)
@@ -57,7 +75,6 @@ class Encoding:
         )
         matrices = encoding._weighted([matrix for _, matrix in fitted])
         encoding._matched(dataset)  # refuses a list with None in it, which a later list could not be matched to
-        encoding._require_no_blank_row(matrices, dataset.index)
         if len(views) > 1:
             _warn_of_constant_views(views, matrices)
         if not choices.allow_missing:
@@ -66,8 +83,10 @@ class Encoding:
         return encoding, matrices
 
     def filled(self, matrices: list[Matrix]) -> list[Matrix]:
-        """Without a table's gaps, if the method cannot take them."""
-        return [view.filled(matrix) for view, matrix in zip(self.views, matrices, strict=True)]
+        """Fill a table's gaps, if the method cannot take them. An empty row, which gets no cluster, holds zeros."""
+        is_empty = np.all([is_blank(matrix) for matrix in matrices], axis=0)
+        pairs = zip(self.views, matrices, strict=True)
+        return [view.filled(with_rows_set(matrix, is_empty, 0)) for view, matrix in pairs]
 
     def unweighted(self, matrices: list[Matrix]) -> list[Matrix]:
         """Encoded views as their own encoders gave them."""
@@ -161,14 +180,35 @@ class Encoding:
         return self.filled(self.transform_with_gaps(dataset, method))
 
     def transform_with_gaps(self, dataset: Dataset, method: str) -> list[Matrix]:
+        """Encode each view. A row with no value or count in any of them is NaN in all."""
+        paired = self.paired(dataset)
+        no_values = np.all([lacks_values(data) for data in paired if data is not None], axis=0)
         matrices = []
-        for view, data in zip(self.views, self.paired(dataset), strict=True):
+        for view, data in zip(self.views, paired, strict=True):
             if data is None:
                 matrices.append(self._absent_view(view, dataset.shape[0], method))
                 continue
+            if no_values.any() and not isinstance(view.encoder, TableEncoder):
+                data = zeroed(view.as_matrix(data), no_values)
             matrices.append(view.transform(data, self.allow_missing, method))
-        self._require_no_blank_row(matrices, dataset.index)
-        return self._weighted(matrices)
+        is_empty = no_values | self.empty_rows(paired, matrices)
+        return self._weighted([with_rows_set(matrix, is_empty, np.nan) for matrix in matrices])
+
+    def empty_rows(self, paired: list[Any], matrices: list[Matrix]) -> np.ndarray:
+        """Find the rows for which no view has a value, or a count."""
+        is_empty = np.ones(matrices[0].shape[0], bool)
+        for view, data, matrix in zip(self.views, paired, matrices, strict=True):
+            has_counts = data is not None and isinstance(view.encoder, Counts)
+            is_empty &= depths(view.as_matrix(data)) == 0 if has_counts else is_blank(matrix)
+        return is_empty
+
+    def cell_quality(self, dataset: Dataset) -> dict[str, np.ndarray]:
+        """Measure each cell's depth and mitochondrial share, in the first view that holds counts of genes."""
+        for position, view in enumerate(self.views):
+            if isinstance(view.encoder, Counts) and view.encoder.log_base is None:
+                data = self.paired(dataset)[position]
+                return {} if data is None else cell_quality(view.as_matrix(data))
+        return {}
 
     def _absent_view(self, view: ViewEncoding, n_rows: int, method: str) -> np.ndarray:
         """Rows of NaN in its place, if the method can take them."""
@@ -179,23 +219,6 @@ class Encoding:
             raise InputError(f"{lack}, which {method} needs. Give it too (--view NAME=FILE for a file of its own).")
         warn(f"{lack}, so the labels rest on the other views.", DataWarning)
         return np.broadcast_to(np.nan, (n_rows, view.width))
-
-    def _require_no_blank_row(self, matrices: list[Matrix], index: pd.Index | None) -> None:
-        only_tables = all(isinstance(view.encoder, TableEncoder) for view in self.views)
-        if not (self.allow_missing or only_tables):
-            return  # some view has already been found to have no gaps
-        blank = np.all([is_blank(matrix) for matrix in matrices], 0)
-        if blank.any():
-            rows = np.flatnonzero(blank) if index is None else index[blank]
-            which = f"{counted(len(rows), 'row')}: {listing(rows, 5)}{' (counting from 0)' if index is None else ''}"
-            if len(matrices) == 1 and self.blocks(Media):  # an empty text is ordinary, where an empty row is not
-                warn(
-                    f"The text or image is empty in {which}. Such a row counts as average: its label is a guess.",
-                    DataWarning,
-                )
-                return
-            kind = "view" if len(matrices) > 1 else "feature"
-            raise InputError(f"No {kind} has any value for {which}. Drop or fill those rows.")
 
     def paired(self, dataset: Dataset) -> list[Any]:
         """The data for each view, with gaps in place of the codes for them. None for a view that is absent."""

@@ -62,7 +62,7 @@ def _shares(fitted: Fitted, now: np.ndarray) -> pd.DataFrame:
     before = fitted.sizes
     columns = {"before": before / before.sum(), "now": now / now.sum(), "rows": now}
     table = pd.DataFrame(columns, ["outliers", *fitted.names])
-    return table.iloc[1:] if fitted.outliers is None else table
+    return table.iloc[1:] if fitted.outliers is None and not (before[0] or now[0]) else table
 
 
 def _shifts(novelty: Novelty, encoded: Encoded, names: list[str], n_fitted: int) -> pd.Series:

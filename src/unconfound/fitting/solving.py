@@ -15,6 +15,7 @@ from unconfound.data.sample_weights import drawn_by_weight
 from unconfound.deep.device import usual_torch_state
 from unconfound.errors import DataWarning, InputError, counted, listing
 from unconfound.findings import notice, warn
+from unconfound.fitting.patches import outliers_of
 from unconfound.fitting.plan import Plan
 from unconfound.methods.auto import count as counting
 from unconfound.model.choice import CountChoice
@@ -51,7 +52,19 @@ def by_weight(problem: Problem, recipe: BaseRecipe) -> Problem:
     return problem[drawn]
 
 
-def ordinary_rows(problem: Problem, outliers: Outliers | None, index: pd.Index | None) -> np.ndarray:
+def training_rows(
+    problem: Problem, is_empty: np.ndarray, index: pd.Index | None, *, finds_outliers: bool
+) -> tuple[np.ndarray, Outliers | None]:
+    """Choose the ordinary rows among those that are not empty. Also gives the rule for outliers, if one is wanted."""
+    rows = np.flatnonzero(~is_empty)
+    if len(rows) < problem.n_clusters:
+        raise InputError(f"Only {len(rows):,} of the rows have any value. Ask for fewer clusters.")
+    problem = only(problem, rows)
+    outliers = outliers_of(problem) if finds_outliers else None
+    return rows[ordinary_rows(problem, outliers, rows if index is None else index[rows])], outliers
+
+
+def ordinary_rows(problem: Problem, outliers: Outliers | None, index: pd.Index | np.ndarray) -> np.ndarray:
     """The rows to train on. Wild rows and outliers are labelled later, but would move the whole fit."""
     if outliers is not None:
         inside = np.flatnonzero(~outliers(problem.views))
@@ -62,7 +75,7 @@ def ordinary_rows(problem: Problem, outliers: Outliers | None, index: pd.Index |
     wild = wild_rows_of(problem.views, problem.confounder)
     if not 0 < len(wild) <= problem.n_rows - problem.n_clusters:
         return np.arange(problem.n_rows)
-    names = listing(wild) + " (counting from 0)" if index is None else listing(index[wild])
+    names = listing(index[wild]) + ("" if isinstance(index, pd.Index) else " (counting from 0)")
     warn(
         f"Training leaves out {counted(len(wild), 'row')} far from all the others: {names}. Such rows get the nearest "
         "cluster, which may mean little. Check them for typing errors, other units, or codes for missing values.",

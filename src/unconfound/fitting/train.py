@@ -20,9 +20,8 @@ from unconfound.errors import FitWarning, InputError, counted
 from unconfound.findings import notice, warn, withheld
 from unconfound.fitting.blind_rule import with_its_rule
 from unconfound.fitting.checks import check_encoded, check_rows, require_guarantee
-from unconfound.fitting.patches import outliers_of
 from unconfound.fitting.plan import Plan
-from unconfound.fitting.solving import by_weight, computing, only, ordinary_rows, solve, with_a_count
+from unconfound.fitting.solving import by_weight, computing, only, ordinary_rows, solve, training_rows, with_a_count
 from unconfound.fitting.summary import summarise, weighting_of
 from unconfound.fitting.warm_start import Earlier
 from unconfound.model.fitted import OUTLIER, Fitted, Labeller
@@ -60,13 +59,14 @@ def _train(
     earlier = None if like is None else Earlier.of(like, dataset, covariates.weights)
 
     encoding, with_gaps = Encoding.fit_with_gaps(dataset, covariates.confounder, choices)
-    encoded = Encoded(encoding.filled(with_gaps), gap_shares(with_gaps))
+    encoded = Encoded.filled(encoding, dataset, with_gaps)
     problem = Problem.of(encoding, encoded.views, covariates, plan.fewest_clusters, rng, plan.settings)
     check_encoded(plan, encoding, problem)
 
     with computing(plan.settings["device"]), suited_to(problem.n_rows * encoding.width):
-        outliers = outliers_of(problem) if plan.settings["outliers"] else None
-        ordinary = ordinary_rows(problem, outliers, dataset.index)
+        ordinary, outliers = training_rows(
+            problem, encoded.is_empty, dataset.index, finds_outliers=plan.settings["outliers"]
+        )
         if earlier is None:
             problem, count = with_a_count(only(problem, ordinary), plan)
         else:
@@ -114,7 +114,9 @@ def refits(fit: Fit, count: int, rng: np.random.Generator) -> Iterator[np.ndarra
     covariates = replace(fit.rows.covariates, known=None)
     problem = Problem.of(fitted.encoding, views, covariates, fitted.n_clusters, rng, fitted.settings)
     with withheld():  # the fit has named them, by their ids
-        problem = only(problem, ordinary_rows(problem, fitted.outliers, None))
+        inside = np.flatnonzero(fit.rows.labels != OUTLIER)
+        problem = only(problem, inside)
+        problem = only(problem, ordinary_rows(problem, fitted.outliers, inside))
     size = max(1, int(_REFITTED_SHARE * problem.n_rows))
     recipe = replace(fitted.recipe, max_rows=min(size, fitted.recipe.max_rows or size))
     for number in range(count):

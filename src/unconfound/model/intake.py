@@ -53,10 +53,9 @@ def label_new_rows(fitted: Fitted, rows: Rows) -> Labelled:
     """Label rows, with their novelty. Given the confounder, the model's bound is solved afresh on them."""
     encoded = Encoded.of(fitted, rows.dataset)
     outputs = checked_for_novelty(fitted, encoded)
-    if rows.confounder is None or (fitted.bound is None and not fitted.method.labels_use_groups):
-        return replace(label(fitted, encoded), outputs=outputs)
-    covariates = read_for_model(fitted, rows, as_fitted=fitted.bound is None)
-    return balanced(fitted, replace(label(fitted, encoded, covariates), outputs=outputs), fitted.bound)
+    is_blind = rows.confounder is None or (fitted.bound is None and not fitted.method.labels_use_groups)
+    labelled = label(fitted, encoded, None if is_blind else read_for_model(fitted, rows, as_fitted=not fitted.bound))
+    return balanced(fitted, replace(labelled, outputs=outputs | labelled.outputs), None if is_blind else fitted.bound)
 
 
 def warn_if_unweighted(fitted: Fitted, sample_weight: Any) -> None:

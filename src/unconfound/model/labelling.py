@@ -15,7 +15,9 @@ from unconfound.data.confounder import Confounder
 from unconfound.data.covariates import Covariates
 from unconfound.data.dataset import Dataset
 from unconfound.data.matrices import Matrix, chunks, gap_shares, some_rows, squared_distances
-from unconfound.findings import withheld
+from unconfound.encoding.views import Encoding
+from unconfound.errors import counted, listing
+from unconfound.findings import notice, withheld
 from unconfound.model.fitted import OUTLIER, Fitted, Labeller
 from unconfound.model.predictors import placed, runs_of_rows
 from unconfound.model.ties import near_a_tie
@@ -35,13 +37,29 @@ class Encoded:
     views: list[Matrix]
     gap_shares: np.ndarray  # of each row's cells, before any were filled
     for_splits: list[list[Matrix]] = field(default_factory=list)
+    quality: dict[str, np.ndarray] = field(default_factory=dict)  # of cells, as columns of the result
 
     @classmethod
     def of(cls, fitted: Fitted, dataset: Dataset) -> "Encoded":
         with_gaps = fitted.encoding.transform_with_gaps(dataset, fitted.method.title)
         with withheld():  # the first encoding has said all that concerns the user
             for_splits = [split.encoding.transform(dataset, fitted.method.title) for split in fitted.splits]
-        return cls(fitted.encoding.filled(with_gaps), gap_shares(with_gaps), for_splits)
+        return replace(cls.filled(fitted.encoding, dataset, with_gaps), for_splits=for_splits)
+
+    @classmethod
+    def filled(cls, encoding: Encoding, dataset: Dataset, with_gaps: list[Matrix]) -> "Encoded":
+        """Fill the gaps of a dataset's encoded views, and tell the user of any empty rows."""
+        encoded = cls(encoding.filled(with_gaps), gap_shares(with_gaps), quality=encoding.cell_quality(dataset))
+        if len(empty := np.flatnonzero(encoded.is_empty)):
+            index = dataset.index
+            names = f"{listing(empty, 5)} (counting from 0)" if index is None else listing(index[empty], 5)
+            notice(f"No value or count, and so the cluster -1, in {counted(len(empty), 'row')}: {names}.")
+        return encoded
+
+    @property
+    def is_empty(self) -> np.ndarray:
+        """Whether each row holds no evidence at all. Such a row takes no part in a fit, and gets no cluster."""
+        return np.asarray(self.gap_shares == 1)
 
     @property
     def n_rows(self) -> int:
@@ -49,7 +67,8 @@ class Encoded:
 
     def __getitem__(self, rows: Any) -> "Encoded":
         for_splits = [[view[rows] for view in own] for own in self.for_splits]
-        return Encoded([view[rows] for view in self.views], self.gap_shares[rows], for_splits)
+        quality = {name: values[rows] for name, values in self.quality.items()}
+        return Encoded([view[rows] for view in self.views], self.gap_shares[rows], for_splits, quality)
 
 
 @dataclass(frozen=True)
@@ -188,10 +207,11 @@ def _labelled(
         before_the_rule = costs.argmin(1)
         costs = costs + fitted.rule(chunk.views)
         is_unsure |= near_a_tie(costs)
-    labels = costs.argmin(1)
+    costs[chunk.is_empty] = 0  # no cluster is likelier than another
+    labels = np.where(chunk.is_empty, OUTLIER, costs.argmin(1))
     if fitted.outliers is not None:
         labels[fitted.outliers(chunk.views)] = OUTLIER
-    rows = Labelled(chunk.views, covariates, embedding, costs, labels, leaves, before_the_rule=before_the_rule)
+    rows = Labelled(chunk.views, covariates, embedding, costs, labels, leaves, None, chunk.quality, before_the_rule)
     return rows, np.flatnonzero(is_unsure & is_rough)
 
 

@@ -35,7 +35,10 @@ def adapt(fitted: Fitted, encoded: Encoded, confounder: Confounder) -> Adaptatio
     novelty, reference = fitted.novelty, fitted.reference
     adaptations = {}
     few = []
-    for name, rows in _new_groups(fitted, confounder).items():
+    is_empty = encoded.is_empty
+    for name, members in _new_groups(fitted, confounder).items():
+        if not len(rows := members[~is_empty[members]]):
+            continue
         most = int(np.clip(_CELLS_TO_ADAPT_ON // fitted.encoding.width, FEW_ROWS, _ROWS_TO_ADAPT_ON))
         rows = rows[some_rows(len(rows), most, np.random.default_rng(0))]
         centred = novelty.space.centred([view[rows] for view in encoded.views])
@@ -89,8 +92,9 @@ def mapped(fitted: Fitted, encoded: Encoded, covariates: Covariates, adaptations
             labels = np.where(is_outlier, OUTLIER, labels)
         outputs = {"novelty": scorer, "name": cluster_names(fitted, labels)}
         if reference.labels:
-            outputs["label"] = _known_labels(reference, coordinates[:, :-1], group_of[run], groups)
-        found.append(replace(rows, views=[], labels=labels, outputs=outputs))
+            known = _known_labels(reference, coordinates[:, :-1], group_of[run], groups)
+            outputs["label"] = np.where(chunk.is_empty, "", known)
+        found.append(replace(rows, views=[], labels=labels, outputs=outputs | rows.outputs))
     result = Labelled.joined(found, encoded.views, covariates)
     _warn_of_what_stays_novel(result.outputs["novelty"], len(reference.scorer.ordinary))
     return result

@@ -60,7 +60,7 @@ class Labeller:
             return mapping.mapped(fitted, encoded, covariates, found)
         outputs = checked_for_novelty(fitted, encoded) if self.is_new else {}
         rows = label(fitted, encoded, covariates if self.uses_groups else None)
-        return replace(rows, covariates=covariates, outputs=outputs)
+        return replace(rows, covariates=covariates, outputs=outputs | rows.outputs)
 
 
 @dataclass(frozen=True)
