@@ -112,7 +112,7 @@ class Features:
     images: list[str] | None = None
     "A column of paths of images, if it is not recognised. May be repeated."
     text_encoder: str | None = None
-    "A model on the Hugging Face hub, or a folder. Defaults to all-MiniLM-L6-v2."
+    "A model on the Hugging Face hub, or a folder. Defaults to an English or a multilingual one, by the texts."
     image_encoder: str | None = None
     "A model on the hub, a folder, or 'pixels'. Defaults to dinov2-small."
     image_size: int | None = None

@@ -24,6 +24,7 @@ class Inputs:
     ----------
     text, images : names of columns that hold free text, or paths of images
     text_encoder, image_encoder : a model on the Hugging Face hub, or a folder. For images, also "pixels".
+        Unless one is named, texts get an English or a multilingual encoder, by their languages.
     image_size : the side to which images are resized; 224 for an encoder and 32 for pixels unless given
     dates : "day-first" or "month-first", for dates such as 01/02/2024
     matrix : what an array holds: "numbers", raw "counts", "signals" or "pixels"
@@ -33,7 +34,7 @@ class Inputs:
 
     text: Sequence[str] = ()
     images: Sequence[str] = ()
-    text_encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    text_encoder: str | None = None
     image_encoder: str = "facebook/dinov2-small"
     image_size: int | None = None
     dates: DateOrder | None = None
@@ -47,7 +48,8 @@ class Inputs:
             columns = (value,) if isinstance(value, str) else tuple(map(str, value))
             object.__setattr__(self, name, columns)
         for name in ("text_encoder", "image_encoder"):
-            object.__setattr__(self, name, str(getattr(self, name)))
+            if (encoder := getattr(self, name)) is not None:
+                object.__setattr__(self, name, str(encoder))
         if self.matrix not in get_args(MatrixKind):
             raise unknown_name("kind of matrix", self.matrix, get_args(MatrixKind))
         if self.dates not in (None, *get_args(DateOrder)):

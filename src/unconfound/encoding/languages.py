@@ -1,4 +1,4 @@
-"""Whether texts are in a language that their encoder knows."""
+"""The languages of texts, and an encoder that knows them."""
 
 from collections import Counter
 from functools import cache
@@ -7,11 +7,11 @@ from typing import Any
 import pandas as pd
 
 from unconfound.encoding import encoder_files as files
-from unconfound.encoding.inputs import Inputs
 from unconfound.errors import DataWarning, listing
 from unconfound.findings import warn
 from unconfound.system.extras import require
 
+_ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 _MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _TEXTS_JUDGED = 300
 _CHARACTERS_JUDGED = 300
@@ -21,29 +21,36 @@ _FEWEST_FOREIGN = 3
 _NO_LANGUAGE = "zxx"  # ISO 639's code for numbers, markup and the like
 
 
+def encoder_for(texts: pd.Series, named: str | None) -> str:
+    """Name the encoder for these texts: the user's, or else the English one unless many are in other languages."""
+    return named or (_MULTILINGUAL if _other_languages(texts.dropna(), ["en"]) else _ENGLISH)
+
+
 def warn_of_other_languages(texts: pd.Series, encoder: str, revision: str) -> None:
+    """Warn if an encoder that the user named, or that a model holds, does not know the languages of these texts."""
     known = _languages_of(encoder, revision)
-    if not known:
-        return
+    if known and (others := _other_languages(texts, known)):
+        warn(
+            f"Many texts in {texts.name!r} are in a language ({listing(others, 4)}) that {encoder} does not know; it "
+            f"knows {listing(known)}. Fit with a multilingual encoder, as in --text-encoder {_MULTILINGUAL}.",
+            DataWarning,
+        )
+
+
+def _other_languages(texts: pd.Series, known: list[str]) -> list[str]:
+    """List those of a sample of the texts, the commonest first. None count unless enough texts are in them."""
     sample = texts.sample(min(len(texts), _TEXTS_JUDGED), random_state=0).str[:_CHARACTERS_JUDGED]
     guesses = [_identifier().classify(text) for text in sample]
     found = Counter(language for language, probability in guesses if probability >= _LEAST_PROBABILITY)
     foreign = {language: count for language, count in found.most_common() if language not in (*known, _NO_LANGUAGE)}
-    n_foreign = sum(foreign.values())
-    if n_foreign >= max(_FEWEST_FOREIGN, _MOST_FOREIGN * len(sample)):
-        warn(
-            f"At least {n_foreign / len(sample):.0%} of the texts in {texts.name!r} are in a language "
-            f"({listing(foreign, 4)}) that {encoder} does not know; it knows {listing(known)}. Fit with a multilingual "
-            f"encoder, as in --text-encoder {_MULTILINGUAL}.",
-            DataWarning,
-        )
+    return list(foreign) if sum(foreign.values()) >= max(_FEWEST_FOREIGN, _MOST_FOREIGN * len(sample)) else []
 
 
 @cache
 def _languages_of(encoder: str, revision: str) -> list[str]:
     """Those that its model card names. Empty if it names none, or calls it multilingual."""
-    if encoder == Inputs.text_encoder:
-        return ["en"]  # its card need not be at hand
+    if encoder in (_ENGLISH, _MULTILINGUAL):  # their cards need not be at hand
+        return ["en"] if encoder == _ENGLISH else []
     card = files.find(encoder, revision, "README.md")
     if card is None:
         return []

@@ -12,7 +12,7 @@ from unconfound.data.vectors import numbered_names
 from unconfound.encoding import cells
 from unconfound.encoding.images import read_image
 from unconfound.encoding.inputs import PIXELS, Inputs
-from unconfound.encoding.languages import warn_of_other_languages
+from unconfound.encoding.languages import encoder_for, warn_of_other_languages
 from unconfound.encoding.pretrained import Encoder
 from unconfound.encoding.projection import Projection
 from unconfound.findings import notice
@@ -42,9 +42,10 @@ class Media:
         """
         column = str(text.name)
         if kind == "text":
-            notice(f"Column {column!r} is read as free text: {inputs.text_encoder}.")
+            name = encoder_for(text, inputs.text_encoder)
+            notice(f"Column {column!r} is read as free text: {name}.")
             size = None
-            encoder: Encoder | None = Encoder.named(inputs.text_encoder, None)
+            encoder: Encoder | None = Encoder.named(name, None)
         else:
             is_pixels = inputs.image_encoder == PIXELS
             size = inputs.image_size or (_PIXELS_SIZE if is_pixels else _ENCODER_SIZE)

@@ -12,6 +12,7 @@ from unconfound.data.matrices import Matrix
 from unconfound.data.missing import blanked
 from unconfound.encoding import assays
 from unconfound.encoding.categories import Category
+from unconfound.encoding.languages import encoder_for
 from unconfound.encoding.numbers import Numbers, Plain
 from unconfound.encoding.tables import TableEncoder, read_columns
 from unconfound.encoding.view import Choices, ViewEncoding, with_text_names
@@ -58,14 +59,16 @@ def treatments_of(dataset: Dataset, confounder: Confounder, choices: Choices) ->
 def _of_table(name: str, frame: pd.DataFrame, confounder: Confounder, choices: Choices) -> list[Treatment]:
     with withheld():  # the encoding gives them
         kinds, parsed = read_columns(frame, choices.kinds)
-    encoders = {"text": choices.inputs.text_encoder, "image": choices.inputs.image_encoder}
+    inputs = choices.inputs
     found = {}
     for column, kind in kinds.items():
         if kind in _SET_ASIDE:
             found[column] = Treatment(column, _SET_ASIDE[kind], "set aside")
-        elif kind in encoders:
-            found[column] = Treatment(column, kind, f"encoded by {encoders[kind]}", parsed[column].text.isna().sum())
-    media = [column for column, kind in kinds.items() if kind in encoders]
+        elif kind in ("text", "image"):
+            text = parsed[column].text
+            encoder = encoder_for(text, inputs.text_encoder) if kind == "text" else inputs.image_encoder
+            found[column] = Treatment(column, kind, f"encoded by {encoder}", text.isna().sum())
+    media = [column for column, kind in kinds.items() if kind in ("text", "image")]
     if not media or len(found) < len(kinds):
         view, encoded = ViewEncoding.fit(name, frame.drop(columns=media), confounder, choices)
         if not isinstance(view.encoder, TableEncoder):

@@ -17,6 +17,7 @@ from unconfound.evaluation.description import strata_of
 from unconfound.evaluation.measurements import Measurements, pools_of
 from unconfound.evaluation.moves import Offer, arrivals, price_curve
 from unconfound.evaluation.origin import Origin
+from unconfound.evaluation.poor_cells import poor_clusters
 from unconfound.evaluation.verdict import Verdict
 from unconfound.fitting import train
 from unconfound.model.counts import is_whole_number
@@ -167,6 +168,7 @@ def assess_fit(
         model = replace(model, labels=labels, leaves=leaves, tallied_sizes=tally.sizes(model.n_clusters))
     entries = replace(entries, clustering=replace(entries.clustering, confidence=certainty))
     origin = replace(origin, model=model, price_curve=_price_curve(model, rows, sensitive))
+    origin = replace(origin, poor_clusters=poor_clusters(rows.labels, rows.outputs))
     encoded = drawn.data.dataset, model.encoding, rows.views
     return assess(entries, encoded, rows.embedding, origin, sensitive=sensitive, rng=rng)
 

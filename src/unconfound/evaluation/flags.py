@@ -113,6 +113,8 @@ def _of_clusters(measurements: Measurements, origin: Origin) -> Iterator[tuple[s
             for each in astray[:3]
         )
         yield "moved-astray", f"Rows that were moved lack what defines their new cluster: {told}."
+    if told := "; ".join(origin.poor_clusters[:5]):
+        yield "poor-cells", f"Some clusters may hold shallow or dying cells, and no type of their own: {told}."
     if shaky := [p.cluster for p in measurements.profiles if p.stability is not None and p.stability < _LEAST_STABLE]:
         yield "unstable", f"These clusters often do not come back in a refit: {listing(shaky)}."
     if origin.model is not None and (count := origin.model.count) is not None and not count.is_clear:

@@ -28,6 +28,7 @@ class Origin:
     findings: list[Finding] = field(default_factory=list)  # of the reading and the fit
     arrivals: list[Arrivals] = field(default_factory=list)
     price_curve: list[Offer] = field(default_factory=list)
+    poor_clusters: list[str] = field(default_factory=list)  # of shallow or dying cells, each in words
 
     @property
     def bound(self) -> Bound | None:
