@@ -70,6 +70,8 @@ class Named:
 class Reading:
     metadata: Path | None = None
     "A table about the rows, joined on --id or else by position. Its columns are never features."
+    samples_in: Literal["rows", "columns"] | None = None
+    "Whether each row of a table is a sample, or each column. Asked for when the file leaves it in doubt."
     no_header: bool = False
     "The first line is data. Columns are then named 1, 2, ..."
     encoding: str = "utf-8"
@@ -88,9 +90,8 @@ class Reading:
     def options(self) -> "ReadOptions":
         from unconfound.io.table import ReadOptions
 
-        return ReadOptions(
-            not self.no_header, self.encoding, self.separator, self.decimal, self.sheet, self.layer, self.obsm
-        )
+        given = {name: value for name, value in vars(self).items() if name not in ("metadata", "no_header")}
+        return ReadOptions(header=not self.no_header, **given)
 
 
 @Parameter(name="*", group="Guaranteed balance")

@@ -14,12 +14,14 @@ from unconfound.data.matrices import side_by_side
 from unconfound.data.rows import Rows
 from unconfound.errors import InputError, listing, unknown_name
 from unconfound.findings import notice, withheld
-from unconfound.io import joining, single_cell, transposed
+from unconfound.io import joining, single_cell
+from unconfound.io.orientation import Clues, possible_ids, sample_columns
 from unconfound.io.readers import members
 from unconfound.io.reading import ENDINGS, read_table
 from unconfound.io.selection import possible_names, select
 from unconfound.io.several import read_input
 from unconfound.io.table import FILE, ReadOptions, Roles, Table
+from unconfound.io.transposing import with_samples_as_rows
 
 _MAIN_VIEW = "main"
 
@@ -93,15 +95,12 @@ class Beside:
     @classmethod
     def of(
         cls, path: Path, reading: ReadOptions, columns: Columns, usual_id: str | None, chunks: Iterable[Table]
-    ) -> "Beside | None":
-        """Join the other files to the ids of all these chunks. None if the main file must be transposed first."""
+    ) -> "Beside":
+        """Join the other files to the ids of all these chunks."""
         metadata = _metadata(reading, columns, usual_id)
         wanted = {columns.id, usual_id, FILE, *(() if metadata is None else metadata.frame)}
         keys: list[Table] = []
         for chunk in chunks:
-            with withheld():  # the run reads it again, whole
-                if not keys and metadata and _turned(columns, usual_id, metadata, chunk, path) is not chunk:
-                    return None
             own = [name for name in chunk.frame if name in wanted or name == chunk.row_names]
             keys.append(replace(chunk, frame=chunk.frame[own].copy(), views={}, annotations=()))
         table = replace(keys[0], frame=stacked_tables([each.frame for each in keys], ignore_index=True))
@@ -189,7 +188,7 @@ def for_prediction(
     selections, files = _parse_views(columns.views)
     if selections:
         raise InputError("The model knows its views' columns, so predict takes only --view NAME=FILE.")
-    table, id_column = _main_table(path, reading, columns, source.id_column, table, beside)
+    table, id_column = _main_table(path, reading, columns, source.id_column, table, beside, fitted)
     columns = replace(columns, confounders=columns.confounders_of(table.frame))
     numbers_have_shifted = _numbered_width(table) not in (0, source.numbered_width)
     views: dict[str, Any]
@@ -310,29 +309,43 @@ def _metadata(reading: ReadOptions, columns: Columns, usual_id: str | None) -> T
     return read_table(columns.metadata, replace(reading, header=True), columns.roles(usual_id))
 
 
-def _turned(
-    columns: Columns, usual_id: str | None, metadata: Table | None, table: Table, file: Path, *, is_part: bool = False
-) -> Table:
-    named = [name for name in columns.roles(usual_id).named if name == columns.id or name != table.row_names]
-    return transposed.with_samples_as_rows(table, file, metadata, columns.id or usual_id, named, is_part=is_part)
+def has_samples_in_columns(
+    first_rows: Table, path: Path, reading: ReadOptions, columns: Columns, usual_id: str | None
+) -> bool:
+    """Judge a large file by its start. If they are, it cannot be read in parts."""
+    with withheld():  # the run reads it again
+        clues = _clues(reading, columns, usual_id, _metadata(reading, columns, usual_id), ())
+        return bool(sample_columns(first_rows, path, clues))
+
+
+def _clues(
+    reading: ReadOptions, columns: Columns, usual_id: str | None, metadata: Table | None, fitted: Sequence[str]
+) -> Clues:
+    named = [*columns.with_a_role, *columns.verbatim]
+    ids = [] if metadata is None else possible_ids(metadata.frame)
+    return Clues(reading.samples_in, ids, columns.id or usual_id, named, fitted)
 
 
 def _main_table(
-    path: Path, reading: ReadOptions, columns: Columns, usual_id: str | None, table: Table | None, beside: Beside | None
+    path: Path,
+    reading: ReadOptions,
+    columns: Columns,
+    usual_id: str | None,
+    table: Table | None,
+    beside: Beside | None,
+    fitted: Sequence[str] = (),
 ) -> tuple[Table, str | None]:
     """The table, with its rows numbered from 1 as messages give them, and its id column."""
     roles = columns.roles(usual_id)
     if table is None:
         metadata = _metadata(reading, columns, usual_id)
-        turned = partial(_turned, columns, usual_id, metadata)
+        turned = partial(with_samples_as_rows, _clues(reading, columns, usual_id, metadata, fitted))
         table = read_input([path, *columns.more_inputs], reading, roles, columns.joined_files(), turned)
         if columns.metadata is not None and metadata is not None:
             table = joining.with_metadata(table, metadata, columns.metadata, columns.id or usual_id)
     elif columns.metadata is not None and beside is not None:
         table = joining.with_columns(table, beside.metadata.set_axis(table.frame.index))
         table = replace(table, row_names=beside.row_names)
-    else:
-        table = _turned(columns, usual_id, None, table, path, is_part=True)
     _require_columns(table, path, replace(columns, confounders=columns.confounders_of(table.frame)).with_a_role)
     id_column = columns.id or _find_id_column(table, usual_id)
     row_numbers = pd.RangeIndex(len(table.frame)) + table.first_row + 1

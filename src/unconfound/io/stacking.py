@@ -16,14 +16,16 @@ from unconfound.io.table import FILE, Table
 
 _OTHER_FILE_COLUMN = "input_file"  # where the files have a column `file` of their own
 _LEAST_SHARE_OF_GENES = 0.5  # of the narrowest file's; under it, the files probably name their genes differently
+_FEWEST_SHARED = 10  # columns; with fewer, one that a file lacks is more likely misspelt than unmeasured
 _NAMES_QUOTED = 3  # in a message
 
 
 def stacked(tables: dict[str, Table], unused: Collection[str]) -> Table:
     """`tables` go by their files' names. The `unused` columns need not be in all of them."""
     tables = _with_one_id_column(tables)
-    first = next(iter(tables.values()))
     annotations = list(dict.fromkeys(name for table in tables.values() for name in table.annotations))
+    tables = _with_shared_measurements(tables, {*annotations, *unused})
+    first = next(iter(tables.values()))
     _require_same_columns(tables, {*annotations, *unused})
     _require_same_kinds(tables, {*annotations, *unused})
     views = _stacked_views(tables)
@@ -54,6 +56,20 @@ def _with_one_id_column(tables: dict[str, Table]) -> dict[str, Table]:
         annotations = [each for each in table.annotations if each in frame]
         renamed[name] = replace(table, frame=frame, row_names=heading, annotations=annotations)
     return renamed
+
+
+def _with_shared_measurements(tables: dict[str, Table], optional: set[str]) -> dict[str, Table]:
+    """Of many columns of numbers, keep those that every file has."""
+    numeric = {file: table.frame.select_dtypes("number").columns for file, table in tables.items()}
+    in_all = set.intersection(*(set(table.frame) for table in tables.values()))
+    unshared = set().union(*numeric.values()) - in_all - optional
+    if not unshared or min(len(in_all.intersection(names)) for names in numeric.values()) < _FEWEST_SHARED:
+        return tables
+    _shared_features({file: names.difference(list(optional), sort=False) for file, names in numeric.items()})
+    return {
+        file: replace(table, frame=table.frame.drop(columns=list(unshared), errors="ignore"))
+        for file, table in tables.items()
+    }
 
 
 def _require_same_columns(tables: dict[str, Table], optional: set[str]) -> None:
@@ -152,8 +168,13 @@ def _stacked_view(views: dict[str, Any]) -> Any:
 
 
 def _with_shared_columns(views: dict[str, NamedMatrix]) -> dict[str, NamedMatrix]:
-    """In the first file's order. A gene that a file lacks was not measured, and zeros for it would mark the file."""
     columns = {file: pd.Index(view.columns) for file, view in views.items()}
+    shared = _shared_features(columns)
+    return {file: _with_columns(view, columns[file], shared) for file, view in views.items()}
+
+
+def _shared_features(columns: dict[str, pd.Index]) -> pd.Index:
+    """Find and report those that every file has. Zeros for a gene that a file lacks would mark that file."""
     shared, *others = columns.values()
     every = shared
     for names in others:
@@ -166,8 +187,8 @@ def _with_shared_columns(views: dict[str, NamedMatrix]) -> dict[str, NamedMatrix
     if len(shared) < _LEAST_SHARE_OF_GENES * min(map(len, columns.values())):
         warn(f"{message} Check that they are named alike: {examples}.", DataWarning)
     elif len(shared) < len(every):
-        notice(message)
-    return {file: _with_columns(view, columns[file], shared) for file, view in views.items()}
+        notice(f"{message} Set aside {listing(every.difference(shared, sort=False), _NAMES_QUOTED)}.")
+    return shared
 
 
 def _with_columns(view: NamedMatrix, own: pd.Index, wanted: pd.Index) -> NamedMatrix:

@@ -4,9 +4,11 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
+
+Axis = Literal["rows", "columns"]
 
 FILE = "file"  # the column that says which of several files a row came from
 BYTES_PER_VALUE = 8  # a float64 in memory, and about as many characters in a text file
@@ -23,6 +25,7 @@ class ReadOptions:
     sheet: str | None = None
     layer: str | None = None
     obsm: str | None = None
+    samples_in: Axis | None = None
     parsed_in: Path | None = None  # a folder where a large text file's parsed blocks may wait for the next pass
 
 

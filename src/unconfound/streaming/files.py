@@ -10,7 +10,8 @@ import pandas as pd
 from unconfound.data.rows import Rows
 from unconfound.findings import withheld
 from unconfound.io import slices
-from unconfound.io.assembly import Beside, Columns
+from unconfound.io.assembly import Beside, Columns, has_samples_in_columns
+from unconfound.io.readers import reader_for
 from unconfound.io.table import ReadOptions, Slice, Table
 from unconfound.streaming.runner import Part
 
@@ -26,13 +27,17 @@ def parts_of_file(
     """
     file_slices = slices.slices_of(path, reading, columns.roles(usual_id))
     n_rows = sum(each.n_rows for each in file_slices)
+    if n_rows and (reader_for(path).is_tabular or reading.samples_in):
+        with withheld():
+            first_rows = next(table for each in file_slices for table in each.tables())
+        if has_samples_in_columns(first_rows, path, reading, columns, usual_id):
+            return None
     beside = None
     if columns.joined_files() and n_rows:
         chunks: Iterable[Table] = (table for each in file_slices for table in _quietly(each))
         if slices.is_bare(path):  # it has no ids to read
             chunks = [Table(pd.DataFrame(index=range(n_rows)))]
-        if (beside := Beside.of(path, reading, columns, usual_id, chunks)) is None:
-            return None
+        beside = Beside.of(path, reading, columns, usual_id, chunks)
     parts = []
     start = 0
     for each in file_slices:
