@@ -94,7 +94,7 @@ def test_metadata_is_joined_on_the_id_or_by_position(run, data):
 
 def test_both_commands_write_corrected_features_and_predict_the_embedding(run, shop):
     shop.assign(plan=shop.plan.replace("Gold", "=Gold")).to_csv("in.csv", index=False)
-    run(f"cluster in.csv {FLAGS} --out out --correct-to north")
+    run(f"cluster in.csv {FLAGS} --out out --method scab --correct-to north")
     said = run("predict out in.csv --out l.csv --embedding e.parquet --corrected c.csv --correct-to north").err
     pd.testing.assert_frame_equal(pd.read_parquet("e.parquet"), pd.read_parquet("out/embedding.parquet"))
     typed, defused = pd.read_parquet("out/corrected.parquet"), pd.read_csv("c.csv")

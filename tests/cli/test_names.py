@@ -91,14 +91,18 @@ def test_the_shareable_report_holds_no_id_or_cell(run, table):
 
 
 def test_auto_corrects_the_features(run, table):
-    run(f"{LINE} --method auto --correct-to b1 --no-report")
+    run(f"{LINE} --correct-to b1 --no-report")
     given = table.filter(like="level")
     corrected = pd.read_parquet("out/corrected.parquet")[list(given)]
     is_target = table["batch"] == "b1"
     np.testing.assert_allclose(corrected[is_target], given[is_target], atol=1e-6)
     expected = given[is_target].groupby(table["kind"]).mean().loc[table["kind"]].to_numpy()
     assert (corrected - expected).abs().mean().mean() < 1 < (given - expected).abs().mean().mean()
-    assert "Only SCAB" in run("predict out in.csv --out a.csv --corrected b.csv --correct-to b1", expect=2).err
+    run(f"{LINE.replace('--out out', '--out plain')} --no-report")
+    assert Path("plain/labels.csv").read_text() == Path("out/labels.csv").read_text()
+    table[~is_target].to_csv("others.csv", index=False)
+    run("predict out others.csv --out a.csv --corrected b.csv --correct-to b1")
+    assert (pd.read_csv("b.csv")[list(given)] - expected[~is_target]).abs().mean().mean() < 1
 
 
 def test_scanpy_plots_what_cluster_anndata_leaves(tmp_path):

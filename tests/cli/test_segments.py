@@ -116,6 +116,7 @@ def test_like_does_not_turn_the_earlier_weights_into_a_feature(run, people):
     line = "cluster in.csv --id id --sensitive sex -k 3 --max-gap 0.02 --method kmeans --no-report"
     assert "Moved of each group, by weight" in run(f"{line} --weights w --out first").out
     assert "Pass --weights w or --drop w" in run(f"{line} --like first --out second", expect=2).err
+    assert "is an input of this run" in run(f"{line} --like first --weights w --out first --overwrite", expect=2).err
     assert "fitted with weights and this one is not" in run(f"{line} --like first --drop w --out second").err
     assert "in weighted shares from before any bound" in run(f"{line} --like first --weights w --out third").out
 

@@ -28,6 +28,7 @@ from tests.users.made_up import (
     read_labels,
 )
 from unconfound.encoding.encoder_files import fingerprint
+from unconfound.encoding.media import Media
 from unconfound.encoding.pretrained import Encoder
 
 WORDS = [["oak", "elm", "ash"], ["tin", "lead", "zinc"], ["rye", "oat", "corn"]]
@@ -102,7 +103,7 @@ def test_sentence_transformers_folder(pooling, dense):
 
 @pytest.mark.parametrize("step", ["control", "cluster", "predict"])
 def test_one_empty_text(step):
-    """One review of many is empty: the others get their clusters, and that row keeps its place or is reported."""
+    """One review of many is empty: the others get their clusters, and that row gets -1."""
     write_encoder(MEAN_POOLING)
     reviews().to_csv("full.csv", index=False)
     reviews().assign(review=lambda frame: frame["review"].mask(frame.index == 17)).to_csv("holed.csv", index=False)
@@ -111,7 +112,7 @@ def test_one_empty_text(step):
         run = command("predict", "out", "holed.csv", *BY_ID, "--out", "again.csv")
     assert run.returncode == 0, run.stderr
     labels = read_labels("again.csv" if step == "predict" else "out/labels.csv")
-    assert IDS[17] in labels or names_the_cause(run, "empty|blank|missing")
+    assert (labels[IDS[17]] == "-1") == (step != "control")
     assert_planted(labels[np.delete(IDS, 17)], np.delete(KIND, 17))
 
 
@@ -156,3 +157,52 @@ def test_a_timm_encoder_names_its_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "timm", None)
     with pytest.raises(unconfound.InputError, match=r"pip install ..\[timm\]"):
         Encoder.named("encoder", 8)(pd.Series(["photo.png"]))
+
+
+@pytest.mark.parametrize(
+    ("n_german", "flags", "chosen"),
+    [(2, [], "all-MiniLM"), (60, [], "multilingual"), (60, ["--text-encoder", "mine"], "mine")],
+)
+def test_the_encoder_is_chosen_by_the_languages_unless_it_is_named(n_german, flags, chosen, monkeypatch):
+    texts = [f"The food was very good and the waiter was friendly, {row} oak" for row in range(N_ROWS)]
+    texts[:n_german] = [f"Das Essen war sehr gut und der Kellner freundlich, {row} elm" for row in range(n_german)]
+    reviews().assign(review=texts).to_csv("in.csv", index=False)
+    assert chosen in command("cluster", "in.csv", *BY_ID, *flags, "--dry-run").stdout
+    monkeypatch.setattr(Encoder, "named", lambda name, size: Encoder(name, "0", "mean", size))
+    monkeypatch.setattr(Encoder, "__call__", lambda _, items: np.eye(3)[KIND])
+    run = cluster("in.csv", *BY_ID, *flags)
+    assert run.returncode == 0, run.stderr
+    assert not names_the_cause(run, "language")
+    assert chosen in unconfound.load("out").__fitted__.encoding.blocks(Media)[0].encoder.name
+
+
+TINY = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 16}
+TINY_VISION = TINY | {"image_size": 32, "patch_size": 8}
+
+
+def vector_of_an_image(folder):
+    Image.fromarray(np.random.default_rng(0).integers(0, 255, (32, 32, 3), np.uint8)).save("photo.png")
+    return Encoder.named(folder, 32)(pd.Series(["photo.png"]))
+
+
+def test_a_masked_autoencoder_gives_an_image_the_same_vector_each_time(monkeypatch):
+    monkeypatch.setenv("UNCONFOUND_CACHE", "off")
+    transformers.ViTMAEModel(transformers.ViTMAEConfig(**TINY_VISION)).save_pretrained("encoder")
+    np.testing.assert_allclose(vector_of_an_image("encoder"), vector_of_an_image("encoder"), atol=1e-5)
+
+
+def test_the_image_settings_are_those_of_the_encoder_wherever_it_keeps_them():
+    network = transformers.CLIPVisionModel(transformers.CLIPVisionConfig(**TINY_VISION))
+    neutral = {"image_mean": [0.0] * 3, "image_std": [1.0] * 3}
+    settings = {
+        "alone/preprocessor_config.json": neutral,
+        "nested/processor_config.json": {"image_processor": neutral},
+        "off/preprocessor_config.json": {"do_normalize": False, "image_mean": [0.4] * 3},
+        "usual/preprocessor_config.json": {},
+    }
+    for path, content in settings.items():
+        network.save_pretrained(Path(path).parent)
+        Path(path).write_text(json.dumps(content))
+    alone, nested, off, usual = map(vector_of_an_image, ("alone", "nested", "off", "usual"))
+    np.testing.assert_allclose([nested, off], [alone, alone], atol=1e-5)
+    assert not np.allclose(usual, alone, atol=1e-3)

@@ -23,7 +23,8 @@ from unconfound.errors import InputError
 from unconfound.evaluation.comparison import MethodScorer
 from unconfound.evaluation.contenders import Arena, named_estimators, warn_of_own_counts
 from unconfound.findings import shown_once
-from unconfound.io import atomic, results
+from unconfound.io import results
+from unconfound.io.publisher import Publisher
 from unconfound.io.runs import Runs
 from unconfound.methods.auto import count as counting
 from unconfound.methods.auto.recipe import AutoRecipe
@@ -128,7 +129,7 @@ def compare(
             rows[name] = {"error": str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"}
     table = pd.DataFrame(list(rows.values()), pd.Index(rows, name="method"), [*scorer.columns, "error"])
     if folder is not None:
-        with atomic.staged(folder, overwrite=True) as scratch:
-            results.write_table(scratch / results.COMPARISON, table.index.to_series(), table)
-            results.write_page(scratch / results.COMPARISON_PAGE, render_comparison(table, seeds))
+        with Publisher({folder: []}, overwrite=True).staged() as stage:
+            results.write_table(stage.folder / results.COMPARISON, table.index.to_series(), table)
+            results.write_page(stage.folder / results.COMPARISON_PAGE, render_comparison(table, seeds))
     return table

@@ -30,6 +30,7 @@ _MARKER_FIELDS = {
     "pvals": "p",
     "pvals_adj": "q",
 }
+_SHARE_FIELDS = {"pts": "share_inside", "pts_rest": "share_outside"}  # of the cells in which a gene is found
 
 
 def hand_off(adata: Any, key: str, fit: Fit, dataset: Dataset) -> None:
@@ -95,11 +96,17 @@ def _markers(fit: Fit, dataset: Dataset, adata: Any, key: str) -> dict[str, Any]
     table = table[table["column"].isin(adata.var_names)]
     if table.empty:
         return None
-    best = table.iloc[np.lexsort((~(table["effect"] > 0), table["cluster"]))]
+    # The raised ones keep their order, and the most lowered come last, where scanpy's plots look for them.
+    best = table.iloc[np.lexsort((-table["effect"].fillna(0).clip(upper=0), ~(table["effect"] > 0), table["cluster"]))]
 
     def by_cluster(column: str) -> np.recarray:
         values = best[column].to_numpy(object if column == "column" else np.float64).reshape(len(clusters), -1)
         return np.rec.fromarrays(list(values), dtype=[(str(cluster), values.dtype) for cluster in clusters])
 
     params = {"groupby": key, "reference": "rest", "method": "within groups", "use_raw": False, "unconfound": key}
-    return {"params": params, **{field: by_cluster(column) for field, column in _MARKER_FIELDS.items()}}
+    markers = {"params": params, **{field: by_cluster(column) for field, column in _MARKER_FIELDS.items()}}
+    for field, column in _SHARE_FIELDS.items():
+        if table[column].notna().all():
+            shares = table.pivot(index="column", columns="cluster", values=column).astype(float)
+            markers[field] = shares.set_axis(clusters.astype(str), axis=1).rename_axis(index=None)
+    return markers

@@ -64,6 +64,7 @@ def cluster_anndata(
     """
     if not annotated.is_annotated(adata):
         raise InputError(f"cluster_anndata takes an AnnData or MuData, not a {type(adata).__name__}. Try Auto.fit.")
+    adata = _copy_of(adata) if copy else adata
     views, obs = annotated.parts(adata, layer, obsm)
     groups = annotated.columns(obs, () if confounder is None else confounder)
     if (layer, obsm, settings.get("inputs", getattr(method, "inputs", None))) == (None, None, None) and len(views) == 1:
@@ -81,7 +82,6 @@ def cluster_anndata(
     method.__fitted__ = fit.fitted
     train.discard_checkpoint(plan)
 
-    adata = adata.copy() if copy else adata
     told = described(plan.method, plan.settings, confounder=", ".join(map(str, groups)), layer=layer, obsm=obsm)
     columns, embeddings, notes = annotated.slots(
         key_added,
@@ -125,13 +125,22 @@ def map_anndata(
         )
     fitted = model.__fitted__
     source = fitted.encoding.source
+    adata = _copy_of(adata) if copy else adata
     views, obs = annotated.parts(adata, source.layer, source.obsm)
     groups = _columns_if_any(obs, confounder)
     rows = Pass.of_new_rows(fitted, RowSource.of(Rows.of(Dataset(views), confounder=groups)), adapts=True).all_rows()
-    adata = adata.copy() if copy else adata
     told = described(fitted.method, fitted.settings, layer=source.layer, obsm=source.obsm)
     _fill(adata, key_added, *annotated.slots(key_added, rows.columns(), pd.DataFrame(), rows.embedding, told))
     return adata if copy else None
+
+
+def _copy_of(adata: Any) -> Any:
+    """Copy into memory, as `copy` refuses to for a backed object."""
+    if not adata.isbacked:
+        return adata.copy()
+    if hasattr(adata, "mod"):
+        raise InputError("A backed MuData cannot be copied. Leave out copy=True, or read it without backed.")
+    return adata.to_memory(copy=True)
 
 
 def _columns_if_any(obs: pd.DataFrame, names: str | Sequence[str] | None) -> pd.DataFrame | None:

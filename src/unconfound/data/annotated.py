@@ -190,4 +190,6 @@ def _entry(entries: Mapping[str, Any], name: str, kind: str) -> Any:
 
 
 def _matrix(matrix: Any) -> Any:
+    """Bring a matrix into memory, from a backed file or from Dask's chunks."""
+    matrix = matrix.compute() if hasattr(matrix, "compute") else matrix
     return checked_matrix(matrix.to_memory() if hasattr(matrix, "to_memory") else matrix)

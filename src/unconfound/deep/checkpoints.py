@@ -15,6 +15,7 @@ from typing import Any
 from unconfound.errors import InputError, listing
 from unconfound.findings import notice
 from unconfound.io import atomic, model_file
+from unconfound.io.publisher import Publisher
 
 SECONDS_BETWEEN = 60.0
 
@@ -27,7 +28,7 @@ class Checkpoint:
         settings = {name: json.dumps(value, default=str) for name, value in settings.items()}
         self.identity: dict[str, Any] = {"data": data_checksum, "settings": settings, "release": version("unconfound")}
         self.trainings: dict[str, dict[str, Any]] = {}
-        atomic.require_writable(path.parent, [path.name], overwrite=True)
+        Publisher.of_files([path], overwrite=True)  # refuses a place that cannot be written
         if path.exists():
             content = _migrated(*model_file.read(path))
             if objection := self._objection(content):

@@ -126,7 +126,10 @@ class Encoder:
     def _of_images(self, size: int) -> Embed:
         import torch
 
-        settings = files.settings(self.name, self.revision, "preprocessor_config.json")
+        nested = files.settings(self.name, self.revision, "processor_config.json").get("image_processor")
+        settings = nested or files.settings(self.name, self.revision, "preprocessor_config.json")
+        if not settings.get("do_normalize", True):
+            settings = {"image_mean": 0.0, "image_std": 1.0}
         mean = np.float32(settings.get("image_mean", 0.5))
         spread = np.float32(settings.get("image_std", 0.5))
         if of_timm := files.settings(self.name, self.revision, "config.json").get("pretrained_cfg"):
@@ -134,6 +137,7 @@ class Encoder:
             mean = np.float32(of_timm["mean"])
             spread = np.float32(of_timm["std"])
         model = self._network("vision_model", "pixel_values", "images")
+        model.config.mask_ratio = 0.0  # or a masked autoencoder would hide most patches, at random
 
         def embed(paths: list[str]) -> np.ndarray:
             pixels = (np.stack([read_image(Path(path), size) for path in paths]) - mean) / spread

@@ -23,7 +23,7 @@ from unconfound.encoding.scaling import column_moments
 from unconfound.encoding.tables import TableEncoder
 from unconfound.encoding.view import Choices, ViewEncoding, column_names, view_in_words
 from unconfound.errors import DataWarning, InputError, listing, unknown_name
-from unconfound.findings import notice, warn
+from unconfound.findings import notice, warn, withheld
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,8 @@ class Encoding:
             raise InputError("No row has any value or count. Check the file, and the codes for missing values.")
         rows = np.flatnonzero(~is_empty)
         encoding, _ = cls._fit(dataset[rows], confounder[rows], choices)
-        return encoding, encoding.transform_with_gaps(dataset, "the method")
+        with withheld():  # the fit has said all that concerns the user
+            return encoding, encoding.transform_with_gaps(dataset, "the method")
 
     @classmethod
     def _fit(cls, dataset: Dataset, confounder: Confounder, choices: Choices) -> tuple["Encoding", list[Matrix]]:
@@ -150,11 +151,13 @@ class Encoding:
         return [block for table in tables for block in table.blocks if isinstance(block, kinds)]
 
     def treatments(self) -> dict[str, str]:
-        """How each column of a table is read, and each other view as a whole."""
-        treatments = {}
+        """Say what became of each column of a table, and how each other view is read as a whole."""
+        treatments: dict[str, str] = {}
         for view in self.views:
-            if not isinstance(view.encoder, TableEncoder):
-                treatments[view.name] = type(view.encoder).__name__.lower()
+            if isinstance(view.encoder, TableEncoder):
+                treatments |= {name: f"set aside: {why}" for name, why in view.encoder.set_aside.items()}
+            else:
+                treatments[view.name] = getattr(view.encoder, "name", type(view.encoder).__name__.lower())
         for block in self.blocks(Numbers):
             treatments |= dict.fromkeys(block.columns, "number")
             treatments |= {name: "date" for name, _ in block.dates}

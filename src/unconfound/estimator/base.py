@@ -227,8 +227,8 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         return None if fitted.changes is None else fitted.changes.table(fitted.names)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the model to a file that `unconfound.load` opens. A file already there is replaced."""
-        storage.write(self.__fitted__, path)
+        """Write the model, with its fit's settings, to a file that `unconfound.load` opens, replacing any there."""
+        storage.write(replace(self.__fitted__, settings=self._record.settings), path)
 
     @property
     def __fitted__(self) -> Fitted:
@@ -242,7 +242,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     @__fitted__.setter
     def __fitted__(self, fitted: Fitted) -> None:
-        self._record = replace(fitted, settings={})
+        self._record = replace(fitted, settings=self.get_params(deep=False) | {"progress": None})
         self._stored_names = fitted.names
         self._names = list(self._stored_names)
         self.labels_ = fitted.labels
@@ -272,6 +272,9 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         self.__dict__.pop("labels_", None)  # a refit that fails must not pass for fitted
         trained = SourceFit.trained(plan, source_of(X, **roles), earlier, has_y=y is not None)
         self.__fitted__ = trained.with_constraints_met().labelled()
+        if isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns):
+            self.feature_names_in_ = np.array(X.columns, object)  # with those that were set aside, or hold vectors
+            self.n_features_in_ = X.shape[1]
         train.discard_checkpoint(plan)
         return self
 

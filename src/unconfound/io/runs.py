@@ -11,6 +11,7 @@ import numpy as np
 
 from unconfound.errors import InputError
 from unconfound.io import atomic, model_file
+from unconfound.io.publisher import Publisher
 from unconfound.io.results import COMPARISON, COMPARISON_PAGE
 
 _FOLDER = "runs"
@@ -37,7 +38,7 @@ class Runs:
     @staticmethod
     def require_own(folder: Path) -> None:
         """Results may be replaced only where a comparison made them."""
-        atomic.require_writable(folder, [COMPARISON, COMPARISON_PAGE], overwrite=(folder / _FOLDER).is_dir())
+        Publisher.of_files([folder / COMPARISON, folder / COMPARISON_PAGE], overwrite=(folder / _FOLDER).is_dir())
 
     def find(self, settings: dict[str, Any]) -> Run | None:
         if self.folder is None:

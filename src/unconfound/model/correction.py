@@ -10,8 +10,11 @@ from unconfound.algorithms.effects import WithinClasses
 from unconfound.data.confounder import Confounder
 from unconfound.data.matrices import cluster_means, dense, has_gaps, side_by_side
 from unconfound.encoding.gaps import Filler
+from unconfound.errors import DataWarning, counted
+from unconfound.findings import warn
 from unconfound.model.fitted import Fitted
 from unconfound.model.labelling import Labelled
+from unconfound.model.mapping import known_effects
 from unconfound.system.memory import require_memory
 
 _PRIOR_ROWS = 10  # with which a cluster's own effects are drawn to those that all clusters share
@@ -60,6 +63,23 @@ def moved_to_group(fitted: Fitted, rows: Labelled, to: Any) -> Any:
     """Move rows to the group `to`, by the effects that they themselves show."""
     correction, features, confounder = _fitted_on(fitted, rows)
     return correction.moved(fitted, features, confounder, rows.costs.argmin(1), to)
+
+
+def moved_as_fitted(fitted: Fitted, rows: Labelled, to: Any) -> Any:
+    """Move new rows to the group `to`, by the effects that the model keeps. None of them need be in that group."""
+    space, reference = fitted.novelty.space, fitted.reference
+    if unknown := int(np.isnan(rows.confounder.recoded(fitted.variables).codes).any(1).sum()):
+        warn(
+            f"The group of {counted(unknown, 'row')} is unknown or new to the model, so its own effect stays in the "
+            "corrected features. To take it out, cluster these rows together with the others.",
+            DataWarning,
+        )
+    target = Confounder.constant(fitted.variables, to, 1)
+    shifts = known_effects(fitted, reference, target) - known_effects(fitted, reference, rows.confounder)
+    joined = side_by_side(rows.views)
+    if has_gaps(joined):
+        joined = Filler.fit(joined, np.random.default_rng(0))(joined)
+    return fitted.encoding.invert(dense(joined) + shifts @ space.axes.T / space.weights)
 
 
 def _fitted_on(fitted: Fitted, rows: Labelled) -> tuple[Correction, np.ndarray, Confounder]:

@@ -44,7 +44,7 @@ def adapt(fitted: Fitted, encoded: Encoded, confounder: Confounder) -> Adaptatio
         centred = novelty.space.centred([view[rows] for view in encoded.views])
         components = centred @ novelty.space.axes
         outside = np.median(centred - components @ novelty.space.axes.T, axis=0)
-        components -= _known_effects(fitted, reference, confounder[rows])
+        components -= known_effects(fitted, reference, confounder[rows])
         fit = reference.fit_group(components @ reference.whitening)
         inside = novelty.space.axes @ np.linalg.solve(reference.whitening.T, fit.shift)
         trust = len(rows) / (len(rows) + FEW_ROWS)  # the median of a few rows is mostly their own noise
@@ -84,7 +84,7 @@ def mapped(fitted: Fitted, encoded: Encoded, covariates: Covariates, adaptations
         shifted = replace(chunk, views=_less(chunk.views, own_shifts / novelty.space.weights))
         rows = label(replace(fitted, outliers=None), shifted, covariates[run] if fitted.variables else None)
         coordinates = novelty.space(shifted.views)
-        coordinates[:, :-1] -= _known_effects(fitted, reference, confounder[run])
+        coordinates[:, :-1] -= known_effects(fitted, reference, confounder[run])
         scorer = novelty.with_gaps(reference.scorer.rank(reference.scorer.scores(coordinates)), chunk.gap_shares)
         labels = rows.labels
         if fitted.outliers is not None:
@@ -127,7 +127,7 @@ def _new_groups(fitted: Fitted, confounder: Confounder) -> dict[tuple[str, ...],
     return groups
 
 
-def _known_effects(fitted: Fitted, reference: Reference, confounder: Confounder) -> np.ndarray:
+def known_effects(fitted: Fitted, reference: Reference, confounder: Confounder) -> np.ndarray:
     """What the training groups and the measurements among these rows add to their components."""
     effects = np.zeros((len(confounder.codes), reference.effects.shape[1]))
     if not (confounder.variables and fitted.variables):

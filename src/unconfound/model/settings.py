@@ -62,7 +62,7 @@ class Settings:
     changes_ : after a fit with `like=`, a DataFrame of which clusters grew, split, merged or are new
     balance_ : what the bound cost, or None without one
     groups_ : for each confounder, the names of its groups, or None if it was read as continuous
-    inputs_ : how each column, or each view that is no table, was read
+    inputs_ : what became of each column, or how each view that is no table was read
     scale_ : the scaling that was used
     recipe_ : the recipe that was used
     history_ : the mean of each term of the loss, at about 100 points of the training

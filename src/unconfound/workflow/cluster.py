@@ -41,8 +41,8 @@ from unconfound.streaming.tally import RunningTally
 from unconfound.workflow import large_files
 from unconfound.workflow.audits import write_audit, write_map
 from unconfound.workflow.inputs import origin_of, require_some_truth
-from unconfound.workflow.outputs import RunOptions, correction_target, result_publisher, write_model
-from unconfound.workflow.predict import as_at_the_fit, corrected_lines
+from unconfound.workflow.outputs import RunOptions, corrected_table, correction_target, result_publisher, write_model
+from unconfound.workflow.predict import as_at_the_fit
 
 
 def cluster_file(
@@ -50,7 +50,7 @@ def cluster_file(
 ) -> Assessment:
     plan = Plan.of(model.__method__, model.get_params(deep=False))
     require_refits(options.refits)
-    publisher = result_publisher(out, [path, *columns.files()], options)
+    publisher = result_publisher(out, [path, *columns.files()], options, model=options.like)
     if options.annotated and columns.more_inputs:
         raise InputError("--annotated writes a copy of one file. Leave it out, or join the inputs first.")
     if options.annotated:
@@ -119,7 +119,7 @@ def _tables(result: SourceFit, stability: pd.Series | None, options: RunOptions)
             results.EMBEDDING: sinks.embedding_table,
         }
     if options.correct_to and (fitted.solution.decoder is not None or result.labelling.source.is_whole):
-        tables[results.CORRECTED] = partial(corrected_lines, fitted, options)
+        tables[results.CORRECTED] = partial(_corrected, fitted, options)
     elif options.correct_to:
         notice("The corrected features are each row's own, moved by the effect that its group has in the sample.")
         target = correction_target(fitted.method, fitted.variables, options)
@@ -147,6 +147,10 @@ def _everything(fitted: Fitted, stability: pd.Series | None, chunk: Chunk) -> pd
     """It has no names, since the user may change them."""
     table = _figures(stability, chunk).assign(leaf=chunk.rows.leaves)
     return pd.concat([table, _levels(fitted, chunk), sinks.embedding_table(chunk)], axis=1)
+
+
+def _corrected(fitted: Fitted, options: RunOptions, chunk: Chunk) -> pd.DataFrame:
+    return corrected_table(fitted, chunk.rows, options)
 
 
 def _moved(fitted: Fitted, correction: Correction, target: Mapping[str, str], chunk: Chunk) -> pd.DataFrame:

@@ -19,6 +19,7 @@ from unconfound.io import results, single_cell
 from unconfound.io.assembly import Columns
 from unconfound.io.publisher import Publisher
 from unconfound.io.table import ReadOptions
+from unconfound.model.correction import moved_as_fitted
 from unconfound.model.explanation import explanation
 from unconfound.model.fitted import OUTLIER, Fitted
 from unconfound.model.intake import warn_if_unweighted
@@ -67,9 +68,10 @@ def predict_file(
     elif columns.weights is not None and not options.drift_report:
         raise InputError("Labels do not depend on --weights. They count in a bound, and in the gaps of --report.")
     if options.correct_to:
-        if model.solution.decoder is None:
-            raise InputError("Only SCAB can correct new rows. For Auto, pass --correct-to to `unconfound cluster`.")
         correction_target(model.method, model.variables, options)
+        if model.solution.decoder is None:  # each row is moved from its own groups
+            model.require_coverage()
+            columns = replace(columns, confounders=columns.confounders or list(model.groups))
 
     uses_groups = model.method.labels_use_groups and columns.confounders and not options.adapt
     with large_files.opened(path, reading, columns, options, publisher, model) as source:
@@ -91,7 +93,7 @@ def _write_predictions(
         out: partial(sinks.label_table, light),
         options.explanation: partial(_reasons, light),
         options.embedding: sinks.embedding_table,
-        options.corrected: partial(corrected_lines, light, options),
+        options.corrected: partial(_corrected, light, options),
     }
     counter = RunningTally()
     counting = Sink(partial(sinks.tally_of, cuts=None if source.is_whole else {}, with_leaves=False), counter.add)
@@ -113,8 +115,12 @@ def _reasons(model: Fitted, chunk: Chunk) -> pd.DataFrame:
     return explanation(model, chunk.data.dataset, _FEATURES_EXPLAINED)
 
 
-def corrected_lines(model: Fitted, options: RunOptions, chunk: Chunk) -> pd.DataFrame:
-    return corrected_table(model, chunk.rows, options)
+def _corrected(model: Fitted, options: RunOptions, chunk: Chunk) -> pd.DataFrame:
+    if model.solution.decoder is not None:
+        return corrected_table(model, chunk.rows, options)
+    notice("The corrected features are each row's own, moved by the effect that its group had in the fit.")
+    target = correction_target(model.method, model.variables, options)
+    return results.features_table(moved_as_fitted(model, chunk.rows, target))
 
 
 def _require_suitable_outputs(path: Path, tables: list[Path], options: RunOptions) -> None:
@@ -142,7 +148,7 @@ def _with_confounders(model: Fitted, columns: Columns, bound: Bound | None, opti
         notice(f"Balancing {listing(columns.confounders) or 'nothing'} (--sensitive names other columns).")
         return columns
     if columns.confounders:
-        if not (options.adapt or options.drift_report or model.method.labels_use_groups):
+        if not (options.adapt or options.drift_report or options.correct_to or model.method.labels_use_groups):
             raise InputError("Labels do not depend on --sensitive. To balance it, add --max-gap or --min-ratio.")
         return columns
     if model.method.labels_use_groups and not options.adapt:
