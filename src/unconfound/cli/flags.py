@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+from unconfound.encoding.inputs import MatrixKind
 from unconfound.errors import InputError
 
 if TYPE_CHECKING:
@@ -120,8 +121,8 @@ class Features:
     "The side to which images are resized. Defaults to 224, or 32 for pixels."
     dates: Literal["day-first", "month-first"] | None = None
     "How to read a date such as 01/02/2024."
-    matrix: Literal["auto", "numbers", "counts", "signals", "pixels"] = "auto"
-    "What an array holds."
+    matrix: MatrixKind = "auto"
+    "The kind of data, which says how it is prepared. counts are of cells; numbers and table prepare nothing."
     missing: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None
     "Codes that stand for a gap in every feature, as in -999; or in some columns, as in 'q*,sex=7,9'. May be repeated."
     feature_weight: list[str] | None = None

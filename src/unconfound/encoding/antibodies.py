@@ -1,6 +1,7 @@
 """Counts of antibodies, as in CITE-seq: centred log ratios, standardised."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -8,8 +9,6 @@ from unconfound.data.dataset import NamedMatrix
 from unconfound.data.matrices import dense
 from unconfound.encoding.count_scales import LARGEST_LOG, require_no_negative
 from unconfound.encoding.numbers import Plain
-from unconfound.errors import counted
-from unconfound.findings import notice
 
 _FEWEST_TO_CENTRE = 4  # the mean of fewer is more the cell's type than how well it was stained
 
@@ -24,18 +23,24 @@ def are_raw(data: NamedMatrix) -> bool:
 class Antibodies:
     """A cell's mean logarithm is how strongly it was stained, and is taken out."""
 
+    name: ClassVar[str] = "antibodies"
     scaling: Plain
     usual_staining: float | None  # that mean in a typical cell; None where it is left in
 
     @classmethod
-    def fit(cls, data: NamedMatrix, where: str) -> tuple["Antibodies", np.ndarray]:
+    def fit(cls, data: NamedMatrix, where: str) -> "Antibodies":
         logs = _logs(data, where)
         is_centred = logs.shape[1] >= _FEWEST_TO_CENTRE
         usual_staining = float(np.median(logs.mean(1))) if is_centred else None
-        antibodies = cls(Plain.standardising(_centred(logs) if is_centred else logs), usual_staining)
-        steps = "logged, centred in each cell, and standardised" if is_centred else "logged and standardised"
-        notice(f"{where} is read as {counted(logs.shape[1], 'antibody count')}: {steps}.")
-        return antibodies, antibodies.transform(data, where)
+        return cls(Plain.standardising(_centred(logs) if is_centred else logs), usual_staining)
+
+    @property
+    def steps(self) -> str:
+        return (
+            "logged and standardised"
+            if self.usual_staining is None
+            else "logged, centred in each cell, and standardised"
+        )
 
     @property
     def width(self) -> int:

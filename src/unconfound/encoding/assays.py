@@ -8,15 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import ONLY_VIEW, Dataset, NamedMatrix
 from unconfound.data.gene_names import assay_of, means_antibodies
 from unconfound.data.matrices import dense
-from unconfound.encoding.count_detection import holds_counts
 from unconfound.encoding.counts import FEWEST_GENES
 from unconfound.encoding.inputs import MatrixKind
-from unconfound.errors import DataWarning, listing
-from unconfound.findings import notice, warn
+from unconfound.errors import listing
+from unconfound.findings import notice
 
 # What scanpy, Seurat and sample sheets put beside the genes. None of it is a gene's symbol.
 _ABOUT_THE_CELL = re.compile(
@@ -24,45 +22,9 @@ _ABOUT_THE_CELL = re.compile(
     r"|.*_(id|score|clusters?|res\.[\d.]+)|leiden|louvain|cluster|batch|donor|sample|plate|age|sex|id|index|barcode",
     re.IGNORECASE,
 )
-_MOST_STRAYS = 0.05  # the share of a table's columns that may be something other than its counts
+MOST_STRAYS = 0.05  # the share of a table's columns that may be something other than its counts
 _ROWS_TO_INSPECT = 1_000
 _LARGEST_PANEL = 500  # of antibodies; more proteins come from a mass spectrometer
-
-
-def counts_in(
-    frame: pd.DataFrame, confounder: Confounder, named: Collection[str], where: str, *, is_declared: bool
-) -> NamedMatrix | None:
-    """A table's counts without the columns that describe its rows, or None if it is an ordinary table.
-
-    `named` are the columns whose kind the user gave, which are thus meant as features.
-    """
-    if not is_declared and frame.shape[1] < FEWEST_GENES:
-        return None
-    is_count = _count_columns(frame)
-    if is_declared and 2 * is_count.sum() <= len(is_count):
-        is_count[:] = True  # reading them says what is wrong
-    if not is_declared and 1 - is_count.mean() > _MOST_STRAYS:
-        return None
-    genes = frame.loc[:, is_count]
-    others = list(frame.columns[~is_count])
-    if not is_declared:
-        values = genes.to_numpy(np.float32, na_value=np.nan)
-        has_gaps = np.isnan(values).any()
-        filled = NamedMatrix(np.nan_to_num(values) if has_gaps else values, list(genes))
-        if not holds_counts(filled, confounder, where, is_table=True):
-            return None
-        if has_gaps or not set(named).isdisjoint(frame.columns):
-            cause, remedy = ("has empty cells", "Write 0 in them, or drop their columns")
-            if not has_gaps:
-                cause, remedy = ("has columns of a named kind", "Give the counts a view of their own")
-            warn(
-                f"{where} looks like counts, but {cause}, so it is not normalised. {remedy}; or --matrix numbers.",
-                DataWarning,
-            )
-            return None
-    if others:
-        notice(f"Set aside {listing(others)} of {where}, which are not counts. --view makes a view of them.")
-    return as_numbers(genes)
 
 
 def as_numbers(frame: pd.DataFrame) -> NamedMatrix:
@@ -81,9 +43,14 @@ def _is_numeric(frame: pd.DataFrame) -> np.ndarray:
     return np.array([dtype.kind in "iuf" for dtype in frame.dtypes])
 
 
-def _count_columns(frame: pd.DataFrame) -> np.ndarray:
-    """A few columns with negative values, or with fractions among whole numbers, are measurements of another kind."""
+def measured_columns(frame: pd.DataFrame) -> np.ndarray:
+    """Marks the numeric columns that do not describe the rows.
+
+    In a wide table, a few columns with negative values, or with fractions among whole numbers, are of another kind.
+    """
     is_count = _is_numeric(frame) & [not _ABOUT_THE_CELL.fullmatch(name) for name in frame.columns]
+    if frame.shape[1] < FEWEST_GENES:
+        return is_count
     sample = frame.iloc[:: len(frame) // _ROWS_TO_INSPECT + 1, is_count].to_numpy(np.float64, na_value=np.nan)
     sample = np.where(np.isfinite(sample), sample, 0)
     fractions = (sample % 1 > 0).sum(0)
@@ -92,7 +59,7 @@ def _count_columns(frame: pd.DataFrame) -> np.ndarray:
         is_fractional[:] = False
     is_stray = np.zeros(sample.shape[1], bool)
     for is_odd in ((sample < 0).sum(0) > 0, is_fractional):
-        if is_odd.sum() <= _MOST_STRAYS * len(is_odd):
+        if is_odd.sum() <= MOST_STRAYS * len(is_odd):
             is_stray |= is_odd
     is_count[is_count] = ~is_stray
     return is_count

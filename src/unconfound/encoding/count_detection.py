@@ -36,16 +36,14 @@ def holds_counts(data: NamedMatrix, confounder: Confounder, where: str, *, is_ta
     """The less the names say, the more the values must. A case that stays in doubt gets a warning, and False."""
     if data.matrix.ndim != 2 or data.matrix.shape[1] < FEWEST_GENES:
         return False
-    if data.present is not None:
-        confounder = confounder[data.present]
     rows = confounder.sample(_ROWS_TO_INSPECT, np.random.default_rng(0))
     sample = sparse.csr_array(data.matrix[rows], dtype=np.float64, copy=True)
     sample.eliminate_zeros()
-    has_genes = _has_genes(data)
+    of_genes = has_genes(data)
     if not sample.nnz or not np.isfinite(sample.data).all():
         return False
     if sample.data.min() < 0:
-        if has_genes:
+        if of_genes:
             _warn_of_centred_rows(sample, where)
         return False
     names = data.columns or []
@@ -57,7 +55,7 @@ def holds_counts(data: NamedMatrix, confounder: Confounder, where: str, *, is_ta
     is_sparse = sample.nnz < (1 - _FEWEST_ZEROS) * np.prod(sample.shape)
     if is_logged.mean() > _NEARLY_ALL and not is_sparse:
         return False  # such as microarrays, which are ready as they are
-    if has_genes:
+    if of_genes:
         is_whole = not count_scales.has_fractions(sample).any()
         least_range = _LEAST_RANGE if is_sparse else _LEAST_RANGE_WITHOUT_ZEROS
         return (is_whole and looks_like_counts(sample)) or (_range(linear) >= least_range and _is_rich(linear))
@@ -84,7 +82,7 @@ def looks_like_counts(matrix: Matrix) -> bool:
     return bool(has_a_tail and has_many_zeros and (sample >= 0).all() and (sample % 1 == 0).all())
 
 
-def _has_genes(data: NamedMatrix) -> bool:
+def has_genes(data: NamedMatrix) -> bool:
     namings = [data.columns or [], *(data.other_names or [])]
     return any(are_genes(names) or are_mostly(_NUMBERED_GENE, names) for names in namings)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -42,6 +43,7 @@ _MOST_FRACTIONS = 0.001  # as a share of all values
 
 @dataclass(frozen=True)
 class Counts:
+    name: ClassVar[str] = "counts"
     genes: np.ndarray  # the positions of the variable ones
     names_of_genes: list[str] | None
     means: np.ndarray
@@ -56,10 +58,8 @@ class Counts:
     has_fractions: bool = False  # as the training data had
 
     @classmethod
-    def fit(cls, data: NamedMatrix, confounder: Confounder, where: str) -> tuple["Counts", np.ndarray]:
-        """The encoder, learned from a sample of the cells, and all the cells under it."""
-        if data.present is not None:
-            confounder = confounder[data.present]
+    def fit(cls, data: NamedMatrix, confounder: Confounder, where: str) -> "Counts":
+        """Learned from a sample of the cells."""
         rng = np.random.default_rng(0)
         rows = confounder.sample(_SAMPLE_SIZE, rng)
         sample = sparse.csr_array(data.matrix[rows])
@@ -76,12 +76,7 @@ class Counts:
         usual_depth = float(np.median(sample.sum(1)))
         counts = cls(genes, names, means, np.where(spreads > 0, spreads, 1.0), usual_depth)
         projection = Projection.principal(counts._scaled(logs), _N_COMPONENTS, rng)
-        notice(
-            f"{where} is read as {'estimated or normalised' if has_fractions else 'raw'} counts: scaled to one depth, "
-            f"logged, and reduced to {projection.axes.shape[1]} components of {counted(len(genes), 'variable gene')} "
-            "(--matrix numbers leaves it as it is)."
-        )
-        counts = replace(
+        return replace(
             counts,
             projection=projection,
             other_names=data.other_names,
@@ -91,7 +86,13 @@ class Counts:
             log_base=log_base,
             has_fractions=has_fractions,
         )
-        return counts, counts.transform(data, fitted_genes=None, where=where)
+
+    @property
+    def steps(self) -> str:
+        return (
+            f"{'estimated or normalised' if self.has_fractions else 'raw'} counts of cells, scaled to one depth, "
+            f"logged, and reduced to {self.width} components of {counted(len(self.genes), 'variable gene')}"
+        )
 
     @property
     def width(self) -> int:

@@ -9,7 +9,19 @@ from unconfound.data.groups import group_name
 from unconfound.data.missing import EVERY_COLUMN
 from unconfound.errors import InputError, unknown_name
 
-MatrixKind = Literal["auto", "numbers", "counts", "signals", "pixels"]
+MatrixKind = Literal[
+    "auto",
+    "counts",
+    "bulk",
+    "microbiome",
+    "intensities",
+    "cytometry",
+    "antibodies",
+    "signals",
+    "pixels",
+    "numbers",
+    "table",
+]
 DateOrder = Literal["day-first", "month-first"]
 PIXELS = "pixels"
 LARGEST_IMAGE_SIZE = 1_024
@@ -27,7 +39,8 @@ class Inputs:
         Unless one is named, texts get an English or a multilingual encoder, by their languages.
     image_size : the side to which images are resized; 224 for an encoder and 32 for pixels unless given
     dates : "day-first" or "month-first", for dates such as 01/02/2024
-    matrix : what an array holds: "numbers", raw "counts", "signals" or "pixels"
+    matrix : what the features are, and so how they are prepared: "counts" of cells, "bulk" counts, a "microbiome",
+        "intensities", "cytometry", "antibodies", "signals", "pixels", plain "numbers" or a mixed "table"
     missing : codes that stand for a gap in every feature, as in [-999]; or by column, as in {"q*": [7, 9], "sex": 9}
     feature_weights : by column or view, as in {"income": 2, "q*": 0.5}. A weight of 2 counts as two copies would.
     """

@@ -12,6 +12,7 @@ from unconfound.data.matrices import Matrix
 from unconfound.data.missing import blanked
 from unconfound.encoding import assays
 from unconfound.encoding.categories import Category
+from unconfound.encoding.cytometry import Cytometry
 from unconfound.encoding.languages import encoder_for
 from unconfound.encoding.numbers import Numbers, Plain
 from unconfound.encoding.tables import TableEncoder, read_columns
@@ -21,11 +22,6 @@ from unconfound.errors import counted
 from unconfound.findings import withheld
 
 _SET_ASIDE = {"identifier": "identifier", "person": "names of people", "file": "names of files", "empty": "empty"}
-_WHOLE_VIEWS = {
-    "counts": "scaled by each row's total, logged, and reduced to components",
-    "antibodies": "logged, centred in each row, and standardised",
-    "signals": "summarised by each channel's mean, variance and energy in bands",
-}
 
 
 @dataclass(frozen=True)
@@ -74,7 +70,9 @@ def _of_table(name: str, frame: pd.DataFrame, confounder: Confounder, choices: C
         if not isinstance(view.encoder, TableEncoder):
             return list(_of_view(view, encoded))
         found |= {each.name: each for each in _of_view(view, encoded)}
-    return [found[column] for column in frame]
+    is_texts = {kind for kind in kinds.values() if kind not in _SET_ASIDE} == {"text"}
+    whole = Treatment(_whole(name, [frame.shape[1]]), "texts" if is_texts else "table", "each column by its kind")
+    return [whole, *(found[column] for column in frame)]
 
 
 def _of_view(view: ViewEncoding, encoded: Matrix) -> Iterator[Treatment]:
@@ -88,13 +86,20 @@ def _of_view(view: ViewEncoding, encoded: Matrix) -> Iterator[Treatment]:
                 steps = counted(block.width, "indicator") + (", none for rarer values" if block.has_others else "")
                 yield Treatment(block.column, "category", steps, gaps[block.column])
         return
-    name = f"{view.name} ({' × '.join(f'{side:,}' for side in view.shape)})"
     if isinstance(encoder, Plain):
         gaps_in_all = np.isnan(encoded if isinstance(encoded, np.ndarray) else encoded.data).sum()
-        yield Treatment(name, "pixels" if len(view.shape) > 1 else "numbers", _scaling(encoder), gaps_in_all)
-    else:
-        kind = type(encoder).__name__.lower()
-        yield Treatment(name, kind, _WHOLE_VIEWS.get(kind, f"encoded as {counted(view.width, 'feature')}"))
+        yield Treatment(_whole(view.name, view.shape), view.kind, _scaling(encoder), gaps_in_all)
+        return
+    yield Treatment(_whole(view.name, view.shape), view.kind, encoder.steps)
+    if isinstance(encoder, Cytometry):
+        for marker, cofactor in zip(view.columns or [], encoder.cofactors, strict=False):
+            yield Treatment(marker, "marker", Cytometry(np.array([cofactor])).steps)
+    for column in view.set_aside:
+        yield Treatment(column, "no feature", "set aside")
+
+
+def _whole(view_name: str, shape: list[int]) -> str:
+    return f"{view_name} ({' × '.join(f'{side:,}' for side in shape)})"
 
 
 def _of_numbers(block: Numbers, gaps: dict[str, int]) -> Iterator[Treatment]:

@@ -13,7 +13,6 @@ from unconfound.data.dataset import FOLDER, ONLY_VIEW, Dataset
 from unconfound.data.gene_names import symbols_of
 from unconfound.data.matrices import Matrix, dense
 from unconfound.encoding import cells
-from unconfound.encoding.antibodies import Antibodies
 from unconfound.encoding.categories import Category
 from unconfound.encoding.count_scales import unlogged
 from unconfound.encoding.counts import Counts, per_ten_thousand
@@ -147,12 +146,13 @@ class Readable:
         elif isinstance(view.encoder, Signals):
             summaries = view.encoder.invert(dense(view.transform(raw, True, "")))
             self._add("number", [f"{prefix}channel {name}" for name in summaries], summaries.to_numpy())
-        elif len(view.shape) == 1 and isinstance(view.encoder, Plain | Antibodies):
-            values = data.matrix
-            if data.present is not None or isinstance(view.encoder, Antibodies):
-                columns = view.columns or columns
-                values = view.encoder.invert(dense(view.transform(raw, True, "")))
-            self._add("number", [prefix + name for name in columns], values, columns)
+        elif isinstance(view.encoder, Plain) and len(view.shape) == 1 and data.present is None:
+            self._add("number", [prefix + name for name in columns], data.matrix, columns)
+        elif len(view.shape) == 1:
+            values = view.invert(dense(view.transform(raw, True, "")), None)
+            names = view.names if view.columns else [f"column {number + 1}" for number in pd.DataFrame(values)]
+            sources = list(values) if view.columns else names
+            self._add("number", [prefix + name for name in names], np.asarray(values), sources)
 
 
 def _from_files(media: Media, frame: pd.DataFrame) -> Callable[[int], np.ndarray | None]:

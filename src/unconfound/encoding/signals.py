@@ -1,6 +1,7 @@
 """Windows of rows × channels × time, as summaries that do not depend on where in a cycle a window starts."""
 
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,6 @@ from unconfound.data.dataset import NamedMatrix
 from unconfound.data.matrices import chunks, dense
 from unconfound.encoding.numbers import Plain
 from unconfound.encoding.scaling import wild_cells, without
-from unconfound.findings import notice
 
 _BANDS = 6  # an octave each, in a window of 128 steps
 _MOMENTS = ("mean", "log_variance")  # the summaries of a channel that come before its bands
@@ -19,17 +19,14 @@ _QUIETEST = 1e-6  # of a channel's typical variance: the floor under each logari
 
 @dataclass(frozen=True)
 class Signals:
+    name: ClassVar[str] = "signals"
+    steps: ClassVar[str] = "summarised by each channel's mean, spread and band energies"
     floors: np.ndarray  # one for each channel
     scaling: Plain
 
     @classmethod
-    def fit(cls, data: NamedMatrix, where: str) -> tuple["Signals", np.ndarray]:
-        """The encoder, and the data under it."""
+    def fit(cls, data: NamedMatrix) -> "Signals":
         windows = _as_windows(data)
-        notice(
-            f"{where} is read as signals of {windows.shape[1]:,} channels and {windows.shape[2]:,} steps, and "
-            "summarised by each channel's mean, spread and band energies (--matrix pixels keeps the values)."
-        )
         sample = windows[:: max(1, len(windows) // _SAMPLE_SIZE)]
         variances = sample.astype(np.float64).var(2).mean(0)
         floors = _QUIETEST * np.where(variances > 0, variances, 1.0)
@@ -40,7 +37,7 @@ class Signals:
         weights = np.tile([np.sqrt(n_energies), *[1] * n_energies], len(floors))
         standard = Plain.standardising(without(features, wild_cells(features)))
         scaling = replace(standard, spreads=standard.spreads / weights)
-        return cls(floors, scaling), scaling.scaled(features)
+        return cls(floors, scaling)
 
     @property
     def width(self) -> int:

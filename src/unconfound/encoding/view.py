@@ -1,7 +1,7 @@
 """The encoding of one view: which kind it is, and how new data is matched to it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,23 +17,33 @@ from unconfound.data.dataset import (
     repeats,
     require_numeric_columns,
 )
-from unconfound.data.gene_names import are_genes
+from unconfound.data.feature_names import FROM_A_CYTOMETER, last_rank, measure_markers
+from unconfound.data.gene_names import are_genes, made_unique, symbols_of
 from unconfound.data.matrices import Matrix, dense
 from unconfound.encoding import assays
-from unconfound.encoding.antibodies import Antibodies, are_raw
+from unconfound.encoding.abundances import Abundances
+from unconfound.encoding.antibodies import Antibodies
 from unconfound.encoding.cells import Kind
-from unconfound.encoding.count_detection import holds_counts
 from unconfound.encoding.counts import Counts
+from unconfound.encoding.cytometry import Cytometry
 from unconfound.encoding.gaps import Filler
 from unconfound.encoding.inputs import Inputs, MatrixKind
 from unconfound.encoding.media import Media
 from unconfound.encoding.numbers import Plain, require_finite
+from unconfound.encoding.preparations import (
+    PREPARATIONS,
+    ROWS_TO_INSPECT,
+    Evidence,
+    Preparation,
+    Prepared,
+    preparation_for,
+)
 from unconfound.encoding.signals import Signals
 from unconfound.encoding.tables import TableEncoder
 from unconfound.errors import DataWarning, InputError, counted, listing
 from unconfound.findings import notice, warn
 
-_STEPS_TO_A_CHANNEL = 2  # a grid that is more than this many times as wide as it is high is taken for signals
+_FEW_OTHERS = 6  # columns, such as ids and groups, that may lie beside the features of even a narrow assay
 
 
 @dataclass(frozen=True)
@@ -51,39 +61,72 @@ class ViewEncoding:
     name: str
     shape: list[int]  # of one row
     columns: list[str] | None
-    encoder: TableEncoder | Plain | Counts | Signals | Antibodies
+    encoder: TableEncoder | Plain | Prepared
     filler: Filler | None = None  # for a table's gaps, when the method cannot take them
+    set_aside: list[str] = field(default_factory=list)  # the columns beside an assay's features
 
     @classmethod
     def fit(cls, name: str, view: Any, confounder: Confounder, choices: Choices) -> tuple["ViewEncoding", Matrix]:
         """The encoding, and the view under it. Gaps are left as NaN."""
         where = view_in_words(name)
-        requested = choices.inputs.matrix
         if isinstance(view, pd.DataFrame):
-            frame = with_text_names(view)
-            view = _counts_of_table(frame, confounder, choices, where)
-            if view is None:
-                table, encoded = TableEncoder.fit(frame, choices.kinds, choices.scale, choices.inputs, where)
+            view = with_text_names(view)
+            preparation, data = _assay_in_table(name, view, confounder, choices)
+            if data is None:
+                table, encoded = TableEncoder.fit(view, choices.kinds, choices.scale, choices.inputs, where)
                 return cls(name, [len(table.columns)], table.columns, table), encoded
-            requested = "counts"
-
-        data = _as_named_matrix(view)
-        shape = list(data.matrix.shape[1:])
-        kind = _matrix_kind(name, data, requested, confounder)
-        _require_finite(data, where, choices.allow_missing and kind not in ("signals", "counts", "antibodies"))
-        encoder: Plain | Counts | Signals | Antibodies
-        if kind == "counts":
-            encoder, encoded = Counts.fit(data, confounder, where)
-        elif kind == "antibodies":
-            encoder, encoded = Antibodies.fit(data, where)
-        elif kind == "signals":
-            encoder, encoded = Signals.fit(data, where)
         else:
-            encoder, encoded = Plain.fit(data, choices.scale)
-            if len(shape) > 1:
-                notice(f"{where} is read as pixels of shape {tuple(shape)}; signals must be rows × channels × time.")
-        encoded = _with_absent_rows(encoded, data.present, choices.allow_missing, where)
-        return cls(name, shape, data.columns, encoder), encoded
+            view = data = _as_named_matrix(view)
+            confounder = confounder if data.present is None else confounder[data.present]
+            preparation = _assay_in_matrix(name, data, confounder, choices.inputs.matrix)
+        if preparation is not None:
+            return cls._prepared(name, preparation, data, view.columns, confounder, choices.allow_missing)
+
+        shape = list(data.matrix.shape[1:])
+        _require_finite(data, where, choices.allow_missing)
+        plain, encoded = Plain.fit(data, choices.scale)
+        if len(shape) > 1:
+            notice(f"{where} is read as pixels of shape {tuple(shape)}; signals must be rows × channels × time.")
+        return cls(name, shape, data.columns, plain), _with_absent_rows(
+            encoded, data.present, choices.allow_missing, where
+        )
+
+    @classmethod
+    def _prepared(
+        cls,
+        name: str,
+        preparation: Preparation,
+        data: NamedMatrix,
+        given: Any,
+        confounder: Confounder,
+        allow_missing: bool,
+    ) -> tuple["ViewEncoding", Matrix]:
+        """`given` names all the columns that came, features or not."""
+        where = view_in_words(name)
+        if preparation.name == Cytometry.name and data.columns:
+            data = data.with_columns(np.flatnonzero(measure_markers(data.columns)))
+        if not data.shape[1]:
+            raise InputError(f"No column of {where} can be a feature of {preparation.name}. Check --matrix.")
+        set_aside = [] if given is None else list(pd.Index(given).difference(data.columns, sort=False))
+        if set_aside:
+            notice(
+                f"Set aside {listing(set_aside)} of {where}, which are not {preparation.features}. --view keeps them."
+            )
+        _require_finite(data, where, preparation.takes_gaps)
+        encoder = preparation.fit(data, confounder, where)
+        notice(f"{where} is read as {encoder.name}: {encoder.steps} (--matrix chooses another preparation).")
+        view = cls(name, list(data.matrix.shape[1:]), data.columns, encoder, set_aside=set_aside)
+        encoded = view._encoded(data, fitted=None)
+        return view, _with_absent_rows(encoded, data.present, allow_missing, where)
+
+    @property
+    def kind(self) -> str:
+        """The name of its preparation."""
+        if isinstance(self.encoder, TableEncoder):
+            return "table"
+        if isinstance(self.encoder, Plain):
+            return "pixels" if len(self.shape) > 1 else "numbers"
+        return self.encoder.name
 
     @property
     def width(self) -> int:
@@ -94,7 +137,11 @@ class ViewEncoding:
         """Of the encoded features."""
         if isinstance(self.encoder, TableEncoder):
             return self.encoder.names
-        if isinstance(self.encoder, Plain | Antibodies) and self.columns:
+        if isinstance(self.encoder, Abundances) and self.columns:
+            names = symbols_of(self.columns, self.encoder.other_names)
+            chosen = [names[position] for position in self.encoder.chosen]
+            return made_unique(map(last_rank, chosen)) if self.kind == "microbiome" else chosen
+        if isinstance(self.encoder, Plain | Antibodies | Cytometry) and self.columns:
             return self.columns
         return list(range(self.width))
 
@@ -139,16 +186,19 @@ class ViewEncoding:
                 return self.encoder.transform(view, where)
         data = self._aligned_matrix(self.as_matrix(view), method)
         if not isinstance(self.encoder, TableEncoder):  # a table checks its own cells
-            _require_finite(data, where, allow_missing and isinstance(self.encoder, Plain))
-        if isinstance(self.encoder, Counts):
-            encoded = self.encoder.transform(data, self.columns, where)
-        else:
-            encoded = self.encoder.transform(data, where)
-        return _with_absent_rows(encoded, data.present, allow_missing, where)
+            is_plain = isinstance(self.encoder, Plain)
+            _require_finite(data, where, allow_missing if is_plain else PREPARATIONS[self.kind].takes_gaps)
+        return _with_absent_rows(self._encoded(data, self.columns), data.present, allow_missing, where)
+
+    def _encoded(self, data: NamedMatrix, fitted: list[str] | None) -> Matrix:
+        """With no `fitted` columns to look for, the data has just those."""
+        if isinstance(self.encoder, Counts | Abundances):
+            return self.encoder.transform(data, fitted, view_in_words(self.name))
+        return self.encoder.transform(data, view_in_words(self.name))
 
     def as_matrix(self, view: Any) -> NamedMatrix:
-        """Of a table of counts, only the numbers."""
-        if isinstance(view, pd.DataFrame) and isinstance(self.encoder, Counts | Antibodies):
+        """Of an assay's table, only the numbers."""
+        if isinstance(view, pd.DataFrame) and not isinstance(self.encoder, TableEncoder | Plain):
             frame = with_text_names(view)
             return assays.as_numbers(assays.without_text(frame, self.columns or []))
         return _as_named_matrix(view)
@@ -157,14 +207,17 @@ class ViewEncoding:
         decoded = self.encoder.invert(matrix)
         if isinstance(decoded, pd.DataFrame):
             return decoded if index is None else decoded.set_axis(index)
+        if isinstance(self.encoder, Abundances):
+            chosen = self.encoder.chosen
+            return pd.DataFrame(decoded, index, np.array(self.columns)[chosen] if self.columns else chosen)
         if self.columns is None:
             return decoded.reshape(-1, *self.shape)
         return pd.DataFrame(decoded, index, self.columns)
 
     @property
     def _selects_columns(self) -> bool:
-        """Whether new data must have each fitted column. Counts find their own genes, and may lack some."""
-        return self.columns is not None and not isinstance(self.encoder, Counts)
+        """Whether new data must have each fitted column. Counts and abundances find their own, and may lack some."""
+        return self.columns is not None and not isinstance(self.encoder, Counts | Abundances)
 
     def _aligned_frame(self, frame: pd.DataFrame) -> pd.DataFrame:
         """The fitted columns, in their order. A bare list of texts stands for a model's only column."""
@@ -224,33 +277,61 @@ def _as_named_matrix(view: Any) -> NamedMatrix:
     return view if isinstance(view, NamedMatrix) else NamedMatrix(view)
 
 
-def _counts_of_table(frame: pd.DataFrame, confounder: Confounder, choices: Choices, where: str) -> NamedMatrix | None:
-    requested = choices.inputs.matrix
-    if requested not in ("auto", "counts"):
-        return None
+def _assay_in_table(
+    name: str, frame: pd.DataFrame, confounder: Confounder, choices: Choices
+) -> tuple[Preparation | None, NamedMatrix | None]:
+    """The preparation and the columns that it is for, or neither if the table is one of mixed columns."""
+    where = view_in_words(name)
+    requested: str = choices.inputs.matrix
+    if requested not in ("auto", *PREPARATIONS) or requested == Signals.name:
+        return None, None
+    if requested == "auto" and frame.attrs.get(FROM_A_CYTOMETER):
+        requested = Cytometry.name
     if requested == "auto" and frame.index.dtype.kind == "O" and are_genes(frame.index):
         warn(
             f"The rows of {where} are genes, so it is genes that are clustered. To cluster its columns, transpose it.",
             DataWarning,
         )
-    return assays.counts_in(frame, confounder, choices.kinds, where, is_declared=requested == "counts")
-
-
-def _matrix_kind(name: str, data: NamedMatrix, requested: MatrixKind, confounder: Confounder) -> str:
-    """What a matrix holds: what the user says, if its shape allows that, or else what it looks like."""
-    matrix = data.matrix
-    where = view_in_words(name)
-    if requested in ("auto", "counts") and matrix.ndim == 2 and assays.are_antibodies(name, data):
-        return "antibodies" if are_raw(data) else "numbers"
+    is_measured = assays.measured_columns(frame)
+    n_others = (~is_measured).sum()
+    if requested != "auto" and n_others >= is_measured.sum():
+        is_measured[:] = True  # reading them says what is wrong
+    elif requested == "auto" and (
+        n_others > max(_FEW_OTHERS, assays.MOST_STRAYS * frame.shape[1]) or not is_measured.any()
+    ):
+        return None, None
+    rows = confounder.sample(ROWS_TO_INSPECT, np.random.default_rng(0))
+    sample = assays.as_numbers(frame.iloc[rows, is_measured])
+    preparation = preparation_for(Evidence(name, where, sample, confounder[rows], len(frame), True), requested)
+    if preparation is None:
+        return None, None
+    data = assays.as_numbers(frame.loc[:, is_measured])
     if requested != "auto":
-        allowed_axes = {"counts": (2,), "signals": (2, 3)}.get(requested)
-        if allowed_axes is not None and matrix.ndim not in allowed_axes:
-            raise InputError(f"{where} has the shape {matrix.shape}, which is not that of {requested}. Check --matrix.")
-        return requested
-    if matrix.ndim == 3:
-        _, height, width = matrix.shape
-        return "signals" if width > _STEPS_TO_A_CHANNEL * height else "pixels"
-    return "counts" if holds_counts(data, confounder, where, is_table=False) else "numbers"
+        return preparation, data
+    if not set(choices.kinds).isdisjoint(frame.columns):
+        cause, remedy = "has columns of a named kind", f"Give the {preparation.features} a view of their own"
+    elif not preparation.takes_gaps and np.isnan(data.matrix).any():
+        cause, remedy = "has empty cells", "Write 0 in them, or drop their columns"
+    else:
+        return preparation, data
+    warn(
+        f"{where} looks like {preparation.name}, but {cause}, so it is not normalised. {remedy}; or --matrix table.",
+        DataWarning,
+    )
+    return None, None
+
+
+def _assay_in_matrix(name: str, data: NamedMatrix, confounder: Confounder, requested: MatrixKind) -> Preparation | None:
+    where = view_in_words(name)
+    rows = confounder.sample(ROWS_TO_INSPECT, np.random.default_rng(0))
+    sample = replace(data, matrix=data.matrix[rows], index=None, present=None)
+    seen = Evidence(name, where, sample, confounder[rows], data.matrix.shape[0], False)
+    preparation = preparation_for(seen, requested)
+    if preparation is not None and data.matrix.ndim not in preparation.axes:
+        raise InputError(
+            f"{where} has the shape {data.matrix.shape}, which is not that of {requested}. Check --matrix."
+        )
+    return preparation
 
 
 def _require_finite(data: NamedMatrix, where: str, allow_missing: bool) -> None:

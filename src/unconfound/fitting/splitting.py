@@ -67,13 +67,13 @@ def with_a_split(fit: Fit, cluster: int, n_clusters: Any, dataset: Dataset) -> F
 
 
 def _choices(plan: Plan, fitted: Fitted, dataset: Dataset) -> Choices:
-    """How to encode one cluster. A column keeps its kind, though within the cluster it may look like another."""
+    """How to encode one cluster. A column or view keeps its kind, though there it may look like another."""
     reading = (plan.settings[name] for name in READING)
     choices = encoding_choices(dataset, None, *reading, allow_missing=plan.method.takes_gaps)[0]
     treatments = fitted.encoding.treatments()
     kinds: dict[str, Any] = {name: kind for name, kind in treatments.items() if kind in get_args(Kind)}
-    is_counts = set(treatments.values()) - {"antibodies"} == {"counts"}
-    inputs = replace(choices.inputs, matrix="counts") if is_counts else choices.inputs
+    own: set[Any] = {view.kind for view in fitted.encoding.views} - {"antibodies"}
+    inputs = replace(choices.inputs, matrix=own.pop()) if len(own) == 1 else choices.inputs
     return replace(choices, kinds=kinds, inputs=inputs)
 
 

@@ -9,6 +9,7 @@ from unconfound.io import (
     cell_ranger,
     delimited,
     delta,
+    fcs,
     folders,
     image_folder,
     json_lines,
@@ -62,6 +63,7 @@ READERS = {
         size=parquet.size,
     ),
     "Stata, SPSS, SAS": Reader(statistical.ENDINGS, statistical.read),
+    "FCS": Reader(fcs.ENDINGS, fcs.read),
     "JSON Lines": Reader(json_lines.ENDINGS, json_lines.read),
     ".npy": Reader(
         (".npy",), arrays.read, slices=arrays.slices, size=arrays.size, is_bare=lambda path: True, is_tabular=False

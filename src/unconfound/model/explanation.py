@@ -17,7 +17,8 @@ from unconfound.encoding.views import Encoding
 from unconfound.findings import withheld
 from unconfound.model.fitted import OUTLIER, Fitted
 from unconfound.model.labelling import Encoded, label, label_in_chunks
-from unconfound.model.predictors import Predictor, ViewInput, VotingViews
+from unconfound.model.predictors import Predictor, Residuals, ViewInput, VotingViews
+from unconfound.model.tree import Tree
 
 _STOPS = (np.arange(4) + 0.5) / 4  # along the way from the reference to the row
 _STEP = 1e-4  # of the way's length, for a finite difference
@@ -28,14 +29,25 @@ class _Stage:
     """The model's first encoding, or that of a split."""
 
     encoding: Encoding
-    directions: np.ndarray  # orthonormal columns, which span all that the predictor looks at
+    directions: np.ndarray  # orthonormal columns, which span all that the labels rest on
     centre: np.ndarray
 
     @classmethod
-    def of(cls, encoding: Encoding, predictor: Predictor) -> "_Stage":
+    def of(cls, encoding: Encoding, predictor: Predictor, trees: list[Tree] | None) -> "_Stage":
+        """`trees` are those that divide the predictor's embedding, or None if a rule also looks at the features."""
         if isinstance(predictor, VotingViews):
             centre = np.concatenate([each.filler.means for each in predictor.inputs])
             axes = linalg.block_diag(*map(_axes_of, predictor.inputs))
+        elif (
+            isinstance(predictor, Residuals)
+            and predictor.preprocessor.axes is None
+            and not predictor.encoder.layers
+            and trees is not None
+        ):
+            # The embedding is linear, so only the directions of the centres in it count, however many the columns.
+            centre = predictor.preprocessor.centre
+            leaves = [tree.centres if tree.projection is None else tree.projection.axes.T for tree in trees]
+            axes = predictor.effects.projected_out(np.vstack([predictor.head.centres, *leaves])).T
         else:
             centre = predictor.preprocessor.centre
             axes = np.eye(len(centre)) if predictor.preprocessor.axes is None else predictor.preprocessor.axes
@@ -51,8 +63,9 @@ def _axes_of(view: ViewInput) -> np.ndarray:
 
 def explanation(fitted: Fitted, dataset: Dataset, most: int) -> pd.DataFrame:
     """Up to `most` lines for each row, under its position. An outlier is in no cluster, and has none."""
-    stages = [_Stage.of(fitted.encoding, fitted.solution.predictor)]
-    stages += [_Stage.of(split.encoding, split.predictor) for split in fitted.splits]
+    trees = [split.tree for split in fitted.splits] + ([fitted.tree] if fitted.tree.is_cut else [])
+    stages = [_Stage.of(fitted.encoding, fitted.solution.predictor, None if fitted.rule else trees)]
+    stages += [_Stage.of(split.encoding, split.predictor, []) for split in fitted.splits]
     encoded = Encoded.of(fitted, dataset)
     rows = label(fitted, encoded)
     own = rows.costs.argmin(1)
@@ -144,7 +157,8 @@ def _by_feature(
         if isinstance(view.encoder, Counts):
             table = _by_gene(view, view.encoder, data, own_slopes, own_start)
         else:
-            names = [name or f"column {number + 1}" for number, name in enumerate(weights.sources(view))]
+            sources = weights.sources(view) if view.kind == "table" or not view.columns else view.names
+            names = [name or f"column {number + 1}" for number, name in enumerate(sources)]
             table = pd.DataFrame(own_slopes * (own_end - own_start), columns=names)
         tables.append(table.add_prefix(f"{view.name}: ") if len(encoding.views) > 1 else table)
     return pd.concat(tables, axis=1)

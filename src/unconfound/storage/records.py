@@ -10,9 +10,11 @@ import numpy as np
 from unconfound.algorithms.balance.price import Burden, MeasuredGap, Price
 from unconfound.data.dataset import Source
 from unconfound.data.variables import Variable
+from unconfound.encoding.abundances import Abundances
 from unconfound.encoding.antibodies import Antibodies
 from unconfound.encoding.categories import Category
 from unconfound.encoding.counts import Counts
+from unconfound.encoding.cytometry import Cytometry
 from unconfound.encoding.gaps import Filler
 from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.media import Media
@@ -51,6 +53,8 @@ RECORDS: dict[type[schema.Part], type] = {
     schema.Table: TableEncoder,
     schema.Counts: Counts,
     schema.Antibodies: Antibodies,
+    schema.Cytometry: Cytometry,
+    schema.Abundances: Abundances,
     schema.Signals: Signals,
     schema.View: ViewEncoding,
     schema.Encoding: Encoding,

@@ -110,6 +110,19 @@ class Antibodies(Part):
     usual_level: float | None
 
 
+class Cytometry(Part):
+    cofactors: Vector
+
+
+class Abundances(Part):
+    name: Literal["bulk", "microbiome", "intensities"]
+    is_logged: bool
+    usual: Vector
+    chosen: Vector
+    filler: Filler | None
+    other_names: list[list[str]] | None
+
+
 class Signals(Part):
     floors: Vector
     scaling: Plain
@@ -119,8 +132,9 @@ class View(Part):
     name: str
     shape: list[int]
     columns: list[str] | None
-    encoder: Table | Plain | Counts | Signals | Antibodies
+    encoder: Table | Plain | Counts | Signals | Antibodies | Cytometry | Abundances
     filler: Filler | None
+    set_aside: list[str] = []
 
 
 class Encoding(Part):

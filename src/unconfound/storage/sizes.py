@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from unconfound.encoding import categories
+from unconfound.encoding.abundances import Abundances
 from unconfound.encoding.antibodies import Antibodies
 from unconfound.encoding.categories import Category
 from unconfound.encoding.counts import Counts
+from unconfound.encoding.cytometry import Cytometry
 from unconfound.encoding.gaps import MOST_FACTORS, Filler
 from unconfound.encoding.inputs import LARGEST_IMAGE_SIZE
 from unconfound.encoding.media import Media
@@ -77,11 +79,14 @@ def _is_sound(part: Any, width: int) -> bool:
         case Counts():
             n_genes = {len(each) for each in (*(part.other_names or []), part.depth_shares) if each is not None}
             return len(n_genes) <= 1 and (part.variances is None or len(part.variances) == part.width)
+        case Abundances():
+            is_among_them = part.chosen.dtype.kind == "i" and np.isin(part.chosen, range(len(part.usual))).all()
+            return bool(is_among_them) and (part.filler is None or len(part.filler.means) == part.width)
         case Category():
             return part.width <= categories.MOST_VALUES
         case ViewEncoding():
             has_its_shape = 0 < len(part.shape) <= _MOST_AXES and part.width > 0
-            keeps_its_width = isinstance(part.encoder, Plain | Antibodies)
+            keeps_its_width = isinstance(part.encoder, Plain | Antibodies | Cytometry)
             return has_its_shape and (not keeps_its_width or math.prod(part.shape) == part.width)
         case Encoding():
             lengths = ((part.factors, part.width), (part.view_factors, len(part.views)))
