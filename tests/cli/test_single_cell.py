@@ -31,8 +31,7 @@ def test_the_preparation_equals_a_dense_naive_one():
     logs = np.log1p(X / X.sum(1, keepdims=True) * 1e4)
     scaled = ((logs - logs.mean(0)) / logs.std(0)).clip(max=10)
     left, singular, _ = np.linalg.svd(scaled - scaled.mean(0), full_matrices=False)
-    data = NamedMatrix(sparse.csr_array(X))
-    found = Counts.fit(data, Confounder.read(None, X.shape), "X").transform(data, None, "X")
+    _, found = Counts.fit(NamedMatrix(sparse.csr_array(X)), Confounder.read(None, X.shape), "X")
     np.testing.assert_allclose(np.abs(found[:, :5]), np.abs(left[:, :5] * singular[:5]), atol=1e-3)
 
 

@@ -90,8 +90,7 @@ def test_absent_genes_are_not_zeros(counts):
 
 
 def test_each_thing_that_the_model_keeps_brings_the_estimate_nearer(counts):
-    encoder = Counts.fit(NamedMatrix(counts, SYMBOLS), Confounder.read(None, counts.shape), "X")
-    whole = encoder.transform(NamedMatrix(counts), None, "X")
+    encoder, whole = Counts.fit(NamedMatrix(counts, SYMBOLS), Confounder.read(None, counts.shape), "X")
     without_depth = replace(encoder, depth_shares=None)
     version_1 = replace(without_depth, variances=None)
     query = NamedMatrix(counts[:, ::2], SYMBOLS[::2])

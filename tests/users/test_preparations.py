@@ -194,8 +194,8 @@ def test_microbiome_counts(is_control):
 
 
 def test_community_types_are_found_and_named_for_their_species():
-    communities().to_csv("in.csv", index=False)
-    assert cluster_by_default("in.csv").returncode == 0
+    communities().to_csv("in.tsv", sep="\t", index=False)
+    assert cluster_by_default("in.tsv").returncode == 0
     assert_planted(read_labels(), kinds(90))
     assert all("s__species" in name for name in pd.read_csv("out/labels.csv")["name"])
     assert last_rank("k__Bacteria; g__Blautia; s__") == "g__Blautia"
@@ -214,8 +214,8 @@ def test_several_fcs_files():
     run = cluster_by_default("one.fcs", "two.fcs", "--confounder", "file")
     assert "cytometry: arcsinh with a cofactor of 150" in run.stderr
     assert_planted(read_labels(), kinds(600))
-    assert command("predict", "out/model.safetensors", "two.fcs", "--out", "again").returncode == 0
-    assert_planted(read_labels("again/labels.csv"), kinds(300))
+    assert command("predict", "out/model.safetensors", "two.fcs", "--out", "again.csv").returncode == 0
+    assert_planted(read_labels("again.csv"), kinds(300))
 
 
 @pytest.mark.parametrize("length", [0, 30, 400, 3_000])

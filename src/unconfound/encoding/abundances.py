@@ -45,7 +45,7 @@ class Abundances:
     other_names: list[list[str]] | None = None
 
     @classmethod
-    def fit(cls, name: Assay, data: NamedMatrix, confounder: Confounder, where: str) -> "Abundances":
+    def fit(cls, name: Assay, data: NamedMatrix, confounder: Confounder, where: str) -> tuple["Abundances", np.ndarray]:
         rng = np.random.default_rng(0)
         rows = confounder.sample(_SAMPLE_SIZE, rng)
         batches = confounder[rows].strata()
@@ -68,11 +68,10 @@ class Abundances:
                 "batches that measured other features, or give --matrix numbers."
             )
         chosen = np.sort(usable[np.argsort(-spreads[usable], kind="stable")[:_MOST_FEATURES]])
-        if name == "microbiome":
-            return replace(every, chosen=chosen)
         # With its batch's mean in each gap, the filler learns to fill a row at the level of its own batch.
         complete = np.where(scaled.isna(), batch_means, scaled)[:, chosen]
-        return replace(every, chosen=chosen, filler=Filler.fit(complete, rng))
+        abundances = replace(every, chosen=chosen, filler=None if name == "microbiome" else Filler.fit(complete, rng))
+        return abundances, abundances.transform(data, None, where)
 
     @property
     def width(self) -> int:

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import NamedMatrix
 from unconfound.data.matrices import dense
 from unconfound.encoding.count_scales import LARGEST_LOG, require_no_negative
@@ -28,11 +29,12 @@ class Antibodies:
     usual_staining: float | None  # that mean in a typical cell; None where it is left in
 
     @classmethod
-    def fit(cls, data: NamedMatrix, where: str) -> "Antibodies":
+    def fit(cls, data: NamedMatrix, confounder: Confounder, where: str) -> tuple["Antibodies", np.ndarray]:
         logs = _logs(data, where)
         is_centred = logs.shape[1] >= _FEWEST_TO_CENTRE
         usual_staining = float(np.median(logs.mean(1))) if is_centred else None
-        return cls(Plain.standardising(_centred(logs) if is_centred else logs), usual_staining)
+        antibodies = cls(Plain.standardising(_centred(logs) if is_centred else logs), usual_staining)
+        return antibodies, antibodies.transform(data, where)
 
     @property
     def steps(self) -> str:

@@ -58,8 +58,8 @@ class Counts:
     has_fractions: bool = False  # as the training data had
 
     @classmethod
-    def fit(cls, data: NamedMatrix, confounder: Confounder, where: str) -> "Counts":
-        """Learned from a sample of the cells."""
+    def fit(cls, data: NamedMatrix, confounder: Confounder, where: str) -> tuple["Counts", np.ndarray]:
+        """The encoder, learned from a sample of the cells, and all the cells under it."""
         rng = np.random.default_rng(0)
         rows = confounder.sample(_SAMPLE_SIZE, rng)
         sample = sparse.csr_array(data.matrix[rows])
@@ -76,7 +76,7 @@ class Counts:
         usual_depth = float(np.median(sample.sum(1)))
         counts = cls(genes, names, means, np.where(spreads > 0, spreads, 1.0), usual_depth)
         projection = Projection.principal(counts._scaled(logs), _N_COMPONENTS, rng)
-        return replace(
+        counts = replace(
             counts,
             projection=projection,
             other_names=data.other_names,
@@ -86,6 +86,7 @@ class Counts:
             log_base=log_base,
             has_fractions=has_fractions,
         )
+        return counts, counts.transform(data, fitted_genes=None, where=where)
 
     @property
     def steps(self) -> str:

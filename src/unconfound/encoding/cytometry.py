@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import NamedMatrix
 from unconfound.data.matrices import dense, some_rows
 
@@ -29,9 +30,10 @@ class Cytometry:
     cofactors: np.ndarray  # of each marker; 0 where the values came transformed
 
     @classmethod
-    def fit(cls, data: NamedMatrix) -> "Cytometry":
+    def fit(cls, data: NamedMatrix, confounder: Confounder, where: str) -> tuple["Cytometry", np.ndarray]:
         rows = some_rows(data.matrix.shape[0], _SAMPLE_SIZE, np.random.default_rng(0))
-        return cls(_cofactors(np.nan_to_num(dense(data.matrix[rows]).astype(np.float64))))
+        cytometry = cls(_cofactors(dense(data.matrix[rows]).astype(np.float64)))
+        return cytometry, cytometry.transform(data, where)
 
     @property
     def width(self) -> int:

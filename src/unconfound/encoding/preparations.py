@@ -81,7 +81,7 @@ class Evidence:
 class Preparation:
     name: str
     recognises: Callable[[Evidence], bool]
-    fit: Callable[[NamedMatrix, Confounder, str], Prepared]
+    fit: Callable[[NamedMatrix, Confounder, str], tuple[Prepared, np.ndarray]]  # the encoder, and the data under it
     features: str  # what they are called
     takes_gaps: bool = False
     axes: tuple[int, ...] = (2,)  # the numbers of them that its matrix may have
@@ -150,14 +150,14 @@ PREPARATIONS = {
     each.name: each
     for each in (
         Preparation(
-            "antibodies", _is_antibodies, lambda data, confounder, where: Antibodies.fit(data, where), "antibodies"
+            "antibodies", _is_antibodies, Antibodies.fit, "antibodies"
         ),
-        Preparation("cytometry", _is_cytometry, lambda data, confounder, where: Cytometry.fit(data), "markers"),
+        Preparation("cytometry", _is_cytometry, Cytometry.fit, "markers"),
         _abundances("microbiome", _is_microbiome, "taxa"),
         _abundances("intensities", _is_intensities, "intensities"),
         _abundances("bulk", _is_bulk, "counts"),
         Preparation("counts", lambda seen: seen.holds_counts, Counts.fit, "counts"),
-        Preparation("signals", _is_signals, lambda data, confounder, where: Signals.fit(data), "signals", axes=(2, 3)),
+        Preparation("signals", _is_signals, Signals.fit, "signals", axes=(2, 3)),
     )
 }
 

@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
+from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import NamedMatrix
 from unconfound.data.matrices import chunks, dense
 from unconfound.encoding.numbers import Plain
@@ -25,7 +26,7 @@ class Signals:
     scaling: Plain
 
     @classmethod
-    def fit(cls, data: NamedMatrix) -> "Signals":
+    def fit(cls, data: NamedMatrix, confounder: Confounder, where: str) -> tuple["Signals", np.ndarray]:
         windows = _as_windows(data)
         sample = windows[:: max(1, len(windows) // _SAMPLE_SIZE)]
         variances = sample.astype(np.float64).var(2).mean(0)
@@ -37,7 +38,7 @@ class Signals:
         weights = np.tile([np.sqrt(n_energies), *[1] * n_energies], len(floors))
         standard = Plain.standardising(without(features, wild_cells(features)))
         scaling = replace(standard, spreads=standard.spreads / weights)
-        return cls(floors, scaling)
+        return cls(floors, scaling), scaling.scaled(features)
 
     @property
     def width(self) -> int:

@@ -113,10 +113,9 @@ class ViewEncoding:
                 f"Set aside {listing(set_aside)} of {where}, which are not {preparation.features}. --view keeps them."
             )
         _require_finite(data, where, preparation.takes_gaps)
-        encoder = preparation.fit(data, confounder, where)
+        encoder, encoded = preparation.fit(data, confounder, where)
         notice(f"{where} is read as {encoder.name}: {encoder.steps} (--matrix chooses another preparation).")
         view = cls(name, list(data.matrix.shape[1:]), data.columns, encoder, set_aside=set_aside)
-        encoded = view._encoded(data, fitted=None)
         return view, _with_absent_rows(encoded, data.present, allow_missing, where)
 
     @property
@@ -188,13 +187,11 @@ class ViewEncoding:
         if not isinstance(self.encoder, TableEncoder):  # a table checks its own cells
             is_plain = isinstance(self.encoder, Plain)
             _require_finite(data, where, allow_missing if is_plain else PREPARATIONS[self.kind].takes_gaps)
-        return _with_absent_rows(self._encoded(data, self.columns), data.present, allow_missing, where)
-
-    def _encoded(self, data: NamedMatrix, fitted: list[str] | None) -> Matrix:
-        """With no `fitted` columns to look for, the data has just those."""
         if isinstance(self.encoder, Counts | Abundances):
-            return self.encoder.transform(data, fitted, view_in_words(self.name))
-        return self.encoder.transform(data, view_in_words(self.name))
+            encoded = self.encoder.transform(data, self.columns, where)
+        else:
+            encoded = self.encoder.transform(data, where)
+        return _with_absent_rows(encoded, data.present, allow_missing, where)
 
     def as_matrix(self, view: Any) -> NamedMatrix:
         """Of an assay's table, only the numbers."""
