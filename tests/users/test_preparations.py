@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import unconfound
-from tests.users.made_up import assert_planted, cluster_by_default, command, read_labels, with_control
+from tests.users.made_up import assert_planted, cluster, cluster_by_default, command, read_labels, with_control
 from unconfound import InputError, Inputs
 from unconfound.data.confounder import Confounder
 from unconfound.data.feature_names import last_rank, measure_markers
@@ -211,7 +211,7 @@ def test_an_fcs_file_is_compensated_and_named_by_its_markers():
 def test_several_fcs_files():
     write_fcs("one.fcs")
     write_fcs("two.fcs", gain=2)
-    run = cluster_by_default("one.fcs", "two.fcs", "--confounder", "file")
+    run = cluster("one.fcs", "two.fcs", "--confounder", "file")
     assert "cytometry: arcsinh with a cofactor of 150" in run.stderr
     assert_planted(read_labels(), kinds(600))
     assert command("predict", "out/model.safetensors", "two.fcs", "--out", "again.csv").returncode == 0

@@ -149,9 +149,7 @@ def _abundances(name: Assay, recognises: Callable[[Evidence], bool], features: s
 PREPARATIONS = {
     each.name: each
     for each in (
-        Preparation(
-            "antibodies", _is_antibodies, Antibodies.fit, "antibodies"
-        ),
+        Preparation("antibodies", _is_antibodies, Antibodies.fit, "antibodies"),
         Preparation("cytometry", _is_cytometry, Cytometry.fit, "markers"),
         _abundances("microbiome", _is_microbiome, "taxa"),
         _abundances("intensities", _is_intensities, "intensities"),
