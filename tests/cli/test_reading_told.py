@@ -36,6 +36,7 @@ def test_a_dry_run_shows_each_column_and_neither_encodes_nor_writes(run, people)
         ["id", "id", "names the rows"],
         ["region", "confounder", "3 groups: 'north', 'south', 'east'"],
         ["age", "dropped", "set aside"],
+        ["X (5)", "table", "each column by its kind"],
         ["surname", "names of people", "set aside"],
         ["income", "number", "12", "standardised"],
         ["joined", "date", "standardised"],

@@ -15,6 +15,7 @@ from unconfound.data.feature_names import last_rank, measure_markers
 from unconfound.encoding.view import Choices, ViewEncoding
 from unconfound.io import fcs
 from unconfound.io.table import ReadOptions, Roles
+from unconfound.model import explanation
 
 LINEAGE = "k__Bacteria;p__Firmicutes;c__Bacilli;o__Lactobacillales;f__Lactobacillaceae;g__Lactobacillus;s__species"
 MARKERS = ["CD3", "CD4", "CD19", "CD14"]
@@ -194,7 +195,7 @@ def test_microbiome_counts(is_control):
 
 
 def test_community_types_are_found_and_named_for_their_species():
-    communities().to_csv("in.tsv", sep="\t", index=False)
+    communities().rename(index="s{}".format).T.rename_axis("#OTU ID").to_csv("in.tsv", sep="\t")
     assert cluster_by_default("in.tsv").returncode == 0
     assert_planted(read_labels(), kinds(90))
     assert all("s__species" in name for name in pd.read_csv("out/labels.csv")["name"])
@@ -242,3 +243,14 @@ def test_which_channels_measure_markers():
         "X",
     ]
     assert list(measure_markers(markers + others)) == [True] * len(markers) + [False] * len(others)
+
+
+@pytest.mark.parametrize("n_clusters", [3, 5])
+def test_a_linear_explanation_needs_only_the_directions_of_the_centres(n_clusters, monkeypatch):
+    """The naive version takes a finite difference along every column. Five clusters are a cut of the tree."""
+    frame = pd.DataFrame(log_levels(n_features=80))
+    model = unconfound.RUV(3, random_state=0).fit(frame, confounder=labs(60)).cut(n_clusters)
+    found = model.explain(frame[:6])
+    of = explanation._Stage.of
+    monkeypatch.setattr(explanation._Stage, "of", lambda encoding, predictor, trees: of(encoding, predictor, None))
+    pd.testing.assert_frame_equal(found, model.explain(frame[:6]), rtol=0.01)
