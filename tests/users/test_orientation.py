@@ -57,8 +57,21 @@ def test_the_names_of_features_settle_it(names, heading):
     assert read(samples_in="rows").dataset.shape[0] == N_GENES
 
 
+def test_features_go_by_their_names_wherever_those_stand():
+    write(WORDS, "name", Length=range(900, 900 + N_GENES))
+    pd.read_csv("in.tsv", sep="\t").iloc[:, ::-1].to_csv("in.tsv", sep="\t", index=False)
+    assert list(read(metadata=Path("about.csv")).dataset.views["X"]) == WORDS
+
+
+def test_samples_that_the_metadata_spells_otherwise_are_not_paired_by_position():
+    write(GENES)
+    Path("about.csv").write_text(Path("about.csv").read_text().replace("s0", "S-"))
+    with pytest.raises(InputError, match="Spell them alike"):
+        read(metadata=Path("about.csv"))
+
+
 def test_taxa_go_by_their_lineages():
-    write(range(N_GENES), "#OTU ID", taxonomy="k__Bacteria; g__Blautia")
+    write(range(N_GENES), "#OTU ID", taxonomy="k__Bacteria; g__Blautia; s__")
     Path("in.tsv").write_text("# Constructed from biom file\n" + Path("in.tsv").read_text())
     assert list(read().dataset.views["X"])[:2] == ["k__Bacteria; g__Blautia (0)", "k__Bacteria; g__Blautia (1)"]
 

@@ -96,10 +96,10 @@ def test_a_stray_cell_is_set_aside_by_its_address(address, value, start):
     assert repr(address) in said
 
 
-@pytest.mark.parametrize("address", ["A1048576", "XFD10000", "XFD1048576"])
-def test_a_cell_too_far_to_read_is_named(address):
+@pytest.mark.parametrize("address", ["XFD10000", "XFD1048576"])
+def test_a_cell_too_far_to_read_is_refused(address):
     with_cell(address, "note")
-    with pytest.raises(unconfound.InputError, match=f"cell {address},"):
+    with pytest.raises(unconfound.InputError, match="Delete what lies far from the table"):
         read("in.xlsx")
 
 

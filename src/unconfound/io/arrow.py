@@ -14,6 +14,9 @@ def as_table(rows: Any, index: pd.RangeIndex | None = None) -> Table:
     # Whole numbers with gaps would otherwise become floats, and long ids would lose digits.
     frame = _flattened(rows).to_pandas(integer_object_nulls=True)
     frame.columns = [str(name) for name in frame.columns]
+    for name in frame.select_dtypes(object):
+        if pd.api.types.infer_dtype(frame[name]) == "bytes":
+            frame[name] = _as_text(frame[name])
     if index is not None:
         frame.index = index
     elif not index_columns(rows.schema):
@@ -34,6 +37,16 @@ def saved_range(schema: pa.Schema, n_rows: int) -> pd.RangeIndex | None:
             index = pd.RangeIndex(each["start"], each["stop"], each["step"], name=each["name"])
             return index if len(index) == n_rows else None
     return None
+
+
+def _as_text(column: pd.Series) -> pd.Series:
+    """Decode bytes. Those that are no text, such as raw keys, are spelled in hexadecimal."""
+
+    def text(cell: bytes) -> str:
+        decoded = cell.decode(errors="replace")
+        return cell.hex() if "\ufffd" in decoded else decoded
+
+    return column.map(text, na_action="ignore")
 
 
 def _saved_index(schema: pa.Schema) -> list[Any]:

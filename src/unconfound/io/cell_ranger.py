@@ -13,7 +13,7 @@ from scipy import sparse
 from unconfound.errors import DataWarning, InputError, counted, listing
 from unconfound.findings import notice, warn
 from unconfound.io import single_cell
-from unconfound.io.table import ReadOptions, Roles, Table
+from unconfound.io.table import ReadOptions, Roles, Table, distinct_names
 from unconfound.system.extras import require
 
 ENDINGS = (".mtx", ".h5")
@@ -29,23 +29,28 @@ def is_folder(path: Path) -> bool:
 
 def files_in(folder: Path) -> list[Path]:
     matrix = _only_matrix_file(folder)
+    if matrix.suffix == ".h5":
+        return [matrix]
     return [matrix, _beside(matrix, "features", "genes"), _beside(matrix, "barcodes")]
 
 
 def read(path: Path, reading: ReadOptions, roles: Roles) -> Table:
-    if path.is_file() and path.suffix.lower() == ".h5":
+    if path.is_dir():
+        path = _only_matrix_file(path)
+    if path.suffix.lower() == ".h5":
         with single_cell.opened(path) as file:
             if "obs" in file:  # an AnnData under another ending
                 return single_cell.read(path, reading, roles)
             matrix, features, barcodes = _from_h5(file, path)
     else:
-        matrix, features, barcodes = _from_matrix_market(_only_matrix_file(path) if path.is_dir() else path)
+        matrix, features, barcodes = _from_matrix_market(path)
     if np.median(matrix.sum(1)) < _FEWEST_COUNTS_IN_A_CELL:
         warn(
             f"Most barcodes of {path} have hardly any counts, like empty droplets. Give the filtered matrix.",
             DataWarning,
         )
     var = features.set_index("gene_symbols" if "gene_symbols" in features else "gene_ids")
+    var.index = pd.Index(distinct_names(list(var.index), "-"), name=var.index.name)
     obs = pd.DataFrame(index=pd.Index(barcodes, name="barcode"))
     cells = SimpleNamespace(X=matrix, obs=obs, var=var, layers={}, obsm={})
     return single_cell.as_table(cells, reading)
@@ -60,7 +65,7 @@ def _matrix_files(folder: Path) -> list[Path]:
             return _matrix_files(folder / name)
     if folder.name.endswith("gene_bc_matrices"):
         return [file for genome in sorted(folder.iterdir()) if genome.is_dir() for file in _matrix_files(genome)]
-    return []
+    return [file for name in _FILTERED if (file := folder / f"{name}.h5").is_file()]
 
 
 def _only_matrix_file(folder: Path) -> Path:

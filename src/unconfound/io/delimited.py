@@ -1,6 +1,6 @@
 """CSV and its relatives, as people and spreadsheets save them. Cells are read as text first, and typed afterwards."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from unconfound.data.dataset import repeats
-from unconfound.errors import DataWarning, InputError, counted, listing
-from unconfound.findings import notice, warn
+from unconfound.errors import InputError, counted, listing
+from unconfound.findings import notice
 from unconfound.io import decimals, dialect, stray_rows
-from unconfound.io.table import ReadOptions, Roles, Table
+from unconfound.io.table import ReadOptions, Roles, Table, distinct_names
 from unconfound.io.text import read_text
 from unconfound.io.totals import without_totals
 
@@ -99,7 +99,7 @@ class TextColumns:
         categorical_groups = set(roles.groups) - continuous_groups
         kept_as_text = {*roles.verbatim, *index_names, *categorical_groups}
         measured = {name: column for name, column in columns.items() if name not in kept_as_text}
-        typed, symbols = _as_numbers(measured, mark)
+        typed, symbols = _as_numbers(measured, mark, roles.unused)
         frame = pa.table(columns | typed).to_pandas()
         row_names = index_names[0] if index_names else None
         margin = self._margin(profile.filled)
@@ -163,21 +163,15 @@ def _made_distinct(names: list[str], roles: Roles, path: Path) -> list[str]:
             f"More than one column of {path} is called {listing(unclear)}. Give each its own name, "
             "or pass --no-header if the first line is data."
         )
-    written = set(names)
-    last_number: dict[str, int] = {}
-    distinct = []
-    for name in names:
-        number = last_number.get(name, -1) + 1
-        while number and f"{name}.{number}" in written:
-            number += 1
-        last_number[name] = number
-        distinct.append(f"{name}.{number}" if number else name)
-    renamed = [name for name in distinct if name not in written]
+    distinct = distinct_names(names, ".")
+    renamed = [new for new, old in zip(distinct, names, strict=True) if new != old]
     notice(f"More than one column is called {listing(repeated)}. The later ones are read as {listing(renamed)}.")
     return distinct
 
 
-def _as_numbers(columns: dict[str, pa.ChunkedArray], mark: str) -> tuple[dict[str, pa.ChunkedArray], dict[str, str]]:
+def _as_numbers(
+    columns: dict[str, pa.ChunkedArray], mark: str, unused: Collection[str]
+) -> tuple[dict[str, pa.ChunkedArray], dict[str, str]]:
     """The columns typed, and the signs of units that were dropped. The user is told what was respelled."""
     typed = {}
     respelled = {}
@@ -193,11 +187,8 @@ def _as_numbers(columns: dict[str, pa.ChunkedArray], mark: str) -> tuple[dict[st
     if with_symbols := {name: sign for name, cells in respelled.items() if (sign := decimals.first_symbol(cells))}:
         notice(f"Dropped the currency or per cent signs in {listing(with_symbols)}.")
     for name in with_symbols:
-        if examples := decimals.mixed_units(columns[name]):
-            warn(
-                f"Column {name!r} mixes units, as in {listing(examples)}, and none is converted. Write it in one.",
-                DataWarning,
-            )
+        if name not in unused and (examples := decimals.mixed_units(columns[name])):
+            raise InputError(f"Column {name!r} mixes units, as in {listing(examples)}. Write it in one, or --drop it.")
     return typed, with_symbols
 
 

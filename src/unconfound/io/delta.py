@@ -1,9 +1,12 @@
 """A Delta Lake table: the files that its log keeps, with the columns that it lists."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pyarrow as pa
@@ -29,7 +32,7 @@ def read(path: Path, reading: ReadOptions, roles: Roles) -> Table:
     schema, fragments = _announced_snapshot(path)
     with _explained(path):
         rows = pa.concat_tables([fragment.to_table(schema=schema) for fragment in fragments])
-    return arrow.as_table(rows.replace_schema_metadata())
+    return _as_table(rows)
 
 
 def slices(path: Path, reading: ReadOptions, roles: Roles, values_per_slice: int) -> list[Slice]:
@@ -52,7 +55,11 @@ def _read_file(path: Path, fragment: Any, schema: pa.Schema, batch_size: int) ->
     with _explained(path):
         for batch in fragment.to_batches(schema=schema, batch_size=batch_size, use_threads=False):
             if batch.num_rows:
-                yield arrow.as_table(batch.replace_schema_metadata())
+                yield _as_table(batch)
+
+
+def _as_table(rows: Any) -> Table:
+    return replace(arrow.as_table(rows.replace_schema_metadata()), is_ordered=False)
 
 
 def _announced_snapshot(path: Path) -> tuple[pa.Schema, list[Any]]:
@@ -69,8 +76,10 @@ def _snapshot(path: Path) -> tuple[int, pa.Schema, list[Any]]:
 
     deltalake = require("deltalake", "delta", "Reading a Delta table")
     root = path.resolve()
-    with _explained(path):
-        table = deltalake.DeltaTable(root)
+    with _explained(path), TemporaryDirectory() as scratch:
+        if has_percent := "%" in str(root):  # deltalake takes it for a URL's escape, however the path is spelled
+            shutil.copytree(root / DELTA_LOG, Path(scratch, DELTA_LOG))
+        table = deltalake.DeltaTable(scratch if has_percent else root)
         is_mapped = table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none"
         if is_mapped or "deletionVectors" in (table.protocol().reader_features or ()):
             raise InputError(

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from unconfound.data.dataset import MISSING_SPELLINGS, repeats
 from unconfound.errors import counted, listing
@@ -12,8 +12,11 @@ from unconfound.io.decimals import is_number
 _MOST_HEADER_ROWS = 5
 _COLUMNS_JUDGED = 200  # cells are matched one by one in Python, and so many tell as much as all
 _LABEL_AND_VALUE = 2  # cells
-_NO_HEADING = {*MISSING_SPELLINGS, "-", "--", "–", "—", "."}
-_ODD_MEASUREMENT = re.compile(r"[<>≤≥~].*|-?[0-9][0-9.,]* ?[^\W\d]*|-?inf")  # <0.5, 12 kg
+_DASHES = {"-", "--", "–", "—"}
+_NO_HEADING = {*MISSING_SPELLINGS, *_DASHES, "."}
+_ODD_MEASUREMENT = re.compile(
+    r"[<>≤≥~].*|-?[0-9][0-9.,]* ?[^\W\d]*|-?inf|n\.?d\.?|b(dl|lq)|b?lo[dq]"
+)  # <0.5, 12 kg, ND
 _UNITS_LABEL = re.compile(r"\W*units?\W*", re.IGNORECASE)
 _IN_THOUSANDS = re.compile(r"\W*000s?\W*|1[ ,]?000 ?[^\W\d]+")  # $000, 1000 t
 _QUALTRICS_ID = '{"ImportId"'
@@ -114,7 +117,7 @@ def _header_length(rows: list[Row], numeric: list[int], textual: list[int]) -> i
     candidates = rows[1:-1][: _MOST_HEADER_ROWS - 1]
     has_tiers = bool(repeats(top.filled)) or not all(top.cells[at] for at in numeric if 0 < at < len(top.cells))
     for number, row in enumerate(candidates, 1):
-        if row.filled[0].startswith(_QUALTRICS_ID):
+        if _ends_a_survey_header(row):
             return number + 1
     length = 1
     for row in candidates:
@@ -128,6 +131,11 @@ def _header_length(rows: list[Row], numeric: list[int], textual: list[int]) -> i
     return length
 
 
+def _ends_a_survey_header(row: Row) -> bool:
+    """Qualtrics ends it with import ids, and SurveyMonkey with "Response" under each question but not under the id."""
+    return row.cells[0].startswith(_QUALTRICS_ID) or (not row.cells[0] and "Response" in row.cells)
+
+
 def _lacks_a_name(row: Row, below: list[Row], positions: list[int]) -> bool:
     """Whether it is empty in the columns that name the rows, which the last of them all fill."""
     is_empty = not any(row.cells[at] for at in positions if at < len(row.cells))
@@ -137,11 +145,14 @@ def _lacks_a_name(row: Row, below: list[Row], positions: list[int]) -> bool:
 def _describes_columns(row: Row, below: list[Row], numeric: list[int], textual: list[int]) -> bool:
     """Units or questions: words over the numbers, and nothing that the rows below hold too."""
     words = [cell for position in numeric if (cell := row.at(position))]
-    if not words or any(is_value(word) and not _IN_THOUSANDS.fullmatch(word) for word in words):
+    if not words:
+        return set(row.filled) <= _DASHES
+    if any(is_value(word) and not _IN_THOUSANDS.fullmatch(word) for word in words):
         return False
     for position in (*numeric, *textual):
         cell = row.at(position)
-        if cell and any(other.at(position) == cell for other in below[1:] or below):
+        shape = str if position in numeric else partial(re.sub, r"\d+", "0")  # s000 is a name as s001 is
+        if cell and any(shape(other.at(position)) == shape(cell) for other in below[1:] or below):
             return False
     # A named row that says "refused" throughout is data.
     is_named = any(row.at(position) and not _UNITS_LABEL.fullmatch(row.at(position)) for position in textual)

@@ -61,6 +61,8 @@ def with_metadata(main: Table, metadata: Table, path: Path, id_column: str | Non
         main_ids = main.frame[main_key]
         extra = on_ids(metadata.frame, metadata.frame[metadata_key], main_ids, path)
         extra = extra.assign(**{metadata_key: main_ids})  # a row that the metadata lacks keeps its id
+    elif not main.is_ordered:
+        raise InputError(f"A Delta table has no order, so {path} cannot be paired by position. Join them with --id.")
     else:
         extra = _by_position(in_row_order(metadata).frame, main.frame, path)
     return replace(with_columns(main, extra), row_names=main.row_names or metadata_key)
@@ -94,7 +96,10 @@ def _column_holding(ids: pd.Series, frame: pd.DataFrame) -> str | None:
     for name, column in frame.items():
         if _text(column).isin(keys).mean() > _LEAST_SHARE_OF_IDS and column.is_unique:
             return name
-    return None
+    # Two lists of names that differ are ids spelled in two ways, and pairing them by position would be a guess.
+    first = frame.iloc[:, 0]
+    are_names = first.is_unique and parse_numbers(first).isna().all() and parse_numbers(ids).isna().all()
+    return first.name if are_names and len(frame) > 2 else None
 
 
 def _by_position(metadata: pd.DataFrame, main: pd.DataFrame, path: Path) -> pd.DataFrame:

@@ -15,15 +15,16 @@ from unconfound.errors import DataWarning, InputError, listing
 from unconfound.findings import warn
 from unconfound.io.table import Axis, Table
 
-_MOST_NAMING_COLUMNS = 10  # the first ones of a table, where the names of its rows are looked for
+_MOST_NAMING_COLUMNS = 10  # the first ones of a table, where the metadata's ids are looked for
 _CELLS_JUDGED = 1_000  # of a column; they tell as much as all
 _FEWEST_FEATURES = 100  # that an assay measures; in a shorter table, the sizes of the numbers prove nothing
 _ASSAY_SPREAD = 1.0  # of the features' log abundances, which span orders of magnitude
 
+_ID_HEADING = re.compile(r"(.*[\W_])?(ids?|taxid)([\W_].*)?|entrez.*|gene(id)?|#?otu(id)?|unnamed: 0.*", re.IGNORECASE)
 # What counting and search programs put beside the samples.
 _ANNOTATION = re.compile(
-    r"chr(om(osome)?)?|start|end|strand|(.*[\W_])?(length|ids?|taxid|score|coverage|peptides?|mass|weight)([\W_].*)?"
-    r"|entrez.*|gene(id)?|gc([\W_].*)?|(row )?(m/?z|rt|retention time)|totals?|unnamed: 0.*",
+    r"chr(om(osome)?)?|start|end|strand|(.*[\W_])?(length|score|coverage|peptides?|mass|weight)([\W_].*)?"
+    rf"|gc([\W_].*)?|(row )?(m/?z|rt|retention time)|totals?|{_ID_HEADING.pattern}",
     re.IGNORECASE,
 )
 # The headings that QIIME, MetaPhlAn, featureCounts, GEO, MaxQuant and DIA-NN give to the names of features.
@@ -70,7 +71,8 @@ def sample_columns(table: Table, path: Path, clues: Clues) -> list[str]:
 
 def naming_column(table: Table, samples: Collection[str], features: Collection[str]) -> str | None:
     """The column beside the samples that names the rows: by a model's features, or by genes, or else the first."""
-    others = table.frame.columns.difference(list(samples), sort=False)[:_MOST_NAMING_COLUMNS]
+    kinds = table.frame.dtypes.drop(list(samples))
+    others = [name for name, dtype in kinds.items() if dtype.kind == "O" or _ID_HEADING.fullmatch(name)]
     names = {name: _first_names(table, name) for name in others}
     distinct = [name for name in others if 2 * len(set(names[name])) > len(names[name])]
     known = [name for name in distinct if _are_mostly_among(names[name], features)]

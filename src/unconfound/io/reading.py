@@ -15,7 +15,18 @@ from unconfound.io.text import DECOMPRESSORS, STANDARD_INPUT
 # These mark the value of a flag as a file's name.
 ENDINGS = (*DECOMPRESSORS, *(ending for reader in READERS.values() for ending in reader.endings))
 # Refused by name while no reader has them, since taking them for CSV would give a baffling message.
-_NOT_CSV = {".pkl", ".pickle", ".json", ".zip", ".zst", ".rds", ".loom", *IMAGE_ENDINGS}
+_NOT_READ = {
+    "R's": (".rds", ".rda", ".rdata", ".qs", ".h5seurat"),
+    "Python's pickled": (".pkl", ".pickle", ".joblib"),
+    "MATLAB's": (".mat",),
+    "GEO's SOFT": (".soft",),
+    "QIIME's and BIOM": (".qza", ".biom"),
+    "Loom": (".loom",),
+    "JSON": (".json",),
+    "XML": (".xml", ".mzml", ".mzxml"),
+    "Archive": (".zip", ".tar", ".tgz", ".7z", ".zst"),
+    "Single image": tuple(IMAGE_ENDINGS),
+}
 
 
 def read_table(path: Path, reading: ReadOptions, roles: Roles) -> Table:
@@ -57,5 +68,6 @@ def _require_readable_file(path: Path, reader: Reader) -> None:
     if not path.exists():
         raise InputError(f"There is no file at {path}. {remedy}")
     ending = format_ending(path)
-    if ending in _NOT_CSV and ending not in reader.endings:
-        raise InputError(f"{ending} files such as {path} are not read. {remedy}")
+    for kind, endings in _NOT_READ.items():
+        if ending in endings and ending not in reader.endings:
+            raise InputError(f"{kind} {ending} files such as {path} are not read. {remedy}")

@@ -3,6 +3,7 @@
 import csv
 import io
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,8 @@ def _as_csv(rows: list[list[Any]], mark: str) -> str:
 
 def _as_typed(cell: Any, mark: str) -> Any:
     """A workbook holds every number as a float, but the id 7 must not become 7.0."""
+    if isinstance(cell, str):
+        return cell.replace("\r\n", "\n").replace("\r", "\n")
     if not isinstance(cell, float):
         return cell
     return int(cell) if cell.is_integer() else repr(cell).replace(".", mark)
@@ -50,8 +53,8 @@ def _rows_of_sheet(path: Path, sheet: str | None) -> list[list[Any]]:
     try:
         with CalamineWorkbook.from_path(path) as workbook:
             names = _candidates(workbook, sheet)
-            stray_cells.require_compact(path, names)
-            sheets = {name: stray_cells.filled_rows(workbook.get_sheet_by_name(name)) for name in names}
+            sheet_named = partial(workbook.get_sheet_by_name, load_merged_cells=path.suffix.lower() != ".ods")
+            sheets = {name: stray_cells.filled_rows(sheet_named(name)) for name in names}
     except CalamineError as error:
         remedy = "Save it again, without a password."
         if "limit" in str(error):

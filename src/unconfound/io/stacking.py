@@ -98,6 +98,8 @@ def _require_same_kinds(tables: dict[str, Table], optional: set[str]) -> None:
                 )
             if first.symbols.get(column) != table.symbols.get(column) and all(are_numbers):
                 signs = [repr(each.symbols.get(column, "no sign")) for each in (first, table)]
+                if column in first.symbols and column in table.symbols:
+                    raise InputError(f"{column!r} is in {signs[0]} in {first_name} and {signs[1]} in {name}. Use one.")
                 warn(
                     f"{column!r} has {signs[0]} in {first_name} and {signs[1]} in {name}. No unit is converted.",
                     DataWarning,

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from unconfound.data.groups import group_name
@@ -30,6 +31,9 @@ def read(path: Path, reading: ReadOptions, roles: Roles) -> Table:
     frame, about = _frame_and_metadata(path, reading)
     if frame.empty:
         raise InputError(f"{path} holds no rows.")
+    for name in frame.select_dtypes(object):
+        if pd.api.types.infer_dtype(frame[name]) in ("date", "datetime"):  # nanoseconds would end in the year 2262
+            frame[name] = np.array(frame[name].where(frame[name].notna(), None), "datetime64[us]")
     labelled = []
     for name, labels in about.variable_value_labels.items():
         if name not in frame or name in roles.unused:
@@ -55,7 +59,7 @@ def _frame_and_metadata(path: Path, reading: ReadOptions) -> tuple[pd.DataFrame,
     ending = path.suffix.lower()
     if ending not in _FUNCTIONS:
         raise InputError(f"{path} is compressed. Unpack it first.")
-    options: dict[str, Any] = {"dates_as_pandas_datetime": True}
+    options: dict[str, Any] = {}
     if not reading.encoding.startswith("utf-8") and ending != ".por":
         options["encoding"] = reading.encoding
     catalogue = _catalogue_of(path) if ending == ".sas7bdat" else None

@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from unconfound.errors import InputError, StorageError
 from unconfound.system.extras import require
@@ -168,11 +169,16 @@ def _for_each_file(folder: Any, paths: list[str], action: Callable[[str], None])
         list(pool.map(action, files))
 
 
+def file_name(address: Any) -> str:
+    """The last part of the address. The query of a web address is no part of it."""
+    return Path(urlsplit(str(address)).path).name if address.protocol in ("http", "https") else str(address.name)
+
+
 @contextmanager
 def local_copy(address: Any) -> Iterator[Path]:
     """Of a file or a folder, under the same name. An error that names the copy names the address instead."""
     with tempfile.TemporaryDirectory() as scratch:
-        local = Path(scratch, address.name)
+        local = Path(scratch, file_name(address))
         with failing_to(f"read {address}"):
             _download(address, local)
         _origins[local] = address

@@ -53,6 +53,7 @@ class Table:
     row_names: str | None = None  # the column that the file itself marks as its index
     annotations: Collection[str] = ()  # columns that describe the rows, and are never features
     views: dict[str, Any] = field(default_factory=dict)  # features that are no table: signals, cells × genes
+    is_ordered: bool = True  # whether the format keeps its rows in an order
     first_row: int = 0  # how many rows of the file come before these
     symbols: dict[str, str] = field(default_factory=dict)  # by column, the currency or per cent sign that was dropped
 
@@ -70,6 +71,20 @@ class Slice:
         """Rows that one call reads."""
         name = f"rows {rows.start + 1:,} to {rows.stop:,} of {path}"
         return cls(name, rows.stop - rows.start, partial(_one_table, read))
+
+
+def distinct_names(names: list[str], joint: str) -> list[str]:
+    """Number the repeats of a name from 1, passing over any name that is already taken."""
+    taken = set(names)
+    last_number: dict[str, int] = {}
+    distinct = []
+    for name in names:
+        number = last_number.get(name, -1) + 1
+        while number and f"{name}{joint}{number}" in taken:
+            number += 1
+        last_number[name] = number
+        distinct.append(f"{name}{joint}{number}" if number else name)
+    return distinct
 
 
 def row_ranges(n_rows: int, n_values: int, values_per_slice: int) -> list[slice]:

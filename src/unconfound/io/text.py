@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import re
 import sys
 import zlib
 from pathlib import Path
@@ -15,6 +16,8 @@ STANDARD_INPUT = Path("-")
 DECOMPRESSORS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _MOST_CHARACTERS = 2_000_000_000  # so that a small compressed file cannot fill the memory
 _CHARACTERS_PER_READ = 2**24
+_BINARY = re.compile(rb"(?!\xff\xfe|\xfe\xff).{0,1000}?[\x01-\x08\x0e-\x19]", re.DOTALL)  # and it is not UTF-16
+_GEO = re.compile(r"\^(DATABASE|DATASET|SERIES|PLATFORM|SAMPLE) = |!Series_")
 _END_OF_FILE_MARK = "\x1a"  # which old Windows programs write
 
 
@@ -35,7 +38,13 @@ def decoded(binary: Any, path: Path, encoding: str) -> str:
         with binary, io.TextIOWrapper(binary, encoding) as file:
             chunks: list[str] = []
             while chunk := file.read(_CHARACTERS_PER_READ):
+                if not chunks and _GEO.match(chunk):
+                    raise InputError(
+                        f"{path} is in GEO's SOFT or series matrix format, which is not read. Save the lines between "
+                        "table_begin and table_end as a .tsv file."
+                    )
                 if "\0" in chunk:
+                    _require_text(chunk.encode(), path)
                     raise InputError(
                         f"{path} holds zero bytes. Pass --encoding utf-16 if it is that, or save it as UTF-8."
                     )
@@ -45,6 +54,7 @@ def decoded(binary: Any, path: Path, encoding: str) -> str:
     except LookupError as error:
         raise InputError(f"There is no text encoding {encoding!r}. Try --encoding cp1252 or utf-16.") from error
     except UnicodeError as error:
+        _require_text(getattr(error, "object", b""), path)
         raise InputError(
             f"{path} is not {encoding.removesuffix('-sig')} text ({error}). Name its encoding, as in "
             "--encoding cp1252 or --encoding utf-16, or save it in UTF-8."
@@ -56,3 +66,8 @@ def decoded(binary: Any, path: Path, encoding: str) -> str:
     if chunks and chunks[-1].rstrip("\n").endswith(_END_OF_FILE_MARK):
         chunks[-1] = chunks[-1].rstrip("\n").rstrip(_END_OF_FILE_MARK)
     return "".join(chunks).removeprefix("\ufeff")
+
+
+def _require_text(content: bytes, path: Path) -> None:
+    if _BINARY.match(content):
+        raise InputError(f"{path} is in a binary format that is not read, or has another's ending. Export it as CSV.")

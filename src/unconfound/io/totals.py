@@ -14,7 +14,7 @@ _SUBTOTAL = r"(?:.* )?(?:sub-?|sub |grand )totals?(?:[ :].*)?"
 _MEAN = r"(?:mean|average|avg):?"
 _ANY_SUMMARY = rf"(?:{_SUBTOTAL}|(?:.* )?totals?:?|totals?[ :].*|sum:?|summe|gesamt|totale|{_MEAN})"
 _TOLERANCE = 1e-3  # relative, for the rounding of the cells
-_FEWEST_ROWS_SUMMED = 2  # a row that equals the one above it proves nothing
+_FEWEST_ROWS_SUMMED = 2  # other than zeros; a number that equals one above it proves nothing
 
 
 def without_totals(table: Table, *, is_first: bool, is_last: bool) -> Table:
@@ -69,9 +69,12 @@ def _adds_up(values: np.ndarray, labels: pd.Series) -> np.ndarray:
     is_mean = labels.str.fullmatch(_MEAN, case=False).to_numpy(bool)[:, None]
     n_telling = (np.isfinite(stated) & (stated != 0)).sum(1)
     adds_up = np.zeros(len(rows), bool)
-    for sums, counts in zip(_sums(np.where(is_known, values, 0), rows), _sums(is_known, rows), strict=True):
+    summed = (np.where(is_known, values, 0), is_known, is_known & (values != 0))
+    for sums, counts, n_terms in zip(*(_sums(each, rows) for each in summed), strict=True):
         expected = np.where(is_mean, sums / np.maximum(counts, 1), sums)
-        agrees = np.isclose(stated, expected, rtol=_TOLERANCE, atol=0) & (stated != 0) & (counts >= _FEWEST_ROWS_SUMMED)
+        agrees = (
+            np.isclose(stated, expected, rtol=_TOLERANCE, atol=0) & (stated != 0) & (n_terms >= _FEWEST_ROWS_SUMMED)
+        )
         adds_up |= agrees.any(1) & (2 * agrees.sum(1) >= n_telling)
     return adds_up
 
@@ -83,14 +86,9 @@ def _sums(values: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
 
 
 def _ends_in_totals(numbers: pd.DataFrame, labels: pd.Series, *, is_whole: bool) -> bool:
-    """For a last row that is called just Total, one column that adds up is enough.
-
-    In the last part of a file, it need only exceed the sums, so the word must not be a value that other rows have too.
-    """
-    if not labels.str.fullmatch(_TOTAL, case=False).iloc[-1]:
+    """Whether the last row alone is called Total, and sums a column. In a file's last part, it may exceed the sum."""
+    if not labels.str.fullmatch(_TOTAL, case=False).iloc[-1] or (labels == labels.iloc[-1]).sum() > 1:
         return False
-    if not is_whole and (labels == labels.iloc[-1]).sum() > 1:
-        return False
-    shares = numbers.iloc[:-1].sum() / numbers.iloc[-1]
-    least_share = 1 if is_whole else 0
-    return bool(shares.between(least_share - _TOLERANCE, 1 + _TOLERANCE).any())
+    above = numbers.iloc[:-1]
+    is_sum = (above.sum() / numbers.iloc[-1]).between(int(is_whole) - _TOLERANCE, 1 + _TOLERANCE)
+    return bool((is_sum & ((above.abs() > 0).sum() >= _FEWEST_ROWS_SUMMED)).any())

@@ -6,17 +6,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from unconfound.data.gene_names import made_unique
 from unconfound.data.groups import group_name
 from unconfound.data.numbers import parse_numbers
 from unconfound.data.vectors import numbered_names
 from unconfound.errors import counted, listing
 from unconfound.findings import notice
 from unconfound.io.orientation import Clues, naming_column, sample_columns
-from unconfound.io.table import Table
+from unconfound.io.table import Table, distinct_names
 
 _SAMPLE_COLUMN = "sample"
 _LINEAGE = re.compile(r"taxonomy|taxon|(consensus ?)?lineage", re.IGNORECASE)
+_EMPTY_RANKS = r"([;|] ?([a-z]?__|NA))+;?$"
 _UNASSIGNED_READS = r"__[a-z_]+|N_(unmapped|multimapping|noFeature|ambiguous)"  # rows of HTSeq's and STAR's
 
 
@@ -30,7 +30,8 @@ def with_samples_as_rows(clues: Clues, table: Table, path: Path) -> Table:
     names = pd.Series(numbered_names(len(frame))) if naming is None else _feature_names(frame, naming)
     is_feature = ~names.str.fullmatch(_UNASSIGNED_READS).to_numpy(bool)
     id_column = clues.id_column or _SAMPLE_COLUMN
-    turned = _turned(frame.loc[is_feature, samples]).set_axis(made_unique([id_column, *names[is_feature]])[1:], axis=1)
+    features = distinct_names([id_column, *names[is_feature]], "-")[1:]
+    turned = _turned(frame.loc[is_feature, samples]).set_axis(features, axis=1)
     aside = [*frame.columns.difference([*samples, naming], sort=False), *names[~is_feature]]
     notice(
         f"The table is transposed, since its samples are {counted(len(samples), 'column')}: {listing(samples, 3)}."
@@ -46,7 +47,7 @@ def _feature_names(frame: pd.DataFrame, naming: str) -> pd.Series:
     ids = _as_names(frame[naming])
     lineage = next((name for name in frame if name != naming and _LINEAGE.fullmatch(name)), None)
     if lineage is not None:
-        return _as_names(frame[lineage]) + " (" + ids + ")"
+        return _as_names(frame[lineage]).str.replace(_EMPTY_RANKS, "", regex=True) + " (" + ids + ")"
     return ids.str.replace(r"^(\d+)$", r"OTU_\1", regex=True) if "otu" in naming.lower() else ids
 
 
