@@ -1,6 +1,7 @@
 """A column of categories as indicators."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,7 @@ class Category:
 
     column: str
     values: list[str]
-    has_others: bool  # rarer values than these were seen; like new ones, they get no indicator
+    has_others: bool  # rarer values than these, or unticked boxes, were seen; like new ones, they get no indicator
     weight: float
 
     @classmethod
@@ -33,7 +34,10 @@ class Category:
         sizes = np.bincount(codes[codes >= 0])
         commonest = np.sort(np.argsort(-sizes, kind="stable")[:MOST_VALUES])
         values = [names[code] for code in commonest]
-        category = cls(str(column.name), values, len(names) > len(values), weight)
+        is_tick_box = len(names) == 1 and bool((codes < 0).any())
+        if is_tick_box:
+            weight *= 2**0.5  # its one indicator stands for those of both "yes" and "no"
+        category = cls(str(column.name), values, is_tick_box or len(names) > len(values), weight)
         category._announce(names, spellings)
         return category, category._indicators(codes, names)
 
@@ -42,8 +46,18 @@ class Category:
         return len(self.values)
 
     @property
+    def is_tick_box(self) -> bool:
+        """Whether the column has one value or is blank, which then means "no"."""
+        return self.has_others and self.width == 1
+
+    @property
     def names(self) -> list[str]:
         return [f"{self.column}={value}" for value in self.values]
+
+    def weighted(self, weights: Mapping[str, float], encoded: np.ndarray) -> tuple["Category", np.ndarray]:
+        """The block and its encoded rows, with the column's variance multiplied by its weight."""
+        factor = weights.get(self.column, 1.0) ** 0.5
+        return replace(self, weight=self.weight * factor), encoded * factor
 
     def transform(self, frame: pd.DataFrame, where: str) -> np.ndarray:
         return self._indicators(*group_codes(frame[self.column], keep_na=NA in self.values))
@@ -57,13 +71,13 @@ class Category:
     def _announce(self, names: list[str], spellings: list[str]) -> None:
         if merged := sorted(set(spellings) - set(names)):
             notice(f"In {self.column!r}, {listing(merged, 3)} are merged with values that differ only in case or form.")
-        if self.has_others:
+        if len(names) > self.width:
             notice(f"In {self.column!r}, all but the {self.width} commonest of {len(names):,} values count as one.")
         if NA in self.values:
             notice(f"In {self.column!r}, NA is read as a name like the others (--missing NA makes it a missing value).")
 
     def _indicators(self, codes: np.ndarray, names: list[str]) -> np.ndarray:
-        """`codes` holds each row's position in `names`, or -1 for a missing cell, which becomes a row of NaN."""
+        """`codes` holds each row's position in `names`, or -1 for a blank cell."""
         known = {folded(value): position for position, value in enumerate(self.values)}
         positions = np.array([known.get(folded(name), -1) for name in names], int)
         unseen = [name for name, position in zip(names, positions, strict=True) if position < 0]
@@ -74,5 +88,5 @@ class Category:
                 DataWarning,
             )
         indicators = (positions[:, None] == np.arange(self.width)) * self.weight
-        missing = np.full(self.width, np.nan)
+        missing = np.full(self.width, 0 if self.is_tick_box else np.nan)
         return np.vstack([indicators, missing])[codes]

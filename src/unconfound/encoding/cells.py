@@ -15,7 +15,7 @@ from unconfound.errors import InputError
 Kind = Literal["number", "date", "category", "text", "image", "identifier", "person", "file", "empty"]
 
 _SAMPLE_SIZE = 5_000  # evenly spaced cells, by which a long column is judged
-_FEW_VALUES = 12  # so few distinct values are categories, whatever they look like
+FEW_VALUES = 12  # so few distinct values are categories, whatever they look like
 _MAJORITY = 0.5
 _NEARLY_ALL = 0.9
 _WORDS_IN_FREE_TEXT = 4  # on average; names and labels have fewer
@@ -77,8 +77,10 @@ class Column:
         values = self.values
         if values.isna().all():
             return "empty"
+        if identifiers.has_bookkeeping_heading(values):
+            return "identifier"
         if values.dtype.kind in "iuf":
-            return "identifier" if identifiers.is_row_number(values) else "number"
+            return _kind_of_numbers(values)
         if values.dtype.kind == "M":
             return "date"
         if values.dtype.kind == "b":
@@ -98,9 +100,9 @@ class Column:
             numbers = self._numbers_in(sample, is_every_cell=len(sample) == len(text))
             # A marker such as "." may fill most cells, and yet be one of very many values.
             n_numbers = numbers.nunique()
-            is_varied = n_numbers > max(_FEW_VALUES, _NEARLY_ALL * sample.nunique())
+            is_varied = n_numbers > max(FEW_VALUES, _NEARLY_ALL * sample.nunique())
             if numbers.notna().mean() > _MAJORITY or is_varied:
-                return "identifier" if identifiers.is_row_number(self._numbers) else "number"
+                return _kind_of_numbers(self._numbers)
             if sample.str.fullmatch(_DATE).mean() > _MAJORITY:
                 return "date"
         if sample.str.lower().str.endswith(IMAGE_ENDINGS).mean() > _MAJORITY:
@@ -111,7 +113,7 @@ class Column:
             return "file"
 
         n_distinct = text.nunique()
-        if n_distinct <= _FEW_VALUES:
+        if n_distinct <= FEW_VALUES:
             return "category"
         may_be_measured = not is_declared and not identifiers.has_id_heading(self.values)
         if may_be_measured and sample.str.fullmatch(_NUMBER_WITH_A_UNIT).mean() > _NEARLY_ALL:
@@ -126,6 +128,13 @@ class Column:
         if is_every_cell:
             return self._numbers[self.text.notna().to_numpy()]
         return pd.to_numeric(sample, errors="coerce")
+
+
+def _kind_of_numbers(numbers: pd.Series) -> Kind:
+    if identifiers.is_row_number(numbers) or identifiers.is_clock(numbers):
+        return "identifier"
+    is_tick_box = numbers.hasnans and (numbers.dropna() == 1).all()
+    return "category" if is_tick_box or identifiers.are_codes(numbers) else "number"
 
 
 def from_days(days: np.ndarray) -> pd.DatetimeIndex:

@@ -1,7 +1,7 @@
 """Numbers and dates: checked, scaled, and kept from ruling the distances by their tails."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from unconfound.data.dataset import NamedMatrix
 from unconfound.data.matrices import Matrix, chunks, dense
 from unconfound.encoding import cells
 from unconfound.encoding.scaling import column_moments, share_a_unit, wild_cells, without
-from unconfound.encoding.sentinels import warn_of_codes
+from unconfound.encoding.sentinels import require_no_codes
 from unconfound.errors import DataWarning, InputError, counted, listing
 from unconfound.findings import notice, warn
 
@@ -87,7 +87,7 @@ class Numbers:
         columns = list(frame)
         date_orders = [list(pair) for pair in dates.items()]
         matrix = _as_matrix(frame, parsed, dates, where)
-        warn_of_codes(matrix, columns, {*vouched_for, *dates})
+        require_no_codes(matrix, columns, {*vouched_for, *dates})
         unscaled = cls(columns, date_orders, Plain(len(columns)))
         if scale == "none":
             return unscaled, matrix
@@ -121,6 +121,14 @@ class Numbers:
     @property
     def names(self) -> list[str]:
         return self.columns
+
+    def weighted(self, weights: Mapping[str, float], encoded: np.ndarray) -> tuple["Numbers", np.ndarray]:
+        """The block and its encoded rows, with the variance of each standardised column multiplied by its weight."""
+        if self.scaling.spreads is None:
+            return self, encoded
+        factors = np.sqrt([weights.get(name, 1.0) for name in self.columns])
+        scaling = replace(self.scaling, spreads=self.scaling.spreads / factors)
+        return replace(self, scaling=scaling), _soft_clip(_undo_soft_clip(encoded) * factors)
 
     def transform(self, frame: pd.DataFrame, where: str) -> np.ndarray:
         matrix = _as_matrix(frame[self.columns], {}, dict(self.dates), where)

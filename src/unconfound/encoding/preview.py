@@ -15,13 +15,13 @@ from unconfound.encoding.categories import Category
 from unconfound.encoding.cytometry import Cytometry
 from unconfound.encoding.languages import encoder_for
 from unconfound.encoding.numbers import Numbers, Plain
-from unconfound.encoding.tables import TableEncoder, read_columns
+from unconfound.encoding.sentinels import with_unmistakable_codes
+from unconfound.encoding.tables import SET_ASIDE, TableEncoder, read_columns
 from unconfound.encoding.view import Choices, ViewEncoding, with_text_names
 from unconfound.encoding.weights import column_weights
 from unconfound.errors import counted
 from unconfound.findings import withheld
 
-_SET_ASIDE = {"identifier": "identifier", "person": "names of people", "file": "names of files", "empty": "empty"}
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,10 @@ def treatments_of(dataset: Dataset, confounder: Confounder, choices: Choices) ->
     """In the order of the views and their columns, with the notices and warnings that a fit would give."""
     dataset = assays.separated(dataset, choices.inputs.matrix)
     weights = choices.inputs.feature_weights or {}
+    missing = with_unmistakable_codes(choices.inputs.missing, dataset.views, choices.kinds)
     treatments = []
     for name, view in dataset.views.items():
-        view = blanked(view, choices.inputs.missing or {})
+        view = blanked(view, missing)
         if isinstance(view, pd.DataFrame):
             own = _of_table(name, with_text_names(view), confounder, choices)
         else:
@@ -46,7 +47,7 @@ def treatments_of(dataset: Dataset, confounder: Confounder, choices: Choices) ->
         by_column = column_weights(weights, [each.name for each in own], dataset.views)
         for each in own:
             weight = weights.get(name, 1.0) * by_column.get(each.name, 1.0)
-            if weight != 1 and each.kind not in _SET_ASIDE.values():
+            if weight != 1 and each.kind not in SET_ASIDE.values():
                 each = replace(each, steps=f"{each.steps}, weight {weight:g}")
             treatments.append(replace(each, name=f"{name}: {each.name}") if len(dataset.views) > 1 else each)
     return treatments
@@ -58,8 +59,8 @@ def _of_table(name: str, frame: pd.DataFrame, confounder: Confounder, choices: C
     inputs = choices.inputs
     found = {}
     for column, kind in kinds.items():
-        if kind in _SET_ASIDE:
-            found[column] = Treatment(column, _SET_ASIDE[kind], "set aside")
+        if kind in SET_ASIDE:
+            found[column] = Treatment(column, SET_ASIDE[kind], "set aside")
         elif kind in ("text", "image"):
             text = parsed[column].text
             encoder = encoder_for(text, inputs.text_encoder) if kind == "text" else inputs.image_encoder
@@ -70,7 +71,7 @@ def _of_table(name: str, frame: pd.DataFrame, confounder: Confounder, choices: C
         if not isinstance(view.encoder, TableEncoder):
             return list(_of_view(view, encoded))
         found |= {each.name: each for each in _of_view(view, encoded)}
-    is_texts = {kind for kind in kinds.values() if kind not in _SET_ASIDE} == {"text"}
+    is_texts = {kind for kind in kinds.values() if kind not in SET_ASIDE} == {"text"}
     whole = Treatment(_whole(name, [frame.shape[1]]), "texts" if is_texts else "table", "each column by its kind")
     return [whole, *(found[column] for column in frame)]
 

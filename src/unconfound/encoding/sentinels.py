@@ -1,16 +1,20 @@
-"""Numbers that look like codes for "missing". Only the user can say that they are, so they are warned of."""
+"""Numbers that look like codes for "missing". An unmistakable one is a gap, and a doubtful one is a question."""
 
 import re
 import shlex
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from unconfound.data.groups import group_name
-from unconfound.errors import DataWarning, listing
-from unconfound.findings import warn
+from unconfound.data.missing import blanked
+from unconfound.errors import InputError, listing
 
 _CODE = re.compile(r"[789]|-[1-9]|-?(9+[5-9]|(6{2,}|7{2,}|8{2,})|9{2,}\.9+|9{3,}\.\d+|\d{20,})|-32768|32767|65535")
+_NINES = re.compile(r"-?(9+[7-9]|9{2,}\.9+|9{3,}\.\d+|\d{20,})|-32768|32767|65535")  # which nothing else is
+_FEWEST_POSITIVE_CELLS = 3  # a count may be 99 once or twice by chance
 _MOST_CODES = 4  # at one end of a column: refused, don't know, not asked, and one more
 _FEWEST_CELLS = 2  # a single one is a wild cell, which has its own warning
 _LONGEST_SCALE = 11  # answers from 0 to 10
@@ -23,8 +27,60 @@ _SMALLEST_LONG_CODE = 999  # 99 may be an age or a percentage
 _COLUMNS_IN_A_FLAG = 8
 
 
-def warn_of_codes(matrix: np.ndarray, columns: list[str], exempt: Collection[str]) -> None:
-    """`matrix` holds the columns in their own units. The user has vouched for those that are `exempt`."""
+def with_unmistakable_codes(
+    missing: Mapping[str, list[str]] | None, views: Mapping[str, Any], exempt: Collection[str]
+) -> dict[str, list[str]]:
+    """The codes that the user has named, by column, and the unmistakable ones in the tables among these views."""
+    codes = dict(missing or {})
+    for view in views.values():
+        if isinstance(view, pd.DataFrame):
+            for name, own in unmistakable_codes(blanked(view, missing or {}), exempt).items():
+                codes[name] = [*codes.get(name, []), *own]
+    return codes
+
+
+def unmistakable_codes(frame: pd.DataFrame, exempt: Collection[str] = ()) -> dict[str, list[str]]:
+    """By column, the runs of nines that lie far outside it.
+
+    A long negative one is then a code in every column that it lies below, even if it only turns up in later rows.
+    """
+    numeric = frame.select_dtypes("number", exclude=["timedelta", "complex"])
+    lows, highs = numeric.min().to_numpy(float, na_value=np.nan), numeric.max().to_numpy(float, na_value=np.nan)
+    found: dict[str, set[str]] = {}
+    for position, (name, low, high) in enumerate(zip(map(str, numeric), lows, highs, strict=True)):
+        if name not in exempt and any(_NINES.fullmatch(_spelled(end)) for end in (low, high)):
+            found[name] = _far_nines(numeric.iloc[:, position].dropna().to_numpy(float))
+    for code in {code for own in found.values() for code in own if float(code) <= -_SMALLEST_LONG_CODE}:
+        for name, low in zip(map(str, numeric), lows, strict=True):
+            if name not in exempt and np.float32(low) >= np.float32(code):
+                found.setdefault(name, set()).add(code)
+    return {name: sorted(own, key=float) for name, own in found.items() if own}
+
+
+def _far_nines(column: np.ndarray) -> set[str]:
+    """Among a few other values, as in a list of prices, positive nines are doubtful unless those are a scale."""
+    values, counts = np.unique(column, return_counts=True)
+    ends = {*range(len(values))[:_MOST_CODES], *range(len(values))[-_MOST_CODES:]}
+    nines = [position for position in ends if _NINES.fullmatch(_spelled(values[position]))]
+    rest = np.delete(values, nines)
+    if len(rest) < 2:
+        return set()
+    is_low = values < rest[0] - np.ptp(rest)
+    is_low |= (rest[0] >= 0) & (values <= -_SMALLEST_LONG_CODE)
+    is_high = (values > rest[-1] + np.ptp(rest)) & (counts >= _FEWEST_POSITIVE_CELLS)
+    is_high &= len(rest) > _LONGEST_SCALE or _is_scale(rest)
+    is_low &= (values < 0) & ((counts >= _FEWEST_CELLS) | (values <= -_SMALLEST_LONG_CODE))
+    return {_spelled(values[position]) for position in nines if is_low[position] or (is_high & (values > 0))[position]}
+
+
+def _spelled(value: float) -> str:
+    """As it was typed, if it has been through single precision: 999.9 and not 999.900024."""
+    with np.errstate(over="ignore"):
+        return group_name(np.float32(value) if float(np.float32(value)) == value else value)
+
+
+def require_no_codes(matrix: np.ndarray, columns: list[str], exempt: Collection[str]) -> None:
+    """Ask about values that may be codes, but not in `exempt` columns. `matrix` is in their own units."""
     lows = np.fmin.reduce(matrix, axis=0)
     highs = np.fmax.reduce(matrix, axis=0)
     may_be_a_form = len(columns) <= _MOST_QUESTIONS
@@ -41,10 +97,9 @@ def warn_of_codes(matrix: np.ndarray, columns: list[str], exempt: Collection[str
     every_code = sorted({code for own in found for code in own}, key=float)
     first_codes, first_names = next(iter(found.items()))
     example = shlex.quote(f"{','.join(first_names[:_COLUMNS_IN_A_FLAG])}={','.join(first_codes)}")
-    warn(
-        f"{listing(every_code)} may stand for 'missing' in {listing(names)}, but are read as quantities. If they are "
-        f"codes, name them, as in --missing {example} (Inputs(missing=…) in Python). --continuous confirms a column.",
-        DataWarning,
+    raise InputError(
+        f"Do {listing(every_code)} stand for 'missing' in {listing(names)}? If so, name them, as in --missing "
+        f"{example} (Inputs(missing=…) in Python). If they are quantities, name the columns with --continuous."
     )
 
 

@@ -1,7 +1,7 @@
 """A table of mixed columns as one matrix."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias
@@ -9,13 +9,16 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
+from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import FOLDER, NamedMatrix
 from unconfound.data.matrices import dense, side_by_side
+from unconfound.data.missing import matching
 from unconfound.encoding import cells
 from unconfound.encoding.categories import Category
 from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.media import Media
 from unconfound.encoding.numbers import Numbers
+from unconfound.encoding.relevance import MOST_COLUMNS, Relevance
 from unconfound.encoding.scaling import column_moments
 from unconfound.errors import DataWarning, InputError, counted, listing
 from unconfound.findings import notice, warn
@@ -27,8 +30,9 @@ _PATHS_TO_TRY = 100  # of a column of images
 _COLUMNS_WITH_GAPS_TOLD = 5
 _NUMERIC = ("number", "date")
 _MEDIA = ("text", "image")
+SET_ASIDE = {"identifier": "identifier", "person": "names of people", "file": "names of files", "empty": "empty"}
 _NOTICES = {
-    "identifier": "Set aside {}, whose values hardly repeat, like ids. --id keeps one in the results; "
+    "identifier": "Set aside {}, which look like ids or bookkeeping. --id keeps one in the results; "
     "--categorical, --continuous or --text makes it a feature.",
     "person": "Set aside {}, which seem to name people. --categorical makes one a feature.",
     "file": "Set aside {}, which name files. --categorical or --images makes one a feature.",
@@ -46,7 +50,13 @@ class TableEncoder:
 
     @classmethod
     def fit(
-        cls, frame: pd.DataFrame, forced: Mapping[str, cells.Kind], scale: str, inputs: Inputs, where: str
+        cls,
+        frame: pd.DataFrame,
+        confounder: Confounder,
+        forced: Mapping[str, cells.Kind],
+        scale: str,
+        inputs: Inputs,
+        where: str,
     ) -> tuple["TableEncoder", np.ndarray]:
         """The encoder, and the table under it. `forced` holds the kinds that the user has named."""
         kinds, parsed = read_columns(frame, forced)
@@ -54,24 +64,30 @@ class TableEncoder:
         numeric = _of_kind(kinds, *_NUMERIC)
         media = _of_kind(kinds, *_MEDIA)
 
-        fitted: list[tuple[Block, np.ndarray]] = []
+        plain: list[tuple[Numbers | Category, np.ndarray]] = []
         unit = 1.0  # the spread of a typical numeric column, which the other kinds are matched to
         if numeric:
             dates = {name: cells.is_day_first(parsed[name].text, inputs.dates) for name in _of_kind(kinds, "date")}
             numbers, encoded = Numbers.fit(frame[numeric], parsed, dates, scale, where, vouched_for=forced)
-            fitted.append((numbers, encoded))
+            plain.append((numbers, encoded))
             if len(numeric) < len(columns):
                 _, spreads = column_moments(encoded)
                 unit = float(np.median(spreads)) or 1.0
         for name in _of_kind(kinds, "category"):
-            fitted.append(Category.fit(frame[name], unit))
+            plain.append(Category.fit(frame[name], unit))
+        if scale == "auto" and len(columns) <= MOST_COLUMNS:
+            named = [name for pattern in inputs.feature_weights or {} for name in matching(pattern, columns)]
+            weights = _default_weights(plain, confounder, exempt={*forced, *named})
+            plain = [block.weighted(weights, encoded) for block, encoded in plain]
+        fitted: list[tuple[Block, np.ndarray]] = [*plain]
         folder = frame.attrs.get(FOLDER, "")
         for name in media:
             fitted.append(
                 Media.fit(parsed[name].text, folder, kinds[name], inputs, n_others=len(columns) - 1, unit=unit)
             )
 
-        table = cls(columns, [block for block, _ in fitted])
+        set_aside = {name: SET_ASIDE[kind] for name, kind in kinds.items() if kind in SET_ASIDE}
+        table = cls(columns, [block for block, _ in fitted], set_aside)
         joined = table._join([part for _, part in fitted], where)
         _announce_gaps(table.gap_counts(joined), len(joined))
         return table, joined
@@ -164,6 +180,29 @@ def read_columns(
             )
         kinds |= dict.fromkeys(absent, "file")
     return kinds, parsed
+
+
+def _default_weights(
+    fitted: list[tuple[Numbers | Category, np.ndarray]], confounder: Confounder, exempt: Collection[str]
+) -> dict[str, float]:
+    """Weigh the columns by their relevance, but for those that the user has spoken of, and say which count less."""
+    columns: dict[str, np.ndarray] = {}
+    exempt = set(exempt)
+    for block, encoded in fitted:
+        if isinstance(block, Category):
+            columns[block.column] = encoded
+        else:
+            columns |= {name: encoded[:, [position]] for position, name in enumerate(block.columns)}
+            if block.scaling.spreads is None:
+                exempt |= set(block.columns)
+    if exempt >= set(columns):
+        return {}
+    relevance = Relevance.of(columns, confounder)
+    if copies := [name for name in relevance.copies if name not in exempt]:
+        notice(f"Columns that repeat one another count once: {listing(copies)}.")
+    if unrelated := [name for name in relevance.unrelated if name not in exempt]:
+        notice(f"Unrelated to the other columns, and given little weight: {listing(unrelated)} (see --feature-weight).")
+    return {name: weight for name, weight in relevance.weights.items() if name not in exempt}
 
 
 def _one_feature_a_column(block: Block, encoded: np.ndarray) -> tuple[list[str], np.ndarray]:

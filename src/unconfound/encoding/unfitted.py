@@ -9,6 +9,7 @@ from unconfound.data.matrices import some_rows
 from unconfound.data.missing import blanked
 from unconfound.encoding import assays
 from unconfound.encoding.readable import Readable
+from unconfound.encoding.sentinels import with_unmistakable_codes
 from unconfound.encoding.tables import read_columns
 from unconfound.encoding.view import Choices, ViewEncoding, with_text_names
 
@@ -19,8 +20,9 @@ def readable_of(dataset: Dataset, confounder: Confounder, choices: Choices) -> R
     """With no pretrained encoder, since text is described by its words."""
     readable = Readable()
     views = assays.separated(dataset, choices.inputs.matrix).views
+    missing = with_unmistakable_codes(choices.inputs.missing, views, choices.kinds)
     for name, data in views.items():
-        data = blanked(data, choices.inputs.missing or {})
+        data = blanked(data, missing)
         if isinstance(data, pd.DataFrame):
             data = _without_media(with_text_names(data), choices, readable)
             rows = np.arange(len(data))

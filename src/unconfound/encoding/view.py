@@ -73,7 +73,7 @@ class ViewEncoding:
             view = with_text_names(view)
             preparation, data = _assay_in_table(name, view, confounder, choices)
             if data is None:
-                table, encoded = TableEncoder.fit(view, choices.kinds, choices.scale, choices.inputs, where)
+                table, encoded = TableEncoder.fit(view, confounder, choices.kinds, choices.scale, choices.inputs, where)
                 return cls(name, [len(table.columns)], table.columns, table), encoded
         else:
             view = data = _as_named_matrix(view)

@@ -20,6 +20,7 @@ from unconfound.encoding.inputs import DateOrder, Inputs
 from unconfound.encoding.media import Media
 from unconfound.encoding.numbers import Numbers, Plain
 from unconfound.encoding.scaling import column_moments
+from unconfound.encoding.sentinels import with_unmistakable_codes
 from unconfound.encoding.tables import TableEncoder
 from unconfound.encoding.view import Choices, ViewEncoding, column_names, view_in_words
 from unconfound.errors import DataWarning, InputError, listing, unknown_name
@@ -62,7 +63,7 @@ class Encoding:
     @classmethod
     def _fit(cls, dataset: Dataset, confounder: Confounder, choices: Choices) -> tuple["Encoding", list[Matrix]]:
         dataset = assays.separated(dataset, choices.inputs.matrix)
-        missing = choices.inputs.missing or {}
+        missing = with_unmistakable_codes(choices.inputs.missing, dataset.views, choices.kinds)
         _announce_codes(missing)
         fitted = [
             ViewEncoding.fit(name, blanked(view, missing), confounder, choices) for name, view in dataset.views.items()

@@ -10,6 +10,7 @@ from unconfound.errors import counted, listing
 from unconfound.evaluation.measurements import NOTABLE_PROBE, Evidence, Measurements, significance
 from unconfound.evaluation.origin import Origin
 from unconfound.evaluation.shares import SMALL_GROUP, Cell
+from unconfound.fitting.influence import drives_alone, sole_driver
 from unconfound.fitting.residual_structure import holds_all_structure
 from unconfound.model.choice import DOUBTFUL_AGREEMENT
 
@@ -101,6 +102,8 @@ def _of_clusters(measurements: Measurements, origin: Origin) -> Iterator[tuple[s
         pairs = "neighbours within one group" if lost is structure.within else "each other's match in different groups"
         kept = f"structure kept is {lost.kept:.2f}, where a simple correction keeps {lost.reference:.2f}"
         yield "lost-structure", f"Rows that are {pairs} were split up: {kept}. Real differences may have been erased."
+    if driver := sole_driver(measurements.influence):
+        yield "one-column", drives_alone(driver)
     if measurements.emptied_by:
         yield "no-structure-left", holds_all_structure(measurements.emptied_by)
     for factor in measurements.kept:

@@ -24,6 +24,7 @@ from unconfound.evaluation.leakage import ProbeScores, leakage_within, permutati
 from unconfound.evaluation.profiles import Profile, StandIn
 from unconfound.evaluation.shares import Cell, Shares, still_lonely
 from unconfound.evaluation.structure import NeighbourPairs, Structure
+from unconfound.fitting.influence import Influence, influences
 from unconfound.fitting.residual_structure import emptying_confounder
 from unconfound.system.library_warnings import ignoring
 from unconfound.system.threads import at_once, own_generator
@@ -116,6 +117,7 @@ class Measurements:
     intersections: Evidence | None
     structure: Structure | None
     profiles: list[Profile]
+    influence: list[Influence]
     truth: dict[str, dict[str, float | None]]  # scores against known classes: {score: {whose: value}}
     kept: list[KeptFactor]
     emptied_by: list[str]  # the confounders, if they hold all the structure
@@ -141,6 +143,7 @@ class Measurements:
             intersections=evidence[-1] if len(evidence) > n_confounders else None,
             structure=structure,
             profiles=_profiles(clustering, sample),
+            influence=[] if sample is None else _influence(clustering, sample),
             truth=_scores(clustering, kmeans),
             kept=[] if sample is None else list(_kept_factors(sample, rng)),
             emptied_by=_emptied_by(clustering, sample),
@@ -334,6 +337,13 @@ def _profiles(clustering: Clustering, sample: Sample | None) -> list[Profile]:
         typical = profiles.typical_rows(sample.readable, sample.ids, sample.central(sample.labels == cluster), traits)
         found[cluster] = replace(found[cluster], traits=traits, typical=typical)
     return found
+
+
+def _influence(clustering: Clustering, sample: Sample) -> list[Influence]:
+    random = np.flatnonzero(sample.is_random)
+    return influences(
+        sample.readable[random].features, sample.labels[random], clustering.confounder[sample.rows[random]]
+    )
 
 
 def _as_rows(repeats: np.ndarray) -> np.ndarray:

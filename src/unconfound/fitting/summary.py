@@ -11,6 +11,7 @@ from unconfound.data.matrices import chunks, some_rows
 from unconfound.data.sample_weights import effective_size
 from unconfound.encoding.readable import Readable
 from unconfound.encoding.views import Encoding
+from unconfound.fitting.influence import influences, warn_if_just_one_column
 from unconfound.fitting.plan import Plan
 from unconfound.fitting.reference import SAMPLE, TrainingRows, coverage_of
 from unconfound.fitting.trait_names import names_from_traits
@@ -74,9 +75,10 @@ def tree_and_leaves(
 
 
 def names_of(tree: Tree, rows: Labelled, dataset: Dataset, encoding: Encoding, ordinary: np.ndarray) -> Names:
-    """Name each node of the tree by the traits of a sample of its rows."""
+    """Name each node of the tree by the traits of a sample of its rows, and warn if one column is all there is."""
     sample = ordinary[some_rows(len(ordinary), _ROWS_FOR_NAMES, np.random.default_rng(0))]
     features = Readable.of(dataset, encoding, sample).features
+    warn_if_just_one_column(influences(features, rows.labels[sample], rows.confounder[sample]))
     return names_from_traits(features, cast(np.ndarray, rows.leaves)[sample], rows.confounder[sample].design(), tree)
 
 
