@@ -9,7 +9,7 @@ from unconfound import InputError, Inputs, PlainKMeans, UnconfoundWarning, load
 from unconfound.data.confounder import Confounder, kinds_as_fitted
 from unconfound.data.missing import blanked
 from unconfound.encoding.categories import Category
-from unconfound.encoding.sentinels import likely_codes
+from unconfound.encoding.sentinels import likely_codes, unmistakable_codes
 
 RNG = np.random.default_rng(0)
 ANSWERS = RNG.integers(1, 6, 200)
@@ -51,6 +51,35 @@ def test_the_tail_of_a_count_is_no_code():
     assert not any(likely_codes(column.astype(float)) for column in columns)
 
 
+@pytest.mark.parametrize(
+    ("values", "code", "times", "is_unmistakable"),
+    [
+        (HEIGHTS, -999, 1, True),
+        (DAYS * 100, -999, 12, True),
+        (HEIGHTS.astype(np.float32), 999.9, 12, True),
+        (ANSWERS, 99, 12, True),
+        (ANSWERS, 9, 12, False),
+        (HEIGHTS, -200, 12, False),
+        (DAYS, 999, 12, False),
+        (DAYS % 20, 99, 1, False),
+        (ANSWERS * 100 - 1, 999, 12, False),
+        (CHANGES * 1000, -999, 12, False),
+    ],
+)
+def test_which_codes_are_unmistakable(values, code, times, is_unmistakable):
+    frame = pd.DataFrame({"a": np.r_[values, np.repeat(code, times)].astype(values.dtype)})
+    assert unmistakable_codes(frame) == ({"a": [str(code)]} if is_unmistakable else {})
+    assert unmistakable_codes(frame, exempt=["a"]) == {}
+
+
+def test_an_unmistakable_code_is_a_gap_in_any_column_of_new_rows(tmp_path):
+    table = pd.DataFrame({"height": HEIGHTS, "change": CHANGES, "days": DAYS * 1.0})
+    PlainKMeans(2, random_state=0).fit(table.assign(height=np.where(DAYS < 80, -999, HEIGHTS))).save(tmp_path / "model")
+    model = load(tmp_path / "model")
+    is_gap = np.eye(3, dtype=bool)
+    np.testing.assert_allclose(model.transform(table[:3].mask(is_gap, -999)), model.transform(table[:3].mask(is_gap)))
+
+
 def survey():
     table = pd.DataFrame({"q1": ANSWERS, "q2": ANSWERS[::-1], "rooms": DAYS % 9 + 1}, dtype=float)
     coded = table.copy()
@@ -59,9 +88,9 @@ def survey():
     return coded, table.where(table == coded)
 
 
-def test_the_warning_gives_the_flag_and_can_be_answered():
+def test_the_question_gives_the_flag_and_can_be_answered():
     coded, _ = survey()
-    with pytest.warns(UnconfoundWarning, match="'7', '9' may stand for 'missing' in 'q1', 'q2'.*--missing q1=9"):
+    with pytest.raises(InputError, match="'7', '9' stand for 'missing' in 'q1', 'q2'.*--missing q1=9"):
         PlainKMeans(2).fit(coded)
     assert PlainKMeans(2, continuous=["q1", "q2"]).fit(coded).inputs_["q1"] == "number"
 

@@ -77,7 +77,7 @@ def test_a_fit_decodes_each_image_once(photos, monkeypatch):
 def test_a_fit_parses_each_column_of_text_once(monkeypatch):
     table = every_kind_of_view()["text"]
     trimmed = spy(monkeypatch, cells, "as_text")
-    parsed = spy(monkeypatch, pd, "to_numeric")
+    parsed = spy(monkeypatch, cells, "parse_numbers")
     dates = spy(monkeypatch, cells, "_parse_dates")
     scaled = spy(monkeypatch, numbers, "_soft_clip")
     fit(table)

@@ -1,4 +1,4 @@
-"""Codes that the user has named as standing for "missing", turned into gaps."""
+"""Codes that stand for "missing", turned into gaps."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -11,6 +11,7 @@ from scipy import sparse
 
 from unconfound.data.dataset import NamedMatrix
 from unconfound.data.groups import folded, group_name
+from unconfound.data.numbers import parse_numbers
 
 Codes: TypeAlias = Mapping[str, Sequence[str]]  # by a column's name, or a pattern of names
 EVERY_COLUMN = "*"
@@ -49,7 +50,7 @@ def blanked_column(column: pd.Series, codes: Sequence[str]) -> pd.Series:
     else:
         positions, distinct = pd.factorize(column)
         names = pd.Series([folded(group_name(value)) for value in distinct], dtype=object)
-        numbers = pd.to_numeric(names, errors="coerce").to_numpy(float)
+        numbers = parse_numbers(names).to_numpy()
         is_named = names.isin([folded(code) for code in codes]).to_numpy() | _are_codes(numbers, codes)
         is_code = np.append(is_named, False)[positions]
     return column.mask(is_code) if is_code.any() else column
@@ -74,7 +75,7 @@ def codes_by_name(missing: Codes, names: list[str]) -> dict[str, list[str]]:
 def _are_codes(values: Any, codes: Sequence[str]) -> np.ndarray:
     """Of a sparse matrix, only the stored values count."""
     values = values.data if sparse.issparse(values) else values
-    numbers = pd.to_numeric(np.array(codes, object), errors="coerce").astype(_float_type(values))
+    numbers = parse_numbers(list(codes)).to_numpy(_float_type(values))
     return np.isin(values, numbers)
 
 

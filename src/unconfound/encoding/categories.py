@@ -28,7 +28,7 @@ class Category:
 
     @classmethod
     def fit(cls, column: pd.Series, weight: float) -> tuple["Category", np.ndarray]:
-        """The block, and the column under it."""
+        """The block, and the column's indicators for `encode`."""
         codes, spellings = group_codes(column, keep_na=na_is_a_name(column))
         codes, names = merged_spellings(codes, spellings)
         sizes = np.bincount(codes[codes >= 0])
@@ -54,13 +54,15 @@ class Category:
     def names(self) -> list[str]:
         return [f"{self.column}={value}" for value in self.values]
 
-    def weighted(self, weights: Mapping[str, float], encoded: np.ndarray) -> tuple["Category", np.ndarray]:
-        """The block and its encoded rows, with the column's variance multiplied by its weight."""
-        factor = weights.get(self.column, 1.0) ** 0.5
-        return replace(self, weight=self.weight * factor), encoded * factor
+    def weighted(self, weights: Mapping[str, float]) -> "Category":
+        """With the column's variance multiplied by its weight."""
+        return replace(self, weight=self.weight * weights.get(self.column, 1.0) ** 0.5)
+
+    def encode(self, indicators: np.ndarray) -> np.ndarray:
+        return indicators * self.weight
 
     def transform(self, frame: pd.DataFrame, where: str) -> np.ndarray:
-        return self._indicators(*group_codes(frame[self.column], keep_na=NA in self.values))
+        return self.encode(self._indicators(*group_codes(frame[self.column], keep_na=NA in self.values)))
 
     def invert(self, matrix: np.ndarray) -> pd.DataFrame:
         """The likeliest value, or None where that is one without an indicator."""
@@ -87,6 +89,6 @@ class Category:
                 f"{listing(unseen)}. They count as none of {listing(self.values)}; respell them if they are one.",
                 DataWarning,
             )
-        indicators = (positions[:, None] == np.arange(self.width)) * self.weight
-        missing = np.full(self.width, 0 if self.is_tick_box else np.nan)
+        indicators = positions[:, None] == np.arange(self.width)
+        missing = np.full(self.width, 0.0 if self.is_tick_box else np.nan)
         return np.vstack([indicators, missing])[codes]

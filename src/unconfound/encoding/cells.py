@@ -1,13 +1,17 @@
 """One column's cells read as text, numbers or dates, and the judgement of which they are."""
 
+from contextlib import suppress
+from datetime import UTC
 from functools import cached_property
 from typing import Literal, NoReturn
 
 import numpy as np
 import pandas as pd
+from dateutil import parser
 
 from unconfound.data.dataset import IMAGE_ENDINGS, MISSING_SPELLINGS
 from unconfound.data.long_cells import require_short
+from unconfound.data.numbers import parse_numbers
 from unconfound.encoding import identifiers
 from unconfound.encoding.words import UNSPACED
 from unconfound.errors import InputError
@@ -30,10 +34,8 @@ _DATE = (
     rf"|{_MONTH} (?:\d{{1,2}}(?:st|nd|rd|th)?,? )?\d{{4}})(?:,?[ T]\d{{1,2}}:\d\d.*)?"
 )
 _NUMBER_WITH_A_UNIT = r"[+-]?[\d.,]*\d ?[A-Za-zµ°/²³]{1,6}|[A-Z]{3} [+-]?[\d.,]*\d"
-_EPOCH = pd.Timestamp(0, tz="UTC")
-_DAY = pd.Timedelta(days=1)
 _SECONDS_IN_A_DAY = 86_400
-_PRINTABLE_SECONDS = (-6e10, 2e11)  # from 1970: within the years 1 to 9999
+_PRINTABLE_SECONDS = (-6e10, 253_402_300_799)  # from 1970: within the years 1 to 9999
 
 
 def as_text(column: pd.Series) -> pd.Series:
@@ -56,7 +58,7 @@ class Column:
     @cached_property
     def _numbers(self) -> pd.Series:
         """NaN where a cell is missing or is not a number."""
-        return pd.to_numeric(self.text, errors="coerce")
+        return parse_numbers(self.text)
 
     def floats(self) -> np.ndarray:
         if self.values.dtype.kind in "biuf":
@@ -70,7 +72,8 @@ class Column:
             moments = pd.to_datetime(self.values, utc=True)
         else:
             moments = _parse_dates(self.text, day_first)
-        return ((moments - _EPOCH.as_unit("s")) / _DAY).to_numpy(np.float64, na_value=np.nan)
+        since_1970 = moments.dt.tz_localize(None).to_numpy("datetime64[us]") - np.datetime64(0, "us")
+        return np.asarray(since_1970 / np.timedelta64(1, "D"))
 
     def kind(self) -> Kind:
         """What most of the column is. A cell that disagrees is an error later, never a reason for another kind."""
@@ -127,7 +130,7 @@ class Column:
         """A long column is not parsed whole until its sample has shown that it holds numbers."""
         if is_every_cell:
             return self._numbers[self.text.notna().to_numpy()]
-        return pd.to_numeric(sample, errors="coerce")
+        return parse_numbers(sample)
 
 
 def _kind_of_numbers(numbers: pd.Series) -> Kind:
@@ -182,7 +185,12 @@ def _parse_dates(text: pd.Series, day_first: bool | None) -> pd.Series:
         _require_order(rest, day_first)
         date_like = rest.where(rest.str.fullmatch(_DATE))
         parsed = pd.to_datetime(date_like, format="mixed", dayfirst=bool(day_first), errors="coerce", utc=True)
-        moments[is_left] = parsed.dt.as_unit("us").array
+        parsed = parsed.dt.as_unit("us").copy()
+        for cell in date_like[parsed.isna()].dropna().unique():  # in nanoseconds, pandas ends with the year 2262
+            with suppress(ValueError, OverflowError):
+                moment = parser.parse(cell, dayfirst=bool(day_first) and not cell[:4].isdecimal())
+                parsed[(date_like == cell).to_numpy()] = pd.Timestamp(moment.replace(tzinfo=moment.tzinfo or UTC))
+        moments[is_left] = parsed.array
     _require_all(text, moments, "a date")
     return moments
 

@@ -83,7 +83,7 @@ class Numbers:
         where: str,
         vouched_for: Collection[str] = (),
     ) -> tuple["Numbers", np.ndarray]:
-        """The block, and the frame under it. `parsed` holds the frame's columns, with what is known of them."""
+        """The block, and the frame's values for `encode`. `parsed` holds its columns, with what is known of them."""
         columns = list(frame)
         date_orders = [list(pair) for pair in dates.items()]
         matrix = _as_matrix(frame, parsed, dates, where)
@@ -112,7 +112,7 @@ class Numbers:
                 f"These cells lie far outside their columns, and do not count in their scale: {listing(places)}.",
                 DataWarning,
             )
-        return cls(columns, date_orders, scaling, medians, tail_units), _soft_clip(scaling.scaled(compressed))
+        return cls(columns, date_orders, scaling, medians, tail_units), compressed
 
     @property
     def width(self) -> int:
@@ -122,20 +122,26 @@ class Numbers:
     def names(self) -> list[str]:
         return self.columns
 
-    def weighted(self, weights: Mapping[str, float], encoded: np.ndarray) -> tuple["Numbers", np.ndarray]:
-        """The block and its encoded rows, with the variance of each standardised column multiplied by its weight."""
+    def weighted(self, weights: Mapping[str, float]) -> "Numbers":
+        """With the variance of each standardised column multiplied by its weight."""
         if self.scaling.spreads is None:
-            return self, encoded
+            return self
         factors = np.sqrt([weights.get(name, 1.0) for name in self.columns])
-        scaling = replace(self.scaling, spreads=self.scaling.spreads / factors)
-        return replace(self, scaling=scaling), _soft_clip(_undo_soft_clip(encoded) * factors)
+        return replace(self, scaling=replace(self.scaling, spreads=self.scaling.spreads / factors))
+
+    def scores(self, values: np.ndarray) -> np.ndarray:
+        """The values from `fit` as columns are compared: if they are standardised, with no wild cell."""
+        return values if self.tail_units is None else self.scaling.scaled(values).clip(-_KNEE, _KNEE)
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        """The features, from values whose tails are compressed."""
+        return values if self.tail_units is None else _soft_clip(self.scaling.scaled(values))
 
     def transform(self, frame: pd.DataFrame, where: str) -> np.ndarray:
         matrix = _as_matrix(frame[self.columns], {}, dict(self.dates), where)
         if self.tail_units is None or self.medians is None:
             return matrix
-        compressed = _compress_tails(matrix, self.medians, self.tail_units)
-        return _soft_clip(self.scaling.scaled(compressed))
+        return self.encode(_compress_tails(matrix, self.medians, self.tail_units))
 
     def invert(self, matrix: np.ndarray) -> pd.DataFrame:
         if self.tail_units is not None and self.medians is not None:

@@ -70,7 +70,6 @@ class Relevance:
         weights = np.minimum(weights / left.clip(_ROUNDING, 1), 1)
         names = np.array(list(sample), object)
         is_unrelated = (evidence < _FAINT) & (weights < _CLEAR)
-        weights *= np.where(n_values == 2, [_gaps_as_of_a_category(features) for features in sample.values()], 1)
         return cls(
             dict(zip(names, weights.tolist(), strict=True)), list(names[n_copies > 1]), list(names[is_unrelated])
         )
@@ -110,11 +109,6 @@ def _by_evidence(evidence: np.ndarray, chance: np.ndarray, is_discrete: np.ndarr
         return np.ones(len(evidence))
     of_measurements = np.clip((evidence + chance) / min(best, _CLEAR), _LEAST_OF_A_MEASUREMENT, 1)
     return np.where(is_discrete, np.maximum((evidence / best) ** 2, _LEAST_OF_A_DISCRETE_COLUMN), of_measurements)
-
-
-def _gaps_as_of_a_category(features: np.ndarray) -> float:
-    """The weight that leaves two values no farther apart than those of a category, however rare one of them is."""
-    return min(1.0, 2 / float(np.nanmax(features) - np.nanmin(features)) ** 2)
 
 
 def _dependence(columns: list[np.ndarray], n_fitted: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -68,18 +68,17 @@ class TableEncoder:
         unit = 1.0  # the spread of a typical numeric column, which the other kinds are matched to
         if numeric:
             dates = {name: cells.is_day_first(parsed[name].text, inputs.dates) for name in _of_kind(kinds, "date")}
-            numbers, encoded = Numbers.fit(frame[numeric], parsed, dates, scale, where, vouched_for=forced)
-            plain.append((numbers, encoded))
-            if len(numeric) < len(columns):
-                _, spreads = column_moments(encoded)
+            numbers, values = Numbers.fit(frame[numeric], parsed, dates, scale, where, vouched_for=forced)
+            plain.append((numbers, values))
+            if numbers.scaling.spreads is None and len(numeric) < len(columns):
+                _, spreads = column_moments(values)
                 unit = float(np.median(spreads)) or 1.0
-        for name in _of_kind(kinds, "category"):
-            plain.append(Category.fit(frame[name], unit))
+        plain += [Category.fit(frame[name], unit) for name in _of_kind(kinds, "category")]
         if scale == "auto" and len(columns) <= MOST_COLUMNS:
             named = [name for pattern in inputs.feature_weights or {} for name in matching(pattern, columns)]
             weights = _default_weights(plain, confounder, exempt={*forced, *named})
-            plain = [block.weighted(weights, encoded) for block, encoded in plain]
-        fitted: list[tuple[Block, np.ndarray]] = [*plain]
+            plain = [(block.weighted(weights), values) for block, values in plain]
+        fitted: list[tuple[Block, np.ndarray]] = [(block, block.encode(values)) for block, values in plain]
         folder = frame.attrs.get(FOLDER, "")
         for name in media:
             fitted.append(
@@ -187,12 +186,14 @@ def _default_weights(
 ) -> dict[str, float]:
     """Weigh the columns by their relevance, but for those that the user has spoken of, and say which count less."""
     columns: dict[str, np.ndarray] = {}
+    two_valued: dict[str, float] = {}
     exempt = set(exempt)
-    for block, encoded in fitted:
+    for block, values in fitted:
         if isinstance(block, Category):
-            columns[block.column] = encoded
+            columns[block.column] = values
         else:
-            columns |= {name: encoded[:, [position]] for position, name in enumerate(block.columns)}
+            columns |= zip(block.columns, block.scores(values).T[:, :, None], strict=True)
+            two_valued |= _as_categories(block.columns, values)
             if block.scaling.spreads is None:
                 exempt |= set(block.columns)
     if exempt >= set(columns):
@@ -202,7 +203,14 @@ def _default_weights(
         notice(f"Columns that repeat one another count once: {listing(copies)}.")
     if unrelated := [name for name in relevance.unrelated if name not in exempt]:
         notice(f"Unrelated to the other columns, and given little weight: {listing(unrelated)} (see --feature-weight).")
-    return {name: weight for name, weight in relevance.weights.items() if name not in exempt}
+    return {name: own * two_valued.get(name, 1.0) for name, own in relevance.weights.items() if name not in exempt}
+
+
+def _as_categories(names: list[str], values: np.ndarray) -> dict[str, float]:
+    """The weight at which a standardised column of two values, such as 0 and 1, counts as one of yes and no would."""
+    n_low, n_high = ((values == end.reduce(values)).sum(0) for end in (np.fmin, np.fmax))
+    has_two = (n_low + n_high == (~np.isnan(values)).sum(0)) & (n_low > 0)
+    return {names[at]: 2 * n_low[at] * n_high[at] / (n_low[at] + n_high[at]) ** 2 for at in np.flatnonzero(has_two)}
 
 
 def _one_feature_a_column(block: Block, encoded: np.ndarray) -> tuple[list[str], np.ndarray]:
