@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from unconfound import InputError, Inputs, PlainKMeans, UnconfoundWarning, load
+from unconfound import InputError, Inputs, PlainKMeans, load
 from unconfound.data.confounder import Confounder, kinds_as_fitted
 from unconfound.data.missing import blanked
 from unconfound.encoding.categories import Category
@@ -90,7 +90,7 @@ def survey():
 
 def test_the_question_gives_the_flag_and_can_be_answered():
     coded, _ = survey()
-    with pytest.raises(InputError, match="'7', '9' stand for 'missing' in 'q1', 'q2'.*--missing q1=9"):
+    with pytest.raises(InputError, match=r"'7', '9' stand for 'missing' in 'q1', 'q2'.*--missing q1=9"):
         PlainKMeans(2).fit(coded)
     assert PlainKMeans(2, continuous=["q1", "q2"]).fit(coded).inputs_["q1"] == "number"
 

@@ -55,7 +55,7 @@ def test_copies_in_any_unit_and_with_gaps_count_once(n_copies, unit, gaps):
 
 def spreads(table, **arguments):
     model = PlainKMeans(2, random_state=0, **arguments).fit(table)
-    (encoded,) = model.fitted_.encoding.transform(Dataset.of(table), "")
+    (encoded,) = model.__fitted__.encoding.transform(Dataset.of(table), "")
     return encoded.std(0)
 
 
@@ -84,6 +84,6 @@ def test_influence_is_the_adjusted_r_squared_within_groups():
     values = np.column_stack([RELATED["a"] + 9 * BATCH, np.ones(N_ROWS)])
     features = Features("number", ["a", "constant"], values, ["a", "constant"])
     found = influences([features], KIND, Confounder.read(BATCH, values.shape))
-    residuals = values[:, 0] - np.array([values[BATCH == batch, 0].mean() for batch in (0, 1)])[BATCH]
-    within = sum(residuals[KIND == kind].var() * (KIND == kind).sum() for kind in (0, 1)) / (N_ROWS - 2)
+    residuals = values[:, 0] - np.array([values[batch == BATCH, 0].mean() for batch in (0, 1)])[BATCH]
+    within = sum(residuals[kind == KIND].var() * (kind == KIND).sum() for kind in (0, 1)) / (N_ROWS - 2)
     assert [each.explained for each in found] == pytest.approx([1 - within / residuals.var(ddof=1), 0])
