@@ -23,7 +23,6 @@ from unconfound.errors import counted
 from unconfound.findings import withheld
 
 
-
 @dataclass(frozen=True)
 class Treatment:
     name: str  # of a column, or of a view that is no table
