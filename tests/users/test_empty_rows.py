@@ -34,11 +34,19 @@ def counts():
     return sparse.csr_array(rng.poisson(means[KIND] * rng.gamma(3, 1 / 3, (N, 150))) * ~IS_EMPTY[:, None])
 
 
-@pytest.mark.parametrize("make", [numbers, table, counts])
-@pytest.mark.parametrize("method", [PlainKMeans, RUV])
-def test_empty_rows_get_no_cluster_and_take_no_part(make, method, tmp_path):
+@pytest.mark.parametrize(
+    ("make", "matrix", "method"),
+    [
+        (numbers, "auto", PlainKMeans),
+        (table, "auto", RUV),
+        (counts, "counts", RUV),
+        (counts, "microbiome", PlainKMeans),
+        (counts, "bulk", PlainKMeans),
+    ],
+)
+def test_empty_rows_get_no_cluster_and_take_no_part(make, matrix, method, tmp_path):
     X = make()
-    inputs = Inputs(matrix="counts" if make is counts else "auto")
+    inputs = Inputs(matrix=matrix)
     model = method(2, random_state=0, inputs=inputs).fit(X, confounder=SITE)
     without = method(2, random_state=0, inputs=inputs).fit(X[~IS_EMPTY], confounder=SITE[~IS_EMPTY])
     np.testing.assert_allclose(model.cluster_centers_, without.cluster_centers_, atol=1e-4)

@@ -12,6 +12,7 @@ from unconfound.data.matrices import Matrix, is_blank
 from unconfound.data.missing import EVERY_COLUMN, blanked, matching
 from unconfound.data.vectors import numbered_names, spread_vectors
 from unconfound.encoding import assays, weights
+from unconfound.encoding.abundances import Abundances
 from unconfound.encoding.categories import Category
 from unconfound.encoding.cell_quality import cell_quality, depths
 from unconfound.encoding.counts import Counts
@@ -202,7 +203,7 @@ class Encoding:
         """Find the rows for which no view has a value, or a count."""
         is_empty = np.ones(matrices[0].shape[0], bool)
         for view, data, matrix in zip(self.views, paired, matrices, strict=True):
-            has_counts = data is not None and isinstance(view.encoder, Counts)
+            has_counts = data is not None and isinstance(view.encoder, Counts | Abundances)
             is_empty &= depths(view.as_matrix(data)) == 0 if has_counts else is_blank(matrix)
         return is_empty
 
