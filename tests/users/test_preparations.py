@@ -112,7 +112,7 @@ def encoded(frame, matrix="auto", batches=None):
 
 KINDS = {
     "taxa by name": (habitats, "microbiome"),
-    "taxa by number": (lambda: communities().set_axis(range(400), axis=1), "microbiome"),
+    "taxa by number": (lambda: habitats().set_axis(range(700), axis=1), "microbiome"),
     "shares of a few genera": (lambda: communities().iloc[:, :20] / 2000, "microbiome"),
     "peaks with gaps": (intensities, "intensities"),
     "peaks with zeros": (lambda: intensities().fillna(0).round(), "intensities"),
@@ -122,6 +122,8 @@ KINDS = {
         "intensities",
     ),
     "bulk": (bulk, "bulk"),
+    "bulk under unknown names": (lambda: pd.DataFrame(np.exp2(7 + log_levels(n_features=600)).round()), "bulk"),
+    "a panel under unknown names": (lambda: pd.DataFrame(np.exp2(log_levels(n_features=60))), "intensities"),
     "cells": (lambda: bulk() // 2000, "counts"),
     "ions": (mass, "cytometry"),
     "a few patients": (lambda: mass()[:50], "table"),

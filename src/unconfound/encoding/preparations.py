@@ -32,6 +32,10 @@ _LEAST_SPAN = 100  # from the weak intensities to the strong ones
 _LEAST_PEAK = 10_000  # the median area of a spectrometer's peaks; a gene's median count is far lower
 _LEAST_LOGGED_PEAK = 10
 _DOMINANT_TAXA = 10  # hold over half of a typical community
+_MOST_FILLED_BY_TAXA = 0.8  # the share of a table's cells; no sample has every taxon
+_FEWEST_UNNAMED_GENES = 500  # fewer amounts under unknown names are more likely a panel of metabolites
+_NEARLY_ALL = 0.9
+_USUAL_COUNT_OF_A_CELL = 2  # the median of its counts above zero is at most this
 _FEWEST_READS = 500  # of a sample; the few words of a short text are dominant too
 _LEAST_BULK_COUNT = 20  # the median of the best-expressed quarter of the genes
 _MOST_DROPOUTS = 0.05  # the share of zeros among those; a cell lacks far more
@@ -72,6 +76,10 @@ class Evidence:
         filled = NamedMatrix(self.values, self.sample.columns, other_names=self.sample.other_names)
         return holds_counts(filled, self.confounder, self.where, is_table=self.is_table)
 
+    @property
+    def filled_share(self) -> float:
+        return float(self.values.nnz / np.prod(self.values.shape))
+
     def are_amounts(self, fewest: int) -> bool:
         """Whether it has that many named columns, and no negative value."""
         return len(self.names) >= fewest and self.values.nnz > 0 and self.values.data.min() > 0
@@ -104,27 +112,38 @@ def _is_microbiome(seen: Evidence) -> bool:
         return False
     if are_taxa(seen.names):
         return True
-    if seen.has_genes or len(seen.names) < FEWEST_GENES or 2 * seen.values.nnz > np.prod(seen.values.shape):
+    if seen.has_genes or len(seen.names) < FEWEST_GENES or seen.filled_share > _MOST_FILLED_BY_TAXA:
         return False
     totals = seen.values.sum(1)
     rows = np.split(seen.values.data, seen.values.indptr[1:-1])
     dominant = np.array([np.sort(row)[-_DOMINANT_TAXA:].sum() for row in rows])
     are_shares = np.isclose(np.median(totals), [1, 100], rtol=0.02).any()
-    are_reads = np.median(totals) >= _FEWEST_READS and not count_scales.has_fractions(seen.values).any()
+    is_deep = np.median(totals) >= _FEWEST_READS and _USUAL_COUNT_OF_A_CELL < np.median(seen.values.data) < _LEAST_PEAK
+    are_reads = is_deep and not count_scales.has_fractions(seen.values).any()
     return bool((are_shares or are_reads) and np.median(2 * dominant - totals) > 0)
 
 
 def _is_intensities(seen: Evidence) -> bool:
-    """Measured amounts that are as large as peaks, or are of molecules, or are logarithms of peaks with gaps."""
+    """Amounts of a wide span that are as large as peaks, of molecules, or all skewed; or their logarithms with gaps."""
     if not seen.are_amounts(_FEWEST_MOLECULES):
         return False
     values = seen.values.data
     weak, usual, strong = np.percentile(values, [1, 50, 99])
     are_molecules = are_mostly(MOLECULE, seen.names)
     if values.max() <= LARGEST_LOG:
-        has_gaps = len(values) < np.prod(seen.values.shape)
-        return bool(has_gaps and (values % 1).any() and (are_molecules or weak >= _LEAST_LOGGED_PEAK))
-    return bool(strong >= _LEAST_SPAN * weak and (are_molecules or usual >= _LEAST_PEAK))
+        return bool(seen.filled_share < 1 and (values % 1).any() and (are_molecules or weak >= _LEAST_LOGGED_PEAK))
+    if strong < _LEAST_SPAN * weak:
+        return False
+    return bool(are_molecules or usual >= _LEAST_PEAK or _is_a_skewed_panel(seen))
+
+
+def _is_a_skewed_panel(seen: Evidence) -> bool:
+    """Concentrations are fractions, mostly above zero, and have a long upper tail in nearly every column."""
+    if seen.has_genes or len(seen.names) >= _FEWEST_UNNAMED_GENES or (seen.values.data % 1 > 0).mean() < 0.5:
+        return False
+    values = dense(seen.values)
+    medians = np.median(values, axis=0)
+    return bool(((medians > 0) & (values.mean(0) > medians)).mean() >= _NEARLY_ALL)
 
 
 def _is_bulk(seen: Evidence) -> bool:
@@ -134,7 +153,10 @@ def _is_bulk(seen: Evidence) -> bool:
     means = seen.values.mean(0)
     busiest = seen.values[:, np.flatnonzero(means >= np.percentile(means[means > 0], 75))]
     has_dropouts = busiest.nnz < (1 - _MOST_DROPOUTS) * np.prod(busiest.shape)
-    return not has_dropouts and np.median(dense(busiest)) >= _LEAST_BULK_COUNT and seen.holds_counts
+    if has_dropouts or np.median(dense(busiest)) < _LEAST_BULK_COUNT:
+        return False
+    weak, strong = np.percentile(means[means > 0], [1, 99])
+    return (len(means) >= _FEWEST_UNNAMED_GENES and strong >= _LEAST_SPAN * weak) or seen.holds_counts
 
 
 def _is_signals(seen: Evidence) -> bool:
