@@ -52,7 +52,7 @@ def test_a_dry_run_gives_many_like_columns_one_line(run):
 
 
 def test_a_run_tells_what_it_changed_and_predict_repeats_it(run, people):
-    assert "--missing income=-999" in run(f"{FIT} --dry-run").err
+    assert re.search(r"income +number +12 ", run(f"{FIT} --dry-run").out)
     said = run(f"{FIT} --missing income=-999 --missing region=east --out out").err
     for part in ("Set aside 'surname'", "'-999' in 'income'", "'plan' (30), 'income' (12)", "'basic' are merged"):
         assert part in said

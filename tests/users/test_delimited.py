@@ -208,9 +208,9 @@ def test_a_marker_that_fills_most_of_a_column_of_numbers_is_named():
 
 
 @pytest.mark.parametrize("code", [-999.25, 9.969e36])
-def test_the_codes_of_instruments_are_warned_of(code):
+def test_the_codes_of_instruments_are_missing(code):
     table().assign(mass=lambda frame: frame["mass"].mask(frame.index % 7 == 0, code)).to_csv("in.csv", index=False)
-    assert names_the_cause(cluster("in.csv", *BY_ID), "'missing' in 'mass'")
+    assert_recovered(cluster("in.csv", *BY_ID))
 
 
 def test_a_row_of_units_in_thousands():
