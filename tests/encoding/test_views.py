@@ -63,7 +63,8 @@ def photos(tmp_path):
 def test_a_fit_gives_the_matrices_that_a_transform_does(photos, scale, allow_missing):
     views = every_kind_of_view() | {"photos": photos}
     encoding, fitted = fit(views, scale, allow_missing=allow_missing)
-    assert set(encoding.treatments().values()) == {"number", "date", "category", "image", "plain", "signals", "counts"}
+    read = {"number", "date", "category", "image", "plain", "signals", "counts"}
+    assert set(encoding.treatments().values()) == {*read, "set aside: identifier"}
     for from_fit, replayed in zip(fitted, encoding.transform(Dataset.of(views), "the model"), strict=True):
         np.testing.assert_array_equal(dense(from_fit), dense(replayed), strict=True)
 
