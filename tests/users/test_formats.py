@@ -27,6 +27,7 @@ from tests.users.made_up import (
     N_GENES,
     N_ROWS,
     ORDER,
+    SITE,
     assert_recovered,
     cluster,
     command,
@@ -77,10 +78,13 @@ def test_two_currencies_in_one_column_are_refused():
     assert list(read("in.csv", unused=["price"])["size"]) == [1, 2]
 
 
-def test_an_id_that_begins_like_a_huge_exponent():
-    ids = ["12e3104049863b72aa01cd34ef56ab78", *IDS[1:]]
-    table().assign(id=ids).to_csv("in.csv", index=False)
-    assert_recovered(cluster("in.csv", *BY_ID), ids)
+@pytest.mark.parametrize("column", ["id", "batch", "token"])
+def test_hashes_that_begin_like_a_huge_exponent(column):
+    odd = "12e3104049863b72aa01cd34ef56ab78"
+    cells = np.array([odd, "f" * 32])[SITE] if column == "batch" else [odd, *(f"c{row:031x}" for row in ORDER[1:])]
+    frame = table().assign(**{column: cells})
+    frame.to_csv("in.csv", index=False)
+    assert_recovered(cluster("in.csv", *BY_ID), frame["id"])
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ import pandas as pd
 from unconfound.data.dataset import ONLY_VIEW, Dataset, NamedMatrix
 from unconfound.data.gene_names import assay_of, means_antibodies
 from unconfound.data.matrices import dense
+from unconfound.data.numbers import parse_numbers
 from unconfound.encoding.counts import FEWEST_GENES
 from unconfound.encoding.inputs import MatrixKind
 from unconfound.errors import listing
@@ -30,7 +31,7 @@ _LARGEST_PANEL = 500  # of antibodies; more proteins come from a mass spectromet
 def as_numbers(frame: pd.DataFrame) -> NamedMatrix:
     """pandas' nullable and sparse columns too. Text that is no number becomes a gap, which is then named."""
     if not _is_numeric(frame).all():
-        frame = frame.apply(pd.to_numeric, errors="coerce")
+        frame = frame.apply(parse_numbers)
     return NamedMatrix(frame.to_numpy(np.float32, na_value=np.nan), list(frame), frame.index)
 
 

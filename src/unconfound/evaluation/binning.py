@@ -13,6 +13,7 @@ from sqlglot import exp
 from unconfound.algorithms.decision_lists import GAP
 from unconfound.data.groups import NA, folded, group_codes, group_name
 from unconfound.data.missing import blanked_column, codes_by_name
+from unconfound.data.numbers import parse_numbers
 from unconfound.encoding import cells
 from unconfound.encoding.categories import Category
 from unconfound.encoding.numbers import Numbers
@@ -141,7 +142,7 @@ def binned(frame: pd.DataFrame, encoding: Encoding, training: np.ndarray) -> tup
 def _numbers(name: str, values: np.ndarray, training: np.ndarray, codes: list[str]) -> tuple[Measurement, np.ndarray]:
     known = values[training][~np.isnan(values[training])]
     cuts = [_roundest(below, value) for below, value in _neighbours_to_cut(known)]
-    numeric_codes = pd.to_numeric(pd.Series(codes, dtype=object), errors="coerce").dropna().tolist()
+    numeric_codes = parse_numbers(codes).dropna().tolist()
     return Measurement(name, cuts, False, numeric_codes), _bins(values, cuts)
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy import stats
 
 from unconfound.algorithms.balance.bounds import Attribute, Composition, wilson_interval
+from unconfound.data.numbers import parse_numbers
 from unconfound.data.sample_weights import counted_by
 
 SMALL_GROUP = 30  # rows; with fewer, shares are too rough to list
@@ -157,7 +158,7 @@ def _most_skewed(counts: np.ndarray, composition: Composition, alpha: float) -> 
 def natural_order(names: list[str]) -> np.ndarray:
     """By number where names are numbers or ranges of them, and otherwise by the alphabet."""
     lower_ends = pd.Series(names, dtype=object).str.replace(r"^\((.*),.*\]$", r"\1", regex=True)  # "(2, 5]" is 2
-    numbers = pd.to_numeric(lower_ends, "coerce")
+    numbers = parse_numbers(lower_ends)
     keys = numbers.to_numpy() if numbers.notna().all() else np.array(names, object)
     return np.argsort(keys, kind="stable")
 

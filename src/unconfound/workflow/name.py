@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from unconfound import storage
+from unconfound.data.numbers import parse_numbers
 from unconfound.errors import InputError, listing
 from unconfound.findings import notice, withheld
 from unconfound.io import ownership, results
@@ -75,7 +76,7 @@ def _with_names_of(path: Path, reading: ReadOptions, fitted: Fitted) -> Fitted:
 
 def _numbers(table: pd.DataFrame, fitted: Fitted) -> pd.DataFrame:
     """The level and the cluster of each row."""
-    return table.reindex(columns=_COLUMNS[:2], fill_value=fitted.n_clusters).apply(pd.to_numeric, errors="coerce")
+    return table.reindex(columns=_COLUMNS[:2], fill_value=fitted.n_clusters).apply(parse_numbers)
 
 
 def _with_other_columns(names: pd.DataFrame, path: Path, reading: ReadOptions, fitted: Fitted) -> pd.DataFrame:
