@@ -73,7 +73,7 @@ assert not heavy, heavy
 def test_a_result_folder_from_raw_counts_gives_its_labels(tmp_path):
     folder, out = STORED / "1-result", tmp_path / "labels.csv"
     assert cli.run(["predict", str(folder), str(STORED / "counts.npy"), "--out", str(out)]) == 0
-    pd.testing.assert_frame_equal(pd.read_csv(out).drop(columns="depth"), pd.read_csv(folder / "labels.csv"), atol=1e-4)
+    pd.testing.assert_frame_equal(pd.read_csv(out), pd.read_csv(folder / "labels.csv"), atol=1e-4)
 
 
 def test_a_partitioned_result_opens_with_its_rows():

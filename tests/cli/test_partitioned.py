@@ -87,7 +87,8 @@ def test_a_result_is_cut_from_either_form_into_either(run):
     assert not len(load("parts-parts/model.safetensors").labels_)
     run("cut parts in.parquet -k 5 --out audited --no-report")
     np.testing.assert_array_equal(load("audited").labels_, load("parts-parts").labels_)
-    assert "Leave out" in run("cut parts in.parquet -k 5 --out both --partitioned", 2).err
+    run("cut parts in.parquet -k 5 --out both --no-report --partitioned")
+    assert_same_rows("both", "audited")
 
 
 @pytest.mark.parametrize("flags", ["", "--max-gap 0.01", "--adapt"])

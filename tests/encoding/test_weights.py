@@ -56,7 +56,7 @@ def test_a_weight_that_cannot_act_is_told():
     with pytest.warns(UnconfoundWarning, match="'row_id' has no effect"):
         encoded(TABLE.assign(row_id=ROWS), {"row_id": 2})
     with pytest.raises(InputError, match="no feature or view 'c0'"):
-        encoded(TABLE, {"c0": 2})
+        PlainKMeans(2, inputs=Inputs(feature_weights={"c0": 2})).fit(TABLE)
     with pytest.raises(InputError, match="equal vote"):
         FairMVC(2, inputs=Inputs(feature_weights={"a": 2})).fit(VIEWS, confounder=ROWS // 4 % 2)
 

@@ -8,7 +8,8 @@ import pytest
 
 from tests.support import customers, never, quick, shares
 from unconfound import InputError, UnconfoundWarning, load
-from unconfound.model.intake import label_new_rows
+from unconfound.model.intake import read_for_model, rows_of
+from unconfound.model.labelling import Encoded, label
 
 
 def gap(labels, groups):
@@ -29,7 +30,9 @@ def test_the_bound_is_met_and_its_price_is_true(any_method, tmp_path):
     assert (price.gap_before, price.gap_after) == pytest.approx(
         (gap(blind, people.sex), gap(model.labels_, people.sex))
     )
-    embedding = label_new_rows(model.__fitted__, X, people.sex).embedding
+    rows = rows_of(X, confounder=people.sex)
+    encoded, covariates = Encoded.of(model.__fitted__, rows.dataset), read_for_model(model.__fitted__, rows)
+    embedding = label(model.__fitted__, encoded, covariates).embedding
     before, after = (((embedding - model.cluster_centers_[each]) ** 2).sum() for each in (blind, model.labels_))
     assert price.added_distance == pytest.approx(after / before - 1)
 

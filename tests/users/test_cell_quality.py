@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 
 from tests.users.made_up import GENES, KIND, assert_planted, cells, cluster, command, counts
+from unconfound.data.dataset import NamedMatrix
+from unconfound.encoding.cell_quality import cell_quality
 from unconfound.evaluation.poor_cells import poor_clusters
 
 NAMES = [*GENES[:-3], "MT-CO1", "mt-Nd1", "MTOR"]
@@ -48,6 +50,18 @@ def test_a_cluster_of_poor_cells_is_flagged(fault):
     expected = {"none": [], "shallow": [f"cluster {poor} has"], "dying": [f"cluster {poor} is 3"]}[fault]
     assert len(flags) == len(expected)
     assert all(words in flag for words, flag in zip(expected, flags, strict=True))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["ENSG00000198804.2", "ENSG00000212907", "ENSG00000198805"],
+        ["ENSMUSG00000064351", "mm10_ENSMUSG00000065947", "ENSMUSG00000064373"],
+    ],
+)
+def test_mitochondrial_genes_under_ensembl_ids(names):
+    quality = cell_quality(NamedMatrix(np.array([[1.0, 2.0, 7.0]]), names))
+    assert quality["mitochondrial_share"] == pytest.approx([0.3])
 
 
 def test_a_tissue_that_is_mitochondrial_throughout_is_not_flagged():

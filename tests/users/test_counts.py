@@ -39,6 +39,7 @@ from tests.users.made_up import (
     with_control,
     write_metadata,
 )
+from unconfound.data.gene_names import symbols_of
 
 
 @with_control
@@ -46,6 +47,18 @@ def test_counts_in_csv(is_control):
     """A CSV file holds raw counts under gene ids: they are prepared as the same counts in an .h5ad are."""
     labelled(pd.DataFrame(counts().astype(int), columns=GENES)).to_csv("in.csv", index=False)
     assert_recovered(cluster("in.csv", *BY_ID, *(["--matrix", "counts"] if is_control else [])))
+
+
+def test_counts_with_empty_cells_are_asked_about():
+    frame = pd.DataFrame(counts(), columns=GENES)
+    labelled(frame.mask(frame == 0)).to_csv("in.csv", index=False)
+    run = cluster("in.csv", *BY_ID)
+    assert run.returncode == 2
+    assert "write 0 in them" in run.stderr
+
+
+def test_a_repeated_symbol_takes_no_other_genes_name():
+    assert symbols_of(GENES[:3], [["ABC", "ABC", "ABC-1"]]) == ["ABC", "ABC-2", "ABC-1"]
 
 
 @with_control

@@ -71,6 +71,14 @@ def test_a_category_called_total_is_kept_though_a_flag_adds_up(others):
     assert len(read("in.csv")) == N_ROWS
 
 
+@pytest.mark.parametrize(("separator", "decimal", "joint"), [(",", ".", ";"), ("\t", ".", ";"), (";", ",", "|")])
+def test_a_wide_table_with_lineages_as_headings(separator, decimal, joint):
+    names = [joint.join(f"{rank}__Name_of_taxon_{number}" for rank in "kpcofg") for number in range(300)]
+    frame = pd.DataFrame(np.arange(900).reshape(3, 300) + 0.5, columns=names)
+    frame.to_csv("in.csv", sep=separator, decimal=decimal, index=False)
+    pd.testing.assert_frame_equal(read("in.csv"), frame)
+
+
 def test_two_currencies_in_one_column_are_refused():
     Path("in.csv").write_text("price,size\n$100,1\n¥15000,2\n", encoding="utf-8")
     with pytest.raises(InputError, match=r"'\$100', '¥15000'"):

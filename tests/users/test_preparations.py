@@ -154,6 +154,11 @@ def test_a_preparation_is_named_stored_replayed_and_explained(make, kind):
     assert kind in command("cluster", "in.csv", "--confounder", "lab", "--dry-run").stdout
 
 
+def test_columns_beside_an_assay_are_listed_as_set_aside():
+    model = unconfound.PlainKMeans(3, random_state=0).fit(mass().assign(Event_length=20))
+    assert model.inputs_["Event_length"] == "set aside: no feature"
+
+
 def test_the_formulas():
     taxa, genes, ions = habitats().to_numpy(), bulk().to_numpy(), mass()
     view, found = encoded(taxa, "microbiome")

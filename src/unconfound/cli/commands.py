@@ -217,7 +217,7 @@ def cut(
     view
         NAME=FILE, for a view that is in a file of its own. May be repeated.
     partitioned
-        Write the rows as a folder of Parquet files. Not with the input.
+        Write the rows as a folder of Parquet files.
     no_report
         Leave out report.html.
     shareable
@@ -228,8 +228,6 @@ def cut(
     from unconfound.io.assembly import Columns
     from unconfound.workflow.outputs import RunOptions
 
-    if partitioned and input is not None:
-        raise InputError("--partitioned cuts a result by itself. Leave out the input, or the flag.")
     options = RunOptions(
         overwrite, report=not no_report, shareable=shareable, command=typed.get(), partitioned=partitioned
     )

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unconfound.data.dataset import ONLY_VIEW, NamedMatrix, checked_matrix
-from unconfound.data.gene_names import are_genes, made_unique
+from unconfound.data.dataset import ONLY_VIEW, NamedMatrix, checked_matrix, distinct_names
+from unconfound.data.gene_names import are_genes
 from unconfound.errors import DataWarning, InputError, listing, unknown_name
 from unconfound.findings import notice, warn
 
@@ -144,7 +144,7 @@ def _view(data: Any, layer: str | None, obsm: str | None) -> NamedMatrix:
         raise InputError(
             f"There is no X. Name a layer ({listing(data.layers)}) or an obsm entry ({listing(data.obsm)})."
         )
-    names = made_unique(data.var.index.astype(str))
+    names = distinct_names(data.var.index.astype(str))
     if are_genes(data.obs.index) and not are_genes(names):
         warn(
             "obs_names are genes, so it is genes that are clustered. To cluster the cells, transpose with adata.T.",

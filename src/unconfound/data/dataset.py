@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
@@ -203,6 +203,20 @@ def require_single_values(values: Any, name: str) -> None:
 
 def repeats(names: Iterable[str]) -> list[str]:
     return [name for name, count in Counter(names).items() if count > 1]
+
+
+def distinct_names(names: Collection[str], joint: str = "-") -> list[str]:
+    """Number the repeats of a name from 1, passing over any name that is already taken, as anndata does."""
+    taken = set(names)
+    last_number: dict[str, int] = {}
+    distinct = []
+    for name in names:
+        number = last_number.get(name, -1) + 1
+        while number and f"{name}{joint}{number}" in taken:
+            number += 1
+        last_number[name] = number
+        distinct.append(f"{name}{joint}{number}" if number else name)
+    return distinct
 
 
 def require_few_columns(count: int, where: str) -> None:

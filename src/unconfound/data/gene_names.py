@@ -1,10 +1,10 @@
 """What the names of features, and the types that a file gives them, say about the assay."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import Literal
 
-import pandas as pd
+from unconfound.data.dataset import distinct_names
 
 Assay = Literal["genes", "antibodies", "other"]
 
@@ -52,7 +52,7 @@ def symbols_of(names: list[str], other_names: list[list[str]] | None) -> list[st
     symbols = next((naming for naming in other_names or [] if not are_ids(naming)), None)
     if symbols is None or not are_ids(names):
         return names
-    return made_unique(symbol or name for symbol, name in zip(symbols, names, strict=True))
+    return distinct_names([symbol or name for symbol, name in zip(symbols, names, strict=True)])
 
 
 def means_antibodies(title: str) -> bool:
@@ -66,10 +66,3 @@ def assay_of(name: str, feature_type: str | None) -> Assay:
         return "other"
     is_antibody = _ANTIBODY_NAME.search(name) if feature_type is None else means_antibodies(feature_type)
     return "antibodies" if is_antibody else "genes"
-
-
-def made_unique(names: Iterable[str]) -> list[str]:
-    """Symbols do repeat in real files. The second becomes NAME-1, as in anndata."""
-    series = pd.Series(list(names), dtype=object)
-    repeats = series.groupby(series, sort=False).cumcount()
-    return [f"{name}-{repeat}" if repeat else name for name, repeat in zip(series, repeats, strict=True)]

@@ -9,7 +9,13 @@ from unconfound.encoding.empty_rows import for_every_row
 
 DEPTH = "depth"
 MITOCHONDRIAL_SHARE = "mitochondrial_share"
-_MITOCHONDRIAL = re.compile(r"(.*_)?mt[-:]", re.IGNORECASE)  # MT-CO1, mt-Co1, mt:CoI, and after a genome's prefix
+# MT-CO1, mt-Co1 or mt:CoI; or Ensembl's id of a human's or a mouse's 13 proteins and two ribosomal RNAs.
+_MITOCHONDRIAL = re.compile(
+    r"(.*_)?(mt[-:]"  # a genome's name may come first
+    r"|ensg00000(198(695|712|727|763|786|804|840|886|888|899|938)|212907|228253|210082|211459)"
+    r"|ensmusg000000(643(37|39|41|45|51|54|56|57|58|60|63|67|68|70)|65947))",
+    re.IGNORECASE,
+)
 
 
 def depths(counts: NamedMatrix) -> np.ndarray:

@@ -14,11 +14,12 @@ from unconfound.data.dataset import (
     UNNAMED_TEXT,
     NamedMatrix,
     checked_matrix,
+    distinct_names,
     repeats,
     require_numeric_columns,
 )
 from unconfound.data.feature_names import FROM_A_CYTOMETER, last_rank, measure_markers
-from unconfound.data.gene_names import are_genes, made_unique, symbols_of
+from unconfound.data.gene_names import are_genes, symbols_of
 from unconfound.data.matrices import Matrix, dense
 from unconfound.encoding import assays
 from unconfound.encoding.abundances import Abundances
@@ -139,7 +140,7 @@ class ViewEncoding:
         if isinstance(self.encoder, Abundances) and self.columns:
             names = symbols_of(self.columns, self.encoder.other_names)
             chosen = [names[position] for position in self.encoder.chosen]
-            return made_unique(map(last_rank, chosen)) if self.kind == "microbiome" else chosen
+            return distinct_names([last_rank(name) for name in chosen]) if self.kind == "microbiome" else chosen
         if isinstance(self.encoder, Plain | Antibodies | Cytometry) and self.columns:
             return self.columns
         return list(range(self.width))
@@ -308,6 +309,11 @@ def _assay_in_table(
     if not set(choices.kinds).isdisjoint(frame.columns):
         cause, remedy = "has columns of a named kind", f"Give the {preparation.features} a view of their own"
     elif not preparation.takes_gaps and np.isnan(data.matrix).any():
+        if preparation.name == Counts.name:
+            raise InputError(
+                f"{where} looks like counts of genes, but has empty cells. If they mean none, write 0 in them. If "
+                "they were not measured, drop their columns. If these are no counts, pass --matrix table."
+            )
         cause, remedy = "has empty cells", "Write 0 in them, or drop their columns"
     else:
         return preparation, data

@@ -160,6 +160,7 @@ class Encoding:
                 treatments |= {name: f"set aside: {why}" for name, why in view.encoder.set_aside.items()}
             else:
                 treatments[view.name] = getattr(view.encoder, "name", type(view.encoder).__name__.lower())
+                treatments |= dict.fromkeys(view.set_aside, "set aside: no feature")
         for block in self.blocks(Numbers):
             treatments |= dict.fromkeys(block.columns, "number")
             treatments |= {name: "date" for name, _ in block.dates}
@@ -208,9 +209,10 @@ class Encoding:
         return is_empty
 
     def cell_quality(self, dataset: Dataset) -> dict[str, np.ndarray]:
-        """Measure each cell's depth and mitochondrial share, in the first view that holds counts of genes."""
+        """Measure each cell's depth and mitochondrial share, in the first view that holds counts of named genes."""
         for position, view in enumerate(self.views):
-            if isinstance(view.encoder, Counts) and view.encoder.log_base is None:
+            is_raw = isinstance(view.encoder, Counts) and view.encoder.log_base is None
+            if is_raw and view.columns not in (None, numbered_names(view.shape[0])):
                 data = self.paired(dataset)[position]
                 return {} if data is None else cell_quality(view.as_matrix(data))
         return {}

@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from unconfound.data.dataset import distinct_names
 from unconfound.errors import DataWarning, InputError, counted, listing
 from unconfound.findings import notice, warn
 from unconfound.io import single_cell
-from unconfound.io.table import ReadOptions, Roles, Table, distinct_names
+from unconfound.io.table import ReadOptions, Roles, Table
 from unconfound.system.extras import require
 
 ENDINGS = (".mtx", ".h5")
@@ -50,7 +51,7 @@ def read(path: Path, reading: ReadOptions, roles: Roles) -> Table:
             DataWarning,
         )
     var = features.set_index("gene_symbols" if "gene_symbols" in features else "gene_ids")
-    var.index = pd.Index(distinct_names(list(var.index), "-"), name=var.index.name)
+    var.index = pd.Index(distinct_names(list(var.index)), name=var.index.name)
     obs = pd.DataFrame(index=pd.Index(barcodes, name="barcode"))
     cells = SimpleNamespace(X=matrix, obs=obs, var=var, layers={}, obsm={})
     return single_cell.as_table(cells, reading)

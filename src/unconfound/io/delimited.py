@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from unconfound.data.dataset import repeats
+from unconfound.data.dataset import distinct_names, repeats
 from unconfound.errors import InputError, counted, listing
 from unconfound.findings import notice
 from unconfound.io import decimals, dialect, stray_rows
-from unconfound.io.table import ReadOptions, Roles, Table, distinct_names
+from unconfound.io.table import ReadOptions, Roles, Table
 from unconfound.io.text import read_text
 from unconfound.io.totals import without_totals
 

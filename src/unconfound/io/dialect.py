@@ -54,9 +54,10 @@ def _detect_separator(head: list[str]) -> str:
     lines = [line for line in head if line.strip() and not re.match(f"#|{RULE}$", line)]
     if not lines:
         return ","
-    # It parses and types every cell under each dialect in turn. In so wide a table, the separator is plain to see.
+    # It parses and types every cell under each dialect in turn. In so wide a table, the separator is plain to see:
+    # it is in both the header and a row, as a lineage's semicolons and decimal commas are not.
     if max(map(len, lines)) > _SAMPLE_CHARACTERS:
-        return max(_SEPARATORS, key=lines[0].count)
+        return max(_SEPARATORS, key=lambda mark: min(lines[0].count(mark), lines[len(lines) // 2].count(mark)))
     while len(lines) > _FEWEST_SAMPLE_LINES and sum(map(len, lines)) > _SAMPLE_CHARACTERS:
         lines.pop()
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from flowio.exceptions import FlowIOException, FlowIOWarning
 
+from unconfound.data.dataset import distinct_names
 from unconfound.data.feature_names import FROM_A_CYTOMETER, measure_markers
-from unconfound.data.gene_names import made_unique
 from unconfound.errors import InputError
 from unconfound.findings import notice
 from unconfound.io.table import ReadOptions, Roles, Table
@@ -24,7 +24,7 @@ def read(path: Path, reading: ReadOptions, roles: Roles) -> Table:
     try:
         with path.open("rb") as file, ignoring(category=FlowIOWarning):
             content = flowio.FlowData(file, ignore_offset_error=True)  # many instruments end the data one byte late
-        events = pd.DataFrame(content.as_array(), columns=made_unique(content.pnn_labels))
+        events = pd.DataFrame(content.as_array(), columns=distinct_names(content.pnn_labels))
     except (FlowIOException, ValueError, LookupError, EOFError, struct.error) as error:
         raise InputError(f"{path} cannot be read as an FCS file ({error}). Export it again, or as CSV.") from error
     if events.empty:
@@ -37,7 +37,7 @@ def read(path: Path, reading: ReadOptions, roles: Roles) -> Table:
     is_stained = is_marker & (stains != "")
     if 2 * is_stained.sum() >= is_marker.sum():
         is_marker = is_stained
-    events.columns = made_unique(np.where(is_stained, stains, events.columns))
+    events.columns = distinct_names(np.where(is_stained, stains, events.columns))
     events.attrs[FROM_A_CYTOMETER] = True
     return Table(events, annotations=list(events.columns[~is_marker]))
 

@@ -73,20 +73,6 @@ class Slice:
         return cls(name, rows.stop - rows.start, partial(_one_table, read))
 
 
-def distinct_names(names: list[str], joint: str) -> list[str]:
-    """Number the repeats of a name from 1, passing over any name that is already taken."""
-    taken = set(names)
-    last_number: dict[str, int] = {}
-    distinct = []
-    for name in names:
-        number = last_number.get(name, -1) + 1
-        while number and f"{name}{joint}{number}" in taken:
-            number += 1
-        last_number[name] = number
-        distinct.append(f"{name}{joint}{number}" if number else name)
-    return distinct
-
-
 def row_ranges(n_rows: int, n_values: int, values_per_slice: int) -> list[slice]:
     """Divide a matrix that holds `n_values` in all into ranges of about `values_per_slice`."""
     step = max(1, values_per_slice * n_rows // max(n_values, 1))

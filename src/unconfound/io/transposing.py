@@ -6,13 +6,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from unconfound.data.dataset import distinct_names
 from unconfound.data.groups import group_name
 from unconfound.data.numbers import parse_numbers
 from unconfound.data.vectors import numbered_names
 from unconfound.errors import counted, listing
 from unconfound.findings import notice
 from unconfound.io.orientation import Clues, naming_column, sample_columns
-from unconfound.io.table import Table, distinct_names
+from unconfound.io.table import Table
 
 _SAMPLE_COLUMN = "sample"
 _LINEAGE = re.compile(r"taxonomy|taxon|(consensus ?)?lineage", re.IGNORECASE)
@@ -30,7 +31,7 @@ def with_samples_as_rows(clues: Clues, table: Table, path: Path) -> Table:
     names = pd.Series(numbered_names(len(frame))) if naming is None else _feature_names(frame, naming)
     is_feature = ~names.str.fullmatch(_UNASSIGNED_READS).to_numpy(bool)
     id_column = clues.id_column or _SAMPLE_COLUMN
-    features = distinct_names([id_column, *names[is_feature]], "-")[1:]
+    features = distinct_names([id_column, *names[is_feature]])[1:]
     turned = _turned(frame.loc[is_feature, samples]).set_axis(features, axis=1)
     aside = [*frame.columns.difference([*samples, naming], sort=False), *names[~is_feature]]
     notice(

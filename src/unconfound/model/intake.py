@@ -1,7 +1,6 @@
 """A caller's data and settings, checked: what estimators and the audit take alike."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -24,9 +23,7 @@ from unconfound.encoding.view import Choices
 from unconfound.encoding.views import require_known_names
 from unconfound.errors import BalanceWarning, FitWarning, InputError, listing, unknown_name
 from unconfound.findings import warn
-from unconfound.model import mapping
 from unconfound.model.fitted import Fitted
-from unconfound.model.labelling import Encoded, Labelled, balanced, checked_for_novelty, label
 
 READING = ("scale", "inputs", "continuous", "categorical")  # the arguments that say how columns are read
 _ROWS_FOR_OVERLAP = 20_000
@@ -49,15 +46,6 @@ def rows_of(X: Any, source: Source | None = None, **roles: Any) -> Rows:
     return Rows.of(as_dataset(X, source), **{role: annotated.by_name(X, values) for role, values in roles.items()})
 
 
-def label_new_rows(fitted: Fitted, rows: Rows) -> Labelled:
-    """Label rows, with their novelty. Given the confounder, the model's bound is solved afresh on them."""
-    encoded = Encoded.of(fitted, rows.dataset)
-    outputs = checked_for_novelty(fitted, encoded)
-    is_blind = rows.confounder is None or (fitted.bound is None and not fitted.method.labels_use_groups)
-    labelled = label(fitted, encoded, None if is_blind else read_for_model(fitted, rows, as_fitted=not fitted.bound))
-    return balanced(fitted, replace(labelled, outputs=outputs | labelled.outputs), None if is_blind else fitted.bound)
-
-
 def warn_if_unweighted(fitted: Fitted, sample_weight: Any) -> None:
     """Warn that a weighted model's bound is about to be solved on rows with no weights."""
     if fitted.weighting is not None and fitted.bound is not None and sample_weight is None:
@@ -65,12 +53,6 @@ def warn_if_unweighted(fitted: Fitted, sample_weight: Any) -> None:
             "The model was fitted with weights, but the bound counts these rows alike. Pass sample_weight (--weights).",
             BalanceWarning,
         )
-
-
-def map_new_rows(fitted: Fitted, rows: Rows) -> Labelled:
-    covariates = read_for_model(fitted, rows, as_fitted=True)
-    encoded = Encoded.of(fitted, rows.dataset)
-    return mapping.mapped(fitted, encoded, covariates, mapping.adapt(fitted, encoded, covariates.confounder))
 
 
 def read_rows(rows: Rows, settings: Mapping[str, Any], *, allow_missing: bool = True) -> tuple[Choices, Covariates]:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from unconfound.data.confounder import Confounder
 from unconfound.data.covariates import Covariates
-from unconfound.data.gene_names import made_unique
+from unconfound.data.dataset import distinct_names
 from unconfound.data.groups import POOL, pooled
 from unconfound.data.sample_weights import counted_by, effective_size
 from unconfound.errors import BalanceWarning, InputError, listing
@@ -266,7 +266,7 @@ def _intersection(attributes: list[Attribute]) -> pd.Categorical:
         " & ".join(attribute.groups[code] for attribute, code in zip(attributes, combination, strict=True))
         for combination in combinations
     ]
-    return pd.Categorical.from_codes(codes, made_unique(groups))
+    return pd.Categorical.from_codes(codes, distinct_names(groups))
 
 
 def wilson_interval(hits: np.ndarray, trials: np.ndarray, z: float = _Z_95) -> tuple[np.ndarray, np.ndarray]:
