@@ -4,18 +4,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from sklearn.cluster import KMeans
-from torch import Tensor
 
 from unconfound.data.confounder import Confounder
-from unconfound.data.matrices import chunks, some_rows
-from unconfound.system import gpu
+from unconfound.data.matrices import chunks, some_rows, squared_distances
 from unconfound.system.threads import each_at_once
 
 # Rows. An exact search costs the square of their number.
 _MOST_FOR_AN_EXACT_SEARCH = 6_000
-_MOST_ON_A_GPU = 200_000
 
 # The inverted file of the approximate search. benchmarks/neighbours.py measures it.
 _ROWS_A_CELL = 200
@@ -24,11 +20,10 @@ _SAMPLED_ROWS_A_CELL = 40  # the cells need only be of similar sizes, so their k
 _KMEANS_STEPS = 4
 
 # Rows taken at once, which bounds the memory of their distances.
-_ROWS_TO_FILE = 4_096
-_ROWS_TO_SEARCH = 256
+_ROWS_TO_SEARCH = 128
 
 _COLUMNS_A_SET = 16
-_SETS_A_NEIGHBOUR = 8  # with fewer, the detour over their minima gains nothing
+_SETS_A_NEIGHBOUR = 4  # with fewer, the detour over their minima gains nothing
 
 PEERS_A_CLUSTER = 4  # the fewest rows that a stratum needs for each cluster
 _REACH = 0.3  # standard deviations, for one continuous confounder
@@ -62,70 +57,72 @@ class Peers:
 def nearest(rows: np.ndarray, count: int) -> np.ndarray:
     """The numbers of each row's nearest other rows, in order: `count` of them, or as many as there are.
 
-    On a CPU, many rows are searched approximately. Each row is filed under its few nearest of many centres, and
-    looks for neighbours only among the rows that are filed under its nearest one.
+    Many rows are searched approximately. Each row is filed under its few nearest of many centres, and looks for
+    neighbours only among the rows that are filed under its nearest one.
     """
-    points = torch.from_numpy((rows - rows.mean(0)).astype(np.float32))
+    points = (rows - rows.mean(0)).astype(np.float32)
     count = min(count, len(rows) - 1)
-    everyone = torch.arange(len(rows))
-    device = gpu.for_rows(len(rows))
-    most_for_exact = _MOST_FOR_AN_EXACT_SEARCH if device is None else _MOST_ON_A_GPU
-    if len(rows) <= most_for_exact:
-        everyone = everyone.to(device)
-        return _nearest_among(points.to(device), everyone, everyone, count).cpu().numpy()
+    everyone = np.arange(len(rows))
+    if len(rows) <= _MOST_FOR_AN_EXACT_SEARCH:
+        return _nearest_among(points, everyone, everyone, count)
 
     filed = _nearest_cells(points)
-    cell_sizes = filed.flatten().bincount().tolist()
-    rows_by_cell = filed.flatten().argsort(stable=True) // _CELLS_A_ROW
-    found = torch.empty((len(rows), count), dtype=torch.int64)
-    for cell, members in enumerate(rows_by_cell.split(cell_sizes)):
+    rows_by_cell = np.argsort(filed.ravel(), kind="stable") // _CELLS_A_ROW
+    found = np.empty((len(rows), count), np.intp)
+    for cell, members in enumerate(np.split(rows_by_cell, np.bincount(filed.ravel()).cumsum()[:-1])):
         queries = members[filed[members, 0] == cell]
         if len(queries):
-            candidates = members if len(members) > count else everyone
-            found[queries] = _nearest_among(points, queries, candidates, count)
-    return found.numpy()
+            found[queries] = _nearest_among(points, queries, members if len(members) > count else everyone, count)
+    return found
 
 
-def _nearest_cells(points: Tensor) -> Tensor:
+def _nearest_cells(points: np.ndarray) -> np.ndarray:
     """The cells that each row is filed under, nearest first."""
     n_rows = len(points)
     n_cells = min(n_rows // _ROWS_A_CELL, int(2 * n_rows**0.5))  # about the root balances filing and searching
-    sample = points.numpy()[some_rows(n_rows, _SAMPLED_ROWS_A_CELL * n_cells, np.random.default_rng(0))]
+    sample = points[some_rows(n_rows, _SAMPLED_ROWS_A_CELL * n_cells, np.random.default_rng(0))]
     kmeans = KMeans(n_cells, init="random", n_init=1, max_iter=_KMEANS_STEPS, random_state=0).fit(sample)
-    centres = torch.from_numpy(kmeans.cluster_centers_)
-    runs = points.split(_ROWS_TO_FILE)
-    return torch.cat([torch.cdist(run, centres).topk(_CELLS_A_ROW, largest=False).indices for run in runs])
+    distances = (squared_distances(points[run], kmeans.cluster_centers_) for run in chunks(n_rows, n_cells))
+    return np.concatenate([_smallest(each, _CELLS_A_ROW) for each in distances])
 
 
-def _nearest_among(points: Tensor, rows: Tensor, candidates: Tensor, count: int) -> Tensor:
-    """`candidates` is sorted, and includes the rows."""
+def _nearest_among(points: np.ndarray, rows: np.ndarray, candidates: np.ndarray, count: int) -> np.ndarray:
+    """Each row's nearest candidates. `candidates` is sorted, and includes the rows."""
     others = points[candidates]
+    # The product gives half the squared distance, less the row's own term, which does not change the order.
+    others = np.vstack([-others.T, np.einsum("ij,ij->i", others, others) / 2])
+    queries = np.column_stack([points[rows], np.ones(len(rows), np.float32)])
+    itself = np.searchsorted(candidates, rows)
     found = []
-    half_lengths = others.square().sum(1) / 2
-    for run in rows.split(_ROWS_TO_SEARCH):
-        # Half the squared distance, less the row's own term, which does not change the order.
-        distances = torch.addmm(half_lengths, points[run], others.T, alpha=-1)
-        itself = torch.searchsorted(candidates, run)[:, None]
-        distances.scatter_(1, itself, torch.inf)
+    for start in range(0, len(rows), _ROWS_TO_SEARCH):
+        run = slice(start, start + _ROWS_TO_SEARCH)
+        distances = queries[run] @ others
+        distances[np.arange(len(distances)), itself[run]] = np.inf
         found.append(candidates[_smallest(distances, count)])
-    return torch.cat(found)
+    return np.concatenate(found)
 
 
-def _smallest(values: Tensor, count: int) -> Tensor:
+def _smallest(values: np.ndarray, count: int) -> np.ndarray:
     """The columns of each row's smallest values, in order.
 
-    They lie within the `count` sets of columns that have the smallest minima, and minima are far faster than `topk`.
+    They lie within the `count` sets of columns that have the smallest minima, and minima are far faster than sorting.
     """
-    n_sets = values.shape[1] // _COLUMNS_A_SET
-    if n_sets < _SETS_A_NEIGHBOUR * count:
-        return values.topk(count, largest=False).indices
+    n_rows, width = values.shape
+    n_sets = width // _COLUMNS_A_SET
+    if not count or n_sets < _SETS_A_NEIGHBOUR * count:
+        return _by_partition(values, count)
     covered = n_sets * _COLUMNS_A_SET
-    minima = values[:, :covered].unflatten(1, (_COLUMNS_A_SET, n_sets)).amin(1)
-    sets = minima.topk(count, largest=False, sorted=False).indices
-    in_sets = sets[:, :, None] + torch.arange(0, covered, n_sets, device=values.device)
-    left_over = torch.arange(covered, values.shape[1], device=values.device).expand(len(values), -1)
-    columns = torch.cat([in_sets.flatten(1), left_over], 1)
-    return columns.gather(1, values.gather(1, columns).topk(count, largest=False).indices)
+    minima = values[:, :covered].reshape(n_rows, _COLUMNS_A_SET, n_sets).min(1)
+    sets = np.argpartition(minima, count - 1)[:, :count]
+    in_sets = (sets[:, :, None] + np.arange(0, covered, n_sets)).reshape(n_rows, -1)
+    columns = np.hstack([in_sets, np.tile(np.arange(covered, width), (n_rows, 1))])
+    near = values.ravel()[columns + width * np.arange(n_rows)[:, None]]
+    return np.take_along_axis(columns, _by_partition(near, count), 1)
+
+
+def _by_partition(values: np.ndarray, count: int) -> np.ndarray:
+    columns = np.argpartition(values, max(count - 1, 0))[:, :count]
+    return np.take_along_axis(columns, np.take_along_axis(values, columns, 1).argsort(1, kind="stable"), 1)
 
 
 def nearest_peers(rows: np.ndarray, peers: Peers, count: int) -> np.ndarray:
