@@ -14,7 +14,7 @@ from unconfound.estimator.classes import ESTIMATORS
 
 _SMALL = {"steps": 60, "hidden": (48,), "learning_rate": 1e-2}
 _CHANGES = {
-    "auto": _SMALL | {"corrections": 2, "rounds": 2, "restarts": 1, "view_steps": 60},
+    "auto": {"corrections": 2, "rounds": 2, "cells": 100, "landmarks": 60},
     "scab": _SMALL | {"code": 6},
     "fair-mvc": _SMALL | {"code": 6},
     "ruv": _SMALL | {"restarts": 3},

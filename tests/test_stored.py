@@ -49,7 +49,9 @@ def test_a_model_gives_the_figures_that_its_release_gave(file):
 
 def test_the_schema_stores_every_field_of_the_records():
     for part, record in RECORDS.items():
-        assert set(attribute_names(part).values()) == {each.name for each in fields(record)}
+        assert set(attribute_names(part).values()) == {
+            each.name for each in fields(record) if each.metadata.get("stored", True)
+        }
 
 
 def test_labelling_imports_neither_torch_nor_the_report(tmp_path):

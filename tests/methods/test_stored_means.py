@@ -114,7 +114,7 @@ def test_the_user_is_told_of_a_cluster_too_small_to_hide_its_rows(tmp_path):
 def test_microclusters_hold_five_rows_unless_there_are_fewer(n_rows, count, seed):
     rng = np.random.default_rng(seed)
     points = rng.standard_t(1, (n_rows, 3)).round(seed % 3)
-    centres, labels = microclusters(points, min(count, n_rows), rng)
+    centres, labels = microclusters(points, min(count, n_rows))
     assert np.bincount(labels, minlength=len(centres)).min() >= min(5, n_rows)
 
 

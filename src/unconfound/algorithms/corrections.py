@@ -6,31 +6,34 @@
 import numpy as np
 from scipy import sparse
 
-from unconfound.algorithms.kmeans import KMeans
-from unconfound.data.matrices import on_sphere, some_rows, typical_size
+from unconfound.algorithms.microclusters import means_of, small_clusters
+from unconfound.data.matrices import on_sphere, squared_distances, typical_size
 
-_ROWS_FOR_PATCHES = 5_000
+_ROWS_FOR_PATCHES = 6_001
 _ROWS_FOR_THE_REACH = 500
 _NEARBY = 0.1  # the share of the patches over which a row's weight falls…
 _SHARPNESS = 4.5  # …by e to this power
+_FAINTEST = -40.0  # a logarithm; smaller weights would be subnormal in products, which is very slow
 _DIVERSITY = 1.5  # the power of the pressure on each patch to hold every group
 _RIDGE = 0.4  # of a group's expected weight in a patch: where it has much less, it is left alone
+_FEWEST_FOR_A_GAIN = 12  # rows
+_ROWS_FOR_A_GAIN = 300
+_PLAIN_GAIN = 2.0  # the ratio between two groups' scales; the other corrections cope with less
+_CHANCE_IN_A_GAIN = 4.0  # standard errors
 _PRIOR_ROWS_A_COLUMN = 2  # with which a group's covariance is drawn to the pooled one
 _NOISE_FLOOR = 0.1  # of the mean variance between neighbours; whitening a quieter direction would only amplify it
 
 
-def locally_shifted(
-    rows: np.ndarray, memberships: sparse.csr_array, n_patches: int, rounds: int, rng: np.random.Generator
-) -> np.ndarray:
+def locally_shifted(rows: np.ndarray, memberships: sparse.csr_array, n_patches: int, rounds: int) -> np.ndarray:
     """Cover the rows with soft patches that are pressed to mix the groups, and remove each group's offset in each.
 
     This is the idea of Harmony (Korsunsky et al. 2019). A patch that lacks a group does not move it.
     """
     rows = rows.astype(np.float32)
     memberships = memberships.astype(np.float32)
-    sample = on_sphere(rows)[some_rows(len(rows), _ROWS_FOR_PATCHES, rng)]
-    patches = KMeans(n_patches, n_init=1, max_iter=8, random_state=rng.integers(2**31)).fit(sample).cluster_centers_
-    pressure = np.ones((memberships.shape[1], n_patches), np.float32)
+    sample = on_sphere(rows)[:: len(rows) // _ROWS_FOR_PATCHES + 1]
+    patches = means_of(sample, small_clusters(sample, n_patches))
+    pressure = np.ones((memberships.shape[1], len(patches)), np.float32)
     members = _members(memberships)
     corrected = rows
     for _ in range(rounds):
@@ -43,6 +46,36 @@ def locally_shifted(
         for (own, degrees), offset in zip(members, offsets, strict=True):
             corrected[own] -= degrees * (weights[own] @ offset)
     return corrected.astype(np.float64)
+
+
+def gains(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Each group's scale, as from another gain or unit. It is 1 unless the evidence is plain.
+
+    A group with fewer classes spreads less too, but its rows lie no closer to each other. So its spread and its
+    spacing must both be off, and the smaller of the two counts.
+    """
+    sizes = np.bincount(groups)
+    measured = np.flatnonzero(sizes >= _FEWEST_FOR_A_GAIN)
+    found = np.ones(len(sizes))
+    if len(measured) < 2:
+        return found
+    count = min(sizes[measured].min(), _ROWS_FOR_A_GAIN)  # the same in every group, since spacing falls with it
+    scales = np.array([_spread_and_spacing(rows[groups == group], count) for group in measured])
+    if not scales.all():
+        return found
+    offsets = np.log(scales) - np.median(np.log(scales), axis=0)
+    shared = np.median(np.column_stack([offsets, np.zeros(len(offsets))]), axis=1)
+    if np.ptp(shared) > np.log(_PLAIN_GAIN) + _CHANCE_IN_A_GAIN / np.sqrt(count * rows.shape[1]):
+        found[measured] = np.exp(shared)
+    return found
+
+
+def _spread_and_spacing(rows: np.ndarray, count: int) -> tuple[float, float]:
+    """The root mean square about the mean, and the median distance to the nearest other among `count` of the rows."""
+    centred = rows - rows.mean(0)
+    few = centred[np.argsort(centred[:, -1], kind="stable")[np.linspace(0, len(rows) - 1, count).astype(int)]]
+    distances = np.sort(squared_distances(few, few), axis=1)[:, 1]
+    return float(np.sqrt((centred**2).mean())), float(np.sqrt(np.median(distances)))
 
 
 def matched_moments(rows: np.ndarray, memberships: sparse.csr_array) -> np.ndarray:
@@ -95,8 +128,10 @@ def _members(memberships: sparse.csr_array) -> list[tuple[np.ndarray, np.ndarray
 def _nearness(points: np.ndarray, patches: np.ndarray) -> np.ndarray:
     cosines = points @ (patches / np.linalg.norm(patches, axis=1, keepdims=True).clip(1e-9)).T
     cosines -= cosines.max(1, keepdims=True)
-    reach = -np.median(np.quantile(cosines[:: len(points) // _ROWS_FOR_THE_REACH + 1], 1 - _NEARBY, axis=1))
-    return np.exp(cosines * (_SHARPNESS / max(reach, 1e-6)))
+    rank = int((1 - _NEARBY) * (len(patches) - 1))
+    reach = -np.median(np.partition(cosines[:: len(points) // _ROWS_FOR_THE_REACH + 1], rank, axis=1)[:, rank])
+    cosines *= _SHARPNESS / max(reach, 1e-6)
+    return np.exp(cosines.clip(min=_FAINTEST), out=cosines)
 
 
 def _mixed_patches(

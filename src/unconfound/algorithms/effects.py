@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 from scipy import linalg, sparse
 
+from unconfound.algorithms.microclusters import small_clusters
 from unconfound.data.matrices import Matrix, dense, indicators, squared_distances
 from unconfound.system.threads import at_once
 
@@ -22,27 +23,33 @@ _RANK_TOLERANCE = 1e-9  # for each row: centred indicators are collinear, up to 
 
 
 def additive_fit(
-    rows: np.ndarray, design: sparse.csr_array, n_clusters: int, rng: np.random.Generator
+    rows: np.ndarray, design: sparse.csr_array, n_clusters: int, rng: np.random.Generator | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The coefficients B of `row ≈ centre of its cluster + (design − mean design) @ B`, and the clusters.
 
     Group means would do if every group held the same mix of clusters. When one does not, its mean holds real
-    structure, and subtracting it erases that. So the clusters and B are fitted in turn, from several starts.
+    structure, and subtracting it erases that. So the clusters and B are fitted in turn, from several starts. With no
+    `rng`, there are two, and neither is random.
     """
-    from unconfound.algorithms.kmeans import KMeans  # brings torch, which labelling must do without
-
     regression = Regression(design)
     rows = rows - rows.mean(0)
     group_means = regression.coefficients(rows)
-    starts = [rows] + [rows - regression.fitted(group_means)] * (_RESTARTS - 1)
+    starts = [rows] + [rows - regression.fitted(group_means)] * (1 if rng is None else _RESTARTS - 1)
 
-    def fit_from(start: np.ndarray, seed: int) -> tuple[float, np.ndarray, np.ndarray]:
-        kmeans = KMeans(n_clusters, n_init=_KMEANS_RESTARTS, random_state=seed)
-        return _alternate(rows, kmeans.fit_predict(start), regression, group_means)
+    def fit_from(start: np.ndarray, seed: int | None) -> tuple[float, np.ndarray, np.ndarray]:
+        return _alternate(rows, _first_labels(start, n_clusters, seed), regression, group_means)
 
-    fits = at_once(partial(fit_from, start, int(rng.integers(2**31))) for start in starts)
+    fits = at_once(partial(fit_from, start, None if rng is None else int(rng.integers(2**31))) for start in starts)
     _, coefficients, labels = min(fits, key=lambda fit: fit[0])
     return coefficients, labels
+
+
+def _first_labels(rows: np.ndarray, n_clusters: int, seed: int | None) -> np.ndarray:
+    if seed is None:
+        return small_clusters(rows, n_clusters)
+    from unconfound.algorithms.kmeans import KMeans  # slow to import
+
+    return KMeans(n_clusters, n_init=_KMEANS_RESTARTS, random_state=seed).fit_predict(rows)
 
 
 def shrinkage(effects: np.ndarray, variance: float) -> np.ndarray:

@@ -1,15 +1,11 @@
 """The graph of near neighbours, and clusters in it."""
 
 import numpy as np
-from scipy import linalg, sparse
-from scipy.sparse.linalg import LinearOperator, eigsh
+from scipy import sparse
 
-from unconfound.algorithms.dendrograms import Dendrogram, cut
 from unconfound.data.matrices import chunks
 
 _RANK_DECAY = 0.7
-_FAINT = 0.002  # of the mean degree
-_LARGEST_DENSE = 300
 _SMOOTHING_ROUNDS = 4
 _STEPS_OF_A_WALK = 3
 _PAIRS_A_ROW = 1_000  # that share a neighbour, where some rows are near to very many
@@ -38,34 +34,11 @@ def shared_neighbour_graph(neighbours: np.ndarray) -> sparse.csr_array:
     return shared
 
 
-def spectrum(graph: sparse.csr_array, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """The smallest eigenvalues of the normalised Laplacian, and their vectors.
-
-    A faint link between all pairs keeps the graph connected, since the solver misses repeated eigenvalues.
-    """
-    degrees = graph.sum(1)
-    faint, count = _FAINT * degrees.mean(), min(count, len(degrees))
-    scale = (degrees + faint) ** -0.5
-    if len(degrees) <= max(_LARGEST_DENSE, 3 * count):
-        values, vectors = linalg.eigh(scale[:, None] * (graph.toarray() + faint / len(degrees)) * scale)
-    else:
-        walk = LinearOperator(graph.shape, lambda v: scale * (graph @ (scale * v) + faint * (scale * v).mean()))
-        start = rng.normal(size=len(degrees))
-        values, vectors = eigsh(walk, count, which="LA", v0=start, ncv=max(2 * count + 1, 40), tol=1e-3)
-    return 1 - values[::-1][:count], vectors[:, ::-1][:, :count]
-
-
 def links(graph: sparse.csr_array, labels: np.ndarray) -> np.ndarray:
     """The weight of the edges between each two clusters."""
     count = labels.max() + 1
     starts = labels.repeat(np.diff(graph.indptr))
     return np.bincount(starts * count + labels[graph.indices], graph.data, count**2).reshape(count, count)
-
-
-def modularity(graph: sparse.csr_array, labels: np.ndarray) -> float:
-    """The share of the weight that lies within clusters, less the share by chance (Newman and Girvan 2004)."""
-    between = links(graph, labels) / graph.sum()
-    return float(np.trace(between) - (between.sum(1) ** 2).sum())
 
 
 def smoothed(graph: sparse.csr_array, labels: np.ndarray) -> np.ndarray:
@@ -81,9 +54,3 @@ def smoothed(graph: sparse.csr_array, labels: np.ndarray) -> np.ndarray:
             break
         labels = moved
     return labels
-
-
-def merged(graph: sparse.csr_array, labels: np.ndarray, n_clusters: int) -> np.ndarray:
-    """Join the two clusters with the most edges beyond chance, again and again."""
-    labels = np.unique(labels, return_inverse=True)[1]
-    return cut(Dendrogram.of(links(graph, labels)).merges, n_clusters)[labels]

@@ -3,40 +3,91 @@
 import numpy as np
 from scipy import sparse
 
-from unconfound.algorithms.kmeans import KMeans
 from unconfound.algorithms.pooling import FEWEST_IN_A_MEAN
-from unconfound.algorithms.seeding import spread_out
-from unconfound.data.matrices import indicators, squared_distances
+from unconfound.data.matrices import squared_distances, typical_size
 
-_STEPS = 12  # of k-means; microclusters need only be small and round
-_FEWEST_FOR_SCIKIT_LEARN = 20_000  # distances; for fewer, its checks take longer than the work
-_SMOOTHING_ROUNDS = 2
-
-
-def microcluster_centres(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """At most `count` centres, by a rough k-means."""
-    if len(points) * count >= _FEWEST_FOR_SCIKIT_LEARN:
-        kmeans = KMeans(count, n_init=1, max_iter=_STEPS, random_state=rng.integers(2**31))
-        labels = kmeans.fit_predict(points.astype(np.float32))
-    else:
-        labels = squared_distances(points, spread_out(points, count, rng)).argmin(1)
-        for _ in range(_STEPS):
-            previous = labels
-            labels = squared_distances(points, _means(points, labels)).argmin(1)
-            if np.array_equal(labels, previous):
-                break
-    return _means(points, labels)
+_STEPS = 6  # of k-means; microclusters need only be small and round
+_POWER_STEPS = 3  # for a cell's principal axis
+_WORTH_A_SPLIT = 0.3  # of the largest cell's squared error: all such cells are split in one round
 
 
-def microclusters(points: np.ndarray, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def principal_partition(points: np.ndarray, count: int, weights: np.ndarray | None = None) -> np.ndarray:
+    """Cut the cells of the largest squared error across their principal axes, until there are `count` (Su and Dy 2007).
+
+    It uses no random numbers, and does not depend on the order of the rows. Equal rows are never parted.
+    """
+    weights = np.ones(len(points), np.float32) if weights is None else weights.astype(np.float32)
+    centred = points - np.average(points, 0, weights)
+    centred = (centred / typical_size(centred)).astype(np.float32)  # each row less its cell's mean
+    labels = np.zeros(len(points), np.intp)
+    while (n_cells := labels.max() + 1) < count:
+        lengths = np.einsum("ij,ij->i", centred, centred)
+        errors = np.bincount(labels, weights * lengths)
+        chosen = np.argsort(-errors, kind="stable")[: count - n_cells]
+        rows = np.flatnonzero(np.isin(labels, chosen[errors[chosen] >= _WORTH_A_SPLIT * errors.max()]))
+        cells = np.unique(labels[rows], return_inverse=True)[1]
+        own = centred[rows]
+        is_beyond = _along_the_axes(own, cells, weights[rows], lengths[rows]) > 0
+        is_beyond &= (np.bincount(cells, ~is_beyond) > 0)[cells]
+        if not is_beyond.any():
+            break
+        labels[rows[is_beyond]] = n_cells + np.unique(cells[is_beyond], return_inverse=True)[1]
+        halves = np.unique(labels[rows], return_inverse=True)[1]
+        centred[rows] = own - means_of(own, halves, weights[rows])[halves]
+    return labels
+
+
+def _along_the_axes(centred: np.ndarray, cells: np.ndarray, weights: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Each row's place on its cell's principal axis, by power iteration from the cell's farthest row."""
+    axes = centred[np.lexsort((lengths, cells))[np.bincount(cells).cumsum() - 1]]
+    members = _members(cells, weights)
+    for _ in range(_POWER_STEPS):
+        members.data = weights * np.einsum("ij,ij->i", centred, axes[cells])
+        axes = members @ centred
+        axes /= np.abs(axes).max(1, keepdims=True).clip(min=1e-30)
+    return np.einsum("ij,ij->i", centred, axes[cells])
+
+
+def lloyd(points: np.ndarray, labels: np.ndarray, steps: int, weights: np.ndarray | None = None) -> np.ndarray:
+    """Improve labels by at most so many steps of k-means. A cluster that loses all its rows is dropped."""
+    centred = points - points.mean(0)
+    centred = (centred / typical_size(centred)).astype(np.float32)
+    labels = renumbered(labels)
+    for _ in range(steps):
+        centres = means_of(centred, labels, weights)
+        nearness = centred @ centres.T
+        nearness -= np.einsum("ij,ij->i", centres, centres) / 2
+        previous, labels = labels, renumbered(nearness.argmax(1))
+        if np.array_equal(labels, previous):
+            break
+    return labels
+
+
+def small_clusters(points: np.ndarray, count: int, steps: int = _STEPS) -> np.ndarray:
+    """Each row's cluster among at most `count`, by a rough k-means from the principal partition."""
+    return lloyd(points, principal_partition(points, count), steps)
+
+
+def microclusters(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """At most `count` centres, and each row's nearest. Each is a mean of enough rows to store, unless it is of all."""
-    distances = squared_distances(points, microcluster_centres(points, max(count, 1), rng))
+    centres, labels, _ = large_enough(points, means_of(points, small_clusters(points, count)))
+    return centres, labels
+
+
+def large_enough(points: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Drop the centres that too few rows are nearest to, and move the others to their rows' means.
+
+    Gives the centres that are left, each row's nearest, and their positions among those given.
+    """
+    left = np.arange(len(centres))
+    distances = squared_distances(points, centres)
     while True:
-        centres = _means(points, _without_small_ones(distances))
+        kept, labels = np.unique(_without_small_ones(distances), return_inverse=True)
+        left, centres = left[kept], means_of(points, labels)
         distances = squared_distances(points, centres)
         labels = distances.argmin(1)
         if len(centres) == 1 or np.bincount(labels, minlength=len(centres)).min() >= FEWEST_IN_A_MEAN:
-            return centres, labels
+            return centres, labels, left
 
 
 def _without_small_ones(distances: np.ndarray) -> np.ndarray:
@@ -53,7 +104,7 @@ def _without_small_ones(distances: np.ndarray) -> np.ndarray:
 
 
 def microclusters_within(
-    points: np.ndarray, classes: np.ndarray, counts: np.ndarray, rng: np.random.Generator
+    points: np.ndarray, classes: np.ndarray, counts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Divide each class into at most its one of `counts`. Gives the centres, their classes, and each row's own.
 
@@ -63,26 +114,24 @@ def microclusters_within(
     labels = np.empty(len(points), np.intp)
     for number, count in enumerate(counts):
         members = np.flatnonzero(classes == number)
-        own, nearest = microclusters(points[members], count, rng) if len(members) else (points.mean(0)[None], members)
+        own, nearest = microclusters(points[members], count) if len(members) else (points.mean(0)[None], members)
         labels[members] = sum(map(len, centres)) + nearest
         centres.append(own)
     return np.vstack(centres), np.repeat(np.arange(len(counts)), [len(own) for own in centres]), labels
 
 
-def graph_microclusters(
-    points: np.ndarray, graph: sparse.csr_array, count: int, rng: np.random.Generator
-) -> np.ndarray:
-    """Each row's microcluster. Rows then follow their neighbours, so that few straddle a gap in the graph."""
-    labels = squared_distances(points, microcluster_centres(points, count, rng)).argmin(1)
-    for _ in range(_SMOOTHING_ROUNDS):
-        pull = (graph @ indicators(labels)).toarray()
-        labels = np.unique((pull / np.sqrt(pull.sum(0) + 1e-12)).argmax(1), return_inverse=True)[1]
-    return labels
+def renumbered(labels: np.ndarray) -> np.ndarray:
+    """The same labels, numbered from 0 with no gap."""
+    return (np.cumsum(np.bincount(labels) > 0) - 1)[labels]
 
 
-def _means(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Of the labels that have rows."""
-    sizes = np.bincount(labels)
-    sizes = sizes[sizes > 0]
-    sums = np.add.reduceat(points[np.argsort(labels, kind="stable")], sizes.cumsum() - sizes, dtype=np.float64)
-    return sums / sizes[:, None]
+def means_of(points: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """The mean of each label's rows, in their precision. The labels have no gap."""
+    weights = np.ones(len(labels)) if weights is None else weights
+    shares = weights / np.bincount(labels, weights)[labels]
+    return _members(labels, shares.astype(np.result_type(points, np.float32))) @ points
+
+
+def _members(labels: np.ndarray, weights: np.ndarray) -> sparse.csc_array:
+    """Labels × rows."""
+    return sparse.csc_array((weights, labels, np.arange(len(labels) + 1)), (labels.max() + 1, len(labels)))

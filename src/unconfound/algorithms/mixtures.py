@@ -6,11 +6,11 @@ from scipy.special import softmax
 from unconfound.data.matrices import squared_distances
 
 _RIDGE = 0.02  # of the mean variance
-_PRIOR_ROWS_A_COLUMN = 2  # with which a cluster's covariance is drawn to the pooled one
+PRIOR_ROWS_A_COLUMN = 2  # with which a cluster's covariance is drawn to the pooled one
 _LEAST_RESPONSIBILITY = 0.02  # rows with less are left out of a cluster's covariance, for speed
 _SHARED_STEPS = 15
 _OWN_STEPS = 8  # few, so that the clusters stay near those that they started from
-_DEGREES_OF_FREEDOM = 8  # of Student's t: real clusters have heavier tails than a Gaussian
+DEGREES_OF_FREEDOM = 8  # of Student's t: real clusters have heavier tails than a Gaussian
 
 
 def shared_covariance_mixture(rows: np.ndarray, labels: np.ndarray, is_fixed: np.ndarray | None = None) -> np.ndarray:
@@ -30,7 +30,7 @@ def own_covariance_mixture(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Student's t distributions, each of its own shape."""
     responsibilities = np.eye(labels.max() + 1)[labels]
     width = rows.shape[1]
-    prior_rows = _PRIOR_ROWS_A_COLUMN * width
+    prior_rows = PRIOR_ROWS_A_COLUMN * width
     for _ in range(_OWN_STEPS):
         sizes, means, pooled = _moments(rows, responsibilities)
         log_densities = np.empty_like(responsibilities)
@@ -40,20 +40,23 @@ def own_covariance_mixture(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
             whitening = _whitening((centred.T * weights[members] @ centred + prior_rows * pooled) / (size + prior_rows))
             whitened = rows @ whitening - mean @ whitening
             distances = np.einsum("ij,ij->i", whitened, whitened)
-            decay = (_DEGREES_OF_FREEDOM + width) / 2 * np.log1p(distances / _DEGREES_OF_FREEDOM)
+            decay = (DEGREES_OF_FREEDOM + width) / 2 * np.log1p(distances / DEGREES_OF_FREEDOM)
             log_densities[:, cluster] = np.log(whitening.diagonal()).sum() - decay
         responsibilities = softmax(np.log(sizes) + log_densities, axis=1)
     return responsibilities.argmax(1)
 
 
 def _moments(rows: np.ndarray, responsibilities: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The clusters' sizes and means, and their pooled covariance, with a ridge that is larger for few rows."""
-    n_rows, width = rows.shape
+    """The clusters' sizes and means, and their pooled covariance."""
     sizes = responsibilities.sum(0) + 1e-6
     means = responsibilities.T @ rows / sizes[:, None]
-    pooled = (rows.T @ rows - means.T * sizes @ means) / n_rows
-    ridge = max(np.trace(pooled) / width, 1e-6) * (_RIDGE + width / n_rows)
-    return sizes, means, pooled + ridge * np.eye(width)
+    return sizes, means, with_a_ridge((rows.T @ rows - means.T * sizes @ means) / len(rows), len(rows))
+
+
+def with_a_ridge(covariance: np.ndarray, n_rows: int) -> np.ndarray:
+    """The covariance with more on its diagonal, and the more the fewer its rows are."""
+    width = len(covariance)
+    return covariance + max(np.trace(covariance) / width, 1e-6) * (_RIDGE + width / n_rows) * np.eye(width)
 
 
 def _whitening(covariance: np.ndarray) -> np.ndarray:

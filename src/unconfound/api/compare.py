@@ -15,25 +15,24 @@ from unconfound.data import annotated
 from unconfound.data.dataset import require_same_index
 from unconfound.data.matrices import fingerprint, has_gaps
 from unconfound.data.rows import Rows
-from unconfound.deep.device import device_named
 from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.tables import TableEncoder
 from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError
 from unconfound.evaluation.comparison import MethodScorer
 from unconfound.evaluation.contenders import Arena, named_estimators, warn_of_own_counts
-from unconfound.findings import shown_once
+from unconfound.findings import notice, shown_once
 from unconfound.io import results
 from unconfound.io.publisher import Publisher
 from unconfound.io.runs import Runs
 from unconfound.methods.auto import count as counting
-from unconfound.methods.auto.recipe import AutoRecipe
 from unconfound.methods.registry import methods_for
 from unconfound.model.counts import counts_allowed, is_whole_number
 from unconfound.model.intake import as_dataset, read_rows
 from unconfound.model.method import Problem
 from unconfound.model.settings import Settings
 from unconfound.report.page import render_comparison
+from unconfound.system.gpu import require_device_name
 
 MOST_SEEDS = 100
 
@@ -75,7 +74,7 @@ def compare(
     """
     allowed, rng = counts_allowed(n_clusters), np.random.default_rng(0)
     Bound.checked(max_gap, min_ratio, intersections)
-    device_named(device)
+    require_device_name(device)
     if not is_whole_number(seeds, 1, MOST_SEEDS):
         raise InputError(f"seeds is the number of runs of each method, from 1 to {MOST_SEEDS}, not {seeds!r}.")
     estimators, folder = named_estimators(methods), None if out is None else Path(out)
@@ -98,9 +97,8 @@ def compare(
     count = allowed
     if not isinstance(count, int):
         problem = Problem.of(encoding, views, covariates, count[0], rng, {"device": device})
-        choice = counting.choose(problem, count, AutoRecipe())
-        choice.announce()
-        count = choice.chosen
+        count = counting.choose(problem, count)
+        notice(f"Chose {count} clusters for every method.")
     if count > dataset.shape[0]:
         raise InputError(f"n_samples={dataset.shape[0]} is fewer than n_clusters={count}. Ask for fewer.")
     warn_of_own_counts(estimators, count)

@@ -71,7 +71,7 @@ def cluster_anndata(
         _warn_of_unused_counts(adata, next(iter(views.values())))
     if not isinstance(method, Clusterer):
         method = estimator_named(method or _default_method(settings, len(views))).set_params(random_state=0)
-    if n_clusters == "auto" and method.n_clusters not in ("auto", type(method)().n_clusters):
+    if n_clusters == "auto" and method.n_clusters != "auto":
         notice(f"The number of clusters is chosen. To keep the estimator's, pass n_clusters={method.n_clusters}.")
     method.set_params(n_clusters=n_clusters, **settings)
     plan = Plan.of(method.__method__, method.get_params(deep=False))

@@ -6,7 +6,7 @@ What comes before training repeats exactly from the seed, so only the trainings 
 import json
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from importlib.metadata import version
 from pathlib import Path
@@ -90,3 +90,10 @@ def next_training() -> Iterator[Checkpoint | None]:
         checkpoint.begun += 1
     with kept_in(None):
         yield checkpoint
+
+
+def discard(path: Path) -> None:
+    """Delete a checkpoint. Any other file stays, as a fit with no network never looked at it."""
+    with suppress(InputError):
+        if "trainings" in model_file.read(path)[1]:
+            path.unlink(missing_ok=True)

@@ -1,21 +1,15 @@
 """Principal components, from dense or sparse rows."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
 
 from unconfound.data.matrices import Matrix, chunks, dense, some_rows
-from unconfound.system import gpu
-
-if TYPE_CHECKING:
-    import torch
 
 _MOST_ROWS = 10_000  # enough to settle the leading axes
 # Decomposing the covariance costs the cube of the width, so wider matrices go to an iterative solver.
 _WIDEST_FOR_COVARIANCE = 1_200
-_WIDEST_ON_A_GPU = 5_000
 
 
 @dataclass(frozen=True)
@@ -40,9 +34,6 @@ class Projection:
         else:
             sample -= centre  # the covariance solver loses its digits to a far mean
             wide_solver = "randomized"
-            device = gpu.for_rows(len(sample))
-            if device is not None and len(centre) <= _WIDEST_ON_A_GPU:
-                return cls(centre, _leading_axes(sample, n_components, device))
         is_narrow = len(centre) <= max(n_components, _WIDEST_FOR_COVARIANCE)
         solver = "covariance_eigh" if is_narrow else wide_solver
         pca = PCA(n_components, svd_solver=solver, copy=False, random_state=rng.integers(2**31)).fit(sample)
@@ -54,13 +45,3 @@ class Projection:
             scores = [matrix[run] @ self.axes for run in chunks(matrix.shape[0], stored_width)]
             return np.concatenate(scores) - self.centre @ self.axes
         return np.concatenate([(matrix[run] - self.centre) @ self.axes for run in chunks(*matrix.shape)])
-
-
-def _leading_axes(centred: np.ndarray, count: int, device: "torch.device") -> np.ndarray:
-    """Each points the way of its largest entry, as scikit-learn's do."""
-    import torch
-
-    rows = torch.as_tensor(centred, device=device)
-    axes = torch.linalg.eigh(rows.T @ rows).eigenvectors[:, -count:].flip(1)
-    largest_entries = axes.gather(0, axes.abs().argmax(0, keepdim=True))
-    return (axes * largest_entries.sign()).cpu().numpy()

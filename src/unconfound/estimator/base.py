@@ -262,7 +262,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     @shown_once()
     def _fit(self, X: Any, y: Any, like: Any, **roles: Any) -> Self:
-        # Training takes torch, which a model that is only loaded never imports.
+        # Slow to import, and a model that is only loaded never needs it.
         from unconfound.fitting import train
         from unconfound.fitting.plan import Plan
         from unconfound.fitting.source_fit import SourceFit

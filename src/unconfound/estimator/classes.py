@@ -16,11 +16,12 @@ from unconfound.model.labelling import Encoded, decoded, label
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Auto(Clusterer):
-    """Try several corrections and clusterings, choose by a label-free score, and learn the choice with one network.
+    """Try several corrections and clusterings, let them vote, and fit one small model that repeats the vote.
 
     `effort` is "quick", "normal" or "thorough". `strength` runs from 0, which leaves the data alone, through 0.5, which
     removes the confounder's effect, to 1, which presses the clusters to be independent of it. After a fit,
-    `explanation_` says what was tried and chosen. Several views go to Fair-MVC.
+    `explanation_` says what was tried and chosen.
+    It needs torch only for images or several views at thorough effort.
     """
 
     effort: str = "normal"

@@ -120,7 +120,7 @@ def _of_clusters(measurements: Measurements, origin: Origin) -> Iterator[tuple[s
         yield "poor-cells", f"Some clusters may hold shallow or dying cells, and no type of their own: {told}."
     if shaky := [p.cluster for p in measurements.profiles if p.stability is not None and p.stability < _LEAST_STABLE]:
         yield "unstable", f"These clusters often do not come back in a refit: {listing(shaky)}."
-    if origin.model is not None and (count := origin.model.count) is not None and not count.is_clear:
+    if origin.model is not None and (count := origin.model.count) is not None and count.is_doubtful:
         yield "no-clear-clusters", str(count)
     if origin.model is not None and origin.model.tree.confidence() < DOUBTFUL_AGREEMENT:
         tree = origin.model.tree

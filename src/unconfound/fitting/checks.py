@@ -43,6 +43,7 @@ def check_rows(plan: Plan, dataset: Dataset, covariates: Covariates, *, has_y: b
 def check_encoded(plan: Plan, encoding: Encoding, problem: Problem) -> None:
     """Check that the encoded features suit the method, and hold something besides the confounder."""
     require_to_apply(plan, encoding, problem.confounder)
+    plan.require_device(encoding)
     _require_variation(problem.views, problem.n_clusters)
     with single_threaded_libraries():
         warn_of_copies(problem.views, encoding, problem.confounder, problem.rng)

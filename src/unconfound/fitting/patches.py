@@ -3,6 +3,7 @@
 import numpy as np
 
 from unconfound.algorithms.microclusters import microclusters
+from unconfound.algorithms.whitening import whitening_of
 from unconfound.data.matrices import Matrix, some_rows
 from unconfound.encoding.joint_pca import JointPCA
 from unconfound.encoding.scaling import column_moments
@@ -11,8 +12,6 @@ from unconfound.model.patches import InputSpace, Outliers, Patches
 
 _SAMPLE = 10_000
 _COMPONENTS = 50
-_NOISE_FLOOR = 0.1  # of the mean variance within a patch; a quieter direction counts as this loud
-_LEAST_NOISE = 1e-4  # of the mean variance of the rows
 
 _ROWS_A_DENSE_PATCH = 40
 _MOST_DENSE_PATCHES = 100
@@ -31,17 +30,10 @@ def input_space(views: list[Matrix], rng: np.random.Generator) -> InputSpace:
     return InputSpace(np.concatenate([means for means, _ in moments]), weights, axes / np.linalg.norm(axes, axis=0))
 
 
-def patches_of(coordinates: np.ndarray, count: int, rng: np.random.Generator) -> tuple[Patches, np.ndarray]:
+def patches_of(coordinates: np.ndarray, count: int) -> tuple[Patches, np.ndarray]:
     """At most `count` patches of one radius, and each row's patch."""
-    centres, own = microclusters(coordinates, count, rng)
+    centres, own = microclusters(coordinates, count)
     return Patches(centres, whitening_of(coordinates - centres[own], rows=coordinates), np.ones(len(centres))), own
-
-
-def whitening_of(residuals: np.ndarray, floor: float = _NOISE_FLOOR, rows: np.ndarray | None = None) -> np.ndarray:
-    """Repeated `rows` leave no residuals at all, so their own spread sets a second floor."""
-    variances, directions = np.linalg.eigh(residuals.T @ residuals / len(residuals))
-    least = 1e-12 if rows is None else _LEAST_NOISE * rows.var(0).mean() + 1e-12
-    return directions / np.sqrt(variances.clip(min=0) + floor * variances.mean() + least)
 
 
 def outliers_of(problem: Problem) -> Outliers:
@@ -53,7 +45,7 @@ def outliers_of(problem: Problem) -> Outliers:
     for _ in range(_TRIMMINGS):
         inside = coordinates[is_inside]
         count = int(np.clip(len(inside) // _ROWS_A_DENSE_PATCH, problem.n_clusters, _MOST_DENSE_PATCHES))
-        patches, own = patches_of(inside, min(count, len(inside)), problem.rng)
+        patches, own = patches_of(inside, min(count, len(inside)))
         distances = patches.distances(inside)
         sizes = np.bincount(own, minlength=len(patches.centres))
         widths = np.bincount(own, distances, len(sizes)) / sizes.clip(min=1)

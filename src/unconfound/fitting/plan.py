@@ -8,13 +8,16 @@ import numpy as np
 
 from unconfound.algorithms.balance.bounds import Bound
 from unconfound.data.groups import require_pool_size
-from unconfound.deep.device import device_named
+from unconfound.encoding.views import Encoding
 from unconfound.errors import FitWarning, InputError, unknown_name
 from unconfound.findings import warn
+from unconfound.methods.auto.recipe import AutoRecipe
 from unconfound.model.counts import counts_allowed, least_size, require_room
 from unconfound.model.fitted import bound_of
 from unconfound.model.method import Method
 from unconfound.model.recipe import BaseRecipe
+from unconfound.system.extras import require
+from unconfound.system.gpu import require_device_name
 
 
 @dataclass(frozen=True)
@@ -43,10 +46,28 @@ class Plan:
             )
         require_pool_size(settings["pool_under"])
         least_size(settings["min_size"], 0)
-        device_named(settings["device"])
         recipe = method.recipe(settings)
         _warn_of_unused_steps(settings["recipe"], method)
-        return cls(method, settings, counts, recipe, bound_of(settings))
+        plan = cls(method, settings, counts, recipe, bound_of(settings))
+        plan.require_device(None)
+        return plan
+
+    def trains_a_network(self, encoding: Encoding | None) -> bool:
+        """Whether the fit needs torch. Before there is an encoding, whether it does on any data."""
+        if isinstance(self.recipe, AutoRecipe) and encoding is not None:
+            has_views = len(encoding.views) > 1
+            return bool((self.recipe.image_steps and encoding.image_shape) or (self.recipe.view_steps and has_views))
+        return self.method.is_deep or self.settings.get("variant") == "latent"
+
+    def require_device(self, encoding: Encoding | None) -> None:
+        """Refuse a fit whose network lacks torch or its device. Any other fit runs on the CPU."""
+        require_device_name(self.settings["device"])
+        if self.trains_a_network(encoding):
+            purpose = self.method.title if encoding is None else "At thorough effort, a network for images or views"
+            require("torch", "deep", purpose)
+            from unconfound.deep.device import device_named
+
+            device_named(self.settings["device"])
 
     @property
     def fewest_clusters(self) -> int:

@@ -44,7 +44,7 @@ def cut(fitted: Fitted, n_clusters: object, given: Rows | None) -> Fit:
 
 
 def split(fitted: Fitted, cluster: object, n_clusters: Any, given: Rows) -> Fit:
-    # Training takes torch, which a model that is only loaded or cut never imports.
+    # Slow to import, and a model that is only loaded or cut never needs it.
     from unconfound.fitting.splitting import with_a_split
 
     fitted.require_coverage()

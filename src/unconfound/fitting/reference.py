@@ -9,10 +9,11 @@ from sklearn.linear_model import LogisticRegression
 from unconfound.algorithms.effects import Regression, WithinClasses, shrinkage
 from unconfound.algorithms.microclusters import microclusters_within
 from unconfound.algorithms.pooling import FEWEST_IN_A_MEAN, pooled_means
+from unconfound.algorithms.whitening import whitening_of
 from unconfound.data.covariates import Covariates
 from unconfound.data.known import Known
 from unconfound.data.matrices import Matrix, cluster_means
-from unconfound.fitting.patches import input_space, patches_of, whitening_of
+from unconfound.fitting.patches import input_space, patches_of
 from unconfound.model.coverage import Coverage
 from unconfound.model.novelty import Novelty, NoveltyScorer
 from unconfound.model.patches import InputSpace, Patches
@@ -70,18 +71,18 @@ def coverage_of(rows: TrainingRows, rng: np.random.Generator) -> Coverage:
         pair = _with_and_without(
             coordinates if own_space is space else own_space(rows.views), shifts @ (space.axes.T @ own_space.axes)
         )
-        patches = [_patches(each[others], rng) for each in pair]
+        patches = [_patches(each[others]) for each in pair]
         scores.append(
             [NoveltyScorer(own, np.empty(0)).scores(each[held_out]) for own, each in zip(patches, pair, strict=True)]
         )
     pair = _with_and_without(coordinates, shifts)
     if is_small:
-        patches = [_patches(each, rng) for each in pair]
+        patches = [_patches(each) for each in pair]
     uncorrected, corrected = (_scorer(*each) for each in zip(patches, np.hstack(scores), pair, strict=True))
 
     gap_shares = np.quantile(rows.gap_shares, np.linspace(0, 1, _ENOUGH_HELD_OUT))
     novelty = Novelty(space, uncorrected, _spreads(space, uncorrected.patches, rows.views), gap_shares)
-    return Coverage(novelty, _reference(pair[1][:, :-1], shifts, effects, design, classes, corrected, rows, rng))
+    return Coverage(novelty, _reference(pair[1][:, :-1], shifts, effects, design, classes, corrected, rows))
 
 
 def _scorer(patches: Patches, held_out: np.ndarray, coordinates: np.ndarray) -> NoveltyScorer:
@@ -111,8 +112,8 @@ def _classes(rows: TrainingRows) -> np.ndarray:
     )[1]
 
 
-def _patches(coordinates: np.ndarray, rng: np.random.Generator) -> Patches:
-    patches, own = patches_of(coordinates, min(len(coordinates) // _ROWS_A_PATCH, _MOST_PATCHES), rng)
+def _patches(coordinates: np.ndarray) -> Patches:
+    patches, own = patches_of(coordinates, min(len(coordinates) // _ROWS_A_PATCH, _MOST_PATCHES))
     residuals = coordinates - patches.centres[own]
     whitening = whitening_of(residuals, _PATCH_NOISE_FLOOR, coordinates)
     distances = ((residuals @ whitening) ** 2).sum(1) + 1e-12
@@ -136,10 +137,9 @@ def _reference(
     classes: np.ndarray,
     scorer: NoveltyScorer,
     rows: TrainingRows,
-    rng: np.random.Generator,
 ) -> Reference:
     counts = (np.bincount(classes) // _ROWS_A_PROTOTYPE).clip(1, _MOST_PROTOTYPES_A_CLASS)
-    prototypes, owners, prototype_of = microclusters_within(corrected, classes, counts, rng)
+    prototypes, owners, prototype_of = microclusters_within(corrected, classes, counts)
     sizes = np.bincount(prototype_of)
     prototypes = pooled_means(prototypes, sizes, owners, across=True)
     about_classes = corrected - cluster_means(corrected, classes, len(counts))[classes]

@@ -4,6 +4,7 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
+from unconfound.algorithms.clarity import gaussian_like
 from unconfound.algorithms.effects import Regression
 from unconfound.data.covariates import Covariates
 from unconfound.data.matrices import Matrix, some_rows
@@ -39,7 +40,7 @@ def emptying_confounder(views: list[Matrix], covariates: Covariates, n_clusters:
     if residuals.var(0).sum() > (1 - _LEAST_EFFECT) * points.var(0).sum():
         return []
     count = min(n_clusters, _MOST_CLUSTERS)
-    of_noise = np.mean([_explained(_gaussian_like(residuals, rng), count) for _ in range(_GAUSSIANS)])
+    of_noise = np.mean([_explained(gaussian_like(residuals, rng), count) for _ in range(_GAUSSIANS)])
     if abs(_explained(residuals, count) - of_noise) >= _LIKE_NOISE * of_noise:
         return []
     return [variable.name for variable in confounder.variables]
@@ -51,13 +52,6 @@ def holds_all_structure(names: list[str]) -> str:
         "clustered than noise, so these clusters may be arbitrary. If its groups are the kinds of row that you are "
         "after, do not remove it."
     )
-
-
-def _gaussian_like(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """With exactly the same variances along the principal axes."""
-    noise = rng.normal(size=points.shape)
-    directions, _ = np.linalg.qr(noise - noise.mean(0))
-    return directions * np.linalg.svd(points - points.mean(0), compute_uv=False)
 
 
 def _explained(points: np.ndarray, n_clusters: int) -> float:

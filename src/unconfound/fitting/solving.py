@@ -1,8 +1,9 @@
 """Running a method: on which rows, for how many clusters, and on what device."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from importlib import import_module
 
 import numpy as np
 import pandas as pd
@@ -12,17 +13,14 @@ from unconfound.algorithms.wild_rows import wild_rows
 from unconfound.data.confounder import Confounder
 from unconfound.data.matrices import Matrix, most_wild
 from unconfound.data.sample_weights import drawn_by_weight
-from unconfound.deep.device import usual_torch_state
 from unconfound.errors import DataWarning, InputError, counted, listing
 from unconfound.findings import notice, warn
 from unconfound.fitting.patches import outliers_of
 from unconfound.fitting.plan import Plan
 from unconfound.methods.auto import count as counting
-from unconfound.model.choice import CountChoice
 from unconfound.model.method import Problem, Solution
 from unconfound.model.patches import Outliers
 from unconfound.model.recipe import BaseRecipe
-from unconfound.system import gpu
 from unconfound.system.library_warnings import ignoring
 
 
@@ -30,12 +28,23 @@ def solve(problem: Problem, plan: Plan) -> Solution:
     return plan.method.fit(by_weight(problem, plan.recipe), plan.recipe)
 
 
-def with_a_count(problem: Problem, plan: Plan) -> tuple[Problem, CountChoice | None]:
-    if isinstance(plan.counts, int):
-        return problem, None
-    count = counting.choose(by_weight(problem, plan.recipe), plan.counts, plan.recipe)
-    count.announce()
-    return replace(problem, n_clusters=count.chosen), count
+def counts_open(problem: Problem, plan: Plan) -> int | range:
+    """The number of clusters, or those to choose from. Each known label needs one; if all rows have one, no more."""
+    known = problem.covariates.known
+    if isinstance(plan.counts, int) or known is None:
+        return plan.counts
+    fewest = int(np.clip(len(known.names), plan.counts[0], plan.counts[-1]))
+    return range(fewest, fewest + 1 if known.codes.min() >= 0 else plan.counts.stop)
+
+
+def with_a_count(problem: Problem, plan: Plan) -> Problem:
+    """Settle the number of clusters, or leave the choice to a method that makes its own."""
+    if isinstance(allowed := counts_open(problem, plan), int):
+        return problem
+    problem = replace(problem, n_clusters=allowed[0])
+    if plan.method.chooses_count:
+        return replace(problem, counts=allowed)
+    return replace(problem, n_clusters=counting.choose(by_weight(problem, plan.recipe), allowed))
 
 
 def by_weight(problem: Problem, recipe: BaseRecipe) -> Problem:
@@ -99,7 +108,9 @@ def only(problem: Problem, rows: np.ndarray) -> Problem:
 
 
 @contextmanager
-def computing(device: str) -> Iterator[None]:
+def computing(*, with_torch: bool) -> Iterator[None]:
+    """Set the libraries as a fit needs them, whatever the calling program has set."""
+    torch_state = import_module("unconfound.deep.device").usual_torch_state if with_torch else nullcontext
     # An inner k-means may warn of repeated rows. Empty clusters are told at the end.
-    with ignoring(category=ConvergenceWarning), gpu.using(device), usual_torch_state():
+    with ignoring(category=ConvergenceWarning), torch_state():
         yield

@@ -6,6 +6,7 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
+from unconfound.algorithms.dendrograms import nearness
 from unconfound.data.dataset import Dataset
 from unconfound.encoding.cells import Kind
 from unconfound.encoding.view import Choices
@@ -18,7 +19,7 @@ from unconfound.fitting.summary import names_of, tree_and_leaves, weighting_of
 from unconfound.model.fitted import OUTLIER, Fitted, Split
 from unconfound.model.intake import READING, encoding_choices, random_source
 from unconfound.model.labelling import Fit, divided
-from unconfound.model.method import Problem
+from unconfound.model.method import Outline, Problem
 from unconfound.model.predictors import placed
 from unconfound.model.tree import Tree
 
@@ -40,14 +41,14 @@ def with_a_split(fit: Fit, cluster: int, n_clusters: Any, dataset: Dataset) -> F
         all_views = encoding.transform(dataset, plan.method.title)
     require_to_apply(plan, encoding, covariates.confounder)
 
-    with computing(plan.settings["device"]):
+    with computing(with_torch=plan.trains_a_network(encoding)):
         problem = Problem.of(encoding, views, covariates, plan.fewest_clusters, rng, plan.settings)
-        problem, _ = with_a_count(only(problem, ordinary_rows(problem, None, pd.Index(members))), plan)
+        problem = with_a_count(only(problem, ordinary_rows(problem, None, pd.Index(members))), plan)
         predictor = solve(problem, plan).predictor
         costs = divided(fit.rows.costs, cluster, placed(predictor, all_views)[1])
         rows = replace(fit.rows, costs=costs, labels=np.where(fit.rows.labels == OUTLIER, OUTLIER, costs.argmin(1)))
         ordinary = np.setdiff1d(np.flatnonzero(rows.labels != OUTLIER), wild_rows_of(rows.views, rows.confounder))
-        tree, leaves = tree_and_leaves(plan, rows, ordinary, rng)
+        tree, leaves = tree_and_leaves(plan, rows, ordinary, rng, _outline_of(fitted))
     rows = replace(rows, leaves=leaves)
     split = replace(
         fitted.with_settings(n_clusters=tree.n_clusters),
@@ -75,6 +76,16 @@ def _choices(plan: Plan, fitted: Fitted, dataset: Dataset) -> Choices:
     own: set[Any] = {view.kind for view in fitted.encoding.views} - {"antibodies"}
     inputs = replace(choices.inputs, matrix=own.pop()) if len(own) == 1 else choices.inputs
     return replace(choices, kinds=kinds, inputs=inputs)
+
+
+def _outline_of(fitted: Fitted) -> Outline | None:
+    """The tree that the model has, so that the other clusters keep their finer levels."""
+    tree = fitted.tree
+    if tree.levels[-1] <= tree.n_clusters:
+        return None
+    apart = np.sum([(labels := tree.at(level).clusters())[:, None] != labels for level in tree.levels], axis=0)
+    apart = apart - nearness(tree.centres, tree.sizes / tree.sizes.sum())
+    return Outline(tree.in_the_embedding(tree.centres), apart, dict.fromkeys(tree.levels, 0.0))
 
 
 def _known_counts(before: Fit, tree: Tree, leaves: np.ndarray) -> np.ndarray | None:

@@ -6,20 +6,22 @@ from typing import cast
 
 import numpy as np
 
+from unconfound.algorithms.effects import WithinClasses
 from unconfound.data.dataset import Dataset
 from unconfound.data.matrices import chunks, some_rows
 from unconfound.data.sample_weights import effective_size
+from unconfound.encoding.joint_pca import JointPCA
 from unconfound.encoding.readable import Readable
 from unconfound.encoding.views import Encoding
 from unconfound.fitting.influence import influences, warn_if_just_one_column
 from unconfound.fitting.plan import Plan
 from unconfound.fitting.reference import SAMPLE, TrainingRows, coverage_of
 from unconfound.fitting.trait_names import names_from_traits
-from unconfound.fitting.tree import grown
+from unconfound.fitting.tree import grown, tree_sample
 from unconfound.model.coverage import Coverage
 from unconfound.model.fitted import OUTLIER, Weighting
 from unconfound.model.labelling import Encoded, Labelled
-from unconfound.model.method import Problem
+from unconfound.model.method import Outline, Problem
 from unconfound.model.names import Names
 from unconfound.model.tree import Tree
 from unconfound.system.threads import both_at_once, each_at_once, own_generator
@@ -44,6 +46,7 @@ def summarise(
     rows: Labelled,
     problem: Problem,
     ordinary: np.ndarray,
+    outline: Outline | None,
 ) -> Summary:
     """Summarise the labelled rows. `problem` holds the `ordinary` ones among them."""
     within = problem.rows_of_a_sample(SAMPLE)
@@ -52,7 +55,7 @@ def summarise(
     training = TrainingRows(sample.views, encoded.gap_shares[sampled], sample.covariates, rows.labels[sampled])
 
     def named_tree() -> tuple[Tree, np.ndarray, Names]:
-        tree, leaves = tree_and_leaves(plan, rows, ordinary, problem.rng)
+        tree, leaves = tree_and_leaves(plan, rows, ordinary, problem.rng, outline)
         return tree, leaves, names_of(tree, replace(rows, leaves=leaves), dataset, encoding, ordinary)
 
     named, coverage = both_at_once(named_tree, partial(coverage_of, training, own_generator(problem.rng)))
@@ -64,14 +67,24 @@ def summarise(
 
 
 def tree_and_leaves(
-    plan: Plan, rows: Labelled, ordinary: np.ndarray, rng: np.random.Generator
+    plan: Plan, rows: Labelled, ordinary: np.ndarray, rng: np.random.Generator, outline: Outline | None
 ) -> tuple[Tree, np.ndarray]:
     """Grow the tree on the ordinary rows, and find the leaf of every row."""
-    inside = slice(None) if len(ordinary) == len(rows.labels) else ordinary
-    tree = grown(rows.embedding[inside], rows.costs[inside], has_finer_levels=plan.method.has_finer_levels, rng=rng)
+    sample = ordinary[tree_sample(rows.labels[ordinary], rng)]
+    embedding = rows.embedding[sample]
+    neutral = _without_the_groups(rows, sample, rng) if plan.method.is_deep else embedding
+    tree = grown(embedding, rows.costs[sample], neutral, outline)
     runs = chunks(len(rows.labels), tree.n_leaves // tree.n_clusters, narrowest=64)
     leaves = each_at_once(lambda run: tree.leaves(rows.embedding[run], rows.costs[run].argmin(1)), runs)
     return tree, np.concatenate(leaves)
+
+
+def _without_the_groups(rows: Labelled, sample: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Components less the groups' effects. Clarity is measured there, since a network draws any clusters apart."""
+    views = [view[sample] for view in rows.views]
+    components = JointPCA.fit(views, rng, even=True)(views)
+    design = rows.confounder[sample].design()
+    return components - design @ WithinClasses(design, rows.labels[sample]).effects(components)
 
 
 def names_of(tree: Tree, rows: Labelled, dataset: Dataset, encoding: Encoding, ordinary: np.ndarray) -> Names:

@@ -13,22 +13,32 @@ import pandas as pd
 from unconfound.data.covariates import Covariates
 from unconfound.data.matrices import Matrix, fingerprint, gap_shares
 from unconfound.data.rows import Rows
-from unconfound.deep.checkpoints import Checkpoint, kept_in
-from unconfound.deep.device import device_named
+from unconfound.deep.checkpoints import Checkpoint, discard, kept_in
 from unconfound.encoding.views import Encoding
 from unconfound.errors import FitWarning, InputError, counted
 from unconfound.findings import notice, warn, withheld
 from unconfound.fitting.blind_rule import with_its_rule
 from unconfound.fitting.checks import check_encoded, check_rows, require_guarantee
 from unconfound.fitting.plan import Plan
-from unconfound.fitting.solving import by_weight, computing, only, ordinary_rows, solve, training_rows, with_a_count
+from unconfound.fitting.solving import (
+    by_weight,
+    computing,
+    counts_open,
+    only,
+    ordinary_rows,
+    solve,
+    training_rows,
+    with_a_count,
+)
 from unconfound.fitting.summary import summarise, weighting_of
 from unconfound.fitting.warm_start import Earlier
+from unconfound.model.choice import CountChoice
 from unconfound.model.fitted import OUTLIER, Fitted, Labeller
 from unconfound.model.intake import random_source, read_rows
 from unconfound.model.labelling import Encoded, Fit, label
 from unconfound.model.method import Problem
 from unconfound.model.settings import plain_settings
+from unconfound.model.tree import Tree
 from unconfound.system import gpu
 from unconfound.system.threads import suited_to
 
@@ -62,20 +72,22 @@ def _train(
     encoded = Encoded.filled(encoding, dataset, with_gaps)
     problem = Problem.of(encoding, encoded.views, covariates, plan.fewest_clusters, rng, plan.settings)
     check_encoded(plan, encoding, problem)
+    has_network = plan.trains_a_network(encoding)
 
-    with computing(plan.settings["device"]), suited_to(problem.n_rows * encoding.width):
+    with computing(with_torch=has_network), suited_to(problem.n_rows * encoding.width):
         ordinary, outliers = training_rows(
             problem, encoded.is_empty, dataset.index, finds_outliers=plan.settings["outliers"]
         )
         if earlier is None:
-            problem, count = with_a_count(only(problem, ordinary), plan)
+            problem = with_a_count(only(problem, ordinary), plan)
         else:
             earlier = earlier.among(ordinary)
-            problem, count = only(_following(earlier, problem, plan), ordinary), None
-        if n_in_all is None and problem.n_clusters > plan.fewest_clusters:
-            require_guarantee(plan, covariates, problem.n_clusters)
-        with kept_in(_checkpoint_for(plan, encoded.views, covariates, problem.start)):
+            problem = only(_following(earlier, problem, plan), ordinary)
+        with kept_in(_checkpoint_for(plan, encoded.views, covariates, problem.start) if has_network else None):
             solution = solve(problem, plan)
+        n_clusters = len(solution.centres)
+        if n_in_all is None and n_clusters > plan.fewest_clusters:
+            require_guarantee(plan, covariates, n_clusters)
 
         variables = covariates.confounder.variables
         labeller = Labeller(method=plan.method, variables=variables, solution=solution, outliers=outliers)
@@ -83,7 +95,8 @@ def _train(
         if earlier is not None:
             solution = earlier.renumbered(solution, rows.labels)
             rows = label(replace(labeller, solution=solution), encoded, covariates)
-        summary = summarise(plan, dataset, encoding, encoded, rows, problem, ordinary)
+        summary = summarise(plan, dataset, encoding, encoded, rows, problem, ordinary, solution.outline)
+        count = _count_of(counts_open(problem, plan), summary.tree) if earlier is None else None
         rows = replace(rows, leaves=summary.leaves)
 
         fitted = Fitted(
@@ -94,7 +107,7 @@ def _train(
             variables=variables,
             kept=[] if covariates.kept is None else [variable.name for variable in covariates.kept.variables],
             count=count,
-            solution=solution,
+            solution=replace(solution, outline=None),
             outliers=outliers,
             labels=rows.labels,
             weighting=weighting_of(summary.tree, rows, _name_of(given.weights), n_in_all),
@@ -102,14 +115,15 @@ def _train(
         )
         fit = Fit(fitted, rows)
         fit = with_its_rule(fit if earlier is None else earlier.succeeded_by(fit), rng, n_in_all)
-    if (found := len(np.setdiff1d(fit.rows.labels, OUTLIER))) < problem.n_clusters:
-        warn(f"Only {counted(found, 'cluster')} of {problem.n_clusters} got any rows. Ask for fewer.", FitWarning)
+    if (found := len(np.setdiff1d(fit.rows.labels, OUTLIER))) < n_clusters:
+        warn(f"Only {counted(found, 'cluster')} of {n_clusters} got any rows. Ask for fewer.", FitWarning)
     return fit
 
 
 def refits(fit: Fit, count: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
     """Blind labels for all these rows, from fits on other draws of them."""
     fitted = fit.fitted
+    plan = Plan.of(fitted.method, fitted.settings)
     views = fit.rows.views
     covariates = replace(fit.rows.covariates, known=None)
     problem = Problem.of(fitted.encoding, views, covariates, fitted.n_clusters, rng, fitted.settings)
@@ -121,7 +135,7 @@ def refits(fit: Fit, count: int, rng: np.random.Generator) -> Iterator[np.ndarra
     recipe = replace(fitted.recipe, max_rows=min(size, fitted.recipe.max_rows or size))
     for number in range(count):
         notice(f"Refit {number + 1} of {count}.")
-        with withheld(), computing(fitted.settings["device"]):
+        with withheld(), computing(with_torch=plan.trains_a_network(fitted.encoding)):
             solution = fitted.method.fit(by_weight(problem, fitted.recipe), recipe)
         labeller = Labeller(method=fitted.method, variables=covariates.confounder.variables, solution=solution)
         yield label(labeller, Encoded(views, gap_shares(views)), covariates).labels
@@ -130,7 +144,17 @@ def refits(fit: Fit, count: int, rng: np.random.Generator) -> Iterator[np.ndarra
 def discard_checkpoint(plan: Plan) -> None:
     """Delete the checkpoint, once nothing that follows the training can fail any more."""
     if plan.settings["checkpoint"] is not None:
-        Path(plan.settings["checkpoint"]).unlink(missing_ok=True)
+        discard(Path(plan.settings["checkpoint"]))
+
+
+def _count_of(allowed: int | range, tree: Tree) -> CountChoice | None:
+    """Tell which number of clusters was chosen, if any was, and how clear it is."""
+    if isinstance(allowed, int):
+        return None
+    counts = [count for count in allowed if count <= tree.n_leaves]
+    choice = CountChoice(counts, tree.clarity[np.array(counts) - 1].tolist(), tree.n_clusters)
+    choice.announce()
+    return choice
 
 
 def _following(earlier: Earlier, problem: Problem, plan: Plan) -> Problem:
@@ -158,7 +182,7 @@ def _checkpoint_for(
     settings: dict[str, Any] = {"method": plan.method.name} | plain_settings(plan.method, plan.settings)
     settings |= asdict(plan.recipe) | {"recipe": None}
     settings |= settings.pop("inputs") or {}
-    settings["device"] = str(device_named(plan.settings["device"])).partition(":")[0]
+    settings["device"] = str(gpu.automatic() if settings["device"] == "auto" else settings["device"]).partition(":")[0]
     further = [each for each in (covariates.weights, start) if each is not None]
     data_checksum = fingerprint(
         [*views, covariates.confounder.codes, (covariates.kept or covariates.confounder).codes, *further]

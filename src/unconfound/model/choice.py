@@ -13,7 +13,7 @@ DOUBTFUL_AGREEMENT = 0.8
 
 @dataclass(frozen=True)
 class CountChoice:
-    """The clarity of the best clusters at each number that was tried."""
+    """The clarity of the tree at each number of clusters that was open."""
 
     counts: list[int]
     clarity: list[float]
@@ -27,19 +27,25 @@ class CountChoice:
     def is_clear(self) -> bool:
         return self.chosen_clarity >= CLEAR
 
+    @property
+    def is_doubtful(self) -> bool:
+        return len(self.counts) > 1 and not self.is_clear
+
     def announce(self) -> None:
-        report(Finding(str(self), None if self.is_clear else FitWarning))
+        report(Finding(str(self), FitWarning if self.is_doubtful else None))
 
     def __str__(self) -> str:
+        if len(self.counts) == 1:
+            return f"Took {self.chosen} clusters, the only number that was open."
         span = f"from {self.counts[0]} to {self.counts[-1]}"
         best = f"{self.chosen_clarity:.2f}"
         if not self.is_clear:
             return (
-                f"The data has no clear clusters at the best number {span} (clarity {best} in a first search, where "
+                f"The data has no clear clusters at the best number {span} (clarity {best}, where "
                 f"{CLEAR} is clear). Take these {self.chosen} as one way to divide the rows, and look at the other "
                 "levels too."
             )
-        is_at_the_top = len(self.counts) > 1 and self.chosen == self.counts[-1]
+        is_at_the_top = self.chosen == self.counts[-1]
         advice = " It is the top of the range, so try a wider one." if is_at_the_top else ""
         return f"Chose {self.chosen} clusters {span} (clarity {best}).{advice}"
 
@@ -70,7 +76,7 @@ class Choice:
     """What Auto tried and chose. With no ranking, it handed several views to Fair-MVC."""
 
     ranking: Ranking | None = None
-    fidelity: float = 1.0  # the share of the chosen labels that the network repeats
+    fidelity: float = 1.0  # the share of the chosen labels that the predictor repeats
     trade_off: TradeOff | None = None
     kept_a_factor: bool = False
     agreement: float | None = None  # the mean share of the vote for a row's cluster; None if there was no vote
@@ -79,7 +85,7 @@ class Choice:
         if self.ranking is None:
             return "There are several views, and Fair-MVC suited them best."
         tried = f"Tried {len(self.ranking.names)} ways"
-        learned = f"One small network learned the clusters, and repeats {self.fidelity:.1%} from the features alone."
+        learned = f"One small model learned the clusters, and repeats {self.fidelity:.1%} from the features alone."
         if self.agreement is None:
             return f"{tried}, and chose {self.ranking.names[0]}. {learned}"
         if self.agreement >= _CLEAR_AGREEMENT:

@@ -9,7 +9,8 @@ from unconfound.errors import InputError
 
 MOST_CLUSTERS = 1_000
 MOST_TO_CHOOSE = 100
-_USUAL = range(2, 301)
+MOST_WHEN_CHOSEN = 300
+_USUAL = range(2, MOST_WHEN_CHOSEN + 1)
 
 
 def is_whole_number(value: object, least: int, most: float = math.inf) -> TypeGuard[int]:

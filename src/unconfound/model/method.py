@@ -36,6 +36,7 @@ class Problem:
     settings: Mapping[str, Any]  # the estimator's arguments, such as `device`, `progress` and `variant`
     view_factors: np.ndarray | None = None  # from the weights of views, for a method that evens the views out
     start: np.ndarray | None = None  # rows × clusters: an earlier model's probabilities, where the fit is to follow it
+    counts: range | None = None  # to choose from, for a method that can; `n_clusters` is then the least
 
     @classmethod
     def of(
@@ -83,6 +84,15 @@ class Problem:
 
 
 @dataclass(frozen=True)
+class Outline:
+    """A method's own tree, from which the model's leaves and levels are made."""
+
+    centres: np.ndarray  # of its cells, in the embedding
+    apart: np.ndarray  # cells × cells, for average linkage
+    support: dict[int, float]  # for some numbers of clusters; more is better
+
+
+@dataclass(frozen=True)
 class Solution:
     """All that a method learned."""
 
@@ -92,6 +102,7 @@ class Solution:
     decoder: Decoder | None = None
     choice: Choice | None = None
     order: np.ndarray | None = None  # the predictor's cluster for each of the model's, if they were renumbered
+    outline: Outline | None = field(default=None, metadata={"stored": False})  # the fit makes a `Tree` of it
 
 
 def no_objection(recipe: Any, encoding: Encoding | None, confounder: Confounder) -> None:
@@ -112,7 +123,8 @@ class Method:
     variants: tuple[str, ...] = ()  # the values of its `variant` argument, if it has one
     removes: bool = True  # whether the confounder plays a part in training
     labels_use_groups: bool = False
-    has_finer_levels: bool = False  # its embedding keeps the structure within its clusters
+    chooses_count: bool = False  # or Auto's tree chooses for it
+    is_deep: bool = True  # it trains a network, whose embedding is drawn for its number of clusters
     is_guided: bool = False  # by known labels; any method hands them on
     takes_start: bool = False  # from an earlier model; any method keeps that model's numbers
     takes_keep: bool = False

@@ -10,6 +10,8 @@ from typing import TypeAlias
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from unconfound.model.kernels import Bumps, GroupEffects
+
 _VARIANCE_FLOOR = 1e-5  # torch's, in batch norm
 
 
@@ -103,7 +105,18 @@ class Flatten:
         return (images if self.channels_last else images.transpose(0, 3, 1, 2)).reshape(len(images), -1)
 
 
-Layer: TypeAlias = Dense | ReLU | BatchNorm | Convolution | PixelShuffle | TransposedConvolution | Unflatten | Flatten
+Layer: TypeAlias = (
+    GroupEffects
+    | Bumps
+    | Dense
+    | ReLU
+    | BatchNorm
+    | Convolution
+    | PixelShuffle
+    | TransposedConvolution
+    | Unflatten
+    | Flatten
+)
 
 
 @dataclass(frozen=True)

@@ -42,12 +42,12 @@ class Settings:
     continuous, categorical : lists of names, or of the confounders' positions
         Confounders or feature columns to read as measurements, or as groups, whatever their type.
     device : "auto", "cpu", "cuda" or "cuda:N"
-        Where to train. Labelling always runs on the CPU.
+        Where to train a network. All else runs on the CPU.
     random_state : int, RandomState, Generator or None
     progress : callable
         Called with the number of steps done and their total.
     checkpoint : path
-        A file in which a long fit keeps its state every minute. The same fit goes on from it, and removes it when done.
+        A file in which a network keeps its state every minute. The same fit goes on from it, and removes it when done.
 
     Attributes
     ----------
@@ -68,7 +68,7 @@ class Settings:
     history_ : the mean of each term of the loss, at about 100 points of the training
     """
 
-    n_clusters: int | str | range = 8
+    n_clusters: int | str | range = "auto"
     _: KW_ONLY
     recipe: Any = "default"
     max_gap: float | None = None

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from unconfound.methods.auto.recipe import FORMER_FIELDS
 from unconfound.model.counts import MOST_CLUSTERS
 
 Content: TypeAlias = dict[str, Any]
@@ -19,6 +20,10 @@ def newest(content: Content, version: int) -> Content:
 
 def _from_version_2(old: Content) -> Content:
     """Version 2 did not say how many rows lie behind a prototype or a landmark, and had no tree if it came from 1."""
+    if old["method"] == "auto":
+        if old["settings"]["recipe"] == old["recipe"]:  # an object, and not a name or a few changes
+            old["settings"]["recipe"] = _without_a_network(old["recipe"])
+        old["recipe"] = _without_a_network(old["recipe"])
     for holder in (old["solution"], *old.get("splits", [])):
         head = holder["predictor"].get("head", {})
         if head.get("part") == "landmarks":
@@ -28,6 +33,11 @@ def _from_version_2(old: Content) -> Content:
     # The prototypes and the tree were fitted on samples of one size.
     atlas = old["atlas"] | {"sizes": old["atlas"]["shares"] * old["tree"]["sizes"].sum()}
     return old | {"coverage": {"part": "coverage", "novelty": old["novelty"], "atlas": atlas}}
+
+
+def _without_a_network(recipe: Content) -> Content:
+    """Auto's recipe, for a refit or a split. Fair-MVC is now tried only where its steps are given."""
+    return {name: value for name, value in recipe.items() if name not in {*FORMER_FIELDS, "view_steps"}}
 
 
 def _a_leaf_for_each_cluster(old: Content) -> Content:

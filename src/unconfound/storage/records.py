@@ -26,7 +26,7 @@ from unconfound.encoding.tables import TableEncoder
 from unconfound.encoding.view import ViewEncoding
 from unconfound.encoding.views import Encoding
 from unconfound.methods.registry import METHODS
-from unconfound.model import choice, decoder, heads, network, patches, predictors
+from unconfound.model import choice, decoder, heads, kernels, network, patches, predictors
 from unconfound.model.blind_rule import BlindRule, Guesser
 from unconfound.model.changes import ClusterChanges
 from unconfound.model.coverage import Coverage
@@ -67,6 +67,8 @@ RECORDS: dict[type[schema.Part], type] = {
     schema.PixelShuffle: network.PixelShuffle,
     schema.Unflatten: network.Unflatten,
     schema.Flatten: network.Flatten,
+    schema.GroupEffects: kernels.GroupEffects,
+    schema.Bumps: kernels.Bumps,
     schema.Network: network.Network,
     schema.Feed: Preprocessor,
     schema.Centroids: heads.Centroids,

@@ -199,8 +199,32 @@ class Flatten(Part):
     channels_last: bool
 
 
+class GroupEffects(Part):
+    gains: Vector
+    shifts: Grid
+    prototypes: Grid
+    log_shares: Grid
+    squeeze: Grid
+
+
+class Bumps(Part):
+    landmarks: Grid
+    sharpness: float
+
+
 class Network(Part):
-    layers: list[Dense | ReLU | BatchNorm | Convolution | TransposedConvolution | PixelShuffle | Unflatten | Flatten]
+    layers: list[
+        GroupEffects
+        | Bumps
+        | Dense
+        | ReLU
+        | BatchNorm
+        | Convolution
+        | TransposedConvolution
+        | PixelShuffle
+        | Unflatten
+        | Flatten
+    ]
     shortcut: Grid | None = None
 
 

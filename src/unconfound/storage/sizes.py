@@ -24,6 +24,7 @@ from unconfound.model.changes import ClusterChanges
 from unconfound.model.counts import MOST_CLUSTERS
 from unconfound.model.fitted import Fitted
 from unconfound.model.heads import Landmarks
+from unconfound.model.kernels import GroupEffects
 from unconfound.model.patches import InputSpace, Patches
 from unconfound.model.predictors import Effects
 from unconfound.model.reference import Reference
@@ -33,6 +34,7 @@ from unconfound.model.tree import MOST_LEVELS, Tree
 _MOST_AXES = 64  # as in NumPy
 _MOST_CHANNELS = 64
 _LARGEST_KERNEL = 5
+_MOST_PROTOTYPES = 64
 _MOST_LAYERS = 1_000
 
 
@@ -111,6 +113,10 @@ def _is_sound(part: Any, width: int) -> bool:
             return len(part.classes) == len(part.sizes) == len(part.prototypes) > part.classes.max() >= 0
         case ClusterChanges():
             return len(part.names) == len(part.shares) == len(part.overlap) - 1 and part.n_rows > 0
+        case GroupEffects():
+            n_groups, n_prototypes = len(part.gains), len(part.prototypes)
+            is_small = n_prototypes <= _MOST_PROTOTYPES  # the work grows with their number times the groups'
+            return is_small and len(part.shifts) == n_groups and part.log_shares.shape == (n_groups + 1, n_prototypes)
         case Effects():
             return part.span.shape[1] <= len(part.span)
         case Landmarks():

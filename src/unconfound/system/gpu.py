@@ -1,25 +1,25 @@
-"""Which GPU, if any, the work in hand may use for its linear algebra."""
+"""Which GPU, if any, a network may train on."""
 
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from contextvars import ContextVar
 from functools import cache
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
+from unconfound.errors import InputError
 from unconfound.findings import notice
-
-if TYPE_CHECKING:
-    import torch
 
 Result = TypeVar("Result")
 
-FEWEST_ROWS = 1_000  # for fewer, the trip costs more than it saves
 _PROBE = 64  # the side of a matrix
 _CARD_ERROR = re.compile(r"cuda|cublas|cudnn|cusolver", re.IGNORECASE)  # torch has no one class for them
 
 _is_given_up: ContextVar[bool] = ContextVar("whether the work in hand has failed on the GPU", default=False)
-_requested: ContextVar[str] = ContextVar("the device that the work in hand asked for", default="cpu")
+
+
+def require_device_name(device: object) -> None:
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(device)):
+        raise InputError(f"The device {str(device)!r} is not available here. Choose 'auto', 'cpu', 'cuda' or 'cuda:N'.")
 
 
 def available() -> list[str]:
@@ -74,28 +74,3 @@ def or_on_the_cpu(device: str, work: Callable[[], Result], before_a_retry: Calla
 
 def _first_line(error: Exception) -> str:
     return str(error).partition("\n")[0][:120]
-
-
-@contextmanager
-def using(device: str) -> Iterator[None]:
-    """Let the work inside use `device`. It is only looked for once `for_rows` has a job that is worth it."""
-    token = _requested.set(str(device))
-    try:
-        yield
-    finally:
-        _requested.reset(token)
-
-
-def for_rows(n_rows: int) -> "torch.device | None":
-    """The GPU for a job of this size, or None for the CPU.
-
-    A GPU that this machine lacks is passed over, since a model predicts wherever it is opened.
-    """
-    requested = _requested.get()
-    if requested == "cpu" or n_rows < FEWEST_ROWS:
-        return None
-
-    import torch  # takes seconds, which small jobs and those on the CPU are spared
-
-    name = automatic() if requested == "auto" else requested
-    return torch.device(name) if name in available() else None

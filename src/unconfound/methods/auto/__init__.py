@@ -1,4 +1,4 @@
-"""The default method: several corrections and clusterings, one label-free score, and one small model at the end."""
+"""The default method: several corrections and clusterings, their vote, one tree, and one small model at the end."""
 
 from collections.abc import Mapping
 from numbers import Real
@@ -6,8 +6,9 @@ from typing import Any
 
 from unconfound.data.confounder import Confounder
 from unconfound.encoding.views import Encoding
-from unconfound.errors import InputError, unknown_name
-from unconfound.methods.auto.recipe import EFFORTS, AutoRecipe
+from unconfound.errors import InputError, listing, unknown_name
+from unconfound.findings import notice
+from unconfound.methods.auto.recipe import EFFORTS, FORMER_FIELDS, AutoRecipe
 from unconfound.model.method import Method
 from unconfound.model.recipe import resolved
 
@@ -23,7 +24,11 @@ def _recipe(settings: Mapping[str, Any]) -> AutoRecipe:
     if isinstance(changes, AutoRecipe):  # as in a dict, what it leaves at the default follows the effort
         usual = vars(AutoRecipe())
         changes = {name: getattr(changes, name) for name in usual if getattr(changes, name) != usual[name]}
-    return resolved(AutoRecipe, EFFORTS[effort] | changes if isinstance(changes, dict) else changes)
+    if not isinstance(changes, dict):
+        return resolved(AutoRecipe, changes)
+    if former := sorted(FORMER_FIELDS.intersection(changes)):
+        notice(f"Auto trains no network of its own, so the recipe's {listing(former)} play no part.")
+    return resolved(AutoRecipe, EFFORTS[effort] | {name: changes[name] for name in changes if name not in former})
 
 
 def _objection(recipe: AutoRecipe, encoding: Encoding | None, confounder: Confounder) -> str | None:
@@ -38,7 +43,8 @@ METHOD = Method(
     _objection,
     _recipe,
     own_settings=("effort", "strength"),
-    has_finer_levels=True,
+    chooses_count=True,
+    is_deep=False,
     is_guided=True,
     takes_start=True,
     takes_keep=True,

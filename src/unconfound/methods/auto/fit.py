@@ -1,16 +1,13 @@
-"""Search for the best clusters, and teach them to one network."""
+"""Search for the best clusters, and fit a predictor that repeats them."""
 
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from unconfound.algorithms.effects import shrinkage
-from unconfound.data.matrices import Matrix, cluster_means, has_gaps, some_rows, typical_size
-from unconfound.deep import layers
-from unconfound.deep.batches import Batches
-from unconfound.deep.device import seeded_generator
-from unconfound.deep.trainer import Phase, train
+from unconfound.algorithms import graphs, mixtures, score, voting
+from unconfound.algorithms.cells import COMPONENTS_FOR_OWN_SHAPES, SPARE_COMPONENTS
+from unconfound.algorithms.microclusters import renumbered
+from unconfound.data.matrices import Matrix, cluster_means, has_gaps, leading_components, typical_size
 from unconfound.encoding.gaps import Filler
 from unconfound.encoding.joint_pca import JointPCA
 from unconfound.errors import FitWarning
@@ -18,34 +15,50 @@ from unconfound.findings import notice, warn
 from unconfound.methods import baselines
 from unconfound.methods.auto import several_views
 from unconfound.methods.auto import strength as dial
-from unconfound.methods.auto.recipe import AutoRecipe, steps_for
-from unconfound.methods.auto.search import Search, best_search
+from unconfound.methods.auto.candidates import MOST_FOR_MIXTURES
+from unconfound.methods.auto.guidance import guided
+from unconfound.methods.auto.hierarchy import Hierarchy
+from unconfound.methods.auto.predictor import correcting_layers, learned_layers
+from unconfound.methods.auto.recipe import AutoRecipe
+from unconfound.methods.auto.search import Search
 from unconfound.methods.auto.spaces import Source, components_for
 from unconfound.methods.auto.starting import following
-from unconfound.methods.auto.student import Student, TrainingSet
+from unconfound.methods.auto.vote import Vote, favouring
 from unconfound.methods.baselines.recipes import ContrastiveRecipe
-from unconfound.model.choice import Choice, TradeOff
-from unconfound.model.method import History, Problem, Solution
+from unconfound.model.choice import Choice
+from unconfound.model.heads import Logits
+from unconfound.model.method import Outline, Problem, Solution
+from unconfound.model.network import Dense, Layer, Network
 from unconfound.model.predictors import JoinedViews, placed
 from unconfound.model.preprocessor import Preprocessor
-from unconfound.system.threads import both_at_once, own_generator, single_threaded_libraries
+from unconfound.system.threads import both_at_once, single_threaded_libraries
 
-_LOUDEST_EFFECT = 5.0  # the variance that an effect may keep in the student's input, in mean corrected variances
-_INDEPENDENCE = 10.0  # the weight of the student's dependence on the groups, at full strength
 _LEAST_FIDELITY = 0.85
-_ROWS_FOR_CENTRES = 5_000
+_ROWS_FOR_MEANS = 5_000
+_MODULARITY = 0.25  # its weight beside cohesion, in a choice between kinds of features
+_STAGES = 3  # of which the progress is told: the spaces, the tree and the predictor
+
+
+@dataclass(frozen=True)
+class _Features:
+    """The rows in a few columns, and the way there from the filled views."""
+
+    rows: np.ndarray
+    preprocessor: Preprocessor
+    layers: list[Layer]
 
 
 def fit(problem: Problem, recipe: AutoRecipe) -> Solution:
-    strength = problem.settings["strength"]
-    if not several_views.suit_fair_mvc(problem) or problem.start is not None:
-        solution = _choose_and_learn(problem, recipe)
-    else:
-        solution = several_views.by_fair_mvc(problem, recipe)
-        if not any(map(has_gaps, problem.views)):  # with gaps, the joined views would be largely guesses
-            solution = several_views.better_of(solution, _choose_and_learn(problem, recipe), problem)
+    solution = _choose_and_learn(problem, recipe)
+    problem = replace(problem, n_clusters=len(solution.centres), counts=None)
+    if several_views.suit_fair_mvc(problem, recipe):
+        solution = several_views.better_of(several_views.by_fair_mvc(problem, recipe), solution, problem)
     notice(str(solution.choice))
-    if solution.choice and solution.choice.fidelity < _LEAST_FIDELITY and not dial.pressure(strength):
+    if (
+        solution.choice
+        and solution.choice.fidelity < _LEAST_FIDELITY
+        and not dial.pressure(problem.settings["strength"])
+    ):
         warn(
             f"Only {solution.choice.fidelity:.0%} of the chosen labels follow from the features. Trust them less.",
             FitWarning,
@@ -56,104 +69,122 @@ def fit(problem: Problem, recipe: AutoRecipe) -> Solution:
 def _choose_and_learn(problem: Problem, recipe: AutoRecipe) -> Solution:
     rng = problem.rng
     strength = problem.settings["strength"]
+    progress = problem.settings["progress"] or (lambda done, total: None)
     fillers = [
-        Filler.fit(view, rng) if has_gaps(view) else Filler.by_means(view[:_ROWS_FOR_CENTRES]) for view in problem.views
+        Filler.fit(view, rng) if has_gaps(view) else Filler.by_means(view[:_ROWS_FOR_MEANS]) for view in problem.views
     ]
-    views = [filler(view) for filler, view in zip(fillers, problem.views, strict=True)]
-    problem = replace(problem, views=views)
-    joint_pca = JointPCA.fit(
-        views, rng, even=True, factors=problem.view_factors, components=components_for(problem.confounder, recipe)
-    )
-    rows = joint_pca(views)
-    problem = replace(problem, covariates=problem.covariates.imputed(rows, rng))
-    features = [rows, _learned_features(problem, recipe)] if recipe.image_steps and problem.image_shape else [rows]
-    searches = [_search(each, problem, recipe) for each in features]
-    search = best_search(searches) if len(searches) > 1 else searches[0]
-    is_on_the_rows = search is searches[0]
-    if problem.start is not None:
-        search = replace(search, vote=following(search.vote, problem.start, search.corrected))
-    source = search.source
-    labels = dial.evened(search.vote.labels, search.corrected, source.groupings, dial.pressure(strength))
+    problem = replace(problem, views=[filler(view) for filler, view in zip(fillers, problem.views, strict=True)])
+    kinds = [_components(problem, recipe)]
+    problem = replace(problem, covariates=problem.covariates.imputed(kinds[0].rows, rng))
+    if recipe.image_steps and problem.image_shape:
+        kinds.append(_learned_features(problem, recipe))
 
-    curve = partial(_trade_off, search, problem, own_generator(rng))
-    if is_on_the_rows:
-        shifts = source.share * source.shifts
-        squeeze = shrinkage(shifts, _LOUDEST_EFFECT * max(typical_size(rows - shifts) ** 2, 1e-12))
-        squeeze /= typical_size((rows - shifts) @ squeeze)
-        preprocessor = Preprocessor(
-            joint_pca.projection.centre, joint_pca.projection.axes @ squeeze, 1.0, [rows.shape[1]]
-        )
-        teach = partial(_taught, rows @ squeeze, preprocessor.shape, shifts @ squeeze, labels, search, problem, recipe)
-        taught, trade_off = both_at_once(teach, curve)
-        student, history = taught
-    else:
-        notice("The convolutional features gave better clusters than the pixels.")
-        preprocessor = Preprocessor.fit(views, None, problem.image_shape, rng)
-        student, history = _taught(
-            preprocessor.in_float32(views), preprocessor.shape, None, labels, search, problem, recipe
-        )
-        trade_off = curve()  # not meanwhile, as convolutions use all the threads
-    predictor = JoinedViews(preprocessor, *student.export(), fillers)
+    with single_threaded_libraries():
+        share = dial.share_removed(strength)
+        searches = [
+            Search.of(Source(each.rows, problem.covariates, share, recipe), problem.n_clusters) for each in kinds
+        ]
+        best = _best_search(searches, problem.n_clusters)
+        features, search = kinds[best], searches[best]
+        if best:
+            notice("The convolutional features gave better clusters than the pixels.")
+        progress(1, _STAGES)
 
-    sample = some_rows(len(rows), _ROWS_FOR_CENTRES, rng)
-    embedding, costs = placed(predictor, [view[sample] for view in views])
+        hierarchy, correcting = both_at_once(
+            lambda: Hierarchy.of(search, problem.counts), lambda: correcting_layers(search.source)
+        )
+        n_clusters = problem.n_clusters if problem.counts is None else hierarchy.chosen(problem.counts)
+        vote = search.vote(n_clusters)
+        shares = _shares_of_rows(search, vote, problem.start)
+        progress(2, _STAGES)
+
+        taught, trade_off = both_at_once(
+            lambda: _taught(search, shares, correcting, dial.pressure(strength)),
+            lambda: dial.trade_off(search, shares.argmax(1), strength) if problem.confounder.variables else None,
+        )
+    layers, width = taught
+    predictor = JoinedViews(features.preprocessor, Network([*features.layers, *layers]), Logits(width), fillers)
+    embedding, costs = placed(predictor, problem.views, roughly=True)
+    labels = costs.argmin(1)
     choice = Choice(
-        search.ranking(),
-        fidelity=float((costs.argmin(1) == labels[sample]).mean()),
+        vote.ranking,
+        fidelity=float((labels == shares.argmax(1)).mean()),
         trade_off=trade_off,
         kept_a_factor=problem.covariates.kept is not None,
-        agreement=search.vote.agreement,
+        agreement=float(shares.max(1).mean()),
     )
-    return Solution(predictor, cluster_means(embedding, costs.argmin(1), problem.n_clusters), history, choice=choice)
+    support = dict(zip(hierarchy.counts.tolist(), hierarchy.support.tolist(), strict=True))
+    outline = Outline(cluster_means(embedding, search.cells, len(search.sizes)), hierarchy.apart, support)
+    progress(_STAGES, _STAGES)
+    return Solution(predictor, cluster_means(embedding, labels, n_clusters), choice=choice, outline=outline)
 
 
-def _search(rows: np.ndarray, problem: Problem, recipe: AutoRecipe) -> Search:
-    share = dial.share_removed(problem.settings["strength"])
-    source = Source(
-        rows,
-        problem.covariates,
-        problem.n_clusters,
-        share,
-        recipe,
-        problem.settings["device"],
-        problem.rng,
+def _components(problem: Problem, recipe: AutoRecipe) -> _Features:
+    count = components_for(problem.confounder, recipe)
+    joint_pca = JointPCA.fit(problem.views, problem.rng, even=True, factors=problem.view_factors, components=count)
+    axes = joint_pca.projection.axes
+    return _Features(
+        joint_pca(problem.views), Preprocessor(joint_pca.projection.centre, axes, 1.0, [axes.shape[1]]), []
     )
-    with single_threaded_libraries():
-        return Search.of(source, problem.n_clusters)
 
 
-def _trade_off(search: Search, problem: Problem, rng: np.random.Generator) -> TradeOff | None:
-    if not problem.confounder.variables:
-        return None
-    return dial.trade_off(search, problem.settings["strength"], problem.n_clusters, rng)
+def _learned_features(problem: Problem, recipe: AutoRecipe) -> _Features:
+    """The components of what a contrastive network makes of images."""
+    predictor = baselines.CONTRASTIVE.fit(problem, ContrastiveRecipe(image_steps=recipe.image_steps or 1)).predictor
+    assert isinstance(predictor, JoinedViews)
+    codes: list[Matrix] = [placed(predictor, problem.views)[0]]
+    projection = JointPCA.fit(codes, problem.rng, components=recipe.components).projection
+    layer = Dense(projection.axes.T.astype(np.float32), (-projection.centre @ projection.axes).astype(np.float32))
+    return _Features(projection(codes[0]), predictor.preprocessor, [*predictor.encoder.layers, layer])
 
 
-def _learned_features(problem: Problem, recipe: AutoRecipe) -> np.ndarray:
-    solution = baselines.CONTRASTIVE.fit(problem, ContrastiveRecipe(image_steps=recipe.image_steps or 1))
-    features: list[Matrix] = [placed(solution.predictor, problem.views)[0]]
-    return JointPCA.fit(features, problem.rng, components=recipe.components)(features)
+def _best_search(searches: list[Search], n_clusters: int) -> int:
+    """Of searches in different features of the same rows, the one whose clusters suit all their graphs best."""
+
+    def quality(search: Search) -> float:
+        labels = search.vote(n_clusters).labels[search.cells]
+        cuts = [graphs.links(judge.graph, labels) for judge in searches]
+        return sum(score.cohesion(each).sum() / n_clusters + _MODULARITY * score.modularity(each) for each in cuts)
+
+    return int(np.argmax([quality(search) for search in searches])) if len(searches) > 1 else 0
 
 
-def _taught(
-    inputs: np.ndarray,
-    shape: list[int],
-    shifts: np.ndarray | None,
-    labels: np.ndarray,
-    search: Search,
-    problem: Problem,
-    recipe: AutoRecipe,
-) -> tuple[Student, History]:
-    generator = seeded_generator(problem.settings["device"], problem.rng)
-    pressure = dial.pressure(problem.settings["strength"])
-    embedding = JointPCA.fit([search.corrected], problem.rng, components=recipe.code)([search.corrected])
-    student = Student(shape, embedding.shape[1], problem.n_clusters, recipe)
-    layers.initialise(student, generator)
-    data = Batches(inputs, shape, recipe.augmentation, generator)
-    groupings = search.source.groupings if pressure and problem.confounder.variables else None
-    was_moved = (labels != search.vote.labels)[:, None]
-    shares = np.where(was_moved, np.eye(problem.n_clusters)[labels], search.vote.shares)
-    training_set = TrainingSet(data, shifts, shares, embedding, groupings)
-    phase = Phase(1.0, partial(training_set.terms, student), is_replayable=data.rows.is_on_device and not pressure)
-    weights = {"labels": 1.0, "embedding": 1.0, "dependence": _INDEPENDENCE * pressure**2}
-    recipe = replace(recipe, steps=steps_for(recipe.steps, len(inputs)))
-    return student, train(student, [phase], weights, recipe, len(inputs), generator, problem.settings["progress"])
+def _shares_of_rows(search: Search, vote: Vote, start: np.ndarray | None) -> np.ndarray:
+    """Rows × clusters. The cells' labels are redrawn row by row, and follow known labels and an earlier model."""
+    rows = search.spaces[0].rows
+    n_clusters = vote.shares.shape[1]
+    labels = vote.labels[search.cells]
+    if not search.has_repeats:
+        labels = _redrawn(search, labels)
+    shares = vote.shares[search.cells]
+    if (known := search.source.covariates.known) is not None:
+        before, labels = labels, guided(rows, labels, known, n_clusters)
+        shares = shares[:, voting.best_matches(labels, before, n_clusters)]
+    shares = favouring(shares, labels)
+    return shares if start is None else following(shares, start, search.graph)
+
+
+def _redrawn(search: Search, labels: np.ndarray) -> np.ndarray:
+    """Let rows follow their neighbours, and then the clusters' own shapes, unless that empties a cluster."""
+    present = np.unique(labels)
+    smoothed = graphs.smoothed(search.graph, renumbered(labels))
+    if len(present) > MOST_FOR_MIXTURES:
+        return present[smoothed]
+    width = min(COMPONENTS_FOR_OWN_SHAPES, len(present) + SPARE_COMPONENTS)
+    shaped = mixtures.own_covariance_mixture(leading_components(search.spaces[0].rows, width), smoothed)
+    return present[shaped if len(np.unique(shaped)) == len(present) else smoothed]
+
+
+def _taught(search: Search, shares: np.ndarray, correcting: list[Layer], pressure: float) -> tuple[list[Layer], int]:
+    """The layers from the components to the embedding and the logits, and the width of that embedding."""
+    source = search.source
+    corrected = search.spaces[0].rows
+    embedding = leading_components(corrected, source.recipe.code)
+    embedding /= typical_size(embedding)
+    cells: np.ndarray | None = search.cells
+    if pressure:  # the labels then differ by group on purpose, so the groups must stay in view
+        labels = dial.evened(shares.argmax(1), corrected, source.groupings, pressure)
+        shares = np.where((labels != shares.argmax(1))[:, None], np.eye(shares.shape[1])[labels], shares)
+        correcting, cells = [], None
+    inputs = Network(correcting)(source.components)
+    return [*correcting, *learned_layers(inputs, cells, shares, embedding, source.recipe.landmarks)], embedding.shape[1]

@@ -1,133 +1,104 @@
-"""Every correction with every clustering, and their vote."""
+"""Every correction with every clustering, and their vote at any number of clusters."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
+from scipy import sparse
 
+from unconfound.algorithms import cells as on_cells
 from unconfound.algorithms import graphs, score, voting
-from unconfound.algorithms.islands import islands
-from unconfound.data.matrices import indicators
-from unconfound.methods.auto import guidance
-from unconfound.methods.auto.clusterings import Candidate, candidates
-from unconfound.methods.auto.ranking import ROWS_FOR_AGREEMENT, Scores, Vote, agreed_graph, favouring
-from unconfound.methods.auto.spaces import Source, Space, made, space_jobs
-from unconfound.model.choice import Ranking
+from unconfound.algorithms.dendrograms import cut, graph_linkage, ward_linkage
+from unconfound.algorithms.microclusters import lloyd, means_of
+from unconfound.methods.auto.candidates import KMEANS_STEPS, Candidate, CellSpace, agreed_graph, cells_of
+from unconfound.methods.auto.spaces import Source, Space, spaces
+from unconfound.methods.auto.vote import Vote
+from unconfound.system.threads import at_once
 
-# Two clusters are halves of one if, on average, this share of one's votes and of its edges goes to the other.
-_CONFUSED = 0.2
-_HIDDEN = 2  # an island is, in a cluster of over this many times its rows
-# With many rows, the first few corrections are tried alone, and the others only if their candidates disagree.
-_MANY_ROWS = 10_000
-_FIRST_CORRECTIONS = 2
-_SETTLED = 0.95  # the median adjusted Rand index between them
-_MOST_GUIDED = 12
-_MODULARITY = 0.25  # its weight beside cohesion, in a choice between kinds of features
+_WEIGHTS = {"information": 0.5, "cohesion": 1.0, "likelihood": 1.0, "consensus": 0.5}
+_WEIGHT_OF_KNOWN_LABELS = 4.0  # more than all the others together
+_FEWEST_DISTINCT = 0.5  # of the rows
+_CELLS_A_CLUSTER = 3  # at least, where many clusters are asked for
+_COMPONENTS_FOR_LIKELIHOOD = 30
+_ROWS_A_COMPONENT = 6
 
 
 @dataclass(frozen=True)
 class Search:
+    """All that the votes share. None of it depends on the number of clusters, unless that is in the hundreds."""
+
     source: Source
     spaces: list[Space]
-    candidates: list[Candidate]
-    scores: Scores
-    vote: Vote
+    graph: sparse.csr_array  # on which the spaces agree
+    cells: np.ndarray  # of the rows
+    cell_spaces: list[CellSpace]
 
     @classmethod
-    def of(cls, source: Source, n_clusters: int) -> "Search":
-        spaces, found = _tried(source, n_clusters)
-        if (known := source.covariates.known) is not None:
-            # Unguided candidates must not outvote the labels, so only the best of them stand if no guided one does.
-            found = sorted(found, key=lambda each: -guidance.agreement(each.labels, known))[:_MOST_GUIDED]
-            found = [own for each in found if (own := guidance.guided(each, known, n_clusters))] or found
-        labelings = [each.labels for each in found]
-        scores = Scores.of(labelings, spaces, source, n_clusters)
-        vote = Vote.of(labelings, scores.total(), scores.agreements, n_clusters)
-        return cls(source, spaces, found, scores, _with_rare_classes(vote, spaces[0]) if known is None else vote)
+    def of(cls, source: Source, fewest_clusters: int) -> "Search":
+        found = spaces(source)
+        graph = agreed_graph(found)
+        cells = cells_of(found[0], graph, max(source.recipe.cells, _CELLS_A_CLUSTER * fewest_clusters))
+        return cls(source, found, graph, cells, at_once(partial(CellSpace.of, space, cells) for space in found))
 
-    @property
-    def leader(self) -> Candidate:
-        return self.candidates[self.vote.leader]
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.bincount(self.cells).astype(np.float64)
 
-    @property
-    def corrected(self) -> np.ndarray:
-        """The space whose candidates weighed most. A neighbour embedding is passed over, as it distorts distances."""
+    @cached_property
+    def links(self) -> sparse.csr_array:
+        return sparse.csr_array(graphs.links(self.graph, self.cells))
 
-        def weight(space: Space) -> float:
-            return sum(own for own, each in zip(self.vote.weights, self.candidates, strict=True) if each.space is space)
+    @cached_property
+    def has_repeats(self) -> bool:
+        """Whether most rows are copies, as are answers to a few questions. The graph is then only islands."""
+        rows = self.source.components
+        return len(np.unique(rows[:, :2].sum(1).round(6))) < _FEWEST_DISTINCT * len(rows)
 
-        return max((space for space in self.spaces if not space.is_embedding), key=weight).rows
-
-    def ranking(self) -> Ranking:
-        totals = self.scores.total()
-        leader = self.vote.leader
-        order = [leader, *(int(each) for each in np.argsort(-totals, kind="stable") if each != leader)]
-        names = [self.candidates[each].name for each in order]
-        return Ranking(names, totals[order].tolist(), self.scores.agreements[leader, order].tolist())
-
-
-def _tried(source: Source, n_clusters: int) -> tuple[list[Space], list[Candidate]]:
-    jobs = space_jobs(source)
-    stages = [jobs[:_FIRST_CORRECTIONS], jobs[_FIRST_CORRECTIONS:]] if len(source.rows) > _MANY_ROWS else [jobs]
-    spaces: list[Space] = []
-    found: list[Candidate] = []
-    for stage in stages:
-        if found and _are_settled(found):
-            break
-        added = made(stage)
-        spaces += added
-        found += candidates(added, n_clusters, source.recipe.restarts, source.rng)
-    return spaces, found
-
-
-def _are_settled(found: Sequence[Candidate]) -> bool:
-    step = len(found[0].labels) // ROWS_FOR_AGREEMENT
-    agreements = voting.agreements([each.labels[::step] for each in found])
-    return bool(np.median(agreements[np.triu_indices(len(found), 1)]) >= _SETTLED)
-
-
-def _with_rare_classes(vote: Vote, space: Space) -> Vote:
-    """An island that is hidden in a larger cluster gets a number, if one can be freed. Either way, it is no dispute."""
-    for members in islands(space.rows, space.neighbours, vote.labels):
-        cluster = int(np.bincount(vote.labels[members]).argmax())
-        is_member = vote.labels == cluster
-        if is_member.sum() > _HIDDEN * len(members):
-            vote = _with_room_for(members, vote, space)
-        else:  # most candidates will have missed it, and a network that learned their shares would lose its rows
-            unanimous = np.eye(vote.shares.shape[1])[cluster]
-            vote = replace(vote, shares=np.where(is_member[:, None], unanimous, vote.shares))
-    return vote
-
-
-def _with_room_for(island: np.ndarray, vote: Vote, space: Space) -> Vote:
-    """Where one cluster was cut in two for no clear reason, its halves are joined."""
-    clusters = indicators(vote.labels)
-    votes = (clusters.T @ vote.shares)[:, : clusters.shape[1]]
-    edges = graphs.links(space.graph, vote.labels)
-    confusion = np.mean([each / each.sum(1, keepdims=True).clip(min=1e-12) for each in (votes, edges)], axis=0)
-    np.fill_diagonal(confusion, 0)
-    freed, joined = divmod(int(confusion.argmax()), len(confusion))
-    if confusion[freed, joined] < _CONFUSED:
-        return vote
-    labels = np.where(vote.labels == freed, joined, vote.labels)
-    labels[island] = freed
-    shares = vote.shares.copy()
-    shares[:, joined] += shares[:, freed]
-    shares[:, freed] = 0
-    shares[island] = np.eye(shares.shape[1])[freed]
-    return replace(vote, labels=labels, shares=favouring(shares, labels))
-
-
-def best_search(searches: Sequence[Search]) -> Search:
-    """Of searches in different features of the same rows, the one whose clusters suit all their graphs best."""
-    judges = [agreed_graph(search.spaces) for search in searches]
-
-    def quality(search: Search) -> float:
-        labels = search.vote.labels
-        n_clusters = search.vote.shares.shape[1]
-        return sum(
-            score.cohesion(graph, labels, n_clusters) + _MODULARITY * graphs.modularity(graph, labels)
-            for graph in judges
+    def vote(self, n_clusters: int) -> Vote:
+        """Let the candidates with so many clusters vote. All are judged on the same graphs and rows."""
+        means, lumps = self._shifted
+        plain = Candidate(
+            "one shift a group with k-means", lloyd(means, cut(lumps, n_clusters), KMEANS_STEPS, self.sizes)
         )
+        shared = on_cells.smoothed(self.links, cut(self._communities, n_clusters))
+        candidates = [plain]
+        if not self.has_repeats:
+            candidates += [each for space in self.cell_spaces for each in space.candidates(n_clusters)]
+            candidates.append(Candidate("the communities that all spaces share", shared))
+        labelings = [each.labels for each in candidates]
+        figures = {
+            "information": [score.edge_information(graphs.links(self._shared_links, each)) for each in labelings],
+            "cohesion": [score.cohesion(graphs.links(self.links, each)).sum() / n_clusters for each in labelings],
+            "likelihood": [self._likelihood(on_cells.memberships(each)) for each in labelings],
+        }
+        weights = dict(_WEIGHTS)
+        if (known := self.source.covariates.known) is not None:
+            rows = np.flatnonzero(known.codes >= 0)
+            of_rows = [known.codes[rows], *(each[self.cells[rows]] for each in labelings)]
+            figures["known"] = voting.agreements(of_rows, np.ones(len(rows)))[0, 1:].tolist()
+            weights["known"] = _WEIGHT_OF_KNOWN_LABELS
+        return Vote.of(candidates, figures, weights, self.sizes, n_clusters)
 
-    return max(searches, key=quality)
+    @cached_property
+    def _shared_links(self) -> sparse.csr_array:
+        return sparse.csr_array(graphs.links(graphs.shared_neighbour_graph(self.spaces[0].neighbours), self.cells))
+
+    @cached_property
+    def _communities(self) -> np.ndarray:
+        return graph_linkage(self.links.toarray(), self.cell_spaces[0].moments.means)
+
+    @cached_property
+    def _shifted(self) -> tuple[np.ndarray, np.ndarray]:
+        """The cells' means with only the additive effects out, and Ward's tree on them."""
+        means = means_of(self.source.shifted, self.cells)
+        return means, ward_linkage(means, self.sizes)
+
+    @cached_property
+    def _likelihood(self) -> score.Likelihood:
+        source = self.source
+        width = int(np.clip(len(self.cells) // _ROWS_A_COMPONENT, 1, _COMPONENTS_FOR_LIKELIHOOD))
+        design = source.groupings.design()
+        if design.shape[1] and source.share == 1 and source.covariates.kept is None:
+            return score.Likelihood.of(source.rows[:, :width], self.cells, design, source.groupings.groups[0])
+        # Clusters may then follow what the groups explain, so they answer for the shifted rows.
+        return score.Likelihood.of(source.shifted[:, :width], self.cells, design[:, :0], np.zeros_like(self.cells))

@@ -1,4 +1,4 @@
-"""Several views go to Fair-MVC too, and its clusters are held against those of the views side by side."""
+"""At thorough effort, Fair-MVC's clusters of several views are held against those of the views side by side."""
 
 from dataclasses import replace
 
@@ -28,8 +28,8 @@ _MODULARITY_LEAD = 0.02
 _COMPACTNESS_LEAD = 1.3
 
 
-def suit_fair_mvc(problem: Problem) -> bool:
-    if problem.view_factors is not None:
+def suit_fair_mvc(problem: Problem, recipe: AutoRecipe) -> bool:
+    if recipe.view_steps is None or problem.view_factors is not None or problem.start is not None:
         return False
     is_usual = (
         problem.covariates.kept is None
@@ -41,7 +41,7 @@ def suit_fair_mvc(problem: Problem) -> bool:
 
 def by_fair_mvc(problem: Problem, recipe: AutoRecipe) -> Solution:
     problem = replace(problem, settings={**problem.settings, "variant": "contrastive"})
-    return replace(fair_mvc.METHOD.fit(problem, FairMVCRecipe(steps=recipe.view_steps)), choice=Choice())
+    return replace(fair_mvc.METHOD.fit(problem, FairMVCRecipe(steps=recipe.view_steps or 1)), choice=Choice())
 
 
 def better_of(separate: Solution, joined: Solution, problem: Problem) -> Solution:
@@ -49,12 +49,12 @@ def better_of(separate: Solution, joined: Solution, problem: Problem) -> Solutio
     rows = some_rows(problem.n_rows, _SAMPLE, problem.rng)
     views = [view[rows] for view in problem.views]
     components = [JointPCA.fit([view], problem.rng, components=_COMPONENTS_A_VIEW)([view]) for view in views]
-    own_graphs = [Space.of("", each, problem.n_clusters).graph for each in components]
+    own_graphs = [Space.of("", each).graph for each in components]
     points = JointPCA.fit(views, problem.rng, even=True)(views)
 
     def figures(solution: Solution) -> tuple[float, float]:
         labels = placed(solution.predictor, views)[1].argmin(1)
-        modularity = np.mean([graphs.modularity(graph, labels) for graph in own_graphs])
+        modularity = np.mean([score.modularity(graphs.links(graph, labels)) for graph in own_graphs])
         return float(modularity), score.explained_variance(points, labels)
 
     modularity, compactness = figures(separate)

@@ -1,7 +1,6 @@
 """The corrections that Auto tries. Each gives a space in which to look for clusters."""
 
 from collections.abc import Callable
-from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -15,17 +14,18 @@ from unconfound.algorithms.neighbours import PEERS_A_CLUSTER, Peers, nearest, ne
 from unconfound.data.confounder import Confounder
 from unconfound.data.covariates import Covariates
 from unconfound.data.matrices import leading_components, on_sphere
-from unconfound.deep.device import seeded_generator
-from unconfound.deep.neighbour_embedding import neighbour_embedding
-from unconfound.methods.auto.recipe import AutoRecipe, steps_for
-from unconfound.system.threads import at_once, own_generator
+from unconfound.methods.auto.recipe import AutoRecipe
+from unconfound.system.threads import at_once
 
 _MOST_PATCHES = 120
+_FEWEST_PATCHES = 4
 _ROWS_A_PATCH = 20
+# The effects are fitted along with this many clusters, whatever their true number. More would only cut classes up.
+_CLUSTERS_FOR_EFFECTS = 10
+_ROWS_A_CLUSTER_FOR_EFFECTS = 10
 _NEIGHBOURS_FOR_NOISE = 5
-_NEIGHBOURS_TO_EMBED = 3
 _NEIGHBOURS_IN_THE_GRAPH = 15
-_MOST_SPARE_VECTORS = 50
+_ROWS_A_NEIGHBOUR = 12  # in a small table, so that a row's neighbours can all be of its class
 _MOST_SPARE_COMPONENTS = 50
 
 
@@ -33,13 +33,10 @@ _MOST_SPARE_COMPONENTS = 50
 class Source:
     """Features to correct, and what the corrections share. The effect of a kept factor stays in every result."""
 
-    rows: np.ndarray  # principal components, with some to spare, since the groups' effects use up the first ones
+    components: np.ndarray  # with some to spare, since the groups' effects use up the first ones
     covariates: Covariates  # with no unknown value
-    n_clusters: int  # or a guess at it
     share: float  # how much of each correction to apply, from 0 to 1
     recipe: AutoRecipe
-    device: str
-    rng: np.random.Generator
 
     @property
     def confounder(self) -> Confounder:
@@ -49,6 +46,21 @@ class Source:
     def groupings(self) -> Groupings:
         return Groupings.of(self.covariates)
 
+    @property
+    def n_clusters(self) -> int:
+        return int(np.clip(len(self.components) // _ROWS_A_CLUSTER_FOR_EFFECTS, 1, _CLUSTERS_FOR_EFFECTS))
+
+    @cached_property
+    def gains(self) -> np.ndarray:
+        """The scale of each row's group."""
+        strata = self.confounder.strata()
+        return corrections.gains(self.components, strata)[strata] ** self.share
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """The components, with every group on one scale."""
+        return self.components / self.gains[:, None]
+
     @cached_property
     def shifts(self) -> np.ndarray:
         """What the confounder adds to each row. Whatever a kept factor could explain as well is left to that factor."""
@@ -57,8 +69,8 @@ class Source:
         if not design.shape[1]:
             return np.zeros_like(self.rows)
         both = design if kept is None else sparse.hstack([design, kept.design()], format="csr")
-        sample = self.confounder.sample(rows_for_effects(both.shape[1], self.n_clusters), self.rng)
-        effects = additive_fit(self.rows[sample], both[sample], self.n_clusters, self.rng)[0]
+        sample = self.confounder.sample(rows_for_effects(both.shape[1], self.n_clusters), np.random.default_rng(0))
+        effects = additive_fit(self.rows[sample], both[sample], self.n_clusters, None)[0]
         if kept is not None:
             of_kept = Regression(kept.design()[sample])
             own = _residuals(design[sample].toarray(), of_kept)
@@ -68,24 +80,16 @@ class Source:
 
     @cached_property
     def shifted(self) -> np.ndarray:
-        return (self.rows - self.share * self.shifts)[:, : self.recipe.components]
-
-    @cached_property
-    def peers(self) -> Peers:
-        """Which rows may be compared: those of one group, unless some of its effect is to stay."""
-        confounder = self.confounder if self.share == 1 else Confounder.read(None, self.rows.shape)
-        return Peers.of(confounder, PEERS_A_CLUSTER * self.n_clusters)
+        shifted = (self.rows - self.share * self.shifts)[:, : self.recipe.components]
+        return shifted - shifted.mean(0)
 
     @cached_property
     def neighbours(self) -> np.ndarray:
-        return nearest_peers(self.shifted, self.peers, _NEIGHBOURS_FOR_NOISE)
-
-    def for_one_job(self) -> "Source":
-        """With a generator of its own, and all that the corrections share worked out."""
-        _ = self.groupings, self.neighbours
-        own = copy(self)
-        own.rng = own_generator(self.rng)
-        return own
+        """Each row's nearest in its own group, or in any if some of the effect is to stay."""
+        confounder = self.confounder if self.share == 1 else Confounder.read(None, self.rows.shape)
+        return nearest_peers(
+            self.shifted, Peers.of(confounder, PEERS_A_CLUSTER * self.n_clusters), _NEIGHBOURS_FOR_NOISE
+        )
 
     def within_kept_strata(self, correct: Callable[..., np.ndarray], rows: np.ndarray) -> np.ndarray:
         """The kept effect is set aside meanwhile, and only rows that share a kept stratum are brought together."""
@@ -103,34 +107,28 @@ class Source:
 
     def locally_shifted(self, rows: np.ndarray) -> np.ndarray:
         def correct(rows: np.ndarray, memberships: sparse.csr_array) -> np.ndarray:
-            n_patches = min(_MOST_PATCHES, max(self.n_clusters, len(rows) // _ROWS_A_PATCH), len(rows))
-            return corrections.locally_shifted(rows, memberships, n_patches, self.recipe.rounds, self.rng)
+            n_patches = min(_MOST_PATCHES, max(_FEWEST_PATCHES, len(rows) // _ROWS_A_PATCH), len(rows))
+            return corrections.locally_shifted(rows, memberships, n_patches, self.recipe.rounds)
 
         return self.within_kept_strata(correct, rows)
 
 
 @dataclass(frozen=True)
 class Space:
-    """Corrected rows, with the neighbours and the spectrum that their clusterings share."""
+    """Corrected rows, with the neighbours that their clusterings share."""
 
     name: str
     rows: np.ndarray
-    points: np.ndarray  # in which neighbours are found: the rows on a sphere, unless they are a neighbour embedding
+    points: np.ndarray  # the rows on a sphere, where neighbours are found
     neighbours: np.ndarray
     graph: sparse.csr_array
-    is_embedding: bool
 
     @classmethod
-    def of(cls, name: str, rows: np.ndarray, n_clusters: int, *, is_embedding: bool = False) -> "Space":
+    def of(cls, name: str, rows: np.ndarray) -> "Space":
         rows = rows - rows.mean(0)
-        points = rows if is_embedding else on_sphere(rows)
-        count = min(_NEIGHBOURS_IN_THE_GRAPH, 1 + len(rows) // (3 * n_clusters))  # under a third of a cluster
-        neighbours = nearest(points, count)
-        return cls(name, rows, points, neighbours, graphs.neighbour_graph(neighbours), is_embedding)
-
-    def spectrum(self, n_clusters: int) -> np.ndarray:
-        count = n_clusters + min(n_clusters + 4, _MOST_SPARE_VECTORS)
-        return graphs.spectrum(self.graph, count, np.random.default_rng(0))[1]
+        points = on_sphere(rows)
+        neighbours = nearest(points, min(_NEIGHBOURS_IN_THE_GRAPH, 1 + len(rows) // _ROWS_A_NEIGHBOUR))
+        return cls(name, rows, points, neighbours, graphs.neighbour_graph(neighbours))
 
 
 def _residuals(targets: np.ndarray, regression: Regression) -> np.ndarray:
@@ -159,32 +157,18 @@ def _centred_before_components(source: Source) -> np.ndarray:
     return source.locally_shifted(leading_components(rows, source.recipe.components))
 
 
-def _shifted(source: Source) -> np.ndarray:
-    return source.shifted
-
-
-def _embedded(source: Source) -> np.ndarray:
-    neighbours = source.neighbours[:, :_NEIGHBOURS_TO_EMBED]
-    generator = seeded_generator(source.device, source.rng)
-    steps = steps_for(source.recipe.embedding_steps, len(source.rows))
-    return neighbour_embedding(source.shifted, neighbours, source.peers, steps, generator)
-
-
 @dataclass(frozen=True)
 class Correction:
     function: Callable[[Source], np.ndarray]
     name_alone: str | None  # what it is called when there is nothing to remove; None if it then repeats another
-    is_embedding: bool = False
 
 
 # The most useful first, since a quick search takes only the first few.
 CORRECTIONS = {
     "local shifts at whitened noise": Correction(_at_whitened_noise, "whitened noise"),
     "local shifts at evened scales": Correction(_at_evened_scales, "evened scales"),
+    "local shifts after group means": Correction(_centred_before_components, "the rows as they are"),
     "shift and stretch": Correction(_stretched, None),
-    "local shifts after group means": Correction(_centred_before_components, None),
-    "one shift a group": Correction(_shifted, "the rows as they are"),
-    "a neighbour embedding": Correction(_embedded, "a neighbour embedding", is_embedding=True),
 }
 
 
@@ -194,21 +178,14 @@ def components_for(confounder: Confounder, recipe: AutoRecipe) -> int:
 
 
 def spaces(source: Source) -> list[Space]:
-    return made(space_jobs(source))
-
-
-def space_jobs(source: Source) -> list[Callable[[], Space]]:
     removes = bool(source.confounder.variables and source.share)
-    return [
-        partial(_space, title, correction, source.for_one_job())
+    _ = source.groupings, source.neighbours  # worked out once, before the threads share them
+    return at_once(
+        partial(_space, title, correction, source)
         for name, correction in list(CORRECTIONS.items())[: source.recipe.corrections]
         if (title := name if removes else correction.name_alone)
-    ]
-
-
-def made(jobs: list[Callable[[], Space]]) -> list[Space]:
-    return at_once(reversed(jobs))[::-1]  # the last takes longest
+    )
 
 
 def _space(title: str, correction: Correction, source: Source) -> Space:
-    return Space.of(title, correction.function(source), source.n_clusters, is_embedding=correction.is_embedding)
+    return Space.of(title, correction.function(source))

@@ -6,8 +6,8 @@ from scipy import sparse
 from unconfound import metrics
 from unconfound.algorithms.graphs import links
 from unconfound.algorithms.groupings import Groupings
+from unconfound.algorithms.microclusters import small_clusters
 from unconfound.data.matrices import cluster_means, some_rows, squared_distances
-from unconfound.methods.auto.clusterings import CLUSTERINGS, Clusterer
 from unconfound.methods.auto.recipe import USUAL_STRENGTH
 from unconfound.methods.auto.search import Search
 from unconfound.methods.auto.spaces import Space
@@ -55,23 +55,21 @@ def evened(
     return costs.argmin(1)
 
 
-def trade_off(search: Search, strength: float, n_clusters: int, rng: np.random.Generator) -> TradeOff:
-    """Weaker strengths are tried with the additive shifts alone, and the leader's way of clustering."""
+def trade_off(search: Search, labels: np.ndarray, strength: float) -> TradeOff:
+    """Estimate what other strengths would give. Weaker ones are tried with the additive shifts and k-means alone."""
     source = search.source
-    sample = some_rows(len(source.rows), max(_ROWS_FOR_THE_CURVE, 3 * n_clusters), rng)
+    n_clusters = labels.max() + 1
+    sample = some_rows(len(labels), max(_ROWS_FOR_THE_CURVE, 3 * n_clusters), np.random.default_rng(0))
     groupings = source.groupings[sample]
-    spaces = {
-        each: Space.of("", source.rows[sample] - share_removed(each) * source.shifts[sample], n_clusters)
-        for each in _TRIED
-        if each <= USUAL_STRENGTH
-    }
-    usual = spaces[USUAL_STRENGTH]
-    clustering = CLUSTERINGS[search.leader.clustering]
-    found = {min(strength, USUAL_STRENGTH): search.vote.labels[sample]}
+
+    def corrected(each: float) -> np.ndarray:
+        return source.rows[sample] - share_removed(each) * source.shifts[sample]
+
+    usual = Space.of("", corrected(USUAL_STRENGTH))
+    found = {min(strength, USUAL_STRENGTH): labels[sample]}
     for each in sorted({*_TRIED, strength} - set(found)):
         if each <= USUAL_STRENGTH:
-            clusterer = Clusterer(spaces[each], n_clusters, 1, rng)
-            found[each] = clustering.finished(clusterer, clustering.start(clusterer))
+            found[each] = small_clusters(corrected(each), n_clusters)
         else:
             found[each] = evened(found[USUAL_STRENGTH], usual.rows, groupings, pressure(each), _ROUNDS_FOR_THE_CURVE)
 

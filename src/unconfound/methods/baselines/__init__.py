@@ -31,7 +31,15 @@ def _without_few_groups(recipe: Any, encoding: Encoding | None, confounder: Conf
     return _without_images(recipe, encoding, confounder)
 
 
-KMEANS = Method("kmeans", "PlainKMeans", "baselines.kmeans:fit", recipes.KMeansRecipe, removes=False, takes_start=True)
+KMEANS = Method(
+    "kmeans",
+    "PlainKMeans",
+    "baselines.kmeans:fit",
+    recipes.KMeansRecipe,
+    removes=False,
+    takes_start=True,
+    is_deep=False,
+)
 RUV = Method(
     "ruv",
     "RUV",
@@ -41,8 +49,9 @@ RUV = Method(
     own_settings=("variant",),
     variants=("raw", "latent"),
     labels_use_groups=True,
+    is_deep=False,
 )
-ISM = Method("ism", "ISM", "baselines.ism:fit", recipes.ISMRecipe)
+ISM = Method("ism", "ISM", "baselines.ism:fit", recipes.ISMRecipe, is_deep=False)
 DEC = Method("dec", "DEC", "baselines.dec:fit", recipes.DECRecipe, _without_images, removes=False)
 IDEC = Method("idec", "IDEC", "baselines.dec:fit_idec", recipes.DECRecipe, _without_images, removes=False)
 DFC = Method("dfc", "DFC", "baselines.dfc:fit", recipes.DFCRecipe, _without_few_groups)

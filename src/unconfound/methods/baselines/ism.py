@@ -31,7 +31,7 @@ def fit(problem: Problem, recipe: ISMRecipe) -> Solution:
     labels = kmeans.fit_predict(normalize(spectral))
     places = rows @ projection
     counts = np.bincount(labels, minlength=problem.n_clusters) // FEWEST_IN_A_MEAN
-    landmarks, owners, own = microclusters_within(places, labels, counts, problem.rng)
+    landmarks, owners, own = microclusters_within(places, labels, counts)
     n_neighbours = math.ceil(recipe.neighbours / FEWEST_IN_A_MEAN)
     sizes = np.bincount(own, minlength=len(owners))
     head = Landmarks(

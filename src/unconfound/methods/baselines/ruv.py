@@ -1,17 +1,9 @@
 """RUV: removal of unwanted variation by regression (Jacob, Gagnon-Bartsch and Speed 2016), then k-means."""
 
-from functools import partial
-
 import numpy as np
 
 from unconfound.algorithms.effects import Regression
 from unconfound.data.matrices import chunks
-from unconfound.deep import layers
-from unconfound.deep.batches import Batches
-from unconfound.deep.device import seeded_generator
-from unconfound.deep.export import exported
-from unconfound.deep.trainer import Phase, train
-from unconfound.methods.baselines.dec import Autoencoder, reconstruction
 from unconfound.methods.baselines.kmeans import fit_centroids
 from unconfound.methods.baselines.recipes import RUVRecipe
 from unconfound.model.method import History, Problem, Solution
@@ -28,7 +20,12 @@ def fit(problem: Problem, recipe: RUVRecipe) -> Solution:
     preprocessor = Preprocessor.fit(
         views, recipe.components or (_LATENT_COMPONENTS if is_latent else None), None, problem.rng
     )
-    encoder, history = _trained_encoder(preprocessor, problem, recipe) if is_latent else (Network(), [])
+    encoder = Network()
+    history: History = []
+    if is_latent:
+        from unconfound.methods.baselines.latent import trained_encoder  # needs torch
+
+        encoder, history = trained_encoder(preprocessor, problem, recipe)
     runs = chunks(problem.n_rows, len(preprocessor.centre))
     rows = np.concatenate([encoder(preprocessor([view[run] for view in views])) for run in runs])
 
@@ -40,17 +37,6 @@ def fit(problem: Problem, recipe: RUVRecipe) -> Solution:
     effects = Effects(coefficients, offset, mean, _span(shifts, rows.var(0).sum()))
     head = fit_centroids(rows - mean - shifts, problem, recipe)
     return Solution(Residuals(preprocessor, encoder, effects, head), head.centres, history)
-
-
-def _trained_encoder(preprocessor: Preprocessor, problem: Problem, recipe: RUVRecipe) -> tuple[Network, History]:
-    generator = seeded_generator(problem.settings["device"], problem.rng)
-    network = Autoencoder(preprocessor.shape, recipe.hidden, recipe.code)
-    data = Batches(preprocessor(problem.views), preprocessor.shape, 0.0, generator)
-    layers.initialise(network, generator)
-    phases = [Phase(1.0, partial(reconstruction, network, data))]
-    weights = {"reconstruction": 1.0}
-    history = train(network, phases, weights, recipe, problem.n_rows, generator, problem.settings["progress"])
-    return exported(network.encoder), history
 
 
 def _span(shifts: np.ndarray, total_variance: float) -> np.ndarray:

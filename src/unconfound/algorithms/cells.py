@@ -1,0 +1,102 @@
+"""Rows summed over small cells, so that clustering a few hundred cells stands for clustering all the rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from unconfound.algorithms.microclusters import means_of, renumbered
+from unconfound.algorithms.mixtures import DEGREES_OF_FREEDOM, PRIOR_ROWS_A_COLUMN, with_a_ridge
+
+_STEPS = 4  # of a mixture; few, so that the clusters stay near those that they started from
+_COMPONENTS_FOR_ONE_SHAPE = 30
+COMPONENTS_FOR_OWN_SHAPES = 20  # each cluster then has a covariance to estimate
+SPARE_COMPONENTS = 8  # beyond one for each cluster
+_INERTIA = 0.2  # the share of its edges by which another cluster must lead, for a cell to move
+
+
+def memberships(labels: np.ndarray) -> np.ndarray:
+    """Clusters × cells, for the clusters that have any."""
+    labels = renumbered(labels)
+    return (labels == np.arange(labels.max() + 1)[:, None]).astype(np.float64)
+
+
+def smoothed(links: sparse.csr_array, labels: np.ndarray) -> np.ndarray:
+    """Move each cell to the cluster that its edges reach most beyond chance, unless that empties one."""
+    volumes = links.sum(1)
+    inward = links.diagonal()
+    outward = (volumes - inward).clip(min=1e-12)
+    for _ in range(_STEPS):
+        members = memberships(labels)
+        reach = ((links @ members.T).T - members * inward) / outward
+        moved = (reach + _INERTIA * members - (members @ volumes / volumes.sum())[:, None]).argmax(0)
+        if np.array_equal(moved, labels) or len(np.unique(moved)) < len(members):
+            break
+        labels = moved
+    return labels
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The cells' sizes, means and scatters, in the leading components of some centred rows."""
+
+    components: np.ndarray
+    cells: np.ndarray
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.bincount(self.cells).astype(np.float64)
+
+    @cached_property
+    def means(self) -> np.ndarray:
+        return means_of(self.components, self.cells)
+
+    @cached_property
+    def _scatter(self) -> np.ndarray:
+        return self.components.T @ self.components
+
+    @cached_property
+    def _scatters(self) -> np.ndarray:
+        ordered = self.components[np.argsort(self.cells), :COMPONENTS_FOR_OWN_SHAPES]
+        return np.array([own.T @ own for own in np.split(ordered, np.bincount(self.cells).cumsum()[:-1])])
+
+    def shared_shape(self, labels: np.ndarray) -> np.ndarray:
+        """Refine the cells' labels by a mixture of Gaussians of one shape and any size."""
+        points = self.means[:, :_COMPONENTS_FOR_ONE_SHAPE]
+        for _ in range(_STEPS):
+            sizes, means, pooled = self._pooled(memberships(labels), points)
+            slopes = np.linalg.solve(pooled, means.T)
+            previous, labels = labels, (points @ slopes - (means.T * slopes).sum(0) / 2 + np.log(sizes)).argmax(1)
+            if np.array_equal(labels, previous):
+                break
+        return labels
+
+    def own_shapes(self, labels: np.ndarray) -> np.ndarray:
+        """Refine the cells' labels by a mixture of Student's t distributions, each of its own shape."""
+        points = self.means[:, : min(COMPONENTS_FOR_OWN_SHAPES, labels.max() + 1 + SPARE_COMPONENTS)]
+        width = points.shape[1]
+        prior_rows = PRIOR_ROWS_A_COLUMN * width
+        scatters = self._scatters[:, :width, :width].reshape(len(points), -1)
+        for _ in range(_STEPS):
+            members = memberships(labels)
+            sizes, means, pooled = self._pooled(members, points)
+            own = (members @ scatters).reshape(-1, width, width) - np.einsum("k,ki,kj->kij", sizes, means, means)
+            covariances = (own + prior_rows * pooled) / (sizes + prior_rows)[:, None, None]
+            precisions = np.linalg.inv(covariances)
+            slopes = np.einsum("kij,kj->ki", precisions, means)
+            distances = scatters @ precisions.reshape(len(sizes), -1).T / self.sizes[:, None]
+            distances += (slopes * means).sum(1) - 2 * points @ slopes.T
+            decay = (DEGREES_OF_FREEDOM + width) / 2 * np.log1p(distances.clip(min=0) / DEGREES_OF_FREEDOM)
+            previous, labels = labels, (np.log(sizes) - np.linalg.slogdet(covariances)[1] / 2 - decay).argmax(1)
+            if np.array_equal(labels, previous):
+                break
+        return labels
+
+    def _pooled(self, members: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The clusters' sizes and means, and their pooled covariance."""
+        width = points.shape[1]
+        sizes = members @ self.sizes
+        means = members * self.sizes @ points / sizes[:, None]
+        pooled = (self._scatter[:width, :width] - means.T * sizes @ means) / len(self.cells)
+        return sizes, means, with_a_ridge(pooled, len(self.cells))

@@ -1,0 +1,62 @@
+"""How clear each level of a tree is, set against what a single lump would give."""
+
+import numpy as np
+
+from unconfound.algorithms import graphs
+from unconfound.algorithms.dendrograms import graph_linkage
+from unconfound.algorithms.microclusters import means_of, small_clusters
+from unconfound.algorithms.neighbours import nearest
+from unconfound.data.matrices import on_sphere, some_rows
+
+_SAMPLE = 2_000
+_NEIGHBOURS = 30
+_ROWS_A_NEIGHBOUR = 5  # in a small table
+_CELLS_OF_THE_LUMP = 200
+_STEPS = 2  # of k-means, for those cells
+_CHANCE = 0.5  # standard errors of the lump's crossings, which a level is charged, since few rows leave gaps by chance
+
+
+def clarities(points: np.ndarray, leaves: np.ndarray, merges: np.ndarray) -> np.ndarray:
+    """For each number of clusters from 1: 0 if as many edges cross as in a divided Gaussian, and near 1 if none does.
+
+    The Gaussian has as many rows, and the same spread in each direction. The share of its crossings that a level
+    avoids is squared, so that uniform and skewed lumps, which have somewhat fewer, stay well under 0.6.
+    """
+    n_leaves = len(merges) + 1
+    rng = np.random.default_rng(0)
+    rows = some_rows(len(points), _SAMPLE, rng)
+    count = min(_NEIGHBOURS, len(rows) // _ROWS_A_NEIGHBOUR)
+    centred = points[rows] - points[rows].mean(0)
+    if not count or not centred.any():
+        return np.zeros(n_leaves)
+    links = graphs.links(graphs.neighbour_graph(nearest(on_sphere(centred), count)), leaves[rows])
+    own = crossings(np.pad(links, (0, n_leaves - len(links))), merges)
+
+    lump = on_sphere(gaussian_like(centred, rng))
+    cells = small_clusters(lump, _CELLS_OF_THE_LUMP, _STEPS)
+    links = graphs.links(graphs.neighbour_graph(nearest(lump, count)), cells)
+    by_chance = crossings(links, graph_linkage(links, means_of(lump, cells)))
+    by_chance = by_chance[np.arange(n_leaves).clip(max=len(by_chance) - 1)].clip(min=1e-9)
+    return (1 - (own + _CHANCE * np.sqrt(by_chance / len(rows))) / by_chance).clip(min=0) ** 2
+
+
+def crossings(links: np.ndarray, merges: np.ndarray) -> np.ndarray:
+    """For each number of clusters from 1, the weight of the edges between clusters, over that of random edges."""
+    links = links / links.sum()
+    volumes = links.sum(1)
+    crossing = [1 - np.trace(links)]
+    random = [1 - volumes @ volumes]
+    for stays, joins in merges:
+        crossing.append(crossing[-1] - 2 * links[stays, joins])
+        random.append(random[-1] - 2 * volumes[stays] * volumes[joins])
+        links[stays] += links[joins]
+        links[:, stays] += links[:, joins]
+        volumes[stays] += volumes[joins]
+    return np.divide(crossing, random, out=np.ones(len(random)), where=np.array(random) > 1e-6)[::-1]
+
+
+def gaussian_like(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Gaussian rows with exactly the same variances along the principal axes."""
+    noise = rng.normal(size=points.shape)
+    directions, _ = np.linalg.qr(noise - noise.mean(0))
+    return directions * np.linalg.svd(points - points.mean(0), compute_uv=False)
