@@ -2,7 +2,7 @@
 
 import platform
 from dataclasses import asdict, dataclass, field
-from importlib.metadata import version
+from importlib.metadata import distributions
 from typing import Any
 
 import pandas as pd
@@ -71,6 +71,11 @@ class Origin:
                 "settings": None if model is None else plain_settings(model.method, model.settings),
                 "warnings": warnings_among(self.findings),
                 "checksums": self.checksums,
-                "versions": {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES},
+                "versions": {"python": platform.python_version()} | _versions(),
             },
         }
+
+
+def _versions() -> dict[str, str | None]:
+    """Of the packages that bear on a result. None for one that is not installed, as torch may not be."""
+    return {name: next((each.version for each in distributions(name=name)), None) for name in _PACKAGES}

@@ -48,7 +48,7 @@ class Hierarchy:
         sizes = search.sizes
         n_rows = len(search.cells)
         most = max(n_rows // _ROWS_A_CLUSTER, min(2 * n_rows // 3, _FINE))
-        finest = max(1, min(most, MOST_WHEN_CHOSEN, len(sizes) - 1))
+        finest = max(1, min(most, MOST_WHEN_CHOSEN, len(sizes) - 1, search.n_distinct))
         votes = {count: search.vote(count) for count in _ladder(finest, _STEP, _FINE_STEP)}
         apart = np.zeros((len(sizes), len(sizes)), np.float32)
         for vote in votes.values():

@@ -49,10 +49,13 @@ class Search:
         return sparse.csr_array(graphs.links(self.graph, self.cells))
 
     @cached_property
+    def n_distinct(self) -> int:
+        return len(np.unique(self.source.components[:, :2].sum(1).round(6)))
+
+    @property
     def has_repeats(self) -> bool:
         """Whether most rows are copies, as are answers to a few questions. The graph is then only islands."""
-        rows = self.source.components
-        return len(np.unique(rows[:, :2].sum(1).round(6))) < _FEWEST_DISTINCT * len(rows)
+        return self.n_distinct < _FEWEST_DISTINCT * len(self.cells)
 
     def vote(self, n_clusters: int) -> Vote:
         """Let the candidates with so many clusters vote. All are judged on the same graphs and rows."""
