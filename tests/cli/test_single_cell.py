@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.cluster import KMeans
 
 from tests.support import planted, quick
-from unconfound import Auto, FairMVC, InputError, Inputs, UnconfoundWarning, cluster_anndata, load, metrics
+from unconfound import SCAB, Auto, FairMVC, InputError, Inputs, UnconfoundWarning, cluster_anndata, load, metrics
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import NamedMatrix
 from unconfound.encoding.count_detection import looks_like_counts
@@ -45,9 +45,12 @@ def test_a_gene_that_only_differs_between_batches_is_not_variable():
     assert list(variable_genes(counts, np.zeros(400, int), 1)) == [0]
 
 
-@pytest.mark.parametrize("container", [np.array, sparse.csr_matrix, sparse.csc_matrix])
-def test_raw_counts_are_recognised_and_the_result_can_be_written(own_method, container, tmp_path):
-    adata, model = cells(container), own_method()
+@pytest.mark.parametrize(
+    ("method", "container"), [(Auto, sparse.csr_matrix), (SCAB, sparse.csc_matrix), (FairMVC, np.array)]
+)
+def test_raw_counts_are_recognised_and_the_result_can_be_written(method, container, tmp_path):
+    """A method sees only the components, so each is tried with one container."""
+    adata, model = cells(container), quick(method)
     before = adata.X.copy()
     assert cluster_anndata(adata, 3, confounder="batch", method=model) is None
     assert metrics.accuracy(adata.obs.kind, adata.obs.unconfound) > 0.97

@@ -12,13 +12,14 @@ from unconfound import InputError, Inputs, UnconfoundWarning, load, metrics
 from unconfound.encoding import cells
 
 KINDS = {"spend": "number", "visits": "number", "joined": "date", "plan": "category", "active": "category"}
+TREATMENTS = KINDS | {"code": "set aside: identifier"}
 
 
 def test_each_column_is_read_as_what_it_is_and_replayed(own_method, tmp_path):
     table, truth, site = mixed()
     own_method().fit(table, confounder=site).save(tmp_path / "model")
     model = load(tmp_path / "model")
-    assert model.inputs_ == KINDS
+    assert model.inputs_ == TREATMENTS
     assert metrics.accuracy(truth, model.labels_) > 0.95
     np.testing.assert_array_equal(model.predict(table.drop(columns="code").iloc[:, ::-1]), model.labels_)
     np.testing.assert_array_equal(model.predict(table[:3]), model.labels_[:3])
@@ -106,7 +107,7 @@ def test_the_user_settles_it():
     table, _, site = mixed()
     table = table.assign(joined=["01/02/2024", "03/04/2024"] * 150, number=range(300))
     model = quick(inputs=Inputs(dates="month-first"), categorical=["visits"], continuous=["number"])
-    assert model.fit(table, confounder=site).inputs_ == KINDS | {"visits": "category", "number": "number"}
+    assert model.fit(table, confounder=site).inputs_ == TREATMENTS | {"visits": "category", "number": "number"}
     assert np.diff(cells.Column(table.joined[:2]).days(day_first=False)) == [62]
     assert np.diff(cells.Column(table.joined[:2]).days(day_first=True)) == [62]
     assert cells.Column(table.joined[:1]).days(day_first=True) - cells.Column(table.joined[:1]).days(
