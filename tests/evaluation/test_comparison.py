@@ -14,7 +14,7 @@ from unconfound.methods.baselines import kmeans
 
 
 class Broken(PlainKMeans):
-    def _fit(self, *_):
+    def _fit(self, *_, **roles):
         raise ZeroDivisionError("<b>oops</b>")
 
 
