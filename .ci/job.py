@@ -35,7 +35,8 @@ if __name__ == "__main__":
         os.chdir(folder)
         file, *reading = prepared(extra, table)
         reading += ["--text", "note", "--text-encoder", "encoder"] if extra == "pretrained" else []
-        job = ["--confounder", "batch", "--clusters", "4", "--effort", "quick", "--no-report", "--out", "out"]
+        how = ["--method", "scab"] if extra == "deep" else ["--effort", "quick"]
+        job = ["--confounder", "batch", "--clusters", "4", *how, "--no-report", "--out", "out"]
         assert cli.run(["cluster", file, *reading, *job]) == 0
         assert cli.run(["predict", "out", file, "--out", "again.csv"]) == 0
         labels, again = (pd.read_csv(name)["cluster"].to_numpy() for name in ("out/labels.csv", "again.csv"))

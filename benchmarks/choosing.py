@@ -12,13 +12,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from unconfound.methods.auto.ranking import WEIGHTS, Scores, Vote
 
 from benchmarks.tasks import CONFOUNDED, REAL, TASKS
 from unconfound import metrics
 from unconfound.data.confounder import Confounder
 from unconfound.data.covariates import Covariates
 from unconfound.encoding.joint_pca import JointPCA
-from unconfound.methods.auto.ranking import WEIGHTS, Scores, Vote
 from unconfound.methods.auto.recipe import AutoRecipe
 from unconfound.methods.auto.search import Search
 from unconfound.methods.auto.spaces import Source, components_for

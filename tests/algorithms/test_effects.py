@@ -1,8 +1,14 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import softmax
+from scipy.stats import multivariate_normal
 
+from unconfound.algorithms.corrections import gains
 from unconfound.algorithms.effects import additive_fit, shrinkage
 from unconfound.data.confounder import Confounder
+from unconfound.model.kernels import GroupEffects
 
 
 @pytest.mark.parametrize("size", [1, 300])
@@ -30,3 +36,35 @@ def test_shrinkage_squeezes_only_the_direction_of_the_effect():
     squeeze = shrinkage(effects, 4.0)
     assert (effects @ squeeze).var(0).sum() == pytest.approx(4, rel=1e-3)
     np.testing.assert_allclose([0.8, -0.6] @ squeeze, [0.8, -0.6])
+
+
+@pytest.mark.parametrize("gain", [1, 1.5, 10])
+def test_only_a_plain_gain_is_found_and_a_batch_of_one_class_has_none(gain):
+    rng, groups = np.random.default_rng(0), np.arange(900) % 3
+    kind = np.where(groups == 0, 0, rng.integers(3, size=900))
+    rows = 20 * np.eye(6)[kind] + rng.normal(size=(900, 6))
+    assert rows[groups == 1].var(0).sum() > 25 * rows[groups == 0].var(0).sum()
+    rows[groups == 2] *= gain
+    found = gains(rows, groups)
+    np.testing.assert_allclose(found / found[1], [1, 1, 10 if gain == 10 else 1], rtol=0.1)
+
+
+@given(st.integers(0, 10**6), st.integers(1, 3))
+def test_the_effect_taken_out_is_that_of_a_plain_loop_over_the_groups(seed, n_groups):
+    rng = np.random.default_rng(seed)
+    scales, shifts, prototypes = rng.uniform(0.5, 2, n_groups), rng.normal(size=(n_groups, 3)), rng.normal(size=(4, 3))
+    shares = rng.dirichlet(np.ones(4 * n_groups + 4)).reshape(-1, 4)
+    of_shifts = np.cov(rng.normal(size=(3, 6)))
+    values, vectors = np.linalg.eigh(np.eye(3) + of_shifts)
+    rows, expected = rng.normal(0, 2, (5, 3)), []
+    for row in rows:
+        scores, corrected = [], []
+        for gain, shift, own in zip(scales, shifts, shares, strict=False):
+            scores.append(max(np.log(own) + multivariate_normal(row, gain**2).logpdf(gain * (prototypes + shift))))
+            corrected.append(row / gain - shift)
+        unknown = np.log(shares[-1]) + multivariate_normal(row, np.eye(3) + of_shifts).logpdf(prototypes)
+        scores.append(max(unknown))
+        corrected.append(row - of_shifts @ np.linalg.solve(np.eye(3) + of_shifts, row - softmax(unknown) @ prototypes))
+        expected.append(softmax(scores) @ corrected)
+    layer = GroupEffects(scales, shifts, prototypes, np.log(shares), vectors / np.sqrt(values) @ vectors.T)
+    np.testing.assert_allclose(layer(rows), expected, atol=1e-8)

@@ -3,7 +3,7 @@ import pytest
 
 from tests.methods.test_baselines import strokes
 from tests.support import quick
-from unconfound import Auto, InputError
+from unconfound import DFC, SCAB, Auto, InputError
 from unconfound.deep import checkpoints
 from unconfound.io import model_file
 
@@ -28,10 +28,11 @@ def interrupted(model, X, batch, after):
 
 
 @pytest.mark.parametrize("after", [5, 23])
-def test_a_resumed_fit_is_the_unbroken_one(trained_method, data, tmp_path, after):
+@pytest.mark.parametrize("method", [SCAB, DFC])  # the last has several phases
+def test_a_resumed_fit_is_the_unbroken_one(method, data, tmp_path, after):
     changes = {"steps": 30, "batch_size": 64}
-    unbroken = trained_method(changes=changes).fit(data.X, confounder=data.batch)
-    model = trained_method(changes=changes, checkpoint=tmp_path / "state")
+    unbroken = quick(method, changes=changes).fit(data.X, confounder=data.batch)
+    model = quick(method, changes=changes, checkpoint=tmp_path / "state")
     steps = interrupted(model, data.X, data.batch, after)
     model.fit(data.X, confounder=data.batch)
     assert steps == list(range(1, 31))
@@ -42,11 +43,27 @@ def test_a_resumed_fit_is_the_unbroken_one(trained_method, data, tmp_path, after
 
 def test_a_finished_training_is_not_done_again(tmp_path):
     images, batch = strokes(60)[0], np.arange(60) // 30
-    unbroken = quick(Auto, 2, changes={"steps": 10, "image_steps": 6}).fit(images, confounder=batch)
-    model = quick(Auto, 2, changes={"steps": 10, "image_steps": 6}, checkpoint=tmp_path / "state")
-    steps = interrupted(model, images, batch, 9)
+    unbroken = quick(Auto, 2, changes={"image_steps": 6}).fit(images, confounder=batch)
+    model = quick(Auto, 2, changes={"image_steps": 6}, checkpoint=tmp_path / "state")
+    steps = interrupted(model, images, batch, 7)  # at the first stage of the search
     np.testing.assert_array_equal(model.fit(images, confounder=batch).transform(images), unbroken.transform(images))
-    assert len(steps) == 16
+    assert steps == [1, 2, 3, 4, 5, 6, 1, 1, 2, 3]
+
+
+def test_a_fit_with_no_network_removes_an_old_checkpoint_and_spares_any_other_file(data, tmp_path):
+    path = tmp_path / "state"
+    expected = quick(Auto).fit(data.X, confounder=data.batch)
+    interrupted(quick(checkpoint=path), data.X, data.batch, 5)
+    assert path.exists()
+    model = quick(Auto, checkpoint=path).fit(data.X, confounder=data.batch)
+    np.testing.assert_array_equal(model.predict_proba(data.X), expected.predict_proba(data.X))
+    assert not path.exists()
+    for write in (lambda: path.write_text("my notes"), lambda: expected.save(path)):
+        write()
+        content = path.read_bytes()
+        model.fit(data.X, confounder=data.batch)
+        assert path.read_bytes() == content
+        path.unlink()
 
 
 def test_a_checkpoint_of_other_data_or_settings_is_refused_and_spared(data, tmp_path):

@@ -8,12 +8,12 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests.support import quick
-from unconfound import DEC, DFC, IDEC, PICA, SCAB, Auto, metrics
+from unconfound import DEC, DFC, IDEC, PICA, SCAB, metrics
 from unconfound.deep import batches, layers, replay
 from unconfound.deep.centroids import MovingCentroids
 
 CASES = [(SCAB, {"components": None, "relative_distances": False})]
-CASES += [(method, {}) for method in (SCAB, Auto, DEC, IDEC, DFC, PICA)]
+CASES += [(method, {}) for method in (SCAB, DEC, IDEC, DFC, PICA)]
 
 
 class Unrecordable(TorchDispatchMode):

@@ -97,14 +97,9 @@ def test_a_fit_summarises_signals_once(monkeypatch):
 TRANSFORM = """
 import pickle, sys
 import unconfound.algorithms.effects, unconfound.data.confounder, unconfound.encoding.views
-from unconfound.system import gpu
 
 encoding, dataset = pickle.load(sys.stdin.buffer)
-with gpu.using("cpu"):
-    assert gpu.for_rows(10**6) is None
-    encoding.transform(dataset, "the model")
-with gpu.using("auto"):
-    assert gpu.for_rows(10) is None
+encoding.transform(dataset, "the model")
 print(*sys.modules)
 """
 

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,22 +7,21 @@ import pytest
 from benchmarks import generated
 from tests.methods.test_baselines import strokes
 from tests.support import customers, never, planted, quick
-from unconfound import RUV, Auto, FairMVC, InputError, Inputs, UnconfoundWarning, audit, cluster_anndata, load, metrics
+from unconfound import RUV, Auto, InputError, Inputs, UnconfoundWarning, audit, cluster_anndata, load, metrics
 from unconfound.algorithms.corrections import locally_shifted, matched_moments
 from unconfound.algorithms.groupings import Groupings
 from unconfound.data.confounder import Confounder
 from unconfound.data.covariates import Covariates
 from unconfound.data.matrices import indicators
 from unconfound.findings import withheld
-from unconfound.methods.auto import fit, search
-from unconfound.methods.auto.ranking import Vote
+from unconfound.methods.auto import fit, several_views
 from unconfound.methods.auto.recipe import AutoRecipe
-from unconfound.methods.auto.spaces import Source, Space, spaces
+from unconfound.methods.auto.spaces import Source, spaces
 from unconfound.model.network import Convolution
 
 
 def auto(n_clusters, **settings):
-    return Auto(n_clusters, recipe={"steps": 200, "hidden": (64,)}, random_state=0, **settings)
+    return Auto(n_clusters, random_state=0, **settings)
 
 
 def accuracy(model, X, batch, truth):
@@ -60,20 +61,36 @@ def test_a_class_of_one_in_a_hundred_survives(effort, in_one_group):
     assert metrics.accuracy(data.truth[kept], labels) > 0.995
 
 
-def test_the_rows_of_a_rare_class_are_not_disputed_for_the_candidates_that_missed_it():
-    kind = np.repeat(range(3), [700, 700, 12])
-    rows = 20 * np.eye(10)[kind] + np.random.default_rng(0).normal(size=(len(kind), 10))
-    divided = 0.4 * np.eye(3)[kind] + 0.2
-    vote = search._with_rare_classes(Vote(0, np.ones(1), kind, divided), Space.of("rows", rows, 3))
-    np.testing.assert_array_equal(vote.labels, kind)
-    np.testing.assert_array_equal(vote.shares, np.where(kind[:, None] == 2, [0, 0, 1], divided))
+@pytest.mark.parametrize("effort", ["quick", "normal"])
+def test_a_rare_distinct_class_gets_a_cluster_before_a_large_one_is_halved(effort):
+    rng, kind, batch = np.random.default_rng(0), np.repeat(range(3), [1000, 500, 15]), np.arange(1515) % 2
+    X = 8 * np.eye(10)[kind] + 3 * np.eye(10)[3 + batch] + rng.normal(size=(1515, 10))
+    X[kind == 0, 5] *= 3
+    assert (
+        accuracy(RUV(3, random_state=0), X, batch, kind)
+        < 0.8
+        < 0.995
+        < accuracy(auto(3, effort=effort), X, batch, kind)
+    )
 
 
-@pytest.mark.parametrize(("n_clusters", "n_ways"), [(3, 10), (7, 27)])
-def test_on_many_rows_the_search_ends_early_only_if_the_first_candidates_agree(data, monkeypatch, n_clusters, n_ways):
-    monkeypatch.setattr(search, "_MANY_ROWS", 100)
-    monkeypatch.setattr(search, "ROWS_FOR_AGREEMENT", 100)
-    assert f"Tried {n_ways} ways" in auto(n_clusters).fit(data.X, confounder=data.batch).explanation_
+@pytest.mark.filterwarnings("ignore:The data has no clear")
+def test_neither_the_seed_nor_the_order_of_the_rows_changes_the_clusters():
+    data, rng = planted(600, 5, effect=3), np.random.default_rng(1)
+    X, order = data.X + rng.normal(0, 2.5, data.X.shape), rng.permutation(600)
+    labels = Auto(random_state=0).fit(X, confounder=data.batch).labels_
+    assert 0.5 < metrics.accuracy(data.truth, labels) < 0.95  # so there is room to differ
+    assert metrics.ari(labels[order], Auto(random_state=1).fit(X[order], confounder=data.batch[order]).labels_) > 0.97
+
+
+def test_one_gap_in_one_of_two_views_gives_the_same_search(data):
+    holed = data.X[:, 4:].copy()
+    holed[7, 1] = np.nan
+    whole, other = (auto(3).fit([data.X[:, :4], each], confounder=data.batch) for each in (data.X[:, 4:], holed))
+    assert sorted(whole.__fitted__.solution.choice.ranking.names) == sorted(
+        other.__fitted__.solution.choice.ranking.names
+    )
+    assert metrics.accuracy(whole.labels_, other.labels_) == 1
 
 
 def test_a_shuffled_confounder_does_no_harm_even_in_two_dimensions():
@@ -125,30 +142,32 @@ def test_a_kept_factor_that_is_the_batch_by_another_name_is_told():
 def test_it_explains_itself_also_after_loading(data, tmp_path):
     model = auto(3).fit(data.X, confounder=data.batch)
     model.save(tmp_path / "model")
-    assert model.explanation_.startswith("Tried 27 ways, and let them vote")
+    assert re.match(r"Tried \d\d ways, and let them vote", model.explanation_)
     assert "is clear" in model.explanation_
     lump = np.random.default_rng(0).normal(size=data.X.shape)
     assert "is doubtful" in auto(3).fit(lump, confounder=data.batch).explanation_
     assert load(tmp_path / "model").explanation_ == model.explanation_
 
 
-def test_several_views_with_gaps_go_to_fair_mvc(tmp_path):
+def test_several_views_with_gaps_may_go_to_fair_mvc(tmp_path, monkeypatch):
     X, people = customers()
     views = [X[:, :3], np.where(np.arange(600)[:, None] < 100, np.nan, X[:, 3:])]
-    model = quick(Auto).fit(views, confounder=people.sex)
+    assert accuracy(auto(3), views, people.sex, people.kind) > 0.95
+    monkeypatch.setattr(several_views, "_MODULARITY_LEAD", -1)
+    model = quick(Auto, changes={"view_steps": 60}).fit(views, confounder=people.sex)
     model.save(tmp_path / "model")
-    expected = FairMVC(3, recipe={"steps": 60}, random_state=0).fit(views, confounder=people.sex).labels_
-    np.testing.assert_array_equal(load(tmp_path / "model").predict(views), expected)
-    assert metrics.accuracy(people.kind, auto(3, strength=0.4).fit(views, confounder=people.sex).labels_) > 0.95
+    assert "Fair-MVC" in model.explanation_
+    np.testing.assert_array_equal(load(tmp_path / "model").predict(views), model.labels_)
+    assert metrics.accuracy(people.kind, model.labels_) > 0.9
 
 
 @pytest.mark.parametrize("convolutions_win", [False, True])
 def test_thorough_effort_on_images_tries_convolutions_and_is_saved(tmp_path, monkeypatch, convolutions_win):
     if convolutions_win:
-        monkeypatch.setattr(fit, "best_search", lambda searches: searches[1])
+        monkeypatch.setattr(fit, "_best_search", lambda searches, n_clusters: 1)
     images, truth = strokes()
     images += np.random.default_rng(0).normal(0, 0.4, images.shape)
-    model = Auto(2, effort="thorough", recipe={"steps": 60, "image_steps": 80, "restarts": 1}, random_state=0)
+    model = Auto(2, effort="thorough", recipe={"image_steps": 80}, random_state=0)
     assert accuracy(model, images, np.arange(240) // 120, truth) > 0.95
     layers = model.__fitted__.solution.predictor.encoder.layers
     assert any(isinstance(layer, Convolution) for layer in layers) or not convolutions_win
@@ -164,7 +183,7 @@ def test_local_shifts_undo_an_effect_that_differs_between_clusters():
     def between_groups(rows):
         return pd.DataFrame(rows).groupby([data.truth, groups]).mean().groupby(level=0).var().mean(axis=None)
 
-    assert between_groups(locally_shifted(X - X.mean(0), indicators(groups), 20, 6, rng)) < 0.25 * between_groups(X)
+    assert between_groups(locally_shifted(X - X.mean(0), indicators(groups), 20, 6)) < 0.25 * between_groups(X)
 
 
 def test_matched_groups_have_the_harmonic_mean_of_their_covariances():
@@ -208,7 +227,7 @@ def test_a_continuous_kept_factor_survives_every_correction():
     age = 1.5 * batch + rng.normal(size=900)
     rows = rng.normal(size=(900, 6)) + 3 * np.eye(6)[1 + batch] + 2 * np.outer(age, np.eye(6)[0])
     covariates = Covariates(Confounder.read(batch, rows.shape), kept=Confounder.read(age, rows.shape))
-    for space in spaces(Source(rows - rows.mean(0), covariates, 2, 1.0, AutoRecipe(rounds=4), "cpu", rng)):
+    for space in spaces(Source(rows - rows.mean(0), covariates, 1.0, AutoRecipe(rounds=4, corrections=4))):
         assert np.corrcoef(space.rows @ np.linalg.lstsq(space.rows, age)[0], age)[0, 1] > 0.85, space.name
 
 
@@ -254,6 +273,8 @@ def test_with_anndata_none_names_no_column(data):
     assert cells.obs["unconfound"].nunique() == 3
 
 
-def test_a_network_that_did_not_learn_the_choice_is_told(data):
+def test_a_predictor_that_does_not_repeat_the_choice_is_told(data, monkeypatch):
+    chance = np.eye(3)[np.random.default_rng(0).integers(3, size=len(data.X))]
+    monkeypatch.setattr(fit, "_shares_of_rows", lambda *_: chance)
     with pytest.warns(UnconfoundWarning, match="follow from the features"):
-        quick(Auto, changes={"steps": 1, "learning_rate": 0.0}).fit(data.X, confounder=data.batch)
+        quick(Auto).fit(data.X, confounder=data.batch)

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from tests.support import never, planted, quick
-from unconfound import InputError, PlainKMeans, UnconfoundWarning, audit, compare, load
+from unconfound import Auto, InputError, PlainKMeans, UnconfoundWarning, audit, compare, load, metrics
 from unconfound.algorithms.stability import Stability
+from unconfound.findings import withheld
 
 
 @pytest.mark.parametrize(("setting", "n_clusters"), [("auto", 2), ("2-12", 5), (range(3, 10), 4)])
@@ -18,6 +19,34 @@ def test_the_planted_number_is_found_under_a_batch_effect(setting, n_clusters, t
     with pytest.warns(UnconfoundWarning) as told:
         assert quick(n_clusters=setting).fit(data.X).n_clusters_ != n_clusters
     assert any("No confounder" in str(each.message) for each in told)
+
+
+@pytest.mark.parametrize("n_clusters", [2, 5, 20])
+def test_auto_chooses_the_number_unless_told_and_gives_the_labels_of_a_fit_with_it(n_clusters):
+    data = planted(600, n_clusters, width=24, effect=3)
+    chosen = Auto(random_state=0).fit(data.X, confounder=data.batch)
+    assert chosen.n_clusters_ == n_clusters
+    assert metrics.accuracy(data.truth, chosen.labels_) > 0.99
+    told = Auto(n_clusters, random_state=0).fit(data.X, confounder=data.batch)
+    np.testing.assert_array_equal(told.labels_, chosen.labels_)
+    np.testing.assert_array_equal(told.predict_proba(data.X), chosen.predict_proba(data.X))
+
+
+@pytest.mark.filterwarnings("ignore:The data has no clear")  # pairs are too few rows to tell from chance
+def test_26_samples_of_13_classes():
+    rng, kind, batch = np.random.default_rng(0), np.arange(26) // 2, np.arange(26) % 2
+    X = 2 * rng.normal(size=(13, 200))[kind] + 3 * rng.normal(size=(2, 200))[batch] + rng.normal(size=(26, 200))
+    assert metrics.ari(kind, Auto(random_state=0).fit(X, confounder=batch).labels_) == 1
+
+
+def test_no_warning_about_a_search_that_had_one_choice():
+    rng = np.random.default_rng(0)
+    kind = rng.integers(8, size=400)
+    X, known = rng.normal(size=(400, 10)) + 2 * np.eye(10)[kind], np.array(list("abcdefgh"))[kind]
+    with withheld() as findings:
+        model = Auto(effort="quick", random_state=0).fit(X, confounder=rng.choice(["d1", "d2"], 400), known=known)
+    assert model.n_clusters_ == 8
+    assert not [each for each in findings if re.search("from 8 to 8|no clear clusters", each.message)]
 
 
 @pytest.mark.filterwarnings("ignore:Only .* got any rows")

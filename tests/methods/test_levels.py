@@ -6,13 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from anndata import AnnData
-from hypothesis import given
-from hypothesis import strategies as st
-from scipy.stats import entropy
 
 from tests.support import STORED, customers, never, planted, quick, shares
 from unconfound import Auto, InputError, PlainKMeans, UnconfoundWarning, cluster_anndata, load, metrics
-from unconfound.algorithms.dendrograms import Dendrogram, cut
 from unconfound.fitting import tree
 
 
@@ -26,31 +22,11 @@ def nested(n_rows=900, seed=0):
 @pytest.fixture(scope="module")
 def family_model():
     X, batch, _ = nested()
-    return quick(Auto, 3, changes={"steps": 200}).fit(X, confounder=batch)
+    return quick(Auto, 3).fit(X, confounder=batch)
 
 
 def is_nested(coarse, fine):
     return (pd.Series(np.asarray(coarse)).groupby(np.asarray(fine)).nunique() == 1).all()
-
-
-@given(st.integers(0, 10**6), st.integers(2, 12))
-def test_a_dendrogram_is_what_merging_naively_gives(seed, count):
-    rng = np.random.default_rng(seed)
-    links = rng.random((count, count))
-    links, families = (links + links.T) / (2 * links.sum()), np.sort(rng.integers(3, size=count))
-    tree, clusters = Dendrogram.of(links, families), [[piece] for piece in range(count)]
-    while len(clusters) > 1:
-        pairs = [(a, b) for a in clusters for b in clusters if a < b]
-        pairs = [(a, b) for a, b in pairs if set(families[a]) == set(families[b])] or pairs
-        a, b = max(pairs, key=lambda p: links[p[0]][:, p[1]].sum() / links[p[0]].sum() / links[p[1]].sum())
-        clusters = sorted([*(each for each in clusters if each not in (a, b)), sorted(a + b)])
-        labels = cut(tree.merges, len(clusters))
-        assert [np.flatnonzero(labels == k).tolist() for k in range(len(clusters))] == clusters
-        joint = np.array([[links[a][:, b].sum() for a in clusters] for b in clusters])
-        assert tree.entropy[len(clusters)] == pytest.approx(entropy(joint.sum(1)), abs=1e-6)
-        assert tree.information[len(clusters)] == pytest.approx(
-            2 * entropy(joint.sum(1)) - entropy(joint.ravel()), abs=1e-6
-        )
 
 
 def test_the_levels_hold_both_truths(family_model):
@@ -62,10 +38,24 @@ def test_the_levels_hold_both_truths(family_model):
 
 
 def test_a_fine_level_does_not_shut_out_a_much_finer_one():
-    counts = np.arange(401)
-    affinity = np.select([counts < 4, counts < 30, counts < 150], [0.0, 1.0, 10.0], 50.0)  # three clear steps
-    dendrogram = Dendrogram(np.empty((0, 2), int), affinity, np.zeros(401), np.zeros(401))
-    assert {4, 30, 150} <= set(tree._levels(dendrogram, own=4, finest=200))
+    support = dict.fromkeys(range(2, 200), 0.0) | {30: 2.0, 150: 1.0}
+    assert {4, 30, 150} <= set(tree._levels(support, own=4, n_leaves=200))
+
+
+@pytest.mark.filterwarnings("ignore::unconfound.UnconfoundWarning")
+@pytest.mark.parametrize("shape", [(60, 3), (300, 2), (600, 20)])
+@pytest.mark.parametrize("draw", ["normal", "uniform", "exponential"])
+def test_no_level_of_noise_is_clear(shape, draw):
+    X = getattr(np.random.default_rng(0), draw)(size=shape)
+    model = Auto(effort="quick", random_state=0).fit(X, confounder=np.arange(len(X)) % 2)
+    assert model.__fitted__.tree.clarity.max() < 0.6
+
+
+@pytest.mark.filterwarnings("ignore::unconfound.UnconfoundWarning")
+def test_a_level_is_not_clear_because_it_splits_off_one_row():
+    X = pd.DataFrame(np.random.default_rng(5).standard_t(4, size=(600, 15)), columns=list("abcdefghijklmno"))
+    X.iloc[0] = 8
+    assert Auto(3, effort="quick", random_state=0).fit(X).level_summary_.clarity.max() < 0.6
 
 
 def test_every_method_has_nested_levels_and_cuts_that_predict_and_save(any_method, tmp_path):

@@ -81,6 +81,14 @@ def test_clusters_that_are_just_one_column_are_pointed_out():
         PlainKMeans(2, scale="columns", random_state=0).fit(noise_and_a_box())
 
 
+def test_with_no_number_given_one_column_is_not_passed_off_as_clear_clusters():
+    X = noise_and_a_box()
+    with pytest.warns(FitWarning) as told:
+        labels = Auto(effort="quick", random_state=0).fit(X).labels_
+    is_said = any("newsletter" in str(each.message) or "no clear" in str(each.message) for each in told)
+    assert is_said or metrics.ari(X["newsletter"], labels) < 0.9
+
+
 def test_the_audit_says_what_drives_the_clusters():
     X = noise_and_a_box()
     result = audit(X["newsletter"], np.arange(300) % 2, X=X)
