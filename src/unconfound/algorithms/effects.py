@@ -5,7 +5,8 @@ from functools import partial
 import numpy as np
 from scipy import linalg, sparse
 
-from unconfound.algorithms.microclusters import small_clusters
+from unconfound.algorithms.dendrograms import cut, ward_linkage
+from unconfound.algorithms.microclusters import means_of, renumbered, small_clusters
 from unconfound.data.matrices import Matrix, dense, indicators, squared_distances
 from unconfound.system.threads import at_once
 
@@ -14,10 +15,12 @@ _ROWS_FOR_EACH_EFFECT = 20
 _RESTARTS = 4  # one from the rows as they are, the others from the rows less their group's mean
 _KMEANS_RESTARTS = 2  # few, since the alternation refines each start
 _MOST_ITERATIONS = 15
+_FEWER = 0.72  # the ratio between the numbers of clusters that are tried, which leaves out none under 6
 # Clusters that coincide with groups fit equally well under either name. Both constants settle such ties
 # for the smaller effect, and are too small to outweigh a better fit.
 _RIDGE = 1e-7
 _EFFECT_PENALTY = 0.01
+_PAST_THE_RIDGE = 100 * _RIDGE  # a cutoff for singular values, which settles them for the groups instead
 _RIDGE_WITHIN_CLASSES = 1e-6
 _RANK_TOLERANCE = 1e-9  # for each row: centred indicators are collinear, up to rounding that grows with the rows
 
@@ -29,7 +32,7 @@ def additive_fit(
 
     Group means would do if every group held the same mix of clusters. When one does not, its mean holds real
     structure, and subtracting it erases that. So the clusters and B are fitted in turn, from several starts. With no
-    `rng`, there are two, and neither is random.
+    `rng`, there are two, neither is random, and `n_clusters` is only the most that there may be.
     """
     regression = Regression(design)
     rows = rows - rows.mean(0)
@@ -37,7 +40,8 @@ def additive_fit(
     starts = [rows] + [rows - regression.fitted(group_means)] * (1 if rng is None else _RESTARTS - 1)
 
     def fit_from(start: np.ndarray, seed: int | None) -> tuple[float, np.ndarray, np.ndarray]:
-        return _alternate(rows, _first_labels(start, n_clusters, seed), regression, group_means)
+        improve = _alternate if rng else _with_no_spare_clusters
+        return improve(rows, _first_labels(start, n_clusters, seed), regression, group_means)
 
     fits = at_once(partial(fit_from, start, None if rng is None else int(rng.integers(2**31))) for start in starts)
     _, coefficients, labels = min(fits, key=lambda fit: fit[0])
@@ -99,14 +103,14 @@ class WithinClasses:
 
 
 def _alternate(
-    rows: np.ndarray, labels: np.ndarray, regression: Regression, group_means: np.ndarray
+    rows: np.ndarray, labels: np.ndarray, regression: Regression, group_means: np.ndarray, cutoff: float | None = None
 ) -> tuple[float, np.ndarray, np.ndarray]:
     """Lloyd's iteration with the effects solved jointly with the centres. Returns a cost, B and the labels."""
     for _ in range(_MOST_ITERATIONS):
         members = (labels[:, None] == np.unique(labels)).astype(float)
         mix = regression.coefficients(members)
         unexplained = members - regression.fitted(mix)
-        centres = np.linalg.lstsq(unexplained.T @ members, unexplained.T @ rows, rcond=None)[0]
+        centres = np.linalg.lstsq(unexplained.T @ members, unexplained.T @ rows, rcond=cutoff)[0]
         coefficients = group_means - mix @ centres
         effects = regression.fitted(coefficients)
         distances = squared_distances(rows - effects, centres)
@@ -117,6 +121,27 @@ def _alternate(
     inertia = distances.min(1).sum()
     cost = inertia * (inertia + (effects**2).sum()) ** _EFFECT_PENALTY
     return cost, coefficients, labels
+
+
+def _with_no_spare_clusters(
+    rows: np.ndarray, labels: np.ndarray, regression: Regression, group_means: np.ndarray
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """`_alternate` with ever fewer clusters, and the best fit once each row pays for naming its cluster.
+
+    With clusters to spare, each group can have its own. Whatever parts such groups is then taken for their effect.
+    """
+    exponent = 2 / rows.shape[1]  # by the likelihood of round Gaussians
+    fits = []
+    while True:
+        cost, coefficients, labels = _alternate(rows, labels, regression, group_means, _PAST_THE_RIDGE)
+        labels = renumbered(labels)
+        sizes = np.bincount(labels)
+        fits.append((cost * len(sizes) ** exponent, coefficients, labels))
+        best = min(fits, key=lambda fit: fit[0])
+        if len(sizes) <= 2 or cost * 2**exponent > best[0]:
+            return best
+        centres = means_of(rows - regression.fitted(coefficients), labels)
+        labels = cut(ward_linkage(centres, sizes), round(_FEWER * len(sizes)))[labels]
 
 
 def rows_for_effects(n_effects: int, n_clusters: int) -> int:

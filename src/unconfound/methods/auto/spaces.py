@@ -20,7 +20,7 @@ from unconfound.system.threads import at_once
 _MOST_PATCHES = 120
 _FEWEST_PATCHES = 4
 _ROWS_A_PATCH = 20
-# The effects are fitted along with this many clusters, whatever their true number. More would only cut classes up.
+# The effects are fitted along with at most this many clusters. More would only cut classes up.
 _CLUSTERS_FOR_EFFECTS = 10
 _ROWS_A_CLUSTER_FOR_EFFECTS = 10
 _NEIGHBOURS_FOR_NOISE = 5
