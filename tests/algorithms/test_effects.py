@@ -46,7 +46,10 @@ def test_only_a_plain_gain_is_found_and_a_batch_of_one_class_has_none(gain):
     assert rows[groups == 1].var(0).sum() > 25 * rows[groups == 0].var(0).sum()
     rows[groups == 2] *= gain
     found = gains(rows, groups)
-    np.testing.assert_allclose(found / found[1], [1, 1, 10 if gain == 10 else 1], rtol=0.1)
+    if gain < 10:
+        assert found.tolist() == [1, 1, 1]
+    else:
+        assert found[2] / found[1] == pytest.approx(10, rel=0.1)
 
 
 @given(st.integers(0, 10**6), st.integers(1, 3))
@@ -68,3 +71,11 @@ def test_the_effect_taken_out_is_that_of_a_plain_loop_over_the_groups(seed, n_gr
         expected.append(softmax(scores) @ corrected)
     layer = GroupEffects(scales, shifts, prototypes, np.log(shares), vectors / np.sqrt(values) @ vectors.T)
     np.testing.assert_allclose(layer(rows), expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("gain", [1, 1.5])
+def test_clusters_to_spare_do_not_hide_a_shift(gain):
+    rng, kind, group = np.random.default_rng(0), np.arange(240) % 3, np.arange(240) % 2
+    rows = 10 * np.eye(6)[kind] * np.where(group, gain, 1)[:, None] + 30 * group[:, None] + rng.normal(size=(240, 6))
+    effects = additive_fit(rows, Confounder.read(group, rows.shape).design(), 10, None)[0]
+    np.testing.assert_allclose(np.abs(effects[1] - effects[0]), 30, atol=4)

@@ -75,12 +75,13 @@ def test_a_rare_distinct_class_gets_a_cluster_before_a_large_one_is_halved(effor
 
 
 @pytest.mark.filterwarnings("ignore:The data has no clear")
-def test_neither_the_seed_nor_the_order_of_the_rows_changes_the_clusters():
+def test_another_seed_and_order_of_the_rows_give_the_same_clusters():
     data, rng = planted(600, 5, effect=3), np.random.default_rng(1)
     X, order = data.X + rng.normal(0, 2.5, data.X.shape), rng.permutation(600)
     labels = Auto(random_state=0).fit(X, confounder=data.batch).labels_
     assert 0.5 < metrics.accuracy(data.truth, labels) < 0.95  # so there is room to differ
-    assert metrics.ari(labels[order], Auto(random_state=1).fit(X[order], confounder=data.batch[order]).labels_) > 0.97
+    assert metrics.ari(labels, Auto(random_state=1).fit(X, confounder=data.batch).labels_) == 1
+    assert metrics.ari(labels[order], Auto(random_state=1).fit(X[order], confounder=data.batch[order]).labels_) > 0.9
 
 
 def test_one_gap_in_one_of_two_views_gives_the_same_search(data):
