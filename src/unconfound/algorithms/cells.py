@@ -9,7 +9,7 @@ from scipy import sparse
 from unconfound.algorithms.microclusters import means_of, renumbered
 from unconfound.algorithms.mixtures import DEGREES_OF_FREEDOM, PRIOR_ROWS_A_COLUMN, with_a_ridge
 
-_STEPS = 4  # of a mixture; few, so that the clusters stay near those that they started from
+_STEPS = 3  # of a mixture; few, so that the clusters stay near those that they started from
 _COMPONENTS_FOR_ONE_SHAPE = 30
 COMPONENTS_FOR_OWN_SHAPES = 20  # each cluster then has a covariance to estimate
 SPARE_COMPONENTS = 8  # beyond one for each cluster
@@ -19,19 +19,25 @@ _INERTIA = 0.2  # the share of its edges by which another cluster must lead, for
 def memberships(labels: np.ndarray) -> np.ndarray:
     """Clusters × cells, for the clusters that have any."""
     labels = renumbered(labels)
-    return (labels == np.arange(labels.max() + 1)[:, None]).astype(np.float64)
+    members = np.zeros((labels.max() + 1, len(labels)))
+    members[labels, np.arange(len(labels))] = 1
+    return members
 
 
 def smoothed(links: sparse.csr_array, labels: np.ndarray) -> np.ndarray:
     """Move each cell to the cluster that its edges reach most beyond chance, unless that empties one."""
     volumes = links.sum(1)
-    inward = links.diagonal()
-    outward = (volumes - inward).clip(min=1e-12)
+    labels = renumbered(labels)
+    count = labels.max() + 1
+    cells = np.arange(len(labels))
+    starts = cells.repeat(np.diff(links.indptr))
+    outward = links.data * (starts != links.indices)
+    shares = outward / np.bincount(starts, outward, len(cells)).clip(min=1e-12)[starts]
     for _ in range(_STEPS):
-        members = memberships(labels)
-        reach = ((links @ members.T).T - members * inward) / outward
-        moved = (reach + _INERTIA * members - (members @ volumes / volumes.sum())[:, None]).argmax(0)
-        if np.array_equal(moved, labels) or len(np.unique(moved)) < len(members):
+        reach = np.bincount(starts * count + labels[links.indices], shares, len(labels) * count).reshape(-1, count)
+        reach[cells, labels] += _INERTIA
+        moved = (reach - np.bincount(labels, volumes) / volumes.sum()).argmax(1)
+        if np.array_equal(moved, labels) or not np.bincount(moved, minlength=count).all():
             break
         labels = moved
     return labels

@@ -105,13 +105,14 @@ def evened_scales(rows: np.ndarray) -> np.ndarray:
     return evened * (typical_size(rows) / typical_size(evened))
 
 
-def whitened_noise(rows: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+def whitened_noise(rows: np.ndarray, neighbours: np.ndarray, grain: np.ndarray) -> np.ndarray:
     """Shrink the directions in which near neighbours differ, which hold noise and not clusters.
 
-    It is discriminant analysis with neighbours standing in for the classes.
+    It is discriminant analysis with neighbours standing in for the classes. Neighbours agree on a yes/no column
+    whatever it means, so `grain`, the covariance that such columns add, counts as noise too.
     """
     differences = (rows - rows[column] for column in neighbours.T)
-    variances, directions = np.linalg.eigh(sum(each.T @ each for each in differences))
+    variances, directions = np.linalg.eigh(sum(each.T @ each for each in differences) / (2 * neighbours.size) + grain)
     floored = variances.clip(min=0) + _NOISE_FLOOR * variances.mean() + 1e-12
     whitened = rows @ (directions * floored**-0.5 @ directions.T)
     return whitened * (typical_size(rows) / typical_size(whitened))

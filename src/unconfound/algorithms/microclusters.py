@@ -6,9 +6,10 @@ from scipy import sparse
 from unconfound.algorithms.pooling import FEWEST_IN_A_MEAN
 from unconfound.data.matrices import squared_distances, typical_size
 
-_STEPS = 6  # of k-means; microclusters need only be small and round
-_POWER_STEPS = 3  # for a cell's principal axis
-_WORTH_A_SPLIT = 0.3  # of the largest cell's squared error: all such cells are split in one round
+_STEPS = 4  # of k-means; microclusters need only be small and round
+_MOST_DENSE = 40_000  # clusters × rows, up to which a dense product is quicker than making a sparse one
+_POWER_STEPS = 2  # for a cell's principal axis
+_WORTH_A_SPLIT = 0.25  # of the largest cell's squared error: all such cells are split in one round
 
 
 def principal_partition(points: np.ndarray, count: int, weights: np.ndarray | None = None) -> np.ndarray:
@@ -129,7 +130,13 @@ def means_of(points: np.ndarray, labels: np.ndarray, weights: np.ndarray | None 
     """The mean of each label's rows, in their precision. The labels have no gap."""
     weights = np.ones(len(labels)) if weights is None else weights
     shares = weights / np.bincount(labels, weights)[labels]
-    return _members(labels, shares.astype(np.result_type(points, np.float32))) @ points
+    shares = shares.astype(np.result_type(points, np.float32))
+    count = labels.max() + 1
+    if count * len(labels) > _MOST_DENSE:
+        return _members(labels, shares) @ points
+    members = np.zeros((count, len(labels)), shares.dtype)
+    members[labels, np.arange(len(labels))] = shares
+    return members @ points
 
 
 def _members(labels: np.ndarray, weights: np.ndarray) -> sparse.csc_array:

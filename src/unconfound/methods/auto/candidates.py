@@ -9,7 +9,7 @@ from scipy import sparse
 from unconfound.algorithms import cells as on_cells
 from unconfound.algorithms import graphs
 from unconfound.algorithms.dendrograms import cut, graph_linkage, ward_linkage
-from unconfound.algorithms.microclusters import lloyd, means_of, small_clusters
+from unconfound.algorithms.microclusters import lloyd, means_of, principal_partition, small_clusters
 from unconfound.data.matrices import leading_components
 from unconfound.methods.auto.spaces import Space
 
@@ -22,11 +22,11 @@ def agreed_graph(spaces: Sequence[Space]) -> sparse.csr_array:
     return sum((space.graph for space in spaces[1:]), spaces[0].graph).power(2)
 
 
-def cells_of(space: Space, graph: sparse.csr_array, count: int) -> np.ndarray:
-    """Each row's cell. The rows are first drawn to their neighbours, so that few cells straddle a gap."""
-    if len(space.rows) <= count:
-        return np.arange(len(space.rows))
-    return small_clusters(graph @ space.points / graph.sum(1)[:, None], count)
+def cells_of(space: Space, graph: sparse.csr_array, kinds: np.ndarray, count: int) -> np.ndarray:
+    """Each row's cell, which its copies share. Rows are drawn to their neighbours first, so few cells span a gap."""
+    if kinds.max() < count:
+        return kinds
+    return small_clusters(means_of(graph @ space.points / graph.sum(1)[:, None], kinds), count)[kinds]
 
 
 @dataclass(frozen=True)
@@ -60,13 +60,21 @@ class CellSpace:
             ward_linkage(points, moments.sizes),
         )
 
-    def candidates(self, n_clusters: int) -> list[Candidate]:
+    def candidates(self, n_clusters: int, *, is_final: bool) -> list[Candidate]:
+        """The clusterings of this space. The slower ones stand only in the vote that gives the model its clusters."""
+        sizes = self.moments.sizes
         communities = on_cells.smoothed(self.links, cut(self.communities, n_clusters))
-        lumps = lloyd(self.points, cut(self.lumps, n_clusters), KMEANS_STEPS, self.moments.sizes)
+        lumps = lloyd(self.points, cut(self.lumps, n_clusters), KMEANS_STEPS, sizes)
         found = {"merged communities": communities}
-        if n_clusters <= MOST_FOR_MIXTURES:
-            found["a mixture of own shapes"] = self.moments.own_shapes(communities)
-            found["a mixture of one shape"] = self.moments.shared_shape(lumps)
-        else:
+        if n_clusters > MOST_FOR_MIXTURES:
             found["k-means on directions"] = lumps
+        else:
+            found["a mixture of one shape"] = self.moments.shared_shape(lumps)
+            found["a mixture of own shapes"] = self.moments.own_shapes(communities)
+        if is_final and n_clusters <= MOST_FOR_MIXTURES:
+            found["a mixture from principal cuts"] = self.moments.shared_shape(kmeans(self.points, n_clusters, sizes))
         return [Candidate(f"{self.name} with {name}", labels) for name, labels in found.items()]
+
+
+def kmeans(points: np.ndarray, n_clusters: int, sizes: np.ndarray) -> np.ndarray:
+    return lloyd(points, principal_partition(points, n_clusters, sizes), KMEANS_STEPS, sizes)

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from unconfound.encoding.joint_pca import JointPCA
 from unconfound.methods.auto.hierarchy import Hierarchy
 from unconfound.methods.auto.recipe import AutoRecipe
 from unconfound.methods.auto.search import Search
-from unconfound.methods.auto.spaces import Source, components_for
+from unconfound.methods.auto.spaces import Source, components_of
 from unconfound.model.method import Problem
 
 _SAMPLE = 6_000
@@ -16,11 +15,9 @@ def choose(problem: Problem, allowed: range) -> int:
     """Choose the number for a method that cannot choose its own."""
     recipe = AutoRecipe()
     problem = problem.sample(_SAMPLE)
-    components = components_for(problem.confounder, recipe)
-    rows = JointPCA.fit(problem.views, problem.rng, even=True, factors=problem.view_factors, components=components)(
-        problem.views
-    )
+    joint_pca, grain = components_of(problem, recipe)
+    rows = joint_pca(problem.views)
     if len(allowed) == 1 or not np.ptp(rows, axis=0).any():
         return allowed[0]
-    search = Search.of(Source(rows, problem.covariates.imputed(rows, problem.rng), 1.0, recipe), allowed[0])
+    search = Search.of(Source(rows, problem.covariates.imputed(rows, problem.rng), 1.0, recipe, grain), allowed[0])
     return Hierarchy.of(search, allowed).chosen(allowed)

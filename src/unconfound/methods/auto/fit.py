@@ -21,7 +21,7 @@ from unconfound.methods.auto.hierarchy import Hierarchy
 from unconfound.methods.auto.predictor import correcting_layers, learned_layers
 from unconfound.methods.auto.recipe import AutoRecipe
 from unconfound.methods.auto.search import Search
-from unconfound.methods.auto.spaces import Source, components_for
+from unconfound.methods.auto.spaces import Source, components_of
 from unconfound.methods.auto.starting import following
 from unconfound.methods.auto.vote import Vote, favouring
 from unconfound.methods.baselines.recipes import ContrastiveRecipe
@@ -46,6 +46,7 @@ class _Features:
     rows: np.ndarray
     preprocessor: Preprocessor
     layers: list[Layer]
+    grain: np.ndarray | None = None
 
 
 def fit(problem: Problem, recipe: AutoRecipe) -> Solution:
@@ -82,7 +83,8 @@ def _choose_and_learn(problem: Problem, recipe: AutoRecipe) -> Solution:
     with single_threaded_libraries():
         share = dial.share_removed(strength)
         searches = [
-            Search.of(Source(each.rows, problem.covariates, share, recipe), problem.n_clusters) for each in kinds
+            Search.of(Source(each.rows, problem.covariates, share, recipe, each.grain), problem.n_clusters)
+            for each in kinds
         ]
         best = _best_search(searches, problem.n_clusters)
         features, search = kinds[best], searches[best]
@@ -120,11 +122,10 @@ def _choose_and_learn(problem: Problem, recipe: AutoRecipe) -> Solution:
 
 
 def _components(problem: Problem, recipe: AutoRecipe) -> _Features:
-    count = components_for(problem.confounder, recipe)
-    joint_pca = JointPCA.fit(problem.views, problem.rng, even=True, factors=problem.view_factors, components=count)
+    joint_pca, grain = components_of(problem, recipe)
     axes = joint_pca.projection.axes
     return _Features(
-        joint_pca(problem.views), Preprocessor(joint_pca.projection.centre, axes, 1.0, [axes.shape[1]]), []
+        joint_pca(problem.views), Preprocessor(joint_pca.projection.centre, axes, 1.0, [axes.shape[1]]), [], grain
     )
 
 

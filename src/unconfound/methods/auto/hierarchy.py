@@ -23,13 +23,15 @@ _VOTES_A_LEVEL = 3  # the nearest, with which it is compared
 
 # The log odds of being the best level, fitted by `python -m benchmarks.levels`. No figure is the number of clusters.
 WEIGHTS = {
-    "information": 4.5,
-    "entropy": -4.1,
-    "modularity": 2.4,
-    "cohesion": -2.8,
-    "silhouette": 9.6,
-    "persistence": 3.5,
-    "consensus": 7.5,
+    "information": 2.18,
+    "entropy": -3.46,
+    "modularity": 1.83,
+    "cohesion": -0.68,
+    "silhouette": 11.42,
+    "plain": -4.62,
+    "explained": 6.34,
+    "persistence": 1.67,
+    "consensus": 8.01,
 }
 # The chosen level is the one nearest to all the likely ones, which is steadier than the likeliest.
 _NEAR = 0.6  # the logarithm of a ratio of numbers of clusters, at which a level's credit has fallen by e
@@ -48,8 +50,8 @@ class Hierarchy:
         sizes = search.sizes
         n_rows = len(search.cells)
         most = max(n_rows // _ROWS_A_CLUSTER, min(2 * n_rows // 3, _FINE))
-        finest = max(1, min(most, MOST_WHEN_CHOSEN, len(sizes) - 1, search.n_distinct))
-        votes = {count: search.vote(count) for count in _ladder(finest, _STEP, _FINE_STEP)}
+        finest = max(1, min(most, MOST_WHEN_CHOSEN, len(sizes)))
+        votes = {count: search.vote(count, is_final=False) for count in _ladder(finest, _STEP, _FINE_STEP)}
         apart = np.zeros((len(sizes), len(sizes)), np.float32)
         for vote in votes.values():
             apart += vote.labels[:, None] != vote.labels
@@ -59,7 +61,7 @@ class Hierarchy:
         ends = [] if allowed is None else [min(count, finest) for count in (allowed[0], allowed[-1])]
         counts = np.unique([*_ladder(finest, 1, _FINE_STEP_OF_LEVELS), *ends])
         levels = [_figures(search, votes, cut(merges, count)) for count in counts]
-        return cls(apart, counts, {name: np.array([level[name] for level in levels]) for name in WEIGHTS})
+        return cls(apart, counts, {name: np.array([level[name] for level in levels]) for name in levels[0]})
 
     @property
     def support(self) -> np.ndarray:
@@ -95,6 +97,8 @@ def _figures(search: Search, votes: dict[int, Vote], labels: np.ndarray) -> dict
         "modularity": score.modularity(between),
         "cohesion": float(score.cohesion(between).mean()),
         "silhouette": float(np.mean([silhouette(each.points, labels, sizes) for each in search.cell_spaces[:2]])),
+        "plain": silhouette(search.shifted, labels, sizes),
+        "explained": search.explained(labels),
         "persistence": float(np.mean([voting.adjusted_rand(labels, votes[count].labels, sizes) for count in nearest])),
         "consensus": float(np.interp(np.log(len(between)), np.log(rungs), [each.consensus for each in votes.values()])),
     }

@@ -21,7 +21,7 @@ class AutoRecipe(BaseRecipe):
     components: Count = 50
     code: Count = 30  # the width of the embedding
     corrections: Count = 3  # how many of them are tried, the most useful first
-    rounds: Count = 6  # of the local correction
+    rounds: Count = 8  # of the local correction
     cells: Count = 500  # into which the rows are summed, for the search
     landmarks: Count = 300  # by which new rows are labelled
     view_steps: Count | None = None  # of Fair-MVC, for several views; None only joins them

@@ -9,14 +9,15 @@ from scipy import sparse
 from unconfound.algorithms import cells as on_cells
 from unconfound.algorithms import graphs, score, voting
 from unconfound.algorithms.dendrograms import cut, graph_linkage, ward_linkage
-from unconfound.algorithms.microclusters import lloyd, means_of
-from unconfound.methods.auto.candidates import KMEANS_STEPS, Candidate, CellSpace, agreed_graph, cells_of
+from unconfound.algorithms.microclusters import lloyd, means_of, renumbered
+from unconfound.methods.auto.candidates import KMEANS_STEPS, Candidate, CellSpace, agreed_graph, cells_of, kmeans
 from unconfound.methods.auto.spaces import Source, Space, spaces
 from unconfound.methods.auto.vote import Vote
 from unconfound.system.threads import at_once
 
 _WEIGHTS = {"information": 0.5, "cohesion": 1.0, "likelihood": 1.0, "consensus": 0.5}
-_WEIGHT_OF_KNOWN_LABELS = 4.0  # more than all the others together
+_FINAL_WEIGHTS = {**_WEIGHTS, "consensus": 1.0, "compactness": 0.4}  # among more candidates
+_WEIGHT_OF_KNOWN_LABELS = 5.0  # more than all the others together
 _FEWEST_DISTINCT = 0.5  # of the rows
 _CELLS_A_CLUSTER = 3  # at least, where many clusters are asked for
 _COMPONENTS_FOR_LIKELIHOOD = 30
@@ -37,7 +38,7 @@ class Search:
     def of(cls, source: Source, fewest_clusters: int) -> "Search":
         found = spaces(source)
         graph = agreed_graph(found)
-        cells = cells_of(found[0], graph, max(source.recipe.cells, _CELLS_A_CLUSTER * fewest_clusters))
+        cells = cells_of(found[0], graph, source.kinds, max(source.recipe.cells, _CELLS_A_CLUSTER * fewest_clusters))
         return cls(source, found, graph, cells, at_once(partial(CellSpace.of, space, cells) for space in found))
 
     @cached_property
@@ -48,39 +49,46 @@ class Search:
     def links(self) -> sparse.csr_array:
         return sparse.csr_array(graphs.links(self.graph, self.cells))
 
-    @cached_property
-    def n_distinct(self) -> int:
-        return len(np.unique(self.source.components[:, :2].sum(1).round(6)))
-
     @property
     def has_repeats(self) -> bool:
         """Whether most rows are copies, as are answers to a few questions. The graph is then only islands."""
-        return self.n_distinct < _FEWEST_DISTINCT * len(self.cells)
+        return self.source.kinds.max() + 1 < _FEWEST_DISTINCT * len(self.cells)
 
-    def vote(self, n_clusters: int) -> Vote:
+    def vote(self, n_clusters: int, *, is_final: bool = True) -> Vote:
         """Let the candidates with so many clusters vote. All are judged on the same graphs and rows."""
-        means, lumps = self._shifted
-        plain = Candidate(
-            "one shift a group with k-means", lloyd(means, cut(lumps, n_clusters), KMEANS_STEPS, self.sizes)
-        )
-        shared = on_cells.smoothed(self.links, cut(self._communities, n_clusters))
-        candidates = [plain]
-        if not self.has_repeats:
-            candidates += [each for space in self.cell_spaces for each in space.candidates(n_clusters)]
-            candidates.append(Candidate("the communities that all spaces share", shared))
-        labelings = [each.labels for each in candidates]
+        candidates = self._candidates(n_clusters, is_final)
+        labelings = [renumbered(each.labels) for each in candidates]
         figures = {
             "information": [score.edge_information(graphs.links(self._shared_links, each)) for each in labelings],
             "cohesion": [score.cohesion(graphs.links(self.links, each)).sum() / n_clusters for each in labelings],
             "likelihood": [self._likelihood(on_cells.memberships(each)) for each in labelings],
         }
-        weights = dict(_WEIGHTS)
+        weights = dict(_FINAL_WEIGHTS if is_final else _WEIGHTS)
+        if is_final:
+            figures["compactness"] = [self.explained(each) for each in labelings]
         if (known := self.source.covariates.known) is not None:
             rows = np.flatnonzero(known.codes >= 0)
             of_rows = [known.codes[rows], *(each[self.cells[rows]] for each in labelings)]
             figures["known"] = voting.agreements(of_rows, np.ones(len(rows)))[0, 1:].tolist()
             weights["known"] = _WEIGHT_OF_KNOWN_LABELS
         return Vote.of(candidates, figures, weights, self.sizes, n_clusters)
+
+    def explained(self, labels: np.ndarray) -> float:
+        """The share of the cells' variance that lies between their clusters, once the groups' means are out."""
+        points = self._centred
+        between = np.bincount(labels, self.sizes) @ (means_of(points, labels, self.sizes) ** 2).sum(1)
+        return float(between / max(self.sizes @ (points**2).sum(1), 1e-12))
+
+    def _candidates(self, n_clusters: int, is_final: bool) -> list[Candidate]:
+        lumps = lloyd(self.shifted, cut(self._lumps, n_clusters), KMEANS_STEPS, self.sizes)
+        found = [Candidate("one shift a group with k-means", lumps)]
+        if is_final:
+            found.append(Candidate("group means with k-means", kmeans(self._centred, n_clusters, self.sizes)))
+        if self.has_repeats:
+            return found
+        shared = on_cells.smoothed(self.links, cut(self._communities, n_clusters))
+        found += [each for space in self.cell_spaces for each in space.candidates(n_clusters, is_final=is_final)]
+        return [*found, Candidate("the communities that all spaces share", shared)]
 
     @cached_property
     def _shared_links(self) -> sparse.csr_array:
@@ -91,10 +99,17 @@ class Search:
         return graph_linkage(self.links.toarray(), self.cell_spaces[0].moments.means)
 
     @cached_property
-    def _shifted(self) -> tuple[np.ndarray, np.ndarray]:
-        """The cells' means with only the additive effects out, and Ward's tree on them."""
-        means = means_of(self.source.shifted, self.cells)
-        return means, ward_linkage(means, self.sizes)
+    def shifted(self) -> np.ndarray:
+        """The cells' means with only the additive effects out."""
+        return means_of(self.source.shifted, self.cells)
+
+    @cached_property
+    def _lumps(self) -> np.ndarray:
+        return ward_linkage(self.shifted, self.sizes)
+
+    @cached_property
+    def _centred(self) -> np.ndarray:
+        return means_of(self.source.centred, self.cells)
 
     @cached_property
     def _likelihood(self) -> score.Likelihood:

@@ -13,8 +13,10 @@ from unconfound.algorithms.groupings import Groupings
 from unconfound.algorithms.neighbours import PEERS_A_CLUSTER, Peers, nearest, nearest_peers
 from unconfound.data.confounder import Confounder
 from unconfound.data.covariates import Covariates
-from unconfound.data.matrices import leading_components, on_sphere
+from unconfound.data.matrices import Matrix, dense, leading_components, on_sphere
+from unconfound.encoding.joint_pca import JointPCA
 from unconfound.methods.auto.recipe import AutoRecipe
+from unconfound.model.method import Problem
 from unconfound.system.threads import at_once
 
 _MOST_PATCHES = 120
@@ -27,6 +29,10 @@ _NEIGHBOURS_FOR_NOISE = 5
 _NEIGHBOURS_IN_THE_GRAPH = 15
 _ROWS_A_NEIGHBOUR = 12  # in a small table, so that a row's neighbours can all be of its class
 _MOST_SPARE_COMPONENTS = 50
+_WIDEST_TABLE = 300  # encoded columns; among more, no single one makes a gap
+_ROWS_FOR_GRAIN = 1_000
+# A column is discrete if this share of its sorted values equal the one that is a twentieth of the rows further on.
+_FEW_VALUES, _TIED = 20, 0.6
 
 
 @dataclass
@@ -37,6 +43,7 @@ class Source:
     covariates: Covariates  # with no unknown value
     share: float  # how much of each correction to apply, from 0 to 1
     recipe: AutoRecipe
+    grain: np.ndarray | None = None  # the covariance that columns of few values add to the components
 
     @property
     def confounder(self) -> Confounder:
@@ -49,6 +56,11 @@ class Source:
     @property
     def n_clusters(self) -> int:
         return int(np.clip(len(self.components) // _ROWS_A_CLUSTER_FOR_EFFECTS, 1, _CLUSTERS_FOR_EFFECTS))
+
+    @cached_property
+    def kinds(self) -> np.ndarray:
+        """A number for each row, which only its copies share."""
+        return np.unique(self.components.sum(1).round(9), return_inverse=True)[1]
 
     @cached_property
     def gains(self) -> np.ndarray:
@@ -82,6 +94,12 @@ class Source:
     def shifted(self) -> np.ndarray:
         shifted = (self.rows - self.share * self.shifts)[:, : self.recipe.components]
         return shifted - shifted.mean(0)
+
+    @cached_property
+    def centred(self) -> np.ndarray:
+        """A second opinion on the shifts: the rows less plain group means, which need no guess at the clusters."""
+        rows = self.within_kept_strata(lambda rows, members: _residuals(rows, Regression(members)), self.rows)
+        return leading_components(rows - rows.mean(0), self.recipe.components)
 
     @cached_property
     def neighbours(self) -> np.ndarray:
@@ -136,7 +154,9 @@ def _residuals(targets: np.ndarray, regression: Regression) -> np.ndarray:
 
 
 def _at_whitened_noise(source: Source) -> np.ndarray:
-    return source.locally_shifted(corrections.whitened_noise(source.shifted, source.neighbours))
+    width = source.shifted.shape[1]
+    grain = np.zeros((width, width)) if source.grain is None else source.grain[:width, :width]
+    return source.locally_shifted(corrections.whitened_noise(source.shifted, source.neighbours, grain))
 
 
 def _at_evened_scales(source: Source) -> np.ndarray:
@@ -147,14 +167,8 @@ def _stretched(source: Source) -> np.ndarray:
     return source.within_kept_strata(corrections.matched_moments, source.shifted)
 
 
-def _centred_before_components(source: Source) -> np.ndarray:
-    """A second opinion on the shifts: plain group means, which need no guess at the clusters."""
-
-    def centred(rows: np.ndarray, memberships: sparse.csr_array) -> np.ndarray:
-        return _residuals(rows, Regression(memberships))
-
-    rows = source.within_kept_strata(centred, source.rows)
-    return source.locally_shifted(leading_components(rows, source.recipe.components))
+def _after_group_means(source: Source) -> np.ndarray:
+    return source.locally_shifted(source.centred)
 
 
 @dataclass(frozen=True)
@@ -167,19 +181,33 @@ class Correction:
 CORRECTIONS = {
     "local shifts at whitened noise": Correction(_at_whitened_noise, "whitened noise"),
     "local shifts at evened scales": Correction(_at_evened_scales, "evened scales"),
-    "local shifts after group means": Correction(_centred_before_components, "the rows as they are"),
+    "local shifts after group means": Correction(_after_group_means, "the rows as they are"),
     "shift and stretch": Correction(_stretched, None),
 }
 
 
-def components_for(confounder: Confounder, recipe: AutoRecipe) -> int:
-    """With one to spare for each direction that the groups' means may take up."""
-    return recipe.components + min(max(confounder.width - 1, 0), _MOST_SPARE_COMPONENTS)
+def components_of(problem: Problem, recipe: AutoRecipe) -> tuple[JointPCA, np.ndarray]:
+    """Fit the components and their grain, with one to spare for each direction that the groups' means may take."""
+    count = recipe.components + min(max(problem.confounder.width - 1, 0), _MOST_SPARE_COMPONENTS)
+    joint_pca = JointPCA.fit(problem.views, problem.rng, even=True, factors=problem.view_factors, components=count)
+    axes = joint_pca.projection.axes
+    variances = np.concatenate([_variances_of_discrete_columns(view) for view in problem.views])
+    return joint_pca, axes.T * variances @ axes
+
+
+def _variances_of_discrete_columns(view: Matrix) -> np.ndarray:
+    """0 for the others. Gaps that were filled in add a few values to a column, which is still discrete."""
+    if view.shape[1] > _WIDEST_TABLE:
+        return np.zeros(view.shape[1])
+    sample = np.sort(dense(view[:: view.shape[0] // _ROWS_FOR_GRAIN + 1]), axis=0)
+    lag = max(1, len(sample) // _FEW_VALUES)
+    is_discrete = (sample[lag:] == sample[:-lag]).sum(0) > len(sample) * _TIED
+    return np.nan_to_num(sample.var(0)) * is_discrete
 
 
 def spaces(source: Source) -> list[Space]:
     removes = bool(source.confounder.variables and source.share)
-    _ = source.groupings, source.neighbours  # worked out once, before the threads share them
+    _ = source.shifted, source.centred  # worked out once, before the threads share them
     return at_once(
         partial(_space, title, correction, source)
         for name, correction in list(CORRECTIONS.items())[: source.recipe.corrections]
