@@ -78,4 +78,5 @@ def test_clusters_to_spare_do_not_hide_a_shift(gain):
     rng, kind, group = np.random.default_rng(0), np.arange(240) % 3, np.arange(240) % 2
     rows = 10 * np.eye(6)[kind] * np.where(group, gain, 1)[:, None] + 30 * group[:, None] + rng.normal(size=(240, 6))
     effects = additive_fit(rows, Confounder.read(group, rows.shape).design(), 10, None)[0]
-    np.testing.assert_allclose(np.abs(effects[1] - effects[0]), 30, atol=4)
+    shift = np.abs(effects[1] - effects[0])
+    assert 29 < shift.min() <= shift.max() < 21 + 10 * gain  # within the kinds' own shifts

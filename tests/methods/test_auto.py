@@ -113,11 +113,11 @@ def test_strength_runs_from_the_batches_through_the_kinds_to_independence(data):
     assert curve["kept"][-1] < curve["kept"][2] - 0.1
 
 
-def treated(mixing):
+def treated(mixing, size=3):
     """A treatment that moves every row, and is mostly given in one batch. `mixing` is the share given in the other."""
     rng, batch = np.random.default_rng(0), np.arange(1200) % 2
     treatment = np.where(rng.random(1200) < mixing, 1 - batch, batch)
-    return rng.normal(size=(1200, 12)) + 3 * np.eye(12)[treatment] + 6 * np.eye(12)[2 + batch], batch, treatment
+    return rng.normal(size=(1200, 12)) + size * np.eye(12)[treatment] + 6 * np.eye(12)[2 + batch], batch, treatment
 
 
 def effect_left(model, X, treatment):
@@ -127,9 +127,10 @@ def effect_left(model, X, treatment):
 
 
 def test_a_kept_factor_survives_where_it_would_have_gone_with_the_batch():
-    X, batch, treatment = treated(0.1)
+    X, batch, treatment = treated(0.1, size=1)  # too small to show as clusters, which would save it anyway
     kept, lost = (auto(1).fit(X, confounder=batch, keep=keep) for keep in (treatment, None))
-    assert effect_left(lost, X, treatment) < 2.5 < 3.5 < effect_left(kept, X, treatment)
+    assert effect_left(lost, X, treatment) < 0.6 * np.sqrt(2) < 0.82 * np.sqrt(2) < effect_left(kept, X, treatment)
+    X, batch, treatment = treated(0.1)
     assert metrics.accuracy(treatment, auto(2).fit(X, confounder=batch, keep=treatment).labels_) > 0.95
 
 

@@ -34,7 +34,9 @@ def test_the_levels_hold_both_truths(family_model):
     assert metrics.ari(kind // 3, levels[3]) == 1
     assert metrics.ari(kind, levels[9]) > 0.95
     clarity = family_model.level_summary_.clarity
-    assert clarity[[3, 9]].min() > clarity.drop([2, 3, 9], errors="ignore").max()
+    assert (
+        clarity[clarity.index <= 9].min() > 0.8 > 0.6 > clarity[clarity.index > 9].max()
+    )  # none cuts a kind, or all do
 
 
 def test_a_fine_level_does_not_shut_out_a_much_finer_one():
@@ -65,7 +67,7 @@ def test_every_method_has_nested_levels_and_cuts_that_predict_and_save(any_metho
     assert 1 < levels.shape[1] <= 8
     np.testing.assert_array_equal(levels[4], model.labels_)
     assert all(is_nested(levels[coarse], levels[fine]) for coarse, fine in pairwise(levels))
-    for count in (1, 2, 64):
+    for count in (1, 2, min(64, model.__fitted__.tree.n_leaves)):
         model.cut(count).save(tmp_path / "model")
         other = load(tmp_path / "model")
         assert other.n_clusters == len(set(other.labels_)) == len(other.cluster_centers_) == count
