@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from unconfound.encoding.inputs import MatrixKind
+from unconfound.encoding.matrix_kinds import MatrixKind
 from unconfound.errors import InputError
 
 if TYPE_CHECKING:

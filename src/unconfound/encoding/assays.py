@@ -13,7 +13,7 @@ from unconfound.data.gene_names import assay_of, means_antibodies
 from unconfound.data.matrices import dense
 from unconfound.data.numbers import parse_numbers
 from unconfound.encoding.counts import FEWEST_GENES
-from unconfound.encoding.inputs import MatrixKind
+from unconfound.encoding.matrix_kinds import MatrixKind
 from unconfound.errors import listing
 from unconfound.findings import notice
 

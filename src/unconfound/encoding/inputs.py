@@ -7,21 +7,9 @@ from typing import Any, Literal, get_args
 
 from unconfound.data.groups import group_name
 from unconfound.data.missing import EVERY_COLUMN
+from unconfound.encoding.matrix_kinds import MatrixKind
 from unconfound.errors import InputError, unknown_name
 
-MatrixKind = Literal[
-    "auto",
-    "counts",
-    "bulk",
-    "microbiome",
-    "intensities",
-    "cytometry",
-    "antibodies",
-    "signals",
-    "pixels",
-    "numbers",
-    "table",
-]
 DateOrder = Literal["day-first", "month-first"]
 PIXELS = "pixels"
 LARGEST_IMAGE_SIZE = 1_024

@@ -28,7 +28,8 @@ from unconfound.encoding.cells import Kind
 from unconfound.encoding.counts import Counts
 from unconfound.encoding.cytometry import Cytometry
 from unconfound.encoding.gaps import Filler
-from unconfound.encoding.inputs import Inputs, MatrixKind
+from unconfound.encoding.inputs import Inputs
+from unconfound.encoding.matrix_kinds import MatrixKind
 from unconfound.encoding.media import Media
 from unconfound.encoding.numbers import Plain, require_finite
 from unconfound.encoding.preparations import (
