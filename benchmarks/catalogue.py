@@ -6,6 +6,7 @@ TASKS = tasks.TASKS | generated.DEVELOPMENT | generated.HELD_OUT
 SETS = {
     "confounded": tasks.CONFOUNDED,
     "real": tasks.REAL,
+    "more": tasks.MORE,
     "multi_view": tasks.MULTI_VIEW,
     "shuffled": tasks.SHUFFLED,
     "development": generated.DEVELOPMENT,

@@ -58,7 +58,7 @@ class Bench:
         """NAME, or NAME@SHARE for one whose confounder is known in that share of the rows."""
         base, _, share = name.partition("@")
         if base not in self.tasks:
-            self.tasks[base] = _first_rows(TASKS[base](self.data))
+            self.tasks[base] = TASKS[base](self.data)[:MOST_ROWS]  # a random sample, since every task is shuffled
         task = self.tasks[base]
         if not share:
             return task
@@ -120,10 +120,3 @@ def own_stream() -> None:
 
 def by_run(figures: Mapping[tuple[str, str, int], Mapping[str, float]]) -> pd.DataFrame:
     return pd.DataFrame(figures).T.rename_axis(["task", "method", "seed"])
-
-
-def _first_rows(task: Task) -> Task:
-    """A random sample, since every task is shuffled."""
-    rows = slice(MOST_ROWS)
-    views = [view[rows] for view in task.views]
-    return replace(task, views=views, y=task.y[rows], c=None if task.c is None else task.c[rows])
