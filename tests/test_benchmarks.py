@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from benchmarks import level_weights, tasks
 from benchmarks.claims.bench import Bench
 from tests.support import never
 
@@ -35,3 +36,26 @@ def test_the_claims_shorten_a_published_schedule_and_make_each_run_once(tmp_path
     assert runs["accuracy"].min() > 0.99
     monkeypatch.setattr(Bench, "_made", never)
     assert brief.runs(["zafar"], {"k-means": "kmeans"}).equals(runs)
+
+
+def test_some_classes_keeps_their_rows_whole_and_numbers_classes_and_groups_afresh():
+    y = np.arange(60) % 6
+    part = tasks.some_classes(tasks.task([np.column_stack([y, 10 * y])], y, 10 * y), 3, seed=0)
+    assert np.bincount(part.y).tolist() == [10, 10, 10]
+    assert np.array_equal(np.unique(part.X[:, 0], return_inverse=True)[1], part.y)
+    assert np.array_equal(part.c, part.y)
+
+
+def test_level_weights_find_a_planted_figure_and_never_see_the_task_that_they_score():
+    counts = np.array([2, 8, 32, 128])
+
+    def example(name, best, telling):
+        figures = np.zeros((len(counts), len(level_weights.WEIGHTS)))
+        figures[best, telling] = 1
+        return level_weights.Levels(name, counts[best], counts, figures, np.eye(len(counts))[best])
+
+    usual = [example(f"task {number}", number % 4, telling=0) for number in range(16)]
+    odd = [example(name, 3, telling=1) for name in ("odd", "odd+2", "odd+3")]
+    scores = level_weights.left_out(usual + odd)["ARI"]
+    assert scores.tolist() == [1] * 16 + [0] * 3
+    assert odd[0].scores(level_weights.fitted_weights(usual + odd))["ARI"] == 1
