@@ -1,14 +1,19 @@
-"""Auto on tasks and rows that it has not seen: `python -m benchmarks.auto DATA`."""
+"""Auto on new tasks, on new rows, and without each of its corrections: `python -m benchmarks.auto DATA`."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from unittest.mock import patch
 
 import pandas as pd
 
 from benchmarks import contenders
+from benchmarks.catalogue import TASKS
 from benchmarks.generated import HELD_OUT
 from benchmarks.parts import main
-from benchmarks.tasks import CONFOUNDED
+from benchmarks.tasks import CONFOUNDED, MORE, REAL
 from unconfound import Auto, metrics
+from unconfound.methods.auto.recipe import AutoRecipe
+from unconfound.methods.auto.spaces import CORRECTIONS
 
 CONTENDERS = ["auto", "auto:effort=quick", "scab", "kmeans", "regress_out", "harmony", "harmony_leiden"]
 
@@ -40,5 +45,23 @@ def new_rows(data: Path, seeds: list[int]) -> pd.DataFrame:
     return pd.DataFrame(runs).groupby("task").mean()
 
 
+def corrections(data: Path, seeds: list[int], names: Sequence[str] = (*REAL, *MORE, *CONFOUNDED)) -> pd.DataFrame:
+    """Accuracy with each of the default's corrections left out in turn, and with each of the others added."""
+    usual = set(list(CORRECTIONS)[: AutoRecipe().corrections])
+    variants = {"default": usual}
+    variants |= {f"{'without' if each in usual else 'with'} {each}": usual ^ {each} for each in CORRECTIONS}
+    runs = []
+    for name in names:
+        task = TASKS[name](data)
+        contenders.run("auto", task, 0, warm_up=True)
+        for variant, kept in variants.items():
+            with patch.dict(CORRECTIONS, {each: CORRECTIONS[each] for each in CORRECTIONS if each in kept}, clear=True):
+                outcomes = [contenders.run(f"auto:corrections={len(kept)}", task, seed) for seed in seeds]
+            runs += [(name, variant, metrics.accuracy(task.y, each.labels), each.seconds) for each in outcomes]
+    table = pd.DataFrame(runs, columns=["task", "variant", "accuracy", "seconds"])
+    accuracy, seconds = (table.pivot_table(each, "task", "variant", sort=False) for each in ("accuracy", "seconds"))
+    return pd.concat([accuracy, pd.DataFrame({"mean": accuracy.mean(), "seconds in all": seconds.sum()}).T])
+
+
 if __name__ == "__main__":
-    main("auto", __doc__, new_tasks, new_rows)
+    main("auto", __doc__, new_tasks, new_rows, corrections)

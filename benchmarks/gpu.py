@@ -1,4 +1,4 @@
-"""All that should be run on a machine with a GPU: `python -m benchmarks.gpu DATA`.
+"""The networks on a GPU, which Auto does not use: `python -m benchmarks.gpu DATA`.
 
 The tests run on it first. Then each network is fitted on the GPU and on the CPU, and the paper's SCAB is timed beside
 the yardstick.
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from unconfound.system import gpu
 
-_METHODS = ("auto", "scab", "fair-mvc", "idec")
+_METHODS = ("scab", "fair-mvc", "idec")
 _TASKS = ("office31", "har", "rotated_fashion")
 
 
@@ -21,7 +21,7 @@ def steps(data: Path, device: str) -> list[list[str]]:
     return [
         ["-m", "pytest", "-n", "0", "tests/test_gpu.py", "tests/deep", "tests/methods"],
         ["-m", "benchmarks", str(data), "--methods", *methods, "--tasks", *_TASKS, "--seeds", "0"],
-        ["-m", "benchmarks.scale", "--parts", "epoch", "memory"],
+        ["-m", "benchmarks.scale", "--parts", "epoch"],
     ]
 
 

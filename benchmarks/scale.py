@@ -101,8 +101,9 @@ def parquet() -> None:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             truth = _write(folder, n_rows)
-            print(f"{n_rows:,} rows. One plain reading: {_seconds_to_read(folder / 'rows'):.1f} s")
-            print("The command:", cost_of([*command, "--out", "out"], folder))
+            reading = _seconds_to_read(folder / "rows")
+            cost = cost_of([*command, "--out", "out"], folder)
+            print(f"{n_rows:,} rows: {cost}. That is {cost.seconds / reading:.1f} plain readings of {reading:.2f} s")
             labels = pd.read_csv(folder / "out" / "labels.csv", usecols=["cluster"])["cluster"].to_numpy()
         found = labels == np.bincount(labels[truth == CLASSES]).argmax()
         overlap = (found & (truth == CLASSES)).sum() / (found | (truth == CLASSES)).sum()

@@ -29,7 +29,9 @@ def tasks(data: Path) -> None:
             outcome = contenders.run(name, task, 0)
             runs.append((name, outcome.seconds, metrics.accuracy(task.y, outcome.labels)))
     table = pd.DataFrame(runs, columns=["contender", "seconds", "accuracy"])
-    print(table.groupby("contender").agg({"seconds": "sum", "accuracy": "mean"}).round(3), flush=True)
+    totals = table.groupby("contender").agg({"seconds": "sum", "accuracy": "mean"})
+    totals["times the peer's"] = totals["seconds"] / totals["seconds"]["harmony_leiden"]
+    print(totals.round(3), flush=True)
 
 
 def cold(data: Path) -> None:
