@@ -116,7 +116,7 @@ def test_mixtures_mend_what_kmeans_gets_wrong():
 def test_whitening_the_noise_brings_out_a_quiet_contrast():
     rng, truth = np.random.default_rng(0), np.arange(600) % 2
     rows = np.column_stack([truth - 0.5 + rng.normal(0, 0.05, 600), rng.normal(size=(600, 6))])
-    whitened = corrections.whitened_noise(rows, nearest(rows, 5))
+    whitened = corrections.whitened_noise(rows, nearest(rows, 5), np.zeros((7, 7)))
     before, after = ((truth[nearest(each, 15)] == truth[:, None]).mean() for each in (rows, whitened))
     assert after > before + 0.03
 
