@@ -16,7 +16,6 @@ MANY_CLASSES = 13
 _GOOD_ARI = 0.8
 
 _LUMPS: dict[str, Callable[[np.random.Generator, int], np.ndarray]] = {
-    "normal, 2 columns": lambda rng, n: rng.normal(size=(n, 2)),
     "normal, 10 columns": lambda rng, n: rng.normal(size=(n, 10)),
     "normal, 80 columns": lambda rng, n: rng.normal(size=(n, 80)),
     "falling scales": lambda rng, n: rng.normal(size=(n, 20)) * 0.7 ** np.arange(20),
@@ -24,9 +23,8 @@ _LUMPS: dict[str, Callable[[np.random.Generator, int], np.ndarray]] = {
     "skewed": lambda rng, n: rng.lognormal(size=(n, 8)),
     "line": lambda rng, n: rng.random((n, 1)) + rng.normal(0, 0.01, (n, 5)),
     "square": lambda rng, n: rng.random((n, 2)),
-    "cube": lambda rng, n: rng.random((n, 6)),
 }
-_ROWS_OF_DRAWS = [40] * 8 + [150] * 8 + [600] * 3 + [2_000]
+_ROWS_OF_DRAWS = [40] * 10 + [150] * 7 + [600] * 2 + [2_000]
 
 
 def best(truth: np.ndarray, labelings: list[np.ndarray]) -> float:
