@@ -4,7 +4,7 @@ Clusters show as dependence between columns, or as several modes in one measurem
 the distances, and if it is discrete it cuts every cluster in pieces.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,8 +40,11 @@ class Relevance:
     unrelated: list[str]
 
     @classmethod
-    def of(cls, columns: Mapping[str, np.ndarray], confounder: Confounder) -> "Relevance":
-        """`columns` holds each one's encoded features: one for a number, and a category's indicators."""
+    def of(cls, columns: Mapping[str, np.ndarray], confounder: Confounder, dates: Collection[str] = ()) -> "Relevance":
+        """`columns` holds each one's encoded features: one for a number, and a category's indicators.
+
+        The `dates` among them count as discrete, since their gaps come from when rows were gathered.
+        """
         rng = np.random.default_rng(0)
         rows = some_rows(len(confounder.codes), _MOST_ROWS, rng)
         sample = {name: features[rows] for name, features in columns.items() if _variance(features[rows]) > 0}
@@ -55,7 +58,7 @@ class Relevance:
         )
         residuals = [own * (share > _ROUNDING) for own, share in zip(residuals, left, strict=True)]
         n_values = np.array([pd.Series(features[:, 0]).nunique() for features in sample.values()])
-        is_discrete = n_values <= FEW_VALUES
+        is_discrete = (n_values <= FEW_VALUES) | [name in dates for name in sample]
 
         dependence, are_copies, chance = _dependence(residuals, confounder.width)
         n_copies = 1 + are_copies.sum(1)

@@ -188,17 +188,19 @@ def _default_weights(
     columns: dict[str, np.ndarray] = {}
     two_valued: dict[str, float] = {}
     exempt = set(exempt)
+    dates: set[str] = set()
     for block, values in fitted:
         if isinstance(block, Category):
             columns[block.column] = values
         else:
             columns |= zip(block.columns, block.scores(values).T[:, :, None], strict=True)
+            dates |= set(dict(block.dates))
             two_valued |= _as_categories(block.columns, values)
             if block.scaling.spreads is None:
                 exempt |= set(block.columns)
     if exempt >= set(columns):
         return {}
-    relevance = Relevance.of(columns, confounder)
+    relevance = Relevance.of(columns, confounder, dates)
     if copies := [name for name in relevance.copies if name not in exempt]:
         notice(f"Columns that repeat one another count once: {listing(copies)}.")
     if unrelated := [name for name in relevance.unrelated if name not in exempt]:
