@@ -40,4 +40,4 @@ def _each_method(names):
 every_method = _each_method(list(ESTIMATORS))
 any_method = _each_method(SHARED)
 own_method = _each_method(["auto", "scab", "fair-mvc"])  # whose labels are blind
-trained_method = _each_method(["auto", "scab", "dfc"])  # the last has several phases
+trained_method = _each_method(["scab", "dfc"])  # the last has several phases

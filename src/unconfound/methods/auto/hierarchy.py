@@ -21,7 +21,8 @@ _ROWS_A_CLUSTER = 4  # at the finest level, but that a small table may be of pai
 _TIE_BREAK = 0.02  # the weight of nearness, which orders the cells that no vote parts
 _VOTES_A_LEVEL = 3  # the nearest, with which it is compared
 
-# The log odds of being the best level, fitted by `python -m benchmarks.levels`. No figure is the number of clusters.
+# The log odds of being the best level, fitted by `python -m benchmarks.level_weights`.
+# No figure is the number of clusters.
 WEIGHTS = {
     "information": 2.18,
     "entropy": -3.46,

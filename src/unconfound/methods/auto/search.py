@@ -16,7 +16,7 @@ from unconfound.methods.auto.vote import Vote
 from unconfound.system.threads import at_once
 
 _WEIGHTS = {"information": 0.5, "cohesion": 1.0, "likelihood": 1.0, "consensus": 0.5}
-_FINAL_WEIGHTS = {**_WEIGHTS, "consensus": 1.0, "compactness": 0.4}  # among more candidates
+_FINAL_WEIGHTS = {**_WEIGHTS, "cohesion": 1.0, "compactness": 0.4}  # among more candidates
 _WEIGHT_OF_KNOWN_LABELS = 5.0  # more than all the others together
 _FEWEST_DISTINCT = 0.5  # of the rows
 _CELLS_A_CLUSTER = 3  # at least, where many clusters are asked for
