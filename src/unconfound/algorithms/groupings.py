@@ -42,7 +42,7 @@ class Groupings:
     @cached_property
     def groups(self) -> list[np.ndarray]:
         """Each row's group, or nearest knot, for whatever counts rows."""
-        return [pd.factorize(each.argmax(1))[0] for each in self.memberships]
+        return [pd.factorize(np.rint(each @ np.arange(each.shape[1])))[0] for each in self.memberships]
 
     @cached_property
     def cells(self) -> list[np.ndarray]:

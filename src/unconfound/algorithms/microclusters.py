@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from unconfound.algorithms.pooling import FEWEST_IN_A_MEAN
-from unconfound.data.matrices import squared_distances, typical_size
+from unconfound.data.matrices import typical_size
 
 _STEPS = 4  # of k-means; microclusters need only be small and round
 _MOST_DENSE = 40_000  # clusters × rows, up to which a dense product is quicker than making a sparse one
@@ -55,10 +55,7 @@ def lloyd(points: np.ndarray, labels: np.ndarray, steps: int, weights: np.ndarra
     centred = (centred / typical_size(centred)).astype(np.float32)
     labels = renumbered(labels)
     for _ in range(steps):
-        centres = means_of(centred, labels, weights)
-        nearness = centred @ centres.T
-        nearness -= np.einsum("ij,ij->i", centres, centres) / 2
-        previous, labels = labels, renumbered(nearness.argmax(1))
+        previous, labels = labels, renumbered(_remoteness(centred, means_of(centred, labels, weights)).argmin(1))
         if np.array_equal(labels, previous):
             break
     return labels
@@ -81,14 +78,23 @@ def large_enough(points: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, n
     Gives the centres that are left, each row's nearest, and their positions among those given.
     """
     left = np.arange(len(centres))
-    distances = squared_distances(points, centres)
+    origin = points.mean(0)
+    centred = points - origin
+    distances = _remoteness(centred, centres - origin)
     while True:
         kept, labels = np.unique(_without_small_ones(distances), return_inverse=True)
         left, centres = left[kept], means_of(points, labels)
-        distances = squared_distances(points, centres)
+        distances = _remoteness(centred, centres - origin)
         labels = distances.argmin(1)
         if len(centres) == 1 or np.bincount(labels, minlength=len(centres)).min() >= FEWEST_IN_A_MEAN:
             return centres, labels, left
+
+
+def _remoteness(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Half the squared distances, less each row's own term, which does not change the order of its centres."""
+    distances = points @ -centres.T
+    distances += np.einsum("ij,ij->i", centres, centres) / 2
+    return distances
 
 
 def _without_small_ones(distances: np.ndarray) -> np.ndarray:

@@ -18,6 +18,8 @@ from unconfound.io import atomic, model_file
 from unconfound.io.publisher import Publisher
 
 SECONDS_BETWEEN = 60.0
+_FIRST_WITHOUT_AUTOS_NETWORK = 3  # of the formats
+_SETTINGS_OF_LONG_TRAININGS = ("method", "n_clusters", "random_state", "image_steps", "view_steps")
 
 _active: ContextVar["Checkpoint | None"] = ContextVar("the checkpoint of the fit under way", default=None)
 
@@ -64,11 +66,10 @@ class Checkpoint:
 
 
 def _migrated(version: int, content: dict[str, Any]) -> dict[str, Any]:
-    """Auto's search has changed since version 1, so its last, short training would go on towards other clusters.
-
-    That one starts again. The long ones, on images or several views, go on.
-    """
-    if version == 1 and {"settings", "trainings"} <= content.keys() and content["settings"].pop("corrections", None):
+    """Auto once ended with a short training, which is dropped. Its long ones, on images or several views, go on."""
+    settings = content.get("settings", {})
+    if version < _FIRST_WITHOUT_AUTOS_NETWORK and "corrections" in settings and "trainings" in content:
+        content["settings"] = {name: settings[name] for name in _SETTINGS_OF_LONG_TRAININGS if name in settings}
         trainings = content["trainings"].items()
         content["trainings"] = {key: each for key, each in trainings if "labels" not in each["history"][-1]}
     return content

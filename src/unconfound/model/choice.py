@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from unconfound.errors import FitWarning
 from unconfound.findings import Finding, report
+from unconfound.model.counts import MOST_TO_CHOOSE
 
 CLEAR = 0.6  # the clarity of single lumps, lines and squares stays below this
 # Shares of the vote. Every benchmark task with at least the first had an accuracy above it too.
@@ -45,7 +46,7 @@ class CountChoice:
                 f"{CLEAR} is clear). Take these {self.chosen} as one way to divide the rows, and look at the other "
                 "levels too."
             )
-        is_at_the_top = self.chosen == self.counts[-1]
+        is_at_the_top = self.chosen == self.counts[-1] < MOST_TO_CHOOSE
         advice = " It is the top of the range, so try a wider one." if is_at_the_top else ""
         return f"Chose {self.chosen} clusters {span} (clarity {best}).{advice}"
 

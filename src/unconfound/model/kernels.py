@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 _FAINTEST = -30.0  # a logarithm; smaller weights would be subnormal in float32 products, which is very slow
+_FARTHEST_ORDINARY = 12.0  # the fall of the logarithm of a row's nearest bump, which is 8 at the usual distance
+_WIDENING = 4  # a power
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,10 @@ class GroupEffects:
 
 @dataclass(frozen=True)
 class Bumps:
-    """Gives each row, followed by its shares in Gaussian bumps at some landmarks. The shares sum to 1."""
+    """Gives each row, followed by its shares in Gaussian bumps at some landmarks. The shares sum to 1.
+
+    The bumps widen for a row that is far from all of them, so that one between two clusters shares in both.
+    """
 
     landmarks: np.ndarray
     sharpness: float  # the fall of a bump's logarithm for a unit of squared distance
@@ -56,6 +61,8 @@ class Bumps:
         features[:width] = rows.T
         logits = np.matmul((2 * self.sharpness * self.landmarks).astype(rows.dtype), rows.T, out=features[width:])
         logits -= (self.sharpness * _squares(self.landmarks.T)).astype(rows.dtype)[:, None]
+        remoteness = (self.sharpness * _squares(rows.T) - logits.max(0)) / _FARTHEST_ORDINARY
+        logits /= remoteness.clip(min=1) ** _WIDENING
         _softmax(logits)
         return features.T
 

@@ -13,9 +13,8 @@ from unconfound.methods.auto.search import Search
 from unconfound.methods.auto.vote import Vote
 from unconfound.model.counts import MOST_WHEN_CHOSEN
 
-_STEP = 1.25  # the ratio between the numbers of clusters that are voted on…
-_FINE = 24  # …up to about so many. All such levels are scored.
-_FINE_STEP = 1.5
+_FINE = 24  # clusters, up to which every level is scored
+_SPARSER = 1.2  # the factor on the ratio between the numbers that are voted on, beyond that
 _FINE_STEP_OF_LEVELS = 1.08
 _ROWS_A_CLUSTER = 4  # at the finest level, but that a small table may be of pairs
 _TIE_BREAK = 0.02  # the weight of nearness, which orders the cells that no vote parts
@@ -52,7 +51,8 @@ class Hierarchy:
         n_rows = len(search.cells)
         most = max(n_rows // _ROWS_A_CLUSTER, min(2 * n_rows // 3, _FINE))
         finest = max(1, min(most, MOST_WHEN_CHOSEN, len(sizes)))
-        votes = {count: search.vote(count, is_final=False) for count in _ladder(finest, _STEP, _FINE_STEP)}
+        step = 2 ** (1 / search.source.recipe.votes_a_doubling)
+        votes = {count: search.vote(count, is_final=False) for count in _ladder(finest, step, _SPARSER * step)}
         apart = np.zeros((len(sizes), len(sizes)), np.float32)
         for vote in votes.values():
             apart += vote.labels[:, None] != vote.labels

@@ -24,6 +24,7 @@ _SHARPNESS = 8.0  # a bump falls by e to this power, at the usual squared distan
 _RIDGE = 0.5  # rows' worth, on a column with a variance of 1
 _RIDGE_ON_BUMPS = 0.01
 _ROWS_FOR_CALIBRATION = 1_000
+_LEAST_DOUBT = 0.01  # of a unanimous vote; with none, the faintest lead between two clusters would seem certain
 _TEMPERATURES = np.geomspace(2, 24, 14)
 
 
@@ -105,6 +106,7 @@ def _ridge(
 
 def _temperature(fitted: np.ndarray, shares: np.ndarray) -> float:
     """The factor under which the softmax of the fitted shares comes closest to the real ones."""
+    shares = (1 - _LEAST_DOUBT) * shares + _LEAST_DOUBT / shares.shape[1]
     return float(max(_TEMPERATURES, key=lambda factor: (shares * log_softmax(factor * fitted, axis=1)).sum()))
 
 

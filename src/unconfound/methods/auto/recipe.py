@@ -23,13 +23,14 @@ class AutoRecipe(BaseRecipe):
     corrections: Count = 3  # how many of them are tried, the most useful first
     rounds: Count = 8  # of the local correction
     cells: Count = 500  # into which the rows are summed, for the search
+    votes_a_doubling: Count = 3  # of the number of clusters, from which the tree is grown
     landmarks: Count = 300  # by which new rows are labelled
     view_steps: Count | None = None  # of Fair-MVC, for several views; None only joins them
     image_steps: Count | None = None  # of the contrastive network for images; None takes pixels as any other numbers
 
 
 EFFORTS: dict[str, dict[str, Any]] = {
-    "quick": {"max_rows": 8_000, "corrections": 1, "rounds": 4, "cells": 300, "landmarks": 150},
+    "quick": {"max_rows": 8_000, "corrections": 1, "rounds": 4, "cells": 300, "votes_a_doubling": 1, "landmarks": 150},
     "normal": {},
     "thorough": {
         "max_rows": 70_000,
