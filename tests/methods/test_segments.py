@@ -138,11 +138,12 @@ def test_a_cluster_at_the_weighted_bound_is_split_without_other_rows(survey):
     X, people, weights = survey
     given = {"confounder": people["sex"], "sample_weight": weights}
     model = quick(PlainKMeans, max_gap=0.02).fit(X, **given)
-    assert gap(model.labels_, people["sex"], weights) > 0.0198
+    bound = gap(model.labels_, people["sex"], weights) + 0.0001  # moving whole rows may leave more room than that
+    model.set_params(max_gap=bound)
     for cluster in range(3):
         labels = model.split(cluster, X, n_clusters=2, **given).labels_
         np.testing.assert_array_equal(np.where(labels == 3, cluster, labels), model.labels_)
-        assert gap(labels, people["sex"], weights) <= 0.02
+        assert gap(labels, people["sex"], weights) <= bound
 
 
 @pytest.mark.parametrize("wrap", [list, pd.Series])
@@ -173,6 +174,19 @@ def test_rows_leave_a_sharp_segment_sooner_than_join_it_without_its_trait():
     )
     assert (plain[~has_trait] == 1).sum() > 20
     assert (preferred[~has_trait] == 1).sum() == 0
+
+
+def test_rows_between_two_sharp_segments_may_join_the_smaller():
+    rng = np.random.default_rng(0)
+    places = np.concatenate([rng.normal(0, 0.05, 1_500), rng.uniform(0.3, 0.5, 100), rng.normal(1, 0.05, 400)])
+    groups = (rng.random(2_000) < np.where(places > 0.5, 0.4, 0.5)).astype(int)
+    costs = (places[:, None] - [0, 1]) ** 2
+    attributes = [Attribute("g", ["a", "b"], groups)]
+    plain, preferred = (
+        balanced_labels(each, attributes, Bound(0.02)) for each in (costs, with_meaning(costs, places[:, None]))
+    )
+    assert preferred[1_500:1_600].sum() >= plain[1_500:1_600].sum() > 20
+    assert not preferred[:1_500].any()
 
 
 def test_the_moves_are_told_by_group_and_route_with_the_price_of_other_bounds(survey, tmp_path):
@@ -230,6 +244,10 @@ def test_a_blind_rule_balances_new_rows_and_names_its_stand_in(hinted, tmp_path)
     assert model.balance_.stand_ins[0] == "column 1"
     assert model.balance_.held_out.rows == 600
     told = str(audit(model, people["sex"], X=X, sensitive=True))
+    assert told.startswith(
+        f"On 600 held-out rows, the largest gap in 'sex' is {100 * model.balance_.held_out.gap:.1f} "
+    )
+    assert "held-out" not in audit(model, people["region"], X=X, sensitive=True).verdict
     assert "no guarantee" in told
     assert "is met" not in told
 

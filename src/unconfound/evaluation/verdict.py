@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from unconfound.algorithms.balance.price import MeasuredGap
 from unconfound.errors import listing
 from unconfound.evaluation.flags import Flag, all_flags, points, share_of
 from unconfound.evaluation.measurements import Evidence, Measurements, significance
@@ -63,20 +64,49 @@ class Verdict:
         if sensitive:
             details.append(_NOT_IN_LAW)
 
-        combined = measurements.intersections
-        failed = [flag.about for flag in flags if flag.kind in ("unbalanced", "confounded")]
-        if singly := listing([name for name in failed if combined is None or name != combined.name]):
-            headline = f"The segments differ in {singly}." if sensitive else f"The clusters follow {singly}."
-            return cls(headline, details, flags, False)
-        if unclear := listing([flag.about for flag in flags if flag.kind == "inseparable"]):
-            return cls(f"Whether the clusters follow {unclear} or what was kept cannot be told.", details, flags, False)
-        headline, is_clean = _without_a_finding(measured, "one-cluster" in kinds, sensitive)
-        if sensitive and measured and combined is not None:
-            headline += f"; in their combinations, the largest gap is {points(combined.shares.max_gap)}"
-            if failed:
-                return cls(f"{headline}, and the segments differ beyond chance.", details, flags, False)
-        but = next((f", but {words}" for kind, words in _BUTS.items() if kind in kinds), "")
-        return cls(f"{headline}{but}.", details, flags, is_clean and not but)
+        headline, is_clean = _headline(measurements, measured, flags, sensitive)
+        model = origin.model
+        is_of_its_groups = model is not None and {each.name for each in measured} == set(model.groups)
+        if is_of_its_groups and model and model.rule and (held_out := model.rule.held_out):
+            details.insert(
+                0, f"On all the rows, most of which the rule was fitted on: {headline[0].lower()}{headline[1:]}"
+            )
+            headline = _of_held_out_rows(held_out, model, kinds)
+            is_clean = is_clean and held_out.gap <= NOTABLE_GAP
+        return cls(headline, details, flags, is_clean)
+
+
+def _headline(
+    measurements: Measurements, measured: list[Evidence], flags: list[Flag], sensitive: bool
+) -> tuple[str, bool]:
+    """Sum up the measurements in a sentence, and say whether it is good news."""
+    kinds = [flag.kind for flag in flags]
+    combined = measurements.intersections
+    failed = [flag.about for flag in flags if flag.kind in ("unbalanced", "confounded")]
+    if singly := listing([name for name in failed if combined is None or name != combined.name]):
+        headline = f"The segments differ in {singly}." if sensitive else f"The clusters follow {singly}."
+        return headline, False
+    if unclear := listing([flag.about for flag in flags if flag.kind == "inseparable"]):
+        return f"Whether the clusters follow {unclear} or what was kept cannot be told.", False
+    headline, is_clean = _without_a_finding(measured, "one-cluster" in kinds, sensitive)
+    if sensitive and measured and combined is not None:
+        headline += f"; in their combinations, the largest gap is {points(combined.shares.max_gap)}"
+        if failed:
+            return f"{headline}, and the segments differ beyond chance.", False
+    but = _but(kinds)
+    return f"{headline}{but}.", is_clean and not but
+
+
+def _but(kinds: list[str]) -> str:
+    return next((f", but {words}" for kind, words in _BUTS.items() if kind in kinds), "")
+
+
+def _of_held_out_rows(held_out: MeasuredGap, model: Fitted, kinds: list[str]) -> str:
+    """Give a blind model's headline. The rows that its rule was fitted on would flatter it."""
+    return (
+        f"On {held_out.rows:,} held-out rows, the largest gap in {listing(model.groups)} is {points(held_out.gap)} "
+        f"(95% interval {100 * held_out.gap_low:.1f} to {100 * held_out.gap_high:.1f}){_but(kinds)}."
+    )
 
 
 def _of_a_pool(attribute: str, pool: str, origin: Origin) -> str:
