@@ -111,14 +111,13 @@ def test_bad_views_and_bounds_are_refused_before_training(run, people, flags, sa
     assert not Path("out").exists()
 
 
-def test_like_does_not_turn_the_earlier_weights_into_a_feature(run, people):
+def test_like_keeps_the_earlier_weights_unless_they_are_dropped(run, people):
     people.assign(w=np.random.default_rng(0).lognormal(0, 0.5, 400)).to_csv("in.csv", index=False)
     line = "cluster in.csv --id id --sensitive sex -k 3 --max-gap 0.02 --method kmeans --no-report"
     assert "Moved of each group, by weight" in run(f"{line} --weights w --out first").out
-    assert "Pass --weights w or --drop w" in run(f"{line} --like first --out second", expect=2).err
     assert "is an input of this run" in run(f"{line} --like first --weights w --out first --overwrite", expect=2).err
     assert "fitted with weights and this one is not" in run(f"{line} --like first --drop w --out second").err
-    assert "in weighted shares from before any bound" in run(f"{line} --like first --weights w --out third").out
+    assert "in weighted shares from before any bound" in run(f"{line} --like first --out third").out
 
 
 def test_joining_needs_an_id(run, people):

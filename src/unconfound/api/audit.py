@@ -84,7 +84,8 @@ def audit(
             embedding = side_by_side([view.matrix for view in annotated.parts(X, None, embedding)[0].values()])
     roles = {"confounder": confounder, "keep": keep, "weights": sample_weight, "embedding": embedding}
     if isinstance(labels, Clusterer):
-        model = labels.__fitted__.with_settings(pool_under=pool_under or labels.pool_under)
+        model = labels.__fitted__
+        model = model.with_settings(pool_under=pool_under or model.settings["pool_under"])
         return Audit(_assess_model(model, X, roles, sensitive, stability, rng))
     if hasattr(labels, "fit"):
         raise InputError(f"A {type(labels).__name__} cannot be audited as it is. Give its labels, as from predict(X).")

@@ -9,7 +9,17 @@ from typing import Annotated, Literal
 from cyclopts import App, Parameter
 
 from unconfound.cli import summary, terminal
-from unconfound.cli.flags import Balance, Features, Named, Reading, Workers, WritingWorkers, cluster_count
+from unconfound.cli.flags import (
+    Balance,
+    Features,
+    Named,
+    Reading,
+    Workers,
+    WritingWorkers,
+    cluster_count,
+    flags_in,
+    missing_codes,
+)
 from unconfound.errors import InputError, TrainingError
 from unconfound.findings import notice, shown_once
 
@@ -95,7 +105,8 @@ def cluster(
     pool_under
         In the bound and the audit, count the groups with fewer rows than this as one.
     like
-        An earlier result or model. The fit starts from it, keeps its numbers and names, and reports what changed.
+        An earlier result or model. The fit keeps its columns, settings, numbers and names, and reports what changed.
+        A flag overrides one setting.
     effort
         How hard to try; normal unless given. Thorough uses convolutions on images, and can take minutes.
     strength
@@ -130,12 +141,20 @@ def cluster(
     if out is None and not dry_run:
         raise InputError("Name the folder for the result with --out, or pass --dry-run to see how the file is read.")
 
+    from unconfound import storage
     from unconfound.estimator.classes import estimator_named
+    from unconfound.workflow import refit
     from unconfound.workflow.cluster import cluster_file
     from unconfound.workflow.outputs import RunOptions
     from unconfound.workflow.preview import preview_file
 
     columns = named.columns(features, reading, keep=keep or [], known=known, weights=weights, more_inputs=more)
+    earlier = None if like is None else storage.read_model(like)
+    sensitive = bool(named.sensitive)
+    if like is not None and earlier is not None:
+        if method is None and earlier.method.name != "auto":
+            method = earlier.method.name
+        sensitive = sensitive or (not named.confounder and refit.is_of_a_sensitive_attribute(earlier, like))
     options = RunOptions(
         overwrite,
         correct_to or [],
@@ -145,8 +164,9 @@ def cluster(
         refits=stability,
         resume=resume,
         like=like,
+        earlier=earlier,
         **vars(workers),
-        sensitive=bool(named.sensitive),
+        sensitive=sensitive,
         command=typed.get(),
     )
     if method is None and recipe == "paper":  # Auto has no paper
@@ -173,10 +193,14 @@ def cluster(
             random_state=seed,
             progress=progress,
         )
+        read_as = reading.options()
+        if earlier is not None:
+            refit.inherit_settings(model, earlier, flags_in(typed.get()))
+            read_as, columns = refit.inherited_roles(earlier, model, read_as, columns)
         if dry_run or out is None:
-            terminal.tell(summary.of_preview(preview_file(model, input, reading.options(), columns, options)))
+            terminal.tell(summary.of_preview(preview_file(model, input, read_as, columns, options)))
             return
-        result = cluster_file(model, input, reading.options(), columns, out, options)
+        result = cluster_file(model, input, read_as, columns, out, options)
     terminal.tell(summary.of_audit(result))
     labels = "labelled_parts/" if workers.partitioned else "labels.csv"
     terminal.tell(f"\nWrote {labels}{'' if no_report else ', report.html'} and the rest of the result in {out}")
@@ -534,6 +558,52 @@ def compare(
 
 
 @app.command(sort_key=8)
+def workbook(
+    result: Path,
+    input: _Input,
+    /,
+    *more: Path,
+    out: Path,
+    outcome: list[str] | None = None,
+    missing: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None,
+    id: str | None = None,
+    view: list[str] | None = None,
+    overwrite: bool = False,
+    reading: Reading = _PLAIN,
+) -> None:
+    """Write an Excel workbook of each segment against each column, and against outcomes that the fit never saw.
+
+    Parameters
+    ----------
+    result
+        A result folder, or its model.safetensors.
+    input
+        The file that was clustered.
+    more
+        Further files, whose rows follow.
+    out
+        The .xlsx file to write.
+    outcome
+        A column that was kept out of the fit, in the input or in --metadata. May be repeated.
+    missing
+        Codes that stand for a gap in the outcomes, written as for cluster. May be repeated.
+    id
+        The column that names the rows. Defaults to the one that the model was fitted with.
+    view
+        NAME=FILE, for a view that is in a file of its own. May be repeated.
+    overwrite
+        Replace the file if it exists.
+    """
+    from unconfound.io.assembly import Columns
+    from unconfound.workflow.workbook import write_workbook
+
+    columns = Columns(id=id, views=view or [], metadata=reading.metadata, more_inputs=more, outcomes=outcome or [])
+    codes = missing_codes(missing or [])
+    write_workbook(result, input, reading.options(), columns, out, missing=codes, overwrite=overwrite)
+    terminal.tell(f"Wrote {out}")
+
+
+@app.command(sort_key=9)
 def demo(*, out: Path = Path("unconfound-demo"), overwrite: bool = False) -> None:
     """Make a table with a strong batch effect, and cluster it.
 

@@ -1,5 +1,6 @@
 """Flags that several commands share. The strings under the fields are their help."""
 
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -131,7 +132,7 @@ class Features:
     def inputs(self) -> "Inputs":
         from unconfound.encoding.inputs import Inputs
 
-        given: dict[str, Any] = vars(self) | {"missing": _codes(self.missing or []), "feature_weight": None}
+        given: dict[str, Any] = vars(self) | {"missing": missing_codes(self.missing or []), "feature_weight": None}
         given["feature_weights"] = _weights(self.feature_weight or [])
         return Inputs(**{name: value for name, value in given.items() if value is not None})
 
@@ -152,7 +153,7 @@ class WritingWorkers(Workers):
     "Write the rows as a folder of Parquet files, each by the worker that labelled it. Memory then stays flat."
 
 
-def _codes(flags: list[str]) -> dict[str, list[str]] | None:
+def missing_codes(flags: list[str]) -> dict[str, list[str]] | None:
     codes: dict[str, list[str]] = {}
     for flag in flags:
         columns, _, own = flag.rpartition("=")
@@ -179,6 +180,11 @@ def _weights(flags: list[str]) -> dict[str, float] | None:
 
 def _items(text: str) -> list[str]:
     return [item.strip() for item in text.split(",") if item.strip()]
+
+
+def flags_in(command: str) -> list[str]:
+    """Name the flags of a command line as their arguments are named. Their values cannot show if they were typed."""
+    return [word[2:].partition("=")[0].replace("-", "_") for word in shlex.split(command) if word.startswith("--")]
 
 
 def cluster_count(text: str) -> int | str:

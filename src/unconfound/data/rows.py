@@ -28,6 +28,7 @@ class Rows:
     labels: pd.Series | None = None  # clusters to audit
     embedding: Any = None  # the space that those were found in
     is_numbered: bool = False  # the ids are only the rows' numbers
+    outcomes: pd.DataFrame | None = None
 
     @classmethod
     def of(cls, dataset: Dataset, **roles: Any) -> "Rows":

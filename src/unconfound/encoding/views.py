@@ -1,5 +1,6 @@
 """The encoding of a whole Dataset: which columns each view has, and how they are scaled."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from unconfound.data.confounder import Confounder
-from unconfound.data.dataset import ONLY_VIEW, Dataset, Source
+from unconfound.data.dataset import ONLY_VIEW, Dataset, NamedMatrix, Source
 from unconfound.data.matrices import Matrix, is_blank
 from unconfound.data.missing import EVERY_COLUMN, blanked, matching
 from unconfound.data.vectors import numbered_names, spread_vectors
@@ -23,7 +24,7 @@ from unconfound.encoding.numbers import Numbers, Plain
 from unconfound.encoding.scaling import column_moments
 from unconfound.encoding.sentinels import with_unmistakable_codes
 from unconfound.encoding.tables import TableEncoder
-from unconfound.encoding.view import Choices, ViewEncoding, column_names, view_in_words
+from unconfound.encoding.view import Choices, ViewEncoding, column_names, view_in_words, with_text_names
 from unconfound.errors import DataWarning, InputError, listing, unknown_name
 from unconfound.findings import notice, warn, withheld
 
@@ -236,6 +237,35 @@ class Encoding:
                 self._require_numbered_columns(data, view)
             paired.append(None if data is None else blanked(data, self.missing, view.columns))
         return paired
+
+    def own_columns(self, dataset: Dataset, further: Collection[str]) -> Dataset:
+        """Arrange a dataset in these views, each with only its columns. A `further` one joins the first that has it.
+
+        Counts that lack some of the fitted genes keep all theirs.
+        """
+        views = {}
+        unplaced = [name for name in further if name not in self.columns]
+        left_out: list[str] = []
+        for view, data in zip(self.views, self._matched(dataset), strict=True):
+            if data is None:
+                continue
+            names = pd.Index(data.columns or [] if isinstance(data, NamedMatrix) else [])
+            if is_table := isinstance(data, pd.DataFrame):
+                data = with_text_names(self._renumbered(data))
+                names = data.columns
+            if view.columns and pd.Index(view.columns).isin(names).all():
+                own = list(dict.fromkeys([*view.columns, *names.intersection(unplaced)]))
+                unplaced = [name for name in unplaced if name not in own]
+                left_out += list(names.difference([*self.columns, *self.treatments(), *further], sort=False))
+                data = data[own] if is_table else data.with_columns(names.get_indexer(own))
+            views[view.name] = data
+        if left_out:
+            notice(
+                f"Left out {listing(list(dict.fromkeys(left_out)))}, which the earlier model did not use. "
+                "--continuous, --categorical or --text makes one a feature."
+            )
+        width = dataset.source.numbered_width or self.source.numbered_width
+        return Dataset(views, replace(dataset.source, numbered_width=width))
 
     def _matched(self, dataset: Dataset) -> list[Any]:
         """By name, by position or from one table."""

@@ -20,6 +20,7 @@ from unconfound.errors import InputError
 from unconfound.estimator import scoring
 from unconfound.findings import shown_once
 from unconfound.fitting import recutting
+from unconfound.fitting.inheritance import differ, inherited_settings, with_single_inputs
 from unconfound.model import levels, mapping
 from unconfound.model.counts import is_whole_number
 from unconfound.model.explanation import explanation
@@ -82,7 +83,8 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         sample_weight : vector
             How much each row counts in the fit, the bound and the least size.
         like : a fitted model, or the path of one
-            An earlier model, whose cluster numbers and names are kept. `changes_` says what became of its clusters.
+            An earlier model, whose columns, cluster numbers and names are kept, as are its settings wherever this
+            estimator has the default. `changes_` says what became of its clusters.
         """
         return self._fit(X, y, like, confounder=confounder, known=known, weights=sample_weight)
 
@@ -234,7 +236,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     def __fitted__(self) -> Fitted:
         """The record, under the arguments as they are now: a bound may be set after the fit."""
         check_is_fitted(self)
-        fitted = replace(self._record, settings=self.get_params(deep=False))
+        fitted = replace(self._record, settings=self._settings())
         if self._names == self._stored_names:
             return fitted
         names = checked_names(self._names, fitted.n_clusters)  # the list was changed in place
@@ -242,7 +244,9 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     @__fitted__.setter
     def __fitted__(self, fitted: Fitted) -> None:
-        self._record = replace(fitted, settings=self.get_params(deep=False) | {"progress": None})
+        own = self.get_params(deep=False)
+        self._inherited = {name: value for name, value in fitted.settings.items() if differ(value, own[name])}
+        self._record = replace(fitted, settings=self._settings() | {"progress": None})
         self._stored_names = fitted.names
         self._names = list(self._stored_names)
         self.labels_ = fitted.labels
@@ -267,8 +271,10 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         from unconfound.fitting.plan import Plan
         from unconfound.fitting.source_fit import SourceFit
 
-        plan = Plan.of(self.__method__, self.get_params(deep=False))
         earlier = earlier_model(like)
+        own = self.get_params(deep=False)
+        inherited = {} if earlier is None else inherited_settings(earlier, self.__method__, own, self._given())
+        plan = Plan.of(self.__method__, own | inherited)
         self.__dict__.pop("labels_", None)  # a refit that fails must not pass for fitted
         trained = SourceFit.trained(plan, source_of(X, **roles), earlier, has_y=y is not None)
         self.__fitted__ = trained.with_constraints_met().labelled()
@@ -277,6 +283,18 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
             self.n_features_in_ = X.shape[1]
         train.discard_checkpoint(plan)
         return self
+
+    def _settings(self) -> dict[str, Any]:
+        """The arguments, with those that the fit inherited. scikit-learn forbids a fit to change the arguments."""
+        given = self._given() if self._inherited else []
+        return self.get_params(deep=False) | {
+            name: value for name, value in self._inherited.items() if name not in given
+        }
+
+    def _given(self) -> list[str]:
+        """Name the arguments, and the fields of `inputs`, that are not at their defaults."""
+        own, usual = (with_single_inputs(each.get_params(deep=False)) for each in (self, type(self)()))
+        return [name for name in own if differ(own[name], usual[name])]
 
     def _rows(self, X: Any, **roles: Any) -> Rows:
         return rows_of(X, self._record.encoding.source, **roles)

@@ -51,7 +51,8 @@ class Auto(Clusterer):
         known : labels that some or all rows already have, with None or -1 for the rest. They guide the fit and name
             the clusters, and `map` hands them on.
         sample_weight : how much each row counts in the fit, the bound and the least size
-        like : an earlier model or its path. The fit starts from its clusters, and keeps their numbers and names.
+        like : an earlier model or its path. The fit starts from its clusters, and keeps their numbers and names,
+            its columns, and its settings wherever this estimator has the default.
         """
         return self._fit(X, y, like, confounder=confounder, keep=keep, known=known, weights=sample_weight)
 

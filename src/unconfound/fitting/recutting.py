@@ -39,7 +39,7 @@ def cut(fitted: Fitted, n_clusters: object, given: Rows | None) -> Fit:
             )
         return Fit(blind, levels.from_leaves(blind, coded)).with_constraints_met()
     rows = label(blind, Encoded.of(blind, given.dataset), coded)
-    _require_training_rows(fitted, rows.leaves)
+    require_training_rows(fitted, rows.leaves)
     return _with_its_rule(Fit(replace(blind, labels=rows.labels, leaves=rows.leaves), rows)).with_constraints_met()
 
 
@@ -60,7 +60,7 @@ def split(fitted: Fitted, cluster: object, n_clusters: Any, given: Rows) -> Fit:
     fitted = replace(fitted, rule=None)
     coded = _training_covariates(fitted, given)
     rows = label(fitted, Encoded.of(fitted, given.dataset), coded)
-    _require_training_rows(fitted, rows.leaves)
+    require_training_rows(fitted, rows.leaves)
     work = partial(with_a_split, Fit(fitted, rows), int(cluster), n_clusters, given.dataset)
     fit = gpu.or_on_the_cpu(fitted.settings["device"], work)
     if fitted.price is None or fitted.aim is not None:
@@ -121,7 +121,7 @@ def _training_covariates(fitted: Fitted, given: Rows) -> Covariates:
     return read_for_model(fitted, given)
 
 
-def _require_training_rows(fitted: Fitted, leaves: np.ndarray | None) -> None:
+def require_training_rows(fitted: Fitted, leaves: np.ndarray | None) -> None:
     owners = fitted.tree.owners  # and not the leaves themselves, which may have been pooled since
     has_as_many = leaves is not None and len(leaves) == len(fitted.labels)
     if not has_as_many or np.mean(owners[leaves] == owners[fitted.leaves]) < _SAME_ROWS:

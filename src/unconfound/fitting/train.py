@@ -19,6 +19,7 @@ from unconfound.errors import FitWarning, InputError, counted
 from unconfound.findings import notice, warn, withheld
 from unconfound.fitting.blind_rule import with_its_rule
 from unconfound.fitting.checks import check_encoded, check_rows, require_guarantee
+from unconfound.fitting.inheritance import with_inherited_columns
 from unconfound.fitting.plan import Plan
 from unconfound.fitting.solving import (
     by_weight,
@@ -58,6 +59,8 @@ def _train(
 
     With `n_in_all`, the rows are a sample of that many, which cannot tell whether either can be met.
     """
+    all_columns = given.dataset
+    given = with_inherited_columns(given, like, plan.settings)
     dataset = given.dataset
     rng = random_source(plan.settings["random_state"])
     choices, covariates = read_rows(given, plan.settings, allow_missing=plan.method.takes_gaps)
@@ -66,7 +69,7 @@ def _train(
     check_rows(plan, dataset, covariates, has_y=has_y)
     if n_in_all is None:
         require_guarantee(plan, covariates, plan.fewest_clusters)
-    earlier = None if like is None else Earlier.of(like, dataset, covariates.weights)
+    earlier = None if like is None else Earlier.of(like, all_columns, covariates)
 
     encoding, with_gaps = Encoding.fit_with_gaps(dataset, covariates.confounder, choices)
     encoded = Encoded.filled(encoding, dataset, with_gaps)

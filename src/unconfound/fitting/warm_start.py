@@ -3,14 +3,14 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 from scipy.optimize import linear_sum_assignment
 from scipy.special import softmax
 
+from unconfound.data.covariates import Covariates
 from unconfound.data.dataset import Dataset
 from unconfound.data.matrices import squared_distances
 from unconfound.data.sample_weights import effective_size
-from unconfound.errors import FitWarning, InputError, NoveltyWarning, listing
+from unconfound.errors import FitWarning, InputError, NoveltyWarning
 from unconfound.findings import warn, withheld
 from unconfound.model.changes import VANISHED, ClusterChanges
 from unconfound.model.fitted import OUTLIER, Fitted
@@ -31,15 +31,15 @@ class Earlier:
     weights: np.ndarray  # of the rows; 0 for one that the fit does not train on
 
     @classmethod
-    def of(cls, fitted: Fitted, dataset: Dataset, weights: np.ndarray | None) -> "Earlier":
-        _check_the_weights(fitted, dataset, weights)
+    def of(cls, fitted: Fitted, dataset: Dataset, covariates: Covariates) -> "Earlier":
+        _warn_of_lost_roles(fitted, covariates)
         try:
             with withheld():  # the changes are reported after the fit
                 encoded = Encoded.of(fitted, dataset)
         except InputError as error:
             raise InputError(f"The earlier model (like) cannot label these rows. {error}") from error
         probabilities = softmax(-label(replace(fitted, rule=None), encoded).costs, axis=1)
-        weights = np.ones(len(probabilities)) if weights is None else weights
+        weights = np.ones(len(probabilities)) if covariates.weights is None else covariates.weights
         with withheld():
             novelty = checked_for_novelty(fitted, encoded).get("novelty", np.zeros(len(weights)))
         return cls(fitted, probabilities, novelty > NOVEL, weights)
@@ -147,19 +147,15 @@ class Earlier:
         return weighting.effective_rows or n_rows * effective_size(self.weights) / int(np.count_nonzero(self.weights))
 
 
-def _check_the_weights(earlier: Fitted, dataset: Dataset, weights: np.ndarray | None) -> None:
-    if earlier.weighting is None:
-        return
-    column = earlier.weighting.column
-    is_among_the_features = any(isinstance(view, pd.DataFrame) and column in view for view in dataset.views.values())
-    if is_among_the_features and column not in earlier.encoding.columns:
-        raise InputError(
-            f"The earlier model (like) was weighted by {listing([column])}, which would now be a feature. Pass "
-            f"--weights {column} or --drop {column}; in Python, take it out of X and give it as sample_weight."
-        )
-    if weights is None:
-        warn(
-            "The earlier model (like) was fitted with weights and this one is not, so its shares may differ for that "
-            "alone. Pass sample_weight (--weights).",
-            FitWarning,
-        )
+def _warn_of_lost_roles(earlier: Fitted, covariates: Covariates) -> None:
+    """Warn of columns that the earlier fit had beside its features, and that this one lacks."""
+    for role, remedy, is_lost in (
+        ("weights", "sample_weight (--weights)", earlier.weighting is not None and covariates.weights is None),
+        ("a confounder", "confounder (--confounder)", earlier.variables and not covariates.confounder.variables),
+    ):
+        if is_lost:
+            warn(
+                f"The earlier model (like) was fitted with {role} and this one is not, so its clusters may differ for "
+                f"that alone. Pass {remedy}.",
+                FitWarning,
+            )

@@ -45,6 +45,7 @@ class Columns:
     weights: str | None = None
     more_inputs: Sequence[Path] = ()  # files whose rows follow those of the main one
     measured: Sequence[str] = ()  # to be read as numbers, though they may have value labels
+    outcomes: Sequence[str] = ()  # to describe the clusters by
 
     def files(self) -> list[Path]:
         """Those that are read besides the main one."""
@@ -69,7 +70,7 @@ class Columns:
     @property
     def with_a_role(self) -> list[str]:
         single = (self.id, self.truth, self.labels, self.known, self.weights)
-        return [*self.confounders, *self.keep, *(name for name in single if name is not None)]
+        return [*self.confounders, *self.keep, *self.outcomes, *(name for name in single if name is not None)]
 
     @property
     def view_files(self) -> list[Path]:
@@ -121,11 +122,16 @@ class Beside:
 
 
 def for_fit(
-    path: Path, reading: ReadOptions, columns: Columns, table: Table | None = None, beside: Beside | None = None
+    path: Path,
+    reading: ReadOptions,
+    columns: Columns,
+    table: Table | None = None,
+    beside: Beside | None = None,
+    usual_id: str | None = None,
 ) -> Rows:
     """Read the rows of a fit or an audit. `table` and `beside` are a chunk that has already been read."""
     selections, files = _parse_views(columns.views)
-    table, id_column = _main_table(path, reading, columns, None, table, beside)
+    table, id_column = _main_table(path, reading, columns, usual_id, table, beside)
     frame = table.frame
     joined = _joined_views(files, reading, table, id_column, columns.verbatim, beside)
     if beside is not None and beside.embedding is not None:
@@ -195,7 +201,11 @@ def for_prediction(
     if table.views:
         views = _own_views(table, files)
     elif not fitted or numbers_have_shifted:
-        reserved = {name for name in (*columns.confounders, *columns.keep, id_column, columns.weights) if name}
+        reserved = {
+            name
+            for name in (*columns.confounders, *columns.keep, *columns.outcomes, id_column, columns.weights)
+            if name
+        }
         views = {ONLY_VIEW: _features_by_position(path, table, reserved, fitted)}
     else:
         views = {ONLY_VIEW: table.frame}  # the model picks its columns by name
@@ -206,6 +216,7 @@ def for_prediction(
         confounder=_each_once(table.frame, columns.confounders),
         keep=_each_once(table.frame, columns.keep) if columns.keep else None,
         weights=None if columns.weights is None else table.frame[[columns.weights]],
+        outcomes=_each_once(table.frame, columns.outcomes) if columns.outcomes else None,
         is_numbered=id_column is None,
     )
 

@@ -145,10 +145,17 @@ def encoding_choices(
     features = set(columns) - set([] if confounder is None else as_table(confounder))
     kinds: dict[str, Any] = dict.fromkeys(inputs.text, "text") | dict.fromkeys(inputs.images, "image")
     others = []
-    for kind, names in (("number", _names(continuous)), ("category", _names(categorical))):
+    for kind, names in (("number", names_in(continuous)), ("category", names_in(categorical))):
         kinds |= {name: kind for name in names if name in features}
         others.append([name for name in names if name not in features])
     return Choices(scale, inputs, kinds, allow_missing), others[0], others[1]
+
+
+def columns_of_a_named_kind(settings: Mapping[str, Any]) -> list[Any]:
+    """List the columns that the settings call measurements, categories, text or images."""
+    inputs = settings["inputs"]
+    media = [*inputs.text, *inputs.images] if isinstance(inputs, Inputs) else []
+    return [*names_in(settings["continuous"]), *names_in(settings["categorical"]), *media]
 
 
 def random_source(random_state: Any) -> np.random.Generator:
@@ -162,7 +169,7 @@ def random_source(random_state: Any) -> np.random.Generator:
         raise InputError(f"The seed must be a whole number from 0 to 2³² − 1, not {random_state!r}.") from error
 
 
-def _names(setting: Any) -> list[Any]:
+def names_in(setting: Any) -> list[Any]:
     if any(isinstance(each, bool | np.bool_) for each in np.ravel(np.array(setting, object))):
         raise InputError(f"continuous and categorical take confounders' names or positions, not {setting!r}.")
     return [] if setting is None else [setting] if isinstance(setting, str | Integral) else list(setting)

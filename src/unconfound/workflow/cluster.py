@@ -1,6 +1,5 @@
 """The work of `unconfound cluster`."""
 
-import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -20,9 +19,10 @@ from unconfound.evaluation.assessment import Assessment, assess_fit, require_ref
 from unconfound.evaluation.origin import Origin
 from unconfound.findings import notice
 from unconfound.fitting import recutting, train
+from unconfound.fitting.inheritance import with_inherited_columns
 from unconfound.fitting.plan import Plan
 from unconfound.fitting.source_fit import SourceFit
-from unconfound.io import assembly, results, single_cell
+from unconfound.io import results, single_cell
 from unconfound.io.assembly import Columns
 from unconfound.io.publisher import Publisher
 from unconfound.io.table import ReadOptions
@@ -40,9 +40,9 @@ from unconfound.streaming.source import RowSource
 from unconfound.streaming.tally import RunningTally
 from unconfound.workflow import large_files
 from unconfound.workflow.audits import write_audit, write_map
-from unconfound.workflow.inputs import origin_of, require_some_truth
+from unconfound.workflow.inputs import origin_of, read_again, require_some_truth
 from unconfound.workflow.outputs import RunOptions, corrected_table, correction_target, result_publisher, write_model
-from unconfound.workflow.predict import as_at_the_fit
+from unconfound.workflow.refit import is_of_a_sensitive_attribute
 
 
 def cluster_file(
@@ -57,7 +57,6 @@ def cluster_file(
         single_cell.require_annotatable(path)
     plan = replace(plan, settings={**plan.settings, "checkpoint": _checkpoint(publisher, options)})
 
-    like = None if options.like is None else storage.read_model(options.like)
     with large_files.opened(path, reading, columns, options, publisher) as source:
         origin = origin_of([path, *columns.files()], options)
         require_some_truth(source.whole, columns)
@@ -66,9 +65,10 @@ def cluster_file(
 
         def check(data: Rows) -> None:
             if options.correct_to:
+                data = with_inherited_columns(data, options.earlier, plan.settings)
                 correction_target(plan.method, read_rows(data, plan.settings)[1].confounder.variables, options)
 
-        trained = SourceFit.trained(plan, source, like, keeps_rows=not options.partitioned, check=check)
+        trained = SourceFit.trained(plan, source, options.earlier, keeps_rows=not options.partitioned, check=check)
         with _kept_on_failure(trained.fit.fitted, publisher):
             met = trained.with_constraints_met(holds_rows=options.annotated)
             assessment = _write_result(met, origin, path, publisher, options)
@@ -177,27 +177,12 @@ def cut_file(
     """`unconfound cut`, given the input again: a whole result, as from a fit with that number."""
     publisher = result_publisher(out, [path, *columns.files()], options, model=result)
     fitted = storage.read(result)
-    kept = fitted.kept if fitted.encoding.source.from_file else []
-    weights = fitted.weighting.column if fitted.weighting else None
     cut_blind(fitted, n_clusters)  # so that a wrong number is refused before the reading
-    reading, columns = as_at_the_fit(
-        fitted, reading, replace(columns, confounders=list(fitted.groups), keep=kept, weights=weights)
-    )
-    large_files.require_room_to_read_whole(path, reading, columns)
-    data = assembly.for_prediction(path, reading, columns, fitted.encoding.source, fitted.encoding.columns)
+    data = read_again(fitted, path, reading, columns)
     fit = recutting.cut(fitted, n_clusters, data if fitted.variables else replace(data, confounder=None))
-    options = replace(options, sensitive=bool(fitted.bound or fitted.aim) or _was_of_a_sensitive_attribute(result))
+    options = replace(options, sensitive=is_of_a_sensitive_attribute(fitted, result))
     cut = SourceFit.of(fit, RowSample.whole(data), RowSource.of(data))
     return _write_result(cut, origin_of([path, *columns.files()], options), path, publisher, options)
-
-
-def _was_of_a_sensitive_attribute(result: Path) -> bool:
-    """Only the audit says so. The model is the same for a nuisance."""
-    path = result / results.AUDIT
-    try:
-        return path.is_file() and json.loads(path.read_bytes())["sensitive"] is True
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is damaged. Give the model file beside it, in place of the folder.") from error
 
 
 def _announce_shape(data: Rows) -> None:

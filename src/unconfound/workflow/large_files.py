@@ -38,8 +38,8 @@ def opened(
     A text file's parsed blocks wait beside the publisher's result, unless the workers are on other machines.
     """
     require_one_way(options.scheduler, options.workers)
-    assemble: Assemble = partial(assembly.for_fit, path, reading)
-    usual_id = None
+    usual_id = None if options.earlier is None else options.earlier.encoding.source.id_column
+    assemble: Assemble = partial(assembly.for_fit, path, reading, usual_id=usual_id)
     if model is not None:
         encoding = model.encoding
         assemble = partial(assembly.for_prediction, path, reading, source=encoding.source, fitted=encoding.columns)

@@ -36,6 +36,7 @@ class RunOptions:
     command: str | None = None
     shareable: bool = False
     like: Path | None = None
+    earlier: Fitted | None = None  # the model of `like`
     pool_under: int | None = None  # of an audit; a model has its own
     explanation: Path | None = None
     adapt: bool = False

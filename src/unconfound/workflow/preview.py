@@ -10,6 +10,7 @@ from unconfound.encoding.preview import Treatment, treatments_of
 from unconfound.errors import counted, listing
 from unconfound.estimator.base import Clusterer
 from unconfound.findings import notice
+from unconfound.fitting.inheritance import with_inherited_columns
 from unconfound.fitting.plan import Plan
 from unconfound.io.assembly import Columns
 from unconfound.io.table import ReadOptions
@@ -27,7 +28,7 @@ def preview_file(
 ) -> list[Treatment]:
     """The columns that the flags name, and then the features."""
     plan = Plan.of(model.__method__, model.get_params(deep=False))
-    data = _rows(path, reading, columns, options)
+    data = with_inherited_columns(_rows(path, reading, columns, options), options.earlier, plan.settings)
     choices, covariates = read_rows(data, plan.settings, allow_missing=plan.method.takes_gaps)
     coded = covariates.confounder
     coded.announce()
