@@ -22,7 +22,7 @@ def test_a_layer_of_the_fit_may_be_the_main_matrix_of_one_new_batch(run):
     assert "pass --layer X" in run("predict out new.h5ad --out new.csv", expect=2).err
     said = run("predict out new.h5ad --layer X --adapt --out new.csv --report drift.html").err
     assert "1 new group: 'June'" in said
-    assert "largest gap" not in Path("drift.html").read_text("utf-8")
+    assert "in one group of batch, June" in Path("drift.html").read_text("utf-8")
     np.testing.assert_array_equal(pd.read_csv("new.csv")["cluster"], pd.read_csv("out/labels.csv")["cluster"][is_first])
 
 

@@ -77,6 +77,18 @@ def test_text_is_found_encoded_cached_and_replayed(run, reviews, monkeypatch):
     assert "has changed since the fit" in run("predict out in.csv --out x.csv", expect=2).err
 
 
+def test_drifted_texts_are_told_by_their_words(run, reviews):
+    run("cluster in.csv --drop site --drop topic --method kmeans -k 3 --text-encoder bert --no-report --out out")
+    run("predict out in.csv --out same.csv --report same.html")
+    assert "<h1>No change was found" in Path("same.html").read_text("utf-8")
+    reviews.assign(body=reviews.body.str.replace("dear", "refund")).to_csv("new.csv", index=False)
+    run("predict out new.csv --out labels.csv --report drift.html")
+    page = Path("drift.html").read_text("utf-8")
+    assert "“refund”</b> went from next to none to 50% of the texts" in page
+    assert "“dear”</b> went from 50% to 0.0% of the texts" in page
+    assert "body." not in page.partition("<h1>")[2]
+
+
 @pytest.mark.parametrize("encoder", ["pixels", "vit"])
 def test_a_folder_of_images_or_a_column_of_paths(run, photos, encoder):
     torch.manual_seed(0)

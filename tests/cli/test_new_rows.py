@@ -81,8 +81,8 @@ def test_the_report_tells_drift_from_none(run, query):
     X.assign(batch=batch).to_csv("same.csv", index=False)
     run("predict model.safetensors same.csv --confounder batch --out same-labels.csv --report same.html")
     same = text_of("same.html")
-    assert all(f"{kind} 25.0% 25.0% 50" in same for kind in KINDS[:4])
-    assert "No column's mean has moved" in same
+    assert all(f"({kind}) 25.0% 25.0%" in same for kind in KINDS[:4])
+    assert same.startswith("No change was found")
     assert "more than false alarms" not in same
     assert "The largest gap for batch is" in same
 
@@ -91,8 +91,8 @@ def test_the_report_tells_drift_from_none(run, query):
     moved = text_of("moved.html")
     assert f"novelty over 0.99: {(pd.read_csv('moved-labels.csv')['novelty'] > 0.99).sum()} (" in moved
     assert "more than false alarms" in moved
-    assert "Columns whose mean has moved: 1." in moved
-    assert re.search(r"standard deviations m9 -\d", moved)
+    assert moved.startswith("Fit again")
+    assert re.findall(r"(\w+) went from a mean of \S+ to -1[12]", moved) == ["m9"]
     assert "came with no groups" in moved
 
 
@@ -137,6 +137,12 @@ def test_annotated_writes_a_copy_with_no_stale_labels(run, query):
 def test_flags_that_do_not_suit_are_refused(run, query, flags, message):
     assert message in run(f"predict model.safetensors new.csv --out labels.csv {flags}", expect=2).err
     assert not Path("labels.csv").exists()
+
+
+@pytest.mark.parametrize("name", ["1-auto", "1-ruv", "2-auto", "2-kmeans-blind", "2-kmeans-split", "2-scab-cut"])
+def test_an_earlier_model_reports_no_change_on_its_own_rows(run, name):
+    run(f"predict '{STORED}/{name}.safetensors' '{STORED}/table.parquet' --out labels.csv --report drift.html")
+    assert text_of("drift.html").startswith("The clusters&#39; shares give no reason")
 
 
 def test_a_model_of_version_1_predicts_and_reports_but_does_not_adapt(run):

@@ -18,6 +18,7 @@ from unconfound.fitting.plan import Plan
 from unconfound.fitting.reference import SAMPLE, TrainingRows, coverage_of
 from unconfound.fitting.trait_names import names_from_traits
 from unconfound.fitting.tree import grown, tree_sample
+from unconfound.model.baseline import Baseline
 from unconfound.model.coverage import Coverage
 from unconfound.model.fitted import OUTLIER, Weighting
 from unconfound.model.labelling import Encoded, Labelled
@@ -36,6 +37,8 @@ class Summary:
     naming: Names
     coverage: Coverage
     known_counts: np.ndarray | None
+    baseline: Baseline
+    weighted_baseline: Baseline | None
 
 
 def summarise(
@@ -61,9 +64,10 @@ def summarise(
     named, coverage = both_at_once(named_tree, partial(coverage_of, training, own_generator(problem.rng)))
     tree, leaves, naming = named
     known = sample.covariates.known
-    return Summary(
-        tree, leaves, naming, coverage, None if known is None else known.counts(leaves[sampled], tree.n_leaves)
-    )
+    known_counts = None if known is None else known.counts(leaves[sampled], tree.n_leaves)
+    baseline = partial(Baseline.to_keep, dataset, encoding, rows.confounder)
+    weighted = None if rows.covariates.weights is None else baseline(rows.covariates.weights)
+    return Summary(tree, leaves, naming, coverage, known_counts, baseline(None), weighted)
 
 
 def tree_and_leaves(

@@ -13,6 +13,7 @@ from unconfound.data.covariates import Covariates
 from unconfound.data.variables import Variable
 from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError
+from unconfound.model.baseline import Baseline
 from unconfound.model.blind_rule import BlindRule
 from unconfound.model.changes import ClusterChanges
 from unconfound.model.choice import CountChoice
@@ -87,6 +88,8 @@ class Fitted(Labeller):
     price: Price | None = None  # of the bound on those
     changes: ClusterChanges | None = None
     tallied_sizes: np.ndarray | None = None  # `sizes`, where `labels` does not hold the training rows
+    baseline: Baseline | None = None  # None in a model of format 1 or 2
+    weighted_baseline: Baseline | None = None  # the same by weight, if the fit had weights
 
     def require_coverage(self) -> Coverage:
         """The one place where a model of format version 1 is refused what it cannot do."""

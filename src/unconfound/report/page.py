@@ -30,7 +30,7 @@ from unconfound.report.shareable import Shareable, shareable_names
 
 # With these limits the page stays under 10 MB, of which plotly.js takes about five.
 _MOST_CLUSTERS, _MOST_CONFOUNDERS, _MOST_MAPPED = 50, 10, 3
-_MOST_SHIFTED_COLUMNS = 30
+_DRIFT_LIMITS = {"most_faults": 8, "most_of_a_kind": 3, "most_columns": 30}  # the first two are for the verdict
 _TITLES = {"nmi": "NMI", "ari": "ARI", "max_gap": "Largest gap", "balance_share": "Balance"}
 
 
@@ -100,7 +100,7 @@ def render_comparison(table: pd.DataFrame, seeds: int) -> str:
 
 
 def render_drift(drift: Drift) -> str:
-    return _templates().get_template("drift.html").render(drift=drift, most_columns=_MOST_SHIFTED_COLUMNS, plotly="")
+    return _templates().get_template("drift.html").render(drift=drift, plotly="", **_DRIFT_LIMITS)
 
 
 def _filled(template: str, **values: Any) -> str:

@@ -27,6 +27,7 @@ from unconfound.encoding.view import ViewEncoding
 from unconfound.encoding.views import Encoding
 from unconfound.methods.registry import METHODS
 from unconfound.model import choice, decoder, heads, kernels, network, patches, predictors
+from unconfound.model.baseline import Baseline
 from unconfound.model.blind_rule import BlindRule, Guesser
 from unconfound.model.changes import ClusterChanges
 from unconfound.model.coverage import Coverage
@@ -106,6 +107,7 @@ RECORDS: dict[type[schema.Part], type] = {
     schema.Guesser: Guesser,
     schema.BlindRule: BlindRule,
     schema.Succession: ClusterChanges,
+    schema.Baseline: Baseline,
     schema.Model: Fitted,
 }
 # The fields that have another name in memory.

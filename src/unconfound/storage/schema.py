@@ -492,6 +492,16 @@ class Succession(Part):
     n_rows: float
 
 
+class Baseline(Part):
+    kinds: list[Literal["number", "date", "category", "gene", "word", "blank", "group", "attribute"]]
+    columns: list[str]
+    names: list[str]
+    means: Vector
+    spreads: Vector
+    rows: Vector
+    ties: Vector
+
+
 class Model(Part):
     method: str
     settings: dict[str, Any]
@@ -514,3 +524,5 @@ class Model(Part):
     rule: BlindRule | None = None
     succession: Succession | None = None
     tallied_sizes: Vector | None = None
+    baseline: Baseline | None = None
+    weighted_baseline: Baseline | None = None

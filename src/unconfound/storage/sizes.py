@@ -20,6 +20,7 @@ from unconfound.encoding.numbers import Plain
 from unconfound.encoding.view import ViewEncoding
 from unconfound.encoding.views import Encoding
 from unconfound.model import network
+from unconfound.model.baseline import Baseline
 from unconfound.model.changes import ClusterChanges
 from unconfound.model.counts import MOST_CLUSTERS
 from unconfound.model.fitted import Fitted
@@ -55,7 +56,7 @@ def require_sound_sizes(fitted: Fitted) -> None:
         fitted.coverage,
         fitted.rule,
     ]
-    for part in _parts([*records, fitted.changes]):
+    for part in _parts([*records, fitted.changes, fitted.baseline, fitted.weighted_baseline]):
         _require(_is_sound(part, width), f"a size in {type(part).__name__}")
     if fitted.naming is not None:
         n_nodes = 2 * fitted.tree.n_leaves - 1
@@ -113,6 +114,8 @@ def _is_sound(part: Any, width: int) -> bool:
             return len(part.classes) == len(part.sizes) == len(part.prototypes) > part.classes.max() >= 0
         case ClusterChanges():
             return len(part.names) == len(part.shares) == len(part.overlap) - 1 and part.n_rows > 0
+        case Baseline():
+            return len({len(each) for each in vars(part).values()}) == 1
         case GroupEffects():
             n_groups, n_prototypes = len(part.gains), len(part.prototypes)
             is_small = n_prototypes <= _MOST_PROTOTYPES  # the work grows with their number times the groups'

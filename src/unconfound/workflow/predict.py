@@ -12,6 +12,7 @@ from unconfound import storage
 from unconfound.algorithms.balance.bounds import Bound
 from unconfound.algorithms.balance.price import Price
 from unconfound.data import annotated
+from unconfound.data.rows import Rows
 from unconfound.errors import InputError, listing
 from unconfound.evaluation.drift import Drift
 from unconfound.findings import notice
@@ -26,7 +27,8 @@ from unconfound.model.intake import warn_if_unweighted
 from unconfound.model.labelling import Labelled, name_column
 from unconfound.model.settings import described
 from unconfound.streaming import sinks
-from unconfound.streaming.labelling import Chunk, Pass, Sink
+from unconfound.streaming.labelling import Chunk, Pass, Sink, groups_of
+from unconfound.streaming.source import RowSource
 from unconfound.streaming.tally import RunningTally
 from unconfound.workflow import large_files
 from unconfound.workflow.outputs import RunOptions, corrected_table, correction_target
@@ -56,6 +58,7 @@ def predict_file(
     reading, columns = as_at_the_fit(model, reading, columns)
     if options.adapt:
         model.require_coverage()
+    is_blind = not (columns.confounders or bound or options.correct_to)  # though a report reads the groups
     columns = _with_confounders(model, columns, bound, options)
     model, columns = _with_kinds(model, columns, options)
     model = _with_dates(model, options)
@@ -66,16 +69,17 @@ def predict_file(
         model = replace(model, rule=None).with_settings(blind=False)
         warn_if_unweighted(model, columns.weights)
     elif columns.weights is not None and not options.drift_report:
-        raise InputError("Labels do not depend on --weights. They count in a bound, and in the gaps of --report.")
+        raise InputError("Labels do not depend on --weights. They count in a bound, and in --report.")
     if options.correct_to:
         correction_target(model.method, model.variables, options)
         if model.solution.decoder is None:  # each row is moved from its own groups
             model.require_coverage()
             columns = replace(columns, confounders=columns.confounders or list(model.groups))
 
-    uses_groups = model.method.labels_use_groups and columns.confounders and not options.adapt
+    uses_groups = model.method.labels_use_groups and columns.confounders and not (is_blind or options.adapt)
     with large_files.opened(path, reading, columns, options, publisher, model) as source:
         labelling = Pass.of_new_rows(model, source, adapts=options.adapt)
+        labelling = replace(labelling, labeller=replace(labelling.labeller, uses_groups=not is_blind))
         if model.bound is not None and (bound is not None or uses_groups):
             labelling = replace(labelling, held=labelling.within_the_bound())
         elif options.annotated_query:
@@ -95,8 +99,12 @@ def _write_predictions(
         options.embedding: sinks.embedding_table,
         options.corrected: partial(_corrected, light, options),
     }
+    sample = _sample_for_drift(source) if options.drift_report else None
+    groups = None if sample is None else groups_of(model, sample)
+    cuts = {} if groups is None else groups.confounder.without_absent_groups().quartiles()
     counter = RunningTally()
-    counting = Sink(partial(sinks.tally_of, cuts=None if source.is_whole else {}, with_leaves=False), counter.add)
+    tally_of = partial(sinks.tally_of, cuts=None if source.is_whole else cuts, with_leaves=sample is not None)
+    counting = Sink(tally_of, counter.add)
     with publisher.staged() as staged:
         files = {staged[target]: table for target, table in wanted.items() if target is not None}
         folders = {staged.for_parts(file): table for file, table in files.items()} if options.partitioned else {}
@@ -105,9 +113,9 @@ def _write_predictions(
         tally = counter.total()
         if options.annotated_query and held is not None:
             _write_annotated(path, staged[options.annotated_query], model, held)
-        if options.drift_report:
-            sample = source.sample(_ROWS_FOR_DRIFT, np.random.default_rng(0)).data
-            _write_drift(staged[options.drift_report], Drift.of(model, tally, price, sample.dataset))
+        if options.drift_report and sample is not None and groups is not None:
+            drift = Drift.of(model, tally, price, sample.dataset, groups, adapted=options.adapt)
+            _write_drift(staged[options.drift_report], drift)
     return by_cluster(tally.sizes(model.n_clusters)), price
 
 
@@ -153,8 +161,7 @@ def _with_confounders(model: Fitted, columns: Columns, bound: Bound | None, opti
         return columns
     if model.method.labels_use_groups and not options.adapt:
         notice("These labels are blind: the effects are projected out. Name --confounder to subtract each row's own.")
-        return columns
-    if model.bound is not None:
+    elif model.bound is not None:
         notice("These labels are blind: the model's bound held for its own rows. --max-gap or --min-ratio sets one.")
     if options.adapt or options.drift_report:
         return replace(columns, confounders=list(model.groups), may_lack_confounders=True)
@@ -198,6 +205,14 @@ def _write_annotated(source: Path, target: Path, model: Fitted, result: Labelled
         "unconfound", result.columns() | name_column(model, result.labels), pd.DataFrame(), result.embedding, settings
     )
     single_cell.write_annotated(source, target, *slots)
+
+
+def _sample_for_drift(source: RowSource) -> Rows:
+    """Draw rows at random, without those that a sample adds for its rare groups."""
+    if source.whole is not None:
+        return source.whole
+    drawn = source.sample(_ROWS_FOR_DRIFT, np.random.default_rng(0))
+    return drawn.data[np.flatnonzero(drawn.keys < _ROWS_FOR_DRIFT / source.n_rows)]
 
 
 def _write_drift(target: Path, drift: Drift) -> None:
