@@ -100,7 +100,10 @@ def centred(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
 
 
 def mapping(data: Path, seed: int) -> Iterator[dict]:
-    """Accuracy on the new groups. A loss is on the rows of two classes, once the groups hold no others."""
+    """Accuracy on the new groups. A loss is on the rows of two classes, once the groups hold no others.
+
+    "map" scores the likeliest labels, and "assigned" counts each unassigned row as wrong.
+    """
     for name in TEN:
         task = tasks.REAL[name](data)
         is_new = in_new_groups(task)
@@ -113,10 +116,11 @@ def mapping(data: Path, seed: int) -> Iterator[dict]:
 
         rng = np.random.default_rng(seed)
         pairs = [np.isin(y_new, rng.choice(np.unique(y_new), 2, replace=False)) for _ in range(_PAIRS)]
-        is_right: dict[str, list[np.ndarray]] = {"map": [], "peer": []}
+        is_right: dict[str, list[np.ndarray]] = {"map": [], "assigned": [], "peer": []}
         for rows in [np.ones(len(y_new), bool), *pairs]:
-            mapped = model.map(X_new[rows], confounder=c_new[rows])["label"].to_numpy().astype(int)
-            is_right["map"].append(mapped == y_new[rows])
+            mapped = model.map(X_new[rows], confounder=c_new[rows])
+            is_right["map"].append(mapped["likeliest"].to_numpy() == y_new[rows].astype(str))
+            is_right["assigned"].append(mapped["label"].to_numpy() == y_new[rows].astype(str))
             is_right["peer"].append(peer.predict(pca.transform(centred(X_new[rows], c_new[rows]))) == y_new[rows])
         figures = {}
         for tool, (whole, *cut) in is_right.items():

@@ -135,11 +135,12 @@ def test_map_takes_out_a_shift_that_misleads_predict(model):
     with pytest.warns(UnconfoundWarning, match=FAR):
         assert (predicted_names(model, X) == kind).mean() < 0.85
     result = model.map(X, confounder=batch)
-    assert list(result) == ["cluster", "name", "confidence", "novelty", "label"]
+    assert list(result) == ["cluster", "name", "confidence", "novelty", "label", "likeliest", "new_class"]
     assert result.index.equals(X.index)
     assert (result["name"] == kind).mean() > 0.99
-    assert (result["label"] == kind).mean() > 0.99
+    assert (result["likeliest"] == kind).mean() > 0.99
     assert (result["novelty"] > 0.99).mean() < 0.04
+    assert (result["label"] == result["likeliest"].mask(result["novelty"] > 0.99, "unassigned")).all()
     pd.testing.assert_frame_equal(model.map(X), result)
 
 
@@ -177,7 +178,9 @@ def test_a_class_that_only_the_new_batch_has_stays_novel(model):
     is_old = kind != "eel"
     assert (result["novelty"][~is_old] > 0.99).mean() > 0.9
     assert (result["novelty"][is_old] > 0.99).mean() < 0.04
-    assert (result["label"] == kind)[is_old].mean() > 0.99
+    assert (result["likeliest"] == kind)[is_old].mean() > 0.99
+    assert (result["label"][~is_old] == "unassigned").mean() > 0.9
+    assert (result["new_class"] == ~is_old).mean() > 0.97
     assert (model.novelty(X)[is_old] > 0.99).mean() > 0.5
 
 
@@ -218,7 +221,7 @@ def test_labels_that_are_finer_than_the_clusters_are_handed_on():
     fitted = quick(PlainKMeans, 2).fit(X, known=some(kind))
     X, kind, _ = animals(200, shift=SHIFT / 2)
     result = fitted.map(X)
-    assert (result["label"] == kind).mean() > 0.99
+    assert (result["likeliest"] == kind).mean() > 0.99
     assert (result["name"] == kind).mean() <= 0.5
 
 
@@ -291,8 +294,8 @@ def test_a_query_anndata_gets_the_labels_of_a_reference():
     copy = map_anndata(query, fitted, confounder=None, key_added="atlas", copy=True)
     assert list(query.obs) == ["batch"]
     assert map_anndata(query, fitted, confounder="batch") is None
-    assert (query.obs["unconfound_label"] == kind).mean() > 0.99
-    assert (copy.obs["atlas_label"] == kind).mean() > 0.99
+    assert (query.obs["unconfound_likeliest"] == kind).mean() > 0.99
+    assert (copy.obs["atlas_likeliest"] == kind).mean() > 0.99
     np.testing.assert_allclose(query.obs["unconfound_novelty"], fitted.map(query, confounder="batch")["novelty"])
     assert len(query.obsm["X_unconfound"]) == 200
     np.testing.assert_array_equal(query.X, X)

@@ -25,6 +25,9 @@ _N_COMPONENTS = 50
 _LARGEST_SCORE = 10.0  # standard deviations
 _MEAN_BINS = 20  # a gene's dispersion is compared within its bin of mean expression
 
+_POOLS = 500  # of the genes that are not variable, in the expression by which new cells are judged
+_MOST_ABSENT = 0.05  # of a cell's counts, in genes that new data lacks; beyond that, the lack would look like a change
+
 _SAMPLE_SIZE = 8_000  # cells that the genes and components are chosen from; it limits the time of a fit
 _SMALLEST_BATCH = 30  # smaller ones give noisy dispersions, and are pooled
 
@@ -115,6 +118,34 @@ class Counts:
         weights = None if uses_own_total else self._depth_weights(match, len(data.columns))
         return self._components(data.matrix, variable.positions, self._projection_from(variable.found), where, weights)
 
+    def expression(self, data: NamedMatrix, fitted_genes: list[str] | None, where: str) -> sparse.csr_array | None:
+        """Give the logs of the variable genes, then of all others in a few pools. None if too many genes are absent.
+
+        A marker of a class that training never saw is seldom variable there. Sums with alternating signs keep the
+        distances between cells, on average, in few columns.
+        """
+        assert self.depth_shares is not None
+        positions, weights = np.arange(len(self.depth_shares)), None
+        if data.columns is not None and fitted_genes is not None:
+            match = match_genes(fitted_genes, self.other_names, data.columns, data.other_names)
+            if self.depth_shares[~match.found].sum() > _MOST_ABSENT:
+                return None
+            positions, weights = match.positions, self._depth_weights(match, len(data.columns))
+        order = np.concatenate([self.genes, np.delete(np.arange(len(positions)), self.genes)])
+        turns, pools = np.divmod(np.arange(len(order) - len(self.genes)), _POOLS)
+        signs = np.concatenate([np.ones(len(self.genes)), 1 - 2 * (turns % 2)]).astype(np.float32)
+        columns = np.concatenate([np.arange(len(self.genes)), len(self.genes) + pools])
+        pooling = sparse.csr_array((signs, (order, columns)))
+        return sparse.vstack([logs @ pooling for logs in self._logs(data.matrix, positions, where, weights)], "csr")
+
+    @property
+    def variable_names(self) -> list[str]:
+        return self.names_of_genes or [f"gene {position + 1}" for position in self.genes]
+
+    def shifts_of_components(self, shifts: np.ndarray) -> np.ndarray:
+        """Turn shifts of the `expression` into shifts of the components."""
+        return shifts[:, : len(self.genes)] / self.spreads @ self.components.axes
+
     def invert(self, matrix: np.ndarray) -> pd.DataFrame:
         """Expected counts of the variable genes, at the median depth of the training cells."""
         logs = (matrix @ self.components.axes.T + self.components.centre) * self.spreads
@@ -124,14 +155,15 @@ class Counts:
     def _components(
         self, matrix: Matrix, genes: np.ndarray, projection: Projection, where: str, weights: np.ndarray | None = None
     ) -> np.ndarray:
-        """`weights` says what each column adds to a cell's depth, if they are not all 1."""
-        components = []
+        return np.concatenate([projection(self._scaled(logs)) for logs in self._logs(matrix, genes, where, weights)])
+
+    def _logs(
+        self, matrix: Matrix, genes: np.ndarray, where: str, weights: np.ndarray | None
+    ) -> Iterator[sparse.csr_array]:
+        """Chunk by chunk. `weights` says what each column adds to a cell's depth, if they are not all 1."""
         for chunk in _sparse_chunks(matrix):
             counts = count_scales.unlogged(chunk, self.log_base)
-            depths = None if weights is None else counts @ weights
-            logs = per_ten_thousand(counts, genes, where, depths).log1p()
-            components.append(projection(self._scaled(logs)))
-        return np.concatenate(components)
+            yield per_ten_thousand(counts, genes, where, None if weights is None else counts @ weights).log1p()
 
     def _projection_from(self, found: np.ndarray) -> Projection:
         """`found` marks the variable genes that the data has. The others are estimated from those."""

@@ -209,6 +209,20 @@ class Encoding:
             is_empty &= depths(view.as_matrix(data)) == 0 if has_counts else is_blank(matrix)
         return is_empty
 
+    @property
+    def counts(self) -> Counts | None:
+        """The encoder, if the features are the components of one view of counts and nothing else."""
+        encoder = self.views[0].encoder
+        return encoder if isinstance(encoder, Counts) and len(self.views) == 1 and self.factors is None else None
+
+    def expression(self, dataset: Dataset) -> Matrix | None:
+        """Give the rows' `Counts.expression`, if the features are such counts."""
+        if self.counts is None:
+            return None
+        view = self.views[0]
+        data = view.as_matrix(self.paired(dataset)[0])
+        return self.counts.expression(zeroed(data, lacks_values(data)), view.columns, view_in_words(view.name))
+
     def cell_quality(self, dataset: Dataset) -> dict[str, np.ndarray]:
         """Measure each cell's depth and mitochondrial share, in the first view that holds counts of named genes."""
         for position, view in enumerate(self.views):

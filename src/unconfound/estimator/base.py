@@ -29,6 +29,7 @@ from unconfound.model.intake import as_dataset, rows_of, warn_if_unweighted
 from unconfound.model.labelling import (
     Encoded,
     Labelled,
+    Surveyed,
     checked_for_novelty,
     label_in_chunks,
 )
@@ -334,7 +335,8 @@ def _outputs(fitted: Fitted, output: Callable[[Labelled], np.ndarray], data: Row
 
 def _novelty(fitted: Fitted, data: Rows, _: Place) -> np.ndarray:
     encoded = Encoded.of(fitted, data.dataset)
-    return fitted.novelty(encoded.views, encoded.gap_shares)
+    surveyed = Surveyed.of(fitted, encoded)
+    return surveyed.coverage.novelty(surveyed.views, encoded.gap_shares)
 
 
 def earlier_model(like: Any) -> Fitted | None:

@@ -16,13 +16,14 @@ from unconfound.data.matrices import Matrix, cluster_means
 from unconfound.fitting.patches import input_space, patches_of
 from unconfound.model.coverage import Coverage
 from unconfound.model.novelty import Novelty, NoveltyScorer
-from unconfound.model.patches import InputSpace, Patches
+from unconfound.model.patches import InputSpace, Patches, narrowed
 from unconfound.model.reference import Reference
 from unconfound.system.library_warnings import ignoring
 
 SAMPLE = 8_000
 _FOLDS = 5
 _ENOUGH_HELD_OUT = 400  # rows; with fewer in one fold, further folds take their turn
+_RELIABLE = 0.7  # the share of a component's variance that new rows must show too
 _ROWS_A_PATCH = 8
 _MOST_PATCHES = 400
 _PATCH_NOISE_FLOOR = 0.02
@@ -65,19 +66,21 @@ def coverage_of(rows: TrainingRows, rng: np.random.Generator) -> Coverage:
 
     # Each pair is of the rows as they are, and of the rows without their groups' effects.
     scores = []
+    width = None
     for held_out in folds[: -(-_ENOUGH_HELD_OUT // len(folds[0]))]:
         others = np.delete(np.arange(n_rows), held_out) if n_rows > 1 else held_out
         own_space = input_space([view[others] for view in rows.views], rng) if is_small and _is_cut(space) else space
         pair = _with_and_without(
             coordinates if own_space is space else own_space(rows.views), shifts @ (space.axes.T @ own_space.axes)
         )
-        patches = [_patches(each[others]) for each in pair]
+        width = width or (_n_reliable(pair[0][others], pair[0][held_out]) if _is_cut(space) else space.axes.shape[1])
+        patches = [_patches(narrowed(each[others], width)) for each in pair]
         scores.append(
             [NoveltyScorer(own, np.empty(0)).scores(each[held_out]) for own, each in zip(patches, pair, strict=True)]
         )
     pair = _with_and_without(coordinates, shifts)
-    if is_small:
-        patches = [_patches(each) for each in pair]
+    if is_small and width:
+        patches = [_patches(narrowed(each, width)) for each in pair]
     uncorrected, corrected = (_scorer(*each) for each in zip(patches, np.hstack(scores), pair, strict=True))
 
     gap_shares = np.quantile(rows.gap_shares, np.linspace(0, 1, _ENOUGH_HELD_OUT))
@@ -89,6 +92,12 @@ def _scorer(patches: Patches, held_out: np.ndarray, coordinates: np.ndarray) -> 
     """Training rows must pass as ordinary too. In very wide data, those that gave the components lie further out."""
     own = np.quantile(NoveltyScorer(patches, np.empty(0)).scores(coordinates), np.linspace(0, 1, len(held_out)))
     return NoveltyScorer(patches, np.maximum(np.sort(held_out), own))
+
+
+def _n_reliable(seen: np.ndarray, held_out: np.ndarray) -> int:
+    """Count the components that hold for new rows. The others fit the noise of their own rows, which then stand out."""
+    is_reliable = (held_out[:, :-1] ** 2).mean(0) >= _RELIABLE * (seen[:, :-1] ** 2).mean(0)
+    return max(1, int(is_reliable.sum()))
 
 
 def _is_cut(space: InputSpace) -> bool:

@@ -61,7 +61,14 @@ def summarise(
         tree, leaves = tree_and_leaves(plan, rows, ordinary, problem.rng, outline)
         return tree, leaves, names_of(tree, replace(rows, leaves=leaves), dataset, encoding, ordinary)
 
-    named, coverage = both_at_once(named_tree, partial(coverage_of, training, own_generator(problem.rng)))
+    def covered(rng: np.random.Generator) -> Coverage:
+        coverage = coverage_of(training, rng)
+        genes = None if encoding.counts is None else encoding.expression(dataset[sampled])
+        if genes is None:
+            return coverage
+        return replace(coverage, of_genes=coverage_of(replace(training, views=[genes]), rng))
+
+    named, coverage = both_at_once(named_tree, partial(covered, own_generator(problem.rng)))
     tree, leaves, naming = named
     known = sample.covariates.known
     known_counts = None if known is None else known.counts(leaves[sampled], tree.n_leaves)

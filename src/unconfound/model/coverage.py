@@ -13,6 +13,11 @@ from unconfound.model.reference import Reference
 class Coverage:
     novelty: Novelty
     reference: Reference
+    of_genes: "Coverage | None" = None  # for counts, the same on their genes, since components cannot show a new marker
+
+    @property
+    def has_genes(self) -> bool:
+        return self.of_genes is not None
 
     @property
     def width(self) -> int:
@@ -22,7 +27,8 @@ class Coverage:
     def typical_rows(self) -> np.ndarray:
         """Encoded means from all over the training data."""
         space = self.novelty.space
-        return space.means + self.novelty.scorer.patches.centres[:, :-1] @ space.axes.T / space.weights
+        centres = self.novelty.scorer.patches.centres[:, :-1]
+        return space.means + centres @ space.axes[:, : centres.shape[1]].T / space.weights
 
     def judge(self, views: list[Matrix], gap_shares: np.ndarray, names: list[str]) -> dict[str, np.ndarray]:
         """Give the rows' novelty as a column, and warn if many are novel. `names` are those of the features."""

@@ -15,9 +15,11 @@ from unconfound.data.confounder import Confounder
 from unconfound.data.covariates import Covariates
 from unconfound.data.dataset import Dataset
 from unconfound.data.matrices import Matrix, chunks, gap_shares, some_rows, squared_distances
+from unconfound.encoding.counts import Counts
 from unconfound.encoding.views import Encoding
 from unconfound.errors import counted, listing
 from unconfound.findings import notice, withheld
+from unconfound.model.coverage import Coverage
 from unconfound.model.fitted import OUTLIER, Fitted, Labeller
 from unconfound.model.predictors import placed, runs_of_rows
 from unconfound.model.ties import near_a_tie
@@ -38,13 +40,15 @@ class Encoded:
     gap_shares: np.ndarray  # of each row's cells, before any were filled
     for_splits: list[list[Matrix]] = field(default_factory=list)
     quality: dict[str, np.ndarray] = field(default_factory=dict)  # of cells, as columns of the result
+    genes: Matrix | None = None  # their expression, if the model judges rows by it and they hold enough of its genes
 
     @classmethod
     def of(cls, fitted: Fitted, dataset: Dataset) -> "Encoded":
         with_gaps = fitted.encoding.transform_with_gaps(dataset, fitted.method.title)
         with withheld():  # the first encoding has said all that concerns the user
             for_splits = [split.encoding.transform(dataset, fitted.method.title) for split in fitted.splits]
-        return replace(cls.filled(fitted.encoding, dataset, with_gaps), for_splits=for_splits)
+        genes = fitted.encoding.expression(dataset) if fitted.coverage.has_genes else None
+        return replace(cls.filled(fitted.encoding, dataset, with_gaps), for_splits=for_splits, genes=genes)
 
     @classmethod
     def filled(cls, encoding: Encoding, dataset: Dataset, with_gaps: list[Matrix]) -> "Encoded":
@@ -68,7 +72,28 @@ class Encoded:
     def __getitem__(self, rows: Any) -> "Encoded":
         for_splits = [[view[rows] for view in own] for own in self.for_splits]
         quality = {name: values[rows] for name, values in self.quality.items()}
-        return Encoded([view[rows] for view in self.views], self.gap_shares[rows], for_splits, quality)
+        genes = None if self.genes is None else self.genes[rows]
+        return Encoded([view[rows] for view in self.views], self.gap_shares[rows], for_splits, quality, genes)
+
+
+@dataclass(frozen=True)
+class Surveyed:
+    """Some rows in the features by which they are judged and mapped: their genes, or else the encoded ones."""
+
+    coverage: Coverage
+    views: list[Matrix]
+    names: list[str]  # of the features, but for any that pool many genes
+    counts: Counts | None = None  # if they are genes
+
+    @classmethod
+    def of(cls, fitted: Fitted, encoded: Encoded) -> "Surveyed":
+        coverage, counts = fitted.require_coverage(), fitted.encoding.counts
+        if coverage.of_genes is None or encoded.genes is None or counts is None:
+            return cls(coverage, encoded.views, fitted.encoding.feature_names)
+        return cls(coverage.of_genes, [encoded.genes], counts.variable_names, counts)
+
+    def as_encoded(self, shifts: np.ndarray) -> np.ndarray:
+        return shifts if self.counts is None else self.counts.shifts_of_components(shifts)
 
 
 @dataclass(frozen=True)
@@ -226,6 +251,9 @@ def checked_for_novelty(fitted: Fitted, encoded: Encoded, most: int | None = Non
     if most is not None and encoded.n_rows > most:
         encoded = encoded[some_rows(encoded.n_rows, most, np.random.default_rng(0))]
     with nullcontext() if fitted.outliers is None else withheld():  # or such rows are expected, and get no cluster
+        if encoded.genes is not None:
+            surveyed = Surveyed.of(fitted, encoded)
+            return surveyed.coverage.judge(surveyed.views, encoded.gap_shares, surveyed.names)
         return fitted.coverage.judge(encoded.views, encoded.gap_shares, fitted.encoding.feature_names)
 
 

@@ -8,7 +8,7 @@ from scipy.special import bdtrc
 from unconfound.data.matrices import Matrix, chunks, some_rows
 from unconfound.errors import NoveltyWarning, listing
 from unconfound.findings import warn
-from unconfound.model.patches import InputSpace, Patches
+from unconfound.model.patches import InputSpace, Patches, narrowed
 from unconfound.system.threads import each_at_once
 
 NOVEL = 0.99  # so 1% of ordinary rows are false alarms
@@ -34,6 +34,7 @@ class NoveltyScorer:
 
         A new class often lies between the known ones, at no great distance but in a direction of its own.
         """
+        coordinates = narrowed(coordinates, self.patches.centres.shape[1] - 1)
         directions = _unit(self.patches.centres @ self.patches.whitening)
         cosines = [
             (_unit(coordinates[run] @ self.patches.whitening) @ directions.T).max(1)
@@ -71,7 +72,8 @@ class Novelty:
     def deviations(self) -> np.ndarray:
         """About each encoded column's standard deviation in training: that of the patches, and that about them."""
         covariance = np.atleast_2d(np.cov(self.scorer.patches.centres[:, :-1].T, bias=True))
-        return np.sqrt((self.space.axes @ covariance * self.space.axes).sum(1) + self.spreads**2)
+        axes = self.space.axes[:, : len(covariance)]
+        return np.sqrt((axes @ covariance * axes).sum(1) + self.spreads**2)
 
     def blame(self, views: list[Matrix]) -> np.ndarray:
         """For each encoded column, how far these rows lie from the patches nearest to them, in its usual spreads."""
@@ -91,7 +93,7 @@ class Novelty:
             return
         cause = "Most of them lack many more cells than the training rows did."
         if is_empty.mean() <= 0.5:
-            blame = self.blame(views)
+            blame = self.blame(views)[: len(names)]
             worst = np.argsort(-blame)[:_COLUMNS_TO_BLAME]
             worst = worst[blame[worst] >= _LEAST_BLAME * blame.max()]
             cause = f"They differ most in {listing([names[column] for column in worst])}."

@@ -35,7 +35,8 @@ class InputSpace:
         """For each encoded column, how far a few rows lie from the patches nearest to them."""
         centred = self.centred(views)
         centres = patches.centres[:, :-1]
-        centred -= centres[squared_distances(centred @ self.axes, centres).argmin(1)] @ self.axes.T
+        axes = self.axes[:, : centres.shape[1]]
+        centred -= centres[squared_distances(centred @ axes, centres).argmin(1)] @ axes.T
         return np.sqrt((centred**2).mean(0))
 
     def coordinates(self, centred: np.ndarray) -> np.ndarray:
@@ -55,6 +56,13 @@ class InputSpace:
         is_cut = self.axes.shape[1] < len(self.means)
         outside = squared_lengths - (components**2).sum(1) if is_cut else np.zeros(len(components))
         return np.column_stack([components, np.sqrt(outside.clip(min=0))])
+
+
+def narrowed(coordinates: np.ndarray, n_components: int) -> np.ndarray:
+    """Give the coordinates in only the leading components. The others join the distance from their span."""
+    if n_components == coordinates.shape[1] - 1:
+        return coordinates
+    return np.column_stack([coordinates[:, :n_components], np.linalg.norm(coordinates[:, n_components:], axis=1)])
 
 
 @dataclass(frozen=True)

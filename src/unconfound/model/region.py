@@ -1,6 +1,7 @@
 """All that a model of format version 1 knows of where its training rows lie. Later ones have a `Coverage`."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -25,6 +26,7 @@ class TrainingRegion:
 
     landmarks: np.ndarray
     radius: float
+    has_genes: ClassVar[bool] = False
 
     @property
     def width(self) -> int:

@@ -458,6 +458,7 @@ class Atlas(Part):
 class Coverage(Part):
     novelty: Novelty
     atlas: Atlas
+    of_genes: "Coverage | None" = None
 
 
 class Names(Part):
