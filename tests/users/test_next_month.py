@@ -54,11 +54,14 @@ def test_a_refit_keeps_the_earlier_bound_and_leaves_out_what_the_earlier_fit_did
 def test_an_argument_overrides_one_setting_and_nothing_inherited_outlasts_the_refit(customers):
     X, sex = customers[FEATURES], customers["sex"]
     inputs = Inputs(feature_weights={"spend": 2})
-    earlier = PlainKMeans(3, max_gap=0.02, min_size=50, inputs=inputs, random_state=0).fit(X, confounder=sex)
+    earlier = PlainKMeans(3, max_gap=0.02, min_size=50, inputs=inputs, continuous=["visits"], random_state=0).fit(
+        X, confounder=sex
+    )
     model = PlainKMeans(3, max_gap=0.1, inputs=Inputs(missing=[-1]), continuous=["defaulted"])
     model.fit(customers, confounder=sex, like=earlier).save("model")
     saved = load("model")
     assert (saved.max_gap, saved.min_size) == (0.1, 50)
+    assert saved.continuous == ["visits", "defaulted"]
     assert saved.inputs == Inputs(feature_weights={"spend": 2}, missing=[-1])
     assert list(saved.inputs_) == [*FEATURES, "defaulted"]
 
@@ -99,7 +102,8 @@ def test_the_workbook_has_the_weighted_figures_of_each_bounded_segment(customers
     table = customers.assign(joined=pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(600), "D"))
     table.loc[:59, "basket"] = np.nan
     table.drop(columns="defaulted").to_csv("in.csv", index=False)
-    table[["customer", "defaulted"]][::-1].to_csv("later.csv", index=False)
+    table.loc[:29, "defaulted"] = np.nan
+    table[["customer", "defaulted"]][::-1].fillna(-999).to_csv("later.csv", index=False)
     flags = "--id customer --sensitive sex --weights weight --max-gap 0.02 --drop joined --method kmeans -k 3"
     run(f"cluster in.csv {flags} --no-report --out out")
     run("workbook out in.csv --metadata later.csv --outcome defaulted --outcome joined --out book.xlsx")

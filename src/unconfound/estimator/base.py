@@ -20,7 +20,7 @@ from unconfound.errors import InputError
 from unconfound.estimator import scoring
 from unconfound.findings import shown_once
 from unconfound.fitting import recutting
-from unconfound.fitting.inheritance import differ, inherited_settings, with_single_inputs
+from unconfound.fitting.inheritance import KINDS, differ, inherited_settings, with_single_inputs
 from unconfound.model import levels, mapping
 from unconfound.model.counts import is_whole_number
 from unconfound.model.explanation import explanation
@@ -287,7 +287,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
 
     def _settings(self) -> dict[str, Any]:
         """The arguments, with those that the fit inherited. scikit-learn forbids a fit to change the arguments."""
-        given = self._given() if self._inherited else []
+        given = set(self._given()) - set(KINDS) if self._inherited else ()
         return self.get_params(deep=False) | {
             name: value for name, value in self._inherited.items() if name not in given
         }

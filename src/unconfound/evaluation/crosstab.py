@@ -42,7 +42,8 @@ def lines_of(features: Features, members: list[np.ndarray], weights: np.ndarray)
         known = [rows[~is_missing[rows] & (weights[rows] > 0)] for rows in members]
         means = _means(values, known, weights)
         spread = np.sqrt(_means((values - means[0]) ** 2, known[:1], weights))
-        sides = np.sign(means - means[0]) * (np.abs(means - means[0]) > _NOTABLE * spread) * (np.nanvar(values) > 0)
+        varies = np.fmax.reduce(values) > np.fmin.reduce(values)  # or the means differ only by rounding
+        sides = np.sign(means - means[0]) * (np.abs(means - means[0]) > _NOTABLE * spread) * varies
         if features.kind == "category":
             yield Line(column, name.removeprefix(f"{column} = "), "share", means, sides)
         else:

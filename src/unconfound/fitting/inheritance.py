@@ -13,6 +13,7 @@ from unconfound.model.method import Method
 
 # The number of clusters follows the earlier clusters that still have rows. The rest concern only one process.
 _NEVER_INHERITED = ("n_clusters", "device", "progress", "checkpoint")
+KINDS = ("continuous", "categorical", "text", "images")  # lists of columns, each of which is inherited by itself
 
 
 def with_single_inputs(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -28,14 +29,16 @@ def inherited_settings(
     """Find the earlier settings that replace these, and tell the user. `given` names those that the user has set."""
     of_another_method = () if method.name == earlier.method.name else ("recipe", *earlier.method.own_settings)
     own = with_single_inputs(settings)
+    before = with_single_inputs(earlier.settings)
     taken = {
         name: value
-        for name, value in with_single_inputs(earlier.settings).items()
-        if name not in (*given, *_NEVER_INHERITED, *of_another_method) and differ(value, own[name])
+        for name, value in before.items()
+        if name not in (*given, *_NEVER_INHERITED, *KINDS, *of_another_method) and differ(value, own[name])
     }
     named = columns_of_a_named_kind(settings)
-    for kind in {"continuous", "categorical", "text", "images"} & set(taken):  # a column has only one kind
-        taken[kind] = [name for name in names_in(taken[kind]) if name not in named]
+    for kind in KINDS:
+        if others := [name for name in names_in(before[kind]) if name not in named]:
+            taken[kind] = [*others, *names_in(own[kind])]
     if taken:
         told = (name if name == "recipe" else f"{name}={value!r}" for name, value in taken.items())
         notice(f"Settings from the earlier model: {', '.join(told)}.")

@@ -12,6 +12,7 @@ from unconfound.data.dataset import Dataset
 from unconfound.data.rows import Rows
 from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.readable import Features, Readable
+from unconfound.encoding.sentinels import with_unmistakable_codes
 from unconfound.encoding.unfitted import readable_of
 from unconfound.encoding.view import Choices
 from unconfound.errors import InputError, listing
@@ -72,7 +73,8 @@ def _features_by_role(fitted: Fitted, data: Rows, missing: Any) -> dict[str, lis
     found = {}
     if data.outcomes is not None:
         numbers = dict.fromkeys(data.outcomes.select_dtypes("number"), "number")
-        found["Outcomes, kept out of the fit"] = _as_features(data.outcomes, numbers, missing)
+        codes = with_unmistakable_codes(missing, Dataset.of(data.outcomes).views, {})
+        found["Outcomes, kept out of the fit"] = _as_features(data.outcomes, numbers, codes)
     if fitted.variables:
         kinds = {name: "number" if groups is None else "category" for name, groups in fitted.groups.items()}
         given = (fitted.settings["inputs"] or Inputs()).missing or {}
