@@ -90,11 +90,11 @@ class Choice:
         if self.agreement is None:
             return f"{tried}, and chose {self.ranking.names[0]}. {learned}"
         if self.agreement >= _CLEAR_AGREEMENT:
-            verdict = "The choice is clear"
+            verdict = "They agree"
         elif self.agreement >= DOUBTFUL_AGREEMENT:
             verdict = "Some clusters could be drawn otherwise"
         else:
-            verdict = "The choice is doubtful"
+            verdict = "They disagree"
         return (
             f"{tried}, and let them vote, led by {self.ranking.names[0]}. {verdict}: a row's cluster got "
             f"{int(100 * self.agreement)}% of the vote on average. {learned}"

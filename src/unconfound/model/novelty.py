@@ -69,12 +69,6 @@ class Novelty:
         """A row that is mostly guessed at is unusual, however ordinary the guesses make it look."""
         return np.maximum(novelty, np.searchsorted(self.gap_shares, gap_shares - _SPARE_GAPS) / len(self.gap_shares))
 
-    def deviations(self) -> np.ndarray:
-        """About each encoded column's standard deviation in training: that of the patches, and that about them."""
-        covariance = np.atleast_2d(np.cov(self.scorer.patches.centres[:, :-1].T, bias=True))
-        axes = self.space.axes[:, : len(covariance)]
-        return np.sqrt((axes @ covariance * axes).sum(1) + self.spreads**2)
-
     def blame(self, views: list[Matrix]) -> np.ndarray:
         """For each encoded column, how far these rows lie from the patches nearest to them, in its usual spreads."""
         rows = some_rows(

@@ -151,13 +151,18 @@ def _best_search(searches: list[Search], n_clusters: int) -> int:
 
 
 def _shares_of_rows(search: Search, vote: Vote, start: np.ndarray | None) -> np.ndarray:
-    """Rows × clusters. The cells' labels are redrawn row by row, and follow known labels and an earlier model."""
+    """Rows × clusters. The cells' labels are redrawn row by row, and follow known labels and an earlier model.
+
+    A row's doubt is half that of the vote on its cell, and half that among its neighbours.
+    """
     rows = search.spaces[0].rows
     n_clusters = vote.shares.shape[1]
     labels = vote.labels[search.cells]
+    shares = vote.shares[search.cells]
     if not search.has_repeats:
         labels = _redrawn(search, labels)
-    shares = vote.shares[search.cells]
+        graph = search.spaces[0].graph
+        shares = (shares + graph @ np.eye(n_clusters)[labels] / graph.sum(1)[:, None]) / 2
     if (known := search.source.covariates.known) is not None:
         before, labels = labels, guided(rows, labels, known, n_clusters)
         shares = shares[:, voting.best_matches(labels, before, n_clusters)]
