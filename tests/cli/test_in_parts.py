@@ -125,7 +125,8 @@ def test_a_job_that_cannot_fit_says_so_first_with_the_way_out(run, rows, monkeyp
 
 
 def test_resume_gives_the_files_of_an_unbroken_run(run, table, monkeypatch):
-    line, record = "cluster in.csv --id name --confounder batch --clusters 3 --no-report", trainer._record
+    line = "cluster in.csv --id name --confounder batch --clusters 3 --method scab --no-report"
+    record = trainer._record
     run(f"{line} --out unbroken")
 
     def interrupt(step, *more):

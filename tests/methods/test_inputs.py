@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from tests.support import BARELY, never, peak_bytes, planted, quick
-from unconfound import InputError, TrainingError, UnconfoundWarning, metrics
+from unconfound import SCAB, InputError, TrainingError, UnconfoundWarning, metrics
 from unconfound.estimator.classes import ESTIMATORS
 
 
@@ -244,7 +244,7 @@ def test_the_confounder_in_the_place_of_y(any_method, data):
         ({"n_clusters": 241}, "n_samples=240"),
         ({"recipe": "papr"}, "'default', 'paper'"),
         ({"scale": "colums"}, "Did you mean 'columns'"),
-        ({"device": "cuda:99"}, "not available"),
+        ({"device": "gpu"}, "not available"),
         ({"random_state": -1}, "seed"),
         ({"continuous": True}, "names or positions"),
     ],
@@ -272,3 +272,8 @@ def test_any_small_table_gets_finite_repeatable_labels(method, n_rows, width, n_
     model.fit(X, confounder=confounder)
     np.testing.assert_allclose(model.predict_proba(X).sum(1), 1)
     np.testing.assert_array_equal(model.predict(X, confounder=confounder), model.labels_)
+
+
+def test_an_absent_gpu_is_refused_before_a_network_trains(data):
+    with pytest.raises(InputError, match="not available"):
+        SCAB(3, device="cuda:99", progress=never).fit(data.X, confounder=data.batch)

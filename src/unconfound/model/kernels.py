@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 _FAINTEST = -30.0  # a logarithm; smaller weights would be subnormal in float32 products, which is very slow
-_FARTHEST_ORDINARY = 12.0  # the fall of the logarithm of a row's nearest bump, which is 8 at the usual distance
+_FARTHEST_ORDINARY = 20.0  # the fall of the logarithm of a row's nearest bump, which is 8 at the usual distance
 _WIDENING = 4  # a power
 
 
