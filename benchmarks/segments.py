@@ -11,8 +11,10 @@ from pathlib import Path
 import duckdb
 import numpy as np
 import pandas as pd
+import sqlglot
+from sqlglot import exp
 
-from unconfound import Auto, UnconfoundWarning, cli, metrics
+from unconfound import Auto, UnconfoundWarning, cli, load, metrics
 
 SEEDS = (0, 1, 2)
 ADULT = "age work fnlwgt education years marital job relationship race sex gain loss hours country income"
@@ -20,6 +22,22 @@ ADULT = "age work fnlwgt education years marital job relationship race sex gain 
 
 def adult(data: Path) -> pd.DataFrame:
     return pd.read_csv(data / "adult.data", names=ADULT.split(), skipinitialspace=True).drop(columns="income")
+
+
+def bank(data: Path) -> pd.DataFrame:
+    return pd.read_csv(data / "bank-additional-full.csv", sep=";").drop(columns="y")
+
+
+def by_sql(query: str, table: pd.DataFrame) -> list[np.ndarray]:
+    """The clusters from DuckDB, and from SQLite."""
+    with closing(sqlite3.connect(":memory:")) as sqlite, duckdb.connect() as duck:
+        table.to_sql("data", sqlite)
+        duck.register("data", table)
+        return [each["cluster"].to_numpy() for each in (duck.sql(query).df(), pd.read_sql(query, sqlite))]
+
+
+def n_rules(query: str) -> int:
+    return len(sqlglot.parse_one(query).find(exp.Subquery).find(exp.Case).args["ifs"]) + 1
 
 
 def gap(labels: np.ndarray, groups: pd.Series, weights: pd.Series | None = None) -> float:
@@ -74,10 +92,9 @@ def like(data: Path) -> None:
 
 
 def rules(data: Path) -> None:
-    bank = pd.read_csv(data / "bank-additional-full.csv", sep=";").drop(columns="y")
     survey = pd.read_csv(data / "real/survey.csv").drop(columns=["WTMEC2YR", "SDMVPSU", "SDMVSTRA"])
     for name, table, flags in (
-        ("bank", bank, "--sensitive marital -k 4"),
+        ("bank", bank(data), "--sensitive marital -k 4"),
         ("adult", adult(data), "--sensitive sex -k 5"),
         ("adult", adult(data), "--sensitive sex -k 5 --max-gap 0.02 --blind"),
         ("adult", adult(data), "--sensitive sex -k 10"),
@@ -87,14 +104,40 @@ def rules(data: Path) -> None:
         command(f"cluster in.csv {flags} --no-report --out out --overwrite")
         command("export out in.csv --sql rules.sql --overwrite")
         query, labels = Path("rules.sql").read_text(), pd.read_csv("out/labels.csv")["cluster"]
-        with closing(sqlite3.connect(":memory:")) as sqlite, duckdb.connect() as duck:
-            table.to_sql("data", sqlite)
-            duck.register("data", table)
-            found = [(each["cluster"] == labels).mean() for each in (duck.sql(query).df(), pd.read_sql(query, sqlite))]
-        print(f"{name} {flags}: {query.count('WHEN') + 1} rules; DuckDB {found[0]:.1%}, SQLite {found[1]:.1%}")
+        found = [(each == labels).mean() for each in by_sql(query, table)]
+        print(f"{name} {flags}: {n_rules(query)} rules; DuckDB {found[0]:.1%}, SQLite {found[1]:.1%}")
 
 
-PARTS = {part.__name__: part for part in (weights, blind, like, rules)}
+def balanced_rules(data: Path) -> None:
+    """Rules that are exported from the table without its groups cannot aim at the bound, and are the control."""
+    for name, table, attribute, k, forbidden in (
+        ("adult", adult(data), "sex", 5, "country"),
+        ("bank", bank(data), "marital", 4, "age"),
+    ):
+        for seed in SEEDS:
+            first = table.sample(16_000, random_state=seed)
+            others = table.drop(first.index)
+            first.to_csv("in.csv", index=False)
+            first.drop(columns=attribute).to_csv("no_groups.csv", index=False)
+            fit = f"--sensitive {attribute} -k {k} --max-gap 0.02 --blind --seed {seed}"
+            command(f"cluster in.csv {fit} --no-report --out out --overwrite")
+            labels = load("out").predict(others)
+            print(f"{name}, seed {seed}, the model: {balance(labels, others[attribute])}")
+            for how, file in (("the SQL", "in.csv"), ("the control", "no_groups.csv")):
+                command(f"export out {file} --forbid {forbidden} --sql rules.sql --overwrite")
+                query = Path("rules.sql").read_text()
+                found, in_sqlite = by_sql(query, others)
+                np.testing.assert_array_equal(found, in_sqlite)
+                agreement = f"{n_rules(query)} rules agree on {(found == labels).mean():.1%}"
+                print(f"{name}, seed {seed}, {how}: {balance(found, others[attribute])}; {agreement}", flush=True)
+
+
+def balance(labels: np.ndarray, groups: pd.Series) -> str:
+    shares = pd.Series(labels).value_counts(normalize=True)
+    return f"a gap of {gap(labels, groups):.3f} on the other rows; the least of {len(shares)} has {shares.min():.1%}"
+
+
+PARTS = {part.__name__: part for part in (weights, blind, like, rules, balanced_rules)}
 
 
 def main() -> None:

@@ -1,3 +1,4 @@
+import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -12,10 +13,13 @@ from hypothesis import strategies as st
 
 from tests.methods.test_segments import gap
 from tests.support import DATA, customers, mixed, needs_data
-from unconfound.algorithms.decision_lists import ListLearner, labels_by
+from unconfound.algorithms.balance.bounds import Attribute
+from unconfound.algorithms.decision_lists import ListLearner, Rule, labels_by
 from unconfound.encoding.categories import Category
 from unconfound.encoding.cells import Column
 from unconfound.evaluation import binning
+from unconfound.evaluation.proxies import Proxy
+from unconfound.evaluation.sql_columns import sql_column
 from unconfound.io import slices
 from unconfound.workflow import large_files
 
@@ -40,7 +44,7 @@ def test_the_sql_gives_the_labels_in_the_tables_own_terms(run):
     run("cluster in.csv --id code --sensitive site --drop cluster -k 5 --method kmeans --no-report --out out")
     said = run("export out in.csv --sql rules.sql --text rules.txt").out
     assert "agree with the model on" in said
-    assert "Their own balance in 'site'" in Path("rules.txt").read_text()
+    assert Path("rules.txt").read_text().startswith("On held-out rows, the rules' own balance in 'site'")
     query = Path("rules.sql").read_text()
     assert (in_both_databases(query, table) == pd.read_csv("out/labels.csv")["cluster"]).mean() > 0.97
     odd = table[:3].assign(**{HOSTILE: ["unseen", None, "basic"], "spend": [np.nan, 1e9, np.nan]})
@@ -48,7 +52,7 @@ def test_the_sql_gives_the_labels_in_the_tables_own_terms(run):
     for dialect in ("postgres", "mysql", "bigquery", "snowflake", "tsql", "spark"):
         run(f"export out in.csv --sql rules.sql --dialect {dialect} --max-rules 4 --overwrite")
         (parsed,) = sqlglot.parse(Path("rules.sql").read_text(), dialect)
-        assert len(parsed.find(sqlglot.exp.Case).args["ifs"]) <= 3
+        assert len(parsed.find(sqlglot.exp.Subquery).find(sqlglot.exp.Case).args["ifs"]) <= 3
     assert "Did you mean 'postgres'" in run("export out in.csv --sql x.sql --dialect postgress", expect=2).err
 
 
@@ -74,7 +78,8 @@ def test_any_set_of_bins_is_the_same_in_sql(seed, kind):
         binned, bins = binning._categories(Category("x y", usual, False, 1.0), column, [])
         allowed = rng.random(binned.n_bins) < 0.5
         allowed[-1] = not allowed[1]
-    query = f"SELECT CASE WHEN {binned.in_sql(allowed).sql()} THEN 1 ELSE 0 END AS cluster FROM data"
+    condition = sql_column(binned, column, bins).condition(sqlglot.exp.column("x y", quoted=True), allowed, False)
+    query = f"SELECT CASE WHEN {condition.sql('postgres')} THEN 1 ELSE 0 END AS cluster FROM data"
     np.testing.assert_array_equal(in_both_databases(query, column.to_frame()), allowed[bins])
 
 
@@ -158,6 +163,59 @@ def test_the_rules_balance_is_of_the_groups_of_the_whole_table(run):
     table = pd.DataFrame({"x": 10.0 * kind + np.arange(800) % 7 / 10, "group": groups})
     said = exported(run, table, "--sensitive group --pool-under 50 -k 2")[2].out
     assert "smallest ratio of 0.00" in said
+
+
+def leaning_customers(n_rows, seed):
+    """Spending makes two segments, of 40% and 60% women. Shoe size tells the sex."""
+    rng = np.random.default_rng(seed)
+    kind = rng.integers(2, size=n_rows)
+    is_woman = rng.random(n_rows) < 0.4 + 0.2 * kind
+    columns = {"spend": rng.normal(4 * kind), "visits": rng.normal(4 * kind), "shoe": rng.normal(43 - 5 * is_woman)}
+    return pd.DataFrame(columns).round(1).assign(sex=np.where(is_woman, "woman", "man"))
+
+
+def test_the_rules_keep_a_bound_on_new_rows_and_name_what_they_lean_on(run):
+    table, new = leaning_customers(3_000, 0), leaning_customers(10_000, 1)
+    _, query, outcome = exported(run, table, "--sensitive sex -k 2 --max-gap 0.02")
+    assert gap(in_both_databases(query, new), new["sex"]) < 0.035
+    assert re.search(r"shoe .*\[stands in for sex: \d+% '(wo)?man'", outcome.out)
+    assert "a condition that stands in for a group" in query
+
+    table.drop(columns="sex").to_csv("unknown.csv", index=False)
+    assert "They do not aim at max_gap=0.02" in run("export out unknown.csv --sql plain.sql").err
+    assert gap(in_both_databases(Path("plain.sql").read_text(), new), new["sex"]) > 0.07
+
+    assert "The rules miss max_gap=0.02" in run("export out in.csv --sql without.sql --forbid sh*,visits").err
+    assert not re.search('"shoe"|"visits"', Path("without.sql").read_text())
+    assert "Did you mean 'shoe'" in run("export out in.csv --forbid shoes", expect=2).err
+    assert "forbidden" in run("export out in.csv --forbid spend:shoe", expect=2).err
+
+
+def test_a_rare_condition_is_a_proxy_and_an_unrelated_one_is_not():
+    rng = np.random.default_rng(0)
+    race = Attribute("race", ["a", "b", "c"], rng.choice(3, 10_000, p=[0.85, 0.1, 0.05]))
+    is_from_there = rng.random(10_000) < np.where(race.codes == 1, 0.04, 0.0005)
+    for is_met in (is_from_there, ~is_from_there):
+        assert Proxy.of(is_met, [race], 50).group == "b"
+    assert not any(Proxy.of(rng.random(10_000) < share, [race], 50) for share in np.geomspace(0.001, 0.5, 50))
+
+
+def test_the_sql_gives_each_clusters_name(run):
+    table = pd.DataFrame({"x": 10.0 * (np.arange(100) % 2) + np.arange(100) % 7 / 10, "Cluster_Name": "old"})
+    exported(run, table, "-k 2 --drop Cluster_Name")
+    pd.DataFrame({"cluster": [0, 1], "name": [HOSTILE, "Große"]}).to_csv("names.csv", index=False)
+    run("name out names.csv")
+    run("export out in.csv --sql rules.sql --overwrite")
+    found = duckdb.query_df(table, "data", Path("rules.sql").read_text(encoding="utf-8")).df()
+    assert list(found) == ["x", "cluster", "cluster_name"]
+    assert found["cluster_name"].tolist() == pd.read_csv("out/labels.csv")["name"].tolist()
+
+
+def test_rules_that_no_row_reaches_are_dropped():
+    bins = np.array([[0, 1, 2, 2]])
+    rules = [Rule({0: np.isin(range(3), met)}, label) for label, met in enumerate([[0, 1], [1], [2]])] + [Rule({}, 3)]
+    kept = ListLearner(bins, [3], [False], np.zeros(4, int), np.ones(4)).without_idle(rules)
+    assert [(rule.label, len(rule.conditions)) for rule in kept] == [(0, 1), (2, 0)]
 
 
 def test_a_planted_list_is_found_among_noise():

@@ -1,5 +1,6 @@
 """A short list of rules, of which the first that applies gives a row's label. Columns come as numbers of bins."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -12,9 +13,10 @@ _MOST_CONDITIONS = 6
 _CAUTION = (0.15, 0.4, 1.0)  # the weight of the rows that a rule would spoil, as its search goes on
 _PRICE_OF_A_CONDITION = 0.0002  # as a share of the rows, so that rules do not follow noise
 _LEAST_PRICE = 1.5  # rows
-_LABELS_TRIED = 6  # for each new rule: those with the most rows wrong
+_LABELS_TRIED = 6  # for each new rule: those with the most to gain
 _SWEEP_EVERY = 4  # rules
 _LAST_SWEEPS = 3
+_PARTS = (0.1, 0.25, 0.5, 0.75, 0.9)  # quantiles at which a rule may be narrowed
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,15 @@ class Rule:
         for column, allowed in self.conditions.items():
             passes &= allowed[bins[column]]
         return passes
+
+
+@dataclass(frozen=True)
+class Addition:
+    """A list with a new rule at `place`."""
+
+    gain: float
+    place: int
+    rules: list[Rule]
 
 
 def first_rule(rules: list[Rule], bins: np.ndarray) -> np.ndarray:
@@ -53,46 +64,69 @@ class ListLearner:
         self.price = max(_PRICE_OF_A_CONDITION * len(labels), _LEAST_PRICE)
 
     def fit(self, most_rules: int) -> list[Rule]:
-        rules = [Rule({}, int(np.bincount(self.labels, self.weights).argmax()))]
+        rewards = self.rewards()
+        rules = [Rule({}, int(rewards.sum(1).argmax()))]
         for count in range(2 * most_rules):  # a sweep may drop rules
-            if len(rules) >= most_rules or (addition := self._best_addition(rules)) is None:
+            if len(rules) >= most_rules:
                 break
-            rules.insert(*addition)
-            if count % _SWEEP_EVERY == _SWEEP_EVERY - 1:
-                rules = self._swept(rules)
+            best = max(self.additions(rules, rewards), key=lambda each: each.gain, default=None)
+            if best is None:
+                break
+            rules = self._swept(best.rules, rewards) if count % _SWEEP_EVERY == _SWEEP_EVERY - 1 else best.rules
         for _ in range(_LAST_SWEEPS):
-            rules = self._swept(rules)
-        return rules
+            rules = self._swept(rules, rewards)
+        return self.without_idle(rules)
 
-    def _best_addition(self, rules: list[Rule]) -> tuple[int, Rule] | None:
+    def rewards(self) -> np.ndarray:
+        """Labels × rows: a row's weight under its own label, and 0 under the others."""
+        return self.weights * (self.labels == np.arange(self.labels.max() + 1)[:, None])
+
+    def additions(self, rules: list[Rule], rewards: np.ndarray) -> Iterator[Addition]:
+        """The best new rule for each of a few labels and places."""
         first = first_rule(rules, self.bins)
-        is_right = np.array([rule.label for rule in rules])[first] == self.labels
-        wrong = np.bincount(self.labels, self.weights * ~is_right)
-        best: tuple[float, tuple[int, Rule] | None] = (0.0, None)
-        for label in np.argsort(-wrong, kind="stable")[: min(_LABELS_TRIED, np.count_nonzero(wrong))]:
-            gains = self.weights * ((self.labels == label).astype(float) - is_right)
+        gains = rewards - _earned(rewards, np.array([rule.label for rule in rules])[first])
+        room = gains.clip(min=0).sum(1)
+        for label in np.argsort(-room, kind="stable")[: min(_LABELS_TRIED, np.count_nonzero(room))]:
             for place in sorted({0, len(rules) // 2, len(rules) - 1}):
-                value, conditions = self._best_conditions(gains * (first >= place), {}, _CAUTION)
-                if value > best[0]:
-                    best = (value, (place, Rule(conditions, int(label))))
-        return best[1]
+                gain, conditions = self._best_conditions(gains[label] * (first >= place), {}, _CAUTION)
+                if gain > 0:
+                    yield Addition(gain, place, [*rules[:place], Rule(conditions, int(label)), *rules[place:]])
 
-    def _swept(self, rules: list[Rule]) -> list[Rule]:
-        kept: list[Rule] = []
-        is_open = np.ones(len(self.labels), bool)
-        for place, rule in enumerate(rules[:-1]):
-            is_right_below = labels_by(rules[place + 1 :], self.bins) == self.labels
-            gains = self.weights * is_open * ((self.labels == rule.label).astype(float) - is_right_below)
-            tries = (
-                self._best_conditions(gains, rule.conditions, caution) for caution in (_CAUTION[-1:], _CAUTION[1:])
-            )
-            value, conditions = max(tries, key=lambda found: found[0])
-            if value > 0:
-                kept.append(Rule(conditions, rule.label))
-                is_open &= ~kept[-1].applies(self.bins)
-            if value > 0 and not conditions:
-                return kept
-        return [*kept, rules[-1]]
+    def refitted(self, rules: list[Rule], place: int, rewards: np.ndarray) -> list[Rule]:
+        """The list with the best conditions for one rule, given the others; or without it, if it gains nothing."""
+        above, rule, below = rules[:place], rules[place], rules[place + 1 :]
+        is_open = first_rule(rules, self.bins) >= place
+        gains = is_open * (rewards[rule.label] - _earned(rewards, labels_by(below, self.bins)))
+        tries = (self._best_conditions(gains, rule.conditions, caution) for caution in (_CAUTION[-1:], _CAUTION[1:]))
+        gain, conditions = max(tries, key=lambda found: found[0])
+        if gain <= 0:
+            return [*above, *below]
+        return [*above, Rule(conditions, rule.label), *(below if conditions else [])]
+
+    def narrowings(self, rules: list[Rule], place: int) -> Iterator[list[Rule]]:
+        """Lists in which one rule takes only a part of its rows: those at one end of some column."""
+        rule = rules[place]
+        own = self.bins[:, first_rule(rules, self.bins) == place]
+        for column in range(len(own)) if len(rule.conditions) < _MOST_CONDITIONS else rule.conditions:
+            positions = np.arange(self.n_bins[column])
+            cuts = np.unique(np.quantile(own[column], _PARTS, method="higher")) if own.size else []
+            for cut in (cut for cut in cuts if cut > own[column].min()):
+                for end in (positions < cut, positions >= cut):
+                    conditions = rule.conditions | {column: end & rule.conditions.get(column, True)}
+                    yield [*rules[:place], Rule(conditions, rule.label), *rules[place + 1 :]]
+
+    def without_idle(self, rules: list[Rule]) -> list[Rule]:
+        """Drop the rules that no row reaches. The last one left takes all other rows."""
+        *others, last = (rules[place] for place in np.unique(first_rule(rules, self.bins)))
+        return [*others, Rule({}, last.label)]
+
+    def _swept(self, rules: list[Rule], rewards: np.ndarray) -> list[Rule]:
+        place = 0
+        while place < len(rules) - 1:
+            refitted = self.refitted(rules, place, rewards)
+            place += len(refitted) == len(rules)  # if it was dropped, the next one now has its place
+            rules = refitted
+        return rules
 
     def _best_conditions(
         self, gains: np.ndarray, start: Conditions, cautions: tuple[float, ...]
@@ -129,6 +163,10 @@ class ListLearner:
                 if value - self.price * len(candidate) > best[0] + 1e-9:
                     best = (value - self.price * len(candidate), candidate)
         return best
+
+
+def _earned(rewards: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    return rewards[labels, np.arange(len(labels))]
 
 
 def _best_range(sums: np.ndarray) -> np.ndarray:

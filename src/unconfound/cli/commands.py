@@ -403,6 +403,7 @@ def export(
     text: Path | None = None,
     dialect: str | None = None,
     max_rules: int = 30,
+    forbid: list[str] | None = None,
     weights: str | None = None,
     overwrite: bool = False,
     reading: Reading = _PLAIN,
@@ -418,13 +419,15 @@ def export(
     more
         Further files, whose rows follow.
     sql
-        A file to write the rules to, as one SELECT from a table called data that adds the column cluster.
+        A file to write the rules to, as one SELECT from a table called data that adds cluster and cluster_name.
     text
         A file to write the rules to, as they are printed.
     dialect
         Such as postgres, mysql, bigquery, snowflake, tsql, oracle or spark. The default suits DuckDB and SQLite too.
     max_rules
         The most rules, counting the last one that takes all other rows.
+    forbid
+        Columns that no rule may use, as in a,b or first:last or 'pay_*'. May be repeated.
     weights
         A column of sampling weights. Defaults to the one that the model was fitted with, if the table has it.
     overwrite
@@ -435,7 +438,7 @@ def export(
 
     columns = Columns(metadata=reading.metadata, more_inputs=more, weights=weights)
     targets = Targets(sql, text, dialect, overwrite)
-    terminal.tell(export_rules(model, input, reading.options(), columns, max_rules, targets))
+    terminal.tell(export_rules(model, input, reading.options(), columns, max_rules, forbid or [], targets))
     if targets.files:
         terminal.tell(f"\nWrote {', '.join(map(str, targets.files))}")
 

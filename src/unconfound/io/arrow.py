@@ -12,7 +12,8 @@ from unconfound.io.table import Table
 def as_table(rows: Any, index: pd.RangeIndex | None = None) -> Table:
     """An index that pandas saved describes the rows. One that it saved as a range is not in them: pass it."""
     # Whole numbers with gaps would otherwise become floats, and long ids would lose digits.
-    frame = _flattened(rows).to_pandas(integer_object_nulls=True)
+    nested = {field.name for field in rows.schema if pa.types.is_nested(field.type)}
+    frame = _flattened(rows, nested).to_pandas(integer_object_nulls=True)
     frame.columns = [str(name) for name in frame.columns]
     for name in frame.select_dtypes(object):
         if pd.api.types.infer_dtype(frame[name]) == "bytes":
@@ -20,10 +21,10 @@ def as_table(rows: Any, index: pd.RangeIndex | None = None) -> Table:
     if index is not None:
         frame.index = index
     elif not index_columns(rows.schema):
-        return Table(frame)
+        return Table(frame, nested=nested)
     names = [str(name or f"Unnamed: {position}") for position, name in enumerate(frame.index.names)]
     frame = frame.rename_axis(names).reset_index([name for name in names if name not in frame])
-    return Table(frame, row_names=names[0] if len(names) == 1 else None, annotations=names)
+    return Table(frame, row_names=names[0] if len(names) == 1 else None, annotations=names, nested=nested)
 
 
 def index_columns(schema: pa.Schema) -> list[str]:
@@ -53,11 +54,10 @@ def _saved_index(schema: pa.Schema) -> list[Any]:
     return (schema.pandas_metadata or {}).get("index_columns", [])
 
 
-def _flattened(rows: Any) -> pa.Table:
+def _flattened(rows: Any, nested: set[str]) -> pa.Table:
     """With a column NAME.FIELD for each field of a struct."""
     table = pa.Table.from_batches([rows]) if isinstance(rows, pa.RecordBatch) else rows
     record = table.schema.pandas_metadata
-    nested = {field.name for field in table.schema if pa.types.is_nested(field.type)}
     while any(pa.types.is_struct(field.type) for field in table.schema):
         table = table.flatten()
     if record is None:

@@ -221,6 +221,13 @@ def for_prediction(
     )
 
 
+def table_for_prediction(
+    path: Path, reading: ReadOptions, columns: Columns, source: Source, fitted: list[str]
+) -> Table:
+    """The whole table, with any metadata, as `for_prediction` would read it."""
+    return _main_table(path, reading, columns, source.id_column, None, None, fitted)[0]
+
+
 def _dropped(flags: Sequence[str], table: Table, joined: dict[str, pd.DataFrame]) -> set[str]:
     """--drop may name a column of any file, or a view of the main one."""
     names = [*table.frame, *table.views]

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +48,7 @@ class TextColumns:
     separator: str
     header: dialect.Header
     columns: list[pa.ChunkedArray]
+    untrimmed: list[pa.ChunkedArray] | None  # if they are wanted
 
     @classmethod
     def from_start(cls, text: str, path: Path, reading: ReadOptions, *, is_last: bool = True) -> "TextColumns":
@@ -55,16 +57,19 @@ class TextColumns:
         separator = dialect.find_separator(head, reading.separator)
         header = dialect.find_header(path, head, separator, reading.header)
         body_start = sum(map(len, head[: header.n_lines]))
-        return cls(path, separator, header, []).with_lines(text, header.n_lines, is_last=is_last, start=body_start)
+        empty = cls(path, separator, header, [], [] if reading.keeps_stored else None)
+        return empty.with_lines(text, header.n_lines, is_last=is_last, start=body_start)
 
     def with_lines(self, text: str, lines_before: int, *, is_last: bool, start: int = 0) -> "TextColumns":
         """Other lines of the same file."""
         width = len(self.names)
         end = max(start, dialect.end_of_rows(text, self.separator, width)) if is_last else len(text)
         columns = _split(self.path, text[start:end].encode(), width, self.separator, lines_before)
+        untrimmed = None if self.untrimmed is None else list(columns)
         for position, column in enumerate(columns):  # in place, so that the table is not held twice
             columns[position] = pc.utf8_trim_whitespace(column)
-        return replace(self, columns=stray_rows.removed(columns, self.header.rows, self.path))
+        without_strays = partial(stray_rows.without, stray_rows.find(columns, self.header.rows, self.path))
+        return replace(self, columns=without_strays(columns), untrimmed=untrimmed and without_strays(untrimmed))
 
     @property
     def names(self) -> list[str]:
@@ -104,7 +109,11 @@ class TextColumns:
         row_names = index_names[0] if index_names else None
         margin = self._margin(profile.filled)
         notes = [name for name, position in zip(columns, sorted(profile.filled), strict=True) if position > margin]
-        return Table(frame, not reading.header, row_names, annotations=[*index_names, *notes], symbols=symbols)
+        stored = None
+        if self.untrimmed is not None:
+            stored = pa.table([self.untrimmed[each] for each in sorted(profile.filled)], list(columns)).to_pandas()
+        annotations = [*index_names, *notes]
+        return Table(frame, not reading.header, row_names, annotations, symbols=symbols, stored=stored)
 
     def _margin(self, filled: frozenset[int]) -> int:
         """The first empty column after the named ones. Whatever lies beyond it is a note beside the table."""

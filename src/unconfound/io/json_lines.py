@@ -24,13 +24,15 @@ def read(path: Path, reading: ReadOptions, roles: Roles) -> Table:
 
 
 def parse(text: str, path: Path, roles: Roles) -> Table:
-    records = [_record(line, number, path) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    nested: set[str] = set()
+    lines = enumerate(text.split("\n"), 1)
+    records = [_record(line, number, path, nested) for number, line in lines if line.strip()]
     if not records:
         raise InputError(f"{path} is empty.")
     _require_shared_keys(records, path)
     frame = pd.DataFrame(records, dtype=object)  # so that a long id keeps its digits beside a gap
     as_text = {name: frame[name].astype(str).mask(frame[name].isna()) for name in roles.verbatim if name in frame}
-    return Table(frame.infer_objects().assign(**as_text))
+    return Table(frame.infer_objects().assign(**as_text), nested=nested)
 
 
 def _require_shared_keys(records: list[dict[str, Any]], path: Path) -> None:
@@ -48,9 +50,12 @@ def _require_shared_keys(records: list[dict[str, Any]], path: Path) -> None:
         )
 
 
-def _record(line: str, number: int, path: Path) -> dict[str, Any]:
+def _record(line: str, number: int, path: Path, nested: set[str]) -> dict[str, Any]:
+    """Flatten a line's object, and add the keys that hold objects to `nested`."""
     try:
-        return dict(_flattened(json.loads(line), ""))
+        record = json.loads(line)
+        nested.update(name.strip() for name, value in record.items() if isinstance(value, dict))
+        return dict(_flattened(record, ""))
     except (ValueError, AttributeError, RecursionError) as error:
         cause = error.msg if isinstance(error, json.JSONDecodeError) else f"it starts {line[:_CHARACTERS_QUOTED]!r}"
         raise InputError(f"Line {number:,} of {path} is not one JSON object: {cause}. Fix the line.") from error

@@ -42,7 +42,7 @@ def prepare_cells(table: Table, path: Path, roles: Roles) -> Table:
     require_few_columns(table.frame.shape[1], str(path))
     frame = with_vectors_spread(table.frame, {*roles.named, *table.annotations}, roles.unused)
     frame.attrs[FOLDER] = str(path.parent)
-    return replace(table, frame=frame)
+    return replace(table, frame=frame, nested={*table.nested, *table.frame.columns.difference(frame.columns)})
 
 
 def checksum(path: Path) -> str | None:

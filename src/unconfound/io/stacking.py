@@ -39,7 +39,10 @@ def stacked(tables: dict[str, Table], unused: Collection[str]) -> Table:
     if first.row_names is not None and _repeats_between_files(frame[first.row_names], files):
         frame[first.row_names] = files + ":" + _as_text(frame[first.row_names])
         notice(f"Row names repeat between files, so each starts with its file's: {frame[first.row_names][0]!r}.")
-    return replace(first, frame=frame, annotations=[*annotations, column], views=views)
+    stored = None
+    if any(table.stored is not None for table in tables.values()):
+        stored = stacked_tables([table.as_stored() for table in tables.values()])
+    return replace(first, frame=frame, annotations=[*annotations, column], views=views, stored=stored)
 
 
 def _with_one_id_column(tables: dict[str, Table]) -> dict[str, Table]:

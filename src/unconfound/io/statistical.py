@@ -34,6 +34,7 @@ def read(path: Path, reading: ReadOptions, roles: Roles) -> Table:
     for name in frame.select_dtypes(object):
         if pd.api.types.infer_dtype(frame[name]) in ("date", "datetime"):  # nanoseconds would end in the year 2262
             frame[name] = np.array(frame[name].where(frame[name].notna(), None), "datetime64[us]")
+    stored = frame.copy() if reading.keeps_stored else None
     labelled = []
     for name, labels in about.variable_value_labels.items():
         if name not in frame or name in roles.unused:
@@ -50,7 +51,7 @@ def read(path: Path, reading: ReadOptions, roles: Roles) -> Table:
     for name in roles.verbatim:
         if name in frame and frame[name].dtype.kind == "f":  # these formats hold the id 7 as 7.0
             frame[name] = frame[name].map(group_name, na_action="ignore")
-    return Table(frame)
+    return Table(frame, stored=stored)
 
 
 def _frame_and_metadata(path: Path, reading: ReadOptions) -> tuple[pd.DataFrame, Any]:

@@ -15,7 +15,8 @@ from unconfound.io.dialect import RULE
 _BYTE_ORDER_MARK = "\ufeff"  # which each of several joined files may have started with
 
 
-def removed(columns: list[pa.ChunkedArray], header: list[list[str]], path: Path) -> list[pa.ChunkedArray]:
+def find(columns: list[pa.ChunkedArray], header: list[list[str]], path: Path) -> np.ndarray:
+    """Whether each row is one. The user is told of them."""
     is_stray = _throughout(columns, lambda cells: pc.match_substring_regex(cells, f"^({RULE})?$"))
     if is_stray.any():
         is_empty = _throughout(columns, lambda cells: pc.equal(cells, ""))
@@ -26,7 +27,10 @@ def removed(columns: list[pa.ChunkedArray], header: list[list[str]], path: Path)
         is_header |= _repeats_of(names, columns, path)
     if is_header.any():
         notice(f"Skipped {counted(int(is_header.sum()), 'line')} where the header is repeated.")
-    is_stray |= is_header
+    return is_stray | is_header
+
+
+def without(is_stray: np.ndarray, columns: list[pa.ChunkedArray]) -> list[pa.ChunkedArray]:
     if not is_stray.any():
         return columns
     is_data = pa.array(~is_stray)

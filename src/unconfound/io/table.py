@@ -27,6 +27,7 @@ class ReadOptions:
     obsm: str | None = None
     samples_in: Axis | None = None
     parsed_in: Path | None = None  # a folder where a large text file's parsed blocks may wait for the next pass
+    keeps_stored: bool = False  # whether a text file's cells are also wanted as it has them, in `Table.stored`
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,14 @@ class Table:
     is_ordered: bool = True  # whether the format keeps its rows in an order
     first_row: int = 0  # how many rows of the file come before these
     symbols: dict[str, str] = field(default_factory=dict)  # by column, the currency or per cent sign that was dropped
+    stored: pd.DataFrame | None = None  # columns that the reader has respelled, as the file has them
+    nested: Collection[str] = ()  # the file's structs and lists, which have become columns such as NAME.FIELD
+
+    def as_stored(self) -> pd.DataFrame:
+        """The frame as a database would get it from the file: untrimmed, unparsed, and with codes for labels."""
+        if self.stored is None:
+            return self.frame
+        return self.frame.assign(**{name: self.stored[name].array for name in self.stored if name in self.frame})
 
 
 @dataclass(frozen=True)

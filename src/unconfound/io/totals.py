@@ -46,7 +46,8 @@ def without_totals(table: Table, *, is_first: bool, is_last: bool) -> Table:
         notice("Skipped the last row, which holds totals.")
     else:
         notice(f"Skipped {counted(len(skipped), 'row')} of totals: {listing(skipped.unique(), 3)}.")
-    return replace(table, frame=frame.drop(index=skipped.index).reset_index(drop=True))
+    stored = None if table.stored is None else table.stored.drop(index=skipped.index)
+    return replace(table, frame=frame.drop(index=skipped.index).reset_index(drop=True), stored=stored)
 
 
 def _labels(frame: pd.DataFrame) -> pd.Series:

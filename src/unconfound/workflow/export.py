@@ -1,5 +1,6 @@
 """The work of `unconfound export`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,14 +9,16 @@ from sqlglot import Dialects
 
 from unconfound import storage
 from unconfound.data.dataset import ONLY_VIEW
-from unconfound.errors import InputError, OutputWarning, listing, unknown_name
-from unconfound.evaluation.binning import Categories
+from unconfound.errors import BalanceWarning, InputError, OutputWarning, listing, unknown_name
 from unconfound.evaluation.rules import MOST_RULES, RuleSet
+from unconfound.evaluation.sql import root_of
 from unconfound.findings import notice, warn
 from unconfound.io import assembly
 from unconfound.io.assembly import Columns
 from unconfound.io.publisher import Publisher
-from unconfound.io.table import ReadOptions
+from unconfound.io.selection import select
+from unconfound.io.table import ReadOptions, Table
+from unconfound.model.fitted import Fitted, bound_of
 from unconfound.model.labelling import Encoded, label
 from unconfound.streaming.labelling import groups_of
 from unconfound.workflow import large_files
@@ -30,6 +33,7 @@ _NUMBERED_COLUMNS = (
 _BORROWED_COLUMNS = (
     "The table has no header, so the SQL calls its columns as the model does. Load it under those names."
 )
+_NESTED_COLUMNS = "The SQL reads fields of structs or items of lists. Load them as such; SQLite has neither."
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,13 @@ class Targets:
 
 
 def export_rules(
-    model_path: Path, path: Path, reading: ReadOptions, columns: Columns, most_rules: int, targets: Targets
+    model_path: Path,
+    path: Path,
+    reading: ReadOptions,
+    columns: Columns,
+    most_rules: int,
+    forbid: Sequence[str],
+    targets: Targets,
 ) -> str:
     """Write the rules, and give them in words."""
     dialects = [each.value for each in Dialects if each.value]
@@ -61,19 +71,19 @@ def export_rules(
     encoding = model.encoding
     reading, columns = as_at_the_fit(model, reading, replace(columns, confounders=list(model.groups)))
     large_files.require_room_to_read_whole(path, reading, columns)
-    columns = replace(columns, may_lack_confounders=True)
-    data = assembly.for_prediction(path, reading, columns, encoding.source, encoding.columns)
+    where = path, replace(reading, keeps_stored=True), replace(columns, may_lack_confounders=True)
+    table = assembly.table_for_prediction(*where, encoding.source, encoding.columns)
+    data = assembly.for_prediction(*where, encoding.source, encoding.columns, table)
     frame = data.dataset.views.get(ONLY_VIEW)
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"Rules are about a table's columns, and {path} is no table.")
+    as_stored = replace(table, frame=table.as_stored())
+    stored = assembly.for_prediction(*where, encoding.source, encoding.columns, as_stored).dataset.views[ONLY_VIEW]
+    forbidden = [name for text in forbid for name in select(text, list(frame))]
     if data.weights is None and model.weighting is not None and model.weighting.column in frame:
         data = replace(data, weights=frame[[model.weighting.column]])
     if media := [name for name, kind in encoding.treatments().items() if kind in ("text", "image")]:
         warn(f"The model also reads {listing(media)}, which no rule can use.", OutputWarning)
-    if model.bound is not None:
-        notice(
-            "The rules follow the model's blind labels, before its bound moved any row. For balance, fit with --blind."
-        )
 
     labels = label(model, Encoded.of(model, data.dataset)).labels
     if encoding.columns and set(encoding.columns).isdisjoint(frame):
@@ -81,35 +91,60 @@ def export_rules(
             f"Rules name the model's columns ({listing(encoding.columns, 3)}), and {path} has none of those names. "
             "Give a table that does."
         )
-    rules = RuleSet.of(model, frame, labels, groups_of(model, data), most_rules)
-    if rules.agreement < _GOOD_AGREEMENT:
-        is_short = len(rules.rules) < _NEAR_THE_LIMIT * most_rules
-        remedy = "No further rule was found that helps. Use" if is_short else "Allow more (--max-rules), or use"
-        warn(f"The rules follow the model only roughly. {remedy} `unconfound predict`.", OutputWarning)
-    notes = _notes_on_names(frame, reading)
+    rules = RuleSet.of(model, frame.drop(columns=forbidden), stored, labels, groups_of(model, data), most_rules)
+    _warn_of_agreement(rules, most_rules)
+    _warn_of_balance(rules, model, path)
+    notes = _notes_on_loading(rules, table, frame, reading)
     if targets.sql is not None:
         for note in notes:
             notice(note)
-        _warn_of_categories_that_need_text(rules)
-    others = [name for name in frame if name.lower() != "cluster"]
-    contents = {
-        targets.sql: rules.in_sql(dialect, None if len(others) == frame.shape[1] else others, notes),
-        targets.text: rules.in_words() + "\n",
-    }
+        _warn_of_loading(rules)
+    query = rules.query.text(dialect, rules.names, list(frame), table.nested)
+    contents = {targets.sql: rules.sql_header(notes) + query, targets.text: rules.in_words()}
     with publisher.staged() as stage:
         for target in targets.files:
-            stage[target].write_bytes(contents[target].encode())
+            stage[target].write_bytes(f"{contents[target]}\n".encode())
     return rules.in_words()
 
 
-def _notes_on_names(frame: pd.DataFrame, reading: ReadOptions) -> list[str]:
-    if reading.header:
-        return []
-    return [_NUMBERED_COLUMNS if any(name.isdecimal() for name in frame) else _BORROWED_COLUMNS]
+def _warn_of_agreement(rules: RuleSet, most_rules: int) -> None:
+    if rules.evidence.agreement < _GOOD_AGREEMENT:
+        is_short = len(rules.rules) < _NEAR_THE_LIMIT * most_rules
+        remedy = "No further rule was found that helps. Use" if is_short else "Allow more (--max-rules), or use"
+        warn(f"The rules follow the model only roughly. {remedy} `unconfound predict`.", OutputWarning)
+    if rules.lost:
+        warn(f"No rule gives {listing([rules.names[each] for each in rules.lost])}.", OutputWarning)
 
 
-def _warn_of_categories_that_need_text(rules: RuleSet) -> None:
-    if names := [each.name for each in rules.used_columns if isinstance(each, Categories) and each.must_be_text]:
+def _warn_of_balance(rules: RuleSet, model: Fitted, path: Path) -> None:
+    bound = bound_of(model.settings)
+    if model.groups and not rules.attributes:
+        lack = f"{path} has no {listing(model.groups)}, so the rules are not tested for balance or for stand-ins."
+        if bound is None:
+            notice(lack)
+        else:
+            warn(f"{lack} They do not aim at {bound} either. Add the groups, or pass --metadata.", BalanceWarning)
+    for found in (rules.evidence.balance, rules.overall.balance):
+        if found and bound and (found.gap_low > bound.largest_gap or found.ratio_high < bound.smallest_ratio):
+            remedy = "Allow more rules or columns, or use `unconfound predict` with the bound."
+            warn(f"The rules miss {bound}: they have {found}. {remedy}", BalanceWarning)
+            return
+
+
+def _notes_on_loading(rules: RuleSet, table: Table, frame: pd.DataFrame, reading: ReadOptions) -> list[str]:
+    if not reading.header:
+        return [_NUMBERED_COLUMNS if any(name.isdecimal() for name in frame) else _BORROWED_COLUMNS]
+    return [_NESTED_COLUMNS] if any(root_of(name, table.nested) != name for name in rules.query.used) else []
+
+
+def _warn_of_loading(rules: RuleSet) -> None:
+    if rules.misread:
+        warn(
+            f"SQL cannot read {listing(rules.misread)} as the file writes them, so the query agrees with the model on "
+            f"{rules.sql_evidence.agreement:.1%} of the held-out rows. Load numbers as numbers, and dates as dates.",
+            OutputWarning,
+        )
+    if names := rules.query.needing_text:
         warn(
             f"Load {listing(names)} as text. Some values differ only in their spelling, as 1.1 and 1.10 or yes and "
             "true do, and the SQL could not tell them apart otherwise.",

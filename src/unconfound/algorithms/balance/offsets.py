@@ -48,7 +48,7 @@ def blind_offsets(
     for _ in range(_STEPS):
         labels = (excess + inputs @ offsets_of(multipliers)).argmin(1)
         shortfall = floors - np.bincount(labels, weights, n_clusters) / len(costs)
-        breaches = np.vstack([*_breaches(labels, n_clusters, attributes, bound), shortfall])
+        breaches = np.vstack([*misses_of_aim(labels, n_clusters, attributes, bound), shortfall])
         badness = (
             np.linalg.norm(breaches.clip(min=0)) + (shortfall > 0).any() + _PRICE_OF_MOVES * np.mean(labels != first)
         )
@@ -62,7 +62,7 @@ def blind_offsets(
     return np.split(offsets_of(best[1]), starts[1:-1])
 
 
-def _breaches(labels: np.ndarray, n_clusters: int, attributes: list[Attribute], bound: Bound) -> list[np.ndarray]:
+def misses_of_aim(labels: np.ndarray, n_clusters: int, attributes: list[Attribute], bound: Bound) -> list[np.ndarray]:
     """By how much each group's share lies over the aim, and under it: two tables of all groups × clusters."""
     over = []
     under = []
