@@ -81,6 +81,15 @@ def test_nested_columns(run, form):
     assert ("structs" in said) == (form != "dotted")
 
 
+def test_a_column_is_not_taken_for_its_twin_in_another_case(run):
+    table = two_blobs().set_axis(["SIZE", "b"], axis=1)
+    table.insert(0, "size", np.arange(N) % 3 / 10)
+    table.to_csv("rows.csv", index=False)
+    labels, query, said = exported(run, "rows.csv")
+    assert "No rule uses 'SIZE'" in said
+    assert (in_duckdb(query, "rows.csv") == labels).mean() > 0.9
+
+
 def test_sql_server_gets_national_text(run):
     towns = np.where(KIND, "東京", "大阪")
     pd.DataFrame({"home": towns, "work": towns}).to_csv("rows.csv", index=False)

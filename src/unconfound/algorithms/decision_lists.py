@@ -107,13 +107,16 @@ class ListLearner:
         """Lists in which one rule takes only a part of its rows: those at one end of some column."""
         rule = rules[place]
         own = self.bins[:, first_rule(rules, self.bins) == place]
+        if not own.size:
+            return
         for column in range(len(own)) if len(rule.conditions) < _MOST_CONDITIONS else rule.conditions:
             positions = np.arange(self.n_bins[column])
-            cuts = np.unique(np.quantile(own[column], _PARTS, method="higher")) if own.size else []
-            for cut in (cut for cut in cuts if cut > own[column].min()):
+            lowest = own[column].min()
+            may_pass = rule.conditions.get(column, True) & ((positions != GAP) | (lowest == GAP))
+            for cut in np.setdiff1d(np.quantile(own[column], _PARTS, method="higher"), lowest):
                 for end in (positions < cut, positions >= cut):
-                    conditions = rule.conditions | {column: end & rule.conditions.get(column, True)}
-                    yield [*rules[:place], Rule(conditions, rule.label), *rules[place + 1 :]]
+                    narrower = Rule(rule.conditions | {column: end & may_pass}, rule.label)
+                    yield [*rules[:place], narrower, *rules[place + 1 :]]
 
     def without_idle(self, rules: list[Rule]) -> list[Rule]:
         """Drop the rules that no row reaches. The last one left takes all other rows."""

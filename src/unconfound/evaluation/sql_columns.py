@@ -11,7 +11,7 @@ from sqlglot import exp
 
 from unconfound.algorithms.decision_lists import GAP
 from unconfound.data.groups import folded, group_name
-from unconfound.data.numbers import parse_numbers
+from unconfound.data.numbers import parse_number, parse_numbers
 from unconfound.evaluation.binning import OTHER, UTC, Binned, Categories, Measurement
 
 # A database may load these words as truth values, which it then spells as one of two texts.
@@ -40,11 +40,10 @@ class _Ranges:
     def of(cls, binned: Measurement, stored: pd.Series, bins: np.ndarray) -> "_Ranges":
         blanks = stored[bins == GAP].dropna().unique().tolist()
         texts = [cell for cell in blanks if isinstance(cell, str)]
-        known = pd.Series(stored[bins != GAP].unique())
-        gaps = {form for text in texts for form in _trimmed(text)}
         if binned.is_date:
-            return cls(binned, sorted(gaps), [], {})
-        if stored.dtype.kind == "f" or (bins == GAP).any() or (parse_numbers(known) % 1 != 0).any():  # not integers
+            return cls(binned, sorted({form for text in texts for form in _trimmed(text)}), [], {})
+        gaps = {form for text in texts if np.isnan(parse_number(text)) for form in _trimmed(text)}
+        if stored.dtype.kind == "f" or (parse_numbers(stored.drop_duplicates()) % 1 != 0).any():  # not all integers
             gaps.update(_NAN)
         codes = parse_numbers([*binned.codes, *blanks]).dropna().unique().tolist()
         return cls(binned, sorted(gaps), codes, _respellings(binned, stored, bins))

@@ -80,6 +80,8 @@ def export_rules(
     as_stored = replace(table, frame=table.as_stored())
     stored = assembly.for_prediction(*where, encoding.source, encoding.columns, as_stored).dataset.views[ONLY_VIEW]
     forbidden = [name for text in forbid for name in select(text, list(frame))]
+    if twins := list(frame.columns[frame.columns.str.lower().duplicated()]):
+        notice(f"No rule uses {listing(twins)}, which SQL would take for an earlier column in another letter case.")
     if data.weights is None and model.weighting is not None and model.weighting.column in frame:
         data = replace(data, weights=frame[[model.weighting.column]])
     if media := [name for name, kind in encoding.treatments().items() if kind in ("text", "image")]:
@@ -91,7 +93,9 @@ def export_rules(
             f"Rules name the model's columns ({listing(encoding.columns, 3)}), and {path} has none of those names. "
             "Give a table that does."
         )
-    rules = RuleSet.of(model, frame.drop(columns=forbidden), stored, labels, groups_of(model, data), most_rules)
+    rules = RuleSet.of(
+        model, frame.drop(columns=[*forbidden, *twins]), stored, labels, groups_of(model, data), most_rules
+    )
     _warn_of_agreement(rules, most_rules)
     _warn_of_balance(rules, model, path)
     notes = _notes_on_loading(rules, table, frame, reading)
