@@ -202,10 +202,10 @@ def test_a_fit_is_not_lost_to_a_later_step(run, table, monkeypatch, step, fault,
     with monkeypatch.context() as patch:
         patch.setattr(checkpoints, "SECONDS_BETWEEN", 0)
         patch.setattr(cluster, step, fail)
-        assert "kept in" in run(CLUSTER, expect=code).err
+        assert "kept in" in run(f"{CLUSTER} --method scab", expect=code).err
     assert not Path("out").exists()
     run("predict out.unfinished.safetensors in.csv --out rescued.csv")
-    assert "Going on from" in run(f"{CLUSTER} --resume").err
+    assert "Going on from" in run(f"{CLUSTER} --method scab --resume").err
     assert pd.read_csv("rescued.csv").cluster.tolist() == labels().cluster.tolist()
     assert not list(Path().glob("out.*"))
 

@@ -24,7 +24,7 @@ def shop(run):
 
 
 def workbook(table, path):
-    with pd.ExcelWriter(path) as writer:
+    with pd.ExcelWriter(path, engine="openpyxl") as writer:
         pd.DataFrame({"note": ["see the next sheet"]}).to_excel(writer, sheet_name="About", index=False)
         table.to_excel(writer, sheet_name="Rows", index=False, startrow=2, startcol=1)
         writer.sheets["Rows"]["B1"] = "Customers in 2024"

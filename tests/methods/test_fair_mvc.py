@@ -185,12 +185,17 @@ def test_a_batch_too_large_to_compare_all_pairs_is_refused():
     [
         (lambda a, b: {"a": a, "b": b[:-1]}, "'a' has 240, 'b' has 239"),
         (lambda a, b: {"a": a, "b": b[::-1]}, "index of view 'b'"),
-        (lambda a, b: {"a": a.drop(7).reindex(a.index), "b": b.drop(7).reindex(a.index)}, "No view .* 1 row: '7'"),
     ],
 )
 def test_bad_views_are_refused_before_training(data, spoil, message):
     with pytest.raises(InputError, match=message):
         fair(progress=never).fit(spoil(data.frame.iloc[:, :4], data.frame.iloc[:, 4:]), confounder=data.batch)
+
+
+def test_a_row_with_no_view_gets_no_cluster(data):
+    frame = data.frame.drop(7).reindex(data.frame.index)
+    labels = fair().fit({"a": frame.iloc[:, :4], "b": frame.iloc[:, 4:]}, confounder=data.batch).labels_
+    assert np.flatnonzero(labels == -1).tolist() == [7]
 
 
 def test_a_mistyped_variant(data):
