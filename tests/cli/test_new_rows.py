@@ -58,7 +58,9 @@ def test_adapt_takes_out_a_shift_with_or_without_the_confounder_column(run, quer
     said = run("predict model.safetensors new.csv --adapt --out adapted.csv").err
     assert "1 new group: 'z'" in said
     assert FAR not in said
-    assert (pd.read_csv("adapted.csv")["label"] == query).mean() > 0.99
+    adapted = pd.read_csv("adapted.csv")
+    assert (adapted["likeliest"] == query).mean() > 0.99
+    assert (adapted["label"] == adapted["likeliest"].mask(adapted["novelty"] > 0.99, "unassigned")).all()
 
     pd.read_csv("new.csv").drop(columns="batch").to_csv("bare.csv", index=False)
     assert "1 new group: 'all rows'" in run("predict model.safetensors bare.csv --adapt --out bare-adapted.csv").err
@@ -116,13 +118,13 @@ def test_annotated_writes_a_copy_with_no_stale_labels(run, query):
     run("predict model.safetensors new.h5ad --adapt --out labels.csv --annotated copy.h5ad")
     copy = anndata.read_h5ad("copy.h5ad")
     assert Path("new.h5ad").read_bytes() == before
-    assert (copy.obs["unconfound_label"] == query).mean() > 0.99
+    assert (copy.obs["unconfound_likeliest"] == query).mean() > 0.99
     np.testing.assert_allclose(copy.obs["unconfound_novelty"], pd.read_csv("labels.csv")["novelty"], atol=1e-4)
     np.testing.assert_array_equal(copy.X, anndata.read_h5ad("new.h5ad").X)
     assert "X_unconfound" in copy.obsm
 
     run("predict model.safetensors copy.h5ad --out blind.csv --annotated blind.h5ad")
-    assert "unconfound_label" not in anndata.read_h5ad("blind.h5ad").obs
+    assert anndata.read_h5ad("blind.h5ad").obs.filter(regex="label|likeliest|new_class").columns.empty
 
 
 @pytest.mark.parametrize(

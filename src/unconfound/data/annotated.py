@@ -132,7 +132,9 @@ def outdated(key: str, obs: pd.DataFrame) -> list[str]:
     return [
         name
         for name in obs
-        if re.fullmatch(rf"{re.escape(key)}_(k\d+|name|label|novelty|depth|mitochondrial_share)", str(name))
+        if re.fullmatch(
+            rf"{re.escape(key)}_(k\d+|name|label|likeliest|new_class|novelty|depth|mitochondrial_share)", str(name)
+        )
     ]
 
 

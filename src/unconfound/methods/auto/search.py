@@ -16,7 +16,10 @@ from unconfound.methods.auto.vote import Vote
 from unconfound.system.threads import at_once
 
 _WEIGHTS = {"information": 0.5, "cohesion": 1.0, "likelihood": 1.0, "consensus": 0.5}
-_FINAL_WEIGHTS = {**_WEIGHTS, "cohesion": 1.0, "compactness": 0.4}  # among more candidates
+# The final vote has more candidates, and weighs the variance that each explains. The logarithm of that is added too,
+# unstandardised, so that it decides where some explain far more than others, as when the graph shows no structure.
+_WEIGHT_OF_COMPACTNESS = 0.4
+_LEAD_FOR_COMPACTNESS = 2.0
 _WEIGHT_OF_KNOWN_LABELS = 5.0  # more than all the others together
 _FEWEST_DISTINCT = 0.5  # of the rows
 _CELLS_A_CLUSTER = 3  # at least, where many clusters are asked for
@@ -63,15 +66,18 @@ class Search:
             "cohesion": [score.cohesion(graphs.links(self.links, each)).sum() / n_clusters for each in labelings],
             "likelihood": [self._likelihood(on_cells.memberships(each)) for each in labelings],
         }
-        weights = dict(_FINAL_WEIGHTS if is_final else _WEIGHTS)
+        weights = dict(_WEIGHTS)
+        leads = np.zeros(len(labelings))
         if is_final:
             figures["compactness"] = [self.explained(each) for each in labelings]
+            weights["compactness"] = _WEIGHT_OF_COMPACTNESS
+            leads = _LEAD_FOR_COMPACTNESS * np.log(np.array(figures["compactness"]) + 1e-3)
         if (known := self.source.covariates.known) is not None:
             rows = np.flatnonzero(known.codes >= 0)
             of_rows = [known.codes[rows], *(each[self.cells[rows]] for each in labelings)]
             figures["known"] = voting.agreements(of_rows, np.ones(len(rows)))[0, 1:].tolist()
             weights["known"] = _WEIGHT_OF_KNOWN_LABELS
-        return Vote.of(candidates, figures, weights, self.sizes, n_clusters)
+        return Vote.of(candidates, figures, weights, self.sizes, n_clusters, leads)
 
     def explained(self, labels: np.ndarray) -> float:
         """The share of the cells' variance that lies between their clusters, once the groups' means are out."""

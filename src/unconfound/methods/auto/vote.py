@@ -34,13 +34,17 @@ class Vote:
         weights: Mapping[str, float],
         sizes: np.ndarray,
         n_clusters: int,
+        leads: np.ndarray | float = 0,
     ) -> "Vote":
-        """`weights` are those of each figure's standard score among the candidates, and of their consensus."""
+        """`weights` are those of each figure's standard score among the candidates, and of their consensus.
+
+        `leads` are added to the sum of those.
+        """
         labelings = [each.labels for each in candidates]
         agreements = voting.agreements(labelings, sizes)
         figures = {**figures, "consensus": agreements.mean(1).tolist()}
         totals = np.sum([weight * _standardised(np.array(figures[name])) for name, weight in weights.items()], axis=0)
-        totals = _standardised(totals)
+        totals = _standardised(totals + leads)
         totals -= totals.max()
 
         # The leader agrees most with those that score well. The clusters take its numbers.
