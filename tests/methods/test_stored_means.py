@@ -34,7 +34,7 @@ def pool_sizes(means, sizes):
 @pytest.mark.parametrize("method", [Auto, PlainKMeans])
 def test_each_stored_mean_is_of_five_rows_or_more(method, tmp_path, monkeypatch):
     # In fewer components than rows, a mean could be mixed in many ways, and its rows could not be counted.
-    monkeypatch.setattr("unconfound.fitting.reference._RELIABLE", 0)
+    monkeypatch.setattr("unconfound.fitting.reference.narrowed", lambda coordinates, _: coordinates)
     rng = np.random.default_rng(0)
     kind = np.arange(28) % 2
     X = rng.standard_t(3, (28, 60)) + 4 * kind[:, None]
