@@ -86,7 +86,8 @@ def test_absent_genes_are_not_zeros(counts):
     with pytest.warns(UnconfoundWarning, match=r"100 of the model's 400 genes \(100 by name\) and lacks 300"):
         labels = model.predict(pd.DataFrame(counts, columns=SYMBOLS).loc[:, is_kept])
     assert np.mean(labels == model.labels_) > 0.97
-    assert np.mean(model.predict(counts * is_kept) == model.labels_) < 0.7
+    with pytest.warns(UnconfoundWarning, match="far from everything"):
+        assert np.mean(model.predict(counts * is_kept) == model.labels_) < 0.7
 
 
 def test_each_thing_that_the_model_keeps_brings_the_estimate_nearer(counts):

@@ -136,7 +136,7 @@ def test_raw_bytes_as_keys_in_parquet():
 
 def test_merged_cells_and_a_carriage_return_in_a_workbook():
     frame = table().sort_values("batch").assign(note=["one_x000D_two", *["fine"] * (N_ROWS - 1)])
-    frame.set_index(["batch", "id"]).to_excel("in.xlsx")
+    frame.set_index(["batch", "id"]).to_excel("in.xlsx", engine="openpyxl")
     found = read("in.xlsx")
     assert list(found["batch"]) == list(frame["batch"])
     assert found["note"][0] == "one\ntwo"

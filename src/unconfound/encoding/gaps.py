@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from unconfound.data.matrices import Matrix, chunks, some_rows
+from unconfound.data.matrices import Matrix, chunks, dense, some_rows
 from unconfound.encoding.projection import Projection
 from unconfound.encoding.scaling import column_moments
 
@@ -64,3 +64,12 @@ class Filler:
             factors = np.linalg.solve(precision, evidence[..., None])[..., 0]
             filled[incomplete[run]] = np.where(known, rows, self.means + factors @ self.loadings.T)
         return filled
+
+
+def without_gaps(fillers: list[Filler], views: list[Matrix]) -> list[Matrix]:
+    """Fill each view by its own filler. One filler for several views fills each from the others too."""
+    if len(fillers) == len(views):
+        return [filler(view) for filler, view in zip(fillers, views, strict=True)]
+    (filler,) = fillers
+    ends = np.cumsum([view.shape[1] for view in views])[:-1]
+    return list(np.split(filler(np.hstack([dense(view) for view in views])), ends, axis=1))

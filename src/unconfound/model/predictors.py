@@ -8,7 +8,7 @@ from scipy.special import log_softmax, logsumexp
 
 from unconfound.data.confounder import Confounder
 from unconfound.data.matrices import Matrix, chunks, dense, is_blank, squared_distances
-from unconfound.encoding.gaps import Filler
+from unconfound.encoding.gaps import Filler, without_gaps
 from unconfound.encoding.projection import Projection
 from unconfound.model.heads import Centroids, Head, Placed
 from unconfound.model.network import Network
@@ -24,7 +24,7 @@ class JoinedViews:
     preprocessor: Preprocessor
     encoder: Network
     head: Head
-    fillers: list[Filler] = field(default_factory=list)  # one for each view, if gaps can reach it
+    fillers: list[Filler] = field(default_factory=list)  # for each view or for all, if gaps can reach it
 
     def __call__(self, views: list[Matrix]) -> Placed:
         return self.head(self.encoder(self._inputs(views)))
@@ -36,7 +36,7 @@ class JoinedViews:
 
     def _inputs(self, views: list[Matrix]) -> np.ndarray:
         if self.fillers:
-            views = [filler(view) for filler, view in zip(self.fillers, views, strict=True)]
+            views = without_gaps(self.fillers, views)
         return self.preprocessor(views)
 
 

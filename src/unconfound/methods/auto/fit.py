@@ -7,8 +7,16 @@ import numpy as np
 from unconfound.algorithms import graphs, mixtures, score, voting
 from unconfound.algorithms.cells import COMPONENTS_FOR_OWN_SHAPES, SPARE_COMPONENTS
 from unconfound.algorithms.microclusters import renumbered
-from unconfound.data.matrices import Matrix, cluster_means, has_gaps, leading_components, typical_size
-from unconfound.encoding.gaps import Filler
+from unconfound.data.matrices import (
+    Matrix,
+    cluster_means,
+    dense,
+    has_gaps,
+    leading_components,
+    side_by_side,
+    typical_size,
+)
+from unconfound.encoding.gaps import Filler, without_gaps
 from unconfound.encoding.joint_pca import JointPCA
 from unconfound.errors import FitWarning
 from unconfound.findings import notice, warn
@@ -35,6 +43,7 @@ from unconfound.system.threads import both_at_once, single_threaded_libraries
 
 _LEAST_FIDELITY = 0.85
 _ROWS_FOR_MEANS = 5_000
+_WIDEST_TO_MAKE_DENSE = 2_000  # columns of a sparse view
 _MODULARITY = 0.25  # its weight beside cohesion, in a choice between kinds of features
 _STAGES = 3  # of which the progress is told: the spaces, the tree and the predictor
 
@@ -71,10 +80,8 @@ def _choose_and_learn(problem: Problem, recipe: AutoRecipe) -> Solution:
     rng = problem.rng
     strength = problem.settings["strength"]
     progress = problem.settings["progress"] or (lambda done, total: None)
-    fillers = [
-        Filler.fit(view, rng) if has_gaps(view) else Filler.by_means(view[:_ROWS_FOR_MEANS]) for view in problem.views
-    ]
-    problem = replace(problem, views=[filler(view) for filler, view in zip(fillers, problem.views, strict=True)])
+    fillers = _fillers(problem.views, rng)
+    problem = replace(problem, views=without_gaps(fillers, problem.views))
     kinds = [_components(problem, recipe)]
     problem = replace(problem, covariates=problem.covariates.imputed(kinds[0].rows, rng))
     if recipe.image_steps and problem.image_shape:
@@ -119,6 +126,14 @@ def _choose_and_learn(problem: Problem, recipe: AutoRecipe) -> Solution:
     outline = Outline(cluster_means(embedding, search.cells, len(search.sizes)), hierarchy.apart, support)
     progress(_STAGES, _STAGES)
     return Solution(predictor, cluster_means(embedding, labels, n_clusters), choice=choice, outline=outline)
+
+
+def _fillers(views: list[Matrix], rng: np.random.Generator) -> list[Filler]:
+    """An absent view is filled from the others. Filled with its means, the rows that lack it would be a cluster."""
+    can_be_dense = all(isinstance(view, np.ndarray) or view.shape[1] <= _WIDEST_TO_MAKE_DENSE for view in views)
+    if len(views) > 1 and can_be_dense and any(map(has_gaps, views)):
+        return [Filler.fit(side_by_side([dense(view) for view in views]), rng)]
+    return [Filler.fit(view, rng) if has_gaps(view) else Filler.by_means(view[:_ROWS_FOR_MEANS]) for view in views]
 
 
 def _components(problem: Problem, recipe: AutoRecipe) -> _Features:
