@@ -70,7 +70,9 @@ def adapt(fitted: Fitted, encoded: Encoded, confounder: Confounder) -> Adaptatio
         )
     ordinary = surveyed.coverage.reference.scorer.ordinary
     limit = np.quantile(ordinary, _POOR_FIT) / max(np.median(ordinary), 1e-12)
-    if poor := [", ".join(name) for name, each in adaptations.items() if each.misfit > max(limit, 1)]:
+    # Undoing a gain under 1 enlarges the noise too, which is no sign of a poor fit.
+    misfits = {name: each.misfit * min(each.gain, 1) for name, each in adaptations.items()}
+    if poor := [", ".join(name) for name, misfit in misfits.items() if misfit > max(limit, 1)]:
         warn(
             f"The rows of {listing(poor, 5)} fit the model poorly even without their group's effect, so check their "
             "labels. If they come from several batches, name those as the confounder.",
