@@ -58,9 +58,9 @@ def test_callers_torch_state(state):
 
 
 def test_effort_counts_beside_a_recipe_object():
-    recipe = AutoRecipe(steps=5)
+    recipe = AutoRecipe(landmarks=20)
     model = unconfound.Auto(N_CLUSTERS, effort="quick", recipe=recipe).fit(measurements(), confounder=BATCH)
-    assert (model.recipe_.steps, model.recipe_.corrections) == (5, 1)
+    assert (model.recipe_.landmarks, model.recipe_.corrections) == (20, 1)
 
 
 @pytest.mark.parametrize(

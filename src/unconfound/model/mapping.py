@@ -24,6 +24,7 @@ _ROWS_TO_ADAPT_ON = 1_500  # of each group
 _CELLS_TO_ADAPT_ON = 5_000_000
 _LEAST_EXPLAINED = 0.2  # of a group's variance, by the prototypes; with less, nothing shows that it holds their classes
 _POOR_FIT = 0.95  # the novelty of a group's typical row, before its misfit is allowed for
+_LEAST_POOR_FIT = 1.5  # times the usual score; in many columns, ordinary scores lie very close together
 _TRAITS = 3
 _ONE_GROUP = ("all rows",)
 
@@ -41,6 +42,10 @@ class Adaptation:
     @property
     def gain(self) -> float:
         return self.fits[0].gain
+
+    @property
+    def has_new_class(self) -> bool:
+        return self.pieces is not None and bool(self.pieces.is_new.any())
 
 
 Adaptations = dict[tuple[str, ...], Adaptation]  # by the names of a new group
@@ -70,9 +75,9 @@ def adapt(fitted: Fitted, encoded: Encoded, confounder: Confounder) -> Adaptatio
         )
     ordinary = surveyed.coverage.reference.scorer.ordinary
     limit = np.quantile(ordinary, _POOR_FIT) / max(np.median(ordinary), 1e-12)
-    # Undoing a gain under 1 enlarges the noise too, which is no sign of a poor fit.
-    misfits = {name: each.misfit * min(each.gain, 1) for name, each in adaptations.items()}
-    if poor := [", ".join(name) for name, misfit in misfits.items() if misfit > max(limit, 1)]:
+    # Undoing a gain under 1 enlarges the noise too, which is no sign of a poor fit. A new class has its own warning.
+    misfits = {name: each.misfit * min(each.gain, 1) for name, each in adaptations.items() if not each.has_new_class}
+    if poor := [", ".join(name) for name, misfit in misfits.items() if misfit > max(limit, _LEAST_POOR_FIT)]:
         warn(
             f"The rows of {listing(poor, 5)} fit the model poorly even without their group's effect, so check their "
             "labels. If they come from several batches, name those as the confounder.",
@@ -110,7 +115,7 @@ def _adaptation(surveyed: Surveyed, rows: np.ndarray) -> Adaptation:
 def _with_new_classes(adaptations: Adaptations, surveyed: Surveyed) -> Adaptations:
     """Join the new pieces of all groups into possible new classes, and tell the user of each."""
     pieces = {name: each.pieces for name, each in adaptations.items() if each.pieces is not None}
-    if not any(each.is_new.any() for each in pieces.values()):
+    if not any(each.has_new_class for each in adaptations.values()):
         return adaptations
     numbers = new_classes.numbered(list(pieces.values()))
     sizes = np.concatenate([each.sizes for each in pieces.values()])
