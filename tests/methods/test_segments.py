@@ -346,14 +346,19 @@ def test_the_headline_tells_the_attributes_from_their_combinations(survey):
 
 @pytest.mark.parametrize("method", [Auto, PlainKMeans])
 def test_a_refit_keeps_numbers_and_names_where_other_clusters_would_do_as_well(method):
-    X, batch = np.random.default_rng(0).normal(size=(900, 4)), np.arange(900) % 2
-    first = quick(method, 4).fit(X[:600], confounder=batch[:600])
-    first.names_ = {1: "mine"}
-    afresh, following = (
-        quick(method, 4, random_state=1).fit(X[300:], confounder=batch[300:], like=each) for each in (None, first)
-    )
-    assert metrics.accuracy(first.labels_[300:], afresh.labels_[:300]) < 0.75
-    assert (first.labels_[300:] == following.labels_[:300]).mean() > (0.85 if method is Auto else 0.75)
+    """Two fresh cuts of one lump may agree by chance, so both figures are means of several draws."""
+    kept_afresh, kept = [], []
+    for seed in range(3):
+        X, batch = np.random.default_rng(seed).normal(size=(900, 4)), np.arange(900) % 2
+        first = quick(method, 4).fit(X[:600], confounder=batch[:600])
+        first.names_ = {1: "mine"}
+        afresh, following = (
+            quick(method, 4, random_state=1).fit(X[300:], confounder=batch[300:], like=each) for each in (None, first)
+        )
+        kept_afresh.append(metrics.accuracy(first.labels_[300:], afresh.labels_[:300]))
+        kept.append((first.labels_[300:] == following.labels_[:300]).mean())
+    assert np.mean(kept_afresh) < 0.75
+    assert np.mean(kept) > (0.85 if method is Auto else 0.75)
     assert following.names_ == first.names_
     assert afresh.changes_ is None
 
