@@ -13,7 +13,7 @@ from unconfound.algorithms.balance.offsets import blind_offsets
 from unconfound.algorithms.balance.price import MeasuredGap
 from unconfound.data.matrices import Matrix, chunks, dense, side_by_side, some_rows
 from unconfound.encoding import weights as feature_weights
-from unconfound.encoding.gaps import Filler
+from unconfound.encoding.gaps import Filler, without_gaps
 from unconfound.encoding.views import Encoding
 from unconfound.errors import BalanceWarning, InputError
 from unconfound.findings import notice, warn
@@ -104,7 +104,7 @@ def _warn_of_misses(measured: MeasuredGap, bound: Bound, shares: np.ndarray, lea
 
 def _guesser(views: list[Matrix], attributes: list[Attribute], rng: np.random.Generator) -> Guesser:
     fillers = [Filler.by_means(view) for view in views]
-    filled = [filler(view) for filler, view in zip(fillers, views, strict=True)]
+    filled = without_gaps(fillers, views)
     preprocessor = Preprocessor.fit(
         filled, None if sum(view.shape[1] for view in views) <= _WIDEST else _WIDEST // 2, None, rng
     )
@@ -152,7 +152,7 @@ def _beats_chance(chances: np.ndarray, codes: np.ndarray) -> bool:
 def _stand_ins(guesser: Guesser, views: list[Matrix], encoding: Encoding, rng: np.random.Generator) -> list[str]:
     """The columns whose shuffling changes the guesses most."""
     rows = some_rows(views[0].shape[0], min(_ROWS_FOR_STAND_INS, 2 + 10**6 // encoding.width), rng)
-    joined = dense(side_by_side([filler(view[rows]) for filler, view in zip(guesser.fillers, views, strict=True)]))
+    joined = dense(side_by_side(without_gaps(guesser.fillers, [view[rows] for view in views])))
     ends = np.cumsum([view.shape[1] for view in views])[:-1]
 
     def guesses(features: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from scipy.special import softmax
 
 from unconfound.algorithms.balance.price import MeasuredGap
 from unconfound.data.matrices import Matrix
-from unconfound.encoding.gaps import Filler
+from unconfound.encoding.gaps import Filler, without_gaps
 from unconfound.model.network import Network
 from unconfound.model.preprocessor import Preprocessor
 
@@ -21,7 +21,7 @@ class Guesser:
     networks: list[Network]
 
     def inputs(self, views: list[Matrix]) -> np.ndarray:
-        return self.preprocessor([filler(view) for filler, view in zip(self.fillers, views, strict=True)])
+        return self.preprocessor(without_gaps(self.fillers, views))
 
     def __call__(self, views: list[Matrix]) -> list[np.ndarray]:
         inputs = self.inputs(views)
