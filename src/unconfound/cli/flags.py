@@ -153,6 +153,14 @@ class WritingWorkers(Workers):
     "Write the rows as a folder of Parquet files, each by the worker that labelled it. Memory then stays flat."
 
 
+Clusters = Annotated[str, Parameter(alias="-k", allow_leading_hyphen=True)]
+Input = Annotated[Path, Parameter(allow_leading_hyphen=True)]
+
+# Each group with none of its flags given.
+PLAIN, UNBOUND, AS_FOUND, UNNAMED = Reading(), Balance(), Features(), Named()
+ALONE, READING_ALONE = WritingWorkers(), Workers()
+
+
 def missing_codes(flags: list[str]) -> dict[str, list[str]] | None:
     codes: dict[str, list[str]] = {}
     for flag in flags:
