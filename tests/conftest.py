@@ -1,3 +1,5 @@
+import gc
+import os
 from functools import partial
 
 import pytest
@@ -10,6 +12,8 @@ from unconfound.estimator.classes import ESTIMATORS
 
 threadpool_limits(1)  # the tests are small, and already run side by side
 torch.set_num_threads(1)
+os.environ["OMP_NUM_THREADS"] = "1"  # for the processes that they start
+gc.set_threshold(100_000)
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None, phases=[Phase.explicit, Phase.generate]
@@ -17,9 +21,19 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection searches all the libraries that the tests import
+
+
 @pytest.fixture(autouse=True)
 def private_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("UNCONFOUND_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture
+def small_forests(monkeypatch):
+    """For a test that passes through an audit, but is not about its probes."""
+    monkeypatch.setattr("unconfound.evaluation.leakage._TREES", 5)
 
 
 @pytest.fixture

@@ -18,8 +18,8 @@ class Outcome:
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Runs a command line in an empty folder, with no t-SNE.
+def run(tmp_path, monkeypatch, capsys, small_forests):
+    """Runs a command line in an empty folder, with no t-SNE and with small forests as probes.
 
     A quick recipe stands in for a method's default one. Any other, such as that of an effort, is used as it is.
     """

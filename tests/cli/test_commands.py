@@ -1,6 +1,7 @@
 import errno
 import re
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from unconfound.methods.auto.recipe import EFFORTS, AutoRecipe
 from unconfound.workflow import cluster
 
 CLUSTER = "cluster in.csv --confounder batch --id name --truth kind --clusters 3 --out out"
+PLAIN = "--method kmeans --no-report"  # for a test of neither the fit nor the report
 
 
 def labels(path="out/labels.csv"):
@@ -56,13 +58,13 @@ def test_a_run_writes_its_files_and_compares_with_kmeans(run, table):
 
 
 def test_the_truth_column_only_scores(run, table):
-    run(CLUSTER)
-    run(CLUSTER.replace("--truth", "--drop") + "2")
+    run(f"{CLUSTER} --no-report")
+    run(CLUSTER.replace("--truth", "--drop") + "2 --no-report")
     assert Path("out/labels.csv").read_bytes() == Path("out2/labels.csv").read_bytes()
 
 
 def test_predict_matches_columns_by_name_and_needs_no_confounder(run, table):
-    run(CLUSTER)
+    run(f"{CLUSTER} --no-report")
     table.drop(columns="batch").iloc[::-1, ::-1].assign(note="x").to_csv("new.csv", index=False)
     run("predict out/model.safetensors new.csv --out new_labels.csv")
     pd.testing.assert_frame_equal(
@@ -76,35 +78,35 @@ def test_predict_matches_columns_by_name_and_needs_no_confounder(run, table):
     table.assign(a_level=table.a_level * 100).to_csv("far.csv", index=False)
     assert "lie far" in run("predict out far.csv --out x.csv").err
     assert "would be lost" in run("predict out far.csv --out far.csv --overwrite", expect=2).err
+    assert "must name a .csv" in run("predict out in.csv --out x.xlsx", expect=2).err
+    assert "model first" in run("predict in.csv out --out y.csv", expect=2).err
 
 
-@pytest.mark.parametrize(
-    "source",
-    [
-        "in.parquet --confounder batch --drop name --drop kind",
-        "in.npz --confounder batch",
-        "in.npy --confounder 9",
-        "bare.csv --no-header --confounder 9",
-        "indexed.csv --confounder batch",
-    ],
-)
-def test_every_format_gives_the_same_labels(run, table, data, source):
-    run(CLUSTER)
+def test_every_format_gives_the_same_labels(run, table, data):
+    how = "--clusters 3 --no-report --overwrite"
+    run(f"cluster in.csv --confounder batch --id name --drop kind {how} --out out")
     numbered = np.column_stack([data.X, pd.factorize(data.batch)[0]])
     table.to_parquet("in.parquet")
     np.savez("in.npz", X=data.X, batch=data.batch.astype(str), kind=data.truth)
     np.save("in.npy", numbered)
     np.savetxt("bare.csv", numbered, delimiter=",")
     table.drop(columns=["name", "kind"]).to_csv("indexed.csv")
-    run(f"cluster {source} --clusters 3 --out other")
-    assert labels("other/labels.csv").cluster.equals(labels().cluster)
-    run(f"predict other {source.split(' --confounder')[0]} --out again.csv")
-    assert labels("again.csv").cluster.equals(labels().cluster)
+    for source, more in [
+        ("in.parquet --confounder batch", "--drop name --drop kind"),
+        ("in.npz --confounder batch", ""),
+        ("in.npy --confounder 9", ""),
+        ("bare.csv --no-header --confounder 9", ""),
+        ("indexed.csv --confounder batch", ""),
+    ]:
+        run(f"cluster {source} {more} {how} --out other")
+        assert labels("other/labels.csv").cluster.equals(labels().cluster), source
+        run(f"predict other {source.split(' --confounder')[0]} --out again.csv --overwrite")
+        assert labels("again.csv").cluster.equals(labels().cluster), source
 
 
 def test_columns_without_names_go_by_position_between_python_and_the_command(run, table, data):
     np.savetxt("bare.csv", np.column_stack([pd.factorize(data.batch)[0], data.X]), delimiter=",")
-    run("cluster bare.csv --no-header --confounder 1 --clusters 3 --out out")
+    run("cluster bare.csv --no-header --confounder 1 --clusters 3 --no-report --out out")
     model = load("out/model.safetensors")
     np.testing.assert_array_equal(model.predict(pd.read_csv("bare.csv", header=None)), labels().cluster)
     model.set_params(categorical=None).fit(data.X, confounder=data.batch).save("array.safetensors")
@@ -119,13 +121,13 @@ def test_columns_without_names_go_by_position_between_python_and_the_command(run
         (lambda t: t.assign(batch=["lonely", *t.batch[1:]]), "", "groups of one row: 'lonely'"),
         (lambda t: t.assign(batch=["", "NA", *t.batch[2:]]), "", "in 2 of 240 rows"),
         (lambda t: t.assign(batch=t.index / 7), "", "read as continuous"),
-        (lambda t: t.assign(batch=t.index % 3 / 2), "--categorical batch", "3 groups: '0.0', '0.5', '1.0'"),
-        (lambda t: t.assign(batch=t.index), "--continuous batch", "read as continuous"),
+        (lambda t: t.assign(batch=t.index % 3 / 2), f"--categorical batch {PLAIN}", "3 groups: '0.0', '0.5', '1.0'"),
+        (lambda t: t.assign(batch=t.index), f"--continuous batch {PLAIN}", "read as continuous"),
         (lambda t: t.assign(site=t.batch == "b0"), "--confounder site", "'site' is read as 2 groups"),
-        (lambda t: t.assign(twin=t.batch.str[1]), "", "copies of 'batch': 'twin'"),
-        (lambda t: t.assign(name="same", constant=1), "", "240 rows and 9 features"),
+        (lambda t: t.assign(twin=t.batch.str[1]), "--no-report", "copies of 'batch': 'twin'"),
+        (lambda t: t.assign(name="same", constant=1), "--no-report", "240 rows and 9 features"),
         (lambda t: t.iloc[[0, 1, 2] * 5].assign(batch=list("aaabbbaaabbbaaa")), "-k 5", "of 5 got any rows"),
-        (lambda t: t.assign(batch="[bold]" + t.batch), "", "'[bold]b0'"),
+        (lambda t: t.assign(batch="[bold]" + t.batch), PLAIN, "'[bold]b0'"),
     ],
 )
 def test_odd_tables_are_labelled_and_the_oddity_is_told(run, table, change, flags, said):
@@ -170,7 +172,7 @@ def test_an_earlier_result_is_replaced_only_on_request(run, table):
     before = files()
     assert "--overwrite" in run(f"{CLUSTER} --seed 1", expect=2).err
     assert files() == before
-    run(f"{CLUSTER} --seed 1 --overwrite")
+    run(f"{CLUSTER} --method kmeans --overwrite")
     assert files().keys() == before.keys()
     assert files() != before
     run(f"{CLUSTER} --overwrite")
@@ -178,20 +180,14 @@ def test_an_earlier_result_is_replaced_only_on_request(run, table):
 
 
 @pytest.mark.parametrize("earlier", [False, True])
-@pytest.mark.parametrize(
-    ("fault", "code"), [(KeyboardInterrupt(), 130), (OSError(errno.ENOSPC, "No space left on device"), 1)]
-)
-def test_ctrl_c_or_a_full_disk_while_writing_changes_nothing(run, table, monkeypatch, earlier, fault, code):
+def test_ctrl_c_or_a_full_disk_while_writing_changes_nothing(run, table, monkeypatch, earlier):
     if earlier:
-        run(CLUSTER)
+        run(f"{CLUSTER} {PLAIN}")
     before = files()
-
-    def fail(_):
-        raise fault
-
-    monkeypatch.setattr(model_file, "to_bytes", fail)  # the last of the three files
-    run(f"{CLUSTER} --seed 1 --overwrite", expect=code)
-    assert files() == before
+    for fault, code in [(KeyboardInterrupt(), 130), (OSError(errno.ENOSPC, "No space left on device"), 1)]:
+        monkeypatch.setattr(model_file, "to_bytes", Mock(side_effect=fault))  # the last of the three files
+        run(f"{CLUSTER} {PLAIN} --seed 1 --overwrite", expect=code)
+        assert files() == before
 
 
 @pytest.mark.parametrize(("step", "fault", "code"), [("assess_fit", MemoryError, 1), ("write_audit", OSError, 1)])
@@ -202,10 +198,10 @@ def test_a_fit_is_not_lost_to_a_later_step(run, table, monkeypatch, step, fault,
     with monkeypatch.context() as patch:
         patch.setattr(checkpoints, "SECONDS_BETWEEN", 0)
         patch.setattr(cluster, step, fail)
-        assert "kept in" in run(f"{CLUSTER} --method scab", expect=code).err
+        assert "kept in" in run(f"{CLUSTER} --method scab --no-report", expect=code).err
     assert not Path("out").exists()
     run("predict out.unfinished.safetensors in.csv --out rescued.csv")
-    assert "Going on from" in run(f"{CLUSTER} --method scab --resume").err
+    assert "Going on from" in run(f"{CLUSTER} --method scab --no-report --resume").err
     assert pd.read_csv("rescued.csv").cluster.tolist() == labels().cluster.tolist()
     assert not list(Path().glob("out.*"))
 
@@ -231,7 +227,7 @@ def test_the_papers_recipe_reaches_the_model(run, table, monkeypatch, method, re
 
 def test_ids_stay_text_in_a_spreadsheet(run, table):
     table.assign(name=["=1+1", "@x", "-5", "-a", *table.name[4:]]).to_csv("in.csv", index=False)
-    assert "3 cells of labels.csv got a leading apostrophe" in run(CLUSTER).err
+    assert "3 cells of labels.csv got a leading apostrophe" in run(f"{CLUSTER} {PLAIN}").err
     assert labels().name[:4].tolist() == ["'=1+1", "'@x", "-5", "'-a"]
     assert pd.read_parquet("out/embedding.parquet").name[0] == "=1+1"
 
@@ -245,13 +241,13 @@ def test_the_demo_repeats_but_spares_other_results(run, table):
     run("demo")
     ours, kmeans = figures(run("demo"), "Accuracy")
     assert kmeans < 0.5 < 0.9 < ours
-    run(CLUSTER)
+    run(f"{CLUSTER} {PLAIN}")
     run("demo --out out", expect=2)
 
 
 def test_unnamed_columns_must_match_the_model_in_number(run, data):
     np.save("in.npy", np.column_stack([pd.factorize(data.batch)[0], data.X]))
-    run("cluster in.npy --confounder 1 --clusters 3 --out out")
+    run(f"cluster in.npy --confounder 1 --clusters 3 {PLAIN} --out out")
     np.save("features.npy", data.X)
     run("predict out features.npy --out again.csv")
     assert labels("again.csv").cluster.equals(labels().cluster)
@@ -263,13 +259,5 @@ def test_unnamed_columns_must_match_the_model_in_number(run, data):
 @pytest.mark.parametrize(("name", "values"), [("number", range(1, 241)), ("customer_id", range(9000, 8280, -3))])
 def test_a_forgotten_numeric_id_is_not_a_feature(run, table, name, values):
     table.assign(**{name: values}).to_csv("in.csv", index=False)
-    assert f"Set aside '{name}'" in run(CLUSTER).err
+    assert f"Set aside '{name}'" in run(f"{CLUSTER} {PLAIN}").err
     assert load("out").n_features_in_ == 8
-
-
-@pytest.mark.parametrize(
-    ("line", "said"), [("out in.csv --out x.xlsx", "must name a .csv"), ("in.csv out --out x.csv", "model first")]
-)
-def test_a_bad_predict_is_explained(run, table, line, said):
-    run(CLUSTER)
-    assert said in run(f"predict {line}", expect=2).err

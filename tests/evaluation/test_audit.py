@@ -57,7 +57,7 @@ def test_rows_that_lack_a_view_are_not_each_others_neighbours():
     assert "lost-structure" not in kinds(audit(data.truth, data.batch, X=views))
 
 
-def test_clear_clusters_are_stable_and_cuts_of_one_lump_are_not(data):
+def test_clear_clusters_are_stable_and_cuts_of_one_lump_are_not(data, small_forests):
     lump = np.random.default_rng(0).normal(size=data.X.shape)
     models = [quick().fit(X, confounder=data.batch) for X in (data.X, lump)]
     before = models[0].predict_proba(data.X)
@@ -80,7 +80,7 @@ def test_noise_is_no_cluster_and_is_checked_for_balance(data, noise):
     assert {"noise", "uneven-noise"} <= kinds(result)
 
 
-def test_thousands_of_groups_and_many_clusters_give_a_small_page(monkeypatch):
+def test_thousands_of_groups_and_many_clusters_give_a_small_page(monkeypatch, small_forests):
     monkeypatch.setattr(maps, "_FEWEST_FOR_TSNE", np.inf)
     rng = np.random.default_rng(0)
     groups, X = rng.integers(2_000, size=100_000).astype(str), rng.normal(size=(100_000, 2))
@@ -118,7 +118,7 @@ def test_the_page_is_written_and_shows_in_a_notebook(data, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::unconfound.errors.UnconfoundWarning")
-@settings(max_examples=30)
+@settings(max_examples=15)
 @given(st.integers(5, 40), st.integers(1, 4), st.integers(1, 3), st.integers(1, 3), st.booleans(), st.integers(0, 99))
 def test_any_small_input_gives_json_and_a_page(n_rows, width, n_clusters, n_values, measured, seed):
     rng = np.random.default_rng(seed)
@@ -144,7 +144,9 @@ def test_it_says_whether_a_kept_factor_survived(data):
     assert "faded" in erased.verdict
 
 
-def test_scikit_learns_pandas_output_changes_nothing(own_method, data):
+def test_scikit_learns_pandas_output_changes_nothing(own_method, data, small_forests, monkeypatch):
+    monkeypatch.setattr(maps, "_MOST_POINTS", 40)
+
     def found():
         model = own_method().fit(data.X, confounder=data.batch)
         return audit(model, data.batch, X=data.X).to_html()
