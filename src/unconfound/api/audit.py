@@ -55,6 +55,7 @@ def audit(
     random_state: Any = 0,
     sample_weight: Any = None,
     pool_under: int | None = None,
+    sample: Any = None,
 ) -> Audit:
     """Measure what a clustering tells about a confounder, what it kept, and what each cluster is.
 
@@ -63,12 +64,14 @@ def audit(
     labels : each row's cluster, from any tool, with -1 for none; or a model of ours that was fitted on `X`
     confounder : vector, or table of several
     X : the features, as for `fit`. They add plain k-means to compare with, the structure kept, profiles and maps.
-        With an AnnData, `labels`, `confounder` and `keep` may name columns of `obs`, and `embedding` one of `obsm`.
+        With an AnnData, the vectors may be names of columns of `obs`, and `embedding` that of an entry of `obsm`.
     embedding : the space in which the clusters were found, to probe for the confounder. A model brings its own.
     sensitive : whether the confounder is an attribute that the clusters should mirror, and not a nuisance
     stability : the number of refits on resampled rows; it needs a model
     keep : known factors whose effect was to survive; the audit probes whether it did
     sample_weight : how much each row counts in the shares, the leakage and the traits
+    sample : each row's donor or the like. Chance is then judged by whole samples, not by rows. Without it, a confounder
+        that is nested in another is the sample for that one.
     scale, inputs, continuous, categorical, pool_under : as for the estimators. A model brings its own.
     """
     rng = random_source(random_state)
@@ -77,12 +80,18 @@ def audit(
     sample_weight = annotated.by_name(X, sample_weight)
     if confounder is None:
         raise InputError("An audit needs the confounder: one value for each row.")
-    labels, confounder, keep = (annotated.by_name(X, each) for each in (labels, confounder, keep))
+    labels, confounder, keep, sample = (annotated.by_name(X, each) for each in (labels, confounder, keep, sample))
     if annotated.is_annotated(X):
         labels = labels.squeeze("columns") if isinstance(labels, pd.DataFrame) else labels
         if isinstance(embedding, str):
             embedding = side_by_side([view.matrix for view in annotated.parts(X, None, embedding)[0].values()])
-    roles = {"confounder": confounder, "keep": keep, "weights": sample_weight, "embedding": embedding}
+    roles = {
+        "confounder": confounder,
+        "keep": keep,
+        "weights": sample_weight,
+        "embedding": embedding,
+        "samples": sample,
+    }
     if isinstance(labels, Clusterer):
         model = labels.__fitted__
         model = model.with_settings(pool_under=pool_under or model.settings["pool_under"])
@@ -113,7 +122,12 @@ def _checked_rows(X: Any, labels: Any, roles: dict[str, Any]) -> Rows:
         raise InputError(f"X has shape {dataset.shape}, but there are {len(labels):,} labels. Rows are samples.")
     confounder = roles["confounder"]
     named = confounder if isinstance(confounder, Mapping) else {"the confounder": confounder}
-    others = {"the embedding": roles["embedding"], "keep": roles["keep"], "sample_weight": roles["weights"]}
+    others = {
+        "the embedding": roles["embedding"],
+        "keep": roles["keep"],
+        "sample_weight": roles["weights"],
+        "sample": roles["samples"],
+    }
     require_same_index({"the labels": labels, **others, **({} if dataset is None else dataset.views_in_words), **named})
     if dataset is None:
         return Rows(Dataset({}), pd.Series(range(len(labels))), labels=labels, **roles)

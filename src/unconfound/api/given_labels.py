@@ -12,6 +12,7 @@ from unconfound.data.dataset import as_pandas, checked_matrix
 from unconfound.data.matrices import Matrix, fingerprint
 from unconfound.data.rows import Rows
 from unconfound.data.sample_weights import read_weights
+from unconfound.data.samples import read_samples
 from unconfound.encoding.numbers import require_finite
 from unconfound.encoding.views import Encoding
 from unconfound.errors import InputError, counted
@@ -87,5 +88,6 @@ def _counted_columns(data: Rows) -> dict[str, Any]:
 def _tally(kinds: Kinds, cuts: Mapping[str, np.ndarray], data: Rows, place: Place) -> Tally:
     rows = rows_only(len(data.ids))
     groups = Confounder.read(data.confounder, rows.shape, *kinds, as_fitted=True)
-    covariates = Covariates(groups, weights=read_weights(data.weights, rows, is_part=True))
+    weights = read_weights(data.weights, rows, is_part=True)
+    covariates = Covariates(groups, weights=weights, samples=read_samples(data.samples, rows))
     return Tally.of_rows(_counted_columns(data), covariates, cuts).merged()

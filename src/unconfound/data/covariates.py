@@ -13,7 +13,7 @@ from unconfound.data.known import Known
 from unconfound.data.sample_weights import require_some_weight
 from unconfound.data.variables import as_groups
 
-_BY_ROW = ("confounder", "kept", "known", "weights", "repeats")
+_BY_ROW = ("confounder", "kept", "known", "weights", "samples", "repeats")
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class Covariates:
     kept: Confounder | None = None  # known factors whose effect must survive
     known: Known | None = None
     weights: np.ndarray | None = None
+    samples: np.ndarray | None = None  # the name of each row's, or None
     # Of data in parts, only a tally is held: each entry stands for so many rows that are alike to an audit.
     repeats: np.ndarray | None = None
     cuts: Mapping[str, np.ndarray] = field(default_factory=dict)  # the quartiles of a tally's measurements
@@ -34,7 +35,7 @@ class Covariates:
 
     @classmethod
     def joined(cls, chunks: Sequence["Covariates"]) -> "Covariates":
-        """What counting needs of several chunks of rows: their groups, weights and repeats."""
+        """What counting needs of several chunks of rows: their groups, weights, samples and repeats."""
         first = chunks[0]
         arrays: dict[str, Any] = {
             name: np.concatenate([getattr(chunk, name) for chunk in chunks])

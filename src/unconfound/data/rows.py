@@ -29,6 +29,7 @@ class Rows:
     embedding: Any = None  # the space that those were found in
     is_numbered: bool = False  # the ids are only the rows' numbers
     outcomes: pd.DataFrame | None = None
+    samples: Any = None
 
     @classmethod
     def of(cls, dataset: Dataset, **roles: Any) -> "Rows":

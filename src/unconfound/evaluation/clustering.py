@@ -60,6 +60,8 @@ class Clustering:
         blank = [name for name, groups in clustering.groups.items() if groups[is_counted].isna().all()]
         if blank:
             raise InputError(f"{listing(blank)} is unknown in every row that has a cluster. Give it for some of them.")
+        if clustering.samples is not None and (clustering.samples[is_counted] < 0).all():
+            raise InputError("The sample is unknown in every row that has a cluster. Give it, or leave it out.")
         return clustering
 
     @property
@@ -73,6 +75,11 @@ class Clustering:
     @cached_property
     def groups(self) -> dict[str, pd.Categorical]:
         return self.covariates.groups(self.pool_under)
+
+    @cached_property
+    def samples(self) -> np.ndarray | None:
+        """Each row's sample as a number, with -1 for unknown."""
+        return None if self.covariates.samples is None else pd.factorize(self.covariates.samples)[0]
 
     @cached_property
     def weights(self) -> np.ndarray | None:

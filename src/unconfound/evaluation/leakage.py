@@ -24,12 +24,17 @@ _ROUNDING = 1e-12
 _MOST_PROBED_GROUPS = 30  # the forest's memory grows with the number of classes
 _MOST_PROBED_STRATA = 3
 _FEWEST_TO_PROBE = 8  # rows of a group, so that at least two are held out
-_HELD_OUT_EVERY = 3  # rows
+_HELD_OUT_EVERY = 3  # rows, or samples
 # A small forest, since an audit fits two for each confounder and must stay at seconds.
 _TREES = 40
 _ROWS_A_LEAF = 3
 _FEATURES_A_SPLIT = 12
 _NEIGHBOURS = 15  # as is usual for the neighbour graphs of single cells
+
+
+def shuffles_for(n_cells: int) -> int:
+    """Choose how often to shuffle a table of this size, so that the time stays bounded."""
+    return int(np.clip(_CELLS_TO_SHUFFLE // n_cells, _FEWEST_SHUFFLES, _MOST_SHUFFLES))
 
 
 def permutation_p_value(counts: np.ndarray, rng: np.random.Generator) -> float:
@@ -47,8 +52,7 @@ def permutation_p_value(counts: np.ndarray, rng: np.random.Generator) -> float:
     def entropy(tables: np.ndarray) -> np.ndarray:
         return entr(tables / n_rows).sum((-2, -1))
 
-    n_cells = sum(table.size for table in tables)
-    n_shuffles = int(np.clip(_CELLS_TO_SHUFFLE // n_cells, _FEWEST_SHUFFLES, _MOST_SHUFFLES))
+    n_shuffles = shuffles_for(sum(table.size for table in tables))
     batches = np.array_split(np.arange(n_shuffles), _SHUFFLE_BATCHES)
     by_chance = np.zeros(n_shuffles)
     for table in tables:
@@ -88,17 +92,25 @@ class ProbeScores:
 
     @classmethod
     def of(
-        cls, points: np.ndarray, groups: np.ndarray, measurements: np.ndarray | None, rng: np.random.Generator
+        cls,
+        points: np.ndarray,
+        groups: np.ndarray,
+        measurements: np.ndarray | None,
+        rng: np.random.Generator,
+        samples: np.ndarray | None = None,
     ) -> "ProbeScores":
-        """The probes predict `measurements` if there are any, and otherwise `groups`, in which -1 is unknown."""
+        """The probes predict `measurements` if there are any, and otherwise `groups`, in which -1 is unknown.
+
+        With `samples`, they are scored on samples that they did not learn from, so knowing a donor is of no help.
+        """
         known = groups >= 0
         mixing = _mixing(points[known], groups[known])
         sizes = np.bincount(groups[known], minlength=1)
         largest = np.argsort(-sizes, kind="stable")[:_MOST_PROBED_GROUPS]
         probed = largest[sizes[largest] >= _FEWEST_TO_PROBE]
-        if len(probed) < 2:
+        train, test = _stratified_split(groups, probed, samples, rng)
+        if len(np.unique(groups[test])) < 2:
             return cls(None, None, mixing)
-        train, test = _stratified_split(groups, probed, rng)
         linear, nonlinear = _held_out_scores(points, groups, measurements, train, test, rng)
         return cls(linear, nonlinear, mixing)
 
@@ -110,13 +122,15 @@ class ProbeScores:
         groups: np.ndarray,
         measurements: np.ndarray | None,
         rng: np.random.Generator,
+        samples: np.ndarray | None = None,
     ) -> "ProbeScores":
         """The mean over the largest few strata in which the groups mix."""
         is_known = (groups >= 0) & (strata >= 0)
         counts = pd.crosstab(strata[is_known], groups[is_known])
         n_mixed = (counts.sum(axis=1) - counts.max(axis=1)).nlargest(_MOST_PROBED_STRATA)
         scores = [
-            cls.of(points, np.where(strata == stratum, groups, -1), measurements, rng) for stratum in n_mixed.index
+            cls.of(points, np.where(strata == stratum, groups, -1), measurements, rng, samples)
+            for stratum in n_mixed.index
         ]
         table = pd.DataFrame(map(astuple, scores), n_mixed.index, range(3), dtype=float)
         means = table.mul(n_mixed, axis=0).sum() / table.notna().mul(n_mixed, axis=0).sum()
@@ -128,13 +142,15 @@ class ProbeScores:
 
 
 def _stratified_split(
-    groups: np.ndarray, probed: np.ndarray, rng: np.random.Generator
+    groups: np.ndarray, probed: np.ndarray, samples: np.ndarray | None, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows of the probed groups to train on, and those to test on."""
     rows = rng.permutation(np.flatnonzero(np.isin(groups, probed)))
     rows = rows[np.argsort(groups[rows], kind="stable")]
-    is_held_out = np.arange(len(rows)) % _HELD_OUT_EVERY == 0
-    return rows[~is_held_out], rows[is_held_out]
+    units, _ = pd.factorize(rows if samples is None else samples[rows])
+    is_held_out = units % _HELD_OUT_EVERY == 0
+    is_in_both = np.isin(groups[rows], np.intersect1d(groups[rows[is_held_out]], groups[rows[~is_held_out]]))
+    return rows[is_in_both & ~is_held_out], rows[is_in_both & is_held_out]
 
 
 def _held_out_scores(

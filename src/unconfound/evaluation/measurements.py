@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,7 @@ from unconfound.evaluation import profiles
 from unconfound.evaluation.clustering import Clustering, Sample
 from unconfound.evaluation.leakage import ProbeScores, leakage_within, permutation_p_value, room_for_leakage
 from unconfound.evaluation.profiles import Profile, StandIn
+from unconfound.evaluation.replicates import Replicates, SampleShuffles, samples_of
 from unconfound.evaluation.shares import Cell, Shares, still_lonely
 from unconfound.evaluation.structure import NeighbourPairs, Structure
 from unconfound.fitting.influence import Influence, influences
@@ -53,7 +55,12 @@ class Dependence:
 
     @classmethod
     def of(
-        cls, labels: np.ndarray, attribute: Attribute, rng: np.random.Generator, kept_strata: np.ndarray | None = None
+        cls,
+        labels: np.ndarray,
+        attribute: Attribute,
+        rng: np.random.Generator,
+        kept_strata: np.ndarray | None,
+        samples: np.ndarray | None,
     ) -> "Dependence":
         """Rows whose label is -1 are left out. The leakage is that within the kept strata, if there are any."""
         has_label = labels >= 0
@@ -63,7 +70,11 @@ class Dependence:
             tables = attribute[has_label].effective_counts(own_labels)[None]
         else:
             tables = _by_stratum(labels, attribute, kept_strata)
-        return cls(leakage_within(tables), permutation_p_value(tables, rng), Composition.of(counts).max_gap)
+        if samples is None:
+            p_value = permutation_p_value(tables, rng)
+        else:
+            p_value = SampleShuffles.of(labels, attribute, samples, rng, kept_strata).p_value
+        return cls(leakage_within(tables), p_value, Composition.of(counts).max_gap)
 
     @property
     def is_slight(self) -> bool:
@@ -85,6 +96,7 @@ class Evidence:
     stand_ins: list[StandIn] = field(default_factory=list)
     is_within_kept: bool = False  # leakage, probes and stand-ins are within the strata of the kept factors
     is_inseparable: bool = False  # its groups hardly mix within those strata, so nothing was measured
+    replicates: Replicates | None = None  # the samples by which chance was judged, if not by rows
 
 
 @dataclass(frozen=True)
@@ -124,7 +136,10 @@ class Measurements:
     effective_rows: float | None  # under weights, the number of equal rows that would be as precise
 
     @classmethod
-    def of(cls, clustering: Clustering, sample: Sample | None, rng: np.random.Generator) -> "Measurements":
+    def of(
+        cls, clustering: Clustering, sample: Sample | None, rng: np.random.Generator, *, sensitive: bool = False
+    ) -> "Measurements":
+        """No sensitive attribute is taken for another's sample: a balance is owed to the rows themselves."""
         kmeans = None
         structure = None
         if sample is not None and sample.features is not None:
@@ -135,7 +150,9 @@ class Measurements:
         n_confounders = len(clustering.groups)
         weights = clustering.of_assigned(clustering.weights)
         repeats = clustering.of_assigned(clustering.repeats)
-        evidence = [_evidence(clustering, sample, kmeans, attribute, rng) for attribute in attributes]
+        is_grouping = ~clustering.confounder.is_continuous & (not sensitive)
+        groupings = list(compress(attributes, is_grouping))
+        evidence = [_evidence(clustering, sample, kmeans, attribute, groupings, rng) for attribute in attributes]
         return cls(
             rows=clustering.n_rows,
             unassigned=clustering.n_rows - int(clustering.sizes().sum()),
@@ -201,12 +218,13 @@ def _probe(
     measurements: np.ndarray | None,
     rng: np.random.Generator,
     kept_strata: np.ndarray | None = None,
+    samples: np.ndarray | None = None,
 ) -> ProbeScores | None:
     if points is None:
         return None
     if kept_strata is None:
-        return ProbeScores.of(points, groups, measurements, rng)
-    return ProbeScores.within(kept_strata, points, groups, measurements, rng)
+        return ProbeScores.of(points, groups, measurements, rng, samples)
+    return ProbeScores.within(kept_strata, points, groups, measurements, rng, samples)
 
 
 def _kept_factors(sample: Sample, rng: np.random.Generator) -> Iterator[KeptFactor]:
@@ -254,12 +272,16 @@ def _evidence(
     sample: Sample | None,
     kmeans: np.ndarray | None,
     attribute: Attribute,
+    groupings: list[Attribute],
     rng: np.random.Generator,
 ) -> Evidence:
+    """Measure one attribute. One of the `groupings` may be taken for the sample."""
     name = attribute.name
     labels = clustering.labels[clustering.assigned]
     alpha = significance(len(clustering.groups))
-    shares = Shares.of(labels, clustering.names, attribute, alpha)
+    replicates, samples = samples_of(attribute, clustering.of_assigned(clustering.samples), groupings)
+    shuffles = None if samples is None else SampleShuffles.of(labels, attribute, samples, rng)
+    shares = Shares.of(labels, clustering.names, attribute, alpha, shuffles)
     kept_strata = clustering.of_assigned(clustering.kept_strata)
     is_inseparable = False
     of_rows = replace(attribute, repeats=None)  # k-means labels only the sample of a tally
@@ -272,26 +294,31 @@ def _evidence(
     evidence = Evidence(
         name,
         continuous=False,
-        clusters=Dependence.of(labels, attribute, rng, kept_strata),
-        kmeans=None if kmeans is None else Dependence.of(kmeans, of_rows, rng, kept_strata),
+        clusters=Dependence.of(labels, attribute, rng, kept_strata, samples),
+        kmeans=None if kmeans is None else Dependence.of(kmeans, of_rows, rng, kept_strata, samples),
         shares=shares,
         is_within_kept=kept_strata is not None,
         is_inseparable=is_inseparable,
+        replicates=replicates,
     )
     if name not in clustering.groups:  # the intersections are only counted
         return evidence
 
     position = list(clustering.groups).index(name)
     is_continuous = bool(clustering.confounder.is_continuous[position])
-    evidence = replace(evidence, continuous=is_continuous, unassigned=_skew_of_unassigned(clustering, name, alpha))
+    if replicates is not None:  # of all the rows, from here on
+        samples = clustering.samples if replicates.column is None else clustering.groups[replicates.column].codes
+    unassigned = _skew_of_unassigned(clustering, name, alpha, samples, rng)
+    evidence = replace(evidence, continuous=is_continuous, unassigned=unassigned)
     if sample is None:
         return evidence
 
     groups = clustering.groups[name].codes[sample.rows].astype(int)
     measurements = clustering.confounder.codes[sample.rows, position] if is_continuous else None
     strata = None if clustering.kept_strata is None else clustering.kept_strata[sample.rows]
+    samples = None if samples is None else samples[sample.rows]
     of_features, of_embedding = at_once(
-        partial(_probe, space, groups, measurements, own_generator(rng), strata)
+        partial(_probe, space, groups, measurements, own_generator(rng), strata, samples)
         for space in (sample.features, sample.embedding)
     )
     return replace(
@@ -315,13 +342,17 @@ def _by_stratum(labels: np.ndarray, attribute: Attribute, strata: np.ndarray) ->
     return np.round(tables * effective_size(weights[is_known]) / (weights[is_known].sum() or 1)).astype(int)
 
 
-def _skew_of_unassigned(clustering: Clustering, name: str, alpha: float) -> Cell | None:
+def _skew_of_unassigned(
+    clustering: Clustering, name: str, alpha: float, samples: np.ndarray | None, rng: np.random.Generator
+) -> Cell | None:
     """Treats the rows with a cluster and those without as two clusters."""
     if clustering.assigned.all():
         return None
     column = {name: clustering.groups[name]}
     (attribute,) = Attribute.all_of(column, intersections=False, weights=clustering.weights, repeats=clustering.repeats)
-    return Shares.of(clustering.assigned.astype(int), ["none", "any"], attribute, alpha).skewed
+    labels = clustering.assigned.astype(int)
+    shuffles = None if samples is None else SampleShuffles.of(labels, attribute, samples, rng)
+    return Shares.of(labels, ["none", "any"], attribute, alpha, shuffles).skewed
 
 
 def _profiles(clustering: Clustering, sample: Sample | None) -> list[Profile]:

@@ -9,6 +9,7 @@ from scipy import stats
 from unconfound.algorithms.balance.bounds import Attribute, Composition, wilson_interval
 from unconfound.data.numbers import parse_numbers
 from unconfound.data.sample_weights import counted_by
+from unconfound.evaluation.replicates import SampleShuffles
 
 SMALL_GROUP = 30  # rows; with fewer, shares are too rough to list
 MOST_LISTED = 50  # groups, to keep the tables of audit.json small
@@ -64,8 +65,15 @@ class Shares:
     unknown: np.ndarray  # and with no known group
 
     @classmethod
-    def of(cls, labels: np.ndarray, clusters: list[str], attribute: Attribute, alpha: float) -> "Shares":
-        """`alpha` is the chance of a false alarm that all the cells together may have."""
+    def of(
+        cls,
+        labels: np.ndarray,
+        clusters: list[str],
+        attribute: Attribute,
+        alpha: float,
+        shuffles: SampleShuffles | None = None,
+    ) -> "Shares":
+        """`alpha` is the chance of a false alarm in any cell. Chance is that of `shuffles`, or else of the rows."""
         names = attribute.groups
         counts = attribute.rows(labels)
         weighted = attribute.counts(labels)
@@ -90,7 +98,10 @@ class Shares:
 
         listed = _listed_groups(names, group_sizes)
         scarcest_cluster, scarcest_column = _position_of_max(-composition.ratios[:, listed])
-        skewed = _most_skewed(attribute.effective_counts(labels), composition, alpha)
+        if shuffles is None:
+            skewed = _most_skewed(_beyond_chance(attribute.effective_counts(labels), alpha), composition)
+        else:
+            skewed = _most_skewed(shuffles.beyond_chance(alpha), composition)
         others_are_scarce = 1 - shares < (1 - overall) / _LONELY_SCARCITY
         is_lonely = (shares >= _LONELY_SHARE) & others_are_scarce & (low > overall)
         return cls(
@@ -143,9 +154,8 @@ def _position_of_max(table: np.ndarray) -> tuple[int, int]:
     return divmod(int(np.nanargmax(table)), table.shape[1])
 
 
-def _most_skewed(counts: np.ndarray, composition: Composition, alpha: float) -> tuple[int, int] | None:
+def _most_skewed(is_significant: np.ndarray, composition: Composition) -> tuple[int, int] | None:
     """Of the cells that are beyond chance, the one with the widest notable gap, or else the lowest notable ratio."""
-    is_significant = _beyond_chance(counts, alpha)
     is_wide = is_significant & (composition.gaps > NOTABLE_GAP)
     if is_wide.any():
         return _position_of_max(np.where(is_wide, composition.gaps, np.nan))

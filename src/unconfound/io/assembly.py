@@ -46,6 +46,7 @@ class Columns:
     more_inputs: Sequence[Path] = ()  # files whose rows follow those of the main one
     measured: Sequence[str] = ()  # to be read as numbers, though they may have value labels
     outcomes: Sequence[str] = ()  # to describe the clusters by
+    sample: str | None = None  # the donor or the like, whose rows are not independent
 
     def files(self) -> list[Path]:
         """Those that are read besides the main one."""
@@ -58,7 +59,8 @@ class Columns:
 
     def roles(self, usual_id: str | None) -> Roles:
         """`usual_id` is the id column that a model was fitted with."""
-        verbatim = [name for name in (self.id, usual_id, self.truth, self.labels, self.known, *self.verbatim) if name]
+        names = (self.id, usual_id, self.truth, self.labels, self.known, self.sample, *self.verbatim)
+        verbatim = [name for name in names if name]
         unused = [name for text in self.drop for name in possible_names(text)]
         return Roles(verbatim, [*self.confounders, *self.keep], unused, self.measured)
 
@@ -69,7 +71,7 @@ class Columns:
 
     @property
     def with_a_role(self) -> list[str]:
-        single = (self.id, self.truth, self.labels, self.known, self.weights)
+        single = (self.id, self.truth, self.labels, self.known, self.weights, self.sample)
         return [*self.confounders, *self.keep, *self.outcomes, *(name for name in single if name is not None)]
 
     @property
@@ -178,6 +180,7 @@ def for_fit(
         known=None if columns.known is None else frame[[columns.known]],
         weights=None if columns.weights is None else frame[[columns.weights]],
         is_numbered=id_column is None,
+        samples=None if columns.sample is None else frame[columns.sample],
     )
 
 
@@ -203,7 +206,14 @@ def for_prediction(
     elif not fitted or numbers_have_shifted:
         reserved = {
             name
-            for name in (*columns.confounders, *columns.keep, *columns.outcomes, id_column, columns.weights)
+            for name in (
+                *columns.confounders,
+                *columns.keep,
+                *columns.outcomes,
+                id_column,
+                columns.weights,
+                columns.sample,
+            )
             if name
         }
         views = {ONLY_VIEW: _features_by_position(path, table, reserved, fitted)}
@@ -217,6 +227,7 @@ def for_prediction(
         keep=_each_once(table.frame, columns.keep) if columns.keep else None,
         weights=None if columns.weights is None else table.frame[[columns.weights]],
         outcomes=_each_once(table.frame, columns.outcomes) if columns.outcomes else None,
+        samples=None if columns.sample is None else table.frame[columns.sample],
         is_numbered=id_column is None,
     )
 

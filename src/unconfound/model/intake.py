@@ -17,6 +17,7 @@ from unconfound.data.dataset import Dataset, Source, require_same_index
 from unconfound.data.known import Known
 from unconfound.data.rows import Rows
 from unconfound.data.sample_weights import read_weights
+from unconfound.data.samples import read_samples
 from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.scaling import SCALES
 from unconfound.encoding.view import Choices
@@ -96,7 +97,7 @@ def _read_covariates(rows: Rows, kinds: Kinds, *, as_fitted: bool = False) -> Co
         kept = Confounder.read(kept_table, dataset.shape, theirs[0], theirs[1], kinds.missing)
         _check_kept(confounder, kept)
     known = None if rows.known is None else Known.read(rows.known, dataset)
-    return Covariates(confounder, kept, known, read_weights(rows.weights, dataset))
+    return Covariates(confounder, kept, known, read_weights(rows.weights, dataset), read_samples(rows.samples, dataset))
 
 
 def _kept_table(keep: Any) -> pd.DataFrame:

@@ -27,6 +27,7 @@ _ROLES = {
     "keep": "keep",
     "known": "known",
     "weights": "sample_weight",
+    "samples": "sample",
     "labels": "labels",
     "embedding": "the embedding",
 }

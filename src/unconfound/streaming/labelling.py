@@ -138,8 +138,10 @@ class _Moves:
 
 
 def groups_of(fitted: Fitted, data: Rows, *, are_checked: bool = False) -> Covariates:
-    """Read a chunk's groups and weights as the fit did. Only all the rows together can be checked for odd groups."""
-    groups = read_for_model(fitted, Rows(data.dataset, data.ids, data.confounder), as_fitted=not are_checked)
+    """Read a chunk's covariates as the fit did. Only all the rows together can be checked for odd groups."""
+    groups = read_for_model(
+        fitted, Rows(data.dataset, data.ids, data.confounder, samples=data.samples), as_fitted=not are_checked
+    )
     return replace(groups, weights=read_weights(data.weights, data.dataset, is_part=True))
 
 

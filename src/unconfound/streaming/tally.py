@@ -79,6 +79,8 @@ class Tally:
         keys: list[object] = [column for _, column in self.columns.items()]
         for variable, codes in zip(confounder.variables, confounder.codes.T, strict=True):
             keys.append(as_groups(variable, codes, covariates.cuts.get(variable.name, np.empty(0))).codes)
+        if covariates.samples is not None:
+            keys.append(covariates.samples)
         if covariates.weights is not None:
             with np.errstate(divide="ignore"):
                 keys.append(np.floor(np.log(covariates.weights) / np.log(_LIKE_WEIGHTS)))

@@ -41,6 +41,8 @@ def preview_file(
         named.append(Treatment(columns.known, "known labels", "handed on"))
     if columns.weights is not None:
         named.append(Treatment(columns.weights, "weights", "say how much each row counts"))
+    if columns.sample is not None:
+        named.append(Treatment(columns.sample, "sample", "the audit judges chance by whole ones"))
     if columns.truth is not None:
         named.append(Treatment(columns.truth, "truth", "only scores the result"))
     named += [Treatment(selection, "dropped", "set aside") for selection in columns.drop]
