@@ -91,6 +91,8 @@ def test_a_probe_gains_nothing_by_knowing_the_donors():
     )
     assert by_rows["linear_probe"] > 0.9
     assert by_samples["linear_probe"] < 0.3
+    real = audit(labels, donor < 24, embedding=embedding + (donor < 24)[:, None], sample=donor)
+    assert real.to_dict()["confounders"][0]["embedding"]["linear_probe"] > 0.9
 
 
 def test_rows_in_parts_give_the_same_answer():

@@ -24,7 +24,8 @@ _ROUNDING = 1e-12
 _MOST_PROBED_GROUPS = 30  # the forest's memory grows with the number of classes
 _MOST_PROBED_STRATA = 3
 _FEWEST_TO_PROBE = 8  # rows of a group, so that at least two are held out
-_HELD_OUT_EVERY = 3  # rows, or samples
+_FOLDS = 3
+_DRAWS = 19  # the lowest of so many is a 95% bound
 # A small forest, since an audit fits two for each confounder and must stay at seconds.
 _TREES = 40
 _ROWS_A_LEAF = 3
@@ -108,10 +109,10 @@ class ProbeScores:
         sizes = np.bincount(groups[known], minlength=1)
         largest = np.argsort(-sizes, kind="stable")[:_MOST_PROBED_GROUPS]
         probed = largest[sizes[largest] >= _FEWEST_TO_PROBE]
-        train, test = _stratified_split(groups, probed, samples, rng)
-        if len(np.unique(groups[test])) < 2:
+        folds = _folds(groups, probed, samples, rng)
+        if len(np.unique(groups[folds >= 0])) < 2:
             return cls(None, None, mixing)
-        linear, nonlinear = _held_out_scores(points, groups, measurements, train, test, rng)
+        linear, nonlinear = _held_out_scores(points, groups, measurements, folds, samples, rng)
         return cls(linear, nonlinear, mixing)
 
     @classmethod
@@ -141,27 +142,27 @@ class ProbeScores:
         return max(self.linear_probe or 0.0, self.nonlinear_probe or 0.0)
 
 
-def _stratified_split(
-    groups: np.ndarray, probed: np.ndarray, samples: np.ndarray | None, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of the probed groups to train on, and those to test on."""
+def _folds(groups: np.ndarray, probed: np.ndarray, samples: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
+    """Deal each probed group's rows, or whole samples, into folds. The rest get -1, as does a group in one fold."""
     rows = rng.permutation(np.flatnonzero(np.isin(groups, probed)))
     rows = rows[np.argsort(groups[rows], kind="stable")]
-    units, _ = pd.factorize(rows if samples is None else samples[rows])
-    is_held_out = units % _HELD_OUT_EVERY == 0
-    is_in_both = np.isin(groups[rows], np.intersect1d(groups[rows[is_held_out]], groups[rows[~is_held_out]]))
-    return rows[is_in_both & ~is_held_out], rows[is_in_both & is_held_out]
+    folds = np.full(len(groups), -1)
+    folds[rows] = pd.factorize(rows if samples is None else samples[rows])[0] % _FOLDS
+    return np.where(pd.Series(folds).groupby(groups).transform("nunique") > 1, folds, -1)
 
 
 def _held_out_scores(
     points: np.ndarray,
     groups: np.ndarray,
     measurements: np.ndarray | None,
-    train: np.ndarray,
-    test: np.ndarray,
+    folds: np.ndarray,
+    samples: np.ndarray | None,
     rng: np.random.Generator,
 ) -> list[float]:
-    """The scores of a ridge model and of a forest. Worse than chance counts as chance."""
+    """Score a ridge model and a forest. Worse than chance counts as chance.
+
+    A few samples may be guessed right by luck. So each is held out in turn, and the score is a lower bound.
+    """
     points = np.asarray(StandardScaler().fit_transform(points))
     forest = {
         "n_estimators": _TREES,
@@ -177,8 +178,20 @@ def _held_out_scores(
         target = measurements
         probes = [Ridge(), ExtraTreesRegressor(**forest)]
         score = r2_score
-    predictions = [probe.fit(points[train], target[train]).predict(points[test]) for probe in probes]
-    return [max(0.0, float(score(target[test], predicted))) for predicted in predictions]
+    held_out = [0] if samples is None else np.unique(folds[folds >= 0])
+    test = np.isin(folds, held_out)
+    draws: list[np.ndarray | None] = [None]
+    if samples is not None:  # Rubin's Bayesian bootstrap, which leaves out no group
+        units, names = pd.factorize(samples[test])
+        draws = list(rng.exponential(size=(_DRAWS, len(names)))[:, units])
+    scores = []
+    for probe in probes:
+        predicted = target.copy()
+        for fold in held_out:
+            train = (folds >= 0) & (folds != fold)
+            predicted[folds == fold] = probe.fit(points[train], target[train]).predict(points[folds == fold])
+        scores.append(max(0.0, min(float(score(target[test], predicted[test], sample_weight=each)) for each in draws)))
+    return scores
 
 
 def _mixing(points: np.ndarray, groups: np.ndarray) -> float | None:
