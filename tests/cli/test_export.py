@@ -18,6 +18,7 @@ from unconfound.algorithms.decision_lists import ListLearner, Rule, labels_by
 from unconfound.encoding.categories import Category
 from unconfound.encoding.cells import Column
 from unconfound.evaluation import binning
+from unconfound.evaluation.binning import Categories
 from unconfound.evaluation.proxies import Proxy
 from unconfound.evaluation.sql_columns import sql_column
 from unconfound.io import slices
@@ -185,10 +186,22 @@ def test_the_rules_keep_a_bound_on_new_rows_and_name_what_they_lean_on(run):
     assert "They do not aim at max_gap=0.02" in run("export out unknown.csv --sql plain.sql").err
     assert gap(in_both_databases(Path("plain.sql").read_text(), new), new["sex"]) > 0.07
 
-    assert "The rules miss max_gap=0.02" in run("export out in.csv --sql without.sql --forbid sh*,visits").err
+    without = run("export out in.csv --sql without.sql --forbid sh*,visits")
+    assert "The rules miss max_gap=0.02" in without.err
+    assert "stand in for a group" in without.out
+    assert "--forbid" in outcome.out
+    assert "--forbid" not in without.out
     assert not re.search('"shoe"|"visits"', Path("without.sql").read_text())
     assert "Did you mean 'shoe'" in run("export out in.csv --forbid shoes", expect=2).err
     assert "forbidden" in run("export out in.csv --forbid spend:shoe", expect=2).err
+
+
+@pytest.mark.parametrize(
+    ("allowed", "words"),
+    [([0, 1, 0, 1], "is none of missing, 'a'"), ([1, 1, 0, 1], "is not 'a'"), ([1, 0, 1, 0], "is missing or 'a'")],
+)
+def test_a_condition_on_a_category_can_be_read_only_one_way(allowed, words):
+    assert Categories("job", ["a", "b"]).in_words(np.array(allowed, bool)) == f"job {words}"
 
 
 def test_a_rare_condition_is_a_proxy_and_an_unrelated_one_is_not():

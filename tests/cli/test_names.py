@@ -60,6 +60,20 @@ def test_names_from_a_file_reach_every_output(run, table):
     assert load("out").names_ == names
 
 
+def test_names_from_an_older_copy_change_only_what_was_typed(run, table):
+    run(f"{LINE} --method ruv --no-report")
+    older, own = pd.read_csv("out/cluster_names.csv"), load("out").names_
+    Path("newer.csv").write_text("level,cluster,name\n3,0,newer\n")
+    run("name out newer.csv")
+    older.loc[(older["level"] == 3) & (older["cluster"] == 1), "name"] = "typed"
+    older.to_csv("older.csv", index=False)
+    run("name out older.csv")
+    assert load("out").names_ == ["newer", "typed", own[2]]
+    Path("back.csv").write_text('level,cluster,name\n3,0,""\n')
+    run("name out back.csv")
+    assert load("out").names_ == [own[0], "typed", own[2]]
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from unconfound import InputError, Inputs, PlainKMeans, load
+from unconfound import InputError, Inputs, PlainKMeans, describe, load
 from unconfound.data.confounder import Confounder, kinds_as_fitted
 from unconfound.data.missing import blanked
 from unconfound.encoding.categories import Category
@@ -70,6 +70,27 @@ def test_which_codes_are_unmistakable(values, code, times, is_unmistakable):
     frame = pd.DataFrame({"a": np.r_[values, np.repeat(code, times)].astype(values.dtype)})
     assert unmistakable_codes(frame) == ({"a": [str(code)]} if is_unmistakable else {})
     assert unmistakable_codes(frame, exempt=["a"]) == {}
+
+
+GAINS = np.r_[np.zeros(2_700), np.geomspace(500, 41_310, 300).round()]
+
+
+@pytest.mark.parametrize(
+    ("values", "codes", "times", "is_a_value"),
+    [
+        (GAINS, [99_999], 15, True),
+        (GAINS, [999_999], 15, False),  # a digit more than any amount
+        (GAINS, [99_999], 600, False),
+        (GAINS, [99_998, 99_999], 15, False),
+        (np.linspace(1_000, 41_310, 3_000).round(), [99_999], 15, False),
+    ],
+)
+def test_a_top_code_at_the_end_of_a_long_tail_is_a_value(values, codes, times, is_a_value):
+    column = np.r_[values, np.repeat(codes, times)]
+    labels = np.arange(len(column)) % 2
+    means = describe(labels, pd.DataFrame({"gain": column})).set_index("cluster")["inside"]
+    counted = column if is_a_value else values
+    assert means[0] == pytest.approx(counted[::2].mean())
 
 
 def test_an_unmistakable_code_is_a_gap_in_any_column_of_new_rows(tmp_path):

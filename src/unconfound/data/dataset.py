@@ -71,6 +71,7 @@ class Dataset:
     views: dict[str, Any]
     source: Source = field(default_factory=Source)
     listed: int = 0  # the length of the list that the views came in, if they did; they then go by position
+    notes: pd.DataFrame | None = None  # columns beside the features, whose texts may describe the rows
 
     def __post_init__(self) -> None:
         lengths = {name: view.shape[0] for name, view in self.views.items()}
@@ -101,10 +102,12 @@ class Dataset:
         """Their rows, one after the other."""
         first = chunks[0]
         views = {name: _stacked([chunk.views[name] for chunk in chunks]) for name in first.views}
-        return replace(first, views=views)
+        notes = None if first.notes is None else stacked_tables([chunk.notes for chunk in chunks])
+        return replace(first, views=views, notes=notes)
 
     def __getitem__(self, rows: np.ndarray) -> "Dataset":
-        return replace(self, views={name: _taken(view, rows) for name, view in self.views.items()})
+        views = {name: _taken(view, rows) for name, view in self.views.items()}
+        return replace(self, views=views, notes=None if self.notes is None else self.notes.iloc[rows])
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -1,6 +1,7 @@
 """Some rows as the user knows them: their own columns and units, genes, words and pictures."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -10,6 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from unconfound.data.dataset import FOLDER, ONLY_VIEW, Dataset
+from unconfound.data.feature_names import are_taxa, last_rank
 from unconfound.data.gene_names import symbols_of
 from unconfound.data.matrices import Matrix, dense
 from unconfound.encoding import cells
@@ -24,11 +26,20 @@ from unconfound.encoding.tables import TableEncoder
 from unconfound.encoding.view import ViewEncoding, with_text_names
 from unconfound.encoding.views import Encoding
 from unconfound.encoding.words import word_counts
+from unconfound.errors import InputError
 from unconfound.findings import withheld
 
 Kind = Literal["number", "date", "category", "gene", "word"]
 FEWEST_WITH_A_TRAIT = 5  # rows; a trait of fewer is chance, and could identify them
 PICTURE_SIZE = 64  # pixels a side, for the report's thumbnails
+_LONGEST_PHRASE = 44  # characters of a feature's name
+_SHORTEST_EMBEDDING = 48  # numbered columns; fewer could be the questions on a form
+_ENDS = {"number": ("low", "high"), "date": ("early", "late")}
+
+
+def fewest_with_a_trait(sizes: Any, usual_size: float) -> Any:
+    """Count the rows of a cluster that must have a trait: five, or a third if it and the usual one are small."""
+    return np.clip(np.maximum(sizes, usual_size) // 3, 2, FEWEST_WITH_A_TRAIT)
 
 
 @dataclass(frozen=True)
@@ -51,6 +62,27 @@ class Features:
         if self.marks_by_presence or sparse.issparse(self.values):
             return None
         return pd.DataFrame(self.values).median().to_numpy()
+
+    def marks(self, by_presence: bool, rows: np.ndarray) -> Iterator[tuple[int, Matrix, list[str]]]:
+        """Give each direction in which the features can mark a row, the rows so marked, and the words for that.
+
+        A measurement is low or high against the median of `rows`. If none lies beyond it, it is named by that value.
+        """
+        has_lineages = self.kind != "category" and are_taxa(self.names)
+        names = [_shortened(last_rank(name) if has_lineages else name) for name in self.names]
+        if by_presence:
+            yield 1, self.values > 0, names
+            return
+        values = dense(self.values)
+        medians = pd.DataFrame(values[rows]).median().to_numpy()
+        for sign, word in zip((-1, 1), _ENDS[self.kind], strict=True):
+            is_beyond = sign * (values - medians) > 0
+            is_the_end = ~is_beyond.any(0) & (self.kind == "number")
+            phrases = [
+                f"{name} = {median:.7g}" if is_at else f"{word} {name}"
+                for name, median, is_at in zip(names, medians, is_the_end, strict=True)
+            ]
+            yield sign, np.where(is_the_end, values == medians, is_beyond), phrases
 
     def only(self, chosen: np.ndarray) -> "Features":
         names = [self.names[position] for position in chosen]
@@ -85,7 +117,18 @@ class Readable:
             for view, data in zip(encoding.views, encoding.paired(dataset), strict=True):
                 if data is not None:
                     readable.add_view(view, data, is_only=len(encoding.views) == 1)
+        readable._prefer_words(dataset.notes)
         return readable
+
+    def _prefer_words(self, notes: pd.DataFrame | None) -> None:
+        """Describe an embedding's rows by the texts among or beside them, since its columns tell a reader nothing."""
+        if notes is not None and not any(len(_telling(each)) for each in self.features) and self.picture is None:
+            for _, column in notes.items():
+                with suppress(InputError):  # a column that is no feature need not be fit for one
+                    if cells.Column(column).kind() == "text":
+                        self.add_text(column)
+        if any(each.kind == "word" for each in self.features):
+            self.features = [each.only(own) for each in self.features if len(own := _telling(each))]
 
     def __getitem__(self, rows: np.ndarray) -> "Readable":
         features = [each[rows] for each in self.features]
@@ -153,6 +196,20 @@ class Readable:
             names = view.names if view.columns else [f"column {number + 1}" for number in pd.DataFrame(values)]
             sources = list(values) if view.columns else names
             self._add("number", [prefix + name for name in names], np.asarray(values), sources)
+
+
+def _telling(features: Features) -> np.ndarray:
+    """Find the features that are not of an embedding, which is a long numbered series of signed numbers."""
+    if features.kind != "number" or not (features.values < 0).sum():
+        return np.arange(len(features.names))
+    stems = pd.Series(features.names).str.replace(r"\d+", "#", regex=True)
+    return np.flatnonzero(stems.map(stems.value_counts()) < _SHORTEST_EMBEDDING)
+
+
+def _shortened(name: str) -> str:
+    """Cut out the middle of a long name, since its end often tells it from others."""
+    kept = _LONGEST_PHRASE // 2
+    return name if len(name) <= _LONGEST_PHRASE else f"{name[: kept - 1]}…{name[-kept:]}"
 
 
 def _from_files(media: Media, frame: pd.DataFrame) -> Callable[[int], np.ndarray | None]:

@@ -25,6 +25,9 @@ _SPIKE = 3  # times the cells of the commonest value near it
 _NEAR = 5  # distinct values
 _SMALLEST_LONG_CODE = 999  # 99 may be an age or a percentage
 _COLUMNS_IN_A_FLAG = 8
+_FULL_FIELD = re.compile(r"9{4,}")  # the most that a field for an amount can hold
+_LONG_TAIL = 10  # times the mean, which even an exponential tail seldom reaches
+_MOST_AT_A_TOP_CODE = 0.02  # of the cells; more would be no tail
 
 
 def with_unmistakable_codes(
@@ -59,7 +62,7 @@ def unmistakable_codes(frame: pd.DataFrame, exempt: Collection[str] = ()) -> dic
 
 def _far_nines(column: np.ndarray) -> set[str]:
     """Among a few other values, as in a list of prices, positive nines are doubtful unless those are a scale."""
-    values, counts = np.unique(column, return_counts=True)
+    values, counts = _tally(column)
     ends = {*range(len(values))[:_MOST_CODES], *range(len(values))[-_MOST_CODES:]}
     nines = [position for position in ends if _NINES.fullmatch(_spelled(values[position]))]
     rest = np.delete(values, nines)
@@ -71,6 +74,22 @@ def _far_nines(column: np.ndarray) -> set[str]:
     is_high &= len(rest) > _LONGEST_SCALE or _is_scale(rest)
     is_low &= (values < 0) & ((counts >= _FEWEST_CELLS) | (values <= -_SMALLEST_LONG_CODE))
     return {_spelled(values[position]) for position in nines if is_low[position] or (is_high & (values > 0))[position]}
+
+
+def _tally(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Count the values that could be codes for a gap, which a top code is not.
+
+    That is a run of nines at the end of a long tail whose amounts have as many digits. It means "this much or more".
+    """
+    values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+    is_top_coded = (
+        len(values) > _LONGEST_SCALE
+        and _FULL_FIELD.fullmatch(_spelled(values[-1]))
+        and counts[-1] < _MOST_AT_A_TOP_CODE * counts.sum()
+        and not _is_usual_code(values[-2])
+        and values[-2] > max(values[-1] / 10, _LONG_TAIL * np.average(np.abs(values[:-1]), weights=counts[:-1]))
+    )
+    return (values[:-1], counts[:-1]) if is_top_coded else (values, counts)
 
 
 def _spelled(value: float) -> str:
@@ -105,7 +124,7 @@ def require_no_codes(matrix: np.ndarray, columns: list[str], exempt: Collection[
 
 def likely_codes(column: np.ndarray, *, may_be_a_scale: bool = True) -> list[str]:
     """The values at either end of a column that stand apart from the rest, as codes do."""
-    values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+    values, counts = _tally(column)
     # Codes at one end stretch the range by which those at the other are judged, so both ends are tried together.
     splits = [(low, high) for low in range(_MOST_CODES + 1) for high in range(_MOST_CODES + 1) if low or high]
     for n_low, n_high in sorted(splits, key=sum, reverse=True):

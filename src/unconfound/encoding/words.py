@@ -9,7 +9,9 @@ from scipy import sparse
 
 _MOST_WORDS = 8_000  # the commonest; rarer ones are in too few texts to mark a cluster
 _FEWEST_TEXTS = 2
-_OPINIONS = {"not", "no", "never", "nothing", "cannot", "too", "very", "well"}  # stop words that are kept
+# Of scikit-learn's stop words, these give an opinion or a subject, and are kept.
+_OPINIONS = {"not", "no", "never", "nothing", "cannot", "too", "very", "well"}
+_SUBJECTS = {"amount", "bill", "call", "detail", "empty", "fill", "find", "fire", "interest", "move", "name", "system"}
 UNSPACED = r"\u0e00-\u0e7f\u3040-\u9fff"  # Thai, Japanese and Chinese, where two characters stand for a word
 _MARKS = r"\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0dff"  # vowel signs and accents, which \w lacks
 _LETTER = rf"(?:[^\W{UNSPACED}]|[{_MARKS}])"
@@ -21,7 +23,7 @@ def word_counts(texts: pd.Series) -> tuple[list[str], sparse.csr_array]:
     """The words and phrases, and for each text a 1 where it uses one."""
     from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer  # labelling has no use for it
 
-    stop_words = ENGLISH_STOP_WORDS - _OPINIONS
+    stop_words = ENGLISH_STOP_WORDS - _OPINIONS - _SUBJECTS
 
     def terms(text: str) -> list[str]:
         tokens = _TOKEN.findall(text.lower().replace("’", "'"))

@@ -79,7 +79,9 @@ class Categories:
     def in_words(self, allowed: np.ndarray) -> str:
         names = ["missing", "", *map(repr, self.values)]
         listed = [names[each] for each in np.flatnonzero(allowed != allowed[OTHER])]
-        return f"{self.name} is {'not ' * bool(allowed[OTHER])}{' or '.join(listed)}"
+        if not allowed[OTHER]:
+            return f"{self.name} is {' or '.join(listed)}"
+        return f"{self.name} is {'none of' if len(listed) > 1 else 'not'} {', '.join(listed)}"
 
 
 Binned: TypeAlias = Measurement | Categories

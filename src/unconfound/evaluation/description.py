@@ -11,11 +11,13 @@ from unconfound.algorithms.contrasts import Contrasts, contrasts, q_values
 from unconfound.algorithms.effects import WithinClasses
 from unconfound.data.confounder import Confounder
 from unconfound.encoding.gaps import Filler
-from unconfound.encoding.readable import FEWEST_WITH_A_TRAIT, Features
+from unconfound.encoding.readable import Features, fewest_with_a_trait
 from unconfound.encoding.scaling import column_moments
 
 SIGNIFICANT = 0.05
 _WEAKEST_TRAIT = 0.2  # standard deviations: Cohen's small effect. Even a telling word is in few texts, and is let off.
+# Shuffling a few samples can give no small q. There, a trait is what the cluster explains most of, with such a t.
+_STARK_T = 6.0
 _ROWS_A_BIN = 50  # of a continuous confounder
 _MOST_BINS = 20
 _MOST_TRAITS = 50  # of a cluster, in a result
@@ -46,7 +48,7 @@ def description(
     table = pd.concat(tables, ignore_index=True)
     table["q"] = q_values(table["p"].to_numpy())
     table["q_across_groups"] = q_values(table.pop("p_across_groups").to_numpy())
-    table["is_trait"] &= table["q"] < SIGNIFICANT
+    table["is_trait"] &= (table["q"] < SIGNIFICANT) | table.pop("is_stark")
     order = np.lexsort((-table.pop("score").fillna(-np.inf), ~table["is_trait"], table["cluster"]))
     return table.iloc[order].reset_index(drop=True)
 
@@ -60,14 +62,15 @@ def best_traits(
     *,
     most_tests: int = _MOST_TESTS,
 ) -> pd.DataFrame:
-    """The first rows of `description` for each cluster. Of too many features, the most varied count."""
+    """Take each cluster's first traits that its plain means bear out. Of too many features, the most varied count."""
     most = max(_MOST_TRAITS, most_tests // n_clusters)
     chosen = [_most_varied(features, most) for features in all_features]
     fewer = [
         each if len(own) == len(each.names) else each.only(own) for each, own in zip(all_features, chosen, strict=True)
     ]
     table = description(fewer, labels, n_clusters, confounder, weights)
-    table = table[table["is_trait"]].groupby("cluster").head(_MOST_TRAITS)
+    is_borne_out = (table["inside"] - table["outside"]) * table["effect"] > 0
+    table = table[table["is_trait"] & is_borne_out].groupby("cluster").head(_MOST_TRAITS)
     positions = [chosen[block][position] for block, position in zip(table["block"], table["position"], strict=True)]
     return table.assign(position=positions).reset_index(drop=True)
 
@@ -121,6 +124,9 @@ def _of_one_kind(
     n_with_it = table["observed"] * (table["share_inside"] if features.marks_by_presence else 1)
     # What holds in only some of the groups is partly their own, such as one source's vocabulary.
     consistency = (table["groups_holding"] + 0.5) / (table["groups"] + 0.5)
+    sizes = np.bincount(labels, minlength=n_clusters)
+    n_rows = table["observed"] + table["observed_outside"]
+    explained = table["effect"] ** 2 * table["observed"] * table["observed_outside"] / n_rows**2
     return table.assign(
         cluster=cluster,
         position=position,
@@ -129,5 +135,6 @@ def _of_one_kind(
         kind=features.kind,
         score=size * consistency,
         is_trait=(size > (0 if features.kind == "word" else _WEAKEST_TRAIT))
-        & (n_with_it.round() >= FEWEST_WITH_A_TRAIT),
+        & (n_with_it.round() >= fewest_with_a_trait(sizes[cluster], sizes.mean())),
+        is_stark=explained > np.maximum(0.5, _STARK_T**2 / (_STARK_T**2 + n_rows - 2).clip(lower=1)),
     )

@@ -124,20 +124,21 @@ class RuleSet:
     def rules(self) -> list[Rule]:
         return self.query.rules
 
-    def in_words(self) -> str:
+    def in_words(self, *, any_forbidden: bool = False) -> str:
         lines = self.evidence.lines(len(self.rules), f" in {listing(self.attributes)}")
         strongest = sorted(
             (-proxy.strength, self.columns[at].name) for own in self.proxies for at, proxy in own.items()
         )
         if stand_ins := list(dict.fromkeys(name for _, name in strongest)):
+            remedy = "" if any_forbidden else " --forbid keeps a column out of the rules."
             lines.append(
                 f"Conditions on {listing(stand_ins, _MOST_COLUMNS)} stand in for a group, as marked below with its "
-                "share of the rows that meet them and of the others. --forbid keeps a column out of the rules."
+                f"share of the rows that meet them and of the others.{remedy}"
             )
         lines += [
             "",
             "The first rule that applies gives a row's cluster. A missing value meets a comparison only if it says so.",
-            "'is not' holds for whatever it does not list, such as a missing value or one that the model never saw.",
+            "'is not' and 'is none of' hold for whatever they do not list, such as a missing value or a new one.",
             "",
         ]
         for number, (rule, share, proxies) in enumerate(zip(self.rules, self.shares, self.proxies, strict=True), 1):

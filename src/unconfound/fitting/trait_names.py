@@ -1,4 +1,4 @@
-"""A short name for every node of the tree, from what sets it apart from all other rows and from its sibling."""
+"""A short name for every node of the tree, from what is true of its own rows against all rows."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,136 +8,141 @@ from scipy import sparse
 
 from unconfound.algorithms import dendrograms
 from unconfound.algorithms.effects import WithinClasses
-from unconfound.data.matrices import Matrix, chunks, dense, has_gaps
-from unconfound.encoding.readable import FEWEST_WITH_A_TRAIT, Features
+from unconfound.data.matrices import Matrix, chunks, dense, has_gaps, indicators
+from unconfound.encoding.readable import FEWEST_WITH_A_TRAIT, Features, fewest_with_a_trait
 from unconfound.model.names import Names
 from unconfound.model.tree import Tree
 
-_LEAST_Z = 3.5  # among thousands of genes or words, some stand out by chance
-_LEAST_SHARE = {"category": 0.5, "gene": 0.25, "word": 0.02}  # of a node's rows that have what it is named for
-_FEWEST_OBSERVED = 10  # rows; a name is shown where the traits of fewer are not
-_ONE_GROUPS_OWN = 0.6  # the part of its effect that a word loses if only one source uses it
-_CANDIDATES = 3  # of each node, from each run of features
-_LONGEST_PART = 40  # characters
+_LEAST_T = 3.5  # among thousands of genes or words, some stand out by chance
+_LEAST_SHARE = {"gene": 0.25, "word": 0.02}  # of a node's rows have what it is named for; of other kinds, over half
+_FEWEST_OBSERVED = 10  # rows, or all of a smaller node; a name is shown where the traits of fewer are not
+_LEAST_CONTRAST = 0.5  # standard deviations from the sibling, for a trait to be a node's own: Cohen's medium effect
+_ROUNDING = 1e-6  # of a column's sum of squares: all that is left if the groups explain it
+_CANDIDATES = 6  # of each node, from each run of features
 _WIDTH_OF_A_RUN = 4_000  # for `chunks`, which then gives 250 features at a time
 
 
 @dataclass(frozen=True)
 class _Trait:
-    effect: float  # its size, in standard deviations
+    effect: float  # against all other rows, in standard deviations
+    own_effect: float  # as much of it as holds against the sibling too
     phrase: str
     subjects: frozenset[str]  # the column, or the words, which a name should not repeat
     is_word: bool
 
 
-def names_from_traits(all_features: list[Features], leaves: np.ndarray, design: sparse.csr_array, tree: Tree) -> Names:
-    """`design` is that of the confounder, whose effects are taken out first."""
-    nodes = _Nodes(tree, leaves, design)
-    against_all: list[list[_Trait]] = [[] for _ in nodes.sibling]
-    against_sibling: list[list[_Trait]] = [[] for _ in nodes.sibling]
-    for features in all_features:
-        by_presence = features.marks_by_presence
-        for run in chunks(len(features.names), _WIDTH_OF_A_RUN):
-            some = features.only(np.arange(len(features.names))[run]).with_gaps()
-            for found, effects in zip((against_all, against_sibling), nodes.effects(some, by_presence), strict=True):
-                for node, trait in _strongest(some, effects):
-                    found[node].append(trait)
+def names_from_traits(
+    features: list[Features],
+    leaves: np.ndarray,
+    design: sparse.csr_array,
+    tree: Tree,
+    weights: np.ndarray | None = None,
+) -> Names:
+    """Name the nodes from the root down. `design` is that of the confounder, whose effects make no trait."""
+    nodes = _Nodes(tree, leaves, design, np.ones(len(leaves)) if weights is None else weights)
+    traits: list[list[_Trait]] = [[] for _ in nodes.sibling]
+    for each in features:
+        for node, trait in nodes.traits(each):
+            traits[node].append(trait)
 
-    names = [_composed(*pair) for pair in zip(against_all, against_sibling, strict=True)]
+    names = [""] * len(traits)
+    level: dict[int, set[str]] = {}  # the parts of each name, at the level that has been reached
     for parent, pair in reversed(list(enumerate(nodes.children, tree.n_leaves))):
+        level.pop(parent, None)
+        whole = names[parent].removeprefix("part of ")
+        are_alike = whole and not any(trait.own_effect for child in pair for trait in traits[child])
         for child in pair:
-            names[child] = names[child] or names[parent]
+            wordings = [] if are_alike else _wordings(traits[child])
+            parts = next((parts for parts in wordings if set(parts) not in level.values()), [])
+            level[child] = set(parts)
+            shared = ", ".join(wordings[0]) if wordings else whole  # with a namesake, or else with the parent
+            names[child] = ", ".join(parts) or (shared and f"part of {shared}")
     return Names(names, [""] * len(names))
 
 
-class _Nodes:
-    """Sums over the rows of each node."""
+def _wordings(traits: list[_Trait]) -> list[list[str]]:
+    """Offer names, the best first: the strongest trait, then one that the sibling lacks, or two if they are words."""
+    strongest = sorted(traits, key=lambda trait: -trait.effect)
+    chosen: list[_Trait] = []
+    for trait in (*strongest[:1], *sorted(strongest, key=lambda trait: -trait.own_effect)):
+        if all(trait.subjects.isdisjoint(other.subjects) for other in chosen):
+            chosen.append(trait)
+    phrases = [trait.phrase for trait in chosen]
+    leading = phrases[:-1][: 2 if chosen and chosen[0].is_word else 1]
+    return [[*leading, last] for last in phrases[len(leading) :]]
 
-    def __init__(self, tree: Tree, leaves: np.ndarray, design: sparse.csr_array) -> None:
+
+class _Nodes:
+    """Sums over the rows of each node. The last node is the root, which has all rows."""
+
+    def __init__(self, tree: Tree, leaves: np.ndarray, design: sparse.csr_array, weights: np.ndarray) -> None:
         self.children = dendrograms.children(tree.merges)
         self.sibling = np.arange(2 * tree.n_leaves - 1)
         self.sibling[self.children] = self.children[:, ::-1]
-        positions = (leaves, np.arange(len(leaves)))
-        self.members = sparse.csr_array((np.ones(len(leaves)), positions), (tree.n_leaves, len(leaves)))
+        self.members = indicators(leaves).T
         self.regression = WithinClasses(design, tree.owners[leaves])
+        self.weights = weights
+        self.rows_by_weight = np.searchsorted(weights.cumsum(), (np.arange(len(weights)) + 0.5) * weights.mean())
         self.sizes = self.summed(np.ones((len(leaves), 1)))
-        self.design_sums = self.summed(design)
-        self.gram = (design.T @ design).toarray()
+        self.fewest = fewest_with_a_trait(self.sizes, len(leaves) / tree.n_clusters)
 
-    def summed(self, values: Matrix) -> np.ndarray:
-        sums = np.empty((len(self.sibling), values.shape[1]))
-        n_leaves = self.members.shape[0]
-        sums[:n_leaves] = dense(self.members @ values)
-        for parent, (first, second) in enumerate(self.children, n_leaves):
+    def summed(self, values: Matrix, weights: np.ndarray | float = 1.0) -> np.ndarray:
+        sums = np.zeros((len(self.sibling), values.shape[1]))
+        sums[: self.members.shape[0]] = dense(self.members * weights @ values)
+        for parent, (first, second) in enumerate(self.children, len(self.children) + 1):
             sums[parent] = sums[first] + sums[second]
         return sums
 
-    def effects(self, features: Features, by_presence: bool) -> Iterator[np.ndarray]:
-        """Nodes × features, against all other rows and then against the sibling. 0 where there is no trait."""
+    def traits(self, features: Features) -> Iterator[tuple[int, _Trait]]:
+        """Find the best traits of each node, by each of the two effects."""
+        by_presence = features.marks_by_presence
+        for run in chunks(len(features.names), _WIDTH_OF_A_RUN):
+            some = features.only(np.arange(len(features.names))[run]).with_gaps()
+            for phrases, effects, own in self._true_effects(some, by_presence):
+                best = np.hstack([np.argsort(-each, kind="stable")[:, :_CANDIDATES] for each in (effects, own)])
+                for node, rank in np.argwhere(np.take_along_axis(effects, best, 1)):
+                    at, is_word = best[node, rank], some.kind == "word"
+                    subjects = frozenset(some.names[at].split() if is_word else [some.columns[at]])
+                    yield node, _Trait(effects[node, at], own[node, at], phrases[at], subjects, is_word)
+
+    def _true_effects(
+        self, features: Features, by_presence: bool
+    ) -> Iterator[tuple[list[str], np.ndarray, np.ndarray]]:
+        """Give each end's phrases, and its effects as nodes × features: 0 unless the plain figures bear them out."""
         values = features.values.astype(np.float64)
-        has = (values > 0).astype(float)
-        observed = self.sizes
-        if isinstance(values, np.ndarray) or has_gaps(values):
+        known = np.ones((values.shape[0], 1))
+        if not by_presence or has_gaps(values):
             values = dense(values)
             known = ~np.isnan(values)
-            observed = self.summed(known.astype(float))
-            values = np.where(known, values - np.nansum(values, axis=0) / observed[-1].clip(min=1), 0)
-        sums, spreads = self._without_the_groups(values)
+            values = np.where(known, values - np.nansum(values, 0) / known.sum(0).clip(min=1), 0)
+        observed, weight = self.summed(known), self.summed(known, self.weights)
+        means = _ratio(self.summed(values, self.weights), weight)
+        effects, contrasts = self._effects(values)
+        n_rows = observed[-1]
+        explained = _ratio(effects**2 * observed * (n_rows - observed), n_rows**2)
+        stands_out = explained * (n_rows - 2) > _LEAST_T**2 * (1 - explained)
+        stands_out &= observed >= self.sizes.clip(max=_FEWEST_OBSERVED)
+        for sign, has_it, phrases in features.marks(by_presence, self.rows_by_weight):
+            having = self.summed(has_it)
+            is_true = stands_out & (having >= self.fewest) & (having[-1] >= FEWEST_WITH_A_TRAIT)
+            shares = _ratio(self.summed(has_it, self.weights), weight)
+            is_true &= (shares > _LEAST_SHARE.get(features.kind, 0.5)) & (shares >= shares[-1])
+            is_true &= sign * means > sign * means[-1]
+            true = (sign * effects).clip(min=0) * is_true
+            yield phrases, true, np.minimum(true, sign * contrasts * (sign * contrasts > _LEAST_CONTRAST))
 
-        is_enough = observed >= _FEWEST_OBSERVED
-        discount = np.ones(values.shape[1])
-        if by_presence:
-            fewest = np.maximum(FEWEST_WITH_A_TRAIT, _LEAST_SHARE.get(features.kind, 0) * observed)
-            is_enough = is_enough & (self.summed(has) >= fewest)
-            discount -= _ONE_GROUPS_OWN * self._confinement(has)
-        for others in (lambda table: table[-1] - table, lambda table: table[self.sibling]):
-            with np.errstate(divide="ignore", invalid="ignore"):
-                effects = (sums / self.sizes - others(sums) / others(self.sizes)) / spreads
-                z = effects / np.sqrt(1 / observed + 1 / others(observed))
-            is_trait = is_enough & np.isfinite(z) & ((z if by_presence else np.abs(z)) > _LEAST_Z)
-            yield np.where(is_trait, effects * discount, 0)
-
-    def _confinement(self, has: Matrix) -> np.ndarray:
-        """From 0 for a feature that all groups have alike, to 1 for one that only a single group has."""
+    def _effects(self, values: Matrix) -> tuple[np.ndarray, np.ndarray]:
+        """Compare each node with all other rows and with its sibling, once the groups' effects are taken out."""
         design = self.regression.design
-        is_group = (self.gram.diagonal() == self.design_sums[-1]) & (self.design_sums[-1] < self.sizes[-1])
-        overall = (self.design_sums[-1] / self.sizes[-1])[is_group, None]
-        shares = dense(design.T @ has)[is_group] / has.sum(0).clip(min=1)
-        return np.max((shares - overall) / (1 - overall), axis=0, initial=0)
-
-    def _without_the_groups(self, values: Matrix) -> tuple[np.ndarray, np.ndarray]:
-        """Each node's sums, and each column's standard deviation: NaN if the groups explain all of it."""
-        effects = self.regression.effects(values)
-        sums = self.summed(values) - self.design_sums @ effects
+        shifts = self.regression.effects(values)
+        sums = self.summed(values) - self.summed(design) @ shifts
         raw_squares = (values * values).sum(0)
-        cross = dense(self.regression.design.T @ values)
-        squares = raw_squares + ((self.gram @ effects - 2 * cross) * effects).sum(0) - sums[-1] ** 2 / self.sizes[-1]
-        return sums, np.sqrt(np.where(squares > 1e-6 * raw_squares, squares, np.nan) / self.sizes[-1])
+        squares = raw_squares + ((design.T @ design @ shifts - 2 * dense(design.T @ values)) * shifts).sum(0)
+        squares -= sums[-1] ** 2 / self.sizes[-1]
+        spreads = np.sqrt(np.where(squares > _ROUNDING * raw_squares, squares, 0) / self.sizes[-1])
+        means, others = _ratio(sums, self.sizes), _ratio(sums[-1] - sums, self.sizes[-1] - self.sizes)
+        return _ratio(means - others, spreads), _ratio(means - means[self.sibling], spreads)
 
 
-def _strongest(features: Features, effects: np.ndarray) -> Iterator[tuple[int, _Trait]]:
-    best = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, :_CANDIDATES]
-    for node, rank in np.argwhere(np.take_along_axis(effects, best, 1)):
-        column = best[node, rank]
-        effect = effects[node, column]
-        name = features.names[column]
-        phrase = name if len(name) <= _LONGEST_PART else f"{name[: _LONGEST_PART - 1]}…"
-        if features.kind == "number":
-            phrase = f"{'high' if effect > 0 else 'low'} {phrase}"
-        elif features.kind == "date":
-            phrase = f"{'late' if effect > 0 else 'early'} {phrase}"
-        is_word = features.kind == "word"
-        subjects = name.split() if is_word else [features.columns[column]]
-        yield node, _Trait(abs(effect), phrase, frozenset(subjects), is_word)
-
-
-def _composed(against_all: list[_Trait], against_sibling: list[_Trait]) -> str:
-    """The best trait of each sort, and a third if they are words."""
-    own, sibling = (sorted(each, key=lambda trait: -trait.effect) for each in (against_all, against_sibling))
-    chosen: list[_Trait] = []
-    for trait in (*own[:1], *sibling[:1], *own[1:], *sibling[1:]):
-        if all(trait.subjects.isdisjoint(other.subjects) for other in chosen):
-            chosen.append(trait)
-        if len(chosen) == (3 if chosen[0].is_word else 2):
-            break
-    return ", ".join(trait.phrase for trait in chosen)
+def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    return top / np.where(bottom > 0, bottom, np.inf)

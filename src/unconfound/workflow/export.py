@@ -104,11 +104,12 @@ def export_rules(
             notice(note)
         _warn_of_loading(rules)
     query = rules.query.text(dialect, rules.names, list(frame), table.nested)
-    contents = {targets.sql: rules.sql_header(notes) + query, targets.text: rules.in_words()}
+    words = rules.in_words(any_forbidden=bool(forbid))
+    contents = {targets.sql: rules.sql_header(notes) + query, targets.text: words}
     with publisher.staged() as stage:
         for target in targets.files:
             stage[target].write_bytes(f"{contents[target]}\n".encode())
-    return rules.in_words()
+    return words
 
 
 def _warn_of_agreement(rules: RuleSet, most_rules: int) -> None:

@@ -1,6 +1,7 @@
 """The work of `unconfound name`."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -58,7 +59,9 @@ def _with_names_of(path: Path, reading: ReadOptions, fitted: Fitted) -> Fitted:
             f"{path} needs the columns cluster and name, and may have level; it has {listing(table.columns)}."
         )
     numbers = _numbers(table, fitted)
-    present = name_table(fitted).set_index(["level", "cluster"])["name"].to_dict()
+    present, own = (
+        name_table(each).set_index(["level", "cluster"])["name"].to_dict() for each in (fitted, _unnamed(fitted))
+    )
     names = [results.as_typed(str(name)) for name in table["name"].astype(object).fillna("")]
     seen: dict[tuple[int, int], str] = {}
     for row, (level, cluster, name) in enumerate(zip(numbers["level"], numbers["cluster"], names, strict=True), 1):
@@ -68,10 +71,15 @@ def _with_names_of(path: Path, reading: ReadOptions, fitted: Fitted) -> Fitted:
             )
         if seen.setdefault((level, cluster), name) != name:
             raise InputError(f"Row {row} of {path} gives cluster {cluster:g} a second name. Keep one.")
-        # An unchanged line must not undo a change to the same cluster at another level.
-        if name != present[level, cluster]:
+        # A line that nobody typed must not undo a name from a newer file, or from a line for another level.
+        if name not in (present[level, cluster], own[level, cluster]):
             fitted = fitted.with_names(checked_names({int(cluster): name}, int(level)), int(level))
     return fitted
+
+
+def _unnamed(fitted: Fitted) -> Fitted:
+    """Take away the names that the user gave, which leaves the model's own."""
+    return replace(fitted, naming=fitted.naming and replace(fitted.naming, given=[""] * len(fitted.naming.given)))
 
 
 def _numbers(table: pd.DataFrame, fitted: Fitted) -> pd.DataFrame:
