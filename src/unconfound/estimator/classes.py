@@ -7,15 +7,40 @@ from typing import Any, Self
 from unconfound import storage
 from unconfound.errors import InputError, unknown_name
 from unconfound.estimator.base import Clusterer
+from unconfound.findings import shown_once
 from unconfound.methods import auto, baselines, fair_mvc, scab
 from unconfound.methods.auto.recipe import USUAL_STRENGTH
+from unconfound.model.correction import corrected
 from unconfound.model.fitted import Fitted
-from unconfound.model.intake import as_dataset
+from unconfound.model.intake import read_for_model
 from unconfound.model.labelling import Encoded, decoded, label
 
 
+class _Correcting(Clusterer):
+    """A method whose clusters are good enough, despite the confounder, to measure its effects within them."""
+
+    @shown_once()
+    def correct(self, X: Any, to: Any = None, *, confounder: Any = None) -> Any:
+        """Give any rows in their own columns and units, without the effects of their groups, `confounder`.
+
+        They move to the average group, or to `to`: a group's name, a measurement's value, or a dict by confounder.
+        Rows of a group that the fit saw do not depend on each other. A new group's effect is found as in `map`.
+        Without `to`, an embedding is also centred, as search by cosine needs.
+        SCAB, if given no `confounder`, draws each row anew with its decoder, which also takes out the noise.
+        """
+        fitted = self.__fitted__
+        data = self._rows(X, confounder=confounder)
+        encoded = Encoded.of(fitted, data.dataset)
+        if confounder is None and fitted.solution.decoder is not None:
+            return decoded(fitted, label(fitted, encoded).embedding, to, data.dataset.index)
+        if confounder is None or not fitted.variables:
+            raise InputError("To take out the groups' effects, give confounder= both to fit and to correct.")
+        groups = read_for_model(fitted, data, as_fitted=True).confounder
+        return corrected(fitted, encoded, groups, to, adapts=True, index=data.dataset.index)
+
+
 @dataclass(eq=False, repr=False, kw_only=True)
-class Auto(Clusterer):
+class Auto(_Correcting):
     """Try several corrections and clusterings, let them vote, and fit one small model that repeats the vote.
 
     `effort` is "quick", "normal" or "thorough". `strength` runs from 0, which leaves the data alone, through 0.5, which
@@ -64,21 +89,10 @@ class Auto(Clusterer):
         return f"{of_the_fit}{fitted.solution.choice}"
 
 
-class SCAB(Clusterer):
+class SCAB(_Correcting):
     """Clusters in the code of a variational autoencoder whose decoder is told the confounder."""
 
     __method__ = scab.METHOD
-
-    def correct(self, X: Any, to: Any = None) -> Any:
-        """The rows as the decoder draws them in one group, in the original columns and units.
-
-        `to` is a group's name, a continuous confounder's value, or a dict of them by confounder.
-        The rows pass through the code, so they also lose their noise.
-        """
-        fitted = self.__fitted__
-        dataset = as_dataset(X, fitted.encoding.source)
-        rows = label(fitted, Encoded.of(fitted, dataset))
-        return decoded(fitted, rows.embedding, to, dataset.index)
 
     def centroid_features(self, to: Any = None) -> Any:
         """Each cluster's centroid as the decoder draws it in one group. `to` is as in `correct`."""

@@ -14,7 +14,7 @@ from unconfound.errors import InputError, listing
 from unconfound.findings import notice
 from unconfound.io import results
 from unconfound.io.publisher import Publisher
-from unconfound.model.correction import moved_to_group
+from unconfound.model.correction import Correction
 from unconfound.model.fitted import Fitted
 from unconfound.model.labelling import Labelled, decoded
 from unconfound.model.levels import name_table
@@ -100,7 +100,7 @@ def corrected_table(fitted: Fitted, result: Labelled, options: RunOptions) -> pd
             "The corrected features are each row's own, moved by the effect of its group within its cluster. Raw "
             "counts come back as expected counts; text, encoded images and signals as their features."
         )
-        return results.features_table(moved_to_group(fitted, result, target))
+        return results.features_table(Correction.of(fitted, result)(fitted, result, target))
     notice(
         "The corrected features are drawn by the decoder, so every row is smoothed, even in the chosen group. "
         "Raw counts come back as expected counts; text, encoded images and signals as their features."

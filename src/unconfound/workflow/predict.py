@@ -20,11 +20,11 @@ from unconfound.io import results, single_cell
 from unconfound.io.assembly import Columns
 from unconfound.io.publisher import Publisher
 from unconfound.io.table import ReadOptions
-from unconfound.model.correction import moved_as_fitted
+from unconfound.model.correction import corrected
 from unconfound.model.explanation import explanation
 from unconfound.model.fitted import OUTLIER, Fitted
 from unconfound.model.intake import warn_if_unweighted
-from unconfound.model.labelling import Labelled, name_column
+from unconfound.model.labelling import Encoded, Labelled, name_column
 from unconfound.model.settings import described
 from unconfound.streaming import sinks
 from unconfound.streaming.labelling import Chunk, Pass, Sink, groups_of
@@ -128,7 +128,9 @@ def _corrected(model: Fitted, options: RunOptions, chunk: Chunk) -> pd.DataFrame
         return corrected_table(model, chunk.rows, options)
     notice("The corrected features are each row's own, moved by the effect that its group had in the fit.")
     target = correction_target(model.method, model.variables, options)
-    return results.features_table(moved_as_fitted(model, chunk.rows, target))
+    encoded = Encoded.of(model, chunk.data.dataset)
+    adapts = options.adapt and chunk.is_whole  # each part would find an effect of its own
+    return results.features_table(corrected(model, encoded, chunk.rows.confounder, target, adapts=adapts))
 
 
 def _require_suitable_outputs(path: Path, tables: list[Path], options: RunOptions) -> None:
