@@ -10,7 +10,8 @@ from selenium.webdriver.support.wait import WebDriverWait
 BROWSER, DRIVER = shutil.which("chromium") or shutil.which("google-chrome"), shutil.which("chromedriver")
 needs_browser = pytest.mark.skipif(not (BROWSER and DRIVER), reason="needs chromium and chromedriver on the PATH")
 
-
+COLOURS = """return [...document.querySelectorAll(arguments[0])].map(
+    each => getComputedStyle(each)[each.matches('path') ? 'fill' : 'backgroundColor'])"""
 _IS_DRAWN = "return document.readyState == 'complete' && !document.querySelector('.plot:not(:has(.main-svg))')"
 
 
@@ -33,6 +34,20 @@ def start():
     browser = Browser(options, webdriver.ChromeService(DRIVER))
     browser.set_network_conditions(offline=True, latency=0, throughput=0)
     return browser
+
+
+def one(page, selector):
+    return page.find_element("css selector", selector)
+
+
+def every(page, selector):
+    return page.find_elements("css selector", selector)
+
+
+def texts(page, selector):
+    return page.execute_script(
+        "return [...document.querySelectorAll(arguments[0])].map(each => each.textContent)", selector
+    )
 
 
 def resize(browser, width, height=900):

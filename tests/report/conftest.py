@@ -3,7 +3,7 @@ import pytest
 from tests.report import browser as chromium
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def browser():
     with chromium.start() as browser:
         yield browser

@@ -10,11 +10,13 @@ from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
 from tests.report import browser as chromium
+from tests.report.browser import every, one
 from tests.support import planted
 from unconfound import cli, load
 
 pytestmark = chromium.needs_browser
 FILLS = "return [...document.querySelectorAll('#map path')].map(path => path.getAttribute('fill'))"
+COLOURS = chromium.COLOURS
 HOSTILE = '=cmd|"</script><img src=x>", ü'
 
 
@@ -35,28 +37,23 @@ def page(browser, result):
     assert browser.get_log("browser") == []
 
 
-def one(page, selector):
-    return page.find_element("css selector", selector)
-
-
-def every(page, selector):
-    return page.find_elements("css selector", selector)
-
-
-def test_it_opens_with_the_verdict_and_moves_between_levels(page, result):
-    assert one(page, "main > :first-child h1").text.startswith("The clusters")
+def test_it_moves_between_levels(page, result):
     levels = load(result).levels_
     assert len(levels.columns) > 2
     for position, count in enumerate(levels):
         every(page, ".level > button")[position].click()
         assert one(page, "#level-note").text.startswith(f"{count} clusters")
-        assert len(every(page, "#map text")) == len(every(page, ".level.chosen div button")) == count
+        assert len(every(page, "#list button")) == len(every(page, ".level.chosen div button")) == count
         assert len(every(page, "#dots tbody tr")) == min(count, 40)
 
 
-def test_a_click_on_the_tree_or_the_map_shows_a_cluster(page, result):
+def test_a_click_on_the_tree_the_list_or_the_map_shows_a_cluster(page, result):
     labels, traits = pd.read_csv(result / "labels.csv"), pd.read_csv(result / "cluster_traits.csv")
-    for cluster, selector in ((2, ".level.chosen [title^='2 ·']"), (1, "#map text[data-cluster='1']")):
+    for cluster, selector in (
+        (2, ".level.chosen [title^='2 ·']"),
+        (3, "#list :nth-child(4)"),
+        (1, "#map text[data-cluster='1']"),
+    ):
         one(page, selector).click()
         assert one(page, "#details h3").text.startswith(f"Cluster {cluster}")
         assert traits.query("cluster == @cluster")["feature"].iloc[0] in one(page, "#details .traits tbody th").text
@@ -79,6 +76,25 @@ def test_the_map_is_coloured_by_cluster_group_confidence_or_marker(page):
     assert len(set(page.execute_script(FILLS))) > 20
 
 
+def test_colours_follow_the_level_and_each_means_one_thing(page, result):
+    meanings, sureness = {}, []
+    labels = pd.read_csv(result / "levels.csv").iloc[:, 1:]
+    Select(one(page, "#colouring")).select_by_visible_text("confidence")
+    for position, level in enumerate(labels):
+        every(page, ".level > button")[position].click()
+        sureness.append(sorted(page.execute_script(FILLS)))
+        colours = page.execute_script(COLOURS, "#list .dot")
+        assert set(page.execute_script(COLOURS, ".pair:last-child path")) == set(colours)
+        for colour, (_, rows) in zip(colours, labels.groupby(level), strict=True):
+            assert meanings.setdefault(colour, set(rows.index)) == set(rows.index)
+        if level == "k4":
+            assert page.execute_script(COLOURS, ".shares .dot") == colours
+    assert sureness[0] != sureness[-1]
+    groups = set(page.execute_script(COLOURS, ".pair:first-child path"))
+    assert len(groups) == 3
+    assert not groups & set(meanings)
+
+
 def test_it_works_by_keyboard(page):
     def press(*keys):
         ActionChains(page).send_keys(*keys).perform()
@@ -88,6 +104,8 @@ def test_it_works_by_keyboard(page):
     assert press(Keys.RIGHT) != start == press(Keys.LEFT)
     assert int(press(Keys.DOWN)[0]) > 4
     assert press(Keys.UP) == start
+    assert press(Keys.TAB, "3 ·", Keys.ENTER)[1].startswith("Cluster 3")
+    assert press(Keys.BACKSPACE * 3, Keys.TAB, Keys.UP)[1].startswith("Cluster 2")
     press(Keys.TAB, Keys.DOWN)
     assert one(page, "#legend").text.startswith("b0")
     press(Keys.TAB, "typed")
@@ -96,17 +114,19 @@ def test_it_works_by_keyboard(page):
     assert page.switch_to.active_element.text == "Download the names"
 
 
-def test_typed_names_stay_text_and_come_back_through_the_command(page, result, tmp_path):
+def test_only_typed_names_are_downloaded_and_they_come_back_through_the_command(page, result, tmp_path):
     page.execute_cdp_cmd("Browser.setDownloadBehavior", {"behavior": "allow", "downloadPath": str(tmp_path)})
     one(page, "#name").send_keys(Keys.CONTROL, "a", Keys.NULL, HOSTILE)
     assert one(page, "[data-name-of='0']").text == HOSTILE
     one(page, "#download").click()
     WebDriverWait(page, 30, 0.05).until(lambda _: Path(tmp_path, "names.csv").exists())
-    assert f"'{HOSTILE}" in set(pd.read_csv(tmp_path / "names.csv")["name"])
+    assert pd.read_csv(tmp_path / "names.csv").to_numpy().tolist() == [[4, 0, f"'{HOSTILE}"]]
 
     copy = shutil.copytree(result, tmp_path / "out")
-    assert cli.run(["name", str(copy), str(tmp_path / "names.csv")]) == 0
-    assert load(copy).names_ == [HOSTILE, *load(result).names_[1:]]
+    (tmp_path / "newer.csv").write_text("cluster,name\n1,Newer\n")
+    for names in ("newer.csv", "names.csv"):
+        assert cli.run(["name", str(copy), str(tmp_path / names)]) == 0
+    assert load(copy).names_ == [HOSTILE, "Newer", *load(result).names_[2:]]
     page.get((copy / "report.html").as_uri())
     assert one(page, "#name").get_attribute("value") == one(page, "[data-name-of='0']").text == HOSTILE
     assert not every(page, "main img")

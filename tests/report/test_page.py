@@ -8,6 +8,7 @@ from unconfound import audit, compare
 pytestmark = chromium.needs_browser
 MARKUP = ["<b>bold</b> & co", "</script><i>x", "<a href='#'>go</a>"]
 MARKS = "return [...document.querySelectorAll('.plot')].map(plot => plot.querySelectorAll('.point, .js-line').length)"
+POINTS = "return [...document.querySelectorAll('.map')].map(map => map.querySelectorAll('path').length)"
 
 
 @pytest.fixture(scope="module")
@@ -25,22 +26,22 @@ def test_every_plot_is_drawn_offline_with_no_error_and_markup_stays_text(browser
     chromium.resize(browser, width)
     browser.get((tmp_path / "report.html").as_uri())
     marks = browser.execute_script(MARKS)
-    assert marks[:4] == [240] * 4
-    assert len(marks) == 6
+    assert browser.execute_script(POINTS) == [240] * 5
+    assert len(marks) == 2
     assert min(marks) > 0
     assert browser.get_log("browser") == []
     assert browser.execute_script("return document.documentElement.scrollWidth") <= width
     assert not browser.find_elements("css selector", "main :is(b, i, a, u, s, em, img)")
     text = browser.find_element("tag name", "main").text
     assert all(each in text for each in [*MARKUP, "<u>site</u>", "<img src=x>", "<s>1</s>", "<em>"])
-    assert set(MARKUP) <= {each.text for each in browser.find_elements("css selector", ".legendtext")}
+    assert set(MARKUP) <= {each.text for each in browser.find_elements("css selector", ".legend span")}
 
 
 def test_the_notebook_frame_draws_too(browser, result, tmp_path):
     (tmp_path / "cell.html").write_text(f"<meta charset='utf-8'>{result._repr_html_()}", "utf-8")
     browser.get((tmp_path / "cell.html").as_uri())
     browser.switch_to.frame(0)
-    assert browser.execute_script(MARKS)[0] == 240
+    assert browser.execute_script(POINTS)[0] == 240
     browser.switch_to.default_content()
 
 

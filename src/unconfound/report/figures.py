@@ -2,50 +2,25 @@
 
 import html
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from typing import Any, TypeAlias
-
-import numpy as np
 
 Figure: TypeAlias = dict[str, Any]
 
-# Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
-# Further clusters repeat them in other shapes.
-CLUSTER_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#222222", "#f0e442")
-SHAPES = ("circle", "square", "triangle-up", "diamond", "cross")
-_MOST_IN_A_LEGEND = 24
-_GREY = "#b8bcc4"
+# Colours are for clusters and groups, so curves differ in their shade and their dashes.
+_SHADES = ("#34405a", "#8f99ab")
+_DASHES = ("solid", "dash", "dot", "dashdot")
 _LONGEST_LABEL = 24  # characters, so that a legend fits a phone
 _MOST_MARKERS = 30  # on a curve; more would hide the line
-_DECIMALS = 4  # of a map's coordinates: finer than a pixel, and short in the page
-
-
-def cluster_colour(position: int) -> str:
-    return CLUSTER_COLOURS[position % len(CLUSTER_COLOURS)]
-
-
-def cluster_shape(position: int) -> str:
-    return SHAPES[position // len(CLUSTER_COLOURS) % len(SHAPES)]
-
-
-def group_map(plane: np.ndarray, groups: np.ndarray, names: Sequence[str]) -> Figure:
-    """The largest groups get a look of their own."""
-    sizes = np.bincount(groups[groups >= 0], minlength=1)
-    largest = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_IN_A_LEGEND])
-    return _map(plane, groups, names, {group: position for position, group in enumerate(largest.tolist())})
-
-
-def cluster_map(plane: np.ndarray, labels: np.ndarray, names: Sequence[str]) -> Figure:
-    return _map(plane, labels, names, {position: position for position in range(_MOST_IN_A_LEGEND)})
-
-
-def on_the_unit_square(plane: np.ndarray) -> np.ndarray:
-    plane = plane - plane.min(0)
-    return (plane / (plane.max() or 1.0)).astype(float).round(_DECIMALS)
 
 
 def curves(x: Sequence[float], lines: Mapping[str, Sequence[float | None]], x_title: str, y_title: str) -> Figure:
     mode = "lines" if len(x) > _MOST_MARKERS else "lines+markers"
-    traces = [{"x": list(x), "y": list(y), "name": _text(name), "mode": mode} for name, y in lines.items()]
+    dashes = cycle(dash for dash in _DASHES for _ in _SHADES)
+    traces = [
+        {"x": list(x), "y": list(y), "name": _text(name), "mode": mode, "line": {"dash": next(dashes)}}
+        for name, y in lines.items()
+    ]
     axis = {"automargin": True, "zeroline": False}
     return _figure(
         traces,
@@ -75,45 +50,11 @@ def with_marks(figure: Figure, *, x: float | None = None, y: float | None = None
     return figure | {"layout": figure["layout"] | {"shapes": shapes}}
 
 
-def _map(plane: np.ndarray, codes: np.ndarray, names: Sequence[str], looks: Mapping[int, int]) -> Figure:
-    """`looks` gives some codes a position among the colours and shapes. The others are grey."""
-
-    def marker(code: int) -> tuple[str, str]:
-        return (cluster_colour(looks[code]), cluster_shape(looks[code])) if code in looks else (_GREY, "x")
-
-    plane = on_the_unit_square(plane)
-    present = [code for code in looks if (codes == code).any()]
-    colours, shapes = zip(*map(marker, codes.tolist()), strict=True)
-    # One trace in the rows' random order, so that no colour is painted over the others. The rest make the legend.
-    points = {
-        "x": plane[:, 0].tolist(),
-        "y": plane[:, 1].tolist(),
-        "text": [_text(names[code]) if code >= 0 else "unknown" for code in codes],
-        "marker": {"size": 5, "opacity": 0.8, "color": colours, "symbol": shapes},
-        "hoverinfo": "text",
-        "showlegend": False,
-    }
-    keys = [(_text(names[code]), *marker(code)) for code in present]
-    if not np.isin(codes, present).all():
-        keys.append(("other or unknown", *marker(-1)))
-    legend = [
-        {"x": [None], "y": [None], "name": name, "marker": {"size": 9, "color": colour, "symbol": shape}}
-        for name, colour, shape in keys
-    ]
-    return _figure(
-        [trace | {"mode": "markers"} for trace in (points, *legend)],
-        xaxis={"visible": False},
-        yaxis={"visible": False},
-        showlegend=True,
-        legend={"orientation": "h", "y": 0, "yanchor": "top", "itemclick": False, "itemdoubleclick": False},
-    )
-
-
 def _figure(traces: list[dict[str, Any]], **layout: Any) -> Figure:
     look = {
         "margin": {"l": 8, "r": 8, "t": 8, "b": 8},
         "font": {"family": "system-ui, sans-serif", "size": 12},
-        "colorway": CLUSTER_COLOURS,
+        "colorway": _SHADES,
         "dragmode": False,  # on a phone, a drag should scroll the page
     }
     return {"data": [{"type": "scatter"} | trace for trace in traces], "layout": look | layout}

@@ -14,6 +14,7 @@ from unconfound.system.threads import both_at_once, single_threaded_libraries
 
 _MOST_POINTS = 1_200
 _FEWEST_FOR_TSNE = 10
+_DECIMALS = 4  # of a map's coordinates: finer than a pixel, and short in the page
 _NEIGHBOURS = 5
 _SHARPNESS = 3  # a neighbour twice as far, in squared distance, pulls an eighth as much
 
@@ -78,3 +79,9 @@ def flattened(points: np.ndarray) -> np.ndarray:
         return np.pad(points, ((0, 0), (0, 2)))[:, :2]
     with single_threaded_libraries():
         return tsne(points)
+
+
+def on_the_unit_square(plane: np.ndarray) -> list[list[float]]:
+    """Scale a plane to fit a page's map, and centre it."""
+    plane = plane - (plane.min(0) + plane.max(0)) / 2
+    return cast(list[list[float]], (0.5 + plane / (2 * plane.max() or 1.0)).astype(float).round(_DECIMALS).tolist())

@@ -13,14 +13,14 @@ from markupsafe import Markup, escape
 from plotly.offline import get_plotlyjs
 
 from unconfound.evaluation.assessment import Assessment
-from unconfound.evaluation.clustering import Clustering, Sample
+from unconfound.evaluation.clustering import Sample
 from unconfound.evaluation.drift import Drift
 from unconfound.evaluation.origin import Origin
 from unconfound.evaluation.shares import FEW_GROUPS, SMALL_GROUP
 from unconfound.model.choice import CLEAR
 from unconfound.model.fitted import Fitted
 from unconfound.model.levels import name_table
-from unconfound.report import figures, wording
+from unconfound.report import colours, figures, wording
 from unconfound.report.centroids import Centroids
 from unconfound.report.explorer import explorer_data
 from unconfound.report.figures import Figure
@@ -29,7 +29,7 @@ from unconfound.report.pictures import picture_addresses
 from unconfound.report.shareable import Shareable, shareable_names
 
 # With these limits the page stays under 10 MB, of which plotly.js takes about five.
-_MOST_CLUSTERS, _MOST_CONFOUNDERS, _MOST_MAPPED = 50, 10, 3
+_MOST_CLUSTERS, _MOST_CONFOUNDERS = 50, 10
 _DRIFT_LIMITS = {"most_faults": 8, "most_of_a_kind": 3, "most_columns": 30}  # the first two are for the verdict
 _TITLES = {"nmi": "NMI", "ari": "ARI", "max_gap": "Largest gap", "balance_share": "Balance"}
 
@@ -65,7 +65,7 @@ def render(assessment: Assessment, maps: Maps | None = None, *, shareable: bool 
         small_group=SMALL_GROUP,
         names={} if origin.model is None else _names_by_level(origin.model),
         explorer=maps and explorer_data(assessment, maps),
-        maps=[] if maps is None else _map_plots(assessment.clustering, maps),
+        maps=[],
         pictures={} if sample is None else _pictures(sample, shown),
         centroids=Centroids.of(origin.model),
         choice=origin.choice,
@@ -115,25 +115,6 @@ def _pictures(sample: Sample, clusters: list[int]) -> dict[int, list[str]]:
     if (picture := sample.readable.picture) is None:
         return {}
     return {each: picture_addresses(map(picture, sample.central(sample.labels == each))) for each in clusters}
-
-
-def _map_plots(clustering: Clustering, maps: Maps) -> list[Plot]:
-    """For each colouring, the features and then the embedding."""
-    sample = maps.sample
-    rows = maps.rows
-    spaces = {"Before (features)": maps.features, "After (embedding)": maps.embedding}
-    planes = {name: plane for name, plane in spaces.items() if plane is not None}
-    if len(planes) == 1:
-        planes = {"The embedding" if sample.features is None else "The features": planes.popitem()[1]}
-    plots = [
-        Plot(f"{space}, by {name}", figures.group_map(plane, groups.codes[sample.rows[rows]], list(groups.categories)))
-        for name, groups in list(clustering.groups.items())[:_MOST_MAPPED]
-        for space, plane in planes.items()
-    ]
-    return plots + [
-        Plot(f"{space}, by cluster", figures.cluster_map(plane, sample.labels[rows], clustering.names))
-        for space, plane in planes.items()
-    ]
 
 
 def _price_plot(origin: Origin) -> Figure | None:
@@ -190,7 +171,7 @@ def _templates() -> Environment:
         "points": lambda gap: f"{100 * gap:.1f} points",
         "measure": wording.measure,
         "short": wording.short,
-        "colour": figures.cluster_colour,
-        "shape": figures.cluster_shape,
+        "colour": colours.cluster_colour,
+        "shape": colours.shape,
     }
     return environment

@@ -1,0 +1,124 @@
+"""The explorer with many clusters and groups, and with images, in a real browser."""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import pytest
+from selenium.webdriver import Keys
+from selenium.webdriver.support.ui import Select
+
+from tests.report import browser as chromium
+from tests.report.browser import COLOURS, every, one, texts
+from unconfound import audit
+
+pytestmark = chromium.needs_browser
+LABELS = np.arange(450) % 150
+WEIGHTS = np.where(LABELS == 0, 50.0, 1.0)
+EACH_CLUSTER = """return Array.from({length: 150}, (_, position) => {
+    document.querySelectorAll('#list button')[position].click();
+    return [...document.querySelectorAll('#details .typical')].map(each => each.textContent).join();
+})"""
+BOXES = "return [...document.querySelectorAll(arguments[0])].map(each => each.getBoundingClientRect().toJSON())"
+
+
+@pytest.fixture(scope="module")
+def address(tmp_path_factory):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(450, 2)) + 30 * rng.normal(size=(150, 2))[LABELS], columns=["a", "gappy"])
+    table.loc[rng.random(450) < 0.1, "gappy"] = np.nan
+    groups = pd.DataFrame({"site": [f"laboratory_{row % 43}" for row in range(450)], "arm": ["x", "y"] * 225})
+    groups.loc[:4, "site"] = None
+    table.index = groups.index = [f"of-{cluster}-row-{row}" for row, cluster in enumerate(LABELS)]
+    path = tmp_path_factory.mktemp("crowded") / "report.html"
+    audit(LABELS, groups, X=table, sample_weight=WEIGHTS).to_html(path)
+    return path.as_uri()
+
+
+@pytest.fixture
+def page(browser, address):
+    chromium.resize(browser, 1200)
+    if browser.current_url != address:
+        browser.get(address)
+    yield browser
+    assert browser.get_log("browser") == []
+
+
+def test_a_cluster_has_one_share_under_weights(page):
+    one(page, "#list button").click()
+    assert texts(page, "#details h3 small") == [f"3 rows, {150 / WEIGHTS.sum():.1%} by weight"]
+
+
+def test_every_cluster_has_a_colour_of_its_own_and_shows_its_typical_rows(page):
+    colours = set(page.execute_script(COLOURS, "#list .dot"))
+    assert len(colours) == 150
+    assert min(sum(map(int, colour[4:-1].split(","))) for colour in colours) > 100  # an outline shows on each
+    for cluster, shown in enumerate(page.execute_script(EACH_CLUSTER)):
+        assert shown.count(f"of-{cluster}-") == 3
+
+
+def test_no_label_on_the_map_covers_another(page):
+    boxes = page.execute_script(BOXES, "#map text")
+    assert len(boxes) > 20
+    for a, b in combinations(boxes, 2):
+        assert max(a["left"] - b["right"], b["left"] - a["right"], a["top"] - b["bottom"], b["top"] - a["bottom"]) > -1
+
+
+def test_the_search_finds_a_cluster_on_a_phone(page):
+    chromium.resize(page, 360, 740)
+    one(page, "#search").send_keys("149", Keys.ENTER)
+    assert texts(page, "#list button")[0] == "149" + "3"
+    assert len(texts(page, "#list button")) < 5
+    assert one(page, "#details h3").text.startswith("Cluster 149")
+    search, details = page.execute_script(BOXES, "#search, #details")
+    assert 0 < details["top"] - search["top"] < 370
+    assert page.execute_script("return document.documentElement.scrollWidth") <= 360
+    one(page, "#search").send_keys(Keys.BACKSPACE * 3)
+
+
+def test_every_dot_is_in_its_legend_and_no_two_groups_share_a_colour(page):
+    menu, legends = Select(one(page, "#colouring")), {}
+    for position, name in enumerate(["site", "arm"], 1):
+        menu.select_by_visible_text(name)
+        legends[name] = page.execute_script(COLOURS, "#legend .dot")
+        assert set(page.execute_script(COLOURS, "#map path")) == set(legends[name])
+        assert page.execute_script(COLOURS, f".pair:nth-child({position}) .dot") == legends[name]
+    assert texts(page, ".pair:first-child .legend > span")[-2:] == ["3 smaller groups", "unknown"]
+    assert len({*legends["site"], *legends["arm"], *page.execute_script(COLOURS, "#list .dot")}) == 42 + 2 + 150
+
+
+def test_a_wide_table_prints_whole(page):
+    chromium.resize(page, 700)  # an A4 page, less its margins
+    assert max(box["right"] for box in page.execute_script(BOXES, "table")) > 700
+    page.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": "print"})
+    boxes = page.execute_script(BOXES, "table")
+    page.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": ""})
+    assert max(box["right"] for box in boxes) <= 700
+
+
+def test_the_gaps_of_a_marker_are_in_the_legend(browser, tmp_path):
+    labels = np.arange(80) % 2
+    values = np.where(np.arange(80) < 6, np.nan, 9 * labels + np.random.default_rng(0).normal(size=80))
+    audit(labels, np.arange(80) // 40, X=pd.DataFrame({"gappy": values})).to_html(tmp_path / "report.html")
+    browser.get((tmp_path / "report.html").as_uri())
+    Select(one(browser, "#colouring")).select_by_visible_text("gappy")
+    assert texts(browser, "#legend > span")[-1] == "unknown"
+    assert browser.execute_script(COLOURS, "#map path").count(*browser.execute_script(COLOURS, "#legend .dot")) == 6
+
+
+def test_images_are_shown_as_pictures_of_the_chosen_cluster(browser, tmp_path):
+    labels = np.arange(40) % 2
+    images = (np.random.default_rng(0).integers(40, size=(40, 16, 16)) + 200 * labels[:, None, None]).astype(np.uint8)
+    audit(labels, np.arange(40) // 20, X=images).to_html(tmp_path / "report.html")
+    browser.get((tmp_path / "report.html").as_uri())
+    shades = """return Promise.all([...document.querySelectorAll('#details img')].map(async image => {
+        await image.decode();
+        const canvas = new OffscreenCanvas(1, 1).getContext('2d');
+        canvas.drawImage(image, 0, 0, 1, 1);
+        return canvas.getImageData(0, 0, 1, 1).data[0];
+    }))"""
+    dark = browser.execute_script(shades)
+    every(browser, "#list button")[1].click()
+    light = browser.execute_script(shades)
+    assert len(dark) == len(light) == 8
+    assert max(dark) < 128 < min(light)
