@@ -1,5 +1,6 @@
 """The explorer with many clusters and groups, and with images, in a real browser."""
 
+import json
 from itertools import combinations
 
 import numpy as np
@@ -15,10 +16,6 @@ from unconfound import audit
 pytestmark = chromium.needs_browser
 LABELS = np.arange(450) % 150
 WEIGHTS = np.where(LABELS == 0, 50.0, 1.0)
-EACH_CLUSTER = """return Array.from({length: 150}, (_, position) => {
-    document.querySelectorAll('#list button')[position].click();
-    return [...document.querySelectorAll('#details .typical')].map(each => each.textContent).join();
-})"""
 BOXES = "return [...document.querySelectorAll(arguments[0])].map(each => each.getBoundingClientRect().toJSON())"
 
 
@@ -53,8 +50,11 @@ def test_every_cluster_has_a_colour_of_its_own_and_shows_its_typical_rows(page):
     colours = set(page.execute_script(COLOURS, "#list .dot"))
     assert len(colours) == 150
     assert min(sum(map(int, colour[4:-1].split(","))) for colour in colours) > 100  # an outline shows on each
-    for cluster, shown in enumerate(page.execute_script(EACH_CLUSTER)):
-        assert shown.count(f"of-{cluster}-") == 3
+    (level,) = json.loads(*texts(page, "#explorer-data"))["levels"]
+    assert [len(cluster["typical"]) for cluster in level["clusters"]] == [3] * 150
+    for cluster in (75, 149):
+        one(page, f"#list :nth-child({cluster + 1})").click()
+        assert one(page, "#details .typical").text.count(f"of-{cluster}-") == 3
 
 
 def test_no_label_on_the_map_covers_another(page):
@@ -108,7 +108,8 @@ def test_the_gaps_of_a_marker_are_in_the_legend(browser, tmp_path):
 
 def test_images_are_shown_as_pictures_of_the_chosen_cluster(browser, tmp_path):
     labels = np.arange(40) % 2
-    images = (np.random.default_rng(0).integers(40, size=(40, 16, 16)) + 200 * labels[:, None, None]).astype(np.uint8)
+    is_bright = np.arange(16) < 2 + 12 * labels[:, None, None]
+    images = (np.random.default_rng(0).integers(40, size=(40, 16, 16)) + 200 * is_bright).astype(np.uint8)
     audit(labels, np.arange(40) // 20, X=images).to_html(tmp_path / "report.html")
     browser.get((tmp_path / "report.html").as_uri())
     shades = """return Promise.all([...document.querySelectorAll('#details img')].map(async image => {

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from jinja2.utils import htmlsafe_json_dumps
-from markupsafe import Markup, escape
+from markupsafe import escape
 from plotly.offline import get_plotlyjs
 
 from unconfound.evaluation.assessment import Assessment
@@ -43,7 +43,7 @@ class Plot:
 def render(assessment: Assessment, maps: Maps | None = None, *, shareable: bool = False) -> str:
     """Write an audit as a page. `maps` are those of its sample. A `shareable` page tells of no fewer than ten rows."""
     if shareable:
-        return _templates().get_template("shareable.html").render(page=Shareable.of(assessment), plotly="")
+        return filled("shareable.html", page=Shareable.of(assessment))
     findings = assessment.findings
     origin = assessment.origin
     sample = assessment.sample
@@ -53,7 +53,7 @@ def render(assessment: Assessment, maps: Maps | None = None, *, shareable: bool 
         maps = Maps(sample)
     if maps is not None:
         maps.work_out_both()
-    return _filled(
+    return filled(
         "audit.html",
         findings=findings,
         verdict=assessment.verdict,
@@ -96,15 +96,15 @@ def render_comparison(table: pd.DataFrame, seeds: int) -> str:
     plots = [
         Plot(title, figures.bars(dict(found))) for name, title in titles.items() if len(found := table[name].dropna())
     ]
-    return _filled("compare.html", table=table, titles=titles, plots=plots, seeds=seeds)
+    return filled("compare.html", table=table, titles=titles, plots=plots, seeds=seeds)
 
 
 def render_drift(drift: Drift) -> str:
-    return _templates().get_template("drift.html").render(drift=drift, plotly="", **_DRIFT_LIMITS)
+    return filled("drift.html", drift=drift, **_DRIFT_LIMITS)
 
 
-def _filled(template: str, **values: Any) -> str:
-    return _templates().get_template(template).render(plotly=Markup(get_plotlyjs()), **values)
+def filled(template: str, **values: Any) -> str:
+    return _templates().get_template(template).render(plotly=get_plotlyjs, **values)
 
 
 def _names_by_level(model: Fitted) -> dict[int, list[str]]:
