@@ -30,6 +30,7 @@ _CHANGES = {
 QUICK = {method: method.__method__.recipe_type(**_CHANGES.get(name, {})) for name, method in ESTIMATORS.items()}
 SHARED = ["auto", "fair-mvc", "ruv"]  # code that all methods share is checked on one with each kind of predictor
 BARELY = {"steps": 4, "image_steps": 4, "view_steps": 4}  # changes for a test that does not need good clusters
+BARELY |= {"restarts": 1, "rounds": 1, "cells": 40, "votes_a_doubling": 1}
 
 
 def quick(method=SCAB, n_clusters=3, *, changes=None, **settings):

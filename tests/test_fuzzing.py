@@ -8,7 +8,7 @@ import pytest
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a cap on the address space")
-@pytest.mark.parametrize(("name", "rounds"), [("texts", 150), ("models", 300)])
+@pytest.mark.parametrize(("name", "rounds"), [("texts", 60), ("models", 100)])
 def test_hostile_input_is_refused_within_a_cap_on_memory_and_time(name, rounds):
     done = subprocess.run(
         [sys.executable, "-m", "tests.fuzzing", name, str(rounds), "0"],

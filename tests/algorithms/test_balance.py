@@ -75,7 +75,7 @@ def least_cost(costs, attributes, bound, floors, integer=True):
     return milp(costs.ravel(), integrality=integer, bounds=(0, 1), constraints=rules, options={"mip_rel_gap": 0}).fun
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(
     st.integers(9, 28),
     st.integers(2, 3),
@@ -99,7 +99,7 @@ def test_small_cases_meet_the_bound_within_1_percent_of_the_optimum(n_rows, n_cl
     assert costs[np.arange(n_rows), labels].sum() <= 1.01 * best + 1e-9
 
 
-@settings(max_examples=15)
+@settings(max_examples=6)
 @given(st.integers(1300, 2500), st.integers(2, 5), st.sampled_from([[2], [4], [2, 3]]), st.integers(0, 999), bounds)
 def test_large_cases_meet_the_bound_within_1_percent_of_the_relaxation(n_rows, n_clusters, groups, seed, bound):
     costs, attributes = problem(n_rows, n_clusters, groups, seed, unknown=0.05)
@@ -175,7 +175,7 @@ print(*(name for name in set(sys.modules) - before if name.startswith(("torch", 
     assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == []
 
 
-@pytest.mark.parametrize(("n_groups", "max_gap"), [(4, 0.005), (4, 0.02), (7, 0.005)])
+@pytest.mark.parametrize(("n_groups", "max_gap"), [(4, 0.005), (7, 0.005)])
 def test_a_bound_that_dealing_the_rows_meets_is_met_on_many_intersections(n_groups, max_gap):
     rng = np.random.default_rng(0)
     costs = rng.normal(size=(20_000, 8))

@@ -25,6 +25,12 @@ def test_each_column_is_read_as_what_it_is_and_replayed(own_method, tmp_path):
     np.testing.assert_array_equal(model.predict(table[:3]), model.labels_[:3])
 
 
+@pytest.fixture(scope="module")
+def clean_embedding():
+    table, _, site = mixed()
+    return quick(changes={"steps": 8}).fit(table, confounder=site).transform(table)
+
+
 @pytest.mark.parametrize(
     "convert",
     [
@@ -43,12 +49,10 @@ def test_each_column_is_read_as_what_it_is_and_replayed(own_method, tmp_path):
         lambda table: table.assign(joined=table.joined.dt.strftime("%Y/%m/%d")),
     ],
 )
-def test_every_container_and_spelling_gives_the_same_embedding(convert):
+def test_every_container_and_spelling_gives_the_same_embedding(clean_embedding, convert):
     table, _, site = mixed()
-    clean, other = (
-        quick(changes={"steps": 8}).fit(each, confounder=polars.Series(site)) for each in (table, convert(table))
-    )
-    np.testing.assert_allclose(other.transform(convert(table)), clean.transform(table), atol=1e-4)
+    other = quick(changes={"steps": 8}).fit(convert(table), confounder=polars.Series(site))
+    np.testing.assert_allclose(other.transform(convert(table)), clean_embedding, atol=1e-4)
 
 
 def test_a_heavy_tail_and_hundreds_of_categories_do_not_take_over(own_method):

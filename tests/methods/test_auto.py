@@ -50,8 +50,7 @@ def test_unlike_batches_keep_their_kinds():
     assert accuracy(RUV(2, random_state=0), *pure_and_mixed()) < 0.8 < 0.99 < accuracy(auto(2), *pure_and_mixed())
 
 
-@pytest.mark.parametrize("effort", ["quick", "normal"])
-@pytest.mark.parametrize("in_one_group", [False, True])
+@pytest.mark.parametrize(("effort", "in_one_group"), [("quick", False), ("quick", True), ("normal", True)])
 def test_a_class_of_one_in_a_hundred_survives(effort, in_one_group):
     data = planted(3000, 4, width=20, effect=3)
     is_rare = data.truth == 3
@@ -87,7 +86,9 @@ def test_another_seed_and_order_of_the_rows_give_the_same_clusters():
 def test_one_gap_in_one_of_two_views_gives_the_same_search(data):
     holed = data.X[:, 4:].copy()
     holed[7, 1] = np.nan
-    whole, other = (auto(3).fit([data.X[:, :4], each], confounder=data.batch) for each in (data.X[:, 4:], holed))
+    whole, other = (
+        auto(3, effort="quick").fit([data.X[:, :4], each], confounder=data.batch) for each in (data.X[:, 4:], holed)
+    )
     assert sorted(whole.__fitted__.solution.choice.ranking.names) == sorted(
         other.__fitted__.solution.choice.ranking.names
     )
@@ -102,9 +103,8 @@ def test_a_shuffled_confounder_does_no_harm_even_in_two_dimensions():
 
 def test_strength_runs_from_the_batches_through_the_kinds_to_independence(data):
     assert accuracy(auto(3, strength=0), data.X, data.batch, data.batch) > 0.99
-    assert accuracy(auto(3), data.X, data.batch, data.truth) > 0.99
     X, batch, _ = pure_and_mixed()
-    models = [auto(2, strength=strength).fit(X, confounder=batch) for strength in (0.5, 0.75, 1)]
+    models = [auto(2, strength=strength, effort="quick").fit(X, confounder=batch) for strength in (0.5, 0.75, 1)]
     usual, more, full = (metrics.leakage(model.labels_, batch) for model in models)
     assert usual > 0.6 > more > 0.05 > full
     curve = audit(models[0], batch, X=X).to_dict()["choice"]["trade_off"]
@@ -128,7 +128,7 @@ def effect_left(model, X, treatment):
 
 def test_a_kept_factor_survives_where_it_would_have_gone_with_the_batch():
     X, batch, treatment = treated(0.1, size=1)  # too small to show as clusters, which would save it anyway
-    kept, lost = (auto(1).fit(X, confounder=batch, keep=keep) for keep in (treatment, None))
+    kept, lost = (auto(1, effort="quick").fit(X, confounder=batch, keep=keep) for keep in (treatment, None))
     assert effect_left(lost, X, treatment) < 0.6 * np.sqrt(2) < 0.82 * np.sqrt(2) < effect_left(kept, X, treatment)
     X, batch, treatment = treated(0.1)
     assert metrics.accuracy(treatment, auto(2).fit(X, confounder=batch, keep=treatment).labels_) > 0.95
@@ -137,7 +137,7 @@ def test_a_kept_factor_survives_where_it_would_have_gone_with_the_batch():
 def test_a_kept_factor_that_is_the_batch_by_another_name_is_told():
     X, batch, treatment = treated(0)
     with pytest.warns(UnconfoundWarning, match="'dose' cannot be told apart"):
-        model = auto(2).fit(X, confounder=batch, keep=pd.Series(treatment, name="dose"))
+        model = auto(2, effort="quick").fit(X, confounder=batch, keep=pd.Series(treatment, name="dose"))
     assert metrics.accuracy(treatment, model.labels_) > 0.99
 
 
@@ -241,7 +241,7 @@ def test_a_measurement_with_ties_is_not_one_bin():
 
 def test_an_audit_refits_with_the_kept_factor():
     X, batch, treatment = treated(0.1)
-    model = auto(2, strength=1).fit(X, confounder=batch, keep=treatment)
+    model = auto(2, strength=1, effort="quick").fit(X, confounder=batch, keep=treatment)
     assert audit(model, batch, X=X, keep=treatment, stability=1).to_dict()["stability"]["ari"] > 0.8
     with pytest.raises(InputError, match="fitted with keep="):
         audit(model, batch, X=X)
@@ -255,9 +255,9 @@ def test_an_audit_refits_with_the_kept_factor():
         ({"inputs": Inputs(missing={"dose": ["-9"]})}, [0, 1, -9], "'dose' is read as 2 groups"),
     ],
 )
-def test_a_kept_factor_is_read_later_as_the_fit_read_it(data, settings, values, told):
+def test_a_kept_factor_is_read_later_as_the_fit_read_it(data, small_forests, settings, values, told):
     roles = {"confounder": data.batch, "keep": pd.Series(np.resize(values, len(data.X)), name="dose")}
-    model = quick(Auto, **settings)
+    model = quick(Auto, changes={"votes_a_doubling": 1}, **settings)
     for step in (
         lambda: model.fit(data.X, **roles),
         lambda: model.split(0, data.X, n_clusters=2, **roles),

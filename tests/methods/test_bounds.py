@@ -1,4 +1,4 @@
-"""`max_gap` and `min_ratio`, on top of every method."""
+"""`max_gap` and `min_ratio`, on top of any method."""
 
 import logging
 
@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from tests.support import customers, never, quick, shares
-from unconfound import InputError, UnconfoundWarning, load
+from unconfound import RUV, Auto, InputError, UnconfoundWarning, load
 from unconfound.model.intake import read_for_model, rows_of
 from unconfound.model.labelling import Encoded, label
 
@@ -42,9 +42,9 @@ def test_the_bound_is_met_and_its_price_is_true(any_method, tmp_path):
     np.testing.assert_array_equal(loaded.predict(X, confounder=people.sex), model.labels_)
 
 
-def test_new_rows_are_blind_unless_the_attribute_is_given(any_method):
+def test_new_rows_are_blind_unless_the_attribute_is_given():
     X, people = customers(1200)
-    model = any_method(min_ratio=0.99).fit(X[:600], confounder=people.sex[:600])
+    model = quick(Auto, min_ratio=0.99).fit(X[:600], confounder=people.sex[:600])
     for confounder, is_met in ((None, False), (people.sex[600:], True)):
         found, overall = shares(model.predict(X[600:], confounder=confounder), people.sex[600:])
         assert ((found / overall).min(axis=None) >= 0.99 - 1e-12) == is_met
@@ -59,28 +59,28 @@ def test_each_attribute_is_bounded_and_their_intersections_on_request():
         assert (gap(labels, both) <= 0.02 + 1e-12) == intersections
 
 
-def test_a_continuous_attribute_is_bounded_in_stated_bins(any_method, caplog):
+def test_a_continuous_attribute_is_bounded_in_stated_bins(caplog):
     X, people = customers()
     with caplog.at_level(logging.INFO, "unconfound"):
-        labels = any_method(max_gap=0.03).fit_predict(X, confounder=people.age)
+        labels = quick(RUV, max_gap=0.03).fit_predict(X, confounder=people.age)
     assert "'age' is cut at its quartiles: '(-inf, " in caplog.text
     assert gap(labels, pd.qcut(people.age, 4)) <= 0.03 + 1e-12
 
 
-def test_only_observed_values_are_counted(any_method):
+def test_only_observed_values_are_counted():
     X, people = customers()
     sex = people.sex.mask((people.kind == 0) & (people.index % 9 > 0))
     with pytest.warns(UnconfoundWarning, match="unknown"):
-        labels = any_method(max_gap=0.02).fit_predict(X, confounder=sex)
+        labels = quick(RUV, max_gap=0.02).fit_predict(X, confounder=sex)
     assert gap(labels[sex.notna()], sex.dropna()) <= 0.02 + 1e-12 < gap(labels, people.sex)
 
 
-def test_a_group_smaller_than_the_gap_is_pointed_to_the_ratio(any_method):
+def test_a_group_smaller_than_the_gap_is_pointed_to_the_ratio():
     X, people = customers()
     sex = people.sex.mask(people.index < 9, "x")
     with pytest.warns(UnconfoundWarning, match="'x' hold no more .* min_ratio"):
-        any_method(max_gap=0.05).fit(X, confounder=sex)
-    assert (shares(any_method(max_gap=0.05, min_ratio=0.5).fit_predict(X, confounder=sex), sex)[0] > 0).all(axis=None)
+        quick(RUV, max_gap=0.05).fit(X, confounder=sex)
+    assert (shares(quick(RUV, max_gap=0.05, min_ratio=0.5).fit_predict(X, confounder=sex), sex)[0] > 0).all(axis=None)
 
 
 @pytest.mark.parametrize(

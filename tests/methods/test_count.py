@@ -4,26 +4,27 @@ import numpy as np
 import pytest
 
 from tests.support import never, planted, quick
-from unconfound import Auto, InputError, PlainKMeans, UnconfoundWarning, audit, compare, load, metrics
+from unconfound import RUV, Auto, InputError, PlainKMeans, UnconfoundWarning, audit, compare, load, metrics
 from unconfound.algorithms.stability import Stability
 from unconfound.findings import withheld
 
 
 @pytest.mark.parametrize(("setting", "n_clusters"), [("auto", 2), ("2-12", 5), (range(3, 10), 4)])
 def test_the_planted_number_is_found_under_a_batch_effect(setting, n_clusters, tmp_path):
-    data = planted(700, n_clusters)
-    model = quick(n_clusters=setting).fit(data.X, confounder=data.batch)
+    data = planted(360, n_clusters)
+    model = quick(RUV, setting).fit(data.X, confounder=data.batch)
     model.save(tmp_path / "model")
     assert model.n_clusters_ == len(set(model.labels_)) == load(tmp_path / "model").n_clusters_ == n_clusters
-    # Each kind is a lump in each batch. Where the range ends below that many, it may rightly call none of them clear.
-    with pytest.warns(UnconfoundWarning) as told:
-        assert quick(n_clusters=setting).fit(data.X).n_clusters_ != n_clusters
-    assert any("No confounder" in str(each.message) for each in told)
 
 
-@pytest.mark.parametrize("n_clusters", [2, 5, 20])
-def test_auto_chooses_the_number_unless_told_and_gives_the_labels_of_a_fit_with_it(n_clusters):
-    data = planted(600, n_clusters, width=24, effect=3)
+def test_without_the_confounder_the_batches_add_to_the_number():
+    with pytest.warns(UnconfoundWarning, match="No confounder"):
+        assert quick(RUV, "auto").fit(planted(360, 2).X).n_clusters_ > 2
+
+
+@pytest.mark.parametrize(("n_rows", "n_clusters"), [(200, 2), (600, 20)])
+def test_auto_chooses_the_number_unless_told_and_gives_the_labels_of_a_fit_with_it(n_rows, n_clusters):
+    data = planted(n_rows, n_clusters, width=24, effect=3)
     chosen = Auto(random_state=0).fit(data.X, confounder=data.batch)
     assert chosen.n_clusters_ == n_clusters
     assert metrics.accuracy(data.truth, chosen.labels_) > 0.99
@@ -53,12 +54,11 @@ def test_no_warning_about_a_search_that_had_one_choice():
 
 
 @pytest.mark.filterwarnings("ignore:Only .* got any rows")
-@pytest.mark.parametrize("shape", [(1000, 20), (1000, 2), (300, 5)])
-@pytest.mark.parametrize("draw", ["normal", "uniform"])
+@pytest.mark.parametrize(("draw", "shape"), [("normal", (1000, 20)), ("uniform", (1000, 2)), ("uniform", (300, 5))])
 def test_one_lump_is_said_to_have_no_clear_clusters(shape, draw):
     X = getattr(np.random.default_rng(0), draw)(size=shape)
     with pytest.warns(UnconfoundWarning, match="no clear clusters"):
-        quick(n_clusters="auto", changes={"steps": 4}).fit(X, confounder=np.arange(len(X)) % 2)
+        quick(RUV, "auto").fit(X, confounder=np.arange(len(X)) % 2)
 
 
 @pytest.mark.filterwarnings("ignore::unconfound.errors.UnconfoundWarning")

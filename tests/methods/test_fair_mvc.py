@@ -61,8 +61,7 @@ def test_the_default_pressure_spares_a_clear_cluster_that_is_lopsided():
     assert metrics.accuracy(people.kind, capped) > 0.97 > 0.9 > metrics.accuracy(people.kind, uncapped)
 
 
-@pytest.mark.parametrize("continuous", [False, True])
-def test_the_default_fairness_weight_narrows_the_gap_of_overlapping_clusters(continuous):
+def test_the_default_fairness_weight_narrows_the_gap_of_overlapping_clusters():
     """The pressure is gentle and moves only rows near a boundary, so here the attribute pushes rows across one."""
     rng = np.random.default_rng(0)
     X = 1.5 * np.tile(np.eye(3), 2)[np.arange(900) % 3] + rng.normal(size=(900, 6))
@@ -71,15 +70,15 @@ def test_the_default_fairness_weight_narrows_the_gap_of_overlapping_clusters(con
     X[:, 1] -= attribute
     groups = attribute > 0
 
-    def gap(**changes):
+    def gap(confounder, **changes):
         # Additive effects would take the shift out before the term saw it. The quick recipe stops too soon.
         model = FairMVC(3, recipe={"additive_effects": False, **changes}, random_state=0)
-        model.fit(X, confounder=attribute if continuous else groups)
+        model.fit(X, confounder=confounder)
         assert ("fairness" in model.history_[-1]) == bool(model.recipe_.fairness_weight)
         found, overall = shares(model.predict(X), groups)
         return (found - overall).abs().max(axis=None)
 
-    assert gap() < 0.6 * gap(fairness_weight=0)
+    assert max(gap(groups), gap(attribute)) < 0.6 * gap(groups, fairness_weight=0)
 
 
 @no_attribute

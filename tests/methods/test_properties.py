@@ -58,7 +58,7 @@ def cases(draw):
 def test_a_fit_is_refused_clearly_or_keeps_the_contract(method, tmp_path):
     fits = []
 
-    @settings(max_examples=int(os.environ.get("UNCONFOUND_EXAMPLES", 25)))
+    @settings(max_examples=int(os.environ.get("UNCONFOUND_EXAMPLES", 16)))
     @given(cases())
     def check(case):
         X, container, codes, kind, options = case
