@@ -76,7 +76,7 @@ def typical_rows(readable: Readable, ids: pd.Index, positions: np.ndarray, marke
     columns = [*readable.texts, *(name for name in named if name in readable.cells)]
     columns = list(dict.fromkeys(columns))[:_CELLS_SHOWN]
     return [
-        TypicalRow(_shown(ids[position]), {name: _shown(readable.cells[name].iloc[position]) for name in columns})
+        TypicalRow(shown(ids[position]), {name: shown(readable.cells[name].iloc[position]) for name in columns})
         for position in positions[:_TYPICAL_ROWS]
     ]
 
@@ -137,7 +137,8 @@ def _totals(values: Matrix, labels: np.ndarray, count: int) -> tuple[np.ndarray,
     return sums, squares, np.broadcast_to(members.sum(1)[:, None], sums.shape)
 
 
-def _shown(value: object) -> str:
+def shown(value: object) -> str:
+    """Write a cell as a page shows it."""
     if pd.isna(value) is True:  # of a list, it is an array
         return ""
     text = f"{value:.7g}" if isinstance(value, float | np.floating) else str(value)
