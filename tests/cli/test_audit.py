@@ -21,15 +21,15 @@ def test_a_run_records_how_to_repeat_it(run, table):
     assert (found["count"]["chosen"], found["stability"]["refits"]) == (3, 2)
     assert pd.read_csv("out/labels.csv").stability.mean() > 0.9
     assert found["run"]["checksums"]["in.csv"] in Path("out/report.html").read_text("utf-8")
-    run(f"{CLUSTER} --clusters 3 --no-report --overwrite")
+    run(f"{CLUSTER} --clusters 3 --method kmeans --no-report --overwrite")
     assert record("out")["count"] is None
     assert not Path("out/report.html").exists()
 
 
 def test_a_result_audits_the_same_from_its_files(run, table):
-    run(f"{CLUSTER} --clusters 3")
+    run(f"{CLUSTER} --clusters 3 --no-report")
     run(
-        "audit in.csv --id name --confounder batch --drop kind --out again "
+        "audit in.csv --id name --confounder batch --drop kind --no-report --out again "
         "--metadata out/labels.csv --labels cluster --embedding out/embedding.parquet"
     )
     first, again = (record(folder)["confounders"][0] for folder in ("out", "again"))
@@ -46,7 +46,7 @@ def test_a_sorted_labels_file_is_put_back_in_order(run, table):
 
 def test_the_report_repeats_the_warnings_of_the_run(run, table):
     table.assign(batch=table.batch.mask(table.index < 5)).to_csv("in.csv", index=False)
-    run(f"{CLUSTER} --clusters 3")
+    run(f"{CLUSTER} --clusters 3 --method kmeans")
     assert "is unknown (empty" in Path("out/report.html").read_text("utf-8")
 
 
@@ -59,7 +59,7 @@ def test_labels_and_groups_alone_are_enough(run, table):
 
 
 def test_the_labels_and_the_embedding_are_no_features(run, table):
-    run("audit in.csv --id name --labels kind --confounder batch --embedding a_level,b_level --out out")
+    run("audit in.csv --id name --labels kind --confounder batch --embedding a_level,b_level --no-report --out out")
     names = {trait["name"] for profile in record("out")["profiles"] for trait in profile["traits"]}
     assert names
     assert not names & {"kind", "a_level", "b_level"}
@@ -68,7 +68,7 @@ def test_the_labels_and_the_embedding_are_no_features(run, table):
 def test_single_cell_files_bring_their_embedding(run, data):
     obs = pd.DataFrame({"leiden": data.truth.astype(str), "batch": data.batch}, index=map(str, range(240)))
     anndata.AnnData(data.X, obs, obsm={"X_pca": data.X[:, :4]}).write_h5ad("in.h5ad")
-    run("audit in.h5ad --labels leiden --confounder batch --embedding X_pca --out out")
+    run("audit in.h5ad --labels leiden --confounder batch --embedding X_pca --no-report --out out")
     assert record("out")["confounders"][0]["embedding"]["linear_probe"] > 0.9
 
 

@@ -11,7 +11,7 @@ import pytest
 from tests.support import mixed, read_predicted
 from unconfound import load, metrics
 
-FLAGS = "--id code --confounder site -k 3"
+FLAGS = "--id code --confounder site -k 3 --no-report"
 
 
 @pytest.fixture
@@ -19,7 +19,6 @@ def shop(run):
     table, _, site = mixed()
     table = table.assign(site=site, code=[f"{row:05}" for row in range(300)])
     table.to_csv("clean.csv", index=False)
-    run(f"cluster clean.csv {FLAGS} --out clean")
     return table
 
 
@@ -42,21 +41,23 @@ WRITERS = {
 }
 
 
-@pytest.mark.parametrize("name", WRITERS)
-def test_every_format_gives_the_clean_files_result(run, shop, name):
-    WRITERS[name](shop, name)
-    run(f"cluster {name} {FLAGS} --out out")
-    run(f"predict clean {name} --out again.csv")
+def test_every_format_and_standard_input_give_the_clean_files_result(run, shop, monkeypatch):
+    run(f"cluster clean.csv {FLAGS} --out clean")
     clean = pd.read_csv("clean/labels.csv", dtype={"code": str})
-    pd.testing.assert_frame_equal(pd.read_csv("out/labels.csv", dtype={"code": str}), clean, atol=1e-4)
-    pd.testing.assert_frame_equal(read_predicted("again.csv", dtype={"code": str}), clean, atol=1e-4)
-    assert Path("again.csv").read_text().splitlines()[8].startswith("00007,")
+    for name, write in WRITERS.items():
+        write(shop, name)
+        run(f"cluster {name} {FLAGS} --out out --overwrite")
+        run(f"predict clean {name} --out again.csv --overwrite")
+        for labels in (
+            pd.read_csv("out/labels.csv", dtype={"code": str}),
+            read_predicted("again.csv", dtype={"code": str}),
+        ):
+            pd.testing.assert_frame_equal(labels, clean, atol=1e-4, obj=name)
+        assert Path("again.csv").read_text().splitlines()[8].startswith("00007,")
 
-
-def test_standard_input(run, shop, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(Path("clean.csv").read_bytes())))
-    run(f"cluster - {FLAGS} --out out")
-    assert Path("out/labels.csv").read_bytes() == Path("clean/labels.csv").read_bytes()
+    run(f"cluster - {FLAGS} --out piped")
+    assert Path("piped/labels.csv").read_bytes() == Path("clean/labels.csv").read_bytes()
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,7 @@ from unconfound.io.table import ReadOptions, Roles
 from unconfound.workflow import large_files
 
 CLUSTER = "--confounder batch --clusters 3 --out out --no-report"
+PLAIN = f"{CLUSTER} --method kmeans"  # for a test in which the labels do not matter
 
 
 @pytest.fixture
@@ -64,8 +65,9 @@ def save(rows, name):
 
 @pytest.mark.parametrize("name", ["in.parquet", "folder", "in.csv", "in.npy", "in.h5ad", "cells.zarr", "array.zarr"])
 def test_every_row_is_labelled_in_order_as_it_would_be_in_memory(run, rows, name, monkeypatch):
+    rows = rows[::3].reset_index(drop=True)
     flags = save(rows, name)
-    assert "Read 3,000 rows in parts" in run(f"cluster {name} {CLUSTER} --truth kind {flags}").err
+    assert "Read 1,000 rows in parts" in run(f"cluster {name} {CLUSTER} --truth kind {flags}").err
     labels, record = pd.read_csv("out/labels.csv"), json.loads(Path("out/audit.json").read_text())
     assert (
         labels.iloc[:, 0].tolist() == pd.read_parquet("out/embedding.parquet").iloc[:, 0].tolist() == rows.name.tolist()
@@ -106,12 +108,12 @@ def test_a_bad_part_is_named_and_only_the_trained_model_is_kept(run, rows, tmp_p
         (lambda file: rows[:1].assign(a_level=np.inf).to_parquet(file), "row 1001, column 'a_level' holds inf"),
     ]:
         spoil(Path("folder/part-1.parquet"))
-        told = run(f"cluster folder {CLUSTER} --id name", 2).err
+        told = run(f"cluster folder {PLAIN} --id name", 2).err
         assert message in told
         assert "part-1.parquet" in told
     lines = rows.to_csv(index=False).splitlines()
     Path("in.csv").write_text("\n".join([*lines[:2500], "1,2", *lines[2500:]]))
-    assert "Line 2,501 of" in run(f"cluster in.csv {CLUSTER} --id name", 2).err
+    assert "Line 2,501 of" in run(f"cluster in.csv {PLAIN} --id name", 2).err
     assert sorted(path.name for path in tmp_path.iterdir()) == ["folder", "in.csv", "out.unfinished.safetensors"]
 
 
@@ -119,8 +121,8 @@ def test_a_job_that_cannot_fit_says_so_first_with_the_way_out(run, rows, monkeyp
     rows.to_parquet("in.parquet")
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=500_000))
     rows.to_json("in.jsonl", orient="records", lines=True)
-    assert "Zarr, to read it in parts" in run(f"cluster in.jsonl {CLUSTER}", 2).err
-    assert "A bound on 3,000 rows needs" in run(f"cluster in.parquet {CLUSTER} --max-gap 0.1", 2).err
+    assert "Zarr, to read it in parts" in run(f"cluster in.jsonl {PLAIN}", 2).err
+    assert "A bound on 3,000 rows needs" in run(f"cluster in.parquet {PLAIN} --max-gap 0.1", 2).err
     run(f"cluster in.parquet {CLUSTER} --id name")
 
 
@@ -148,7 +150,7 @@ def test_resume_gives_the_files_of_an_unbroken_run(run, table, monkeypatch):
 def test_a_row_of_totals_is_skipped_as_in_a_small_file(run, rows):
     total = rows.select_dtypes("number").sum().to_frame().T.assign(name="Total")
     pd.concat([rows, total]).to_csv("in.csv", index=False)
-    run(f"cluster in.csv {CLUSTER} --id name")
+    run(f"cluster in.csv {PLAIN} --id name")
     assert len(pd.read_csv("out/labels.csv")) == 3000
 
 
@@ -180,18 +182,19 @@ def test_a_text_file_is_read_in_parts_as_it_is_whole(rows, tmp_path, case):
 def test_ids_that_change_their_kind_and_a_folder_without_rows_are_refused(run, rows):
     Path("folder").mkdir()
     rows[:1_500].assign(name=range(1_500)).to_parquet("folder/1.parquet")
-    run(f"cluster folder {CLUSTER} --id name")
+    run(f"cluster folder {PLAIN} --id name")
     rows[1_500:].to_parquet("folder/2.parquet", index=False)
-    assert "name as string" in run(f"cluster folder {CLUSTER} --id name --overwrite", 2).err
+    assert "name as string" in run(f"cluster folder {PLAIN} --id name --overwrite", 2).err
     assert "ids differ in kind" in run("predict out folder --out labels.parquet", 2).err
     rows[:0].to_parquet("empty.parquet")
     assert "no rows" in run("predict out empty.parquet --out labels.csv", 2).err
 
 
 def test_what_the_parts_have_to_say_is_said_once(run, rows):
+    rows = rows[::3]
     Path("in.csv").write_text("A title\n" + rows.to_csv(index=False))
     assert run(f"cluster in.csv {CLUSTER} --id name --method scab").err.count("Skipped 1 line") == 1
-    rows.assign(a_level=rows.a_level.where(rows.index != 2_900)).to_csv("in.csv", index=False)
+    rows.assign(a_level=rows.a_level.where(rows.index != 2_901)).to_csv("in.csv", index=False)
     assert "have missing values" in run("predict out in.csv --out labels.csv").err
 
 

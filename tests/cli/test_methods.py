@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from tests.support import read_predicted
+from tests.support import SHARED, read_predicted
 from unconfound import load
 from unconfound.estimator.classes import ESTIMATORS
 
@@ -9,8 +9,8 @@ READ = "in.csv --id name --confounder batch --truth kind --clusters 3"
 
 
 @pytest.mark.parametrize("method", [*ESTIMATORS, "ruv:latent", "fair-mvc:non-contrastive"])
-def test_every_method_clusters_reports_and_predicts(run, table, method):
-    run(f"cluster {READ} --method {method} --out out")
+def test_every_method_clusters_and_predicts_and_each_kind_reports(run, table, method):
+    run(f"cluster {READ} --method {method} --out out {'' if method in [*SHARED, 'scab', 'dfc'] else '--no-report'}")
     run(f"predict out in.csv --out again.csv {'--confounder batch' if 'ruv' in method else ''}")
     pd.testing.assert_frame_equal(read_predicted("again.csv"), pd.read_csv("out/labels.csv"))
 

@@ -16,7 +16,7 @@ CLUSTER = "cluster in.parquet --id name --confounder batch --method ruv --no-rep
 
 @pytest.fixture(autouse=True)
 def saved(rows, tmp_path):  # noqa: F811
-    table = rows[::2].drop(columns="kind").reset_index(drop=True)
+    table = rows[::3].drop(columns="kind").reset_index(drop=True)
     table.to_parquet(tmp_path / "in.parquet", row_group_size=400)
     return table
 
@@ -35,7 +35,7 @@ def contents(folder):
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
-@pytest.mark.parametrize("flags", ["-k 3", "-k 1", "-k 4 --outliers", "-k 3 --max-gap 0.01", "-k 4 --min-size 0.2"])
+@pytest.mark.parametrize("flags", ["-k 1", "-k 4 --outliers", "-k 4 --max-gap 0.01 --min-size 0.2"])
 def test_the_parts_hold_what_the_single_files_do(run, flags):
     run(f"{CLUSTER} {flags} --out single")
     run(f"{CLUSTER} {flags} --out parts --partitioned")

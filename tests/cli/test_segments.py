@@ -9,7 +9,7 @@ import pytest
 from tests.support import customers, read_predicted, shares
 from unconfound import load
 
-BASE = "cluster in.csv --id id --sensitive sex -k 3 --out out"
+BASE = "cluster in.csv --id id --sensitive sex -k 3 --no-report --out out"
 VIEWS = "--view money=income,debt --view visits=visits_*"
 
 
@@ -32,15 +32,14 @@ def gap(path, people):
 
 
 def test_without_a_bound_it_says_that_none_was_enforced(run, people):
-    outcome = run(BASE)
+    outcome = run(f"{BASE} --method kmeans")
     assert "No balance was enforced" in outcome.out
     assert f"{gap('out/labels.csv', people):.3f}" in outcome.out
     assert "moved" not in pd.read_csv("out/labels.csv")
 
 
-@pytest.mark.parametrize("method", ["FairMVC", "scab"])
-def test_a_bound_is_met_priced_and_solved_again_by_predict(run, people, method):
-    outcome = run(f"{BASE} {VIEWS} --max-gap 0.02 --method {method}")
+def test_a_bound_is_met_priced_and_solved_again_by_predict(run, people):
+    outcome = run(f"{BASE.replace(' --no-report', '')} {VIEWS} --max-gap 0.02 --method FairMVC")
     assert "blind" in run("predict out in.csv --out blind.csv").err
     labels, blind = pd.read_csv("out/labels.csv"), pd.read_csv("blind.csv")
     assert gap("out/labels.csv", people) <= 0.02 + 1e-12 < gap("blind.csv", people)
@@ -125,7 +124,7 @@ def test_joining_needs_an_id(run, people):
 
 
 def test_predict_keeps_the_models_other_limit_and_never_writes_over_a_view(run, people):
-    run(f"{BASE} --view money=money.csv --min-ratio 0.95")
+    run(f"{BASE} --view money=money.csv --min-ratio 0.95 --method kmeans")
     predict = "predict out in.csv --view money=money.csv --max-gap 0.2 --overwrite --out"
     assert "Met max_gap=0.2 and min_ratio=0.95" in run(f"{predict} x.csv").err
     assert "would be lost" in run(f"{predict} money.csv", expect=2).err

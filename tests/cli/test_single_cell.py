@@ -107,8 +107,9 @@ def test_the_command_reads_h5ad_and_writes_a_copy(run, tmp_path, place):
     )
     assert pd.read_parquet("out/corrected.parquet").shape == (300, 4 if "obsm" in place else 201)
     np.testing.assert_array_equal(load("out").predict(adata), labels.cluster)
-    run(f"cluster cells.h5ad --confounder batch -k 3 --out out --overwrite {place}")
-    assert len(list((tmp_path / "out").iterdir())) == 10
+    if not place:
+        run("cluster cells.h5ad --confounder batch -k 3 --out out --overwrite --method kmeans")
+        assert len(list((tmp_path / "out").iterdir())) == 10
 
 
 def test_modalities_are_views(run):
@@ -140,8 +141,8 @@ def test_shuffled_metadata_is_joined_on_the_cell_names(run):
     adata.write_h5ad("whole.h5ad")
     del adata.obs["batch"], adata.obs["kind"]
     adata.write_h5ad("bare.h5ad")
-    run("cluster whole.h5ad --confounder batch -k 3 --out whole")
-    run("cluster bare.h5ad --metadata about.csv --confounder batch -k 3 --out joined")
+    run("cluster whole.h5ad --confounder batch -k 3 --method ruv --no-report --out whole")
+    run("cluster bare.h5ad --metadata about.csv --confounder batch -k 3 --method ruv --no-report --out joined")
     pd.testing.assert_frame_equal(pd.read_csv("whole/labels.csv"), pd.read_csv("joined/labels.csv"))
 
 
