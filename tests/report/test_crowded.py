@@ -22,8 +22,7 @@ BOXES = "return [...document.querySelectorAll(arguments[0])].map(each => each.ge
 @pytest.fixture(scope="module")
 def address(tmp_path_factory):
     rng = np.random.default_rng(0)
-    table = pd.DataFrame(rng.normal(size=(450, 2)) + 30 * rng.normal(size=(150, 2))[LABELS], columns=["a", "gappy"])
-    table.loc[rng.random(450) < 0.1, "gappy"] = np.nan
+    table = pd.DataFrame(rng.normal(size=(450, 2)) + 30 * rng.normal(size=(150, 2))[LABELS], columns=["a", "b"])
     groups = pd.DataFrame({"site": [f"laboratory_{row % 43}" for row in range(450)], "arm": ["x", "y"] * 225})
     groups.loc[:4, "site"] = None
     table.index = groups.index = [f"of-{cluster}-row-{row}" for row, cluster in enumerate(LABELS)]
@@ -87,21 +86,30 @@ def test_every_dot_is_in_its_legend_and_no_two_groups_share_a_colour(page):
     assert len({*legends["site"], *legends["arm"], *page.execute_script(COLOURS, "#list .dot")}) == 42 + 2 + 150
 
 
-def test_a_wide_table_prints_whole(page):
-    chromium.resize(page, 700)  # an A4 page, less its margins
-    assert max(box["right"] for box in page.execute_script(BOXES, "table")) > 700
-    page.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": "print"})
-    boxes = page.execute_script(BOXES, "table")
-    page.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": ""})
+@pytest.fixture(scope="module")
+def wide(tmp_path_factory):
+    """A page of 13 groups and 36 markers, one of which has gaps."""
+    labels = np.arange(234) % 9
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(234, 36)) + 9 * np.eye(9).repeat(4, 1)[labels])
+    table.iloc[:6, 0] = np.nan
+    path = tmp_path_factory.mktemp("wide") / "report.html"
+    audit(labels, [f"laboratory_{row % 13}" for row in range(234)], X=table.add_prefix("marker ")).to_html(path)
+    return path.as_uri()
+
+
+def test_wide_tables_print_whole(browser, wide):
+    chromium.resize(browser, 700)  # an A4 page, less its margins
+    browser.get(wide)
+    assert min(box["right"] for box in browser.execute_script(BOXES, ".shares, #dots")) > 700
+    browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": "print"})
+    boxes = browser.execute_script(BOXES, "table")
+    browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": ""})
     assert max(box["right"] for box in boxes) <= 700
 
 
-def test_the_gaps_of_a_marker_are_in_the_legend(browser, tmp_path):
-    labels = np.arange(80) % 2
-    values = np.where(np.arange(80) < 6, np.nan, 9 * labels + np.random.default_rng(0).normal(size=80))
-    audit(labels, np.arange(80) // 40, X=pd.DataFrame({"gappy": values})).to_html(tmp_path / "report.html")
-    browser.get((tmp_path / "report.html").as_uri())
-    Select(one(browser, "#colouring")).select_by_visible_text("gappy")
+def test_the_gaps_of_a_marker_are_in_the_legend(browser, wide):
+    browser.get(wide)
+    Select(one(browser, "#colouring")).select_by_visible_text("marker 0")
     assert texts(browser, "#legend > span")[-1] == "unknown"
     assert browser.execute_script(COLOURS, "#map path").count(*browser.execute_script(COLOURS, "#legend .dot")) == 6
 

@@ -78,10 +78,11 @@ function choose(number, cluster, keepsFocus = false) {
 }
 
 function drawLevel() {
-  const {count: number, clarity, confidence} = level();
+  const {count: number, clusters, clarity, confidence} = level();
+  const empty = number > clusters.length ? ` (and ${count(number - clusters.length)} with no rows)` : "";
   const figures = clarity === undefined ? "" : `, clarity ${clarity.toFixed(2)}, mean confidence ${confidence.toFixed(2)}`;
   const whose = state.level === data.own ? "" : ". The rest of this report is about the result's own level";
-  byId("level-note").textContent = `${count(number)} clusters${figures}${whose}.`;
+  byId("level-note").textContent = `${count(clusters.length)} clusters${empty}${figures}${whose}.`;
   drawDots();
   drawSpaces();
 }
