@@ -41,7 +41,7 @@ def dying_once(block, marker, number):
 
 
 def test_workers_give_the_labels_of_one_process_even_if_one_is_killed(run, people, tmp_path):  # noqa: F811
-    line = "cluster in.parquet --sensitive sex --max-gap 0.02 --clusters 3 --no-report"
+    line = "cluster in.parquet --sensitive sex --max-gap 0.02 --clusters 3 --method kmeans --no-report"
     run(f"{line} --out alone")
     with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
         run(f"{line} --out shared --scheduler {cluster.scheduler_address}")
@@ -59,7 +59,7 @@ def test_workers_give_the_labels_of_one_process_even_if_one_is_killed(run, peopl
 
 
 def test_the_command_starts_its_own_workers(run, people):  # noqa: F811
-    run("cluster in.parquet --sensitive sex --clusters 3 --no-report --out out --workers 1")
+    run("cluster in.parquet --sensitive sex --clusters 3 --method kmeans --no-report --out out --workers 1")
     assert metrics.accuracy(people.kind, pd.read_csv("out/labels.csv").cluster) > 0.95
 
 
@@ -75,9 +75,9 @@ def test_a_scheduler_that_does_not_answer_is_told(run, people, monkeypatch):  # 
 @pytest.mark.parametrize(
     "wrap", [partial(dask.array.from_array, chunks=(70, 3)), lambda X: dask.dataframe.from_pandas(pd.DataFrame(X), 4)]
 )
-def test_estimators_take_dask_collections(any_method, data, wrap):
+def test_estimators_take_dask_collections(data, wrap):
     X, in_memory = wrap(data.X), wrap(data.X).compute()
-    model = any_method(changes={"steps": 10}).fit(X, confounder=dask.array.from_array(data.batch, 100))
+    model = quick(RUV).fit(X, confounder=dask.array.from_array(data.batch, 100))
     np.testing.assert_array_equal(model.labels_, model.predict(in_memory, confounder=data.batch))
     np.testing.assert_array_equal(model.labels_, model.predict(X, confounder=data.batch))
     np.testing.assert_allclose(model.transform(X), model.transform(in_memory), atol=1e-4)

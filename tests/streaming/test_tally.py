@@ -20,7 +20,10 @@ from unconfound.io import slices
 from unconfound.streaming.tally import RunningTally, Tally
 from unconfound.workflow import large_files
 
-pytestmark = pytest.mark.filterwarnings("ignore::unconfound.errors.UnconfoundWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::unconfound.errors.UnconfoundWarning"),
+    pytest.mark.usefixtures("small_forests"),
+]
 
 N_ROWS = 900
 

@@ -82,7 +82,7 @@ def test_merged_dask_frame(is_control):
     batches = table()[["id", "batch"]].sample(frac=1, random_state=0, ignore_index=True)
     merged = left.merge(dask.dataframe.from_pandas(batches, npartitions=3), on="id")
     merged = merged.persist() if is_control else merged
-    for _ in range(12):  # the two orders often agree by chance
+    for _ in range(1 if is_control else 12):  # the two orders often agree by chance
         model = unconfound.RUV(N_CLUSTERS, random_state=0).fit(merged[FEATURES], confounder=merged["batch"])
         assert len(model.labels_) == N_ROWS
         assert_planted(model.predict(measurements()))

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from unconfound import Auto, NoveltyWarning, cli, load
+from unconfound import Auto, NoveltyWarning, load
+from unconfound.cli.demo import cells
 
 pytestmark = pytest.mark.filterwarnings("ignore::unconfound.errors.FitWarning")
 N_GENES = 2_400  # more than the variable ones, so that the rest are pooled
@@ -77,10 +78,8 @@ def test_stimulated_cells_keep_their_type():
 
 
 @pytest.fixture(scope="module")
-def demo(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("mapping") / "demo"
-    assert not cli.run(["demo", "--out", str(folder)])
-    table = pd.read_csv(folder / "cells.csv")
+def demo():
+    table = cells()
     old = table[table["batch"] != "June"]
     model = quick(4).fit(old.filter(like="marker"), confounder=old["batch"], known=old["kind"])
     return model, table[table["batch"] == "June"]

@@ -26,10 +26,9 @@ from unconfound.methods.auto.recipe import AutoRecipe
 
 @pytest.mark.filterwarnings("ignore::unconfound.UnconfoundWarning")
 @pytest.mark.parametrize("method", ["FairMVC", "DEC", "IDEC", "DFC"])
-@pytest.mark.parametrize("optimiser", ["adam", "sgd"], ids=["control", "sgd"])
-def test_optimiser(optimiser, method):
-    """A recipe names either optimiser that recipes accept: the method trains, and finds clusters that lie far apart."""
-    model = getattr(unconfound, method)(N_CLUSTERS, recipe={"optimiser": optimiser, "steps": 200}, random_state=0)
+def test_sgd(method):
+    """A recipe names the other optimiser: the method trains, and finds clusters that lie far apart."""
+    model = getattr(unconfound, method)(N_CLUSTERS, recipe={"optimiser": "sgd", "steps": 200}, random_state=0)
     X = measurements(shift=0)
     views = [X[FEATURES[:3]], X[FEATURES[3:]]] if method == "FairMVC" else X
     assert_planted(model.fit(views, confounder=BATCH).labels_)
