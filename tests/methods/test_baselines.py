@@ -1,5 +1,7 @@
 """What sets each of the simpler and the published methods apart."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -23,7 +25,9 @@ from unconfound import (
     load,
     metrics,
 )
+from unconfound.methods.baselines import dfc
 from unconfound.methods.baselines.ism import scatter
+from unconfound.methods.baselines.recipes import DECRecipe, DFCRecipe
 from unconfound.model.network import Convolution
 
 
@@ -164,3 +168,19 @@ def test_ism_removes_a_confounder_from_as_few_features_as_clusters():
     kind, batch = rng.integers(2, size=(2, 400))
     X = np.column_stack([10 * batch, 4 * kind]) + rng.normal(0, 0.5, (400, 2))
     assert metrics.accuracy(kind, ISM(2, random_state=0).fit(X, confounder=batch).labels_) > 0.99
+
+
+@pytest.mark.parametrize(("method", "kind"), [(DEC, DECRecipe), (IDEC, DECRecipe), (DFC, DFCRecipe)])
+def test_a_published_recipe_can_be_shortened(method, kind, data):
+    model = method(3, recipe=replace(kind.paper(), steps=2), random_state=0)
+    model.fit(data.X[:40], confounder=data.batch[:40] if method is DFC else None)
+    assert model.history_[-1]["step"] == 2
+    assert model.recipe_.hidden == (500, 500, 2000)
+
+
+def test_dfcs_teachers_get_their_share_of_a_schedule_in_epochs(data, monkeypatch):
+    steps, train = [], dfc.train
+    monkeypatch.setattr(dfc, "train", lambda *given: steps.append(train(*given)[-1]["step"]))
+    recipe = {"epochs": 8, "batch_size": None, "teacher_share": 0.25, "hidden": (8,)}
+    DFC(2, recipe=recipe, random_state=0).fit(data.X[:40], confounder=np.arange(40) % 2)
+    assert steps == [2, 2]

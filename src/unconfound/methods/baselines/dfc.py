@@ -1,6 +1,7 @@
 """DFC: deep fair clustering (Li, Zhao and Liu 2020)."""
 
 import copy
+import math
 from dataclasses import replace
 from functools import partial
 
@@ -66,14 +67,19 @@ def _taught(pretrained: EmbeddedClusters, data: Batches, members: Tensor, n_grou
     is_tiny = len(members) < 2 * len(teacher.centres)
     teacher.place_centres(data, data.shuffled() if is_tiny else members)
     if not is_tiny:
-        steps = recipe.teacher_share * (recipe.steps if len(data.shape) == 1 else recipe.image_steps) / n_groups
         phase = Phase(
             1.0,
             lambda rows: sharpening(teacher, data, members[rows])[0],
             pace=recipe.clustering_pace,
             is_replayable=data.rows.is_on_device,
         )
-        train(
-            teacher, [phase], {"sharpening": 1.0}, replace(recipe, steps=round(steps) + 1), len(members), data.generator
-        )
+        schedule = _teachers_schedule(recipe, n_groups, has_images=len(data.shape) > 1)
+        train(teacher, [phase], {"sharpening": 1.0}, schedule, len(members), data.generator)
     return data.through(lambda inputs: teacher.place(inputs)[1].softmax(1), members)
+
+
+def _teachers_schedule(recipe: DFCRecipe, n_groups: int, *, has_images: bool) -> DFCRecipe:
+    """Together the groups' own DECs get `teacher_share` of the main schedule, be it in steps or in epochs."""
+    steps = recipe.teacher_share * (recipe.image_steps if has_images else recipe.steps) / n_groups
+    epochs = recipe.epochs and max(1, math.ceil(recipe.teacher_share * recipe.epochs))
+    return replace(recipe, steps=round(steps) + 1, epochs=epochs)

@@ -34,6 +34,8 @@ class ISMRecipe(BaseRecipe):
 
 @dataclass(frozen=True, kw_only=True)
 class DECRecipe(NetworkRecipe):
+    """Every size and weight of DEC and IDEC. `DECRecipe()` is the default, `DECRecipe.paper()` the published one."""
+
     steps: Count = 1_200
     image_steps: Count = 2_000
     augmentation: Amount = 0.5
@@ -57,6 +59,8 @@ class DECRecipe(NetworkRecipe):
 
 @dataclass(frozen=True, kw_only=True)
 class DFCRecipe(DECRecipe):
+    """Every size and weight of DFC. `DFCRecipe.paper()` has the network and schedule of `DECRecipe.paper()`."""
+
     teacher_share: Amount = 0.5  # further steps, for the groups' own DECs together, as a share of the main ones
     adversary_weight: Amount = 0.1
     structure_weight: Amount = 1.0
