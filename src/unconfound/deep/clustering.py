@@ -1,6 +1,5 @@
 """Training one network that clusters. A method supplies the network, the phases of its loss, and their weights."""
 
-from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TypeVar
@@ -11,8 +10,9 @@ from unconfound.data.confounder import Confounder
 from unconfound.deep import layers
 from unconfound.deep.batches import Batches
 from unconfound.deep.device import seeded_generator
+from unconfound.deep.export import exported
 from unconfound.deep.trainer import Phase, train
-from unconfound.model.heads import Head
+from unconfound.model.heads import Classifier, Head
 from unconfound.model.method import Problem, Solution
 from unconfound.model.network import Network
 from unconfound.model.predictors import JoinedViews
@@ -21,13 +21,19 @@ from unconfound.model.recipe import NetworkRecipe
 
 
 class ClusteringNetwork(nn.Module):
-    @abstractmethod
+    """An encoder, and layers that give the clusters' logits. A network of another form overrides both methods."""
+
+    encoder: nn.Module
+    clusters: nn.Module
+
     def place(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """The embedding, and the logit of each cluster."""
+        embedding = self.encoder(inputs)
+        return embedding, self.clusters(embedding)
 
-    @abstractmethod
     def export(self) -> tuple[Network, Head]:
         """The same, as plain arrays."""
+        return exported(self.encoder), Classifier(exported(self.clusters))
 
 
 AnyNetwork = TypeVar("AnyNetwork", bound=ClusteringNetwork)

@@ -10,8 +10,8 @@ from unconfound.model import network
 from unconfound.model.network import Layer, Network
 
 
-def exported(module: nn.Module, shortcut: nn.Linear | None = None) -> Network:
-    return Network(list(_layers(module)), None if shortcut is None else as_array(shortcut.weight))
+def exported(module: nn.Module) -> Network:
+    return Network(list(_layers(module)))
 
 
 def as_array(values: Tensor) -> np.ndarray:

@@ -1,6 +1,7 @@
 """What linear algebra can tell a network before it trains: the confounder's additive effects, and neighbours."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -67,13 +68,11 @@ class Guide:
 class NeighbourSampler:
     """Neighbours among peers, on the training device."""
 
-    def __init__(self, neighbours: np.ndarray | None, peers: Peers, generator: torch.Generator) -> None:
-        def tensor(array: np.ndarray) -> Tensor:
-            return torch.as_tensor(array, device=generator.device)
-
+    def __init__(self, guide: Guide, generator: torch.Generator) -> None:
+        tensor = partial(torch.as_tensor, device=generator.device)
         self.generator = generator
-        self.neighbours = None if neighbours is None else tensor(neighbours)
-        self.peers = Peers(tensor(peers.strata), tensor(peers.measurements))
+        self.neighbours = None if guide.neighbours is None else tensor(guide.neighbours)
+        self.peers = Peers(tensor(guide.peers.strata), tensor(guide.peers.measurements))
 
     def of(self, rows: Tensor) -> Tensor:
         """One neighbour of each row at random, or nothing when the recipe wants none."""

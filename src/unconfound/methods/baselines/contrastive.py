@@ -11,13 +11,10 @@ from unconfound.data.matrices import Matrix
 from unconfound.deep import assignments, images
 from unconfound.deep.batches import Batches
 from unconfound.deep.clustering import ClusteringNetwork, fit_network
-from unconfound.deep.export import exported
 from unconfound.deep.layers import perceptron
 from unconfound.deep.trainer import Phase, Terms
 from unconfound.methods.baselines.recipes import ContrastiveRecipe
-from unconfound.model.heads import Classifier, Head
 from unconfound.model.method import Problem, Solution
-from unconfound.model.network import Network
 from unconfound.model.preprocessor import Preprocessor
 
 
@@ -27,13 +24,6 @@ class Projectors(ClusteringNetwork):
         code = recipe.code
         self.encoder = nn.Sequential(images.encoder(shape, recipe.hidden, code), nn.BatchNorm1d(code), nn.ReLU())
         self.rows, self.clusters = perceptron(code, code, code // 2 + 1), perceptron(code, code, n_clusters)
-
-    def place(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        features = self.encoder(inputs)
-        return features, self.clusters(features)
-
-    def export(self) -> tuple[Network, Head]:
-        return exported(self.encoder), Classifier(exported(self.clusters))
 
 
 def fit(problem: Problem, recipe: ContrastiveRecipe) -> Solution:

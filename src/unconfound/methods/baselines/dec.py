@@ -92,5 +92,4 @@ def fit(problem: Problem, recipe: DECRecipe, *, decode: bool = False) -> Solutio
     )
 
 
-def fit_idec(problem: Problem, recipe: DECRecipe) -> Solution:
-    return fit(problem, recipe, decode=True)
+fit_idec = partial(fit, decode=True)

@@ -7,13 +7,10 @@ from unconfound.data.confounder import Confounder
 from unconfound.deep import assignments, images
 from unconfound.deep.batches import Batches
 from unconfound.deep.clustering import ClusteringNetwork, fit_network
-from unconfound.deep.export import exported
 from unconfound.deep.layers import Linear
 from unconfound.deep.trainer import Phase, Terms
 from unconfound.methods.baselines.recipes import PICARecipe
-from unconfound.model.heads import Classifier, Head
 from unconfound.model.method import Problem, Solution
-from unconfound.model.network import Network
 
 
 class TwoHeads(ClusteringNetwork):
@@ -22,14 +19,8 @@ class TwoHeads(ClusteringNetwork):
         self.encoder = nn.Sequential(
             images.encoder(shape, recipe.hidden, recipe.code), nn.BatchNorm1d(recipe.code), nn.ReLU()
         )
-        self.head, self.auxiliary = (Linear(recipe.code, n_clusters * factor) for factor in (1, recipe.overclustering))
-
-    def place(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        features = self.encoder(inputs)
-        return features, self.head(features)
-
-    def export(self) -> tuple[Network, Head]:
-        return exported(self.encoder), Classifier(exported(self.head))
+        self.clusters = Linear(recipe.code, n_clusters)
+        self.auxiliary = Linear(recipe.code, n_clusters * recipe.overclustering)
 
 
 def fit(problem: Problem, recipe: PICARecipe) -> Solution:
@@ -40,7 +31,7 @@ def fit(problem: Problem, recipe: PICARecipe) -> Solution:
 def _phases(network: TwoHeads, data: Batches, confounder: Confounder) -> list[Phase]:
     def terms(rows: Tensor) -> Terms:
         features = network.encoder(torch.cat([data[rows], data.augmented(rows)]))
-        main, auxiliary = (head(features).softmax(1).chunk(2) for head in (network.head, network.auxiliary))
+        main, auxiliary = (head(features).softmax(1).chunk(2) for head in (network.clusters, network.auxiliary))
         return {
             "uncertainty": assignments.partition_uncertainty(*main),
             "auxiliary": assignments.partition_uncertainty(*auxiliary),

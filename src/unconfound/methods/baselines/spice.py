@@ -4,34 +4,27 @@ import math
 
 import torch
 from sklearn.preprocessing import normalize
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from unconfound.algorithms.neighbours import nearest
 from unconfound.deep import assignments
 from unconfound.deep.batches import Batches
 from unconfound.deep.clustering import ClusteringNetwork, fit_network
-from unconfound.deep.export import exported
 from unconfound.deep.layers import SideBySide, perceptron
 from unconfound.deep.trainer import Phase, Terms
 from unconfound.methods.baselines.recipes import SPICERecipe
-from unconfound.model.heads import Classifier, Head
 from unconfound.model.method import Problem, Solution
-from unconfound.model.network import Network
 
 _ROWS_TO_JUDGE_HEADS = 5_000
 
 
 class ClusterHead(ClusteringNetwork):
+    clusters: nn.Sequential
+
     def __init__(self, width: int, n_clusters: int, recipe: SPICERecipe) -> None:
         super().__init__()
-        self.layers = perceptron(width, *recipe.hidden, n_clusters)
-
-    def place(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        return inputs, self.layers(inputs)
-
-    def export(self) -> tuple[Network, Head]:
-        return Network(), Classifier(exported(self.layers))
+        self.encoder, self.clusters = nn.Sequential(), perceptron(width, *recipe.hidden, n_clusters)
 
 
 def prototype_losses(rivals: SideBySide, inputs: Tensor, variations: Tensor) -> Tensor:
@@ -56,7 +49,7 @@ def _phases(network: ClusterHead, data: Batches, n_clusters: int, recipe: SPICER
     labels = torch.zeros_like(everyone)
     is_reliable = torch.ones_like(everyone, dtype=torch.bool)
 
-    rivals = SideBySide(network.layers, recipe.heads, data.generator)
+    rivals = SideBySide(network.clusters, recipe.heads, data.generator)
 
     def rivalry(rows: Tensor) -> Terms:
         return {"prototypes": prototype_losses(rivals, data[rows], data.augmented(rows)).mean()}
@@ -64,15 +57,15 @@ def _phases(network: ClusterHead, data: Batches, n_clusters: int, recipe: SPICER
     @torch.no_grad()
     def keep_the_best_head() -> None:
         sample = data[data.shuffled(_ROWS_TO_JUDGE_HEADS)]
-        rivals.copy_into(network.layers, int(prototype_losses(rivals, sample, sample).argmin()))
-        labels.copy_(data.through(network.layers, everyone).argmax(1))
+        rivals.copy_into(network.clusters, int(prototype_losses(rivals, sample, sample).argmin()))
+        labels.copy_(data.through(network.clusters, everyone).argmax(1))
         if data.n_rows > 1:
             count = min(recipe.neighbours, 1 + data.n_rows // (4 * n_clusters))
             neighbours = everyone.new_tensor(nearest(normalize(data[everyone].cpu().numpy()), count))
             is_reliable.copy_((labels[neighbours] == labels[:, None]).float().mean(1) >= recipe.reliability)
 
     def semi_supervised(rows: Tensor) -> Terms:
-        clean, noisy = network.layers(torch.cat([data[rows], data.augmented(rows, 2.0)])).chunk(2)
+        clean, noisy = network.clusters(torch.cat([data[rows], data.augmented(rows, 2.0)])).chunk(2)
         certainty, guesses = clean.detach().softmax(1).max(1)
         taught = functional.cross_entropy(clean, labels[rows], reduction="none")
         consistent = functional.cross_entropy(noisy, guesses, reduction="none")

@@ -39,10 +39,8 @@ class Objective(nn.Module):
         self.anchors = None if data.anchors is None else Rows(data.anchors.points, device)
         self.first_labels = data.anchors.labels if data.anchors is not None and data.trust < 0.5 else None
         self.sensitive = Rows(guide.confounder.design(), device) if guide.confounder.variables else None
-        self.mix, self.mates = (
-            GroupMix(recipe.centroid_decay, recipe.skew_limit),
-            NeighbourSampler(guide.neighbours, guide.peers, generator),
-        )
+        self.mix = GroupMix(recipe.centroid_decay, recipe.skew_limit)
+        self.mates = NeighbourSampler(guide, generator)
         self.weights = {
             "neighbours": recipe.neighbour_weight * data.trust,
             "anchor": recipe.anchor_weight * (1 - data.trust),
@@ -71,10 +69,8 @@ class Objective(nn.Module):
         mates = self.mates.of(rows) if self.weights["neighbours"] else rows[:0]
         both = torch.cat([rows, mates])
         donors = draw(self.n_rows, len(both), self.generator)
-        all_codes, all_present = (
-            self.encoders([view.disguised(both, donors) for view in self.inputs]),
-            self.present[:, both],
-        )
+        all_codes = self.encoders([view.disguised(both, donors) for view in self.inputs])
+        all_present = self.present[:, both]
         codes, present = all_codes[:, : len(rows)], all_present[:, : len(rows)]
         terms = self._cluster_terms(rows, codes, present, fair) if clustering else {}
         if len(mates):
@@ -125,10 +121,8 @@ class Objective(nn.Module):
         self.encoders.train()  # batch norm has no running statistics yet, when there was no warm-up
         batches = rows.tensor_split(-(-len(rows) // 1024))
         codes = torch.cat([self.encoders([view[batch] for view in self.inputs]) for batch in batches], 1)
-        codes, seed = (
-            joined(codes.masked_fill(~self.present[:, rows, None], torch.nan)),
-            int(draw(2**31, 1, self.generator)),
-        )
+        codes = joined(codes.masked_fill(~self.present[:, rows, None], torch.nan))
+        seed = int(draw(2**31, 1, self.generator))
         if codes.isnan().any():
             gappy = codes.cpu().numpy()
             codes = codes.new_tensor(Filler.fit(gappy, np.random.default_rng(seed))(gappy))

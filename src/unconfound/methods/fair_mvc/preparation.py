@@ -56,9 +56,8 @@ def prepare(
     trust = _trust_in_neighbours(guide)
     anchors = Anchors.of(guide.residuals, n_clusters, recipe, rng) if recipe.anchor_weight and trust < 1 else None
     if recipe.components is None:
-        return [ViewInput(filler, None) for filler in fillers], TrainingRows(
-            filled, [None] * len(views), present, guide, trust, anchors
-        )
+        raw = TrainingRows(filled, [None] * len(views), present, guide, trust, anchors)
+        return [ViewInput(filler, None) for filler in fillers], raw
     edges = np.cumsum([0, *(each.shape[1] for each in scores)])
     maps, inputs, shifts = zip(*(guide.for_encoder(slice(*ends)) for ends in pairwise(edges)), strict=True)
     view_inputs = [

@@ -32,7 +32,7 @@ class Objective:
         self.inputs = Rows(data.inputs, self.device, data.shifts)
         self.targets = self.inputs if data.targets is data.inputs else Rows(data.targets, self.device)
         self.conditions = Rows(data.guide.confounder.design(), self.device)
-        self.mates = NeighbourSampler(data.guide.neighbours, data.guide.peers, generator)
+        self.mates = NeighbourSampler(data.guide, generator)
         self.weights = {
             "reconstruction": 1.0,
             "prior": recipe.prior_weight,
