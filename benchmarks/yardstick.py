@@ -1,4 +1,4 @@
-"""SCAB at its published size and schedule, written the plain way: the stated baseline for speed.
+"""SCAB at its published size and schedule, written the plain way: the stated baseline for speed, and a check of ours.
 
 It is eager float32 PyTorch with the all-pairs term as a B x B x d tensor. Time it; do not build on it.
 """
@@ -17,12 +17,20 @@ def mlp(*sizes: int) -> nn.Sequential:
 
 
 class PlainSCAB(nn.Module):
-    def __init__(self, features: int, groups: int, k: int, pair_weight: float = 1e-5, d: int = 10) -> None:
+    def __init__(
+        self,
+        features: int,
+        groups: int,
+        k: int,
+        hidden: tuple[int, ...] = (500, 500, 2000),
+        pair_weight: float = 1e-5,
+        d: int = 10,
+    ) -> None:
         super().__init__()
         self.pair_weight = pair_weight
-        self.encoder = mlp(features, 500, 500, 2000, 2 * d)
+        self.encoder = mlp(features, *hidden, 2 * d)
         self.skip = nn.Linear(2 * d, d)
-        self.decoder = mlp(d + groups, 2000, 500, 500, features)
+        self.decoder = mlp(d + groups, *hidden[::-1], features)
         for layer in self.modules():
             if isinstance(layer, nn.Linear):
                 nn.init.xavier_uniform_(layer.weight)
@@ -57,10 +65,27 @@ def seconds_an_epoch(X: np.ndarray, c: np.ndarray, k: int, batch: int = 256, dev
     model = PlainSCAB(x.shape[1], groups.shape[1], k).to(device)
     optimiser = torch.optim.Adam(model.parameters(), 5e-4)
     start = time.perf_counter()
-    for rows in torch.randperm(len(x), device=device).split(batch):
+    _epoch(model, optimiser, x, groups, batch)
+    return time.perf_counter() - start
+
+
+def labels(X: np.ndarray, c: np.ndarray, k: int, hidden: tuple[int, ...], epochs: int, seed: int) -> np.ndarray:
+    """Train it, and give each row the centroid nearest to its code's mean."""
+    torch.manual_seed(seed)
+    x, groups = torch.as_tensor(X), nn.functional.one_hot(torch.as_tensor(c).long()).float()
+    model = PlainSCAB(x.shape[1], groups.shape[1], k, hidden)
+    optimiser = torch.optim.Adam(model.parameters(), 5e-4)
+    for _ in range(epochs):
+        _epoch(model, optimiser, x, groups)
+    return torch.cdist(model.encoder(x).chunk(2, 1)[0], model.centroids).argmin(1).numpy()
+
+
+def _epoch(
+    model: PlainSCAB, optimiser: torch.optim.Optimizer, x: torch.Tensor, groups: torch.Tensor, batch: int = 256
+) -> None:
+    for rows in torch.randperm(len(x), device=x.device).split(batch):
         optimiser.zero_grad()
         loss = model.loss(x[rows], groups[rows])
         loss.backward()
         optimiser.step()
     loss.item()  # waits for a GPU
-    return time.perf_counter() - start

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,8 +8,10 @@ import pandas as pd
 import pytest
 
 from benchmarks import level_weights, tasks
+from benchmarks.claims import schedule
 from benchmarks.claims.bench import Bench
 from tests.support import never
+from unconfound import SCAB
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="peak memory needs the resource module")
@@ -36,6 +39,19 @@ def test_the_claims_shorten_a_published_schedule_and_make_each_run_once(tmp_path
     assert runs["accuracy"].min() > 0.99
     monkeypatch.setattr(Bench, "_made", never)
     assert brief.runs(["zafar"], {"k-means": "kmeans"}).equals(runs)
+
+
+def test_a_run_that_is_looked_at_and_cut_short_goes_on_to_the_labels_of_a_plain_fit(tmp_path, monkeypatch):
+    monkeypatch.setattr(schedule, "EPOCHS_BETWEEN_LOOKS", 2)
+    monkeypatch.setattr("unconfound.deep.checkpoints.SECONDS_BETWEEN", 0)
+    task = tasks.task([np.random.default_rng(0).normal(size=(60, 5))], np.arange(60) % 3, np.arange(60) % 2)
+    recipe = replace(schedule.PAPER, hidden=(8,), epochs=8, batch_size=30, warm_up=0.25)
+    assert list(schedule.looks(task, recipe, 0, 4, tmp_path)) == [2, 4]
+    assert not (tmp_path / "6.npz").exists()
+    last = schedule.looks(task, recipe, 0, 8, tmp_path)[8]
+    plain = SCAB(3, recipe=recipe, random_state=0).fit(task.X, confounder=task.c)
+    np.testing.assert_allclose(np.load(last)["code"], plain.transform(task.X), atol=1e-5)
+    np.testing.assert_array_equal(schedule.labels_in(last, 3), plain.labels_)
 
 
 def test_some_classes_keeps_their_rows_whole_and_numbers_classes_and_groups_afresh():

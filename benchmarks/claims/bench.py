@@ -3,7 +3,7 @@
 import hashlib
 import io
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -77,11 +77,15 @@ class Bench:
         """Its `labels`. On the pictured task, also the `code` of the first rows, and SCAB's decoded `centroids`."""
         is_pictured = name == PICTURED and contender in ("scab:paper", "scab", "idec:images")
         contender = self.affordable(name, contender)
-        file = self.cache / f"{quote(f'{name} {contender} {seed}')}.npz"
+        return self.kept(f"{name} {contender} {seed}", lambda: self._made(name, contender, seed, is_pictured))
+
+    def kept(self, key: str, make: Callable[[], dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+        """The arrays under that key, which are made only if the cache lacks them."""
+        file = self.cache / f"{quote(key)}.npz"
         with FileLock(file.with_suffix(".lock")):
             if not file.exists():
                 content = io.BytesIO()
-                np.savez_compressed(content, **self._made(name, contender, seed, is_pictured))
+                np.savez_compressed(content, **make())
                 atomic.write(file, content.getvalue())
         with np.load(file) as arrays:
             return dict(arrays)

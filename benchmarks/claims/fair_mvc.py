@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from benchmarks.claims.bench import Bench, by_run
-from benchmarks.claims.tables import contests, markdown, means
+from benchmarks.claims.tables import Detail, contests, markdown, means
 from unconfound import FairMVC, FairMVCRecipe
 
 TASKS = ["credit", "bank", "zafar"]
@@ -35,7 +35,7 @@ def fairness_and_accuracy(bench: Bench) -> list[str]:
     nmi, balance = runs["nmi"], runs["balance_share"]
     rows = [(f"{title}: NMI against every baseline", nmi, title, list(BASELINES)) for title in UNFAIR]
     rows += [(f"{title}: balance against every baseline", balance, title, list(BASELINES)) for title in FAIR]
-    return [contests(rows), means(nmi, "NMI"), means(balance, "Balance")]
+    return [contests(rows), means(nmi, "NMI"), Detail(means(balance, "Balance"))]
 
 
 def group_counts(bench: Bench) -> list[str]:
@@ -56,7 +56,7 @@ def group_counts(bench: Bench) -> list[str]:
     }
     distances = by_run(figures)["distance"]
     rows = [(f"{title}: closeness against every baseline", -distances, title, list(BASELINES)) for title in FAIR]
-    return [contests(rows), means(distances, "Counts' differences, over the rows")]
+    return [contests(rows), Detail(means(distances, "Counts' differences, over the rows"))]
 
 
 def clean_and_damaged(bench: Bench) -> list[str]:
@@ -65,7 +65,7 @@ def clean_and_damaged(bench: Bench) -> list[str]:
     damaged = bench.runs(["credit_missing_25", "credit_missing_50", "credit_noisy_25"], FAIR)["nmi"]
     rows = [(f"Clean, {recipe}: N against C", clean, f"N, {recipe}", [f"C, {recipe}"]) for recipe in RECIPES]
     rows += [(f"Damaged, {recipe}: C against N", damaged, f"C, {recipe}", [f"N, {recipe}"]) for recipe in RECIPES]
-    return [contests(rows), means(damaged, "NMI")]
+    return [contests(rows), Detail(means(damaged, "NMI"))]
 
 
 def no_attribute(bench: Bench) -> list[str]:
@@ -101,7 +101,7 @@ def weights(bench: Bench) -> list[str]:
             methods |= {f"{symbol} = {each}": paper if each == usual else f"{paper},{field}={each}" for each in values}
         runs = bench.runs(["credit"], methods).droplevel("task")
         columns |= {f"{letter}: NMI": runs["nmi"], f"{letter}: balance": runs["balance_share"]}
-    return [means(pd.concat(columns, names=["task"]), "Weight")]
+    return [Detail(means(pd.concat(columns, names=["task"]), "Weight"))]
 
 
 CLAIMS = (fairness_and_accuracy, group_counts, clean_and_damaged, no_attribute, growth_of_time, weights)

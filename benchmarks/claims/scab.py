@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.claims.bench import PICTURED, ROWS_ON_A_MAP, Bench, by_run
-from benchmarks.claims.tables import contests, markdown, means
+from benchmarks.claims.tables import Detail, by_figure, contests, markdown, means
 from unconfound import DFC, audit, metrics
 
 TASKS = ["faces", "office31", "har", "cifar10_c", "rotated_fashion", "mnist_usps"]
@@ -53,7 +53,7 @@ def latent_ruv_and_dfc(bench: Bench) -> list[str]:
             "Less latent RUV's": (accuracy["DFC"] - accuracy["RUV latent"]).map("{:+.3f}".format),
         }
     )
-    return [contests(rows), markdown(by_groups.sort_values("Groups").rename("`{}`".format), "Task")]
+    return [contests(rows), Detail(markdown(by_groups.sort_values("Groups").rename("`{}`".format), "Task"))]
 
 
 def dfc_under_a_shift(bench: Bench) -> list[str]:
@@ -79,7 +79,7 @@ def dfc_under_a_shift(bench: Bench) -> list[str]:
 def continuous(bench: Bench) -> list[str]:
     """SCAB removes a continuous confounder."""
     runs = bench.runs(["rotated_fashion_continuous"], SCABS | _baselines("RUV", "k-means") | {"IDEC": "idec"})
-    return [means(_figures_as_tasks(runs[["accuracy", "nmi", "leakage"]]), "Method")]
+    return [means(by_figure(runs[["accuracy", "nmi", "leakage"]]), "Method")]
 
 
 def ablations(bench: Bench) -> list[str]:
@@ -116,7 +116,7 @@ def maps_and_centroids(bench: Bench) -> list[str]:
             run = bench.run(PICTURED, contender, seed)
             (found,) = audit(run["labels"][:ROWS_ON_A_MAP], groups, embedding=run["code"]).to_dict()["confounders"]
             figures[PICTURED, title, seed] = {key: found["embedding"][key] for key in ("mixing", "nonlinear_probe")}
-    return [means(_figures_as_tasks(by_run(figures)), "Method")]
+    return [means(by_figure(by_run(figures)), "Method")]
 
 
 def draw(bench: Bench, file: Path) -> None:
@@ -137,11 +137,6 @@ def draw(bench: Bench, file: Path) -> None:
     for axes in figure.axes:
         axes.set_axis_off()
     figure.savefig(file, dpi=80)
-
-
-def _figures_as_tasks(runs: pd.DataFrame) -> pd.Series:
-    """For a table of one task, with a column for each figure."""
-    return runs.droplevel("task").rename_axis(columns="task").stack()
 
 
 CLAIMS = (

@@ -14,6 +14,10 @@ _USUAL_LEAST_DIFFERENCE = 0.01
 _STANDARD_ERRORS = 2
 
 
+class Detail(str):
+    """A table that the command prints, and of which the page gives only the gist."""
+
+
 def outcome(runs: pd.Series, task: str, first: str, second: str) -> str:
     """Whether `first` is higher, lower or tied. `runs` is one figure by task, method and seed."""
     values = runs.sort_index()
@@ -38,7 +42,7 @@ def contests(rows: Iterable[tuple[str, pd.Series, str, Sequence[str]]]) -> str:
     for title, runs, first, rivals in rows:
         counts = Counter(against_all(runs, task, first, rivals) for task in runs.index.unique("task"))
         table[title] = {"Higher": counts["higher"], "Tie": counts["tie"], "Lower": counts["lower"]}
-    return markdown(pd.DataFrame(table).T, "Tasks on which it is")
+    return Detail(markdown(pd.DataFrame(table).T, "Tasks on which it is"))
 
 
 def means(runs: pd.Series, title: str) -> str:
@@ -48,6 +52,11 @@ def means(runs: pd.Series, title: str) -> str:
     cells = moments["mean"].map(_short) + spreads
     table = cells.unstack().loc[runs.index.unique("method"), runs.index.unique("task")]
     return markdown(table.rename(columns=lambda name: f"`{name}`" if name in TASKS else name), title)
+
+
+def by_figure(runs: pd.DataFrame) -> pd.Series:
+    """For a table of one task, with a column for each figure."""
+    return runs.droplevel("task").rename_axis(columns="task").stack()
 
 
 def markdown(table: pd.DataFrame, corner: str) -> str:
