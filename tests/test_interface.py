@@ -31,7 +31,7 @@ def python():
         else:
             if name.endswith("Recipe"):  # their defaults are ours to improve
                 yield from (f"{name}: {field.name}" for field in fields(value))
-            elif name != "Audit":  # only `audit` makes one
+            elif name not in ("Audit", "Contrast"):  # only their functions make these
                 yield from arguments(name, value)
             yield from members(name, value)
 

@@ -88,6 +88,10 @@ def test_every_argument_of_a_function_or_constructor_is_described():
 def test_every_recipe_field_is_described_with_its_default(estimator):
     (section,) = [text for title, text in SECTIONS.items() if estimator.__name__ in title.split(" and ")]
     own = {field: ast.literal_eval(default) for field, default, _ in table_rows(section)}
+    for others in re.findall(r"(?m)^As above, with these defaults: (.*)", section):
+        for field, default in re.findall(r"`(\w+)=(.*?)`", others):
+            assert f"| `{field}` |" in REFERENCE.partition(section)[0]
+            own[field] = ast.literal_eval(default)
     shared = {field: ast.literal_eval(default) for field, default, _ in table_rows(SECTIONS["Shared fields"])}
     defaults = vars(estimator.__method__.recipe_type())
 

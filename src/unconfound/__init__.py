@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     from unconfound.api.audit import audit
     from unconfound.api.audit_result import Audit
     from unconfound.api.compare import compare
+    from unconfound.api.contrast import Contrast, contrast
     from unconfound.api.describe import describe
+    from unconfound.api.scan import scan
     from unconfound.api.scverse import cluster_anndata, map_anndata
     from unconfound.encoding.inputs import Inputs
     from unconfound.estimator.classes import (
@@ -55,6 +57,7 @@ __all__ = [
     "Audit",
     "Auto",
     "BalanceWarning",
+    "Contrast",
     "ContrastiveClustering",
     "DataWarning",
     "FairMVC",
@@ -71,10 +74,12 @@ __all__ = [
     "audit",
     "cluster_anndata",
     "compare",
+    "contrast",
     "describe",
     "load",
     "map_anndata",
     "metrics",
+    "scan",
 ]
 
 # Imported on first use: torch and scikit-learn take seconds, and `unconfound --help` needs neither.
@@ -84,7 +89,10 @@ _HOMES = {
     "cluster_anndata": "api.scverse",
     "map_anndata": "api.scverse",
     "compare": "api.compare",
+    "Contrast": "api.contrast",
+    "contrast": "api.contrast",
     "describe": "api.describe",
+    "scan": "api.scan",
     "FairMVCRecipe": "methods.fair_mvc.recipe",
     "Inputs": "encoding.inputs",
     "SCABRecipe": "methods.scab.recipe",

@@ -1,5 +1,7 @@
 """Rows in the user's own terms, where no model has encoded them."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -17,8 +19,19 @@ _ROWS_TO_JUDGE_A_MATRIX = 600  # only its kind is needed, and not its components
 
 
 def readable_of(dataset: Dataset, confounder: Confounder, choices: Choices) -> Readable:
-    """With no pretrained encoder, since text is described by its words."""
+    """Read rows with no pretrained encoder, since text is described by its words."""
     readable = Readable()
+    views = fitted_views(dataset, confounder, choices, readable)
+    for view, data in views:
+        readable.add_view(view, data, is_only=len(views) == 1)
+    return readable
+
+
+def fitted_views(
+    dataset: Dataset, confounder: Confounder, choices: Choices, readable: Readable
+) -> list[tuple[ViewEncoding, Any]]:
+    """Find each view's kind, and pair it with its data. Texts are left out, and go to `readable`."""
+    found = []
     views = assays.separated(dataset, choices.inputs.matrix).views
     missing = with_unmistakable_codes(choices.inputs.missing, views, choices.kinds)
     for name, data in views.items():
@@ -31,8 +44,8 @@ def readable_of(dataset: Dataset, confounder: Confounder, choices: Choices) -> R
         if data.shape[1]:
             sample = Dataset({name: data})[rows].views[name]
             view, _ = ViewEncoding.fit(name, sample, confounder[rows], choices)
-            readable.add_view(view, data, is_only=len(views) == 1)
-    return readable
+            found.append((view, data))
+    return found
 
 
 def _without_media(frame: pd.DataFrame, choices: Choices, readable: Readable) -> pd.DataFrame:
