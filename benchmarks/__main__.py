@@ -26,7 +26,9 @@ def in_a_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds the data files")
-    parser.add_argument("--methods", nargs="+", default=["scab", "kmeans"], help="see docs/benchmarks.md")
+    parser.add_argument(
+        "--methods", nargs="+", default=["scab", "kmeans"], help="ours, as in scab:paper,epochs=100, or a peer"
+    )
     parser.add_argument("--tasks", nargs="+", default=["confounded"], choices=[*SETS, *TASKS], metavar="TASK")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--out", type=Path, default=Path("benchmarks/results/runs.csv"))
@@ -34,7 +36,7 @@ def main() -> int:
     options = parser.parse_args()
     call = operator.call if options.one_process else in_a_new_process
     if not options.data.is_dir():
-        parser.error(f"{options.data} is not a folder; docs/benchmarks.md says what it must hold")
+        parser.error(f"{options.data} is not a folder; benchmarks/README.md says what it must hold")
     options.out.parent.mkdir(parents=True, exist_ok=True)
 
     rows = []
@@ -44,7 +46,7 @@ def main() -> int:
             try:
                 call(build, task, options.data, cache)
             except FileNotFoundError as error:
-                parser.error(f"{task} needs {error.filename}; docs/benchmarks.md says where to get it")
+                parser.error(f"{task} needs {error.filename}; benchmarks/README.md says where to get it")
             for method in options.methods:
                 try:
                     runs = call(measure, method, cache, options.seeds)
