@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from unconfound.api.compare import compare
     from unconfound.api.contrast import Contrast, contrast
     from unconfound.api.describe import describe
+    from unconfound.api.review import Review
     from unconfound.api.scan import scan
     from unconfound.api.scverse import cluster_anndata, map_anndata
     from unconfound.encoding.inputs import Inputs
@@ -68,6 +69,7 @@ __all__ = [
     "NoveltyWarning",
     "OutputWarning",
     "PlainKMeans",
+    "Review",
     "SCABRecipe",
     "TrainingError",
     "UnconfoundWarning",
@@ -95,6 +97,7 @@ _HOMES = {
     "scan": "api.scan",
     "FairMVCRecipe": "methods.fair_mvc.recipe",
     "Inputs": "encoding.inputs",
+    "Review": "api.review",
     "SCABRecipe": "methods.scab.recipe",
 }
 

@@ -40,32 +40,38 @@ def cut(fitted: Fitted, n_clusters: object, given: Rows | None) -> Fit:
         return Fit(blind, levels.from_leaves(blind, coded)).with_constraints_met()
     rows = label(blind, Encoded.of(blind, given.dataset), coded)
     require_training_rows(fitted, rows.leaves)
-    return _with_its_rule(Fit(replace(blind, labels=rows.labels, leaves=rows.leaves), rows)).with_constraints_met()
+    return with_any_rule(Fit(replace(blind, labels=rows.labels, leaves=rows.leaves), rows)).with_constraints_met()
 
 
 def split(fitted: Fitted, cluster: object, n_clusters: Any, given: Rows) -> Fit:
     # Slow to import, and a model that is only loaded or cut never needs it.
     from unconfound.fitting.splitting import with_a_split
 
-    fitted.require_coverage()
-    require_rows(fitted)
     if not is_whole_number(cluster, 0, fitted.n_clusters - 1):
         raise InputError(f"The cluster to split is a number from 0 to {fitted.n_clusters - 1}, not {cluster!r}.")
+    work = partial(with_a_split, labelled_again(fitted, given)[0], int(cluster), n_clusters, given.dataset)
+    fit = gpu.or_on_the_cpu(fitted.settings["device"], work)
+    if fitted.price is None or fitted.aim is not None:
+        return with_any_rule(fit).with_constraints_met()
+    return _with_the_rest_as_it_was(fit, fitted, int(cluster))
+
+
+def labelled_again(fitted: Fitted, given: Rows) -> tuple[Fit, Encoded]:
+    """Label the training rows as before any bound or blind rule. They must come with all that the fit had."""
+    fitted.require_coverage()
+    require_rows(fitted)
     if fitted.variables and fitted.method.removes and given.confounder is None:
         raise InputError(f"The model was fitted with {listing(fitted.groups)}. Pass confounder=, as for the fit.")
     if fitted.solution.choice and fitted.solution.choice.kept_a_factor and given.keep is None:
-        raise InputError("This model was fitted with keep=. Pass the same, so that the factor survives the split too.")
+        raise InputError("This model was fitted with keep=. Pass the same, so that the factor survives here too.")
     if fitted.weighting is not None and given.weights is None:
         raise InputError("This model was fitted with sample_weight=. Pass the same.")
     fitted = replace(fitted, rule=None)
-    coded = _training_covariates(fitted, given)
-    rows = label(fitted, Encoded.of(fitted, given.dataset), coded)
+    covariates = _training_covariates(fitted, given)
+    encoded = Encoded.of(fitted, given.dataset)
+    rows = label(fitted, encoded, covariates)
     require_training_rows(fitted, rows.leaves)
-    work = partial(with_a_split, Fit(fitted, rows), int(cluster), n_clusters, given.dataset)
-    fit = gpu.or_on_the_cpu(fitted.settings["device"], work)
-    if fitted.price is None or fitted.aim is not None:
-        return _with_its_rule(fit).with_constraints_met()
-    return _with_the_rest_as_it_was(fit, fitted, int(cluster))
+    return Fit(fitted, rows), encoded
 
 
 def without_features(fitted: Fitted, **roles: Any) -> Rows:
@@ -78,7 +84,7 @@ def require_rows(fitted: Fitted) -> None:
         raise InputError("This model's rows lie beside it, in a partitioned result. Open that folder, not the file.")
 
 
-def _with_its_rule(fit: Fit) -> Fit:
+def with_any_rule(fit: Fit) -> Fit:
     if fit.fitted.aim is None:
         return fit
     from unconfound.fitting.blind_rule import with_its_rule  # slow to import

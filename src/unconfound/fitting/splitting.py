@@ -48,11 +48,13 @@ def with_a_split(fit: Fit, cluster: int, n_clusters: Any, dataset: Dataset) -> F
         costs = divided(fit.rows.costs, cluster, placed(predictor, all_views)[1])
         rows = replace(fit.rows, costs=costs, labels=np.where(fit.rows.labels == OUTLIER, OUTLIER, costs.argmin(1)))
         ordinary = np.setdiff1d(np.flatnonzero(rows.labels != OUTLIER), wild_rows_of(rows.views, rows.confounder))
-        tree, leaves = tree_and_leaves(plan, rows, ordinary, rng, _outline_of(fitted))
+        tree, leaves = tree_and_leaves(
+            rows, ordinary, rng, _outline_of(fitted), is_drawn_apart=plan.method.is_deep or bool(fitted.revisions)
+        )
     rows = replace(rows, leaves=leaves)
     split = replace(
         fitted.with_settings(n_clusters=tree.n_clusters),
-        splits=[*fitted.splits, Split(fitted.tree, cluster, encoding, predictor)],
+        edits=[*fitted.edits, Split(fitted.tree, cluster, encoding, predictor)],
         tree=tree,
         labels=rows.labels,
         leaves=leaves,

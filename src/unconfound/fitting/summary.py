@@ -14,7 +14,6 @@ from unconfound.encoding.joint_pca import JointPCA
 from unconfound.encoding.readable import Readable
 from unconfound.encoding.views import Encoding
 from unconfound.fitting.influence import influences, warn_if_just_one_column
-from unconfound.fitting.plan import Plan
 from unconfound.fitting.reference import SAMPLE, TrainingRows, coverage_of
 from unconfound.fitting.trait_names import names_from_traits
 from unconfound.fitting.tree import grown, tree_sample
@@ -42,7 +41,6 @@ class Summary:
 
 
 def summarise(
-    plan: Plan,
     dataset: Dataset,
     encoding: Encoding,
     encoded: Encoded,
@@ -50,15 +48,20 @@ def summarise(
     problem: Problem,
     ordinary: np.ndarray,
     outline: Outline | None,
+    *,
+    is_drawn_apart: bool,
 ) -> Summary:
-    """Summarise the labelled rows. `problem` holds the `ordinary` ones among them."""
+    """Summarise the labelled rows. `problem` holds the `ordinary` ones among them.
+
+    An embedding that `is_drawn_apart`, by a network or a review, makes any clusters look clear.
+    """
     within = problem.rows_of_a_sample(SAMPLE)
     sample = problem[within]
     sampled = ordinary[within]
     training = TrainingRows(sample.views, encoded.gap_shares[sampled], sample.covariates, rows.labels[sampled])
 
     def named_tree() -> tuple[Tree, np.ndarray, Names]:
-        tree, leaves = tree_and_leaves(plan, rows, ordinary, problem.rng, outline)
+        tree, leaves = tree_and_leaves(rows, ordinary, problem.rng, outline, is_drawn_apart=is_drawn_apart)
         return tree, leaves, names_of(tree, replace(rows, leaves=leaves), dataset, encoding, ordinary)
 
     def covered(rng: np.random.Generator) -> Coverage:
@@ -78,12 +81,12 @@ def summarise(
 
 
 def tree_and_leaves(
-    plan: Plan, rows: Labelled, ordinary: np.ndarray, rng: np.random.Generator, outline: Outline | None
+    rows: Labelled, ordinary: np.ndarray, rng: np.random.Generator, outline: Outline | None, *, is_drawn_apart: bool
 ) -> tuple[Tree, np.ndarray]:
     """Grow the tree on the ordinary rows, and find the leaf of every row."""
     sample = ordinary[tree_sample(rows.labels[ordinary], rng)]
     embedding = rows.embedding[sample]
-    neutral = _without_the_groups(rows, sample, rng) if plan.method.is_deep else embedding
+    neutral = _without_the_groups(rows, sample, rng) if is_drawn_apart else embedding
     tree = grown(embedding, rows.costs[sample], neutral, outline)
     runs = chunks(len(rows.labels), tree.n_leaves // tree.n_clusters, narrowest=64)
     leaves = each_at_once(lambda run: tree.leaves(rows.embedding[run], rows.costs[run].argmin(1)), runs)
@@ -91,7 +94,7 @@ def tree_and_leaves(
 
 
 def _without_the_groups(rows: Labelled, sample: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Components less the groups' effects. Clarity is measured there, since a network draws any clusters apart."""
+    """Components less the groups' effects. Clarity is measured there."""
     views = [view[sample] for view in rows.views]
     components = JointPCA.fit(views, rng, even=True)(views)
     design = rows.confounder[sample].design()

@@ -98,7 +98,9 @@ def _train(
         if earlier is not None:
             solution = earlier.renumbered(solution, rows.labels)
             rows = label(replace(labeller, solution=solution), encoded, covariates)
-        summary = summarise(plan, dataset, encoding, encoded, rows, problem, ordinary, solution.outline)
+        summary = summarise(
+            dataset, encoding, encoded, rows, problem, ordinary, solution.outline, is_drawn_apart=plan.method.is_deep
+        )
         count = _count_of(counts_open(problem, plan), summary.tree) if earlier is None else None
         rows = replace(rows, leaves=summary.leaves)
 

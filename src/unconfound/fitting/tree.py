@@ -27,9 +27,9 @@ _SPREAD = 0.2  # …which grows by this times the square of the doublings from t
 _WIDEST_RATIO = 3.0  # …up to this, or one fine level would shut out all finer ones
 
 
-def tree_sample(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def tree_sample(labels: np.ndarray, rng: np.random.Generator, size: int = _SAMPLE) -> np.ndarray:
     """The rows that the leaves are made of, with no cluster left out."""
-    rows = some_rows(len(labels), _SAMPLE, rng)
+    rows = some_rows(len(labels), size, rng)
     scarce = np.flatnonzero(np.bincount(labels[rows], minlength=labels.max() + 1) < _RARE)
     return np.unique(np.concatenate([rows, *(np.flatnonzero(labels == cluster)[:_RARE] for cluster in scarce)]))
 

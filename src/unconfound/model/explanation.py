@@ -63,8 +63,11 @@ def _axes_of(view: ViewInput) -> np.ndarray:
 
 def explanation(fitted: Fitted, dataset: Dataset, most: int) -> pd.DataFrame:
     """Up to `most` lines for each row, under its position. An outlier is in no cluster, and has none."""
-    trees = [split.tree for split in fitted.splits] + ([fitted.tree] if fitted.tree.is_cut else [])
+    trees = [edit.tree for edit in fitted.edits] + ([fitted.tree] if fitted.tree.is_cut else [])
     stages = [_Stage.of(fitted.encoding, fitted.solution.predictor, None if fitted.rule else trees)]
+    for revision in fitted.revisions:
+        directions = linalg.orth(np.hstack([stages[0].directions, revision.components.projection.axes]))
+        stages[0] = replace(stages[0], directions=directions)
     stages += [_Stage.of(split.encoding, split.predictor, []) for split in fitted.splits]
     encoded = Encoded.of(fitted, dataset)
     rows = label(fitted, encoded)

@@ -27,6 +27,7 @@ from unconfound.model.predictors import Predictor
 from unconfound.model.recipe import BaseRecipe
 from unconfound.model.reference import Reference
 from unconfound.model.region import TrainingRegion
+from unconfound.model.revision import Revision
 from unconfound.model.tree import Tree
 
 OUTLIER = -1  # the label of a row that fits no cluster
@@ -61,12 +62,20 @@ class Labeller:
     solution: Solution
     outliers: Outliers | None = None
     tree: Tree | None = None
-    splits: list[Split] = field(default_factory=list)  # in the order in which they were made
+    edits: list[Split | Revision] = field(default_factory=list)  # in the order in which they were made
     rule: BlindRule | None = None
 
     @property
     def n_clusters(self) -> int:
         return len(self.solution.centres) if self.tree is None else self.tree.n_clusters
+
+    @property
+    def splits(self) -> list[Split]:
+        return [edit for edit in self.edits if isinstance(edit, Split)]
+
+    @property
+    def revisions(self) -> list[Revision]:
+        return [edit for edit in self.edits if isinstance(edit, Revision)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,7 +130,7 @@ class Fitted(Labeller):
 
     @property
     def centres(self) -> np.ndarray:
-        if self.tree.is_cut or self.splits:
+        if self.tree.is_cut or self.edits:
             return self.tree.cluster_centres()
         return self.solution.centres
 

@@ -20,7 +20,7 @@ from unconfound.encoding.views import Encoding
 from unconfound.errors import counted, listing
 from unconfound.findings import notice, withheld
 from unconfound.model.coverage import Coverage
-from unconfound.model.fitted import OUTLIER, Fitted, Labeller
+from unconfound.model.fitted import OUTLIER, Fitted, Labeller, Split
 from unconfound.model.predictors import placed, runs_of_rows
 from unconfound.model.ties import near_a_tie
 from unconfound.model.tree import Tree
@@ -185,7 +185,7 @@ def label_in_chunks(
     confounder = covariates.confounder
     uses_groups = fitted.method.labels_use_groups and confounder.variables
     groups = confounder.recoded(fitted.variables) if uses_groups else None
-    is_rough = encoded.n_rows >= _FEWEST_FOR_FLOAT32 and not fitted.splits
+    is_rough = encoded.n_rows >= _FEWEST_FOR_FLOAT32 and not fitted.edits
 
     def of_run(run: slice) -> Labelled:
         chunk = encoded[run]
@@ -221,8 +221,13 @@ def _labelled(
         embedding[is_unsure] = costs[is_unsure] = 0  # they may be NaN, and are taken again
     if fitted.solution.order is not None:
         costs = costs[:, fitted.solution.order]
-    for split, views in zip(fitted.splits, chunk.for_splits, strict=True):
-        costs = divided(_at_level(split.tree, embedding, costs)[0], split.cluster, placed(split.predictor, views)[1])
+    for_splits = iter(chunk.for_splits)
+    for edit in fitted.edits:
+        costs = _at_level(edit.tree, embedding, costs)[0]
+        if isinstance(edit, Split):
+            costs = divided(costs, edit.cluster, placed(edit.predictor, next(for_splits))[1])
+        else:
+            embedding, costs = edit(embedding, costs, chunk.views)
     leaves = None
     if fitted.tree is not None and (with_leaves or fitted.tree.is_cut):
         costs, leaves, is_between_leaves = _at_level(fitted.tree, embedding, costs)
@@ -312,6 +317,7 @@ def decoded(fitted: Fitted, codes: np.ndarray, to: Any, index: pd.Index | None =
         raise ValueError("the model has no decoder")
     design = Confounder.constant(fitted.variables if decoder.takes_groups else [], to, 1).design().toarray()
     centres = fitted.solution.centres  # the decoder knows only the clusters that it was trained with
+    codes = codes[:, : centres.shape[1]]  # nor the columns that a review adds
     features = [
         decoder(codes[run], centres[squared_distances(codes[run], centres).argmin(1)], design)
         for run in chunks(len(codes), max(fitted.encoding.width, design.shape[1]))

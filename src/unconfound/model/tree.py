@@ -15,6 +15,13 @@ _LEAST_PROBABILITY = 1e-300
 _LEAD = 1e-9  # in cost, of a row's own cluster
 
 
+def costs_led_by(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Turn probabilities into costs, of which that of each row's label is the least."""
+    costs = -np.log(probabilities.clip(min=_LEAST_PROBABILITY))
+    costs[np.arange(len(labels)), labels] = costs.min(1) - _LEAD
+    return costs
+
+
 @dataclass(frozen=True)
 class Tree:
     """A row's leaf is the nearest one within the cluster that the method gives it. So all levels nest, for any row."""
@@ -74,10 +81,7 @@ class Tree:
     def costs(self, leaf_probabilities: np.ndarray, leaves: np.ndarray) -> np.ndarray:
         """Of each cluster at the level in use. That of a row's own leaf is always the least."""
         clusters = self.clusters()
-        probabilities = leaf_probabilities @ np.eye(self.n_clusters)[clusters]
-        costs = -np.log(probabilities.clip(min=_LEAST_PROBABILITY))
-        costs[np.arange(len(leaves)), clusters[leaves]] = costs.min(1) - _LEAD
-        return costs
+        return costs_led_by(leaf_probabilities @ np.eye(self.n_clusters)[clusters], clusters[leaves])
 
     def leaf_costs(self) -> np.ndarray:
         """`costs` for a typical row of each leaf, for when the rows themselves are not at hand."""

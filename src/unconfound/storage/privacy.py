@@ -12,28 +12,38 @@ from unconfound.model.fitted import Fitted
 from unconfound.model.heads import Classifier, Landmarks, Logits
 from unconfound.model.reference import Reference
 from unconfound.model.region import TrainingRegion
+from unconfound.model.revision import Revision
 from unconfound.model.tree import Tree
 
 
 def fit_to_store(fitted: Fitted) -> Fitted:
     """Pool the model's small means. Where the labels rest on a tiny cluster's own centre, it stays, with a warning."""
-    tree = fitted.tree
-    sizes = np.bincount(tree.owners, tree.sizes)
-    is_tiny = (sizes > 0) & (sizes < FEWEST_IN_A_MEAN)
-    if not is_tiny.any():
-        return _pooled(fitted)
-    is_classified = isinstance(getattr(fitted.solution.predictor, "head", None), Classifier | Logits)
-    if fitted.splits or not is_classified or sizes.mean() < FEWEST_IN_A_MEAN:
-        warn(
-            f"The model file holds the means of under {FEWEST_IN_A_MEAN} rows, for the clusters "
-            f"{listing(np.unique(tree.clusters()[is_tiny[tree.owners]]))}. Share it only with those who may see these "
-            "rows, or ask for fewer clusters.",
-            OutputWarning,
-        )
-        return _pooled(fitted)
-    centres = pooled_means(fitted.solution.centres, sizes, np.arange(len(sizes)), across=True)
-    tree = replace(tree, centres=pooled_means(tree.centres, tree.sizes, tree.owners, across=True))
-    return _pooled(replace(fitted, tree=tree, solution=replace(fitted.solution, centres=centres)))
+    trees = [*(edit.tree for edit in fitted.edits), fitted.tree]
+    is_classified = [
+        isinstance(getattr(fitted.solution.predictor, "head", None), Classifier | Logits),
+        *(isinstance(edit, Revision) for edit in fitted.edits),
+    ]
+    solution = fitted.solution
+    for position, tree in enumerate(trees):
+        sizes = np.bincount(tree.owners, tree.sizes)
+        is_tiny = (sizes > 0) & (sizes < FEWEST_IN_A_MEAN)
+        if not is_tiny.any():
+            continue
+        if not is_classified[position] or sizes.mean() < FEWEST_IN_A_MEAN:
+            warn(
+                f"The model file holds the means of under {FEWEST_IN_A_MEAN} rows, for the clusters "
+                f"{listing(np.unique(tree.clusters()[is_tiny[tree.owners]]))}. Share it only with those who may see "
+                "these rows, or ask for fewer clusters.",
+                OutputWarning,
+            )
+            continue
+        trees[position] = replace(tree, centres=pooled_means(tree.centres, tree.sizes, tree.owners, across=True))
+        if position == 0:
+            solution = replace(
+                solution, centres=pooled_means(solution.centres, sizes, np.arange(len(sizes)), across=True)
+            )
+    edits = [replace(edit, tree=tree) for edit, tree in zip(fitted.edits, trees, strict=False)]
+    return _pooled(replace(fitted, tree=trees[-1], edits=edits, solution=solution))
 
 
 def _pooled(record: Any) -> Any:

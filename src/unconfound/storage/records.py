@@ -38,6 +38,7 @@ from unconfound.model.novelty import Novelty, NoveltyScorer
 from unconfound.model.preprocessor import Preprocessor
 from unconfound.model.reference import Reference
 from unconfound.model.region import TrainingRegion
+from unconfound.model.revision import CorrectedComponents, Revision
 from unconfound.model.settings import complete_settings, plain_settings
 from unconfound.model.tree import Tree
 from unconfound.storage import schema
@@ -93,6 +94,8 @@ RECORDS: dict[type[schema.Part], type] = {
     schema.Price: Price,
     schema.Tree: Tree,
     schema.Split: Split,
+    schema.CorrectedComponents: CorrectedComponents,
+    schema.Revision: Revision,
     schema.InputSpace: patches.InputSpace,
     schema.Patches: patches.Patches,
     schema.Outliers: patches.Outliers,
@@ -118,6 +121,7 @@ _RENAMED = {
     "confounders": "variables",
     "feed": "preprocessor",
     "rarity": "scorer",
+    "splits": "edits",
     "succession": "changes",
     "usual_level": "usual_staining",
 }

@@ -503,6 +503,24 @@ class Baseline(Part):
     ties: Vector
 
 
+class CorrectedComponents(Part):
+    filler: Filler
+    projection: Projection
+    network: Network
+
+
+class Revision(Part):
+    tree: Tree
+    components: CorrectedComponents
+    network: Network
+    reaches: Grid
+    axes: Grid
+    n_answers: int
+    n_edits: int
+    n_checks: int
+    accuracy: tuple[float, float, float] | None
+
+
 class Model(Part):
     method: str
     settings: dict[str, Any]
@@ -516,7 +534,7 @@ class Model(Part):
     balance: Price | None
     tree: Tree
     leaves: Vector | None = None
-    splits: list[Split] = []
+    splits: list[Split | Revision] = []
     outliers: Outliers | None = None
     known_counts: Grid | None = None
     naming: Names | None = None

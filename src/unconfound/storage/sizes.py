@@ -30,6 +30,7 @@ from unconfound.model.patches import InputSpace, Patches
 from unconfound.model.predictors import Effects
 from unconfound.model.reference import Reference
 from unconfound.model.region import TrainingRegion
+from unconfound.model.revision import Revision
 from unconfound.model.tree import MOST_LEVELS, Tree
 
 _MOST_AXES = 64  # as in NumPy
@@ -52,7 +53,7 @@ def require_sound_sizes(fitted: Fitted) -> None:
         fitted.encoding,
         fitted.solution,
         fitted.tree,
-        fitted.splits,
+        fitted.edits,
         fitted.coverage,
         fitted.rule,
     ]
@@ -120,6 +121,10 @@ def _is_sound(part: Any, width: int) -> bool:
             n_groups, n_prototypes = len(part.gains), len(part.prototypes)
             is_small = n_prototypes <= _MOST_PROTOTYPES  # the work grows with their number times the groups'
             return is_small and len(part.shifts) == n_groups and part.log_shares.shape == (n_groups + 1, n_prototypes)
+        case Revision():
+            n_classes = part.reaches.shape[1]
+            is_small = part.axes.shape[1] <= n_classes <= MOST_CLUSTERS
+            return is_small and len(part.reaches) == part.tree.n_clusters and bool((part.reaches > 0).any(1).all())
         case Effects():
             return part.span.shape[1] <= len(part.span)
         case Landmarks():

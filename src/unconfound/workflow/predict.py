@@ -22,7 +22,7 @@ from unconfound.io.publisher import Publisher
 from unconfound.io.table import ReadOptions
 from unconfound.model.correction import corrected
 from unconfound.model.explanation import explanation
-from unconfound.model.fitted import OUTLIER, Fitted
+from unconfound.model.fitted import OUTLIER, Fitted, Split
 from unconfound.model.intake import warn_if_unweighted
 from unconfound.model.labelling import Encoded, Labelled, name_column
 from unconfound.model.settings import described
@@ -197,8 +197,11 @@ def _with_kinds(model: Fitted, columns: Columns, options: RunOptions) -> tuple[F
 def _with_dates(model: Fitted, options: RunOptions) -> Fitted:
     if options.dates is None:
         return model
-    splits = [replace(split, encoding=split.encoding.with_dates(options.dates)) for split in model.splits]
-    return replace(model, encoding=model.encoding.with_dates(options.dates), splits=splits)
+    edits = [
+        replace(edit, encoding=edit.encoding.with_dates(options.dates)) if isinstance(edit, Split) else edit
+        for edit in model.edits
+    ]
+    return replace(model, encoding=model.encoding.with_dates(options.dates), edits=edits)
 
 
 def _write_annotated(source: Path, target: Path, model: Fitted, result: Labelled) -> None:

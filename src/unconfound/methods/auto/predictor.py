@@ -55,7 +55,7 @@ def correcting_layers(source: Source) -> list[Layer]:
         np.log(shares),
         directions / np.sqrt(1 + variances.clip(min=0)) @ directions.T,
     )
-    return [_linear(whitening), effects]
+    return [linear(whitening), effects]
 
 
 def learned_layers(
@@ -70,7 +70,7 @@ def learned_layers(
     metric = np.eye(inputs.shape[1])
     if cells is not None:
         metric = whitening_of(inputs - means_of(inputs, cells)[cells], rows=inputs)
-    scaling = _linear(metric / typical_size((inputs - inputs.mean(0)) @ metric), inputs.mean(0))
+    scaling = linear(metric / typical_size((inputs - inputs.mean(0)) @ metric), inputs.mean(0))
     points = scaling(inputs).astype(np.float32)
 
     sizes = np.bincount(labels)
@@ -86,8 +86,8 @@ def learned_layers(
     coefficients = _ridge(bumps, points, targets, weights / weights.mean(), penalties)
     few = some_rows(len(points), _ROWS_FOR_CALIBRATION, np.random.default_rng(0))
     of_shares = coefficients[:, embedding.shape[1] :]
-    of_shares *= _temperature(bumps(points[few]) @ of_shares, shares[few])
-    return [scaling, bumps, _linear(coefficients)]
+    of_shares *= temperature(bumps(points[few]) @ of_shares, shares[few])
+    return [scaling, bumps, linear(coefficients)]
 
 
 def _ridge(
@@ -104,13 +104,13 @@ def _ridge(
     return linalg.cho_solve(linalg.cho_factor(gram), cross)
 
 
-def _temperature(fitted: np.ndarray, shares: np.ndarray) -> float:
+def temperature(fitted: np.ndarray, shares: np.ndarray) -> float:
     """The factor under which the softmax of the fitted shares comes closest to the real ones."""
     shares = (1 - _LEAST_DOUBT) * shares + _LEAST_DOUBT / shares.shape[1]
     return float(max(_TEMPERATURES, key=lambda factor: (shares * log_softmax(factor * fitted, axis=1)).sum()))
 
 
-def _linear(matrix: np.ndarray, centre: np.ndarray | None = None) -> Dense:
+def linear(matrix: np.ndarray, centre: np.ndarray | None = None) -> Dense:
     """The layer `(rows − centre) @ matrix`."""
     bias = np.zeros(matrix.shape[1]) if centre is None else -centre @ matrix
     return Dense(np.ascontiguousarray(matrix.T, np.float32), bias.astype(np.float32))
