@@ -38,7 +38,7 @@ def python():
 
 def members(name, kind):
     own = {key for base in kind.__mro__ if base.__module__.startswith("unconfound") for key in vars(base)}
-    for key in own - {field.name for field in fields(kind)}:
+    for key in own - {field.name for field in (fields(kind) if is_dataclass(kind) else ())}:
         if not key.startswith("_") and not key.endswith("_request"):  # scikit-learn makes those
             member = inspect.unwrap(getattr(kind, key))
             yield from arguments(f"{name}.{key}", member) if callable(member) else [f"{name}.{key}"]
