@@ -38,7 +38,7 @@ _STEPS_OF_A_SPLIT = 20  # of k-means
 class Review:
     """Turn a model's clusters into named classes, by answering for a few rows and by editing whole clusters.
 
-    `X`, `confounder`, `keep` and `sample_weight` are those of the fit, for all its rows. The model stays as it is.
+    `X`, `confounder`, `keep` and `sample_weight` are those of the fit, for all its rows. The `model` stays as it is.
     Rows are known by their positions, and a cluster keeps its number throughout.
     """
 
@@ -74,7 +74,7 @@ class Review:
         return self._outcome.questions(_count(n))
 
     def answer(self, names: Mapping[int, str], *, check: bool = False) -> None:
-        """Give some rows' names, by their positions. With `check`, they only measure the accuracy."""
+        """Give some rows' `names`, by their positions. With `check`, they only measure the accuracy."""
         if not hasattr(names, "items"):
             raise InputError('Give a dict from the positions of rows to their names, such as {17: "B cell"}.')
         said = {self._row(row): _checked_name(name) for row, name in names.items()}
@@ -92,22 +92,22 @@ class Review:
         self._states.append(state.answered(said, parts))
 
     def skip(self, row: int) -> None:
-        """Leave a row out of later questions and checks."""
+        """Leave a `row` out of later questions and checks."""
         state = self._states[-1]
         self._states.append(replace(state, skipped=state.skipped | {self._row(row)}))
 
     def name(self, cluster: int, name: str) -> None:
-        """Name a whole cluster. Two clusters of one name become one."""
+        """Give a whole `cluster` a `name`. Two clusters of one name become one."""
         self._states.append(self._states[-1].named(self._cluster(cluster), _checked_name(name)))
 
     def merge(self, cluster: int, other: int) -> None:
-        """Join two clusters, under the number of the first."""
+        """Join `cluster` and `other`, under the number of the first."""
         if self._cluster(cluster) == self._cluster(other):
             raise InputError(f"Cluster {cluster} cannot be merged with itself. Give two numbers.")
         self._states.append(self._states[-1].merged(int(cluster), int(other)))
 
     def split(self, cluster: int) -> None:
-        """Divide a cluster in two. The part with more answers, or else the larger, keeps its number and name."""
+        """Divide a `cluster` in two. The part with more answers, or else the larger, keeps its number and name."""
         canvas, state, classes = self._canvas, self._states[-1], self._outcome.classes
         members = np.flatnonzero(classes[canvas.sample] == self._cluster(cluster))
         points = canvas.inputs[canvas.sample[members]]
@@ -133,7 +133,7 @@ class Review:
 
     @shown_once()
     def suggest(self, markers: Mapping[str, Sequence[str]]) -> pd.DataFrame:
-        """Propose names from each class's marker genes, words or columns. Nothing changes until you call `name`.
+        """Propose names from each class's `markers`: genes, words or columns. Nothing changes until you call `name`.
 
         Gives the `cluster`, its `name` and the `score`, which is the markers' mean rise in standard deviations. A
         cluster in which no list clearly rises is left out.
