@@ -9,7 +9,9 @@ from unconfound.algorithms.neighbours import nearest
 from unconfound.data.matrices import on_sphere, some_rows
 
 _SAMPLE = 2_000
-_NEIGHBOURS = 30
+# A level is judged on the most of these that its mean cluster has room for twice. With more neighbours than rows, even
+# a perfect cluster would have most of its edges cross.
+_NEIGHBOURS = (8, 15, 30)
 _ROWS_A_NEIGHBOUR = 5  # in a small table
 _CELLS_OF_THE_LUMP = 200
 _STEPS = 2  # of k-means, for those cells
@@ -25,19 +27,24 @@ def clarities(points: np.ndarray, leaves: np.ndarray, merges: np.ndarray) -> np.
     n_leaves = len(merges) + 1
     rng = np.random.default_rng(0)
     rows = some_rows(len(points), _SAMPLE, rng)
-    count = min(_NEIGHBOURS, len(rows) // _ROWS_A_NEIGHBOUR)
+    most = min(_NEIGHBOURS[-1], len(rows) // _ROWS_A_NEIGHBOUR)
     centred = points[rows] - points[rows].mean(0)
-    if not count or not centred.any():
+    if not most or not centred.any():
         return np.zeros(n_leaves)
-    links = graphs.links(graphs.neighbour_graph(nearest(on_sphere(centred), count)), leaves[rows])
-    own = crossings(np.pad(links, (0, n_leaves - len(links))), merges)
-
     lump = on_sphere(gaussian_like(centred, rng))
     cells = small_clusters(lump, _CELLS_OF_THE_LUMP, _STEPS)
-    links = graphs.links(graphs.neighbour_graph(nearest(lump, count)), cells)
-    by_chance = crossings(links, graph_linkage(links, means_of(lump, cells)))
-    by_chance = by_chance[np.arange(n_leaves).clip(max=len(by_chance) - 1)].clip(min=1e-9)
-    return (1 - (own + _CHANCE * np.sqrt(by_chance / len(rows))) / by_chance).clip(min=0) ** 2
+    own_neighbours, lumps_neighbours = nearest(on_sphere(centred), most), nearest(lump, most)
+
+    def clarity(count: int) -> np.ndarray:
+        links = graphs.links(graphs.neighbour_graph(own_neighbours[:, :count]), leaves[rows])
+        own = crossings(np.pad(links, (0, n_leaves - len(links))), merges)
+        links = graphs.links(graphs.neighbour_graph(lumps_neighbours[:, :count]), cells)
+        by_chance = crossings(links, graph_linkage(links, means_of(lump, cells)))
+        by_chance = by_chance[np.arange(n_leaves).clip(max=len(by_chance) - 1)].clip(min=1e-9)
+        return (1 - (own + _CHANCE * np.sqrt(by_chance / len(rows))) / by_chance).clip(min=0) ** 2
+
+    room = len(rows) / np.arange(1, n_leaves + 1) / 2
+    return np.choose(np.digitize(room, _NEIGHBOURS[1:]), [clarity(count) for count in _NEIGHBOURS])
 
 
 def crossings(links: np.ndarray, merges: np.ndarray) -> np.ndarray:
