@@ -90,7 +90,7 @@ def mass():
     )
 
 
-def write_fcs(path, gain=1.0):
+def write_fcs(path, gain=1.0, last_stain=""):
     markers = gain * fluorescence() @ SPILLOVER
     others = np.random.default_rng(7).uniform(0, 2e5, (len(markers), 4))
     detectors = ["FITC-A", "PE-A", "APC-A", "BV421-A"]
@@ -100,7 +100,7 @@ def write_fcs(path, gain=1.0):
             file,
             np.hstack([markers, others]).ravel().tolist(),
             [*detectors, "Time", "FSC-A", "FITC-H", "BV605-A"],
-            [*MARKERS, "", "", "CD3", ""],
+            [*MARKERS, "", "", "CD3", last_stain],
             {"spillover": spillover},
         )
 
@@ -216,11 +216,16 @@ def test_an_fcs_file_is_compensated_and_named_by_its_markers():
     np.testing.assert_allclose(table.frame[MARKERS], fluorescence(), atol=0.01)
 
 
+def test_a_viability_dye_is_set_aside_with_the_other_channels():
+    write_fcs("one.fcs", last_stain="l/d")
+    assert list(fcs.read(Path("one.fcs"), ReadOptions(), Roles()).annotations) == ["Time", "FSC-A", "FITC-H", "l/d"]
+
+
 def test_several_fcs_files():
     write_fcs("one.fcs")
     write_fcs("two.fcs", gain=2)
     run = cluster("one.fcs", "two.fcs", "--confounder", "file")
-    assert "cytometry: arcsinh with a cofactor of 150" in run.stderr
+    assert "The data is read as cytometry: arcsinh with a cofactor of 150" in run.stderr
     assert_planted(read_labels(), kinds(600))
     assert command("predict", "out/model.safetensors", "two.fcs", "--out", "again.csv").returncode == 0
     assert_planted(read_labels("again.csv"), kinds(300))

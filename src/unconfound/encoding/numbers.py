@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from unconfound.data.dataset import NamedMatrix
+from unconfound.data.dataset import ONLY_VIEW, NamedMatrix
 from unconfound.data.matrices import Matrix, chunks, dense
 from unconfound.encoding import cells
 from unconfound.encoding.scaling import column_moments, share_a_unit, wild_cells, without
@@ -95,7 +95,7 @@ class Numbers:
         is_wild = wild_cells(matrix)
         tame = without(matrix, is_wild)
         centres, spreads = column_moments(tame)
-        these = f"the {counted(len(columns), 'numeric column')} of {where}"
+        these = f"the {counted(len(columns), 'numeric column')}" + f" of {where}" * (where != ONLY_VIEW)
         if scale == "auto" and not dates and share_a_unit(columns, spreads):
             notice(f"Scale: {these} seem to share a unit, and keep their relative scale (--scale columns overrides).")
             return unscaled, matrix

@@ -88,7 +88,9 @@ class ViewEncoding:
         _require_finite(data, where, choices.allow_missing)
         plain, encoded = Plain.fit(data, choices.scale)
         if len(shape) > 1:
-            notice(f"{where} is read as pixels of shape {tuple(shape)}; signals must be rows × channels × time.")
+            notice(
+                f"{_subject(name)} is read as pixels of shape {tuple(shape)}; signals must be rows × channels × time."
+            )
         return cls(name, shape, data.columns, plain), _with_absent_rows(
             encoded, data.present, choices.allow_missing, where
         )
@@ -111,12 +113,10 @@ class ViewEncoding:
             raise InputError(f"No column of {where} can be a feature of {preparation.name}. Check --matrix.")
         set_aside = [] if given is None else list(pd.Index(given).difference(data.columns, sort=False))
         if set_aside:
-            notice(
-                f"Set aside {listing(set_aside)} of {where}, which are not {preparation.features}. --view keeps them."
-            )
+            notice(f"Set aside {listing(set_aside)}, which are not {preparation.features}. --view keeps them.")
         _require_finite(data, where, preparation.takes_gaps)
         encoder, encoded = preparation.fit(data, confounder, where)
-        notice(f"{where} is read as {encoder.name}: {encoder.steps} (--matrix chooses another preparation).")
+        notice(f"{_subject(name)} is read as {encoder.name}: {encoder.steps} (--matrix chooses another preparation).")
         view = cls(name, list(data.matrix.shape[1:]), data.columns, encoder, set_aside=set_aside)
         return view, _with_absent_rows(encoded, data.present, allow_missing, where)
 
@@ -253,6 +253,11 @@ class ViewEncoding:
 
 def view_in_words(view_name: str) -> str:
     return view_name if view_name == ONLY_VIEW else f"view {view_name!r}"
+
+
+def _subject(view_name: str) -> str:
+    """Name a view at the start of a notice, whose reader may never have heard of X."""
+    return "The data" if view_name == ONLY_VIEW else f"The view {view_name!r}"
 
 
 def column_names(frame: pd.DataFrame) -> list[str]:

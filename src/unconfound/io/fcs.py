@@ -38,6 +38,7 @@ def read(path: Path, reading: ReadOptions, roles: Roles) -> Table:
     if 2 * is_stained.sum() >= is_marker.sum():
         is_marker = is_stained
     events.columns = distinct_names(np.where(is_stained, stains, events.columns))
+    is_marker = is_marker & measure_markers(list(events))  # a viability dye is known only by its stain
     events.attrs[FROM_A_CYTOMETER] = True
     return Table(events, annotations=list(events.columns[~is_marker]))
 
