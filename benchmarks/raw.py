@@ -2,7 +2,8 @@
 
 Each folder of DATA/raw holds the files, truth.csv and task.json. That gives the only flags that the owner would pass,
 the credit, and the adjusted Rand index of the field's usual pipeline. A refusal scores 0, and so do labels for the
-wrong axis. Rows that get -1 count as one more cluster.
+wrong axis. Rows that get -1 count as one more cluster. The last lines say how well the warnings tell good results from
+bad ones, and how much a run prints.
 """
 
 import argparse
@@ -17,6 +18,7 @@ import pandas as pd
 from unconfound import cli, metrics
 
 MODES = ("k given", "no k")
+GOOD, BAD = 0.8, 0.3  # adjusted Rand indices
 
 
 def run(folder: Path, arguments: list[str], truth: pd.Series) -> dict[str, float]:
@@ -51,6 +53,15 @@ def runs(folder: Path, modes: list[str], seeds: list[int]) -> list[dict[str, obj
     ]
 
 
+def warnings_told(table: pd.DataFrame) -> str:
+    good, bad = (table.loc[is_such, "warnings"] for is_such in (table["ari"] >= GOOD, table["ari"] < BAD))
+    return (
+        f"Results with an ARI of {GOOD} or more that draw no warning: {(good == 0).sum()} of {len(good)}\n"
+        f"Results with an ARI under {BAD} that draw one: {(bad > 0).sum()} of {len(bad)}\n"
+        f"Lines printed: {table['lines'].median():g} by the median run, and {table['lines'].max()} at most"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.raw", description=__doc__)
     parser.add_argument("data", type=Path)
@@ -66,6 +77,7 @@ def main() -> None:
         by_kind = by_task[["peer", "ari"]].groupby("kind").mean()
         by_kind.loc["mean"] = by_task.mean()
         print(mode, by_task.round(3).to_string(), by_kind.round(3).to_string(), sep="\n\n", end="\n\n")
+    print(warnings_told(table))
 
 
 if __name__ == "__main__":

@@ -32,6 +32,18 @@ _receiver: ContextVar[Callable[[Finding], None] | None] = ContextVar("what takes
 _shown: ContextVar[list[Finding] | None] = ContextVar("the findings of the run in hand", default=None)
 
 
+# Control characters but the tab and the line feed, and those that break a line or turn its direction.
+_CONTROLS = {
+    code: ascii(chr(code))[1:-1] if code > 0xFF else f"\\x{code:02x}"
+    for code in (*range(0x09), *range(0x0B, 0x20), *range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A))
+}
+
+
+def inert(text: str) -> str:
+    """Spell out control characters, so that nothing in a user's data can command the terminal."""
+    return text.translate(_CONTROLS)
+
+
 def notice(message: str) -> None:
     """Say what was decided for the user. The command shows it; a program can turn it on."""
     report(Finding(message))
@@ -86,9 +98,9 @@ def _show(finding: Finding) -> None:
         return
     shown.append(finding)
     if finding.category is None:
-        logging.getLogger("unconfound").info(finding.message)
+        logging.getLogger("unconfound").info(inert(finding.message))
         return
     frame, depth = currentframe(), 1
     while frame is not None and frame.f_globals.get("__name__", "").startswith(("unconfound.", "contextlib")):
         frame, depth = frame.f_back, depth + 1
-    warnings.warn(finding.message, finding.category, stacklevel=depth)
+    warnings.warn(inert(finding.message), finding.category, stacklevel=depth)

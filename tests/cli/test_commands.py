@@ -21,8 +21,8 @@ def labels(path="out/labels.csv"):
     return pd.read_csv(path, dtype={"name": str})
 
 
-def figures(outcome, name):
-    return [float(figure) for figure in re.search(rf"{name} +(\S+) +(\S+)\n", outcome.out).groups()]
+def figures(outcome, pattern):
+    return [float(figure) for figure in re.search(pattern, outcome.out).groups()]
 
 
 def files():
@@ -46,9 +46,9 @@ def test_a_run_writes_its_files_and_compares_with_kmeans(run, table):
     assert list(labels()) == ["name", "cluster", "confidence", "cluster_name"]
     assert labels().name.tolist() == table.name.tolist()
     assert metrics.accuracy(table.kind, labels().cluster) > 0.97
-    ours, kmeans = figures(outcome, "Leakage of 'batch'")
+    ours, kmeans = figures(outcome, r"leakage of 'batch' is (\S+) .* k-means leaks (\S+)\.")
     assert ours < 0.05 < 0.8 < kmeans
-    assert f"0: {(labels().cluster == 0).sum()}," in outcome.out
+    assert f"0: {(labels().cluster == 0).sum()} rows" in outcome.out
     assert all(said in outcome.err for said in ("read as 3 groups", "is standardised", "100%"))
 
     model = load("out/model.safetensors")
@@ -239,7 +239,7 @@ def test_a_damaged_model_is_refused_by_name(run, table):
 
 def test_the_demo_repeats_but_spares_other_results(run, table):
     run("demo")
-    ours, kmeans = figures(run("demo"), "Accuracy")
+    ours, kmeans = figures(run("demo"), r"accuracy (\S+) \((\S+)\)")
     assert kmeans < 0.5 < 0.9 < ours
     run(f"{CLUSTER} {PLAIN}")
     run("demo --out out", expect=2)

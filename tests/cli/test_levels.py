@@ -14,7 +14,7 @@ def test_a_file_alone_is_enough(run, table):
     table[table.batch == "b0"].drop(columns=["batch", "kind"]).to_csv("in.csv", index=False)
     outcome = run("cluster in.csv --out out --id name")
     assert "Warning" not in outcome.err
-    assert "Levels, with their clarity" in outcome.out
+    assert "`unconfound cut` gives other numbers of clusters" in outcome.out
     assert metrics.ari(table.kind[table.batch == "b0"].to_numpy(), pd.read_csv("out/labels.csv").cluster) == 1
 
 

@@ -34,7 +34,7 @@ def gap(path, people):
 def test_without_a_bound_it_says_that_none_was_enforced(run, people):
     outcome = run(f"{BASE} --method kmeans")
     assert "No balance was enforced" in outcome.out
-    assert f"{gap('out/labels.csv', people):.3f}" in outcome.out
+    assert f"{100 * gap('out/labels.csv', people):.1f} percentage points" in outcome.out
     assert "moved" not in pd.read_csv("out/labels.csv")
 
 

@@ -25,7 +25,7 @@ def test_a_model_is_audited_beside_plain_kmeans(data):
     (evidence,) = result.to_dict()["confounders"]
     assert result.leakage < 0.02 < 0.9 < evidence["kmeans"]["leakage"]
     assert evidence["embedding"]["linear_probe"] < 0.5 < 0.99 < evidence["features"]["linear_probe"]
-    assert result.verdict == "The clusters tell little or nothing about 'confounder'."
+    assert result.verdict == "Ready to use: the clusters tell little or nothing about 'confounder'."
     assert result.to_dict() == audit(model, data.batch, X=data.frame).to_dict()
     with pytest.raises(InputError, match="not the 240 rows"):
         audit(model, data.batch[::-1], X=data.frame[::-1])

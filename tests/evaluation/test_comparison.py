@@ -8,14 +8,25 @@ from sklearn.decomposition import PCA
 from sklearn.mixture import GaussianMixture
 from sklearn.pipeline import make_pipeline
 
+from tests.evaluation.test_verdict import unlike_mix
 from tests.support import quick
 from unconfound import RUV, SCAB, InputError, PlainKMeans, UnconfoundWarning, compare, metrics
+from unconfound.evaluation.comparison import pick_in_words
 from unconfound.methods.baselines import kmeans
 
 
 class Broken(PlainKMeans):
     def _fit(self, *_, **roles):
         raise ZeroDivisionError("<b>oops</b>")
+
+
+class Guess(ClusterMixin, BaseEstimator):
+    def __init__(self, random_state=None):
+        self.random_state = random_state
+
+    def fit(self, X):
+        self.labels_ = np.random.default_rng(self.random_state).integers(3, size=len(X))
+        return self
 
 
 def test_each_method_is_a_row_and_a_failure_does_not_end_the_run(data):
@@ -29,6 +40,31 @@ def test_each_method_is_a_row_and_a_failure_does_not_end_the_run(data):
     runs = [quick(SCAB, random_state=seed).fit(data.X, confounder=data.batch).labels_ for seed in range(2)]
     assert table.accuracy["scab"] == np.mean([metrics.accuracy(data.truth, labels) for labels in runs])
     assert table.stability["scab"] == metrics.ari(*runs)
+
+
+def test_it_picks_without_the_truth_and_tells_the_spread_between_seeds(data):
+    methods = {"plain": "kmeans", "broken": Broken(), "ruv": quick(RUV), "same": quick(RUV), "guess": Guess()}
+    table = compare(data.X, data.batch, 3, methods=methods, seeds=3)
+    assert table.index[table["pick"]].tolist() == ["ruv"]
+    assert table.score["plain"] == pytest.approx(table.structure_kept["plain"] - table.leakage["plain"])
+    first_seed = compare(data.X, data.batch, 3, methods={"guess": Guess()}, seeds=1)
+    two_seeds = compare(data.X, data.batch, 3, methods={"guess": Guess()}, seeds=2)
+    first = first_seed.score["guess"]
+    second = 2 * two_seeds.score["guess"] - first
+    assert 0 < two_seeds.spread["guess"] == pytest.approx(np.std([first, second], ddof=1))
+    assert pick_in_words(table).startswith("Pick ruv")
+    assert pick_in_words(table).endswith("As good within that spread: 'same'.")
+    assert "One seed cannot show" in pick_in_words(first_seed)
+    assert "no pick" in pick_in_words(compare(data.X, data.batch, 3, methods=[Broken()], seeds=1))
+
+
+def test_the_pick_does_not_charge_a_method_for_an_unlike_mix():
+    X, _, batch = unlike_mix()
+    methods = {"free": quick(RUV), "evened": quick(RUV, max_gap=0.01)}
+    table = compare(X, batch, 3, methods=methods, seeds=1)
+    assert table.leakage["evened"] < 0.01 < 0.1 < table.leakage["free"]
+    assert table.score["free"] == table.structure_kept["free"]
+    assert table["pick"]["free"]
 
 
 def test_it_resumes_and_never_takes_one_run_for_another(data, tmp_path, monkeypatch):

@@ -108,7 +108,8 @@ def test_leakage_is_measured_within_a_kept_factors_levels(follows_the_batch):
         return {flag["kind"] for flag in audit(labels, batch, X=X, embedding=X, **keep).to_dict()["flags"]}
 
     of_the_batch = {"confounded", "lonely-cluster", "recoverable", "stand-in"}
-    assert of_the_batch <= kinds()
+    # Without `keep`, the few rows of each treatment in the other batch show that the batches share the clusters.
+    assert kinds() >= (of_the_batch if follows_the_batch else {"unlike-mix", "recoverable", "stand-in"})
     assert of_the_batch & kinds(keep=treated) == (of_the_batch if follows_the_batch else set())
 
 

@@ -45,7 +45,7 @@ def test_planted_leakage_is_caught(continuous):
     clean, leaky = audit(labels, confounder), audit(np.where(rng.random(600) < 0.7, values > 0, labels), confounder)
     assert (clean.p_value > 0.05, kinds(clean)) == (True, set())
     assert (leaky.p_value, kinds(leaky)) == (0.001, {"confounded"})
-    assert leaky.verdict == "The clusters follow 'confounder'."
+    assert leaky.verdict == "Check before use: the clusters follow 'confounder'."
 
 
 @pytest.mark.parametrize("continuous", [False, True])
@@ -59,6 +59,7 @@ def test_leakage_that_no_linear_probe_sees_is_caught(continuous):
     assert traces["linear_probe"] < 0.1 < 0.4 < traces["nonlinear_probe"]
     assert traces["mixing"] < 0.8
     assert kinds(result) == {"recoverable"}
+    assert not result.warnings  # the clusters are free of it, so there is nothing to do
     control = audit(labels, rng.permutation(confounder), embedding=embedding)
     assert control.to_dict()["confounders"][0]["embedding"]["mixing"] == pytest.approx(1, abs=0.03)
-    assert not control.warnings
+    assert not kinds(control)

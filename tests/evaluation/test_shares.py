@@ -44,7 +44,7 @@ def test_an_imbalance_that_only_intersections_show():
     result = audit((sex == "f") ^ (region == "n"), {"sex": sex, "region": region}, sensitive=True)
     assert (result.max_gap, result.to_dict()["intersections"]["shares"]["max_gap"]) == (0, 0.25)
     assert "0.0 percentage points from the mix of each of 'sex', 'region'" in result.verdict
-    assert result.verdict.endswith("the largest gap is 25.0 percentage points, and the segments differ beyond chance.")
+    assert result.verdict.endswith("combinations, 25.0 percentage points), but the segments differ in 'sex & region'.")
 
 
 def test_small_groups_and_unknown_values_stand_apart():
@@ -61,11 +61,11 @@ def test_the_verdict_depends_on_what_was_named_and_never_says_fair():
     _, people = customers()
     nuisance, attribute = (audit(people.kind, people.sex, sensitive=flag) for flag in (False, True))
     assert (nuisance.verdict, attribute.verdict) == (
-        "The clusters follow 'sex'.",
-        "The segments differ in 'sex'.",
+        "Check before use: the clusters follow 'sex'.",
+        "Check before use: the segments differ in 'sex'.",
     )
     mirrored = audit(pd.Series(0, people.index).groupby(people.sex).cumcount() % 3, people.sex, sensitive=True)
-    assert mirrored.verdict.startswith("No segment strays more than 0.")
+    assert mirrored.verdict.startswith("Ready to use: no segment strays more than 0.")
     assert (
         repr(mirrored).count("fair")
         == repr(mirrored).count("do not establish that any use of the segments is fair")
@@ -78,7 +78,7 @@ def test_a_cluster_in_one_group_is_flagged_but_not_one_that_mirrors_a_large_grou
     result = audit(labels, np.where(labels == 2, "a", np.tile(["a", "b"], 450)))
     (warning,) = (each for each in result.warnings if "live in one group" in each)
     assert "cluster 2 is 100% 'a'" in warning
-    assert "cannot tell a real difference" in warning
+    assert "Compare those clusters' traits" in warning
     assert not audit(labels, np.arange(900) < 60).warnings
 
 

@@ -145,9 +145,9 @@ def test_it_explains_itself_also_after_loading(data, tmp_path):
     model = auto(3).fit(data.X, confounder=data.batch)
     model.save(tmp_path / "model")
     assert re.match(r"Tried \d\d ways, and let them vote", model.explanation_)
-    assert "They agree" in model.explanation_
+    assert re.search(r"got (9\d|100)% of the vote", model.explanation_)
     lump = np.random.default_rng(0).normal(size=data.X.shape)
-    assert "They disagree" in auto(3).fit(lump, confounder=data.batch).explanation_
+    assert re.search(r"got [3-7]\d% of the vote", auto(3).fit(lump, confounder=data.batch).explanation_)
     assert load(tmp_path / "model").explanation_ == model.explanation_
 
 

@@ -244,8 +244,8 @@ def test_a_blind_rule_balances_new_rows_and_names_its_stand_in(hinted, tmp_path)
     assert model.balance_.stand_ins[0] == "column 1"
     assert model.balance_.held_out.rows == 600
     told = str(audit(model, people["sex"], X=X, sensitive=True))
-    assert told.startswith(
-        f"On 600 held-out rows, the largest gap in 'sex' is {100 * model.balance_.held_out.gap:.1f} "
+    assert told.partition(": ")[2].startswith(
+        f"on 600 held-out rows, the largest gap in 'sex' is {100 * model.balance_.held_out.gap:.1f} "
     )
     assert "held-out" not in audit(model, people["region"], X=X, sensitive=True).verdict
     assert "no guarantee" in told
@@ -337,8 +337,8 @@ def test_the_headline_tells_the_attributes_from_their_combinations(survey):
     attributes = people[["sex", "region"]]
     labels = quick(PlainKMeans, max_gap=0.02).fit(X, confounder=attributes).labels_
     verdict = audit(labels, attributes, sensitive=True).verdict
-    assert re.match(r"No segment strays more than [12]\.\d .* each of 'sex', 'region'; in their combinations", verdict)
-    assert "beyond chance" in verdict
+    assert re.search(r"no segment strays more than [12]\.\d .* each of 'sex', 'region' .in their combinations", verdict)
+    assert "the segments differ in 'sex & region'" in verdict
 
 
 # An earlier model

@@ -49,6 +49,6 @@ def test_the_comparison_is_drawn(browser, tmp_path):
     data = planted()
     compare(data.X, data.batch, 3, methods={MARKUP[0]: "kmeans", "ruv": "ruv", "pica": "pica"}, seeds=2, out=tmp_path)
     browser.get((tmp_path / "compare.html").as_uri())
-    assert browser.execute_script(MARKS) == [2] * 6
+    assert browser.execute_script(MARKS) == [2] * 7
     assert browser.get_log("browser") == []
     assert MARKUP[0] in {each.text for each in browser.find_elements("css selector", ".ytick")}

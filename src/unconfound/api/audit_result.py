@@ -21,12 +21,13 @@ class Audit:
 
     @property
     def verdict(self) -> str:
-        """One sentence."""
+        """Whether to use the clusters, and why, in one sentence."""
         return self._assessment.verdict.headline
 
     @property
     def warnings(self) -> list[str]:
-        return [flag.message for flag in self._assessment.verdict.flags]
+        """Each finding that asks for an action, with that action."""
+        return [str(flag) for flag in self._assessment.verdict.warnings]
 
     @property
     def leakage(self) -> float:

@@ -18,7 +18,7 @@ from unconfound.data.rows import Rows
 from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.tables import TableEncoder
 from unconfound.encoding.views import Encoding
-from unconfound.errors import InputError
+from unconfound.errors import InputError, counted, listing
 from unconfound.evaluation.comparison import MethodScorer
 from unconfound.evaluation.contenders import Arena, named_estimators, warn_of_own_counts
 from unconfound.findings import notice, shown_once
@@ -31,7 +31,7 @@ from unconfound.model.counts import counts_allowed, is_whole_number
 from unconfound.model.intake import as_dataset, read_rows
 from unconfound.model.method import Problem
 from unconfound.model.settings import Settings
-from unconfound.report.page import render_comparison
+from unconfound.report.comparison import render_comparison
 from unconfound.system.gpu import require_device_name
 
 MOST_SEEDS = 100
@@ -56,7 +56,9 @@ def compare(
     categorical: Collection[str | int] | None = None,
     device: str = "auto",
 ) -> pd.DataFrame:
-    """One row for each method: the mean over seeds of its leakage, structure kept, balance and time, and its stability.
+    """Run several methods with several seeds, and give a row of mean figures for each.
+
+    `score` is the structure kept less the leakage, `spread` its standard deviation, and `pick` marks the highest.
 
     Parameters
     ----------
@@ -73,7 +75,7 @@ def compare(
     scale, inputs, continuous, categorical, device : as for the estimators. Those that you give replace each one's own.
     """
     allowed, rng = counts_allowed(n_clusters), np.random.default_rng(0)
-    Bound.checked(max_gap, min_ratio, intersections)
+    bound = Bound.checked(max_gap, min_ratio, intersections)
     require_device_name(device)
     if not is_whole_number(seeds, 1, MOST_SEEDS):
         raise InputError(f"seeds is the number of runs of each method, from 1 to {MOST_SEEDS}, not {seeds!r}.")
@@ -125,9 +127,17 @@ def compare(
             rows[name] = scorer.row([arena.run(name, estimator, seed) for seed in range(seeds)])
         except Exception as error:  # whatever goes wrong in one method, the others are still worth having
             rows[name] = {"error": str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"}
-    table = pd.DataFrame(list(rows.values()), pd.Index(rows, name="method"), [*scorer.columns, "error"])
+    table = scorer.table(rows)
+    task = f"{counted(count, 'cluster')} of {counted(dataset.shape[0], 'row')}"
+    if coded.variables:
+        task += f", despite {listing([variable.name for variable in coded.variables])}"
+    table.attrs["about"] = f"{task}, with {bound or 'no bound'}. Means of {counted(seeds, 'seed')}."
     if folder is not None:
-        with Publisher({folder: []}, overwrite=True).staged() as stage:
-            results.write_table(stage.folder / results.COMPARISON, table.index.to_series(), table)
-            results.write_page(stage.folder / results.COMPARISON_PAGE, render_comparison(table, seeds))
+        write_comparison(table, folder)
     return table
+
+
+def write_comparison(table: pd.DataFrame, folder: Path, command: str | None = None) -> None:
+    with Publisher({folder: []}, overwrite=True).staged() as stage:
+        results.write_table(stage.folder / results.COMPARISON, table.index.to_series(), table)
+        results.write_page(stage.folder / results.COMPARISON_PAGE, render_comparison(table, command))

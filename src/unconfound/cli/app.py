@@ -4,8 +4,9 @@ import shlex
 from collections.abc import Sequence
 from contextvars import ContextVar
 
-from cyclopts import App, Parameter
+from cyclopts import App, Group, Parameter
 
+from unconfound.cli.flags import MAIN
 from unconfound.findings import shown_once
 
 app = App(
@@ -13,6 +14,8 @@ app = App(
     help="Find the clusters in a table while ignoring a column that you name.",
     help_format="plaintext",
     default_parameter=Parameter(negative=(), json_list=False),
+    group_arguments=Group("Input", sort_key=0),
+    group_parameters=MAIN,
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )

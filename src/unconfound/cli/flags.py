@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 
 from unconfound.encoding.matrix_kinds import MatrixKind
 from unconfound.errors import InputError
@@ -16,14 +16,25 @@ if TYPE_CHECKING:
     from unconfound.io.table import ReadOptions
 
 
-@Parameter(name="*", group="Columns")
+# The groups of a help page, in its order.
+MAIN = Group("Main flags", sort_key=1)
+COLUMNS = Parameter(group=Group("Roles of columns", sort_key=2))
+READING = Parameter(group=Group("Reading the input", sort_key=3))
+ENCODING = Parameter(group=Group("Encoding the features", sort_key=4))
+FITTING = Parameter(group=Group("Fitting", sort_key=5))
+BALANCE = Parameter(group=Group("Balance", sort_key=6))
+WRITING = Parameter(group=Group("What is written", sort_key=7))
+PROCESSES = Parameter(group=Group("Working on several processes", sort_key=8))
+
+
+@Parameter(name="*", group=COLUMNS.group)
 @dataclass(frozen=True, kw_only=True)
 class Named:
-    confounder: list[str] | None = None
+    confounder: Annotated[list[str] | None, Parameter(group=MAIN)] = None
     "A nuisance to ignore, such as the batch. May be repeated."
-    sensitive: list[str] | None = None
+    sensitive: Annotated[list[str] | None, Parameter(group=MAIN)] = None
     "Instead, an attribute that the clusters must not track, such as sex. May be repeated."
-    id: str | None = None
+    id: Annotated[str | None, Parameter(group=MAIN)] = None
     "The column that names the rows."
     view: list[str] | None = None
     "NAME=COLUMNS, as in a,b or first:last or 'pay_*'; or NAME=FILE, joined on --id. May be repeated."
@@ -35,7 +46,7 @@ class Named:
     "A confounder or feature to read as a measurement. May be repeated."
     categorical: list[str] | None = None
     "A confounder or feature to read as groups. May be repeated."
-    scale: Literal["auto", "columns", "none"] = "auto"
+    scale: Annotated[Literal["auto", "columns", "none"], ENCODING] = "auto"
     "Standardise each column, keep their relative scale, or decide from the columns."
 
     def is_multi_view(self, path: Path) -> bool:
@@ -67,7 +78,7 @@ class Named:
         }
 
 
-@Parameter(name="*", group="Reading the input")
+@Parameter(name="*", group=READING.group)
 @dataclass(frozen=True, kw_only=True)
 class Reading:
     metadata: Path | None = None
@@ -96,7 +107,7 @@ class Reading:
         return ReadOptions(header=not self.no_header, **given)
 
 
-@Parameter(name="*", group="Guaranteed balance")
+@Parameter(name="*", group=BALANCE.group)
 @dataclass(frozen=True, kw_only=True)
 class Balance:
     max_gap: float | None = None
@@ -107,7 +118,7 @@ class Balance:
     "With several attributes, also bound the combinations of their groups."
 
 
-@Parameter(name="*", group="Encoding the features")
+@Parameter(name="*", group=ENCODING.group)
 @dataclass(frozen=True, kw_only=True)
 class Features:
     text: list[str] | None = None
@@ -137,7 +148,7 @@ class Features:
         return Inputs(**{name: value for name, value in given.items() if value is not None})
 
 
-@Parameter(name="*", group="Working on several processes")
+@Parameter(name="*", group=PROCESSES.group)
 @dataclass(frozen=True, kw_only=True)
 class Workers:
     workers: int | None = None
@@ -146,7 +157,7 @@ class Workers:
     "Instead, the address of a running Dask scheduler, whose workers see the input at the same path."
 
 
-@Parameter(name="*", group="Working on several processes")
+@Parameter(name="*", group=PROCESSES.group)
 @dataclass(frozen=True, kw_only=True)
 class WritingWorkers(Workers):
     partitioned: bool = False

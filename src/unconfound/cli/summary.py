@@ -12,11 +12,11 @@ if TYPE_CHECKING:
     from unconfound.evaluation.assessment import Assessment
     from unconfound.model.fitted import Fitted
 
-_MOST_SIZES = 50
-_MOST_NAMES = 20
+_MOST_LISTED = 50
+_MOST_NAMED = 8  # clusters, a line for each, so that a run fits one screen
 _LONGEST_RUN = 20  # of columns that are treated alike; a longer one is given one line
 _WIDEST_NAME = 40  # a longer one pushes only its own line to the right
-_SCORES = {"accuracy": "Accuracy", "nmi": "NMI", "ari": "ARI"}
+_SCORES = {"accuracy": "accuracy", "nmi": "NMI", "ari": "ARI"}
 
 
 def of_labels(sizes: dict[int, int], price: "Price | None", *, has_bound: bool = True) -> str:
@@ -24,41 +24,43 @@ def of_labels(sizes: dict[int, int], price: "Price | None", *, has_bound: bool =
 
 
 def of_audit(audit: "Assessment") -> str:
-    findings = audit.findings
-    model = audit.origin.model
-    price = None if model is None else model.price
-    figures: dict[str, tuple[float, float | None]] = {}
-    for each in findings.confounders:
-        figures[f"Leakage of {each.name!r}"] = each.clusters.leakage, each.kmeans.leakage if each.kmeans else None
-        if audit.sensitive or price:
-            figures[f"Largest gap in {each.name!r}"] = each.shares.max_gap, each.kmeans.max_gap if each.kmeans else None
-    figures |= {_SCORES[name]: (each["clusters"] or 0.0, each["kmeans"]) for name, each in findings.truth.items()}
-    sizes = _sizes((profile.cluster, profile.rows) for profile in findings.profiles)
-    told = _price(price, audit.origin.bound is not None)
-    return "\n\n".join(
-        [
-            sizes,
-            *([of_names(model)] if model else []),
-            *_levels(model),
-            *([_table(figures)] if figures else []),
-            *told,
-            *_changes(audit),
-            str(audit),
-        ]
-    )
+    """List the clusters, and end with the verdict. A warning that the run has already printed is not repeated."""
+    findings, verdict, origin = audit.findings, audit.verdict, audit.origin
+    model = origin.model
+    if model is None:
+        lines = [_sizes((profile.cluster, profile.rows) for profile in findings.profiles)]
+    else:
+        lines = [of_names(model), *_levels(model), *_price(model.price, origin.bound is not None), *_changes(audit)]
+    if findings.truth:
+        scores = (
+            f"{_SCORES[name]} {each['clusters']:.3f}" + ("" if each["kmeans"] is None else f" ({each['kmeans']:.3f})")
+            for name, each in findings.truth.items()
+        )
+        lines.append(f"Against the known classes, with any score of plain k-means in brackets: {', '.join(scores)}.")
+    printed = {finding.message for finding in origin.findings}
+    warnings = [f"Warning: {flag}" for flag in verdict.warnings if flag.message not in printed]
+    return "\n".join([*lines, "", *map(_on_one_line, [verdict.headline, *warnings, *verdict.details])])
 
 
 def of_names(model: "Fitted") -> str:
-    names = model.names
-    lines = [f"  {cluster}: {name}" for cluster, name in enumerate(names[:_MOST_NAMES])]
-    return "\n".join(["Names:", *lines, *["  …"] * (len(names) > _MOST_NAMES)])
+    clusters = [
+        (number, size, name) for number, (size, name) in enumerate(zip(model.sizes[1:], model.names, strict=True))
+    ]
+    shown = clusters if len(clusters) <= _MOST_NAMED + 1 else clusters[:_MOST_NAMED]
+    width = len(f"{model.sizes.max():,}")
+    lines = [f"  {number}: {size:{width},} rows  {_on_one_line(name)}" for number, size, name in shown]
+    return "\n".join(lines + [f"  … and {len(clusters) - len(shown):,} more clusters"] * (shown != clusters))
 
 
 def of_comparison(table: "pd.DataFrame") -> str:
+    from unconfound.evaluation.comparison import MEANINGS, figures_of, pick_in_words
+
     failed = table["error"].notna()
-    figures = table[~failed].drop(columns="error").dropna(axis=1, how="all").rename_axis(None)
+    figures = figures_of(table[~failed].sort_values("score", ascending=False)).rename_axis(None)
     lines = [] if failed.all() else [figures.to_string(float_format="{:.3f}".format, na_rep="-")]
-    return "\n".join([*lines, *(f"{name} failed: {reason}" for name, reason in table["error"][failed].items())])
+    lines += [f"{name} failed: {reason}" for name, reason in table["error"][failed].items()]
+    meanings = [f"  {name}: {MEANINGS[name]}" for name in figures]
+    return "\n".join([table.attrs["about"], *lines, "", *meanings, "", pick_in_words(table)])
 
 
 def of_preview(treatments: "list[Treatment]") -> str:
@@ -72,7 +74,9 @@ def of_preview(treatments: "list[Treatment]") -> str:
             rows += [(each.name, kind, _count(each.gaps), steps) for each in run]
     names, kinds, gaps = (max(len(row[position]) for row in rows) for position in range(3))
     lines = [f"{row[0]:{min(names, _WIDEST_NAME)}}  {row[1]:{kinds}}  {row[2]:>{gaps}}  {row[3]}" for row in rows]
-    return "\n".join([*map(str.rstrip, lines), "", "This was a dry run: nothing was trained or written."])
+    return "\n".join(
+        [*(_on_one_line(line).rstrip() for line in lines), "", "This was a dry run: nothing was trained or written."]
+    )
 
 
 def _count(number: int) -> str:
@@ -80,15 +84,18 @@ def _count(number: int) -> str:
 
 
 def _sizes(sizes: Iterable[tuple[object, int]]) -> str:
-    told = [f"{cluster}: {size:,}" for cluster, size in sizes]
-    return "Cluster sizes: " + ", ".join(told[:_MOST_SIZES]) + (", …" if len(told) > _MOST_SIZES else "")
+    told = [_on_one_line(f"{cluster}: {size:,}") for cluster, size in sizes]
+    return "Cluster sizes: " + ", ".join(told[:_MOST_LISTED]) + (", …" if len(told) > _MOST_LISTED else "")
 
 
-def _levels(model: "Fitted | None") -> list[str]:
-    if model is None or len(model.tree.levels) < 2:
-        return []
-    told = ", ".join(f"{count} ({model.tree.clarity[count - 1]:.2f})" for count in model.tree.levels)
-    return [f"Levels, with their clarity from 0 to 1: {told}. `unconfound cut` gives a result at any of them."]
+def _levels(model: "Fitted") -> list[str]:
+    others = ", ".join(str(count) for count in model.tree.levels if count != model.n_clusters)
+    return [f"`unconfound cut` gives other numbers of clusters, such as {others}."] if others else []
+
+
+def _on_one_line(text: str) -> str:
+    """Keep a user's text from passing for a line of ours."""
+    return text.replace("\n", " ").replace("\t", " ")
 
 
 def _price(price: "Price | None", has_bound: bool) -> list[str]:
@@ -105,13 +112,4 @@ def _changes(audit: "Assessment") -> list[str]:
         return []
     is_weighted = audit.findings.effective_rows is not None
     heading = f"Since the earlier model, in {'weighted ' * is_weighted}shares from before any bound or least size:"
-    return ["\n  ".join([heading, *in_words(changes)[:_MOST_SIZES]])]
-
-
-def _table(figures: dict[str, tuple[float, float | None]]) -> str:
-    width, has_kmeans = max(map(len, figures)), any(kmeans is not None for _, kmeans in figures.values())
-    rows = [
-        f"{name:{width}}  {ours:14.3f}" + ("" if kmeans is None else f"  {kmeans:13.3f}")
-        for name, (ours, kmeans) in figures.items()
-    ]
-    return "\n".join([f"{'':{width}}  these clusters" + "  plain k-means" * has_kmeans, *rows])
+    return ["\n  ".join([heading, *in_words(changes)[:_MOST_LISTED]])]

@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.text import Text
 
 from unconfound.errors import UnconfoundWarning
+from unconfound.findings import inert
 
 
 class _Console(Console):
@@ -21,13 +22,6 @@ class _Console(Console):
 
 
 _console = _Console(stderr=True, soft_wrap=True, highlight=False)
-# All but the tab and the line feed, each as it is written in Python.
-_CONTROLS = {code: f"\\x{code:02x}" for code in (*range(0x20), *range(0x7F, 0xA0)) if chr(code) not in "\t\n"}
-
-
-def _inert(text: str) -> str:
-    """Spell out control characters, so that nothing in a user's data can command the terminal."""
-    return text.translate(_CONTROLS)
 
 
 def _discard(stream: IO[str]) -> None:
@@ -37,13 +31,13 @@ def _discard(stream: IO[str]) -> None:
 def tell(text: str) -> None:
     """On standard output. The result is already written, so a reader that has left is no failure."""
     try:
-        print(_inert(text), flush=True)
+        print(inert(text), flush=True)
     except BrokenPipeError:
         _discard(sys.stdout)
 
 
 def say(label: str, message: str, style: str = "") -> None:
-    _console.print(Text.assemble((f"{label}: " if label else "", style), _inert(message)))
+    _console.print(Text.assemble((f"{label}: " if label else "", style), inert(message)))
 
 
 class _Notices(logging.Handler):

@@ -52,6 +52,16 @@ def treatments_of(dataset: Dataset, confounder: Confounder, choices: Choices) ->
     return treatments
 
 
+def kinds_of(dataset: Dataset, choices: Choices) -> Iterator[Treatment]:
+    """Say what each column of the tables is read as, where a question leaves their treatment open."""
+    for view in dataset.views.values():
+        if isinstance(view, pd.DataFrame):
+            frame = with_text_names(view)
+            for column, kind in read_columns(frame, choices.kinds)[0].items():
+                steps = "set aside" if kind in SET_ASIDE else "waits for the answer below"
+                yield Treatment(column, SET_ASIDE.get(kind, kind), steps, frame[column].isna().sum())
+
+
 def _of_table(name: str, frame: pd.DataFrame, confounder: Confounder, choices: Choices) -> list[Treatment]:
     with withheld():  # the encoding gives them
         kinds, parsed = read_columns(frame, choices.kinds)

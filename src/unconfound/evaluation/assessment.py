@@ -19,7 +19,9 @@ from unconfound.evaluation.moves import Offer, arrivals, price_curve
 from unconfound.evaluation.origin import Origin
 from unconfound.evaluation.poor_cells import poor_clusters
 from unconfound.evaluation.verdict import Verdict
+from unconfound.findings import inert
 from unconfound.fitting import train
+from unconfound.model.choice import Choice
 from unconfound.model.counts import is_whole_number
 from unconfound.model.fitted import Fitted
 from unconfound.model.labelling import Fit, Labelled, confidence
@@ -62,12 +64,13 @@ class Assessment:
         head = {"format_version": AUDIT_FORMAT, "sensitive": self.sensitive}
         flags = [asdict(flag) for flag in self.verdict.flags]
         verdict = {"verdict": self.verdict.headline, "details": self.verdict.details, "flags": flags}
+        verdict |= {"advice": self.verdict.advice}
         worst = {name: getattr(self, name) for name in ("leakage", "p_value", "max_gap", "min_ratio")}
         return _plain(head | verdict | worst | asdict(self.findings) | self.origin.record())
 
     def __str__(self) -> str:
-        warnings = [f"- {flag.message}" for flag in self.verdict.flags]
-        return "\n".join([self.verdict.headline, *self.verdict.details, *warnings])
+        warnings = [f"Warning: {flag}" for flag in self.verdict.warnings]
+        return inert("\n".join([self.verdict.headline, *warnings, *self.verdict.details]))
 
 
 def require_refits(count: object) -> None:
@@ -129,19 +132,36 @@ def assess(
     """Audit checked input. Counts are of all the entries, and whatever needs features is of those that have them."""
     clustering = entries.clustering
     sample = entries.sample(encoded, embedding, rng)
-    findings = Measurements.of(clustering, sample, rng)
+    findings = Measurements.of(clustering, sample, rng, sensitive=sensitive)
     if origin.stability is not None:
         scored = [replace(each, stability=origin.stability.clusters[int(each.cluster)]) for each in findings.profiles]
         findings = replace(findings, profiles=scored)
-    if origin.model is not None:
-        names = origin.model.names
+    if (model := origin.model) is not None:
+        origin = replace(origin, choice=_choice_as_measured(model, findings))
+        names = model.names
         findings = replace(
             findings, profiles=[replace(each, name=names[int(each.cluster)]) for each in findings.profiles]
         )
-        if origin.model.price is not None:
-            origin = replace(origin, arrivals=arrivals(clustering, sample, origin.model.price.moved))
+        if model.price is not None:
+            origin = replace(origin, arrivals=arrivals(clustering, sample, model.price.moved))
     verdict = Verdict.of(findings, origin, pools_of(clustering), sensitive=sensitive)
     return Assessment(findings, verdict, origin, clustering, sample, sensitive)
+
+
+def _choice_as_measured(model: Fitted, findings: Measurements) -> Choice | None:
+    """Put the audit's leakage on the curve of strengths, in place of the fit's estimate for its own strength.
+
+    The curve is left out where it is of other clusters or other groups than those audited.
+    """
+    choice = model.solution.choice
+    if choice is None or (curve := choice.trade_off) is None:
+        return choice
+    if model.tree.is_cut or {each.name for each in findings.confounders} != set(model.groups):
+        return replace(choice, trade_off=None)
+    measured = max(each.clusters.leakage for each in findings.confounders)
+    pairs = zip(curve.strengths, curve.leakage, strict=True)
+    leakage = [measured if strength == model.settings["strength"] else estimate for strength, estimate in pairs]
+    return replace(choice, trade_off=replace(curve, leakage=leakage))
 
 
 def stability_of(fit: Fit, refits: int, rng: np.random.Generator) -> Stability | None:

@@ -26,9 +26,9 @@ _MOST_PROBED_STRATA = 3
 _FEWEST_TO_PROBE = 8  # rows of a group, so that at least two are held out
 _FOLDS = 3
 _DRAWS = 19  # the lowest of so many is a 95% bound
-# A small forest, since an audit fits two for each confounder and must stay at seconds.
-_TREES = 40
-_ROWS_A_LEAF = 3
+# A small forest, since an audit fits two for each confounder and their scores are only figures in the report.
+_TREES = 16
+_ROWS_A_LEAF = 5
 _FEATURES_A_SPLIT = 12
 _NEIGHBOURS = 15  # as is usual for the neighbour graphs of single cells
 

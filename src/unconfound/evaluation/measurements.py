@@ -137,7 +137,7 @@ class Measurements:
 
     @classmethod
     def of(
-        cls, clustering: Clustering, sample: Sample | None, rng: np.random.Generator, *, sensitive: bool = False
+        cls, clustering: Clustering, sample: Sample | None, rng: np.random.Generator, *, sensitive: bool
     ) -> "Measurements":
         """No sensitive attribute is taken for another's sample: a balance is owed to the rows themselves."""
         kmeans = None

@@ -29,6 +29,7 @@ class Origin:
     arrivals: list[Arrivals] = field(default_factory=list)
     price_curve: list[Offer] = field(default_factory=list)
     poor_clusters: list[str] = field(default_factory=list)  # of shallow or dying cells, each in words
+    choice: Choice | None = None  # the model's, with the leakage that the audit measured
 
     @property
     def bound(self) -> Bound | None:
@@ -36,10 +37,6 @@ class Origin:
         if self.model is None or self.model.price is None:
             return None
         return self.model.bound
-
-    @property
-    def choice(self) -> Choice | None:
-        return None if self.model is None else self.model.solution.choice
 
     @property
     def changes(self) -> pd.DataFrame | None:

@@ -63,6 +63,7 @@ class Shares:
     small_groups: dict[str, int]  # with their rows
     unlisted: np.ndarray  # rows of each cluster in the groups that the tables leave out
     unknown: np.ndarray  # and with no known group
+    weightless: np.ndarray  # and of weight 0, which count nowhere
 
     @classmethod
     def of(
@@ -81,7 +82,9 @@ class Shares:
         shares = composition.shares
         overall = composition.overall
         known = counts.sum(1)
-        unknown = counted_by(labels, 0, repeats=attribute.repeats) - known
+        has_no_weight = np.zeros(len(labels), int) if attribute.weights is None else attribute.weights == 0
+        by_weight = counted_by(2 * labels.astype(np.intp) + has_no_weight, 2 * len(known), repeats=attribute.repeats)
+        unknown, weightless = by_weight[::2] - known, by_weight[1::2]
         group_sizes = counts.sum(0)
         occupied = weighted[known > 0]
         precise_as = attribute.effective_sizes(labels)[:, None]
@@ -98,12 +101,10 @@ class Shares:
 
         listed = _listed_groups(names, group_sizes)
         scarcest_cluster, scarcest_column = _position_of_max(-composition.ratios[:, listed])
-        if shuffles is None:
-            skewed = _most_skewed(_beyond_chance(attribute.effective_counts(labels), alpha), composition)
-        else:
-            skewed = _most_skewed(shuffles.beyond_chance(alpha), composition)
+        is_beyond_chance = _beyond_chance(attribute.effective_counts(labels), alpha)
+        skewed = _most_skewed(is_beyond_chance if shuffles is None else shuffles.beyond_chance(alpha), composition)
         others_are_scarce = 1 - shares < (1 - overall) / _LONELY_SCARCITY
-        is_lonely = (shares >= _LONELY_SHARE) & others_are_scarce & (low > overall)
+        is_lonely = (shares >= _LONELY_SHARE) & others_are_scarce & is_beyond_chance
         return cls(
             max_gap=composition.max_gap,
             widest=cell(*_position_of_max(composition.gaps)),
@@ -126,6 +127,7 @@ class Shares:
             small_groups={name: int(size) for name, size in zip(names, group_sizes, strict=True) if size < SMALL_GROUP},
             unlisted=known - counts[:, listed].sum(1),
             unknown=unknown,
+            weightless=weightless,
         )
 
 

@@ -1,112 +1,127 @@
-"""The measurements in plain words. A nuisance and a sensitive attribute call for different ones."""
+"""Whether to use a result, why, and what to do next. A nuisance and a sensitive attribute call for different words."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from unconfound.algorithms.balance.price import MeasuredGap
 from unconfound.errors import listing
 from unconfound.evaluation.flags import Flag, all_flags, points, share_of
 from unconfound.evaluation.measurements import Evidence, Measurements, significance
 from unconfound.evaluation.origin import Origin
-from unconfound.evaluation.shares import FOUR_FIFTHS, NOTABLE_GAP
+from unconfound.evaluation.shares import FOUR_FIFTHS
 from unconfound.model.blind_rule import BlindRule
+from unconfound.model.choice import CLEAR
 from unconfound.model.fitted import Fitted
 
+ADVICE = {"use": "Ready to use", "check": "Check before use", "reject": "Do not use as is"}
+# Each kind of flag that a headline tells, with no figure. The blank is for the confounders that it is about.
+_IN_BRIEF = {
+    "one-cluster": "there is only one cluster",
+    "broken-bound": "the model's bound does not hold for {}",
+    "confounded": "the clusters follow {}",
+    "unbalanced": "the segments differ in {}",
+    "held-out-gap": "new rows will be less balanced than was asked",
+    "inseparable": "the effect of {} cannot be told from what was kept",
+    "too-few-rows": "there are too few rows or samples to judge {}",
+    "one-group": "{} has only one group",
+    "unlike-mix": "the groups of {} hold the same clusters in another mix",
+    "uneven-noise": "some groups of {} are more often left without a cluster",
+    "lonely-cluster": "some clusters live in one group of {}",
+    "unmeasured": "{} is mostly unknown in some clusters",
+    "no-structure-left": "the groups seem to have held all the structure",
+    "lost-factor": "a factor that was to be kept has faded",
+    "lost-structure": "similar rows were split up",
+    "one-column": "one column alone decides the clusters",
+    "moved-astray": "some rows were moved to a cluster that they do not resemble",
+    "poor-cells": "some clusters may only be poor cells",
+    "unstable": "some clusters do not come back in a refit",
+    "no-clear-clusters": "the clusters do not stand clearly apart",
+    "doubtful": "the rows could be divided otherwise about as well",
+    "run-warning": "a warning from the reading or the fit needs a look",
+}
+# With one of these, it cannot be said that the clusters are free of the confounder.
+_OF_DEPENDENCE = ("confounded", "unbalanced", "inseparable", "too-few-rows", "unlike-mix", "one-group")
+_NOTES_TOLD = ("unlike-mix", "no-clear-clusters", "noise")  # the other notes are figures in the report
 _NOT_IN_LAW = (
     "These are statistics about these rows. They do not establish that any use of the segments is fair or lawful."
 )
-# What keeps a headline from being good news, by the kind of flag, in order of weight.
-_BUTS = {
-    "broken-bound": "the model's bound does not hold for these groups",
-    "uneven-noise": "some groups are more often left without a cluster",
-    "lonely-cluster": "some clusters live in one group",
-    "unmeasured": "the groups are mostly unknown in some clusters",
-    "no-structure-left": "the groups seem to have held all the structure",
-    "lost-factor": "a factor that was to be kept has faded",
-    "lost-structure": "real structure may be lost",
-    "doubtful": "the clusters themselves are doubtful",
-}
+_NEXT = "Next, read what sets each cluster apart, and name it."
 
 
 @dataclass(frozen=True)
 class Verdict:
+    advice: str  # a key of ADVICE
     headline: str
     details: list[str]
     flags: list[Flag]
-    is_clean: bool  # the headline is good news
 
     @classmethod
     def of(cls, measurements: Measurements, origin: Origin, pools: dict[str, str], *, sensitive: bool) -> "Verdict":
-        """`pools` holds, by attribute, the group that stands for its small ones."""
-        flags = list(all_flags(measurements, origin, sensitive=sensitive))
-        kinds = [flag.kind for flag in flags]
-        measured = [
-            each for each in measurements.confounders if each.shares.widest.overall < 1 and "one-cluster" not in kinds
-        ]
+        """Judge a clustering. `pools` holds, by attribute, the group that stands for its small ones."""
+        flags = all_flags(measurements, origin, sensitive=sensitive)
+        severities = {flag.severity for flag in flags}
+        advice = next((each for each in ("reject", "check") if each in severities), "use")
+        measured = [each for each in measurements.confounders if each.shares.widest.overall < 1]
+        measured *= len(measurements.profiles) > 1
+
+        good, others = _good_news(measurements, measured, flags, origin.model, sensitive), in_brief(flags)
+        is_clear = origin.model is not None and origin.model.tree.clarity[origin.model.n_clusters - 1] >= CLEAR
+        no_fault = "the clusters stand clearly apart" if is_clear else "the audit finds no fault"
+        why = ", but ".join(filter(None, [good, others])) or no_fault
+
         details = [_described(each, significance(len(measurements.confounders)), sensitive) for each in measured]
-        if measurements.structure is not None and "lost-structure" not in kinds:
-            details.append(
-                f"{measurements.structure.within.together:.0%} of near neighbours within a group share a cluster."
-            )
+        details += [flag.message for flag in flags if flag.kind in _NOTES_TOLD and not flag.is_warning]
         details += [str(factor) for factor in measurements.kept if not factor.is_lost]
-        if origin.bound is not None and "broken-bound" not in kinds and measured:
-            details.append(
-                f"The bound {origin.bound} on {listing([e.name for e in measured])} is met, as verified by counting."
-            )
-        elif origin.model is not None and (rule := origin.model.rule) is not None:
-            details += _of_a_blind_rule(rule, origin.model)
-        elif sensitive and origin.model is not None and origin.bound is None:
-            details.append("No balance was enforced. To guarantee one, pass --max-gap 0.02 or --min-ratio 0.8.")
+        details += _of_the_balance(origin, measured, {flag.kind for flag in flags}, sensitive)
         details += [_of_a_pool(name, pool, origin) for name, pool in pools.items()]
-        if measurements.effective_rows is not None:
-            details.append(
-                f"Shares are weighted, and as precise as those of {measurements.effective_rows:,.0f} equal rows."
-            )
-        if sensitive:
-            details.append(_NOT_IN_LAW)
+        if (effective := measurements.effective_rows) is not None:
+            details.append(f"Shares are weighted, and as precise as those of {effective:,.0f} equal rows.")
+        details += [_NOT_IN_LAW] * sensitive + [_NEXT] * (advice == "use")
+        return cls(advice, f"{ADVICE[advice]}: {why}.", details, flags)
 
-        headline, is_clean = _headline(measurements, measured, flags, sensitive)
-        model = origin.model
-        is_of_its_groups = model is not None and {each.name for each in measured} == set(model.groups)
-        if is_of_its_groups and model and model.rule and (held_out := model.rule.held_out):
-            details.insert(
-                0, f"On all the rows, most of which the rule was fitted on: {headline[0].lower()}{headline[1:]}"
-            )
-            headline = _of_held_out_rows(held_out, model, kinds)
-            is_clean = is_clean and held_out.gap <= NOTABLE_GAP
-        return cls(headline, details, flags, is_clean)
+    @property
+    def warnings(self) -> list[Flag]:
+        return [flag for flag in self.flags if flag.is_warning]
 
 
-def _headline(
-    measurements: Measurements, measured: list[Evidence], flags: list[Flag], sensitive: bool
-) -> tuple[str, bool]:
-    """Sum up the measurements in a sentence, and say whether it is good news."""
-    kinds = [flag.kind for flag in flags]
+def in_brief(flags: list[Flag]) -> str:
+    """Join a clause for each kind of flag that bears on the verdict, the gravest first."""
+    clauses = [
+        words.format(listing([flag.about for flag in flags if flag.kind == kind]))
+        for kind, words in _IN_BRIEF.items()
+        if any(flag.kind == kind for flag in flags)
+    ]
+    return "; ".join(clauses)
+
+
+def _good_news(
+    measurements: Measurements, measured: list[Evidence], flags: list[Flag], model: Fitted | None, sensitive: bool
+) -> str:
+    """Say how free the clusters are of the confounders that raised no doubt. A blind rule is judged on new rows."""
+    is_of_its_groups = model is not None and {each.name for each in measured} == set(model.groups)
+    if is_of_its_groups and model and model.rule and (held_out := model.rule.held_out):
+        return (
+            f"on {held_out.rows:,} held-out rows, the largest gap in {listing(model.groups)} is {points(held_out.gap)} "
+            f"(95% interval {100 * held_out.gap_low:.1f} to {100 * held_out.gap_high:.1f})"
+        )
+    doubted = {flag.about for flag in flags if flag.kind in _OF_DEPENDENCE}
+    if not (free := [each for each in measured if each.name not in doubted]):
+        return ""
+    names = listing([each.name for each in free])
+    if not sensitive:
+        return f"the clusters tell little or nothing about {names}"
+    gap = max(each.shares.max_gap for each in free)
+    told = f"no segment strays more than {points(gap)} from the mix of {'each of ' * (len(free) > 1)}{names}"
     combined = measurements.intersections
-    failed = [flag.about for flag in flags if flag.kind in ("unbalanced", "confounded")]
-    if singly := listing([name for name in failed if combined is None or name != combined.name]):
-        headline = f"The segments differ in {singly}." if sensitive else f"The clusters follow {singly}."
-        return headline, False
-    if unclear := listing([flag.about for flag in flags if flag.kind == "inseparable"]):
-        return f"Whether the clusters follow {unclear} or what was kept cannot be told.", False
-    headline, is_clean = _without_a_finding(measured, "one-cluster" in kinds, sensitive)
-    if sensitive and measured and combined is not None:
-        headline += f"; in their combinations, the largest gap is {points(combined.shares.max_gap)}"
-        if failed:
-            return f"{headline}, and the segments differ beyond chance.", False
-    but = _but(kinds)
-    return f"{headline}{but}.", is_clean and not but
+    return told if combined is None else f"{told} (in their combinations, {points(combined.shares.max_gap)})"
 
 
-def _but(kinds: list[str]) -> str:
-    return next((f", but {words}" for kind, words in _BUTS.items() if kind in kinds), "")
-
-
-def _of_held_out_rows(held_out: MeasuredGap, model: Fitted, kinds: list[str]) -> str:
-    """Give a blind model's headline. The rows that its rule was fitted on would flatter it."""
-    return (
-        f"On {held_out.rows:,} held-out rows, the largest gap in {listing(model.groups)} is {points(held_out.gap)} "
-        f"(95% interval {100 * held_out.gap_low:.1f} to {100 * held_out.gap_high:.1f}){_but(kinds)}."
-    )
+def _of_the_balance(origin: Origin, measured: list[Evidence], kinds: set[str], sensitive: bool) -> Iterator[str]:
+    if origin.bound is not None and "broken-bound" not in kinds and measured:
+        yield f"The bound {origin.bound} on {listing([e.name for e in measured])} is met, as verified by counting."
+    elif origin.model is not None and (rule := origin.model.rule) is not None:
+        yield from _of_a_blind_rule(rule, origin.model)
+    elif sensitive and origin.model is not None and origin.bound is None:
+        yield "No balance was enforced (--max-gap or --min-ratio guarantees one)."
 
 
 def _of_a_pool(attribute: str, pool: str, origin: Origin) -> str:
@@ -129,31 +144,21 @@ def _of_a_blind_rule(rule: BlindRule, model: Fitted) -> list[str]:
     ]
 
 
-def _without_a_finding(measured: list[Evidence], is_one_cluster: bool, sensitive: bool) -> tuple[str, bool]:
-    """The headline when no dependence is beyond chance, and whether it is good news. Too few rows are not."""
-    if not measured:
-        return f"There {'is only one cluster' if is_one_cluster else 'are no groups'} to compare", False
-    names, gap = listing([each.name for each in measured]), max(each.shares.max_gap for each in measured)
-    if not sensitive:
-        if all(each.clusters.is_slight for each in measured):
-            return f"The clusters tell little or nothing about {names}", True
-        return f"There are too few rows to say whether the clusters follow {names}", False
-    if gap > NOTABLE_GAP:
-        return f"A segment strays {points(gap)} from the mix of {names}, with too few rows to rule out chance", False
-    return f"No segment strays more than {points(gap)} from the mix of {'each of ' * (len(measured) > 1)}{names}", True
-
-
 def _described(evidence: Evidence, alpha: float, sensitive: bool) -> str:
     ours, kmeans, shares = evidence.clusters, evidence.kmeans, evidence.shares
     chance = (
         "within chance" if ours.p_value >= alpha else "slight, but beyond chance" if ours.is_slight else "beyond chance"
     )
-    chance = f"{chance} (p = {ours.p_value:.3f})"
+    units = ""
+    if replicates := evidence.replicates:
+        name = "samples" if replicates.column is None else f"groups of {replicates.column!r}"
+        units = f", by {replicates.count:,} {name}"
+    chance = f"{chance} (p = {ours.p_value:.3f}{units})"
     if not sensitive:
         before = "" if kmeans is None else f" Plain k-means leaks {kmeans.leakage:.2f}."
         subject = repr(evidence.name) + " among rows of one kept value" * evidence.is_within_kept
         return f"The leakage of {subject} is {ours.leakage:.2f} on a scale from 0 to 1, which is {chance}.{before}"
-    told = f"The largest gap in {evidence.name!r} is {points(ours.max_gap)}: {share_of(shares.widest)}."
+    told = f"Largest gap in {evidence.name!r}: {points(ours.max_gap)}, since {share_of(shares.widest)}."
     if (scarce := shares.scarcest).share < FOUR_FIFTHS * scarce.overall and scarce != shares.widest:
         told += f" The smallest ratio is {scarce.share / scarce.overall:.2f}: {share_of(scarce)}."
     before = "" if kmeans is None else f" Plain k-means leaves a gap of {points(kmeans.max_gap)}."

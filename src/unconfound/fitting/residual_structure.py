@@ -39,11 +39,15 @@ def emptying_confounder(views: list[Matrix], covariates: Covariates, n_clusters:
     residuals = points - Regression(confounder[rows].design()).explained(points)
     if residuals.var(0).sum() > (1 - _LEAST_EFFECT) * points.var(0).sum():
         return []
-    count = min(n_clusters, _MOST_CLUSTERS)
-    of_noise = np.mean([_explained(gaussian_like(residuals, rng), count) for _ in range(_GAUSSIANS)])
-    if abs(_explained(residuals, count) - of_noise) >= _LIKE_NOISE * of_noise:
-        return []
-    return [variable.name for variable in confounder.variables]
+    # Many kinds of row, cut in two, look like noise. So a finer division must too.
+    counts = sorted({min(n_clusters, _MOST_CLUSTERS), _MOST_CLUSTERS})
+    is_noise = all(_is_like_noise(residuals, count, rng) for count in counts)
+    return [variable.name for variable in confounder.variables] if is_noise else []
+
+
+def _is_like_noise(points: np.ndarray, n_clusters: int, rng: np.random.Generator) -> bool:
+    of_noise = np.mean([_explained(gaussian_like(points, rng), n_clusters) for _ in range(_GAUSSIANS)])
+    return bool(abs(_explained(points, n_clusters) - of_noise) < _LIKE_NOISE * of_noise)
 
 
 def holds_all_structure(names: list[str]) -> str:

@@ -7,9 +7,7 @@ from unconfound.findings import Finding, report
 from unconfound.model.counts import MOST_TO_CHOOSE
 
 CLEAR = 0.6  # the clarity of single lumps, lines and squares stays below this
-# Shares of the vote. Every benchmark task with at least the first had an accuracy above it too.
-_CLEAR_AGREEMENT = 0.93
-DOUBTFUL_AGREEMENT = 0.8
+DOUBTFUL_AGREEMENT = 0.8  # the mean share of the vote; below it, few benchmark tasks came out well
 
 
 @dataclass(frozen=True)
@@ -43,8 +41,8 @@ class CountChoice:
         if not self.is_clear:
             return (
                 f"The data has no clear clusters at the best number {span} (clarity {best}, where "
-                f"{CLEAR} is clear). Take these {self.chosen} as one way to divide the rows, and look at the other "
-                "levels too."
+                f"{CLEAR} is clear). Another seed may choose another number, so take these {self.chosen} as one way to "
+                "divide the rows, and look at the other levels too."
             )
         is_at_the_top = self.chosen == self.counts[-1] < MOST_TO_CHOOSE
         advice = " It is the top of the range, so try a wider one." if is_at_the_top else ""
@@ -86,16 +84,8 @@ class Choice:
         if self.ranking is None:
             return "There are several views, and Fair-MVC suited them best."
         tried = f"Tried {len(self.ranking.names)} ways"
-        learned = f"One small model learned the clusters, and repeats {self.fidelity:.1%} from the features alone."
+        learned = f"The model repeats {self.fidelity:.1%} of the labels."
         if self.agreement is None:
             return f"{tried}, and chose {self.ranking.names[0]}. {learned}"
-        if self.agreement >= _CLEAR_AGREEMENT:
-            verdict = "They agree"
-        elif self.agreement >= DOUBTFUL_AGREEMENT:
-            verdict = "Some clusters could be drawn otherwise"
-        else:
-            verdict = "They disagree"
-        return (
-            f"{tried}, and let them vote, led by {self.ranking.names[0]}. {verdict}: a row's cluster got "
-            f"{int(100 * self.agreement)}% of the vote on average. {learned}"
-        )
+        vote = f"A row's cluster got {int(100 * self.agreement)}% of the vote."
+        return f"{tried}, and let them vote, led by {self.ranking.names[0]}. {vote} {learned}"

@@ -1,12 +1,10 @@
 """The report: what goes on the page, and how its numbers are written."""
 
 import re
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import escape
@@ -31,13 +29,6 @@ from unconfound.report.shareable import Shareable, shareable_names
 # With these limits the page stays under 10 MB, of which plotly.js takes about five.
 _MOST_CLUSTERS, _MOST_CONFOUNDERS = 50, 10
 _DRIFT_LIMITS = {"most_faults": 8, "most_of_a_kind": 3, "most_columns": 30}  # the first two are for the verdict
-_TITLES = {"nmi": "NMI", "ari": "ARI", "max_gap": "Largest gap", "balance_share": "Balance"}
-
-
-@dataclass(frozen=True)
-class Plot:
-    title: str
-    figure: Figure
 
 
 def render(assessment: Assessment, maps: Maps | None = None, *, shareable: bool = False) -> str:
@@ -65,7 +56,6 @@ def render(assessment: Assessment, maps: Maps | None = None, *, shareable: bool 
         small_group=SMALL_GROUP,
         names={} if origin.model is None else _names_by_level(origin.model),
         explorer=maps and explorer_data(assessment, maps),
-        maps=[],
         pictures={} if sample is None else _pictures(sample, shown),
         centroids=Centroids.of(origin.model),
         choice=origin.choice,
@@ -89,14 +79,6 @@ def renamed(page: str, model: Fitted) -> str:
         lambda found: found[1] + str(escape(names[found[2]].get(int(found[3]), ""))),
         page,
     )
-
-
-def render_comparison(table: pd.DataFrame, seeds: int) -> str:
-    titles = {name: _TITLES.get(name, name.replace("_", " ").capitalize()) for name in table if name != "error"}
-    plots = [
-        Plot(title, figures.bars(dict(found))) for name, title in titles.items() if len(found := table[name].dropna())
-    ]
-    return filled("compare.html", table=table, titles=titles, plots=plots, seeds=seeds)
 
 
 def render_drift(drift: Drift) -> str:

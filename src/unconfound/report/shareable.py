@@ -13,30 +13,14 @@ from unconfound.errors import listing
 from unconfound.evaluation.assessment import Assessment
 from unconfound.evaluation.clustering import Clustering, Sample
 from unconfound.evaluation.shares import FEW_GROUPS, natural_order
+from unconfound.evaluation.verdict import ADVICE, in_brief
 from unconfound.model.fitted import Fitted
 from unconfound.report.disclosure import RoundedTable, in_tens
 
 _TRAITS = 8  # as many as fit a cluster's card
 _SETTINGS = ("n_clusters", "max_gap", "min_ratio", "intersections", "blind", "min_size", "pool_under", "random_state")
-# The audit's own messages quote single cells. Other kinds of flag are left out: they may tell a tiny cluster's mix.
-_FLAGS = {
-    "one-cluster": "All rows with a label are in one cluster.",
-    "unbalanced": "The segments do not mirror {}.",
-    "confounded": "The clusters are confounded with {}.",
-    "inseparable": "The groups of {} hardly mix within what was kept, so its leakage cannot be measured.",
-    "recoverable": "The embedding is not free of {}.",
-    "stand-in": "Some features stand in for {}.",
-    "broken-bound": "The model's bound does not hold for {} as it is given here.",
-    "one-group": "{} has only one group among the rows with a cluster.",
-    "uneven-noise": "Being left without a cluster depends on {}.",
-    "lost-structure": "Neighbouring rows were split up. Real differences may have been erased.",
-    "no-structure-left": "The groups seem to have held all the structure.",
-    "lost-factor": "A factor that was to be kept has faded.",
-    "moved-astray": "Rows that were moved lack what defines their new cluster.",
-    "unstable": "Some clusters often do not come back in a refit.",
-    "no-clear-clusters": "No number of clusters is clear.",
-    "doubtful": "The rows could be divided otherwise about as well.",
-}
+# These kinds of flag may tell a tiny cluster's mix, or rest on a few rows.
+_PRIVATE = ("lonely-cluster", "unmeasured", "too-few-rows", "one-column", "poor-cells")
 
 
 @dataclass(frozen=True)
@@ -71,7 +55,6 @@ class Shareable:
     headline: str
     is_clean: bool
     is_sensitive: bool
-    flags: list[str]
     bound: str | None  # if it is met
     rows: int
     moved: int | None
@@ -100,9 +83,8 @@ class Shareable:
         settings = {"method": run["method"]} | {name: (run["settings"] or {}).get(name) for name in _SETTINGS}
         return cls(
             headline=_headline(assessment),
-            is_clean=assessment.verdict.is_clean,
+            is_clean=assessment.verdict.advice == "use",
             is_sensitive=assessment.sensitive,
-            flags=[_FLAGS[flag.kind].format(repr(flag.about)) for flag in flags if flag.kind in _FLAGS],
             bound=str(origin.bound) if is_met and clustering.groups else None,
             rows=int(in_tens(np.array(clustering.n_rows))),
             moved=None if model is None or model.price is None else int(in_tens(model.price.moved.sum())),
@@ -125,17 +107,15 @@ def shareable_names(model: Fitted) -> dict[int, str]:
 
 
 def _headline(assessment: Assessment) -> str:
-    """The verdict with no figure, since its largest gap may be that of a few rows."""
+    """Give the verdict with no figure, since its largest gap may be that of a few rows."""
     names, verdict = list(assessment.clustering.groups), assessment.verdict
-    if failed := listing([flag.about for flag in verdict.flags if flag.kind in ("unbalanced", "confounded")]):
-        return f"The segments differ in {failed}." if assessment.sensitive else f"The clusters follow {failed}."
-    if not names:
-        return "There are no groups to compare."
-    if not verdict.is_clean:
-        return f"The audit finds no clear dependence on {listing(names)}, but it leaves doubts."
-    if assessment.sensitive:
-        return f"No segment strays far from the mix of {'each of ' * (len(names) > 1)}{listing(names)}."
-    return f"The clusters tell little or nothing about {listing(names)}."
+    why = in_brief([flag for flag in verdict.flags if flag.kind not in _PRIVATE])
+    if verdict.advice != "use":
+        why = why or "the audit leaves doubts, which the full report tells"
+    elif names and not why:
+        each = f"{'each of ' * (len(names) > 1)}{listing(names)}"
+        why = f"no segment strays far from the mix of {each}" if assessment.sensitive else f"little is left of {each}"
+    return f"{ADVICE[verdict.advice]}: {why or 'the audit finds no fault'}."
 
 
 def _mixes(clustering: Clustering, labels: np.ndarray, shares: np.ndarray) -> Iterator[SharedMix]:

@@ -92,7 +92,6 @@ def _write_result(
         with sinks.writing(files, folders) as writers:
             counting = Sink(partial(sinks.tally_of, cuts=cuts), counter.add)
             fitted = result.labelled([*writers, counting], keeps_rows=not options.partitioned)
-        notice("Auditing the result.")
         origin = replace(origin, stability=stability)
         assessment = assess_fit(
             Fit(fitted, fit.rows), drawn, counter.total(), origin, sensitive=options.sensitive, rng=rng

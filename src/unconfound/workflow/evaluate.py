@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from unconfound.api.compare import compare
+from unconfound.api.compare import compare, write_comparison
 from unconfound.api.given_labels import assess_labels
 from unconfound.data.groups import require_pool_size
 from unconfound.evaluation.assessment import Assessment
@@ -42,8 +42,11 @@ def audit_file(
     return audit
 
 
-def compare_file(path: Path, reading: ReadOptions, columns: Columns, **settings: Any) -> pd.DataFrame:
+def compare_file(path: Path, reading: ReadOptions, columns: Columns, command: str, **settings: Any) -> pd.DataFrame:
     if out := settings["out"]:
         Publisher.of_files([out / COMPARISON, out / COMPARISON_PAGE], [path, *columns.files()], overwrite=True)
     data = read_whole(path, reading, columns)
-    return compare(data.dataset, data.confounder, truth=data.truth, **settings)
+    table = compare(data.dataset, data.confounder, truth=data.truth, **settings)
+    if out:
+        write_comparison(table, out, command)  # the page then says which file was compared
+    return table

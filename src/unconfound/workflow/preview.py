@@ -6,8 +6,8 @@ import numpy as np
 
 from unconfound.data.confounder import Confounder
 from unconfound.data.rows import Rows
-from unconfound.encoding.preview import Treatment, treatments_of
-from unconfound.errors import counted, listing
+from unconfound.encoding.preview import Treatment, kinds_of, treatments_of
+from unconfound.errors import InputError, counted, listing
 from unconfound.estimator.base import Clusterer
 from unconfound.findings import notice
 from unconfound.fitting.inheritance import with_inherited_columns
@@ -25,8 +25,8 @@ _GROUPS_SHOWN = 5
 
 def preview_file(
     model: Clusterer, path: Path, reading: ReadOptions, columns: Columns, options: RunOptions
-) -> list[Treatment]:
-    """The columns that the flags name, and then the features."""
+) -> tuple[list[Treatment], InputError | None]:
+    """List the columns that the flags name and then the features, with any question that would stop a fit."""
     plan = Plan.of(model.__method__, model.get_params(deep=False))
     data = with_inherited_columns(_rows(path, reading, columns, options), options.earlier, plan.settings)
     choices, covariates = read_rows(data, plan.settings, allow_missing=plan.method.takes_gaps)
@@ -46,7 +46,10 @@ def preview_file(
     if columns.truth is not None:
         named.append(Treatment(columns.truth, "truth", "only scores the result"))
     named += [Treatment(selection, "dropped", "set aside") for selection in columns.drop]
-    return [*named, *treatments_of(data.dataset, coded, choices)]
+    try:
+        return [*named, *treatments_of(data.dataset, coded, choices)], None
+    except InputError as question:
+        return [*named, *kinds_of(data.dataset, choices)], question
 
 
 def _rows(path: Path, reading: ReadOptions, columns: Columns, options: RunOptions) -> Rows:

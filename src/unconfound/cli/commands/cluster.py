@@ -10,9 +10,13 @@ from unconfound.cli.app import app, typed
 from unconfound.cli.flags import (
     ALONE,
     AS_FOUND,
+    BALANCE,
+    COLUMNS,
+    FITTING,
     PLAIN,
     UNBOUND,
     UNNAMED,
+    WRITING,
     Balance,
     Clusters,
     Features,
@@ -34,28 +38,29 @@ def cluster(
     *more: Path,
     out: Path | None = None,
     clusters: Clusters = "auto",
-    outliers: bool = False,
-    min_size: float | None = None,
-    keep: list[str] | None = None,
-    known: str | None = None,
-    weights: str | None = None,
-    blind: bool = False,
-    pool_under: int | None = None,
-    like: Path | None = None,
-    effort: Literal["quick", "normal", "thorough"] | None = None,
-    strength: float | None = None,
-    method: str | None = None,
-    recipe: Literal["default", "paper"] = "default",
-    seed: int = 0,
-    device: str = "auto",
-    correct_to: list[str] | None = None,
-    annotated: bool = False,
-    stability: int = 0,
-    resume: bool = False,
+    outliers: Annotated[bool, FITTING] = False,
+    min_size: Annotated[float | None, FITTING] = None,
+    keep: Annotated[list[str] | None, COLUMNS] = None,
+    known: Annotated[str | None, COLUMNS] = None,
+    weights: Annotated[str | None, COLUMNS] = None,
+    sample: Annotated[str | None, COLUMNS] = None,
+    blind: Annotated[bool, BALANCE] = False,
+    pool_under: Annotated[int | None, BALANCE] = None,
+    like: Annotated[Path | None, FITTING] = None,
+    effort: Annotated[Literal["quick", "normal", "thorough"] | None, FITTING] = None,
+    strength: Annotated[float | None, FITTING] = None,
+    method: Annotated[str | None, FITTING] = None,
+    recipe: Annotated[Literal["default", "paper"], FITTING] = "default",
+    seed: Annotated[int, FITTING] = 0,
+    device: Annotated[str, FITTING] = "auto",
+    correct_to: Annotated[list[str] | None, WRITING] = None,
+    annotated: Annotated[bool, WRITING] = False,
+    stability: Annotated[int, FITTING] = 0,
+    resume: Annotated[bool, FITTING] = False,
     dry_run: bool = False,
-    no_report: bool = False,
-    shareable: bool = False,
-    overwrite: bool = False,
+    no_report: Annotated[bool, WRITING] = False,
+    shareable: Annotated[bool, WRITING] = False,
+    overwrite: Annotated[bool, WRITING] = False,
     named: Named = UNNAMED,
     features: Features = AS_FOUND,
     balance: Balance = UNBOUND,
@@ -85,6 +90,8 @@ def cluster(
         A column of labels that some or all rows already have. They guide the fit, and predict --adapt hands them on.
     weights
         A column of sampling weights, which count in the fit, the bound, the least size and the audit.
+    sample
+        A column such as the donor. The audit then judges chance by whole samples, and not by rows.
     blind
         Aim at the bound by a rule of the features alone, which never sees a row's group. It is no guarantee.
     pool_under
@@ -133,7 +140,9 @@ def cluster(
     from unconfound.workflow.outputs import RunOptions
     from unconfound.workflow.preview import preview_file
 
-    columns = named.columns(features, reading, keep=keep or [], known=known, weights=weights, more_inputs=more)
+    columns = named.columns(
+        features, reading, keep=keep or [], known=known, weights=weights, sample=sample, more_inputs=more
+    )
     earlier = None if like is None else storage.read_model(like)
     sensitive = bool(named.sensitive)
     if like is not None and earlier is not None:
@@ -163,7 +172,8 @@ def cluster(
                 f"--{next(iter(own))} is for the method auto, and this run uses {estimator.__method__.name}."
             )
         estimator.set_params(**own)
-    notice(f"Method: {estimator.__method__.name}.")
+    if estimator.__method__.name != "auto":
+        notice(f"Method: {estimator.__method__.name}.")
     with terminal.progress_bar() as progress:
         model = estimator.set_params(
             **vars(balance),
@@ -183,12 +193,15 @@ def cluster(
             refit.inherit_settings(model, earlier, flags_in(typed.get()))
             read_as, columns = refit.inherited_roles(earlier, model, read_as, columns)
         if dry_run or out is None:
-            terminal.tell(summary.of_preview(preview_file(model, input, read_as, columns, options)))
+            treatments, question = preview_file(model, input, read_as, columns, options)
+            terminal.tell(summary.of_preview(treatments))
+            if question is not None:
+                raise question
             return
         result = cluster_file(model, input, read_as, columns, out, options)
     terminal.tell(summary.of_audit(result))
     labels = "labelled_parts/" if workers.partitioned else "labels.csv"
-    terminal.tell(f"\nWrote {labels}{'' if no_report else ', report.html'} and the rest of the result in {out}")
+    terminal.tell(f"Wrote {labels}{'' if no_report else ', report.html'} and the rest of the result in {out}")
 
 
 @app.command(sort_key=20)
@@ -253,4 +266,4 @@ def cut(
         columns = Columns(id=id, views=view or [], metadata=reading.metadata, more_inputs=more)
         terminal.tell(summary.of_audit(cut_file(result, clusters, input, reading.options(), columns, out, options)))
     labels = "labelled_parts/" if partitioned else "labels.csv"
-    terminal.tell(f"\nWrote {labels} and the rest of the result in {out}")
+    terminal.tell(f"Wrote {labels} and the rest of the result in {out}")

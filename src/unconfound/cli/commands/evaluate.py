@@ -1,15 +1,18 @@
 """The commands that judge clusters and methods."""
 
 from pathlib import Path
+from typing import Annotated
 
 from unconfound.cli import summary, terminal
 from unconfound.cli.app import app, typed
 from unconfound.cli.flags import (
     AS_FOUND,
+    COLUMNS,
     PLAIN,
     READING_ALONE,
     UNBOUND,
     UNNAMED,
+    WRITING,
     Balance,
     Clusters,
     Features,
@@ -29,14 +32,15 @@ def audit(
     *more: Path,
     labels: str,
     out: Path,
-    embedding: str | None = None,
-    keep: list[str] | None = None,
-    weights: str | None = None,
+    embedding: Annotated[str | None, COLUMNS] = None,
+    keep: Annotated[list[str] | None, COLUMNS] = None,
+    weights: Annotated[str | None, COLUMNS] = None,
+    sample: Annotated[str | None, COLUMNS] = None,
     pool_under: int | None = None,
     seed: int = 0,
-    no_report: bool = False,
-    shareable: bool = False,
-    overwrite: bool = False,
+    no_report: Annotated[bool, WRITING] = False,
+    shareable: Annotated[bool, WRITING] = False,
+    overwrite: Annotated[bool, WRITING] = False,
     named: Named = UNNAMED,
     features: Features = AS_FOUND,
     reading: Reading = PLAIN,
@@ -60,6 +64,8 @@ def audit(
         A known factor whose effect was to survive, such as the treatment. May be repeated.
     weights
         A column of sampling weights, which count in the shares, the leakage and the traits.
+    sample
+        A column such as the donor. The audit then judges chance by whole samples, and not by rows.
     pool_under
         Count the groups with fewer rows than this as one.
     seed
@@ -77,7 +83,14 @@ def audit(
     from unconfound.workflow.outputs import RunOptions
 
     columns = named.columns(
-        features, reading, labels=labels, embedding=embedding, keep=keep or [], weights=weights, more_inputs=more
+        features,
+        reading,
+        labels=labels,
+        embedding=embedding,
+        keep=keep or [],
+        weights=weights,
+        sample=sample,
+        more_inputs=more,
     )
     options = RunOptions(
         overwrite,
@@ -89,7 +102,7 @@ def audit(
         command=typed.get(),
     )
     result = audit_file(input, reading.options(), columns, named.settings(features), seed, out, options)
-    terminal.tell(f"{summary.of_audit(result)}\n\nWrote audit.json{'' if no_report else ' and report.html'} in {out}")
+    terminal.tell(f"{summary.of_audit(result)}\nWrote audit.json{'' if no_report else ' and report.html'} in {out}")
 
 
 @app.command(sort_key=70)
@@ -107,7 +120,7 @@ def compare(
     balance: Balance = UNBOUND,
     reading: Reading = PLAIN,
 ) -> None:
-    """Run several methods on a file, and compare their leakage, structure kept, balance, stability and time.
+    """Run several methods on a file, and pick the one that keeps most structure for the least leakage.
 
     Parameters
     ----------
@@ -132,7 +145,8 @@ def compare(
 
     settings = {"n_clusters": cluster_count(clusters), "methods": method, "seeds": seeds, "out": out, "device": device}
     settings |= vars(balance) | named.settings(features)
-    table = compare_file(input, reading.options(), named.columns(features, reading, more_inputs=more), **settings)
+    columns = named.columns(features, reading, more_inputs=more)
+    table = compare_file(input, reading.options(), columns, typed.get(), **settings)
     terminal.tell(summary.of_comparison(table))
     terminal.tell("\nAdd --out DIR for plots." if out is None else f"\nWrote compare.csv and compare.html in {out}")
     if table["error"].notna().all():
