@@ -11,7 +11,7 @@ import pandas as pd
 
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import FOLDER, NamedMatrix
-from unconfound.data.matrices import dense, side_by_side
+from unconfound.data.matrices import dense, has_gaps, side_by_side
 from unconfound.data.missing import matching
 from unconfound.encoding import cells
 from unconfound.encoding.categories import Category
@@ -128,28 +128,23 @@ class TableEncoder:
         """How many of these encoded rows lack each column."""
         counts: dict[str, int] = {}
         for block, part in self.by_block(encoded):
-            names, features = _one_feature_a_column(block, part)
-            counts |= zip(names, np.isnan(features).sum(0).tolist(), strict=True)
+            if isinstance(block, Numbers):
+                counts |= zip(block.columns, np.isnan(part).sum(0).tolist(), strict=True)
+            else:  # a category or a text is missing in all of its features at once
+                counts[block.column] = int(np.isnan(part[:, 0]).sum())
         return counts
 
     def _join(self, parts: list[np.ndarray], where: str) -> np.ndarray:
         """The blocks' rows side by side, with a warning of any column that has no value."""
-        if len(parts[0]) >= _ROWS_TO_MISS_A_COLUMN:
-            empty = self._empty_columns(parts)
-            if empty:
-                warn(
-                    f"In {where}, {listing(empty)} are empty in every row, so the labels rest on guesses at them.",
-                    DataWarning,
-                )
-        return side_by_side(parts)
-
-    def _empty_columns(self, parts: list[np.ndarray]) -> list[str]:
-        empty = []
-        for block, part in zip(self.blocks, parts, strict=True):
-            names, features = _one_feature_a_column(block, part)
-            missing_in_first_row = np.flatnonzero(np.isnan(features[0]))
-            empty += [names[position] for position in missing_in_first_row if np.isnan(features[:, position]).all()]
-        return empty
+        joined = side_by_side(parts)
+        if len(joined) < _ROWS_TO_MISS_A_COLUMN or not has_gaps(joined[0]):
+            return joined
+        if empty := [name for name, count in self.gap_counts(joined).items() if count == len(joined)]:
+            warn(
+                f"In {where}, {listing(empty)} are empty in every row, so the labels rest on guesses at them.",
+                DataWarning,
+            )
+        return joined
 
 
 def read_columns(
@@ -213,13 +208,6 @@ def _as_categories(names: list[str], values: np.ndarray) -> dict[str, float]:
     n_low, n_high = ((values == end.reduce(values)).sum(0) for end in (np.fmin, np.fmax))
     has_two = (n_low + n_high == (~np.isnan(values)).sum(0)) & (n_low > 0)
     return {names[at]: 2 * n_low[at] * n_high[at] / (n_low[at] + n_high[at]) ** 2 for at in np.flatnonzero(has_two)}
-
-
-def _one_feature_a_column(block: Block, encoded: np.ndarray) -> tuple[list[str], np.ndarray]:
-    """For finding gaps. A category or a text is missing in all of its features at once, so its first stands for it."""
-    if isinstance(block, Numbers):
-        return block.columns, encoded
-    return [block.column], encoded[:, :1]
 
 
 def _has_any_file(paths: pd.Series, folder: str) -> bool:

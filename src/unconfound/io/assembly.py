@@ -169,19 +169,7 @@ def for_fit(
         numbered_width=_numbered_width(table),
         joined_views=list(joined),
     )
-    return Rows(
-        dataset=Dataset(views, source),
-        ids=_ids(frame, id_column),
-        confounder=_each_once(frame, columns.confounders),
-        truth=None if columns.truth is None else frame[columns.truth],
-        labels=None if columns.labels is None else frame[columns.labels],
-        embedding=embedding,
-        keep=_each_once(frame, columns.keep) if columns.keep else None,
-        known=None if columns.known is None else frame[[columns.known]],
-        weights=None if columns.weights is None else frame[[columns.weights]],
-        is_numbered=id_column is None,
-        samples=None if columns.sample is None else frame[columns.sample],
-    )
+    return _with_roles(Dataset(views, source), frame, columns, id_column, embedding)
 
 
 def for_prediction(
@@ -204,32 +192,12 @@ def for_prediction(
     if table.views:
         views = _own_views(table, files)
     elif not fitted or numbers_have_shifted:
-        reserved = {
-            name
-            for name in (
-                *columns.confounders,
-                *columns.keep,
-                *columns.outcomes,
-                id_column,
-                columns.weights,
-                columns.sample,
-            )
-            if name
-        }
+        reserved = {name for name in (id_column, *columns.with_a_role) if name}
         views = {ONLY_VIEW: _features_by_position(path, table, reserved, fitted)}
     else:
         views = {ONLY_VIEW: table.frame}  # the model picks its columns by name
     views |= _joined_views(files, reading, table, id_column, columns.verbatim, beside)
-    return Rows(
-        dataset=Dataset(views),
-        ids=_ids(table.frame, id_column),
-        confounder=_each_once(table.frame, columns.confounders),
-        keep=_each_once(table.frame, columns.keep) if columns.keep else None,
-        weights=None if columns.weights is None else table.frame[[columns.weights]],
-        outcomes=_each_once(table.frame, columns.outcomes) if columns.outcomes else None,
-        samples=None if columns.sample is None else table.frame[columns.sample],
-        is_numbered=id_column is None,
-    )
+    return _with_roles(Dataset(views), table.frame, columns, id_column)
 
 
 def table_for_prediction(
@@ -237,6 +205,26 @@ def table_for_prediction(
 ) -> Table:
     """The whole table, with any metadata, as `for_prediction` would read it."""
     return _main_table(path, reading, columns, source.id_column, None, None, fitted)[0]
+
+
+def _with_roles(
+    dataset: Dataset, frame: pd.DataFrame, columns: Columns, id_column: str | None, embedding: Any = None
+) -> Rows:
+    """Put each column that has a role beside the features."""
+    return Rows(
+        dataset=dataset,
+        ids=_ids(frame, id_column),
+        confounder=_each_once(frame, columns.confounders),
+        keep=_each_once(frame, columns.keep) if columns.keep else None,
+        outcomes=_each_once(frame, columns.outcomes) if columns.outcomes else None,
+        known=None if columns.known is None else frame[[columns.known]],
+        weights=None if columns.weights is None else frame[[columns.weights]],
+        truth=None if columns.truth is None else frame[columns.truth],
+        labels=None if columns.labels is None else frame[columns.labels],
+        samples=None if columns.sample is None else frame[columns.sample],
+        embedding=embedding,
+        is_numbered=id_column is None,
+    )
 
 
 def _dropped(flags: Sequence[str], table: Table, joined: dict[str, pd.DataFrame]) -> set[str]:

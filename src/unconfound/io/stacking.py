@@ -24,10 +24,11 @@ def stacked(tables: dict[str, Table], unused: Collection[str]) -> Table:
     """`tables` go by their files' names. The `unused` columns need not be in all of them."""
     tables = _with_one_id_column(tables)
     annotations = list(dict.fromkeys(name for table in tables.values() for name in table.annotations))
-    tables = _with_shared_measurements(tables, {*annotations, *unused})
+    optional = {*annotations, *unused}
+    tables = _with_shared_measurements(tables, optional)
     first = next(iter(tables.values()))
-    _require_same_columns(tables, {*annotations, *unused})
-    _require_same_kinds(tables, {*annotations, *unused})
+    _require_same_columns(tables, optional)
+    _require_same_kinds(tables, optional)
     views = _stacked_views(tables)
     frame = _stacked_frames([table.frame for table in tables.values()], annotations)
     files = pd.Series(list(tables)).repeat([len(table.frame) for table in tables.values()]).reset_index(drop=True)
@@ -175,7 +176,10 @@ def _stacked_view(views: dict[str, Any]) -> Any:
 def _with_shared_columns(views: dict[str, NamedMatrix]) -> dict[str, NamedMatrix]:
     columns = {file: pd.Index(view.columns) for file, view in views.items()}
     shared = _shared_features(columns)
-    return {file: _with_columns(view, columns[file], shared) for file, view in views.items()}
+    return {
+        file: view if columns[file].equals(shared) else view.with_columns(columns[file].get_indexer(shared))
+        for file, view in views.items()
+    }
 
 
 def _shared_features(columns: dict[str, pd.Index]) -> pd.Index:
@@ -194,10 +198,6 @@ def _shared_features(columns: dict[str, pd.Index]) -> pd.Index:
     elif len(shared) < len(every):
         notice(f"{message} Set aside {listing(every.difference(shared, sort=False), _NAMES_QUOTED)}.")
     return shared
-
-
-def _with_columns(view: NamedMatrix, own: pd.Index, wanted: pd.Index) -> NamedMatrix:
-    return view if own.equals(wanted) else view.with_columns(own.get_indexer(wanted))
 
 
 def _stacked_matrices(matrices: dict[str, Any]) -> Any:
