@@ -39,6 +39,7 @@ from tests.users.made_up import (
     with_control,
     write_metadata,
 )
+from unconfound import RUV
 from unconfound.data.gene_names import symbols_of
 
 
@@ -47,6 +48,19 @@ def test_counts_in_csv(is_control):
     """A CSV file holds raw counts under gene ids: they are prepared as the same counts in an .h5ad are."""
     labelled(pd.DataFrame(counts().astype(int), columns=GENES)).to_csv("in.csv", index=False)
     assert_recovered(cluster("in.csv", *BY_ID, *(["--matrix", "counts"] if is_control else [])))
+
+
+def test_bulk_counts_in_a_bare_array_are_prepared_as_in_a_table():
+    rng = np.random.default_rng(0)
+    kind, batch = np.arange(24) % 3, np.arange(24) % 2
+    levels = rng.normal(5, 2, 600) + rng.normal(0, 0.5, (3, 600))[kind]
+    genes = rng.poisson(np.exp(levels) * rng.lognormal(0, 1, (24, 1)))
+    bare, named = (RUV(3, random_state=0).fit(X, confounder=batch) for X in (genes, pd.DataFrame(genes)))
+    assert_planted(bare.labels_, kind)
+    np.testing.assert_allclose(bare.transform(genes), named.transform(pd.DataFrame(genes)), atol=1e-3)
+
+    spectra = np.repeat(genes[:, :60], 10, axis=1)  # as widely spread, but neighbouring columns rise and fall together
+    assert RUV(3, random_state=0).fit(spectra, confounder=batch).inputs_ == {"X": "plain"}
 
 
 def test_counts_with_empty_cells_are_asked_about():

@@ -59,7 +59,7 @@ def holds_counts(data: NamedMatrix, confounder: Confounder, where: str, *, is_ta
         is_whole = not count_scales.has_fractions(sample).any()
         least_range = _LEAST_RANGE if is_sparse else _LEAST_RANGE_WITHOUT_ZEROS
         return (is_whole and looks_like_counts(sample)) or (_range(linear) >= least_range and _is_rich(linear))
-    if not is_sparse or are_mostly(_OTHER_SERIES, names) or not _has_the_shape_of_counts(linear):
+    if not is_sparse or are_mostly(_OTHER_SERIES, names) or not has_the_shape_of_counts(linear):
         return False
     is_vouched_for = ~count_scales.has_fractions(sample) | count_scales.has_usual_total(linear.sum(1))
     if is_vouched_for.mean() > _NEARLY_ALL:
@@ -111,7 +111,7 @@ def _is_rich(sample: sparse.csr_array) -> bool:
     return _rich_columns(sample).shape[1] >= _FEWEST_RICH_COLUMNS
 
 
-def _has_the_shape_of_counts(sample: sparse.csr_array) -> bool:
+def has_the_shape_of_counts(sample: sparse.csr_array) -> bool:
     """A long tail, columns of very different means, and busy columns that rise and fall with the row's depth."""
     rich = _rich_columns(sample)
     means = sample.mean(0)

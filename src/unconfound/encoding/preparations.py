@@ -16,7 +16,7 @@ from unconfound.data.matrices import dense
 from unconfound.encoding import assays, count_scales
 from unconfound.encoding.abundances import LARGEST_LOG, Abundances, Assay
 from unconfound.encoding.antibodies import Antibodies, are_raw
-from unconfound.encoding.count_detection import has_genes, holds_counts
+from unconfound.encoding.count_detection import has_genes, has_the_shape_of_counts, holds_counts
 from unconfound.encoding.counts import FEWEST_GENES, Counts
 from unconfound.encoding.cytometry import Cytometry
 from unconfound.encoding.signals import Signals
@@ -44,7 +44,7 @@ _STEPS_TO_A_CHANNEL = 2  # a grid that is more than this many times as wide as i
 
 @dataclass(frozen=True)
 class Evidence:
-    """Some rows of a view, from which its kind is told. Values alone tell only counts and signals."""
+    """Some rows of a view, from which its kind is told. Values alone tell only counts, of any depth, and signals."""
 
     view_name: str
     where: str
@@ -83,6 +83,13 @@ class Evidence:
     def are_amounts(self, fewest: int) -> bool:
         """Whether it has that many named columns, and no negative value."""
         return len(self.names) >= fewest and self.values.nnz > 0 and self.values.data.min() > 0
+
+    def are_bare_counts(self) -> bool:
+        """Whether a wide array holds whole numbers that are spread as genes' counts are, and not as pixels."""
+        if self.names or self.sample.matrix.ndim != 2 or self.sample.shape[1] < _FEWEST_UNNAMED_GENES:
+            return False
+        are_whole = self.values.nnz > 0 and self.values.data.min() > 0 and not (self.values.data % 1).any()
+        return are_whole and has_the_shape_of_counts(self.values)
 
 
 @dataclass(frozen=True)
@@ -148,7 +155,7 @@ def _is_a_skewed_panel(seen: Evidence) -> bool:
 
 def _is_bulk(seen: Evidence) -> bool:
     """Counts of genes that are deep, and whose well-expressed genes are found in every sample."""
-    if not seen.are_amounts(FEWEST_GENES) or count_scales.may_be_logged(seen.values).any():
+    if not (seen.are_amounts(FEWEST_GENES) or seen.are_bare_counts()) or count_scales.may_be_logged(seen.values).any():
         return False
     means = seen.values.mean(0)
     busiest = seen.values[:, np.flatnonzero(means >= np.percentile(means[means > 0], 75))]
