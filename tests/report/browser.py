@@ -12,6 +12,7 @@ needs_browser = pytest.mark.skipif(not (BROWSER and DRIVER), reason="needs chrom
 
 COLOURS = """return [...document.querySelectorAll(arguments[0])].map(
     each => getComputedStyle(each)[each.matches('path') ? 'fill' : 'backgroundColor'])"""
+_ONLY_LOOPBACK = "host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 _IS_DRAWN = "return document.readyState == 'complete' && !document.querySelector('.plot:not(:has(.main-svg))')"
 
 
@@ -26,7 +27,7 @@ def start():
     options = webdriver.ChromeOptions()
     options.binary_location = BROWSER
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
-    for flag in [*flags.split(), "disable-sync", "disable-dev-shm-usage", "host-resolver-rules=MAP * ~NOTFOUND"]:
+    for flag in [*flags.split(), "disable-sync", "disable-dev-shm-usage", _ONLY_LOOPBACK]:
         options.add_argument(f"--{flag}")
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         options.add_argument("--no-sandbox")

@@ -12,7 +12,7 @@ from unconfound.io import folders, parquet, results, stores
 
 _MODELS = ("model", "like")  # of a result folder, these need only the one file
 _WRITTEN = ("out", "embedding", "explain", "report", "annotated", "corrected", "sql", "text")
-_ONLY_LOCAL = {"name": "result", "compare": "out", "demo": "out"}  # they change a folder bit by bit
+_ONLY_LOCAL = {"name": "result", "review": "result", "compare": "out", "demo": "out"}  # they write bit by bit
 
 
 def run_with_addresses(command: Callable[..., Any], bound: BoundArguments) -> None:

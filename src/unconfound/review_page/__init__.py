@@ -1,0 +1,1 @@
+"""The page on which a person reviews a result: its steps, their journal, what it shows, and its server."""

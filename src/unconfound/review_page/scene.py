@@ -1,0 +1,82 @@
+"""What the review's page shows of the rows: their map, a row among its neighbours, and a class."""
+
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+
+from unconfound.data.matrices import squared_distances
+from unconfound.data.rows import Rows
+from unconfound.encoding.readable import Readable
+from unconfound.evaluation import profiles
+from unconfound.evaluation.clustering import Clustering, Sample
+from unconfound.evaluation.description import best_traits
+from unconfound.model.labelling import Fit
+from unconfound.report.explorer import portrait
+from unconfound.report.maps import Maps, on_the_unit_square
+from unconfound.report.pictures import picture_addresses
+
+_NEIGHBOURS = 30  # enough for traits beyond chance
+_PICTURES = 8  # of them
+_MOST_TESTS = 6_000  # of features, so that a question comes at once
+_MOST_CELLS, _LONGEST_TEXT = 40, 5_000  # of the row in question
+
+
+class Scene:
+    """The rows as the first result saw them. All but the row in question come from a sample."""
+
+    def __init__(self, fit: Fit, rows: Rows) -> None:
+        self._fit, self._rows = fit, rows
+        clustering = Clustering.of(fit.rows.labels, fit.rows.covariates)
+        encoded = rows.dataset, fit.fitted.encoding, fit.rows.views
+        self._sample = cast(Sample, Sample.of(clustering, encoded, fit.rows.embedding, rows.ids, np.random.default_rng(0)))
+        self._confounder = clustering.confounder[self._sample.rows]
+        self._maps = Maps(self._sample)
+        self._places = on_the_unit_square(self._maps.main)
+        self.drawn = self._sample.rows[self._maps.rows]
+
+    def data(self) -> dict[str, Any]:
+        return {"places": self._places, "rows": len(self._rows.ids)}
+
+    def id_of(self, row: int) -> str:
+        return str(self._rows.ids.iloc[row])
+
+    def nearest(self, row: int) -> np.ndarray:
+        """List the sample's rows, from the nearest to this one."""
+        return np.asarray(self._sample.rows[np.argsort(self._distances(row), kind="stable")])
+
+    def of_row(self, row: int) -> dict[str, Any]:
+        """Describe a row: its own cells or picture, its neighbours, and the nearest point of the map."""
+        own = Readable.of(self._rows.dataset, self._fit.fitted.encoding, np.array([row]))
+        texts = {name: own.cells[name].iloc[0] for name in own.texts}
+        distances = self._distances(row)
+        # Among few rows, thirty would reach into other classes.
+        nearest = np.argsort(distances, kind="stable")[: min(_NEIGHBOURS, len(distances) // self._fit.fitted.n_clusters)]
+        others = nearest[self._sample.rows[nearest] != row]
+        around = self._portrait(np.isin(np.arange(len(distances)), nearest), others[:_PICTURES])
+        return {
+            "row": row,
+            "id": self.id_of(row),
+            "texts": [str(text)[:_LONGEST_TEXT] for text in texts.values() if not pd.isna(text)],
+            "cells": [
+                (name, profiles.shown(column.iloc[0])) for name, column in own.cells.items() if name not in texts
+            ][:_MOST_CELLS],
+            "pictures": picture_addresses([own.picture(0)] if own.picture else []),
+            "around": around,
+            "point": int(distances[self._maps.rows].argmin()),
+        }
+
+    def of_class(self, is_member: np.ndarray) -> dict[str, Any]:
+        """Describe the rows that are marked, among all rows."""
+        in_the_sample = is_member[self._sample.rows]
+        return self._portrait(in_the_sample, self._sample.central(in_the_sample))
+
+    def _portrait(self, is_member: np.ndarray, shown: np.ndarray) -> dict[str, Any]:
+        sample = self._sample
+        labels = (~is_member).astype(int)
+        table = best_traits(sample.readable.features, labels, 2, self._confounder, most_tests=_MOST_TESTS)
+        return portrait(sample.readable, sample.ids, shown, profiles.traits(table, 2)[0])
+
+    def _distances(self, row: int) -> np.ndarray:
+        embedding = self._fit.rows.embedding
+        return np.asarray(squared_distances(embedding[[row]], embedding[self._sample.rows])[0])
