@@ -36,11 +36,15 @@ class Journal:
     def add(self, step: Step) -> None:
         """Write a step, and return only when it is on the disk."""
         text = (b"" if self._length else self._heading) + msgspec.json.encode(step) + b"\n"
-        with self.path.open("ab") as file:
-            file.truncate(self._length)
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
+        try:
+            with self.path.open("ab") as file:
+                file.truncate(self._length)
+                file.write(text)
+                file.flush()
+                os.fsync(file.fileno())
+        except OSError:
+            os.truncate(self.path, self._length)  # or the next start would take a step that was refused
+            raise
         self._length += len(text)
         self.steps.append(step)
 

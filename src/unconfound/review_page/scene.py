@@ -8,6 +8,7 @@ import pandas as pd
 from unconfound.data.matrices import squared_distances
 from unconfound.data.rows import Rows
 from unconfound.encoding.readable import Readable
+from unconfound.errors import InputError
 from unconfound.evaluation import profiles
 from unconfound.evaluation.clustering import Clustering, Sample
 from unconfound.evaluation.description import best_traits
@@ -29,29 +30,29 @@ class Scene:
         self._fit, self._rows = fit, rows
         clustering = Clustering.of(fit.rows.labels, fit.rows.covariates)
         encoded = rows.dataset, fit.fitted.encoding, fit.rows.views
-        self._sample = cast(Sample, Sample.of(clustering, encoded, fit.rows.embedding, rows.ids, np.random.default_rng(0)))
+        self._sample = cast(
+            Sample, Sample.of(clustering, encoded, fit.rows.embedding, rows.ids, np.random.default_rng(0))
+        )
         self._confounder = clustering.confounder[self._sample.rows]
         self._maps = Maps(self._sample)
-        self._places = on_the_unit_square(self._maps.main)
+        self.places = on_the_unit_square(self._maps.main)
         self.drawn = self._sample.rows[self._maps.rows]
-
-    def data(self) -> dict[str, Any]:
-        return {"places": self._places, "rows": len(self._rows.ids)}
 
     def id_of(self, row: int) -> str:
         return str(self._rows.ids.iloc[row])
 
-    def nearest(self, row: int) -> np.ndarray:
-        """List the sample's rows, from the nearest to this one."""
-        return np.asarray(self._sample.rows[np.argsort(self._distances(row), kind="stable")])
-
     def of_row(self, row: int) -> dict[str, Any]:
         """Describe a row: its own cells or picture, its neighbours, and the nearest point of the map."""
+        if row >= len(self._rows.ids):
+            raise InputError(f"There is no row {row}.")
         own = Readable.of(self._rows.dataset, self._fit.fitted.encoding, np.array([row]))
         texts = {name: own.cells[name].iloc[0] for name in own.texts}
-        distances = self._distances(row)
+        embedding = self._fit.rows.embedding
+        distances = squared_distances(embedding[[row]], embedding[self._sample.rows])[0]
         # Among few rows, thirty would reach into other classes.
-        nearest = np.argsort(distances, kind="stable")[: min(_NEIGHBOURS, len(distances) // self._fit.fitted.n_clusters)]
+        nearest = np.argsort(distances, kind="stable")[
+            : min(_NEIGHBOURS, len(distances) // self._fit.fitted.n_clusters)
+        ]
         others = nearest[self._sample.rows[nearest] != row]
         around = self._portrait(np.isin(np.arange(len(distances)), nearest), others[:_PICTURES])
         return {
@@ -76,7 +77,3 @@ class Scene:
         labels = (~is_member).astype(int)
         table = best_traits(sample.readable.features, labels, 2, self._confounder, most_tests=_MOST_TESTS)
         return portrait(sample.readable, sample.ids, shown, profiles.traits(table, 2)[0])
-
-    def _distances(self, row: int) -> np.ndarray:
-        embedding = self._fit.rows.embedding
-        return np.asarray(squared_distances(embedding[[row]], embedding[self._sample.rows])[0])

@@ -3,6 +3,7 @@
 import secrets
 import socket
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -47,9 +48,9 @@ class Server:
         self._hosts = f"{_LOOPBACK}:{port}", f"localhost:{port}"
         self.address = f"http://{self._hosts[0]}/?token={self._token}"
         routes = [
-            self._route("GET", "/", lambda *_: HTMLResponse(filled("review.html", scene=session.scene.data()))),
+            self._route("GET", "/", lambda *_: HTMLResponse(filled("review.html", places=session.scene.places))),
             self._route("GET", "/state", lambda *_: JSONResponse(session.state())),
-            self._route("GET", "/cluster/{position:int}", self._cluster),
+            self._route("GET", "/cluster/{number:int}", self._cluster),
             self._route("GET", "/row/{position:int}", self._row),
             self._route("POST", "/step", self._step),
             self._route("POST", "/finish", self._finish),
@@ -57,11 +58,10 @@ class Server:
         config = uvicorn.Config(Starlette(routes=routes), log_config=None, access_log=False, lifespan="off", ws="none")
         self._uvicorn = uvicorn.Server(config)
 
-    def run(self) -> Assessment:
-        """Serve until the page's "Finish", and return the audit of the new result."""
-        self._uvicorn.run([self._listener])
-        if self._published is None:  # only a signal stops it sooner
-            raise KeyboardInterrupt
+    def run(self) -> Assessment | None:
+        """Serve until the page's "Finish", and return the audit of the new result, or None if stopped before."""
+        with suppress(KeyboardInterrupt):
+            self._uvicorn.run([self._listener])
         return self._published
 
     def _route(self, method: str, path: str, respond: Callable[[dict[str, Any], bytes], Response]) -> Route:
@@ -91,15 +91,14 @@ class Server:
         )
 
     def _cluster(self, path: dict[str, Any], _: bytes) -> Response:
-        return JSONResponse(self._session.cluster(path["position"]))
+        return JSONResponse(self._session.cluster(path["number"]))
 
     def _row(self, path: dict[str, Any], _: bytes) -> Response:
-        return JSONResponse(self._session.question(path["position"]))
+        return JSONResponse(self._session.scene.of_row(path["position"]))
 
     def _step(self, _: dict[str, Any], body: bytes) -> Response:
         sent = msgspec.json.decode(body, type=_Sent)
-        self._session.take(sent.step, sent.seen)
-        return JSONResponse(self._session.state())
+        return JSONResponse(self._session.take(sent.step, sent.seen))
 
     def _finish(self, *_: object) -> Response:
         self._published = self._publish()

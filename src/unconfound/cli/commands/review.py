@@ -59,8 +59,11 @@ def review(
     columns = Columns(id=id, views=view or [], metadata=reading.metadata, more_inputs=more)
     options = RunOptions(overwrite, command=typed.get())
     with reviewing(result, input, reading.options(), columns, answers, out, options, port) as server:
-        terminal.tell(f"Review at {server.address}\nEach answer is kept in {answers}. Ctrl+C stops; this command goes on.")
+        terminal.tell(f"Review at {server.address}\nEach answer is kept in {answers}. Ctrl+C stops.")
         if not no_browser:
             Thread(target=webbrowser.open, args=[server.address], daemon=True).start()  # some browsers do not return
         assessment = server.run()
-    terminal.tell(f"{summary.of_audit(assessment)}\n\nWrote labels.csv and the rest of the result in {out}")
+    if assessment is None:
+        terminal.tell("Stopped. The same command goes on from here.")
+    else:
+        terminal.tell(f"{summary.of_audit(assessment)}\n\nWrote labels.csv and the rest of the result in {out}")

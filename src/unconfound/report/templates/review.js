@@ -1,10 +1,11 @@
 // The review's page, on elements.js, map.js and clusters.js. The server holds the state, and the page only shows it.
-const scene = JSON.parse(byId("scene").textContent);
+const places = JSON.parse(byId("places").textContent);
 let state; // as the server last gave it
 let question; // the row that is asked about
-let chosen = null; // the name of the class whose details are open
+let chosen = null; // the number of the class whose details are open
 
 const GONE = "The review is not running, so that was not kept. Run the command again, and open its new address. Your earlier answers are safe.";
+const KEYS = [..."1234567890"]; // each stays with its name, so that fingers can learn them
 const isChecking = () => byId("check").checked;
 const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 const button = (onclick, ...words) => html("button", {type: "button", onclick}, words);
@@ -60,8 +61,8 @@ async function ask(row, isCheck) {
 function drawQuestion() {
   byId("answering").hidden = !question;
   byId("given").replaceChildren(...state.given.map((value) => html("option", {value})));
-  const choice = (name, position) => button(() => answer(name), html("kbd", {}, position + 1), " ", html("span", {}, name));
-  byId("choices").replaceChildren(...(question?.choices ?? []).map(choice));
+  const choice = (name, position) => button(() => answer(name), position in KEYS ? html("kbd", {}, KEYS[position]) : "", " ", html("span", {}, name));
+  byId("choices").replaceChildren(...(question ? state.given : []).map(choice));
   byId("around").replaceChildren(...(question ? [html("h4", {}, "The rows around it"), traitTable(question.around), rowTable(question.around)] : []));
   if (!question) return byId("question").replaceChildren(note("No row is left to ask about."));
   const {id, texts, pictures, cells, isCheck} = question;
@@ -80,19 +81,19 @@ function drawProgress() {
   byId("accuracy").replaceChildren(
     estimate ? html("strong", {}, `${estimate} of the rows are named rightly`) : "The accuracy is not measured yet. Check about 40 random rows.",
     estimate ? ` (${low} to ${high}).` : "",
-    state.hasSettled ? " More answers have stopped helping." : "",
+    ` ${state.advice}`,
   );
-  const doubt = ({row, id, given, likelier}) =>
-    html("p", {}, `You called row ${id} “${given}”, but it looks like “${likelier}”. `, button(() => act(() => ask(row, false)), "Look again"));
-  byId("doubtful").replaceChildren(...state.doubtful.map(doubt));
+  const doubt = ({row, id, answer, likelier}) =>
+    html("p", {}, `You called row ${id} “${answer}”, but it looks like “${likelier}”. `, button(() => act(() => ask(row, false)), "Look again"));
+  byId("doubts").replaceChildren(...state.doubts.map(doubt));
 }
 
 // The classes
 
-const chosenPosition = () => state.clusters.findIndex(({name}) => name === chosen);
+const chosenPosition = () => state.clusters.findIndex(({id}) => id === chosen);
 
-function choose({name}) {
-  chosen = name;
+function choose({id}) {
+  chosen = id;
   drawClasses();
   drawMap();
   act(drawDetails);
@@ -103,33 +104,33 @@ const drawClasses = () => drawList(state.clusters, ({name}) => name, state.clust
 // A check is not marked on the map, which would give away the expected answer.
 function drawMap() {
   const {clusters, codes} = state;
-  const position = chosen === null ? null : chosenPosition();
-  const [cx, cy] = question && !question.isCheck ? onTheMap(scene.places[question.point]) : [];
+  const position = chosenPosition() < 0 ? null : chosenPosition();
+  const [cx, cy] = question && !question.isCheck ? onTheMap(places[question.point]) : [];
   byId("map").replaceChildren(
-    ...mapPoints(scene.places, byKeys(clusters, codes), codes, position < 0 ? null : position),
+    ...mapPoints(places, byKeys(clusters, codes), codes, position),
     cx === undefined ? "" : svg("circle", {cx, cy, r: 2.6}),
-    ...mapLabels(scene.places, codes, clusters.map(({name}) => name), position),
+    ...mapLabels(places, codes, clusters.map(({name}) => name), position),
   );
 }
 
 async function drawDetails() {
-  const cluster = chosenPosition();
-  byId("details").hidden = cluster < 0;
-  if (cluster < 0) return;
-  const own = state.clusters[cluster];
+  const own = state.clusters[chosenPosition()];
+  byId("details").hidden = !own;
+  if (!own) return;
+  const cluster = own.id;
   const about = await request(`cluster/${cluster}`);
   const field = html("input", {"id": "name", "maxlength": 200, "value": own.name, "aria-label": "The class's name"});
   const onsubmit = (event) => {
     event.preventDefault();
-    chosen = field.value.trim();
     take({step: "name", cluster, name: field.value});
   };
-  const others = state.clusters.flatMap(({name}, value) => (value === cluster ? [] : html("option", {value}, name)));
+  const others = state.clusters.filter((each) => each !== own).map(({id, name}) => html("option", {value: id}, name));
   const menu = html("select", {"id": "other", "aria-label": "The class to merge with"}, others);
   const merge = () => take({step: "merge", cluster, other: Number(menu.value)});
+  const split = html("button", {id: "split", type: "button", onclick: () => take({step: "split", cluster})}, "Split");
   byId("details").replaceChildren(
     html("h3", {}, swatch(own), own.name, html("small", {}, plural(own.rows, "row"))),
-    html("form", {class: "naming", onsubmit}, field, html("button", {}, "Rename"), button(() => take({step: "split", cluster}), "Split")),
+    html("form", {class: "naming", onsubmit}, field, html("button", {}, "Rename"), split),
     others.length ? html("p", {class: "naming"}, menu, button(merge, "Merge")) : "",
     traitTable(about),
     html("h4", {}, "Typical rows"),
@@ -145,7 +146,10 @@ byId("answering").addEventListener("submit", (event) => {
 });
 byId("skip").addEventListener("click", () => question && take({step: "skip", row: question.row}));
 byId("undo").addEventListener("click", () => take({step: "undo"}));
-byId("modes").addEventListener("change", refresh);
+byId("modes").addEventListener("change", ({target}) => {
+  target.blur(); // so that the keys answer
+  refresh();
+});
 byId("search").addEventListener("input", drawClasses);
 byId("map").addEventListener("click", ({target}) => target.dataset.cluster in state.clusters && choose(state.clusters[target.dataset.cluster]));
 byId("finish").addEventListener("click", () => act(async () => {
@@ -159,11 +163,10 @@ document.onvisibilitychange = () => document.hidden || refresh(); // another tab
 document.onkeydown = (event) => {
   const {key, target} = event;
   if (key === "Escape") target.blur();
-  if (event.repeat || event.ctrlKey || event.metaKey || event.altKey || target.matches("input:not([type=radio]), select")) return;
-  const control = {s: byId("skip"), u: byId("undo"), n: byId("answer")}[key.toLowerCase()] ?? byId("choices").children[key - 1];
-  if (!control) return;
-  event.preventDefault();
-  control.focus({preventScroll: true});
-  control.click();
+  if (event.repeat || event.ctrlKey || event.metaKey || event.altKey || target.matches("input, select")) return;
+  // No letter is a command, so that a name can be typed at any time.
+  const control = {ArrowRight: byId("skip"), ArrowLeft: byId("undo")}[key] ?? byId("choices").children[KEYS.indexOf(key)];
+  if (control) control.click();
+  else if (/^\S$/u.test(key)) byId("answer").focus();
 };
 refresh();
