@@ -10,22 +10,19 @@ import torch
 import transformers
 from PIL import Image
 
+from tests.encoders import SIZES, save_bert
 from unconfound import InputError, Inputs, PlainKMeans, load, metrics
 from unconfound.data.dataset import Dataset
 from unconfound.encoding import images
 from unconfound.encoding.pretrained import Encoder
 
 TOPICS = [["cat", "dog", "horse"], ["rain", "snow", "wind"], ["red", "blue", "green"]]
-SIZES = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
 IMAGES = "cluster photos --confounder folder -k 3 --out out"
 
 
 @pytest.fixture
 def reviews(run):
-    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "dear", "yo", *np.ravel(TOPICS)]
-    torch.manual_seed(0)
-    transformers.BertModel(transformers.BertConfig(vocab_size=len(words), **SIZES)).save_pretrained("bert")
-    Path("bert/vocab.txt").write_text("\n".join(words))
+    save_bert(["dear", "yo", *np.ravel(TOPICS)])
     rng, topic, site = np.random.default_rng(0), np.arange(150) % 3, np.arange(150) % 2
     texts = [
         " ".join([*[["dear", "yo"][s]] * 6, *rng.choice(TOPICS[t], rng.integers(6, 9))])

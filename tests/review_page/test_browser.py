@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from selenium.webdriver import Keys
 
+from tests.encoders import save_bert
 from tests.report import browser as chromium
 from tests.report.browser import every, needs_browser, one, texts
 from tests.review_page.page import Page, serving
@@ -27,9 +28,10 @@ def cells():
 
 
 def posts():
+    save_bert(" ".join(_WORDS).split())
     rng = np.random.default_rng(0)
     kind, batch = np.arange(150) % 3, np.arange(150) // 75
-    words = [" ".join(rng.choice(_WORDS[each].split(), 6)) for each in kind]
+    words = [" ".join(rng.choice(_WORDS[each].split(), 12)) for each in kind]
     return pd.DataFrame({"post": [f"{each} {MARKUP} number {row}" for row, each in enumerate(words)]}), kind, batch
 
 
@@ -39,11 +41,13 @@ def browser():
         yield browser
 
 
-@pytest.mark.parametrize(("make", "flags", "trait"), [(cells, "--matrix counts", "GENE"), (posts, "--text post", "“")])
+@pytest.mark.parametrize(
+    ("make", "flags", "trait"), [(cells, "--matrix counts", "GENE"), (posts, "--text-encoder bert", "“")]
+)
 def test_a_review_survives_a_reload_and_a_kill(browser, make, flags, trait, tmp_path, monkeypatch, small_forests):
+    monkeypatch.chdir(tmp_path)
     table, kind, batch = make()
     table.assign(id=range(150), batch=batch).to_csv(tmp_path / "in.csv", index=False)
-    monkeypatch.chdir(tmp_path)
     fit = f"cluster in.csv --id id --confounder batch --clusters 3 --effort quick --no-report --out result {flags}"
     assert cli.run(fit.split()) == 0
     first = {path: path.read_bytes() for path in (tmp_path / "result").iterdir()}
@@ -57,6 +61,8 @@ def test_a_review_survives_a_reload_and_a_kill(browser, make, flags, trait, tmp_
         assert trait in page.text("#around .traits")
         if make is posts:
             assert page.text("#question blockquote") == table["post"][int(page.asked)]
+        else:
+            assert int(texts(browser, "#question dt")[0].removeprefix("GENE")) // 10 == kind[int(page.asked)]
         skipped = page.asked
         page.press(Keys.RIGHT)
         assert page.asked != skipped

@@ -5,7 +5,7 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from unconfound.data.matrices import squared_distances
+from unconfound.data.matrices import dense, squared_distances
 from unconfound.data.rows import Rows
 from unconfound.encoding.readable import Readable
 from unconfound.errors import InputError
@@ -16,11 +16,12 @@ from unconfound.model.labelling import Fit
 from unconfound.report.explorer import portrait
 from unconfound.report.maps import Maps, on_the_unit_square
 from unconfound.report.pictures import picture_addresses
+from unconfound.report.wording import measure
 
-_NEIGHBOURS = 30  # enough for traits beyond chance
+_NEIGHBOURS = 60  # with half as many, chance genes push out the markers of blood cells
 _PICTURES = 8  # of them
 _MOST_TESTS = 6_000  # of features, so that a question comes at once
-_MOST_CELLS, _LONGEST_TEXT = 40, 5_000  # of the row in question
+_MOST_CELLS, _GENES, _LONGEST_TEXT = 40, 12, 5_000  # of the row in question
 
 
 class Scene:
@@ -34,6 +35,9 @@ class Scene:
             Sample, Sample.of(clustering, encoded, fit.rows.embedding, rows.ids, np.random.default_rng(0))
         )
         self._confounder = clustering.confounder[self._sample.rows]
+        self._gene_means = {
+            tuple(each.columns): each.values.mean(0) for each in self._sample.readable.features if each.kind == "gene"
+        }
         self._maps = Maps(self._sample)
         self.places = on_the_unit_square(self._maps.main)
         self.drawn = self._sample.rows[self._maps.rows]
@@ -47,9 +51,10 @@ class Scene:
             raise InputError(f"There is no row {row}.")
         own = Readable.of(self._rows.dataset, self._fit.fitted.encoding, np.array([row]))
         texts = {name: own.cells[name].iloc[0] for name in own.texts}
+        cells = [(name, profiles.shown(cell.iloc[0])) for name, cell in own.cells.items() if name not in texts]
         embedding = self._fit.rows.embedding
         distances = squared_distances(embedding[[row]], embedding[self._sample.rows])[0]
-        # Among few rows, thirty would reach into other classes.
+        # Among few rows, so many would reach into other classes.
         nearest = np.argsort(distances, kind="stable")[
             : min(_NEIGHBOURS, len(distances) // self._fit.fitted.n_clusters)
         ]
@@ -59,9 +64,7 @@ class Scene:
             "row": row,
             "id": self.id_of(row),
             "texts": [str(text)[:_LONGEST_TEXT] for text in texts.values() if not pd.isna(text)],
-            "cells": [
-                (name, profiles.shown(column.iloc[0])) for name, column in own.cells.items() if name not in texts
-            ][:_MOST_CELLS],
+            "cells": [*self._raised_genes(own), *cells][:_MOST_CELLS],
             "pictures": picture_addresses([own.picture(0)] if own.picture else []),
             "around": around,
             "point": int(distances[self._maps.rows].argmin()),
@@ -71,6 +74,16 @@ class Scene:
         """Describe the rows that are marked, among all rows."""
         in_the_sample = is_member[self._sample.rows]
         return self._portrait(in_the_sample, self._sample.central(in_the_sample))
+
+    def _raised_genes(self, own: Readable) -> list[tuple[str, str]]:
+        """List the genes that one row has furthest above their means, with its expression of them."""
+        found = []
+        for genes in (each for each in own.features if each.kind == "gene"):
+            values = pd.Series(dense(genes.values)[0], genes.names)
+            excess = values.to_numpy() - self._gene_means[tuple(genes.columns)]
+            raised = values.iloc[np.argsort(-excess, kind="stable")[:_GENES]]
+            found += [(name, measure(value, "gene")) for name, value in raised[raised > 0].items()]
+        return found
 
     def _portrait(self, is_member: np.ndarray, shown: np.ndarray) -> dict[str, Any]:
         sample = self._sample
