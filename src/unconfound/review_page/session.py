@@ -1,5 +1,6 @@
 """A review that is kept in a journal, and its state as the page shows it."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ class Session:
     def __init__(self, review: Review, scene: Scene, journal: Journal) -> None:
         self.scene, self._review, self._journal = scene, review, journal
         self._standing: list[Step] = []  # those that have not been undone
+        self._given: list[list[str]] = [[]]  # the names in use after each of those, in the order of their keys
         for line, step in enumerate(journal.steps, 2):
             try:
                 self._apply(step)
@@ -46,7 +48,9 @@ class Session:
         review = self._review
         clusters, names = review.clusters, review.names
         sizes = np.bincount(clusters[clusters >= 0]).tolist()
-        doubts = review.doubts.head(_MOST_DOUBTS).to_dict("records")
+        answered = Counter(step.row for step in self._standing if isinstance(step, Answer))
+        doubts = review.doubts.to_dict("records")
+        doubts = [each for each in doubts if answered[each["row"]] == 1]  # a second look settles it
         return {
             "steps": len(self._journal.steps),
             "canUndo": bool(self._standing),
@@ -54,10 +58,10 @@ class Session:
             "checks": review.n_checks,
             "accuracy": review.accuracy,
             "advice": review.advice,
-            "given": review.given,
+            "given": self._given[-1],
             "question": next(iter(review.questions(1)), None),
             "check": next(iter(review.checks(1)), None),
-            "doubts": [doubt | {"id": self.scene.id_of(doubt["row"])} for doubt in doubts],
+            "doubts": [doubt | {"id": self.scene.id_of(doubt["row"])} for doubt in doubts[-_MOST_DOUBTS:]],
             "clusters": [
                 {"id": each, "name": name, "rows": sizes[each], "colour": cluster_colour(each), "shape": shape(each)}
                 for each, name in names.items()
@@ -72,19 +76,27 @@ class Session:
         return self.scene.of_class(self._review.clusters == number)
 
     def _apply(self, step: Step) -> None:
+        review, given = self._review, self._given[-1]
         match step:
             case Answer(row, name, check):
-                self._review.answer({row: name}, check=check)
+                review.answer({row: name}, check=check)
+                given = [*given, name.strip()]
             case Skip(row):
-                self._review.skip(row)
+                review.skip(row)
             case Name(cluster, name):
-                self._review.name(cluster, name)
+                before = review.names
+                review.name(cluster, name)
+                given = [name.strip() if each == before[cluster] else each for each in [*given, before[cluster]]]
             case Merge(cluster, other):
-                self._review.merge(cluster, other)
+                before = review.names
+                review.merge(cluster, other)
+                merged = review.names.get(cluster, before[cluster])
+                given = [merged if each in (before[cluster], before[other]) else each for each in given]
             case Split(cluster):
-                self._review.split(cluster)
+                review.split(cluster)
             case Undo():
-                self._review.undo()
-                self._standing.pop()
+                review.undo()
+                del self._standing[-1], self._given[-1]
                 return
         self._standing.append(step)
+        self._given.append(list(dict.fromkeys(given)))

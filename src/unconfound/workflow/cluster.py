@@ -180,8 +180,14 @@ def cut_file(
     data = read_again(fitted, path, reading, columns)
     fit = recutting.cut(fitted, n_clusters, data if fitted.variables else replace(data, confounder=None))
     options = replace(options, sensitive=is_of_a_sensitive_attribute(fitted, result))
-    cut = SourceFit.of(fit, RowSample.whole(data), RowSource.of(data))
-    return _write_result(cut, origin_of([path, *columns.files()], options), path, publisher, options)
+    return write_revised(fit, data, origin_of([path, *columns.files()], options), path, publisher, options)
+
+
+def write_revised(
+    fit: Fit, data: Rows, origin: Origin, path: Path, publisher: Publisher, options: RunOptions
+) -> Assessment:
+    """Audit and publish a fit that was made from an earlier result, and from all its rows."""
+    return _write_result(SourceFit.of(fit, RowSample.whole(data), RowSource.of(data)), origin, path, publisher, options)
 
 
 def _announce_shape(data: Rows) -> None:

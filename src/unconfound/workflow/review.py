@@ -10,6 +10,7 @@ import numpy as np
 
 from unconfound import storage
 from unconfound.api.review import Review
+from unconfound.estimator.classes import estimator_of
 from unconfound.evaluation.assessment import Assessment
 from unconfound.io import results
 from unconfound.io.assembly import Columns
@@ -49,12 +50,12 @@ def reviewing(
     with held(answers), listening(port) as listener:
         data = read_again(fitted, path, reading, columns)
         origin = origin_of(inputs, options)
-        review = Review.of(fitted, data if fitted.variables else replace(data, confounder=None))
+        review = Review(estimator_of(fitted), data if fitted.variables else replace(data, confounder=None))
         # Not the model's file, which changes when its clusters are named.
         labels = hashlib.sha256(np.array([fitted.labels, fitted.leaves], "<i8")).hexdigest()
         journal = Journal(answers, Subject(labels, " ".join(origin.checksums.values())))
 
         def publish() -> Assessment:
-            return write_revised(review.to_fit(), data, origin, path, publisher, options)
+            return write_revised(review.__result__(), data, origin, path, publisher, options)
 
-        yield Server(Session(review, Scene(review.start, data), journal), listener, publish, out)
+        yield Server(Session(review, Scene(review.__start__, data), journal), listener, publish, out)
