@@ -86,7 +86,7 @@ def test_a_review_survives_a_reload_and_a_kill(browser, make, flags, trait, tmp_
         assert not every(browser, "#map circle")
         for number in range(5):
             page.answer("Wrong" if number == 2 else meant[int(page.asked)])
-        assert page.text("#accuracy").startswith("80%")
+        assert page.text("#accuracy").startswith(f"{(6 + 144 * 4 / 5) / 150:.0%}")  # the answered rows are right
 
         page.click("#list button")
         page.click("#split")

@@ -7,7 +7,7 @@ from unconfound.review_page.journal import Journal, Subject, held
 from unconfound.review_page.steps import Answer, Merge, Skip, Undo
 
 SUBJECT = Subject("a result", "an input")
-STEPS = [Answer(3, 'two\nlines, "ü"'), Merge(0, 1), Undo(), Answer(4, "T cell", check=True)]
+STEPS = [Answer(3, 'two\nlines, "ü"'), Merge("a", "b"), Undo(), Answer(4, "T cell", check=True)]
 
 
 @pytest.fixture

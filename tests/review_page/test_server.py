@@ -73,7 +73,7 @@ def test_a_bad_step_is_explained_and_changes_nothing(started, tmp_path):
         "90": ANSWER | {"row": 90},
         "row": ANSWER | {"row": -1},
         "name": ANSWER | {"name": " "},
-        "77": {"step": "merge", "cluster": 0, "other": 77},
+        "No class is called 'x'": {"step": "merge", "cluster": "x", "other": "y"},
         "undo": {"step": "undo"},
         "other": {"step": "other"},
     }

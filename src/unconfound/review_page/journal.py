@@ -15,7 +15,7 @@ _ANOTHER = "To start afresh, name another file with --answers."
 
 
 class Subject(msgspec.Struct, frozen=True, tag_field="format", tag="unconfound review 1"):
-    """Digests of the result and of the input, since a step knows rows and clusters only by their positions."""
+    """Digests of the result and of the input, since a step knows a row only by its position."""
 
     result: str
     input: str

@@ -8,6 +8,7 @@ import pandas as pd
 
 from unconfound.api.review import Review
 from unconfound.errors import InputError
+from unconfound.model.names import LONGEST_NAME
 from unconfound.report.colours import cluster_colour, shape
 from unconfound.review_page.journal import Journal
 from unconfound.review_page.scene import Scene
@@ -22,7 +23,8 @@ class Session:
     def __init__(self, review: Review, scene: Scene, journal: Journal) -> None:
         self.scene, self._review, self._journal = scene, review, journal
         self._standing: list[Step] = []  # those that have not been undone
-        self._given: list[list[str]] = [[]]  # the names in use after each of those, in the order of their keys
+        # The names in use at the start and after each of those, in the order of their keys.
+        self._given = [list(dict.fromkeys(review.__start__.fitted.given_names().values()))]
         for line, step in enumerate(journal.steps, 2):
             try:
                 self._apply(step)
@@ -75,6 +77,12 @@ class Session:
             raise InputError(f"There is no cluster {number} any more.")
         return self.scene.of_class(self._review.clusters == number)
 
+    def _number(self, name: str) -> int:
+        numbers = {own: number for number, own in self._review.names.items()}
+        if name not in numbers:
+            raise InputError(f"No class is called {name[:LONGEST_NAME]!r}.")
+        return numbers[name]
+
     def _apply(self, step: Step) -> None:
         review, given = self._review, self._given[-1]
         match step:
@@ -84,16 +92,13 @@ class Session:
             case Skip(row):
                 review.skip(row)
             case Name(cluster, name):
-                before = review.names
-                review.name(cluster, name)
-                given = [name.strip() if each == before[cluster] else each for each in [*given, before[cluster]]]
+                review.name(self._number(cluster), name)
+                given = [name.strip() if each == cluster else each for each in [*given, cluster]]
             case Merge(cluster, other):
-                before = review.names
-                review.merge(cluster, other)
-                merged = review.names.get(cluster, before[cluster])
-                given = [merged if each in (before[cluster], before[other]) else each for each in given]
+                review.merge(self._number(cluster), self._number(other))
+                given = [each for each in given if each != other or cluster not in given]
             case Split(cluster):
-                review.split(cluster)
+                review.split(self._number(cluster))
             case Undo():
                 review.undo()
                 del self._standing[-1], self._given[-1]

@@ -1,4 +1,7 @@
-"""The steps of a review, as the page sends them and the journal keeps them."""
+"""The steps of a review, as the page sends them and the journal keeps them.
+
+A class is known by its name. Its number would mean another class if the result's clusters were named between two runs.
+"""
 
 from typing import Annotated, TypeAlias
 
@@ -22,17 +25,17 @@ class Skip(_Step, frozen=True):
 
 
 class Name(_Step, frozen=True):
-    cluster: Position
+    cluster: str
     name: str
 
 
 class Merge(_Step, frozen=True):
-    cluster: Position
-    other: Position
+    cluster: str
+    other: str
 
 
 class Split(_Step, frozen=True):
-    cluster: Position
+    cluster: str
 
 
 class Undo(_Step, frozen=True):

@@ -52,7 +52,7 @@ def reviewing(
         origin = origin_of(inputs, options)
         review = Review(estimator_of(fitted), data if fitted.variables else replace(data, confounder=None))
         # Not the model's file, which changes when its clusters are named.
-        labels = hashlib.sha256(np.array([fitted.labels, fitted.leaves], "<i8")).hexdigest()
+        labels = hashlib.sha256(np.array([fitted.labels, fitted.leaves], "<i8").tobytes()).hexdigest()
         journal = Journal(answers, Subject(labels, " ".join(origin.checksums.values())))
 
         def publish() -> Assessment:

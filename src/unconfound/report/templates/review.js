@@ -5,7 +5,6 @@ let question; // the row that is asked about
 let chosen = null; // the number of the class whose details are open
 
 const GONE = "The review is not running, so that was not kept. Run the command again, and open its new address. Your earlier answers are safe.";
-const KEYS = [..."1234567890"]; // each stays with its name, so that fingers can learn them
 const isChecking = () => byId("check").checked;
 const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 const button = (onclick, ...words) => html("button", {type: "button", onclick}, words);
@@ -58,11 +57,17 @@ async function ask(row, isCheck) {
   drawMap();
 }
 
+// A key stays with its name, so that fingers can learn it. A name that is a digit has that key, if it is free.
+function keyed(names) {
+  const free = [..."1234567890"];
+  return names.map((name) => ({name, key: free.splice(Math.max(free.indexOf(name), 0), 1)[0]}));
+}
+
 function drawQuestion() {
   byId("answering").hidden = !question;
   byId("given").replaceChildren(...state.given.map((value) => html("option", {value})));
-  const choice = (name, position) => button(() => answer(name), position in KEYS ? html("kbd", {}, KEYS[position]) : "", " ", html("span", {}, name));
-  byId("choices").replaceChildren(...(question ? state.given : []).map(choice));
+  const choice = ({name, key}) => button(() => answer(name), key ? html("kbd", {}, key) : "", " ", html("span", {}, name));
+  byId("choices").replaceChildren(...keyed(question ? state.given : []).map(choice));
   byId("around").replaceChildren(...(question ? [html("h4", {}, "The rows around it"), traitTable(question.around), rowTable(question.around)] : []));
   if (!question) return byId("question").replaceChildren(note("No row is left to ask about."));
   const {id, texts, pictures, cells, isCheck} = question;
@@ -117,16 +122,16 @@ async function drawDetails() {
   const own = state.clusters[chosenPosition()];
   byId("details").hidden = !own;
   if (!own) return;
-  const cluster = own.id;
-  const about = await request(`cluster/${cluster}`);
+  const cluster = own.name;
+  const about = await request(`cluster/${own.id}`);
   const field = html("input", {"id": "name", "maxlength": 200, "value": own.name, "aria-label": "The class's name"});
   const onsubmit = (event) => {
     event.preventDefault();
     take({step: "name", cluster, name: field.value});
   };
-  const others = state.clusters.filter((each) => each !== own).map(({id, name}) => html("option", {value: id}, name));
+  const others = state.clusters.filter((each) => each !== own).map(({name}) => html("option", {value: name}, name));
   const menu = html("select", {"id": "other", "aria-label": "The class to merge with"}, others);
-  const merge = () => take({step: "merge", cluster, other: Number(menu.value)});
+  const merge = () => take({step: "merge", cluster, other: menu.value});
   const split = html("button", {id: "split", type: "button", onclick: () => take({step: "split", cluster})}, "Split");
   byId("details").replaceChildren(
     html("h3", {}, swatch(own), own.name, html("small", {}, plural(own.rows, "row"))),
@@ -165,7 +170,8 @@ document.onkeydown = (event) => {
   if (key === "Escape") target.blur();
   if (event.repeat || event.ctrlKey || event.metaKey || event.altKey || target.matches("input, select")) return;
   // No letter is a command, so that a name can be typed at any time.
-  const control = {ArrowRight: byId("skip"), ArrowLeft: byId("undo")}[key] ?? byId("choices").children[KEYS.indexOf(key)];
+  const choice = [...byId("choices").querySelectorAll("kbd")].find((each) => each.textContent === key);
+  const control = {ArrowRight: byId("skip"), ArrowLeft: byId("undo")}[key] ?? choice;
   if (control) control.click();
   else if (/^\S$/u.test(key)) byId("answer").focus();
 };
