@@ -7,7 +7,7 @@ from typing import TypeVar
 from torch import Tensor, nn
 
 from unconfound.data.confounder import Confounder
-from unconfound.deep import layers
+from unconfound.deep import images, layers
 from unconfound.deep.batches import Batches
 from unconfound.deep.device import seeded_generator
 from unconfound.deep.export import exported
@@ -36,6 +36,11 @@ class ClusteringNetwork(nn.Module):
         return exported(self.encoder), Classifier(exported(self.clusters))
 
 
+def backbone(shape: list[int], hidden: tuple[int, ...], code: int) -> nn.Module:
+    """An encoder whose output is normalised and rectified, for further layers to build on."""
+    return nn.Sequential(images.encoder(shape, hidden, code), nn.BatchNorm1d(code), nn.ReLU())
+
+
 AnyNetwork = TypeVar("AnyNetwork", bound=ClusteringNetwork)
 
 
@@ -47,12 +52,12 @@ def fit_network(
     weights: Mapping[str, float],
     *,
     uses_confounder: bool = False,
-    make_feed: Callable[..., Preprocessor] = Preprocessor.fit,
+    preprocess: Callable[..., Preprocessor] = Preprocessor.fit,
 ) -> Solution:
     """`build` makes a network for rows of some shape, with its weights not yet drawn."""
     generator = seeded_generator(problem.settings["device"], problem.rng)
     image_shape = None if recipe.images == "flatten" else problem.image_shape
-    preprocessor = make_feed(problem.views, recipe.components, image_shape, problem.rng)
+    preprocessor = preprocess(problem.views, recipe.components, image_shape, problem.rng)
     inputs = preprocessor.in_float32(problem.views)
     data = Batches(inputs, preprocessor.shape, recipe.augmentation, generator)
     network = build(preprocessor.shape)

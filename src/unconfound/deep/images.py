@@ -71,7 +71,7 @@ class ImageDecoder(nn.Module):
 
 def _convolved(layers: nn.Module, images: Tensor) -> Tensor:
     """Always in float32. In bfloat16, these narrow layers gain too little to pay for a second path."""
-    return layers(images.to(torch.float32, memory_format=torch.channels_last)).to(images.dtype)
+    return layers(images.to(memory_format=torch.channels_last))
 
 
 def encoder(shape: list[int], hidden: tuple[int, ...], outputs: int) -> nn.Module:

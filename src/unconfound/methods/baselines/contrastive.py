@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import torch
 from scipy.linalg import block_diag
-from torch import Tensor, nn
+from torch import Tensor
 
 from unconfound.data.matrices import Matrix
-from unconfound.deep import assignments, images
+from unconfound.deep import assignments
 from unconfound.deep.batches import Batches
-from unconfound.deep.clustering import ClusteringNetwork, fit_network
+from unconfound.deep.clustering import ClusteringNetwork, backbone, fit_network
 from unconfound.deep.layers import perceptron
 from unconfound.deep.trainer import Phase, Terms
 from unconfound.methods.baselines.recipes import ContrastiveRecipe
@@ -22,17 +22,17 @@ class Projectors(ClusteringNetwork):
     def __init__(self, shape: list[int], n_clusters: int, recipe: ContrastiveRecipe) -> None:
         super().__init__()
         code = recipe.code
-        self.encoder = nn.Sequential(images.encoder(shape, recipe.hidden, code), nn.BatchNorm1d(code), nn.ReLU())
+        self.encoder = backbone(shape, recipe.hidden, code)
         self.rows, self.clusters = perceptron(code, code, code // 2 + 1), perceptron(code, code, n_clusters)
 
 
 def fit(problem: Problem, recipe: ContrastiveRecipe) -> Solution:
     widths: list[int] = []  # of each view among the network's inputs
 
-    def make_feed(views: list[Matrix], *options: Any) -> Preprocessor:
-        feeds = [Preprocessor.fit([view], *options) for view in views]
-        widths.extend(preprocessor.shape[0] for preprocessor in feeds)
-        return _side_by_side(feeds)
+    def preprocess(views: list[Matrix], *options: Any) -> Preprocessor:
+        by_view = [Preprocessor.fit([view], *options) for view in views]
+        widths.extend(each.shape[0] for each in by_view)
+        return _side_by_side(by_view)
 
     return fit_network(
         problem,
@@ -40,21 +40,16 @@ def fit(problem: Problem, recipe: ContrastiveRecipe) -> Solution:
         lambda shape: Projectors(shape, problem.n_clusters, recipe),
         lambda network, data, _: _phases(network, data, widths, recipe),
         {"rows": 1.0, "clusters": 1.0, "evenness": 1.0},
-        make_feed=make_feed,
+        preprocess=preprocess,
     )
 
 
-def _side_by_side(feeds: list[Preprocessor]) -> Preprocessor:
+def _side_by_side(by_view: list[Preprocessor]) -> Preprocessor:
     """Each view keeps components of its own, so that it can be shown to the network alone."""
-    if len(feeds) == 1:
-        return feeds[0]
-    axes = block_diag(
-        *(
-            (np.eye(len(preprocessor.centre)) if preprocessor.axes is None else preprocessor.axes) / preprocessor.unit
-            for preprocessor in feeds
-        )
-    )
-    return Preprocessor(np.concatenate([preprocessor.centre for preprocessor in feeds]), axes, 1.0, [axes.shape[1]])
+    if len(by_view) == 1:
+        return by_view[0]
+    axes = block_diag(*((np.eye(len(each.centre)) if each.axes is None else each.axes) / each.unit for each in by_view))
+    return Preprocessor(np.concatenate([each.centre for each in by_view]), axes, 1.0, [axes.shape[1]])
 
 
 def _phases(network: Projectors, data: Batches, widths: list[int], recipe: ContrastiveRecipe) -> list[Phase]:

@@ -1,12 +1,12 @@
 """PICA: partition confidence maximisation (Huang, Gong and Zhu 2020)."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from unconfound.data.confounder import Confounder
-from unconfound.deep import assignments, images
+from unconfound.deep import assignments
 from unconfound.deep.batches import Batches
-from unconfound.deep.clustering import ClusteringNetwork, fit_network
+from unconfound.deep.clustering import ClusteringNetwork, backbone, fit_network
 from unconfound.deep.layers import Linear
 from unconfound.deep.trainer import Phase, Terms
 from unconfound.methods.baselines.recipes import PICARecipe
@@ -16,9 +16,7 @@ from unconfound.model.method import Problem, Solution
 class TwoHeads(ClusteringNetwork):
     def __init__(self, shape: list[int], n_clusters: int, recipe: PICARecipe) -> None:
         super().__init__()
-        self.encoder = nn.Sequential(
-            images.encoder(shape, recipe.hidden, recipe.code), nn.BatchNorm1d(recipe.code), nn.ReLU()
-        )
+        self.encoder = backbone(shape, recipe.hidden, recipe.code)
         self.clusters = Linear(recipe.code, n_clusters)
         self.auxiliary = Linear(recipe.code, n_clusters * recipe.overclustering)
 
