@@ -67,7 +67,7 @@ def _residuals(task: Task) -> np.ndarray:
     return x - design @ (np.linalg.pinv(design, 1e-5) @ x)
 
 
-def _harmonised(task: Task, seed: int) -> np.ndarray:
+def harmonised(task: Task, seed: int) -> np.ndarray:
     import harmonypy
 
     x = task.X
@@ -119,25 +119,25 @@ def combat(task: Task, seed: int) -> np.ndarray:
 
 
 def harmony(task: Task, seed: int) -> np.ndarray:
-    return _kmeans(_harmonised(task, seed), task.k, seed)
+    return _kmeans(harmonised(task, seed), task.k, seed)
 
 
 def harmony_spectral(task: Task, seed: int) -> np.ndarray:
-    return _spectral(_harmonised(task, seed), task.k, seed)
+    return _spectral(harmonised(task, seed), task.k, seed)
 
 
 def harmony_umap(task: Task, seed: int) -> np.ndarray:
     from umap import UMAP
 
     model = UMAP(n_neighbors=15, n_components=10, min_dist=0, random_state=seed)
-    return _kmeans(model.fit_transform(_harmonised(task, seed)), task.k, seed)
+    return _kmeans(model.fit_transform(harmonised(task, seed)), task.k, seed)
 
 
 def harmony_leiden(task: Task, seed: int) -> np.ndarray:
     """scanpy's neighbours and Leiden, with the resolution bisected to give k clusters, or as near as it gets."""
     import scanpy
 
-    data = scanpy.AnnData(np.asarray(_harmonised(task, seed), np.float32))
+    data = scanpy.AnnData(np.asarray(harmonised(task, seed), np.float32))
     scanpy.pp.neighbors(data, use_rep="X", transformer="sklearn", random_state=seed)
     low, high, found = -8.0, 2.0, []
     for _ in range(12):
