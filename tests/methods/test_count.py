@@ -50,6 +50,7 @@ def test_no_warning_about_a_search_that_had_one_choice():
     with withheld() as findings:
         model = Auto(effort="quick", random_state=0).fit(X, confounder=rng.choice(["d1", "d2"], 400), known=known)
     assert model.n_clusters_ == 8
+    assert [each for each in findings if "The known labels set the number of clusters to 8." in each.message]
     assert not [each for each in findings if re.search("from 8 to 8|no clear clusters", each.message)]
 
 

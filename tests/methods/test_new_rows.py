@@ -234,6 +234,14 @@ def test_known_labels_guide_auto_under_a_confounder():
         assert metrics.accuracy(side, fitted.labels_) > 0.98
 
 
+def test_known_labels_leave_room_for_finer_clusters_and_for_classes_that_they_do_not_name():
+    X, kind, batch = animals(240)
+    known = np.select([np.isin(kind, ["ant", "bee"]), kind == "cod"], ["insect", "fish"], None)
+    fitted = quick(Auto, "auto").fit(X, confounder=batch, known=some(known))
+    assert metrics.accuracy(kind, fitted.labels_) > 0.98
+    assert sorted(name.split(" (")[0] for name in fitted.names_) == ["fish", "insect", "insect", "unlabelled"]
+
+
 @pytest.mark.parametrize(
     ("known", "message"),
     [

@@ -29,6 +29,8 @@ _NOISE_IF_DOUBTED = 1.0
 _DOUBTED_LEAD = 0.6  # of another class over the answer, when that answer is left out
 _LEAST_DOUBT = 0.3  # of a row, so that one that seems sure is still asked about in time
 _DAMPING = 0.98  # of a walk on the graph, which so takes some fifty steps
+_WALKS = 100  # directions that are kept of the walks, the widest first
+_EVENING = 0.4  # the power of its spread that a component keeps
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Points:
     components: np.ndarray
     clusters: np.ndarray
 
-    def __getitem__(self, rows: np.ndarray) -> "Points":
+    def __getitem__(self, rows: np.ndarray | slice) -> "Points":
         return Points(*(values[rows] for values in vars(self).values()))
 
     def similarities(self, other: "Points") -> np.ndarray:
@@ -67,10 +69,17 @@ def unit_length(centred: np.ndarray) -> float:
     return typical_size(centred) * float(np.sqrt(centred.shape[1]))
 
 
-def diffusion(links: np.ndarray) -> np.ndarray:
-    """Patches × patches: how much of a damped walk from each reaches each (Zhou et al. 2004)."""
+def walks_from(links: np.ndarray) -> np.ndarray:
+    """Patches × directions: where a damped walk from each ends (Zhou et al. 2004)."""
     scales = links.sum(1).clip(min=1e-9) ** -0.5
-    return np.linalg.inv(np.eye(len(links)) - _DAMPING * scales[:, None] * links * scales).astype(np.float32)
+    steps, directions = np.linalg.eigh(scales[:, None] * links * scales)
+    return (directions / (1 - _DAMPING * steps))[:, -_WALKS:].astype(np.float32)
+
+
+def evening(rows: np.ndarray) -> np.ndarray:
+    """The linear map to components of more even spread, so that answers can lean on a quiet one."""
+    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(rows.T, bias=True)))
+    return axes * (variances.clip(min=0) + 1e-3 * variances.mean() + 1e-12) ** ((_EVENING - 1) / 2)
 
 
 @dataclass(frozen=True)

@@ -212,8 +212,7 @@ class Review:
         if self.n_checks < _CHECKS_FOR_ADVICE:
             return f"Check at least {_CHECKS_FOR_ADVICE} random rows, to learn whether more answers still help."
         n_late = len(state.answers) // 3
-        earlier = replace(state, answers=dict(list(state.answers.items())[:-n_late]))
-        gain = _n_right(self._outcome) - _n_right(Outcome(self._canvas, earlier))
+        gain = _n_right(self._outcome) - _n_right(Outcome(self._canvas, state.without_last(n_late)))
         if gain > 0:
             return f"More answers still help: the last {n_late} put {gain} more of the {self.n_checks} checks right."
         return f"More answers have stopped helping: the last {n_late} put no more of the {self.n_checks} checks right."

@@ -41,6 +41,9 @@ def with_a_count(problem: Problem, plan: Plan) -> Problem:
     """Settle the number of clusters, or leave the choice to a method that makes its own."""
     if isinstance(allowed := counts_open(problem, plan), int):
         return problem
+    if allowed != plan.counts:
+        number = str(allowed[0]) if len(allowed) == 1 else f"at least {allowed[0]}"
+        notice(f"The known labels set the number of clusters to {number}. Give n_clusters (-k) for another.")
     problem = replace(problem, n_clusters=allowed[0])
     if plan.method.chooses_count:
         return replace(problem, counts=allowed)

@@ -8,7 +8,7 @@ from scipy import linalg
 from unconfound.algorithms import graphs
 from unconfound.algorithms.microclusters import means_of, microclusters, small_clusters
 from unconfound.algorithms.neighbours import nearest
-from unconfound.algorithms.spreading import Points, diffusion, unit_length
+from unconfound.algorithms.spreading import Points, evening, unit_length, walks_from
 from unconfound.data.matrices import chunks, on_sphere, squared_distances
 from unconfound.encoding.joint_pca import JointPCA
 from unconfound.fitting.tree import tree_sample
@@ -25,12 +25,10 @@ from unconfound.system.memory import require_memory
 
 _SAMPLE = 5_000
 _COMPONENTS = 60
-_EVENING = 0.4  # the power of its spread that a component keeps, so that answers can lean on a quiet one
 _SIDE_WEIGHT = 0.5  # of the components beside the embedding, in the distance to a landmark
 _MOST_LANDMARKS, _ROWS_A_LANDMARK = 500, 5
 _SHARPNESS = 4.0  # a bump falls by e to this power, at the usual squared distance from a row to its landmark
 _NEIGHBOURS, _ROWS_A_NEIGHBOUR = 10, 12
-_WALKS = 100  # directions that are kept of them, the widest first
 _RIDGE, _RIDGE_ON_BUMPS = 1e-3, 0.01
 _MOST_CANDIDATES, _ROWS_A_CANDIDATE = 500, 2
 
@@ -119,16 +117,13 @@ def _corrected_components(fit: Fit, sample: np.ndarray, rng: np.random.Generator
     covariates = fit.rows.covariates[sample].without_absent_groups().imputed(raw, rng)
     correcting = correcting_layers(Source(raw, covariates, share, AutoRecipe()))
     corrected = Network(correcting)(raw)
-    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(corrected.T, bias=True)))
-    evening = axes * (variances.clip(min=0) + 1e-3 * variances.mean() + 1e-12) ** ((_EVENING - 1) / 2)
-    return CorrectedComponents(pca.filler, pca.projection, Network([*correcting, linear(evening, corrected.mean(0))]))
+    layers = [*correcting, linear(evening(corrected), corrected.mean(0))]
+    return CorrectedComponents(pca.filler, pca.projection, Network(layers))
 
 
 def _walks(embedding: np.ndarray, landmark_of: np.ndarray) -> np.ndarray:
     count = min(_NEIGHBOURS, 1 + len(embedding) // _ROWS_A_NEIGHBOUR)
-    reach = diffusion(graphs.links(graphs.neighbour_graph(nearest(on_sphere(embedding), count)), landmark_of))
-    widths, directions = np.linalg.eigh(reach)
-    return (directions * widths)[:, -_WALKS:]
+    return walks_from(graphs.links(graphs.neighbour_graph(nearest(on_sphere(embedding), count)), landmark_of))
 
 
 def _typical_rows(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -70,6 +70,13 @@ class State:
             n_edits=self.n_edits + 1,
         )
 
+    def without_last(self, count: int) -> "State":
+        """Forget the last answers, and the names that only they gave."""
+        answers = dict(list(self.answers.items())[:-count])
+        forgotten = {*self.answers.values()} - {*answers.values(), *(self.owners[part] for part in self.pinned)}
+        names = ["" if number in forgotten else name for number, name in enumerate(self.names)]
+        return replace(self, answers=answers, names=names)
+
     def _pinning(self, *numbers: int) -> "State":
         """Hold these classes' parts whole. One that answers have named is theirs to shape."""
         free = set(numbers) - set(self.answers.values())

@@ -170,7 +170,6 @@ def _shares_of_rows(search: Search, vote: Vote, start: np.ndarray | None) -> np.
 
     A row's doubt is half that of the vote on its cell, and half that among its neighbours.
     """
-    rows = search.spaces[0].rows
     n_clusters = vote.shares.shape[1]
     labels = vote.labels[search.cells]
     shares = vote.shares[search.cells]
@@ -179,7 +178,7 @@ def _shares_of_rows(search: Search, vote: Vote, start: np.ndarray | None) -> np.
         graph = search.spaces[0].graph
         shares = (shares + graph @ np.eye(n_clusters)[labels] / graph.sum(1)[:, None]) / 2
     if (known := search.source.covariates.known) is not None:
-        before, labels = labels, guided(rows, labels, known, n_clusters)
+        before, labels = labels, guided(search, labels, known, n_clusters)
         shares = shares[:, voting.best_matches(labels, before, n_clusters)]
     shares = favouring(shares, labels)
     return shares if start is None else following(shares, start, search.graph)
