@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.cluster import KMeans
 
+from unconfound.algorithms.microclusters import means_of, small_clusters
 from unconfound.data.confounder import Confounder
 from unconfound.data.matrices import chunks, some_rows, squared_distances
 from unconfound.system.threads import each_at_once
@@ -17,13 +17,11 @@ _MOST_FOR_AN_EXACT_SEARCH = 6_000
 _ROWS_A_CELL = 200
 _CELLS_A_ROW = 6
 _SAMPLED_ROWS_A_CELL = 40  # the cells need only be of similar sizes, so their k-means is rough
-_KMEANS_STEPS = 4
 
 # Rows taken at once, which bounds the memory of their distances.
 _ROWS_TO_SEARCH = 128
 
-_COLUMNS_A_SET = 16
-_SETS_A_NEIGHBOUR = 4  # with fewer, the detour over their minima gains nothing
+_SETS_A_NEIGHBOUR = 6  # of columns; with more, fewer values pass their limit, but it takes longer to find
 
 PEERS_A_CLUSTER = 4  # the fewest rows that a stratum needs for each cluster
 _REACH = 0.3  # standard deviations, for one continuous confounder
@@ -67,7 +65,7 @@ def nearest(rows: np.ndarray, count: int) -> np.ndarray:
         return _nearest_among(points, everyone, everyone, count)
 
     filed = _nearest_cells(points)
-    rows_by_cell = np.argsort(filed.ravel(), kind="stable") // _CELLS_A_ROW
+    rows_by_cell = np.argsort(filed.ravel(), kind="stable") // filed.shape[1]
     found = np.empty((len(rows), count), np.intp)
     for cell, members in enumerate(np.split(rows_by_cell, np.bincount(filed.ravel()).cumsum()[:-1])):
         queries = members[filed[members, 0] == cell]
@@ -81,9 +79,9 @@ def _nearest_cells(points: np.ndarray) -> np.ndarray:
     n_rows = len(points)
     n_cells = min(n_rows // _ROWS_A_CELL, int(2 * n_rows**0.5))  # about the root balances filing and searching
     sample = points[some_rows(n_rows, _SAMPLED_ROWS_A_CELL * n_cells, np.random.default_rng(0))]
-    kmeans = KMeans(n_cells, init="random", n_init=1, max_iter=_KMEANS_STEPS, random_state=0).fit(sample)
-    distances = (squared_distances(points[run], kmeans.cluster_centers_) for run in chunks(n_rows, n_cells))
-    return np.concatenate([_smallest(each, _CELLS_A_ROW) for each in distances])
+    centres = means_of(sample, small_clusters(sample, n_cells))
+    distances = (squared_distances(points[run], centres) for run in chunks(n_rows, n_cells))
+    return np.concatenate([_smallest(each, min(_CELLS_A_ROW, len(centres))) for each in distances])
 
 
 def _nearest_among(points: np.ndarray, rows: np.ndarray, candidates: np.ndarray, count: int) -> np.ndarray:
@@ -105,24 +103,19 @@ def _nearest_among(points: np.ndarray, rows: np.ndarray, candidates: np.ndarray,
 def _smallest(values: np.ndarray, count: int) -> np.ndarray:
     """The columns of each row's smallest values, in order.
 
-    They lie within the `count` sets of columns that have the smallest minima, and minima are far faster than sorting.
+    Minima are far faster than sorting. So those of some sets of columns give a limit, and only the values within it
+    are sorted.
     """
     n_rows, width = values.shape
-    n_sets = width // _COLUMNS_A_SET
-    if not count or n_sets < _SETS_A_NEIGHBOUR * count:
-        return _by_partition(values, count)
-    covered = n_sets * _COLUMNS_A_SET
-    minima = values[:, :covered].reshape(n_rows, _COLUMNS_A_SET, n_sets).min(1)
-    sets = np.argpartition(minima, count - 1)[:, :count]
-    in_sets = (sets[:, :, None] + np.arange(0, covered, n_sets)).reshape(n_rows, -1)
-    columns = np.hstack([in_sets, np.tile(np.arange(covered, width), (n_rows, 1))])
-    near = values.ravel()[columns + width * np.arange(n_rows)[:, None]]
-    return np.take_along_axis(columns, _by_partition(near, count), 1)
-
-
-def _by_partition(values: np.ndarray, count: int) -> np.ndarray:
-    columns = np.argpartition(values, max(count - 1, 0))[:, :count]
-    return np.take_along_axis(columns, np.take_along_axis(values, columns, 1).argsort(1, kind="stable"), 1)
+    if not count:
+        return np.empty((n_rows, 0), np.intp)
+    depth = max(1, width // (_SETS_A_NEIGHBOUR * count))
+    minima = values[:, : width - width % depth].reshape(n_rows, depth, -1).min(1)
+    within = np.flatnonzero(~(values > np.partition(minima, count - 1)[:, count - 1, None]))
+    lengths = np.bincount(within // width)
+    near = np.full((n_rows, lengths.max()), np.nan, values.dtype)
+    near[np.arange(lengths.max()) < lengths[:, None]] = values.ravel()[within]
+    return within[(lengths.cumsum() - lengths)[:, None] + near.argsort(1, kind="stable")[:, :count]] % width
 
 
 def nearest_peers(rows: np.ndarray, peers: Peers, count: int) -> np.ndarray:
