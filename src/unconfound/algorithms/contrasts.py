@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 from scipy import sparse, special
 
+from unconfound.algorithms.microclusters import weighted_members
 from unconfound.data.matrices import Matrix, chunks, dense, has_gaps
 
 _FEWEST_TO_JUDGE_A_STRATUM = 3  # rows on each side
@@ -118,11 +119,11 @@ def _sums(
     """Over each cluster's known cells in one stratum."""
 
     def summed(table: Matrix, row_weights: np.ndarray) -> np.ndarray:
-        return dense(sparse.csr_array((row_weights, (labels, np.arange(len(labels))))) @ table)
+        return dense(weighted_members(labels, row_weights.astype(np.float64)) @ table)
 
     if isinstance(values, np.ndarray):
         known = ~np.isnan(values)
-        tables = {"sum": np.nan_to_num(values), "having": has}
+        tables = {"sum": np.where(known, values, 0), "having": has}
     else:
         known = np.ones((len(labels), 1))
         tables = {"sum": values, "having": _with_data(values, values.data > 0)}
@@ -179,7 +180,7 @@ def _central_moments(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The second and third, of each column."""
     mean = sums / total_weight
-    values = np.nan_to_num(values) if isinstance(values, np.ndarray) else values
+    values = np.where(np.isnan(values), 0, values) if isinstance(values, np.ndarray) else values
     squares = values * values
     second = weights @ squares / total_weight
     third = weights @ (squares * values) / total_weight

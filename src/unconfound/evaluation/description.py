@@ -1,6 +1,6 @@
 """What sets each cluster apart from the other rows of the same groups, as a table."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -118,23 +118,22 @@ def _of_one_kind(
     features: Features, labels: np.ndarray, n_clusters: int, confounder: Confounder, weights: np.ndarray | None
 ) -> pd.DataFrame:
     found = _contrasts(features, labels, n_clusters, confounder, weights)
-    cluster, position = np.indices(found.effect.shape).reshape(2, -1)
-    table = pd.DataFrame({own.name: getattr(found, own.name).ravel() for own in fields(Contrasts)})
-    size = table["effect"] if features.marks_by_presence else table["effect"].abs()
-    n_with_it = table["observed"] * (table["share_inside"] if features.marks_by_presence else 1)
+    size = found.effect if features.marks_by_presence else np.abs(found.effect)
+    n_with_it = found.observed * (found.share_inside if features.marks_by_presence else 1)
     # What holds in only some of the groups is partly their own, such as one source's vocabulary.
-    consistency = (table["groups_holding"] + 0.5) / (table["groups"] + 0.5)
-    sizes = np.bincount(labels, minlength=n_clusters)
-    n_rows = table["observed"] + table["observed_outside"]
-    explained = table["effect"] ** 2 * table["observed"] * table["observed_outside"] / n_rows**2
-    return table.assign(
-        cluster=cluster,
-        position=position,
-        feature=np.array(features.names, object)[position],
-        column=np.array(features.columns, object)[position],
-        kind=features.kind,
-        score=size * consistency,
-        is_trait=(size > (0 if features.kind == "word" else _WEAKEST_TRAIT))
-        & (n_with_it.round() >= fewest_with_a_trait(sizes[cluster], sizes.mean())),
-        is_stark=explained > np.maximum(0.5, _STARK_T**2 / (_STARK_T**2 + n_rows - 2).clip(lower=1)),
-    )
+    consistency = (found.groups_holding + 0.5) / (found.groups + 0.5)
+    sizes = np.bincount(labels, minlength=n_clusters)[:, None]
+    n_rows = found.observed + found.observed_outside
+    explained = found.effect**2 * found.observed * found.observed_outside / n_rows.clip(min=1) ** 2
+    cluster, position = np.indices(found.effect.shape)
+    tables = vars(found) | {
+        "cluster": cluster,
+        "position": position,
+        "feature": np.array(features.names, object)[position],
+        "column": np.array(features.columns, object)[position],
+        "score": size * consistency,
+        "is_trait": (size > (0 if features.kind == "word" else _WEAKEST_TRAIT))
+        & (n_with_it.round() >= fewest_with_a_trait(sizes, sizes.mean())),
+        "is_stark": explained > np.maximum(0.5, _STARK_T**2 / (_STARK_T**2 + n_rows - 2).clip(min=1)),
+    }
+    return pd.DataFrame({name: table.ravel() for name, table in tables.items()} | {"kind": features.kind})

@@ -8,7 +8,8 @@ from scipy import sparse
 
 from unconfound.algorithms import dendrograms
 from unconfound.algorithms.effects import WithinClasses
-from unconfound.data.matrices import Matrix, chunks, dense, has_gaps, indicators
+from unconfound.algorithms.microclusters import weighted_members
+from unconfound.data.matrices import Matrix, chunks, dense, has_gaps
 from unconfound.encoding.readable import FEWEST_WITH_A_TRAIT, Features, fewest_with_a_trait
 from unconfound.model.names import Names
 from unconfound.model.tree import Tree
@@ -79,7 +80,12 @@ class _Nodes:
         self.children = dendrograms.children(tree.merges)
         self.sibling = np.arange(2 * tree.n_leaves - 1)
         self.sibling[self.children] = self.children[:, ::-1]
-        self.members = indicators(leaves).T
+        self.leaves = leaves
+        under = [[leaf] for leaf in range(tree.n_leaves)]
+        for first, second in self.children:
+            under.append(under[first] + under[second])
+        ends = np.cumsum([0, *map(len, under)])
+        self.under = sparse.csr_array((np.ones(ends[-1]), np.concatenate(under), ends))[:, : leaves.max() + 1]
         self.regression = WithinClasses(design, tree.owners[leaves])
         self.weights = weights
         self.rows_by_weight = np.searchsorted(weights.cumsum(), (np.arange(len(weights)) + 0.5) * weights.mean())
@@ -87,23 +93,24 @@ class _Nodes:
         self.fewest = fewest_with_a_trait(self.sizes, len(leaves) / tree.n_clusters)
 
     def summed(self, values: Matrix, weights: np.ndarray | float = 1.0) -> np.ndarray:
-        sums = np.zeros((len(self.sibling), values.shape[1]))
-        sums[: self.members.shape[0]] = dense(self.members * weights @ values)
-        for parent, (first, second) in enumerate(self.children, len(self.children) + 1):
-            sums[parent] = sums[first] + sums[second]
-        return sums
+        return self.under @ dense(weighted_members(self.leaves, np.ones(len(self.leaves)) * weights) @ values)
 
     def traits(self, features: Features) -> Iterator[tuple[int, _Trait]]:
         """Find the best traits of each node, by each of the two effects."""
         by_presence = features.marks_by_presence
         for run in chunks(len(features.names), _WIDTH_OF_A_RUN):
             some = features.only(np.arange(len(features.names))[run]).with_gaps()
+            is_word = some.kind == "word"
+            subjects = [
+                frozenset(each.split() if is_word else [each]) for each in (some.names if is_word else some.columns)
+            ]
             for phrases, effects, own in self._true_effects(some, by_presence):
-                best = np.hstack([np.argsort(-each, kind="stable")[:, :_CANDIDATES] for each in (effects, own)])
-                for node, rank in np.argwhere(np.take_along_axis(effects, best, 1)):
-                    at, is_word = best[node, rank], some.kind == "word"
-                    subjects = frozenset(some.names[at].split() if is_word else [some.columns[at]])
-                    yield node, _Trait(effects[node, at], own[node, at], phrases[at], subjects, is_word)
+                nodes = np.flatnonzero(effects.any(1))
+                best = np.hstack([np.argsort(-each[nodes], kind="stable")[:, :_CANDIDATES] for each in (effects, own)])
+                for node, columns in zip(nodes.tolist(), best.tolist(), strict=True):
+                    for at in dict.fromkeys(columns):
+                        if effect := effects.item(node, at):
+                            yield node, _Trait(effect, own.item(node, at), phrases[at], subjects[at], is_word)
 
     def _true_effects(
         self, features: Features, by_presence: bool
