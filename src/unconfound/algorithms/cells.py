@@ -26,15 +26,16 @@ def memberships(labels: np.ndarray) -> np.ndarray:
 
 def smoothed(links: sparse.csr_array, labels: np.ndarray) -> np.ndarray:
     """Move each cell to the cluster that its edges reach most beyond chance, unless that empties one."""
-    volumes = links.sum(1)
+    volumes, loops = links.sum(1), links.diagonal()
+    outward = (volumes - loops).clip(min=1e-12)[:, None]
     labels = renumbered(labels)
     count = labels.max() + 1
     cells = np.arange(len(labels))
-    starts = cells.repeat(np.diff(links.indptr))
-    outward = links.data * (starts != links.indices)
-    shares = outward / np.bincount(starts, outward, len(cells)).clip(min=1e-12)[starts]
+    starts = (cells * count).repeat(np.diff(links.indptr))
     for _ in range(_STEPS):
-        reach = np.bincount(starts * count + labels[links.indices], shares, len(labels) * count).reshape(-1, count)
+        reach = np.bincount(starts + labels.take(links.indices), links.data, len(labels) * count).reshape(-1, count)
+        reach[cells, labels] -= loops
+        reach /= outward
         reach[cells, labels] += _INERTIA
         moved = (reach - np.bincount(labels, volumes) / volumes.sum()).argmax(1)
         if np.array_equal(moved, labels) or not np.bincount(moved, minlength=count).all():
@@ -64,8 +65,10 @@ class Moments:
 
     @cached_property
     def _scatters(self) -> np.ndarray:
+        """The lower triangle of each, row by row, so that the scatter of fewer components is its beginning."""
         ordered = self.components[np.argsort(self.cells), :COMPONENTS_FOR_OWN_SHAPES]
-        return np.array([own.T @ own for own in np.split(ordered, np.bincount(self.cells).cumsum()[:-1])])
+        scatters = np.array([own.T @ own for own in np.split(ordered, np.bincount(self.cells).cumsum()[:-1])])
+        return scatters[:, np.tri(ordered.shape[1], dtype=bool)]
 
     def shared_shape(self, labels: np.ndarray) -> np.ndarray:
         """Refine the cells' labels by a mixture of Gaussians of one shape and any size."""
@@ -83,15 +86,18 @@ class Moments:
         points = self.means[:, : min(COMPONENTS_FOR_OWN_SHAPES, labels.max() + 1 + SPARE_COMPONENTS)]
         width = points.shape[1]
         prior_rows = PRIOR_ROWS_A_COLUMN * width
-        scatters = self._scatters[:, :width, :width].reshape(len(points), -1)
+        is_lower = np.tri(width, dtype=bool)
+        scatters = self._scatters[:, : is_lower.sum()]
+        places = is_lower.cumsum().reshape(width, width) * is_lower
+        places = np.maximum(places, places.T) - 1  # of a whole matrix in its triangle
         for _ in range(_STEPS):
             members = memberships(labels)
             sizes, means, pooled = self._pooled(members, points)
-            own = (members @ scatters).reshape(-1, width, width) - np.einsum("k,ki,kj->kij", sizes, means, means)
+            own = (members @ scatters)[:, places] - (sizes[:, None] * means)[:, None] * means[..., None]
             covariances = (own + prior_rows * pooled) / (sizes + prior_rows)[:, None, None]
             precisions = np.linalg.inv(covariances)
             slopes = np.einsum("kij,kj->ki", precisions, means)
-            distances = scatters @ precisions.reshape(len(sizes), -1).T / self.sizes[:, None]
+            distances = scatters @ (precisions * (2 - np.eye(width)))[:, is_lower].T / self.sizes[:, None]
             distances += (slopes * means).sum(1) - 2 * points @ slopes.T
             decay = (DEGREES_OF_FREEDOM + width) / 2 * np.log1p(distances.clip(min=0) / DEGREES_OF_FREEDOM)
             previous, labels = labels, (np.log(sizes) - np.linalg.slogdet(covariances)[1] / 2 - decay).argmax(1)

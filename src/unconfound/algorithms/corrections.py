@@ -7,10 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from unconfound.algorithms.microclusters import means_of, small_clusters
-from unconfound.data.matrices import on_sphere, squared_distances, typical_size
+from unconfound.data.matrices import Matrix, on_sphere, squared_distances, typical_size
 
 _ROWS_FOR_PATCHES = 6_001
 _ROWS_FOR_THE_REACH = 500
+_MOST_DENSE_GROUPS = 200  # up to which products with their memberships are quicker dense
 _NEARBY = 0.1  # the share of the patches over which a row's weight falls…
 _SHARPNESS = 4.5  # …by e to this power
 _FAINTEST = -40.0  # a logarithm; smaller weights would be subnormal in products, which is very slow
@@ -30,22 +31,24 @@ def locally_shifted(rows: np.ndarray, memberships: sparse.csr_array, n_patches: 
     This is the idea of Harmony (Korsunsky et al. 2019). A patch that lacks a group does not move it.
     """
     rows = rows.astype(np.float32)
-    memberships = memberships.astype(np.float32)
     sample = on_sphere(rows)[:: len(rows) // _ROWS_FOR_PATCHES + 1]
     patches = means_of(sample, small_clusters(sample, n_patches))
-    pressure = np.ones((memberships.shape[1], len(patches)), np.float32)
-    members = _members(memberships)
+    order = np.argsort(memberships @ np.arange(memberships.shape[1]), kind="stable")
+    rows, memberships = rows[order], memberships[order].astype(np.float32)
+    runs = [_as_a_run(*each) for each in _members(memberships)]  # which are short, since the rows are sorted
+    design = memberships.toarray() if len(runs) <= _MOST_DENSE_GROUPS else memberships
+    pressure = np.ones((len(runs), len(patches)), np.float32)
     corrected = rows
     for _ in range(rounds):
         points = on_sphere(corrected)
         for _ in range(2):
-            weights, pressure = _mixed_patches(_nearness(points, patches), memberships, pressure)
-            patches = weights.T @ points
-        offsets = _offsets(rows, weights, memberships, members)
+            weights, observed, pressure = _mixed_patches(_nearness(points, patches), design, pressure)
+            patches = weights @ points
+        sums = np.array([weights[:, own] @ (degrees * rows[own]) for own, degrees in runs])
         corrected = rows.copy()
-        for (own, degrees), offset in zip(members, offsets, strict=True):
-            corrected[own] -= degrees * (weights[own] @ offset)
-    return corrected.astype(np.float64)
+        for (own, degrees), offset in zip(runs, _offsets(sums, observed), strict=True):
+            corrected[own] -= degrees * (weights[:, own].T @ offset)
+    return corrected[np.argsort(order)].astype(np.float64)
 
 
 def gains(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -126,34 +129,38 @@ def _members(memberships: sparse.csr_array) -> list[tuple[np.ndarray, np.ndarray
     return list(zip(rows, degrees, strict=True))
 
 
+def _as_a_run(rows: np.ndarray, degrees: np.ndarray) -> tuple[slice, np.ndarray]:
+    """All the rows from a group's first to its last, and a column of their degrees of membership."""
+    return slice(rows[0], rows[-1] + 1), np.bincount(rows - rows[0], degrees[:, 0]).astype(degrees.dtype)[:, None]
+
+
 def _nearness(points: np.ndarray, patches: np.ndarray) -> np.ndarray:
-    cosines = points @ (patches / np.linalg.norm(patches, axis=1, keepdims=True).clip(1e-9)).T
-    cosines -= cosines.max(1, keepdims=True)
-    rank = int((1 - _NEARBY) * (len(patches) - 1))
-    reach = -np.median(np.partition(cosines[:: len(points) // _ROWS_FOR_THE_REACH + 1], rank, axis=1)[:, rank])
-    cosines *= _SHARPNESS / max(reach, 1e-6)
-    return np.exp(cosines.clip(min=_FAINTEST), out=cosines)
+    """Patches × rows."""
+    patches = patches / np.linalg.norm(patches, axis=1, keepdims=True).clip(1e-9)
+    cosines = np.sort(points[:: len(points) // _ROWS_FOR_THE_REACH + 1] @ patches.T)
+    reach = np.median(cosines[:, -1] - cosines[:, int((1 - _NEARBY) * (len(patches) - 1))])
+    logits = _SHARPNESS / max(reach, 1e-6) * patches @ points.T
+    logits -= logits.max(0)
+    np.maximum(logits, np.full(len(points), _FAINTEST, np.float32), out=logits)  # a single number is slower
+    return np.exp(logits, out=logits)
 
 
 def _mixed_patches(
-    nearness: np.ndarray, memberships: sparse.csr_array, pressure: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's weight in each patch, and the new pressure on each group to join the patches that lack it."""
+    nearness: np.ndarray, memberships: Matrix, pressure: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Patches × rows of weights, their sums by group, and the new pressure on a group to join patches that lack it."""
     for _ in range(2):
-        weights = nearness * (memberships @ pressure)
-        weights /= weights.sum(1, keepdims=True)
-        observed = memberships.T @ weights
+        weights = pressure.T @ memberships.T
+        weights *= nearness
+        weights /= np.ones(len(weights), np.float32) @ weights
+        observed = (weights @ memberships).T
         scarcity = (_expected(observed) + 1) / (observed + 1)
         pressure = pressure * (scarcity**_DIVERSITY / pressure) ** (1 / (1 + _DIVERSITY))
-    return weights, pressure
+    return weights, observed, pressure
 
 
-def _offsets(
-    rows: np.ndarray, weights: np.ndarray, memberships: sparse.csr_array, members: list[tuple[np.ndarray, np.ndarray]]
-) -> np.ndarray:
+def _offsets(sums: np.ndarray, observed: np.ndarray) -> np.ndarray:
     """Groups × patches × columns: how far each group lies from the others in each patch."""
-    observed = memberships.T @ weights
-    sums = np.array([weights[own].T @ (degrees * rows[own]) for own, degrees in members])
     means = sums / (observed[..., None] + 1e-9)
     trust = (observed / (observed + 1 + _RIDGE * _expected(observed)))[..., None]
     return trust * (means - (trust * means).sum(0) / (trust.sum(0) + 1e-9))

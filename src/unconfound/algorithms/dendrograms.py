@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy import sparse
 
 from unconfound.data.matrices import squared_distances
 
@@ -50,11 +49,12 @@ def _agglomerated(
 
     That is the tree of merging one pair at a time, since no merge here brings a cluster nearer to a third.
     """
+    means, weights = (means + means.T) / np.float64(2), weights.astype(np.float64)
     firsts = np.arange(len(means))
     heights = np.full(len(means), -np.inf)
     merges, merge_heights = [np.empty((0, 2), int)], [np.empty(0)]
     while len(firsts) > 1:
-        costs = costs_of((means + means.T) / 2, weights)
+        costs = costs_of(means, weights)
         np.fill_diagonal(costs, np.inf)
         nearest = costs.argmin(1)
         own = np.arange(len(firsts))
@@ -64,13 +64,15 @@ def _agglomerated(
         merges.append(np.column_stack([firsts[stays], firsts[joins]]))
         merge_heights.append(heights[stays])
 
+        weights[stays] += weights[joins]
+        shares = weights[joins] / weights[stays]
+        merged = means[stays] + shares[:, None] * (means[joins] - means[stays])
+        among = merged[:, stays] + shares * (merged[:, joins] - merged[:, stays])
+        merged[:, stays] = (among + among.T) / 2  # exactly symmetric, or there might be no mutual pair
+        means[stays], means[:, stays] = merged, merged.T
         left = np.delete(own, joins)
-        own[joins] = stays
-        targets = np.searchsorted(left, own)
-        totals = np.bincount(targets, weights)
-        members = sparse.csc_array((weights / totals[targets], targets, np.arange(len(own) + 1)))
-        means = members @ (members @ means).T
-        firsts, heights, weights = firsts[left], heights[left], totals
+        means = means.take(left, 0).take(left, 1)
+        firsts, heights, weights = firsts[left], heights[left], weights[left]
     return np.concatenate(merges)[np.argsort(np.concatenate(merge_heights), kind="stable")]
 
 
@@ -100,4 +102,4 @@ def cut(merges: np.ndarray, n_clusters: int) -> np.ndarray:
     roots[done[:, 1]] = done[:, 0]
     while not np.array_equal(higher := roots[roots], roots):
         roots = higher
-    return np.unique(roots, return_inverse=True)[1]
+    return ((roots == np.arange(len(roots))).cumsum() - 1)[roots]

@@ -5,9 +5,10 @@ from functools import partial
 import numpy as np
 from scipy import linalg, sparse
 
+from unconfound.algorithms.cells import memberships
 from unconfound.algorithms.dendrograms import cut, ward_linkage
 from unconfound.algorithms.microclusters import means_of, renumbered, small_clusters
-from unconfound.data.matrices import Matrix, dense, indicators, squared_distances
+from unconfound.data.matrices import Matrix, dense, indicators
 from unconfound.system.threads import at_once
 
 _ROWS_FOR_EFFECTS = 5_000
@@ -106,19 +107,20 @@ def _alternate(
     rows: np.ndarray, labels: np.ndarray, regression: Regression, group_means: np.ndarray, cutoff: float | None = None
 ) -> tuple[float, np.ndarray, np.ndarray]:
     """Lloyd's iteration with the effects solved jointly with the centres. Returns a cost, B and the labels."""
+    cross = regression.design.T @ rows  # which are centred
     for _ in range(_MOST_ITERATIONS):
-        members = (labels[:, None] == np.unique(labels)).astype(float)
-        mix = regression.coefficients(members)
-        unexplained = members - regression.fitted(mix)
-        centres = np.linalg.lstsq(unexplained.T @ members, unexplained.T @ rows, rcond=cutoff)[0]
+        members = memberships(labels)
+        sizes = members.sum(1)
+        overlap = regression.design.T @ members.T - np.outer(regression.mean, sizes)
+        mix = regression.inverse @ overlap
+        centres = np.linalg.lstsq(np.diag(sizes) - mix.T @ overlap, members @ rows - mix.T @ cross, rcond=cutoff)[0]
         coefficients = group_means - mix @ centres
-        effects = regression.fitted(coefficients)
-        distances = squared_distances(rows - effects, centres)
-        previous = labels
-        labels = distances.argmin(1)
+        closeness = rows @ centres.T - regression.fitted(coefficients @ centres.T) - (centres**2).sum(1) / 2
+        previous, labels = labels, closeness.argmax(1)
         if np.array_equal(previous, labels):
             break
-    inertia = distances.min(1).sum()
+    effects = regression.fitted(coefficients)
+    inertia = ((rows - effects - centres[labels]) ** 2).sum()
     cost = inertia * (inertia + (effects**2).sum()) ** _EFFECT_PENALTY
     return cost, coefficients, labels
 

@@ -109,10 +109,10 @@ def silhouette(points: np.ndarray, labels: np.ndarray, sizes: np.ndarray) -> flo
     """The mean silhouette of cells by the centroids. A cell is left out of its own, or fine levels would all win."""
     if not labels.any():
         return 0.0
-    distances = np.sqrt(squared_distances(points, means_of(points, labels, sizes)))
+    distances = squared_distances(points, means_of(points, labels, sizes))
     cells = np.arange(len(points))
     totals = np.bincount(labels, sizes)[labels]
-    own = distances[cells, labels] * totals / (totals - sizes).clip(min=1e-9)
+    own = np.sqrt(distances[cells, labels]) * totals / (totals - sizes).clip(min=1e-9)
     distances[cells, labels] = np.inf
-    other = distances.min(1)
+    other = np.sqrt(distances[cells, distances.argmin(1)])
     return float(np.average((other - own) / np.maximum(own, other).clip(min=1e-9) * (totals > sizes), weights=sizes))

@@ -7,7 +7,7 @@ from unconfound import metrics
 from unconfound.algorithms.graphs import links
 from unconfound.algorithms.groupings import Groupings
 from unconfound.algorithms.microclusters import small_clusters
-from unconfound.data.matrices import cluster_means, some_rows, squared_distances
+from unconfound.data.matrices import cluster_means, indicators, some_rows, squared_distances
 from unconfound.methods.auto.recipe import USUAL_STRENGTH
 from unconfound.methods.auto.search import Search
 from unconfound.methods.auto.spaces import Space
@@ -74,8 +74,12 @@ def trade_off(search: Search, labels: np.ndarray, strength: float) -> TradeOff:
             found[each] = evened(found[USUAL_STRENGTH], usual.rows, groupings, pressure(each), _ROUNDS_FOR_THE_CURVE)
 
     strengths = sorted(found)
-    leakage = [max(metrics.leakage(found[each], groups) for groups in groupings.groups) for each in strengths]
+    leakage = [max(_leakage(found[each], groups) for groups in groupings.groups) for each in strengths]
     return TradeOff(strengths, leakage, [_neighbours_kept(usual.graph, found[each]) for each in strengths])
+
+
+def _leakage(labels: np.ndarray, groups: np.ndarray) -> float:
+    return metrics.leakage_of_table(indicators(labels).T @ indicators(groups))
 
 
 def _neighbours_kept(graph: sparse.csr_array, labels: np.ndarray) -> float:
