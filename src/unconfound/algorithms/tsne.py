@@ -4,12 +4,11 @@ At that size, matrix products in float32 are several times quicker than the Barn
 """
 
 import numpy as np
-from scipy.special import entr, softmax
 
 from unconfound.data.matrices import squared_distances
 
 _PERPLEXITY = 30.0
-_BISECTIONS = 30
+_BISECTIONS = 20
 _LOG_PRECISIONS = (-10.0, 20.0)  # the range that is searched, for distances with a mean of 1
 _FIRST_SPREAD = 1e-4
 _ROWS_AT_ONCE = 100  # so that their kernels stay in the cache
@@ -45,15 +44,18 @@ def affinities(points: np.ndarray, perplexity: float) -> np.ndarray:
     neighbours = np.argpartition(distances, count - 1)[:, :count]
     near = np.take_along_axis(distances, neighbours, 1)
     near /= near.mean(1, keepdims=True) + 1e-300
+    near -= near.min(1, keepdims=True)
     low, high = (np.full((len(points), 1), end) for end in _LOG_PRECISIONS)
     for _ in range(_BISECTIONS):
         middle = (low + high) / 2
-        chances = softmax(-np.exp(middle) * near, axis=1)
-        is_too_wide = entr(chances).sum(1, keepdims=True) > np.log(perplexity)
+        costs = np.exp(middle) * near
+        chances = np.exp(-costs)
+        totals = chances.sum(1, keepdims=True)
+        is_too_wide = np.log(totals) + (chances * costs).sum(1, keepdims=True) / totals > np.log(perplexity)
         low = np.where(is_too_wide, middle, low)
         high = np.where(is_too_wide, high, middle)
     conditional = np.zeros(distances.shape, np.float32)
-    np.put_along_axis(conditional, neighbours, chances, 1)
+    np.put_along_axis(conditional, neighbours, chances / totals, 1)
     return (conditional + conditional.T) / (2 * len(points))
 
 
@@ -62,17 +64,16 @@ def gradient(plane: np.ndarray, targets: np.ndarray, exaggeration: float) -> np.
     ones = np.ones((len(plane), 1), plane.dtype)
     norms = (plane**2).sum(1, keepdims=True)
     left = np.hstack([plane, norms + 1, ones])
-    right = np.hstack([-2 * plane, ones, norms]).T  # left @ right is 1 + the squared distances
-    padded = np.hstack([plane, ones])  # weights @ padded holds the weighted sum of places, and the sum of weights
-    pull = np.empty_like(padded)
-    push = np.empty_like(padded)
-    total = -float(len(plane))  # each row's kernel with itself is 1
+    right = np.hstack([-2 * plane, ones, norms])  # left @ right.T is 1 + the squared distances
+    pull = np.zeros_like(right)  # weights @ right holds the weighted sum of places, and the sum of weights
+    push = np.zeros_like(right)
     for start in range(0, len(plane), _ROWS_AT_ONCE):
-        rows = slice(start, start + _ROWS_AT_ONCE)
-        kernels = left[rows] @ right
-        np.reciprocal(kernels, out=kernels)
-        total += float((kernels @ ones).sum())
-        pull[rows] = (targets[rows] * kernels) @ padded
-        push[rows] = np.square(kernels, out=kernels) @ padded
+        rows, later = slice(start, start + _ROWS_AT_ONCE), slice(start + _ROWS_AT_ONCE, None)
+        kernels = left[rows] @ right[start:].T  # each pair once
+        np.divide(1, kernels, out=kernels)
+        for sums, weights in ((pull, targets[rows, start:] * kernels), (push, np.square(kernels, out=kernels))):
+            sums[rows] += weights @ right[start:]
+            sums[later] += weights[:, _ROWS_AT_ONCE:].T @ right[rows]
+    total = float((left * push).sum()) - len(plane)  # of the kernels, less each row's with itself
     sums = exaggeration * pull - push / total
-    return 4 * (sums[:, 2:] * plane - sums[:, :2])
+    return 4 * sums[:, 2:3] * plane + 2 * sums[:, :2]
