@@ -24,25 +24,30 @@ class GroupEffects:
     squeeze: np.ndarray  # symmetric; it brings an unknown group's shift and noise together to a variance of 1
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        columns = rows.T.astype(np.float64)
-        to_prototypes = self.prototypes @ columns
+        points = rows.astype(np.float64)
+        to_prototypes = self.prototypes @ points.T
         places = self.shifts[:, None] + self.prototypes
         priors = self.log_shares[:-1] - (places**2).sum(2) / 2
         scores = np.empty((len(self.log_shares), len(rows)))
         for group, (gain, prior) in enumerate(zip(self.gains, priors, strict=True)):
             scores[group] = (to_prototypes + gain * prior[:, None]).max(0) / gain
         gains = self.gains[:, None]
-        scores[:-1] += (self.shifts @ columns - _squares(columns) / (2 * gains)) / gains - len(columns) * np.log(gains)
+        scores[:-1] += (self.shifts @ points.T - _dots(points, points) / (2 * gains)) / gains
+        scores[:-1] -= rows.shape[1] * np.log(gains)
 
-        squeezed, prototypes = self.squeeze @ columns, self.prototypes @ self.squeeze
-        of_unknown = prototypes @ squeezed + (self.log_shares[-1] - _squares(prototypes.T) / 2)[:, None]
-        scores[-1] = of_unknown.max(0) - _squares(squeezed) / 2 + np.linalg.slogdet(self.squeeze)[1]
-        chances, responsibilities = _softmax(scores), _softmax(of_unknown)
+        precision = self.squeeze @ self.squeeze
+        corrected, prototypes = points @ precision, self.prototypes @ precision
+        of_unknown = prototypes @ points.T + (self.log_shares[-1] - _dots(prototypes, self.prototypes) / 2)[:, None]
+        likeliest = of_unknown.max(0)
+        scores[-1] = likeliest - _dots(corrected, points) / 2 + np.linalg.slogdet(self.squeeze)[1]
+        chances, responsibilities = _softmax(scores - scores.max(0)), _softmax(of_unknown - likeliest)
 
-        corrected = self.squeeze @ squeezed + (self.prototypes - prototypes @ self.squeeze).T @ responsibilities
-        corrected *= chances[-1]
-        corrected += columns * (chances[:-1].T @ (1 / self.gains)) - self.shifts.T @ chances[:-1]
-        return corrected.T.astype(rows.dtype)
+        corrected *= chances[-1, :, None]
+        points *= (1 / self.gains @ chances[:-1])[:, None]
+        corrected += points
+        weights = np.vstack([chances[-1] * responsibilities, chances[:-1]])
+        corrected += np.matmul(weights.T, np.vstack([self.prototypes - prototypes, -self.shifts]), out=points)
+        return corrected.astype(rows.dtype)
 
 
 @dataclass(frozen=True)
@@ -59,21 +64,24 @@ class Bumps:
         width = rows.shape[1]
         features = np.empty((width + len(self.landmarks), len(rows)), rows.dtype)
         features[:width] = rows.T
-        logits = np.matmul((2 * self.sharpness * self.landmarks).astype(rows.dtype), rows.T, out=features[width:])
-        logits -= (self.sharpness * _squares(self.landmarks.T)).astype(rows.dtype)[:, None]
-        remoteness = (self.sharpness * _squares(rows.T) - logits.max(0)) / _FARTHEST_ORDINARY
+        halves = _dots(self.landmarks, self.landmarks) / 2
+        slopes = (2 * self.sharpness * np.column_stack([self.landmarks, -halves])).astype(rows.dtype)
+        logits = np.matmul(slopes, np.column_stack([rows, np.ones(len(rows), rows.dtype)]).T, out=features[width:])
+        highest = logits.max(0)
+        logits -= highest
+        remoteness = (self.sharpness * _dots(rows, rows) - highest) / _FARTHEST_ORDINARY
         logits /= remoteness.clip(min=1) ** _WIDENING
         _softmax(logits)
         return features.T
 
 
-def _squares(columns: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->j", columns, columns)
+def _dots(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", first, second)
 
 
 def _softmax(logits: np.ndarray) -> np.ndarray:
-    """Down each column, in place."""
-    logits -= logits.max(0)
-    np.exp(np.maximum(logits, _FAINTEST, out=logits), out=logits)
+    """Down each column, in place. The highest in each is 0."""
+    floor = np.full(logits.shape[1], _FAINTEST, logits.dtype)  # a single number is slower
+    np.exp(np.maximum(logits, floor, out=logits), out=logits)
     logits /= logits.sum(0)
     return logits
