@@ -12,7 +12,7 @@ from scipy import sparse, stats
 
 from tests.evaluation.test_replicates import study
 from unconfound import DataWarning, InputError, Inputs, contrast
-from unconfound.algorithms.linear_models import Design, least_squares
+from unconfound.algorithms.linear_models import Design, least_squares, moderated
 
 
 def measurements(donor, seed=0, width=4):
@@ -45,8 +45,6 @@ def test_it_is_the_t_test_of_the_samples_that_the_design_calls_for(is_paired):
     found = contrast(labels, X, condition=np.where(unit < 6, "drug", "placebo"), sample=unit % 6 if is_paired else unit)
     test = stats.ttest_rel if is_paired else stats.ttest_ind
     shares = pd.crosstab(unit, labels, normalize="index").to_numpy()
-    angles = np.arcsin(np.sqrt(shares))
-    np.testing.assert_allclose(found.abundance["p"], test(angles[:6], angles[6:]).pvalue)
     np.testing.assert_allclose(found.abundance["q"], stats.false_discovery_control(found.abundance["p"]))
     np.testing.assert_allclose(found.abundance["share_drug"], shares[:6].mean(0))
     means = X[labels == 2].groupby(unit[labels == 2]).mean().to_numpy()
@@ -54,6 +52,28 @@ def test_it_is_the_t_test_of_the_samples_that_the_design_calls_for(is_paired):
     np.testing.assert_allclose(own["p"], test(means[:6], means[6:]).pvalue, rtol=1e-4)
     np.testing.assert_allclose(own["effect"], means[:6].mean(0) - means[6:].mean(0), atol=1e-5)
     assert str(found).startswith("Paired" if is_paired else "Unpaired")
+
+
+def test_shares_are_tested_as_angles_and_a_small_sample_weighs_less():
+    """Two shares lend each other nothing, so this is plain weighted least squares."""
+    rng = np.random.default_rng(0)
+    sizes = np.tile([40, 200, 600], 4)
+    donor = np.repeat(np.arange(12), sizes)
+    labels = rng.random(len(donor)) < rng.uniform(0.2, 0.5, 12)[donor]
+    table = pd.DataFrame({"angle": np.arcsin(np.sqrt(np.bincount(donor, labels) / sizes)), "case": np.arange(12) < 6})
+    noise = 1 / (4 * sizes)
+    fit = smf.wls("angle ~ case", table, weights=1 / (noise + table["angle"].var() - noise.mean())).fit()
+    found = contrast(labels.astype(int), condition=donor < 6, sample=donor)
+    np.testing.assert_allclose(found.abundance["p"], fit.pvalues.iloc[1])
+
+
+@pytest.mark.parametrize("lent", [4, 12])
+def test_moderated_variances_are_those_of_the_prior_that_they_were_drawn_from(lent):
+    rng = np.random.default_rng(0)
+    variances = 3 * lent / rng.chisquare(lent, 100_000) * rng.chisquare(6, 100_000) / 6
+    found, freedom = moderated(variances, 6)
+    assert freedom == pytest.approx(lent + 6, rel=0.03)
+    np.testing.assert_allclose(found, (3 * lent + 6 * variances) / (lent + 6), rtol=0.05)
 
 
 def test_a_tripled_cluster_is_found_under_its_own_label_and_false_alarms_are_rare():

@@ -52,6 +52,19 @@ def test_nested_and_tied_columns_are_shown(scanned):
     assert table["tied_to"]["many"] == []
 
 
+@pytest.mark.parametrize(("own_effect", "first"), [(0.3, "batch"), (2, "lane")])
+def test_a_nested_column_comes_first_only_if_it_adds_much(own_effect, first):
+    rng = np.random.default_rng(0)
+    lane = np.arange(400) % 8
+    X = (
+        rng.normal(size=(400, 10))
+        + 2 * rng.normal(size=(2, 10))[lane % 2]
+        + own_effect * rng.normal(size=(8, 10))[lane]
+    )
+    table = scan(X, {"lane": lane, "batch": lane % 2}).set_index("column")
+    assert (table["explained"].idxmax(), table.index[0]) == ("lane", first)
+
+
 def test_association_is_cramers_v_without_its_bias():
     rng = np.random.default_rng(0)
     one = rng.integers(5, size=5_000)

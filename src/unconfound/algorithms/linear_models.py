@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, stats
+from scipy import linalg, special, stats
 
 from unconfound.system.extras import require
 from unconfound.system.library_warnings import filters_restored, ignoring
 
 FEWEST_REPLICATES = 2  # of a condition
 _ROUNDING = 1e-8
+_LEAST_NOISE = 0.25  # of what drawing the rows gives; samples that agree more closely do so by luck
 _FEWEST_COUNTS = 10  # of a gene over all samples, as DESeq2's authors advise
 _STEADY = 0.7  # the share of the genes that are taken not to respond
 
@@ -52,25 +53,50 @@ class Design:
         return np.full(shape, np.nan), np.full(shape, np.nan)
 
 
-def least_squares(design: Design, values: np.ndarray, least_variance: float = 0) -> tuple[np.ndarray, np.ndarray]:
-    """Give each condition's effect on each column, and the p-value of its t-test. A NaN in `values` is left out."""
+def least_squares(design: Design, values: np.ndarray, noise: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """Give each condition's effect on each column, and the p-value of its t-test. A NaN in `values` is left out.
+
+    `noise` is the variance that drawing its rows gives each sample, in every column alike. With it, a noisy sample
+    weighs less, and the columns lend each other their variances.
+    """
     effects, p = design.untested(values.shape[1])
+    spreads = np.ones(len(values))
+    if noise is not None:
+        spreads = np.sqrt(noise + max(np.median(values.var(0, ddof=1)) - noise.mean(), 0))
     patterns, pattern_of = np.unique(~np.isnan(values), axis=1, return_inverse=True)
     for number, is_known in enumerate(patterns.T):
         if not design[is_known].is_testable:
             continue
         columns = np.flatnonzero(pattern_of == number)
-        matrix, own = design[is_known].matrix(), values[is_known][:, columns]
+        own = values[is_known][:, columns]
+        matrix, scaled = (each / spreads[is_known, None] for each in (design[is_known].matrix(), own))
         solving = np.linalg.pinv(matrix)
-        coefficients = solving @ own
-        freedom = len(matrix) - matrix.shape[1]
-        variances = np.maximum(((own - matrix @ coefficients) ** 2).sum(0) / freedom, least_variance)
-        variances[(variances <= _ROUNDING**2 * (own**2).mean(0)) | (np.ptp(own, axis=0) == 0)] = np.nan
+        coefficients = solving @ scaled
+        freedom: float = len(matrix) - matrix.shape[1]
+        variances = ((scaled - matrix @ coefficients) ** 2).sum(0) / freedom
+        if noise is not None:
+            variances, freedom = moderated(variances.clip(_LEAST_NOISE * np.mean(noise / spreads**2)), freedom)
+        variances[(variances <= _ROUNDING**2 * (scaled**2).mean(0)) | (np.ptp(own, axis=0) == 0)] = np.nan
         tested = slice(1 - design.n_conditions, None)
         errors = np.sqrt(np.outer((solving[tested] ** 2).sum(1), variances))
         effects[:, columns] = coefficients[tested]
         p[:, columns] = 2 * stats.t.sf(np.abs(coefficients[tested]) / errors, freedom)
     return effects, p
+
+
+def moderated(variances: np.ndarray, freedom: float) -> tuple[np.ndarray, float]:
+    """Draw variances together as far as they are alike, as limma does (Smyth 2004). Gives their new freedom too."""
+    if len(variances) <= 2:  # two shares mirror each other
+        return variances, freedom
+
+    def bias(own: float) -> float:
+        return special.digamma(own / 2) - np.log(own / 2)
+
+    logs = np.log(variances) - bias(freedom)
+    excess = logs.var(ddof=1) - special.polygamma(1, freedom / 2)
+    # Trigamma is about 1 / (x - 1/2). The others cannot lend more freedom than they have.
+    lent = min(1 + 2 / max(excess, _ROUNDING), (len(variances) - 2) * freedom)
+    return (lent * np.exp(logs.mean() + bias(lent)) + freedom * variances) / (lent + freedom), lent + freedom
 
 
 def pydeseq2() -> tuple[Any, Any]:

@@ -20,7 +20,6 @@ from unconfound.evaluation.study import Study
 FALSE_DISCOVERIES = 0.05
 _COUNTED = ("counts", "bulk", "microbiome")
 _FEW_ROWS = 0.1  # of a cluster's rows in its median unit; a mean of so few would be mostly noise
-_LEAST_VARIANCE = 1 / 16  # over a unit's rows: a quarter of what drawing them gives the arcsine of a share
 _MOST_PLOTTED = 3  # features of a cluster
 _UNITS = {"gene": "log counts per 10,000", "date": "days since 1970", "category": "share", "word": "share"}
 
@@ -106,7 +105,7 @@ class Responses:
 
 def _abundance(study: Study, shares: np.ndarray, sizes: np.ndarray) -> pd.DataFrame:
     """Test the arcsines of the shares' roots, as propeller does (Phipson et al. 2022). An effect is a log2 ratio."""
-    _, p = least_squares(study.design, np.arcsin(np.sqrt(shares)), _LEAST_VARIANCE * np.mean(1 / sizes))
+    _, p = least_squares(study.design, np.arcsin(np.sqrt(shares)), noise=1 / (4 * sizes))
     effects, _ = least_squares(study.design, np.log2(shares + 0.5 / np.median(sizes)))  # half a row keeps it finite
     means = {
         f"share_{name}": shares[study.design.conditions == number].mean(0)

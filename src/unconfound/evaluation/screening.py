@@ -20,6 +20,7 @@ _MOST_BINS = 10  # of a measurement, so that an effect that is not linear shows 
 _ROWS_A_BIN = 5
 _VALUES_A_BIN = 3  # with fewer, the bins of arbitrary codes would explain nearly as much as the codes
 _KEPT_BY_BINS = 0.75  # of what its values explain as groups, for a column to count as a measurement
+_KEPT_BY_OUTER = 0.9  # of what a nested column explains, for the one that it divides to rank above it
 _TIED = 0.5  # Cramér's V, from which an association is by custom called strong
 
 
@@ -67,17 +68,28 @@ def ranked(points: np.ndarray, readings: list[Reading], rng: np.random.Generator
     best = [readings[position] for position in table.index]
     others = [[other for other in best if other is not each] for each in best]
     pairs = list(zip(best, others, strict=True))
-    return table.assign(
+    table = table.assign(
         values=[len(np.unique(each.values[each.values >= 0])) for each in best],
         nested_in=[[other.column for other in rest if _lies_within(each, other)] for each, rest in pairs],
         tied_to=[[other.column for other in rest if _are_tied(each, other)] for each, rest in pairs],
-    )[COLUMNS].reset_index(drop=True)
+    )
+    return _outer_first(table)[COLUMNS].reset_index(drop=True)
+
+
+def _outer_first(table: pd.DataFrame) -> pd.DataFrame:
+    """Move a column below one that it only divides, and adds little to."""
+    explained = dict(zip(table["column"], table["explained"], strict=True))
+    merits = [
+        min([own, *(explained[outer] for outer in outers if explained[outer] >= _KEPT_BY_OUTER * own)])
+        for own, outers in zip(table["explained"], table["nested_in"], strict=True)
+    ]
+    return table.iloc[np.lexsort([table["nested_in"].str.len(), np.negative(merits)])]
 
 
 def _explained(points: np.ndarray, groups: np.ndarray, rng: np.random.Generator) -> dict[str, float]:
     """Find the share of the variance that lies between the groups, beyond that of the luckiest shuffle.
 
-    A column with more values is luckier. So one that only divides another at random ranks below that one.
+    A column with more values is luckier, and so gains nothing by them.
     """
     total = ((points - points.mean(0)) ** 2).sum()
     points, groups = points[groups >= 0], groups[groups >= 0]

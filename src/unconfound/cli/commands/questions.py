@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from unconfound.cli import terminal
 from unconfound.cli.app import app, typed
 from unconfound.cli.flags import AS_FOUND, PLAIN, Features, Input, Named, Reading
+from unconfound.errors import listing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -60,8 +61,9 @@ def _next_step(first: "pd.Series") -> str:
     ]
     kind = "--categorical" if first["kind"] == "groups" else "--continuous"
     command = shlex.join(["unconfound", "cluster", *words[2:], "--confounder", name, kind, name, "--out", "clusters"])
+    along = f"Removing it also removes {listing(first['nested_in'])}. " if first["nested_in"] else ""
     return (
-        f"The data follows {name!r} most. If that is what you want to find, and no nuisance, take the next. "
+        f"The data follows {name!r} most. {along}If that is what you want to find, and no nuisance, take the next. "
         f"To cluster without it:\n\n{command}"
     )
 
