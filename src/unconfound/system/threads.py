@@ -6,7 +6,6 @@ scikit-learn and torch spin against each other. So each job gets one thread, and
 
 import os
 import sys
-import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
@@ -18,6 +17,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from unconfound.system.library_warnings import filters_restored
+from unconfound.system.shared import SharedSetting
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -94,41 +94,21 @@ def allowed_now() -> int | None:
     return _allowed.get()
 
 
-class _SharedLimits:
-    """BLAS and torch have one setting for the whole process. Of several threads, the last to leave restores it."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._holders = 0
-        self._allowed = 1
-        self._undo = ExitStack()
-
-    @contextmanager
-    def held(self) -> Iterator[int]:
-        with self._lock:
-            if not self._holders:
-                self._limit()
-            self._holders += 1
-        try:
-            yield self._allowed
-        finally:
-            with self._lock:
-                self._holders -= 1
-                if not self._holders:
-                    self._undo.close()
-
-    def _limit(self) -> None:
-        pools = _libraries().select(user_api=["blas", "openmp"])  # not SciPy's reader of .mtx, which reports 0
-        counts = [library["num_threads"] for library in pools.info()]
+@contextmanager
+def _limited() -> Iterator[int]:
+    """Hold BLAS and torch, which have one setting for the whole process, to one thread. Gives what they had."""
+    pools = _libraries().select(user_api=["blas", "openmp"])  # not SciPy's reader of .mtx, which reports 0
+    counts = [library["num_threads"] for library in pools.info()]
+    with ExitStack() as undo:
         if (torch := sys.modules.get("torch")) is not None:
             counts.append(torch.get_num_threads())
-            self._undo.callback(torch.set_num_threads, counts[-1])
+            undo.callback(torch.set_num_threads, counts[-1])
             torch.set_num_threads(1)
-        self._allowed = min(os.cpu_count() or 1, *counts)
-        self._undo.enter_context(_libraries().select(user_api="blas").limit(limits=1))
+        undo.enter_context(_libraries().select(user_api="blas").limit(limits=1))
+        yield min(os.cpu_count() or 1, *counts)
 
 
-_shared_limits = _SharedLimits()
+_shared_limits = SharedSetting(_limited)
 
 
 def _one_openmp_thread() -> None:
