@@ -140,7 +140,9 @@ def outdated(key: str, obs: pd.DataFrame) -> list[str]:
 
 def _view(data: Any, layer: str | None, obsm: str | None) -> NamedMatrix:
     if obsm is not None:
-        return NamedMatrix(_matrix(_entry(data.obsm, obsm, "obsm entry")), None, data.obs.index)
+        if obsm not in data.obsm:
+            raise unknown_name("obsm entry", obsm, data.obsm)
+        return NamedMatrix(_matrix(data.obsm[obsm]), None, data.obs.index)
     matrix = data.X if layer is None else _layer(data, layer)
     if matrix is None:
         raise InputError(
@@ -183,12 +185,6 @@ def _layer(data: Any, name: str) -> Any:
         f"{unknown_name('layer', name, data.layers)} If X holds those values, pass --layer X; in Python, set "
         f"adata.layers[{name!r}] = adata.X."
     )
-
-
-def _entry(entries: Mapping[str, Any], name: str, kind: str) -> Any:
-    if name not in entries:
-        raise unknown_name(kind, name, entries)
-    return entries[name]
 
 
 def _matrix(matrix: Any) -> Any:

@@ -37,6 +37,10 @@ class NamedMatrix:
     other_names: list[list[str]] | None = None  # each list names all the columns, with "" where it has no name
     feature_types: Mapping[str, str] | None = None  # by the column's name, such as "Antibody Capture"
 
+    @classmethod
+    def of(cls, view: Any) -> "NamedMatrix":
+        return view if isinstance(view, NamedMatrix) else cls(view)
+
     @property
     def shape(self) -> tuple[int, ...]:
         return self.matrix.shape if self.present is None else (len(self.present), *self.matrix.shape[1:])
@@ -101,7 +105,7 @@ class Dataset:
     def joined(cls, chunks: Sequence["Dataset"]) -> "Dataset":
         """Their rows, one after the other."""
         first = chunks[0]
-        views = {name: _stacked([chunk.views[name] for chunk in chunks]) for name in first.views}
+        views = {name: stacked_views([chunk.views[name] for chunk in chunks]) for name in first.views}
         notes = None if first.notes is None else stacked_tables([chunk.notes for chunk in chunks])
         return replace(first, views=views, notes=notes)
 
@@ -154,14 +158,23 @@ def _taken(view: Any, rows: np.ndarray) -> Any:
     return view.iloc[rows] if isinstance(view, pd.DataFrame) else view[rows]
 
 
-def _stacked(views: list[Any]) -> Any:
+def stacked_views(views: list[Any]) -> Any:
+    """Put the rows of views with the same columns one after the other."""
     first = views[0]
     if isinstance(first, NamedMatrix):
         index = None if first.index is None else first.index.append([view.index for view in views[1:]])
-        return replace(first, matrix=_stacked([view.matrix for view in views]), index=index)
+        present = np.concatenate(
+            [np.ones(view.shape[0], bool) if view.present is None else view.present for view in views]
+        )
+        matrix = stacked_views([view.matrix for view in views])
+        return replace(first, matrix=matrix, index=index, present=None if present.all() else present)
     if isinstance(first, pd.DataFrame):
         return stacked_tables(views)
-    return sparse.vstack(views, format="csr") if sparse.issparse(first) else np.concatenate(views)
+    if not any(map(sparse.issparse, views)):
+        return np.concatenate(views)
+    joined = sparse.vstack([sparse.csr_array(view) for view in views], format="csr")
+    joined.sort_indices()  # choosing columns leaves them in the file's order
+    return joined
 
 
 def _is_table(item: Any) -> bool:
@@ -185,16 +198,10 @@ def as_pandas(data: Any) -> Any:
 
 
 def as_column(values: Any, name: str) -> Any:
-    """A vector of any library, or a table's only column."""
+    """Take a vector of any library, or a table's only column. Refuse one with a list or the like in a cell."""
     values = as_pandas(values)
     if isinstance(values, pd.DataFrame):
         values = values.squeeze("columns")
-    require_single_values(values, name)
-    return values
-
-
-def require_single_values(values: Any, name: str) -> None:
-    """Refuse a column with a list or the like in a cell."""
     holds_objects = isinstance(values, pd.Series | np.ndarray) and values.ndim == 1 and values.dtype == object
     if holds_objects or isinstance(values, list | tuple):
         for row, value in enumerate(values):
@@ -202,6 +209,17 @@ def require_single_values(values: Any, name: str) -> None:
                 raise InputError(
                     f"{name} needs one value for each row, but row {row} (counting from 0) holds {str(value)[:60]}."
                 )
+    return values
+
+
+def one_per_row(values: Any, name: str, dataset: Dataset, hint: str = "") -> Any:
+    """Take a column that must have the dataset's rows, in their order."""
+    values = as_column(values, name)
+    n_rows, shape = dataset.shape[0], np.asarray(values).shape
+    if shape != (n_rows,):
+        raise InputError(f"{name} needs one value for each of the {n_rows:,} rows{hint}; it has the shape {shape}.")
+    require_same_index({name: values, **dataset.views_in_words})
+    return values
 
 
 def repeats(names: Iterable[str]) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unconfound.data.dataset import Dataset, as_column, require_same_index
+from unconfound.data.dataset import Dataset, one_per_row
 from unconfound.data.groups import group_codes
 from unconfound.data.numbers import parse_numbers
 from unconfound.errors import InputError, counted, listing
@@ -25,14 +25,7 @@ class Known:
     @classmethod
     def read(cls, values: Any, dataset: Dataset) -> "Known":
         """Missing values and -1 mark the rows without a label."""
-        values = as_column(values, "known")
-        if np.ndim(values) != 1 or len(values) != dataset.shape[0]:
-            raise InputError(
-                f"known needs one value for each of the {dataset.shape[0]:,} rows, with None or -1 where there is no "
-                f"label; it has the shape {np.shape(values)}."
-            )
-        require_same_index({"known": values, **dataset.views_in_words})
-        codes, names = group_codes(values)
+        codes, names = group_codes(one_per_row(values, "known", dataset, ", with None or -1 where there is no label"))
         is_unlabelled = np.array([*(name == _UNLABELLED for name in names), True])[codes]
         known = cls(np.where(is_unlabelled, -1, codes), names)[slice(None)]
         if not known.names:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unconfound.data.dataset import Dataset, as_column, require_same_index
+from unconfound.data.dataset import Dataset, one_per_row
 from unconfound.data.numbers import parse_numbers
 from unconfound.errors import InputError
 
@@ -17,12 +17,7 @@ def read_weights(values: Any, dataset: Dataset, *, is_part: bool = False) -> np.
     """Those of one part of a file may all be zero."""
     if values is None:
         return None
-    values = as_column(values, _NAME)
-    n_rows = dataset.shape[0]
-    shape = np.asarray(values).shape
-    if shape != (n_rows,):
-        raise InputError(f"{_NAME} needs one number for each of the {n_rows:,} rows; it has the shape {shape}.")
-    require_same_index({"sample_weight": values, **dataset.views_in_words})
+    values = one_per_row(values, _NAME, dataset)
     column = values if isinstance(values, pd.Series) else pd.Series(np.asarray(values))
     weights = parse_numbers(column).to_numpy(copy=True)
     is_bad = ~(np.isfinite(weights) & (weights >= 0))

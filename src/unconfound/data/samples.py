@@ -4,21 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from unconfound.data.dataset import Dataset, as_column, require_same_index
+from unconfound.data.dataset import Dataset, one_per_row
 from unconfound.data.groups import group_codes
-from unconfound.errors import InputError
 
 
 def read_names(values: Any, role: str, dataset: Dataset) -> np.ndarray:
     """Read one name for each row, with None where it is unknown. `role` is the argument, for messages."""
-    values = as_column(values, role)
-    n_rows = dataset.shape[0]
-    if np.shape(values) != (n_rows,):
-        raise InputError(
-            f"{role} needs one value for each of the {n_rows:,} rows; it has the shape {np.shape(values)}."
-        )
-    require_same_index({role: values, **dataset.views_in_words})
-    codes, names = group_codes(values)
+    codes, names = group_codes(one_per_row(values, role, dataset))
     return np.array([*names, None], object)[codes]
 
 

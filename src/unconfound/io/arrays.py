@@ -21,6 +21,8 @@ from unconfound.system.extras import require
 
 
 def read(path: Path, reading: ReadOptions, roles: Roles) -> Table:
+    if path.is_dir():  # a Zarr array
+        return _read_rows(path, slice(None))
     arrays = _loaded(path)
     if {"format", "shape", "data"} <= set(arrays):
         return _sparse_table(path)
@@ -38,7 +40,7 @@ def _sparse_table(path: Path) -> Table:
     return Table(pd.DataFrame(index=range(matrix.shape[0])), views={ONLY_VIEW: checked_matrix(matrix)})
 
 
-def read_rows(path: Path, rows: slice) -> Table:
+def _read_rows(path: Path, rows: slice) -> Table:
     """Some rows of a .npy file or a Zarr array."""
     array = np.array(_lazy_array(path)[rows])
     return _table({"X": _native(array)}, path)
@@ -47,7 +49,7 @@ def read_rows(path: Path, rows: slice) -> Table:
 def slices(path: Path, reading: ReadOptions, roles: Roles, values_per_slice: int) -> list[Slice]:
     shape = _lazy_array(path).shape or (0,)  # a scalar has no rows
     ranges = row_ranges(shape[0], math.prod(shape), values_per_slice)
-    return [Slice.of_rows(path, rows, partial(read_rows, path, rows)) for rows in ranges]
+    return [Slice.of_rows(path, rows, partial(_read_rows, path, rows)) for rows in ranges]
 
 
 def size(path: Path, reading: ReadOptions) -> int:

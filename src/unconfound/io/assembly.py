@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from unconfound.data.dataset import ONLY_VIEW, Dataset, NamedMatrix, Source, stacked_tables
-from unconfound.data.long_cells import require_short_names
+from unconfound.data.long_cells import require_short
 from unconfound.data.matrices import side_by_side
 from unconfound.data.rows import Rows
 from unconfound.errors import InputError, listing, unknown_name
@@ -369,7 +369,7 @@ def _main_table(
     frame = table.frame.set_axis(row_numbers)
     for name in (id_column, *roles.named):
         if name in frame:
-            require_short_names(frame[name])
+            require_short(frame[name])
     return replace(table, frame=frame), id_column
 
 

@@ -97,7 +97,10 @@ class TextColumns:
                 with_words.add(name)
         return ColumnProfile(frozenset(filled), frozenset(with_fractions), frozenset(with_words))
 
-    def to_table(self, reading: ReadOptions, roles: Roles, profile: ColumnProfile, mark: str) -> Table:
+    def to_table(
+        self, reading: ReadOptions, roles: Roles, profile: ColumnProfile, mark: str, *, is_first: bool, is_last: bool
+    ) -> Table:
+        """Type the columns, and drop any totals. The flags say whether these lines start and end the file."""
         columns = self._by_name(profile.filled, roles)
         index_names = [name for name in columns if name.startswith("Unnamed: 0")]
         continuous_groups = profile.with_fractions - profile.with_words
@@ -113,7 +116,8 @@ class TextColumns:
         if self.untrimmed is not None:
             stored = pa.table([self.untrimmed[each] for each in sorted(profile.filled)], list(columns)).to_pandas()
         annotations = [*index_names, *notes]
-        return Table(frame, not reading.header, row_names, annotations, symbols=symbols, stored=stored)
+        table = Table(frame, not reading.header, row_names, annotations, symbols=symbols, stored=stored)
+        return without_totals(table, is_first=is_first, is_last=is_last)
 
     def _margin(self, filled: frozenset[int]) -> int:
         """The first empty column after the named ones. Whatever lies beyond it is a note beside the table."""
@@ -157,9 +161,7 @@ def _whole_table(columns: TextColumns, reading: ReadOptions, roles: Roles) -> Ta
     if not columns.n_rows:
         raise InputError(f"{columns.path} has a header but no rows.")
     mark = reading.decimal or columns.decimal_mark(roles)
-    profile = columns.profile(roles, mark)
-    table = columns.to_table(reading, roles, profile, mark)
-    return without_totals(table, is_first=True, is_last=True)
+    return columns.to_table(reading, roles, columns.profile(roles, mark), mark, is_first=True, is_last=True)
 
 
 def _made_distinct(names: list[str], roles: Roles, path: Path) -> list[str]:

@@ -1,7 +1,7 @@
 """The table of file formats. A new format is one module and one entry in `READERS`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from unconfound.io import (
@@ -42,11 +42,20 @@ class Reader:
     # Roughly the bytes in memory once it is read, found without reading the values.
     size: Callable[[Path, ReadOptions], int] = lambda path, reading: path.stat().st_size
     # Whether the file is one array, whose rows have no names.
-    is_bare: Callable[[Path], bool] = lambda path: False
+    is_bare: bool = False
     # Whether cells may hold lists, or paths of images. Not so for matrices, which are used as they come.
     is_tabular: bool = True
 
 
+_ARRAY = Reader((".npy",), arrays.read, slices=arrays.slices, size=arrays.size, is_bare=True, is_tabular=False)
+_ANNDATA = Reader(
+    (".h5ad",),
+    single_cell.read,
+    slices=single_cell.slices,
+    can_slice=single_cell.can_slice,
+    size=single_cell.size,
+    is_tabular=False,
+)
 # The names appear in messages. Of two entries that recognise a path, the earlier wins.
 READERS = {
     "CSV": Reader(delimited.ENDINGS, delimited.read, slices=text_slices.slices, can_slice=text_slices.can_slice),
@@ -65,31 +74,13 @@ READERS = {
     "Stata, SPSS, SAS": Reader(statistical.ENDINGS, statistical.read),
     "FCS": Reader(fcs.ENDINGS, fcs.read),
     "JSON Lines": Reader(json_lines.ENDINGS, json_lines.read),
-    ".npy": Reader(
-        (".npy",), arrays.read, slices=arrays.slices, size=arrays.size, is_bare=lambda path: True, is_tabular=False
-    ),
+    ".npy": _ARRAY,
     ".npz": Reader((".npz",), arrays.read, is_tabular=False),
-    ".h5ad": Reader(
-        (".h5ad",),
-        single_cell.read,
-        slices=single_cell.slices,
-        can_slice=single_cell.can_slice,
-        size=single_cell.size,
-        is_tabular=False,
-    ),
+    ".h5ad": _ANNDATA,
     # Only some of a .h5mu is read, so its size on disk says nothing.
     ".h5mu": Reader((".h5mu",), single_cell.read, size=lambda path, reading: 0, is_tabular=False),
-    "Zarr": Reader(
-        zarr_store.ENDINGS,
-        zarr_store.read,
-        recognises=zarr_store.is_store,
-        files_in=zarr_store.files_in,
-        slices=zarr_store.slices,
-        can_slice=zarr_store.can_slice,
-        size=zarr_store.size,
-        is_bare=zarr_store.is_array,
-        is_tabular=False,
-    ),
+    "Zarr array": replace(_ARRAY, endings=(), recognises=zarr_store.is_array, files_in=zarr_store.files_in),
+    "Zarr": replace(_ANNDATA, endings=zarr_store.ENDINGS, recognises=zarr_store.is_store, files_in=zarr_store.files_in),
     "Cell Ranger": Reader(
         cell_ranger.ENDINGS,
         cell_ranger.read,

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from unconfound.data.dataset import repeats
 from unconfound.errors import InputError, listing
 from unconfound.findings import notice, report, withheld
 from unconfound.io import folders, stacking
@@ -28,7 +29,8 @@ def read_input(
     files = [pair for path in paths for pair in _files_of(path, others)]
     if len(paths) == 1 and files == [(paths[0], paths[0])]:
         return turned(read_table(paths[0], reading, roles), paths[0])
-    _require_distinct([file for file, _ in files])
+    if twice := repeats(str(file.resolve()) for file, _ in files):
+        raise InputError(f"{twice[0]} is given twice, so its rows would count twice. Give it once.")
     names = folders.short_names([file for file, _ in files])
     tables = {}
     told: dict[str, str] = {}
@@ -76,11 +78,3 @@ def _files_of(path: Path, others: Collection[Path]) -> list[tuple[Path, Path]]:
     if rest := [each.relative_to(path) for each in folders.walk(path, chosen.__contains__) if each not in chosen]:
         notice(f"Set aside {listing(rest)} in {path}.")
     return [(file, path) for file in files]
-
-
-def _require_distinct(files: list[Path]) -> None:
-    seen = set()
-    for file in files:
-        if file.resolve() in seen:
-            raise InputError(f"{file} is given twice, so its rows would count twice. Give it once.")
-        seen.add(file.resolve())

@@ -22,11 +22,6 @@ def can_be_sliced(path: Path, reading: ReadOptions) -> bool:
     return is_known and reader.can_slice(path, reading)
 
 
-def is_bare(path: Path) -> bool:
-    """Whether it is one array, whose rows have no names."""
-    return reader_for(path).is_bare(path)
-
-
 def size_in_memory(path: Path, reading: ReadOptions) -> int:
     """In bytes, roughly, from no more than a file's own record of its shape."""
     if not path.exists():

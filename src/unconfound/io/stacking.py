@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from unconfound.data.dataset import FOLDER, IMAGE_ENDINGS, NamedMatrix, stacked_tables
+from unconfound.data.dataset import FOLDER, IMAGE_ENDINGS, NamedMatrix, stacked_tables, stacked_views
+from unconfound.data.groups import group_name
 from unconfound.errors import DataWarning, InputError, counted, listing
 from unconfound.findings import notice, warn
 from unconfound.io.table import FILE, Table
@@ -136,10 +136,7 @@ def _with_whole_paths(frame: pd.DataFrame, annotations: Collection[str]) -> pd.D
 
 
 def _as_text(column: pd.Series) -> pd.Series:
-    def text(cell: Any) -> str:
-        return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
-
-    return column.astype(object).map(text, na_action="ignore")
+    return column.astype(object).map(group_name, na_action="ignore")
 
 
 def _repeats_between_files(ids: pd.Series, files: pd.Series) -> bool:
@@ -158,27 +155,31 @@ def _stacked_views(tables: dict[str, Table]) -> dict[str, Any]:
 
 
 def _stacked_view(views: dict[str, Any]) -> Any:
-    if not any(isinstance(view, NamedMatrix) for view in views.values()):
-        return _stacked_matrices(views)
-    named = {file: view if isinstance(view, NamedMatrix) else NamedMatrix(view) for file, view in views.items()}
+    if any(isinstance(view, NamedMatrix) for view in views.values()):
+        views = _with_shared_columns(views)
+    (first_name, first), *others = views.items()
+    for name, view in others:
+        if view.shape[1:] != first.shape[1:]:
+            raise InputError(
+                f"A row of {name} has the shape {view.shape[1:]}, and one of {first_name} {first.shape[1:]}. "
+                "Make them alike."
+            )
+    return stacked_views(list(views.values()))
+
+
+def _with_shared_columns(views: dict[str, Any]) -> dict[str, NamedMatrix]:
+    """Match the columns by their names, if they have any. The rows' names are in the stacked table."""
+    named = {file: replace(NamedMatrix.of(view), index=None) for file, view in views.items()}
     unnamed = [file for file, view in named.items() if view.columns is None]
-    if not unnamed:
-        named = _with_shared_columns(named)
-    elif len(unnamed) < len(named):
+    if len(unnamed) == len(named):
+        return named
+    if unnamed:
         raise InputError(f"The columns of {listing(unnamed)} have no names, so they cannot be matched. Name them.")
-    matrix = _stacked_matrices({file: view.matrix for file, view in named.items()})
-    masks = [np.ones(view.shape[0], bool) if view.present is None else view.present for view in named.values()]
-    present = np.concatenate(masks)
-    first = next(iter(named.values()))
-    return replace(first, matrix=matrix, index=None, present=None if present.all() else present)
-
-
-def _with_shared_columns(views: dict[str, NamedMatrix]) -> dict[str, NamedMatrix]:
-    columns = {file: pd.Index(view.columns) for file, view in views.items()}
+    columns = {file: pd.Index(view.columns) for file, view in named.items()}
     shared = _shared_features(columns)
     return {
         file: view if columns[file].equals(shared) else view.with_columns(columns[file].get_indexer(shared))
-        for file, view in views.items()
+        for file, view in named.items()
     }
 
 
@@ -198,18 +199,3 @@ def _shared_features(columns: dict[str, pd.Index]) -> pd.Index:
     elif len(shared) < len(every):
         notice(f"{message} Set aside {listing(every.difference(shared, sort=False), _NAMES_QUOTED)}.")
     return shared
-
-
-def _stacked_matrices(matrices: dict[str, Any]) -> Any:
-    (first_name, first), *others = matrices.items()
-    for name, matrix in others:
-        if matrix.shape[1:] != first.shape[1:]:
-            raise InputError(
-                f"A row of {name} has the shape {matrix.shape[1:]}, and one of {first_name} {first.shape[1:]}. "
-                "Make them alike."
-            )
-    if not any(map(sparse.issparse, matrices.values())):
-        return np.concatenate(list(matrices.values()))
-    joined = sparse.vstack([sparse.csr_array(matrix) for matrix in matrices.values()], format="csr")
-    joined.sort_indices()  # choosing columns leaves them in the file's order
-    return joined

@@ -1,6 +1,5 @@
 """The cells of a sheet as rows, without those that lie far from its table."""
 
-from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any, TypeAlias
 
@@ -11,7 +10,6 @@ Rows: TypeAlias = dict[int, list[Any]]  # those that hold anything, by their num
 
 _FAR = 20  # empty rows
 _MOST_STRAYS = 10  # cells; more are a second table
-_LETTERS = 26
 
 
 def filled_rows(sheet: Any) -> Rows:
@@ -39,10 +37,7 @@ def without_strays(rows: Rows, sheet: str) -> list[list[Any]]:
             continue
         below = {number: row for number, row in rows.items() if number > last}
         if n_cells(below) <= _MOST_STRAYS < n_cells(rows) - n_cells(below):
-            warn(
-                f"Set aside {listing(list(_addresses(below)))} of the sheet {sheet!r}, far below the table.",
-                DataWarning,
-            )
+            warn(f"Set aside {listing(_addresses(below))} of the sheet {sheet!r}, far below the table.", DataWarning)
             rows = {number: row for number, row in rows.items() if number <= last}
             break
     filled = [[column for column, cell in enumerate(row) if cell != ""] for row in rows.values()]
@@ -55,11 +50,9 @@ def without_strays(rows: Rows, sheet: str) -> list[list[Any]]:
     return table
 
 
-def _column_letters(number: int) -> str:
-    before, last = divmod(number - 1, _LETTERS)
-    return (_column_letters(before) if before else "") + chr(ord("A") + last)
+def _addresses(rows: Rows) -> list[str]:
+    from xlsxwriter.utility import xl_rowcol_to_cell  # slow to import
 
-
-def _addresses(rows: Rows) -> Iterator[str]:
-    for number, row in rows.items():
-        yield from (f"{_column_letters(column)}{number}" for column, cell in enumerate(row, 1) if cell != "")
+    return [
+        xl_rowcol_to_cell(number - 1, at) for number, row in rows.items() for at, cell in enumerate(row) if cell != ""
+    ]

@@ -13,7 +13,6 @@ from unconfound.findings import Finding, report, withheld
 from unconfound.io.delimited import ColumnProfile, TextColumns
 from unconfound.io.table import BYTES_PER_VALUE, ReadOptions, Roles, Slice, Table
 from unconfound.io.text import decoded
-from unconfound.io.totals import without_totals
 
 _COPIES_WHILE_PARSING = 4  # the bytes, the text, the columns of text and the numbers are held at once
 _LONGEST_BLOCK = 2  # times the usual size, so that a stray quote cannot make one block of the whole file
@@ -70,7 +69,8 @@ def slices(path: Path, reading: ReadOptions, roles: Roles, values_per_slice: int
     header = replace(first, columns=[])  # light enough to send to workers
 
     def parsed(block: _Block, columns: TextColumns, profile: ColumnProfile, is_last: bool) -> _Parsed:
-        read = partial(_table, reading=reading, roles=roles, profile=profile, mark=mark, block=block, is_last=is_last)
+        read = partial(TextColumns.to_table, reading=reading, roles=roles, profile=profile, mark=mark)
+        read = partial(read, is_first=block.is_first, is_last=is_last)
         with withheld() as findings:
             table = read(columns)
         said = messages[block] + findings
@@ -141,16 +141,3 @@ def _columns(header: TextColumns, block: _Block, reading: ReadOptions) -> TextCo
 
 def _read_again(header: TextColumns, block: _Block, reading: ReadOptions, read: Callable[..., Table]) -> Table:
     return read(_columns(header, block, reading))
-
-
-def _table(
-    columns: TextColumns,
-    *,
-    reading: ReadOptions,
-    roles: Roles,
-    profile: ColumnProfile,
-    mark: str,
-    block: _Block,
-    is_last: bool,
-) -> Table:
-    return without_totals(columns.to_table(reading, roles, profile, mark), is_first=block.is_first, is_last=is_last)

@@ -35,7 +35,7 @@ def parts_of_file(
     beside = None
     if columns.joined_files() and n_rows:
         chunks: Iterable[Table] = (table for each in file_slices for table in _quietly(each))
-        if slices.is_bare(path):  # it has no ids to read
+        if reader_for(path).is_bare:  # it has no ids to read
             chunks = [Table(pd.DataFrame(index=range(n_rows)))]
         beside = Beside.of(path, reading, columns, usual_id, chunks)
     parts = []
