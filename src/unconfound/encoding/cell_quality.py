@@ -20,7 +20,7 @@ _MITOCHONDRIAL = re.compile(
 
 def depths(counts: NamedMatrix) -> np.ndarray:
     """Sum each row's counts. A row that lacks the view has none."""
-    return for_every_row(counts.matrix.sum(1, dtype=np.float64), counts, absent=0.0)
+    return for_every_row(counts.matrix.sum(1, dtype=np.float64), counts.present, absent=0.0)
 
 
 def cell_quality(counts: NamedMatrix) -> dict[str, np.ndarray]:

@@ -1,7 +1,7 @@
 """Counts of genes in cells: depth, logarithm, variable genes, components. Never a dense copy."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -52,7 +52,7 @@ class Counts:
     means: np.ndarray
     spreads: np.ndarray
     usual_depth: float
-    projection: Projection | None = None
+    projection: Projection
     other_names: list[list[str]] | None = None  # of all the fitted genes, variable or not
     depth_shares: np.ndarray | None = None  # each fitted gene's mean share of a cell's counts
     variances: np.ndarray | None = None  # of the components
@@ -73,18 +73,21 @@ class Counts:
         sample = count_scales.unlogged(sample, log_base)
         relative = per_ten_thousand(sample, np.arange(sample.shape[1]), where)
         genes = variable_genes(relative, strata, _N_GENES)
-        names = None if data.columns is None else [data.columns[gene] for gene in genes]
         logs = relative[:, genes].log1p()
         means, spreads = column_moments(logs)
-        usual_depth = float(np.median(sample.sum(1)))
-        counts = cls(genes, names, means, np.where(spreads > 0, spreads, 1.0), usual_depth)
-        projection = Projection.principal(counts._scaled(logs), _N_COMPONENTS, rng)
-        counts = replace(
-            counts,
+        spreads = np.where(spreads > 0, spreads, 1.0)
+        scores = _scores(logs, means, spreads)
+        projection = Projection.principal(scores, _N_COMPONENTS, rng)
+        counts = cls(
+            genes=genes,
+            names_of_genes=None if data.columns is None else [data.columns[gene] for gene in genes],
+            means=means,
+            spreads=spreads,
+            usual_depth=float(np.median(sample.sum(1))),
             projection=projection,
             other_names=data.other_names,
             depth_shares=relative.astype(np.float64).mean(0) / _DEPTH,
-            variances=projection(counts._scaled(logs)).var(0),
+            variances=projection(scores).var(0),
             depth_of_fitted_genes=True,
             log_base=log_base,
             has_fractions=has_fractions,
@@ -100,7 +103,7 @@ class Counts:
 
     @property
     def width(self) -> int:
-        return self.components.axes.shape[1]
+        return self.projection.axes.shape[1]
 
     def transform(self, data: NamedMatrix, fitted_genes: list[str] | None, where: str) -> np.ndarray:
         """Genes are matched by name if both sides have names, and otherwise by position."""
@@ -109,7 +112,7 @@ class Counts:
         elif self.log_base is None and fitted_genes is not None:
             _warn_of_logs(data.matrix, where)
         if data.columns is None or fitted_genes is None:
-            return self._components(data.matrix, self.genes, self.components, where)
+            return self._components(data.matrix, self.genes, self.projection, where)
         match = match_genes(fitted_genes, self.other_names, data.columns, data.other_names)
         variable = match[self.genes]
         _report_match(variable, [fitted_genes[gene] for gene in self.genes], data.columns, where)
@@ -144,33 +147,35 @@ class Counts:
 
     def shifts_of_components(self, shifts: np.ndarray) -> np.ndarray:
         """Turn shifts of the `expression` into shifts of the components."""
-        return shifts[:, : len(self.genes)] / self.spreads @ self.components.axes
+        return shifts[:, : len(self.genes)] / self.spreads @ self.projection.axes
 
     def invert(self, matrix: np.ndarray) -> pd.DataFrame:
         """Expected counts of the variable genes, at the median depth of the training cells."""
-        logs = (matrix @ self.components.axes.T + self.components.centre) * self.spreads
+        logs = (matrix @ self.projection.axes.T + self.projection.centre) * self.spreads
         counts = np.expm1(logs.clip(0, np.log1p(_DEPTH))) * self.usual_depth / _DEPTH
         return pd.DataFrame(counts.astype(np.float32), columns=self.names_of_genes or self.genes.astype(str))
 
     def _components(
         self, matrix: Matrix, genes: np.ndarray, projection: Projection, where: str, weights: np.ndarray | None = None
     ) -> np.ndarray:
-        return np.concatenate([projection(self._scaled(logs)) for logs in self._logs(matrix, genes, where, weights)])
+        runs = self._logs(matrix, genes, where, weights)
+        return np.concatenate([projection(_scores(logs, self.means, self.spreads)) for logs in runs])
 
     def _logs(
         self, matrix: Matrix, genes: np.ndarray, where: str, weights: np.ndarray | None
     ) -> Iterator[sparse.csr_array]:
         """Chunk by chunk. `weights` says what each column adds to a cell's depth, if they are not all 1."""
-        for chunk in _sparse_chunks(matrix):
-            counts = count_scales.unlogged(chunk, self.log_base)
+        stored_width = matrix.size // matrix.shape[0]
+        for run in chunks(matrix.shape[0], stored_width):
+            counts = count_scales.unlogged(sparse.csr_array(matrix[run]), self.log_base)
             yield per_ten_thousand(counts, genes, where, None if weights is None else counts @ weights).log1p()
 
     def _projection_from(self, found: np.ndarray) -> Projection:
         """`found` marks the variable genes that the data has. The others are estimated from those."""
         if found.all():
-            return self.components
+            return self.projection
         ridge = _RIDGE if self.variances is None else _NOISE / np.maximum(self.variances - _NOISE, _LEAST_SIGNAL)
-        return partial_projection(self.components, found, ridge)
+        return partial_projection(self.projection, found, ridge)
 
     def _depth_weights(self, match: GeneMatch, n_columns: int) -> np.ndarray:
         """The weighted sum of a cell's columns estimates the depth that it would have in all the fitted genes."""
@@ -181,18 +186,13 @@ class Counts:
         weights[match.positions[match.found]] = 1 / share
         return weights
 
-    @property
-    def components(self) -> Projection:
-        if self.projection is None:
-            raise ValueError("the counts have no components")
-        return self.projection
 
-    def _scaled(self, logs: sparse.csr_array) -> sparse.csr_array:
-        """Standard scores clipped at 10, but for the centring, which the projection does without filling zeros."""
-        scaled = logs.astype(np.float64)
-        ceilings = self.means / self.spreads + _LARGEST_SCORE
-        scaled.data = np.minimum(scaled.data / self.spreads[scaled.indices], ceilings[scaled.indices])
-        return scaled
+def _scores(logs: sparse.csr_array, means: np.ndarray, spreads: np.ndarray) -> sparse.csr_array:
+    """Standard scores clipped at 10, but for the centring, which the projection does without filling zeros."""
+    scaled = logs.astype(np.float64)
+    ceilings = means / spreads + _LARGEST_SCORE
+    scaled.data = np.minimum(scaled.data / spreads[scaled.indices], ceilings[scaled.indices])
+    return scaled
 
 
 def partial_projection(projection: Projection, found: np.ndarray, ridge: float | np.ndarray) -> Projection:
@@ -256,11 +256,6 @@ def _log_base(sample: sparse.csr_array, strata: np.ndarray, where: str) -> float
             DataWarning,
         )
     return count_scales.log_base(sample, is_logged)
-
-
-def _sparse_chunks(matrix: Matrix) -> Iterator[sparse.csr_array]:
-    stored_width = matrix.size // matrix.shape[0]
-    return (sparse.csr_array(matrix[run]) for run in chunks(matrix.shape[0], stored_width))
 
 
 def variable_genes(relative: sparse.csr_array, batches: np.ndarray, count: int) -> np.ndarray:

@@ -15,16 +15,16 @@ def lacks_values(view: Any) -> np.ndarray:
     """Find the rows of a view, as it was given, in which every cell is missing."""
     if isinstance(view, pd.DataFrame):
         return np.asarray(view.isna().all(axis=1))
-    data = view if isinstance(view, NamedMatrix) else NamedMatrix(view)
-    return for_every_row(is_blank(data.flattened()), data, absent=True)
+    data = NamedMatrix.of(view)
+    return for_every_row(is_blank(data.flattened()), data.present, absent=True)
 
 
-def for_every_row(values: np.ndarray, data: NamedMatrix, *, absent: Any) -> np.ndarray:
-    """Spread values of the matrix's own rows over all rows, with `absent` for those that lack the view."""
-    if data.present is None:
+def for_every_row(values: np.ndarray, present: np.ndarray | None, *, absent: Any) -> np.ndarray:
+    """Spread values of the rows that have a view over all rows, with `absent` for the others."""
+    if present is None:
         return values
-    every_row = np.full(len(data.present), absent)
-    every_row[data.present] = values
+    every_row = np.full((len(present), *values.shape[1:]), absent)
+    every_row[present] = values
     return every_row
 
 

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from unconfound.data.dataset import MOST_CHANNELS
 from unconfound.errors import InputError
@@ -32,12 +31,6 @@ def read_image(path: Path, size: int) -> np.ndarray:
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"The image {path} cannot be read: {error}. Replace it, or remove its row.") from error
     return np.asarray(image, np.float32) / 255
-
-
-def require_readable(paths: pd.Series) -> None:
-    """Decoding is quick beside an encoder, so a bad file is found before the long work."""
-    for path in paths:
-        read_image(Path(path), 1)
 
 
 def channels_last(images: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ import pandas as pd
 
 from unconfound.encoding import cache
 from unconfound.encoding import encoder_files as files
-from unconfound.encoding.images import read_image, require_readable
+from unconfound.encoding.images import read_image
 from unconfound.errors import InputError, counted
 from unconfound.findings import notice
 from unconfound.system.extras import require
@@ -63,7 +63,8 @@ class Encoder:
     def _embed_and_cache(self, keyed_items: list[tuple[bytes, str]]) -> dict[bytes, np.ndarray]:
         """Each batch is cached as it is done, so that an interrupted run loses little."""
         if self.image_size is not None:
-            require_readable(pd.Series([item for _, item in keyed_items]))
+            for _, path in keyed_items:  # decoding is quick beside an encoder, so a bad file is found first
+                read_image(Path(path), 1)
         notice(f"Encoding {counted(len(keyed_items), 'image' if self.image_size else 'text')} with {self.name}.")
         embed = self._loaded()
         by_length = sorted(keyed_items, key=lambda pair: len(pair[1]))  # texts of a length need little padding

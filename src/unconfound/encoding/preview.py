@@ -9,15 +9,12 @@ import pandas as pd
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import Dataset
 from unconfound.data.matrices import Matrix
-from unconfound.data.missing import blanked
-from unconfound.encoding import assays
 from unconfound.encoding.categories import Category
 from unconfound.encoding.cytometry import Cytometry
 from unconfound.encoding.languages import encoder_for
 from unconfound.encoding.numbers import Numbers, Plain
-from unconfound.encoding.sentinels import with_unmistakable_codes
 from unconfound.encoding.tables import SET_ASIDE, TableEncoder, read_columns
-from unconfound.encoding.view import Choices, ViewEncoding, with_text_names
+from unconfound.encoding.view import Choices, ViewEncoding, ready_to_encode, with_text_names
 from unconfound.encoding.weights import column_weights
 from unconfound.errors import counted
 from unconfound.findings import withheld
@@ -33,12 +30,10 @@ class Treatment:
 
 def treatments_of(dataset: Dataset, confounder: Confounder, choices: Choices) -> list[Treatment]:
     """In the order of the views and their columns, with the notices and warnings that a fit would give."""
-    dataset = assays.separated(dataset, choices.inputs.matrix)
+    dataset, _ = ready_to_encode(dataset, choices)
     weights = choices.inputs.feature_weights or {}
-    missing = with_unmistakable_codes(choices.inputs.missing, dataset.views, choices.kinds)
     treatments = []
     for name, view in dataset.views.items():
-        view = blanked(view, missing)
         if isinstance(view, pd.DataFrame):
             own = _of_table(name, with_text_names(view), confounder, choices)
         else:

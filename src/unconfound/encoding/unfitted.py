@@ -8,12 +8,9 @@ import pandas as pd
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import Dataset
 from unconfound.data.matrices import some_rows
-from unconfound.data.missing import blanked
-from unconfound.encoding import assays
 from unconfound.encoding.readable import Readable
-from unconfound.encoding.sentinels import with_unmistakable_codes
 from unconfound.encoding.tables import read_columns
-from unconfound.encoding.view import Choices, ViewEncoding, with_text_names
+from unconfound.encoding.view import Choices, ViewEncoding, ready_to_encode, with_text_names
 
 _ROWS_TO_JUDGE_A_MATRIX = 600  # only its kind is needed, and not its components
 
@@ -32,10 +29,7 @@ def fitted_views(
 ) -> list[tuple[ViewEncoding, Any]]:
     """Find each view's kind, and pair it with its data. Texts are left out, and go to `readable`."""
     found = []
-    views = assays.separated(dataset, choices.inputs.matrix).views
-    missing = with_unmistakable_codes(choices.inputs.missing, views, choices.kinds)
-    for name, data in views.items():
-        data = blanked(data, missing)
+    for name, data in ready_to_encode(dataset, choices)[0].views.items():
         if isinstance(data, pd.DataFrame):
             data = _without_media(with_text_names(data), choices, readable)
             rows = np.arange(len(data))

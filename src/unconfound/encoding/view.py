@@ -12,6 +12,7 @@ from unconfound.data.dataset import (
     MOST_CHANNELS,
     ONLY_VIEW,
     UNNAMED_TEXT,
+    Dataset,
     NamedMatrix,
     checked_matrix,
     distinct_names,
@@ -21,12 +22,14 @@ from unconfound.data.dataset import (
 from unconfound.data.feature_names import FROM_A_CYTOMETER, last_rank, measure_markers
 from unconfound.data.gene_names import are_genes, symbols_of
 from unconfound.data.matrices import Matrix, dense
+from unconfound.data.missing import blanked
 from unconfound.encoding import assays
 from unconfound.encoding.abundances import Abundances
 from unconfound.encoding.antibodies import Antibodies
 from unconfound.encoding.cells import Kind
 from unconfound.encoding.counts import Counts
 from unconfound.encoding.cytometry import Cytometry
+from unconfound.encoding.empty_rows import for_every_row
 from unconfound.encoding.gaps import Filler
 from unconfound.encoding.inputs import Inputs
 from unconfound.encoding.matrix_kinds import MatrixKind
@@ -40,6 +43,7 @@ from unconfound.encoding.preparations import (
     Prepared,
     preparation_for,
 )
+from unconfound.encoding.sentinels import with_unmistakable_codes
 from unconfound.encoding.signals import Signals
 from unconfound.encoding.tables import TableEncoder
 from unconfound.errors import DataWarning, InputError, counted, listing
@@ -56,6 +60,13 @@ class Choices:
     inputs: Inputs
     kinds: Mapping[str, Kind]
     allow_missing: bool
+
+
+def ready_to_encode(dataset: Dataset, choices: Choices) -> tuple[Dataset, dict[str, list[str]]]:
+    """Part the assays that share a matrix, and put gaps for the codes for "missing". Also gives those codes."""
+    dataset = assays.separated(dataset, choices.inputs.matrix)
+    missing = with_unmistakable_codes(choices.inputs.missing, dataset.views, choices.kinds)
+    return replace(dataset, views={name: blanked(view, missing) for name, view in dataset.views.items()}), missing
 
 
 @dataclass(frozen=True)
@@ -81,44 +92,23 @@ class ViewEncoding:
             view = data = _as_named_matrix(view)
             confounder = confounder if data.present is None else confounder[data.present]
             preparation = _assay_in_matrix(name, data, confounder, choices.inputs.matrix)
-        if preparation is not None:
-            return cls._prepared(name, preparation, data, view.columns, confounder, choices.allow_missing)
-
-        shape = list(data.matrix.shape[1:])
-        _require_finite(data, where, choices.allow_missing)
-        plain, encoded = Plain.fit(data, choices.scale)
-        if len(shape) > 1:
+        encoder: Plain | Prepared
+        if preparation is None:
+            set_aside: list[str] = []
+            _require_finite(data, where, choices.allow_missing)
+            encoder, encoded = Plain.fit(data, choices.scale)
+            if data.matrix.ndim > 2:
+                shape = data.matrix.shape[1:]
+                notice(f"{_subject(name)} is read as pixels of shape {shape}; signals must be rows × channels × time.")
+        else:
+            data, set_aside = _features_of(preparation, data, view.columns, where)
+            _require_finite(data, where, preparation.takes_gaps)
+            encoder, encoded = preparation.fit(data, confounder, where)
             notice(
-                f"{_subject(name)} is read as pixels of shape {tuple(shape)}; signals must be rows × channels × time."
+                f"{_subject(name)} is read as {encoder.name}: {encoder.steps} (--matrix chooses another preparation)."
             )
-        return cls(name, shape, data.columns, plain), _with_absent_rows(
-            encoded, data.present, choices.allow_missing, where
-        )
-
-    @classmethod
-    def _prepared(
-        cls,
-        name: str,
-        preparation: Preparation,
-        data: NamedMatrix,
-        given: Any,
-        confounder: Confounder,
-        allow_missing: bool,
-    ) -> tuple["ViewEncoding", Matrix]:
-        """`given` names all the columns that came, features or not."""
-        where = view_in_words(name)
-        if preparation.name == Cytometry.name and data.columns:
-            data = data.with_columns(np.flatnonzero(measure_markers(data.columns)))
-        if not data.shape[1]:
-            raise InputError(f"No column of {where} can be a feature of {preparation.name}. Check --matrix.")
-        set_aside = [] if given is None else list(pd.Index(given).difference(data.columns, sort=False))
-        if set_aside:
-            notice(f"Set aside {listing(set_aside)}, which are not {preparation.features}. --view keeps them.")
-        _require_finite(data, where, preparation.takes_gaps)
-        encoder, encoded = preparation.fit(data, confounder, where)
-        notice(f"{_subject(name)} is read as {encoder.name}: {encoder.steps} (--matrix chooses another preparation).")
-        view = cls(name, list(data.matrix.shape[1:]), data.columns, encoder, set_aside=set_aside)
-        return view, _with_absent_rows(encoded, data.present, allow_missing, where)
+        fitted = cls(name, list(data.matrix.shape[1:]), data.columns, encoder, set_aside=set_aside)
+        return fitted, _with_absent_rows(encoded, data.present, choices.allow_missing, where)
 
     @property
     def kind(self) -> str:
@@ -278,7 +268,7 @@ def _as_named_matrix(view: Any) -> NamedMatrix:
         if values.dtype == object:
             values = np.where(pd.isna(values), np.nan, values)  # NumPy cannot convert pandas' NA
         return NamedMatrix(checked_matrix(values), column_names(view), view.index)
-    return view if isinstance(view, NamedMatrix) else NamedMatrix(view)
+    return NamedMatrix.of(view)
 
 
 def _assay_in_table(
@@ -343,6 +333,18 @@ def _assay_in_matrix(name: str, data: NamedMatrix, confounder: Confounder, reque
     return preparation
 
 
+def _features_of(preparation: Preparation, data: NamedMatrix, given: Any, where: str) -> tuple[NamedMatrix, list[str]]:
+    """Give an assay's features, and name the others among the `given` columns."""
+    if preparation.name == Cytometry.name and data.columns:
+        data = data.with_columns(np.flatnonzero(measure_markers(data.columns)))
+    if not data.shape[1]:
+        raise InputError(f"No column of {where} can be a feature of {preparation.name}. Check --matrix.")
+    set_aside = [] if given is None else list(pd.Index(given).difference(data.columns, sort=False))
+    if set_aside:
+        notice(f"Set aside {listing(set_aside)}, which are not {preparation.features}. --view keeps them.")
+    return data, set_aside
+
+
 def _require_finite(data: NamedMatrix, where: str, allow_missing: bool) -> None:
     index = data.index
     if index is not None and data.present is not None:
@@ -356,6 +358,4 @@ def _with_absent_rows(encoded: Matrix, present: np.ndarray | None, allow_missing
         return encoded
     if not allow_missing:
         raise InputError(f"{counted((~present).sum(), 'row')} lack {where}. Use Fair-MVC, or drop them.")
-    every_row = np.full((len(present), encoded.shape[1]), np.nan)
-    every_row[present] = dense(encoded)
-    return every_row
+    return for_every_row(dense(encoded), present, absent=np.nan)

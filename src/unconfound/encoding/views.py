@@ -22,9 +22,15 @@ from unconfound.encoding.inputs import DateOrder, Inputs
 from unconfound.encoding.media import Media
 from unconfound.encoding.numbers import Numbers, Plain
 from unconfound.encoding.scaling import column_moments
-from unconfound.encoding.sentinels import with_unmistakable_codes
 from unconfound.encoding.tables import TableEncoder
-from unconfound.encoding.view import Choices, ViewEncoding, column_names, view_in_words, with_text_names
+from unconfound.encoding.view import (
+    Choices,
+    ViewEncoding,
+    column_names,
+    ready_to_encode,
+    view_in_words,
+    with_text_names,
+)
 from unconfound.errors import DataWarning, InputError, listing, unknown_name
 from unconfound.findings import notice, warn, withheld
 
@@ -64,12 +70,9 @@ class Encoding:
 
     @classmethod
     def _fit(cls, dataset: Dataset, confounder: Confounder, choices: Choices) -> tuple["Encoding", list[Matrix]]:
-        dataset = assays.separated(dataset, choices.inputs.matrix)
-        missing = with_unmistakable_codes(choices.inputs.missing, dataset.views, choices.kinds)
+        dataset, missing = ready_to_encode(dataset, choices)
         _announce_codes(missing)
-        fitted = [
-            ViewEncoding.fit(name, blanked(view, missing), confounder, choices) for name, view in dataset.views.items()
-        ]
+        fitted = [ViewEncoding.fit(name, view, confounder, choices) for name, view in dataset.views.items()]
         views = [view for view, _ in fitted]
         given = choices.inputs.feature_weights or {}
         weights.announce_weights(given, views)

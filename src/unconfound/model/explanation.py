@@ -169,7 +169,7 @@ def _by_feature(
 
 def _by_gene(view: ViewEncoding, counts: Counts, data: object, slopes: Matrix, start: Matrix) -> pd.DataFrame:
     """The components are linear in the genes, so their part can be shared out among the cell's own counts."""
-    axes, centre = counts.components.axes, counts.components.centre
+    axes, centre = counts.projection.axes, counts.projection.centre
     as_genes = replace(counts, projection=Projection(centre, np.eye(len(centre))), variances=None)
     with withheld():
         genes = dense(replace(view, encoder=as_genes).transform(data, True, ""))
