@@ -8,13 +8,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from selenium.webdriver.support.wait import WebDriverWait
 
 from benchmarks.processes import COMMAND
 from tests.report import browser as chromium
 from tests.review_page.page import Page, serving
 
 _CLASSES, _BATCHES, _COLUMNS = 10, 4, 50
-_ANSWERS = 10 * _CLASSES
+_CHECKS, _ANSWERS = 40, 10 * _CLASSES
 # The page is busy from the key until all is drawn. A task after the next frame runs once that is painted.
 _STOPWATCH = """
 window.seconds = [];
@@ -32,20 +33,24 @@ def measure(n_rows: int, folder: Path) -> None:
     classes, batches, noise = (rng.normal(size=(count, _COLUMNS)) for count in (_CLASSES, _BATCHES, n_rows))
     table = pd.DataFrame(0.6 * classes[kind] + batches[batch] + noise).add_prefix("x")
     table.assign(id=range(n_rows), batch=batch).to_parquet(folder / "in.parquet")
-    fit = "cluster in.parquet --id id --confounder batch --no-report --out result"
+    fit = "cluster in.parquet --id id --confounder batch --effort quick --no-report --out result"
     subprocess.run([*COMMAND, *fit.split()], cwd=folder, check=True, capture_output=True)
 
     start = time.perf_counter()
     with serving(folder, "result", "in.parquet") as (_, address), chromium.start() as browser:
         page = Page(browser, address)
         print(f"{n_rows:,} rows: the first question comes after {time.perf_counter() - start:.1f} s", flush=True)
+        page.click("#check")  # first, since each answer takes longer once there are checks to score
+        for _ in range(_CHECKS):
+            page.answer(f"class {kind[int(page.asked)]}")
+        page.click("#teach")
         browser.execute_script(_STOPWATCH)
         for _ in range(_ANSWERS):
             page.answer(f"class {kind[int(page.asked)]}")
         if not page.text("#progress").startswith(f"{_ANSWERS} answers"):
             raise RuntimeError(f"Some answers were not taken: {page.text('#problem')}")
-        page.click("#finish")
-        seconds = browser.execute_script("return seconds")[:_ANSWERS]
+        WebDriverWait(browser, 60).until(lambda _: browser.execute_script("return seconds.length") == _ANSWERS)
+        seconds = browser.execute_script("return seconds")
     median, ninth_tenth, longest = np.quantile(seconds, [0.5, 0.9, 1])
     print(f"{len(seconds)} answers: median {median:.2f} s, nine in ten within {ninth_tenth:.2f}, longest {longest:.2f}")
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from selenium.webdriver import Keys
+from selenium.webdriver.support.wait import WebDriverWait
 
 from tests.encoders import save_bert
 from tests.report import browser as chromium
@@ -44,7 +45,9 @@ def browser():
 @pytest.mark.parametrize(
     ("make", "flags", "trait"), [(cells, "--matrix counts", "GENE"), (posts, "--text-encoder bert", "“")]
 )
-def test_a_review_survives_a_reload_and_a_kill(browser, make, flags, trait, tmp_path, monkeypatch, small_forests):
+def test_a_review_survives_a_second_tab_a_reload_and_a_kill(
+    browser, make, flags, trait, tmp_path, monkeypatch, small_forests
+):
     monkeypatch.chdir(tmp_path)
     table, kind, batch = make()
     table.assign(id=range(150), batch=batch).to_csv(tmp_path / "in.csv", index=False)
@@ -68,16 +71,26 @@ def test_a_review_survives_a_reload_and_a_kill(browser, make, flags, trait, tmp_
         assert page.asked != skipped
         page.press(Keys.LEFT)
         assert page.asked == skipped
-        for _ in range(6):
+        for _ in range(5):
             page.answer(meant[int(page.asked)])
-        assert sorted(texts(browser, "#list button span:not(.dot)")) == sorted(set(meant))
-        assert len({each.get_attribute("fill") for each in every(browser, "#map path")[::15]}) == 2
-        before = shown()
+        before, first_tab = shown(), browser.current_window_handle
+        browser.switch_to.new_window("tab")
         page = Page(browser, address)
         assert shown() == before
+        page.answer(meant[int(page.asked)])
+        before = shown()
+        browser.close()
+        browser.switch_to.window(first_tab)
+        WebDriverWait(browser, 60, 0.02).until(lambda _: shown() == before)
+        assert sorted(texts(browser, "#list button span:not(.dot)")) == sorted(set(meant))
+        assert len({each.get_attribute("fill") for each in every(browser, "#map path")[::15]}) == 2
+        page = Page(browser, address)
+        assert shown() == before
+        assert not browser.get_log("browser")  # which would list any request that left loopback
 
     page.answer(meant[int(page.asked)])
     assert "not kept" in page.text("#problem")
+    assert "CONNECTION_REFUSED" in str(browser.get_log("browser"))
 
     with serving(tmp_path, "result", "in.csv") as (process, address):
         page = Page(browser, address)
@@ -95,8 +108,9 @@ def test_a_review_survives_a_reload_and_a_kill(browser, make, flags, trait, tmp_
         page.click("#list button")
         old = one(browser, "#name").get_attribute("value")
         one(browser, "#name").clear()
-        one(browser, "#name").send_keys("Renamed", Keys.ENTER)
+        one(browser, "#name").send_keys("7", Keys.ENTER)
         page.wait()
+        assert "7 7" in texts(browser, "#choices button")  # a digit is its own key
         assert not every(browser, "img")
         assert not page.text("#problem")
         page.click("#finish")
@@ -106,6 +120,6 @@ def test_a_review_survives_a_reload_and_a_kill(browser, make, flags, trait, tmp_
     assert cli.run(["predict", "result-reviewed", "in.csv", "--out", "again.csv"]) == 0
     for file in ("result-reviewed/labels.csv", "again.csv"):
         names = pd.read_csv(file)["name"].str.removeprefix("'")
-        assert names.tolist() == np.where(meant == old, "Renamed", meant).tolist()
+        assert names.tolist() == np.where(meant == old, "7", meant).tolist()
     assert json.loads((tmp_path / "result-reviewed/audit.json").read_bytes())
     assert first == {path: path.read_bytes() for path in (tmp_path / "result").iterdir()}

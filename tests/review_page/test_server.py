@@ -10,13 +10,17 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests.support import planted, quick
-from unconfound import Auto, InputError
+from unconfound import Auto, InputError, storage
 from unconfound.io.assembly import Columns
 from unconfound.io.table import ReadOptions
 from unconfound.workflow.outputs import RunOptions
 from unconfound.workflow.review import reviewing
 
 ANSWER = {"step": "answer", "row": 0, "name": "a"}
+
+
+def no_space(*_):
+    raise OSError(errno.ENOSPC, "No space left")
 
 
 @pytest.fixture(scope="module")
@@ -34,9 +38,10 @@ def started(folder, tmp_path):
     """Starts the server on a thread, and gives a function that makes a request of it."""
 
     @contextmanager
-    def started(file="in.csv", port=0):
-        inputs = folder / "model.safetensors", folder / file, ReadOptions(), Columns()
-        with reviewing(*inputs, tmp_path / "answers.jsonl", tmp_path / "out", RunOptions(), port) as server:
+    def started(file="in.csv", port=0, out=tmp_path / "out", model=folder / "model.safetensors"):
+        inputs = model, folder / file, ReadOptions(), Columns()
+        options = RunOptions(overwrite=True, report=False)
+        with reviewing(*inputs, tmp_path / "answers.jsonl", out, options, port) as server:
             address = urlsplit(server.address)
             assert address.hostname == server._listener.getsockname()[0] == "127.0.0.1"
 
@@ -90,17 +95,78 @@ def test_a_bad_step_is_explained_and_changes_nothing(started, tmp_path):
 
 @pytest.mark.parametrize("step", [ANSWER | {"row": 1}, {"step": "undo"}])
 def test_a_step_that_cannot_be_written_is_not_taken(started, monkeypatch, step):
-    def full(_):
-        raise OSError(errno.ENOSPC, "No space left")
-
     with started() as ask:
         before = ask("step", {"step": ANSWER, "seen": 0})
-        monkeypatch.setattr(os, "fsync", full)
+        monkeypatch.setattr(os, "fsync", no_space)
         assert "No space left" in ask("step", {"step": step, "seen": 1})[1]["error"]
         assert ask("state") == before
         monkeypatch.undo()
     with started() as ask:
         assert ask("state") == before
+
+
+def take(ask, step, **details):
+    status, state = ask("step", {"step": {"step": step, **details}, "seen": ask("state")[1]["steps"]})
+    assert status == 200, state
+    return state
+
+
+def names(state):
+    return [cluster["name"] for cluster in state["clusters"]]
+
+
+def test_a_later_run_goes_on_from_every_kind_of_step(started):
+    with started() as ask:
+        first, second, third = names(ask("state")[1])
+        take(ask, "name", cluster=first, name="a")
+        take(ask, "merge", cluster=second, other=third)
+        take(ask, "split", cluster="a")
+        take(ask, "skip", row=5)
+        take(ask, "answer", row=6, name="b", check=True)
+        take(ask, "answer", row=7, name="c")
+        last = take(ask, "undo")
+    assert (names(last), last["given"]) == (["a", second, "a (part 2)"], ["a", "b"])
+    with started() as ask:
+        assert ask("state")[1] == last
+
+
+def test_naming_the_first_result_between_runs_never_turns_an_edit_on_another_class(started, folder, tmp_path):
+    fitted = storage.read(folder / "model.safetensors")
+    with started() as ask:
+        take(ask, "name", cluster=fitted.names[0], name="a")
+    for cluster in (0, 1):
+        storage.write(fitted.with_names({cluster: "b"}), tmp_path / f"{cluster}.safetensors")
+    with started(model=tmp_path / "1.safetensors") as ask:
+        assert ask("state")[1]["given"] == ["b", "a"]
+    with pytest.raises(InputError, match=r"Line 2 .* No class is called"), started(model=tmp_path / "0.safetensors"):
+        pass
+
+
+def test_an_answer_that_the_others_speak_against_is_pointed_out_until_it_is_given_again(started):
+    truth = planted(90).truth
+    with started() as ask:
+        for row in range(1, 31):
+            take(ask, "answer", row=row, name=f"kind {truth[row]}")
+        careless = {"row": 0, "name": f"kind {(truth[0] + 1) % 3}"}
+        (doubt,) = take(ask, "answer", **careless)["doubts"]
+        assert (doubt["row"], doubt["likelier"]) == (0, f"kind {truth[0]}")
+        assert not take(ask, "answer", **careless)["doubts"]
+
+
+def test_a_finish_that_fails_can_be_tried_again(started, tmp_path, monkeypatch, small_forests):
+    with started() as ask:
+        first, *others = names(take(ask, "answer", row=0, name="a"))
+        with monkeypatch.context() as patch:
+            patch.setattr(storage, "write", no_space)
+            assert "No space left" in ask("finish", {})[1]["error"]
+        assert not (tmp_path / "out" / "labels.csv").exists()
+        assert ask("finish", {})[0] == 200
+    assert storage.read(tmp_path / "out").names == [first, *others]
+
+
+def test_the_first_result_is_never_the_place_for_the_new_one(started, folder):
+    with pytest.raises(InputError, match=r"model\.safetensors"), started(out=folder):
+        pass
 
 
 @pytest.mark.parametrize(("arguments", "words"), [(["reversed.csv"], "not the 90 rows"), (["in.csv", 70_000], "Port")])

@@ -60,7 +60,7 @@ class Journal:
 def held(path: Path) -> Iterator[None]:
     """Keep any other review from this journal. The system frees the lock if the process is killed."""
     try:
-        lock = FileLock(f"{path.resolve()}.lock").acquire(timeout=0)
+        lock = FileLock(path.resolve().with_name(f".{path.resolve().name}.lock")).acquire(timeout=0)
     except Timeout:
         raise InputError(f"Another review is writing to {path}. Use its page, or stop it first.") from None
     except OSError as error:

@@ -101,7 +101,7 @@ function choose({id}) {
   chosen = id;
   drawClasses();
   drawMap();
-  act(drawDetails);
+  act(drawDetails).then(() => byId("name")?.scrollIntoView({block: "nearest"}));
 }
 
 const drawClasses = () => drawList(state.clusters, ({name}) => name, state.clusters[chosenPosition()], choose);
