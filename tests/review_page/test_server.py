@@ -1,4 +1,6 @@
+import base64
 import errno
+import io
 import json
 import os
 import re
@@ -7,10 +9,12 @@ from http.client import HTTPConnection
 from threading import Thread
 from urllib.parse import urlsplit
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from tests.support import planted, quick
-from unconfound import Auto, InputError, storage
+from unconfound import Auto, InputError, cli, storage
 from unconfound.io.assembly import Columns
 from unconfound.io.table import ReadOptions
 from unconfound.workflow.outputs import RunOptions
@@ -151,6 +155,23 @@ def test_an_answer_that_the_others_speak_against_is_pointed_out_until_it_is_give
         (doubt,) = take(ask, "answer", **careless)["doubts"]
         assert (doubt["row"], doubt["likelier"]) == (0, f"kind {truth[0]}")
         assert not take(ask, "answer", **careless)["doubts"]
+
+
+def test_a_question_shows_its_picture_in_more_detail_than_a_thumbnail(started, tmp_path):
+    rng = np.random.default_rng(0)
+    stripes = np.tile(np.arange(256) // 2 % 2 * 100, (256, 1))  # which a thumbnail blurs away
+    (images := tmp_path / "images").mkdir()
+    for row in range(20):
+        Image.fromarray((stripes + rng.integers(30) + row % 2 * 120).astype(np.uint8)).save(images / f"{row}.png")
+    flags = "--image-encoder pixels --clusters 2 --effort quick --no-report --out"
+    assert cli.run(["cluster", str(images), *flags.split(), str(tmp_path / "result")]) == 0
+    with started(images, model=tmp_path / "result") as ask:
+        question = ask("row/0")[1]
+    own, near = (
+        np.asarray(Image.open(io.BytesIO(base64.b64decode(each["pictures"][0].partition(",")[2]))))
+        for each in (question, question["around"])
+    )
+    assert near.std() < 10 < 40 < own.std()
 
 
 def test_a_finish_that_fails_can_be_tried_again(started, tmp_path, monkeypatch, small_forests):

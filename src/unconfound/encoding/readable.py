@@ -108,10 +108,11 @@ class Readable:
     cells: dict[str, pd.Series] = field(default_factory=dict)  # a table's own columns
     texts: list[str] = field(default_factory=list)  # which of them are free text
     picture: Callable[[int], np.ndarray | None] | None = None  # from a position among the rows to RGB from 0 to 1
+    picture_size: int = PICTURE_SIZE  # at which files are read
 
     @classmethod
-    def of(cls, dataset: Dataset, encoding: Encoding, rows: np.ndarray) -> "Readable":
-        readable = cls()
+    def of(cls, dataset: Dataset, encoding: Encoding, rows: np.ndarray, picture_size: int = PICTURE_SIZE) -> "Readable":
+        readable = cls(picture_size=picture_size)
         dataset = dataset if len(rows) == dataset.shape[0] else dataset[rows]
         with withheld():  # the encoding has given them
             for view, data in zip(encoding.views, encoding.paired(dataset), strict=True):
@@ -169,7 +170,7 @@ class Readable:
             elif block.image_size is None:
                 self.add_text(frame[block.column])
             else:
-                self.picture = _from_files(block, frame)
+                self.picture = _from_files(block, frame, self.picture_size)
 
     def _add_matrix(self, view: ViewEncoding, raw: Any, prefix: str) -> None:
         data = view.as_matrix(raw)
@@ -212,12 +213,12 @@ def _shortened(name: str) -> str:
     return name if len(name) <= _LONGEST_PHRASE else f"{name[: kept - 1]}…{name[-kept:]}"
 
 
-def _from_files(media: Media, frame: pd.DataFrame) -> Callable[[int], np.ndarray | None]:
+def _from_files(media: Media, frame: pd.DataFrame, size: int) -> Callable[[int], np.ndarray | None]:
     paths = cells.as_text(frame[media.column])
     folder = frame.attrs.get(FOLDER, "")
 
     def picture(position: int) -> np.ndarray | None:
         path = paths.iloc[position]
-        return None if pd.isna(path) else read_image(Path(folder, path), PICTURE_SIZE)
+        return None if pd.isna(path) else read_image(Path(folder, path), size)
 
     return picture

@@ -22,6 +22,7 @@ _NEIGHBOURS = 60  # with half as many, chance genes push out the markers of bloo
 _PICTURES = 8  # of them
 _MOST_TESTS = 6_000  # of features, so that a question comes at once
 _MOST_CELLS, _GENES, _LONGEST_TEXT = 40, 12, 5_000  # of the row in question
+_PICTURE_SIZE = 256  # of that row, since a thumbnail is too coarse to judge
 
 
 class Scene:
@@ -49,7 +50,7 @@ class Scene:
         """Describe a row: its own cells or picture, its neighbours, and the nearest point of the map."""
         if row >= len(self._rows.ids):
             raise InputError(f"There is no row {row}.")
-        own = Readable.of(self._rows.dataset, self._fit.fitted.encoding, np.array([row]))
+        own = Readable.of(self._rows.dataset, self._fit.fitted.encoding, np.array([row]), _PICTURE_SIZE)
         texts = {name: own.cells[name].iloc[0] for name in own.texts}
         cells = [(name, profiles.shown(cell.iloc[0])) for name, cell in own.cells.items() if name not in texts]
         embedding = self._fit.rows.embedding
@@ -65,7 +66,7 @@ class Scene:
             "id": self.id_of(row),
             "texts": [str(text)[:_LONGEST_TEXT] for text in texts.values() if not pd.isna(text)],
             "cells": [*self._raised_genes(own), *cells][:_MOST_CELLS],
-            "pictures": picture_addresses([own.picture(0)] if own.picture else []),
+            "pictures": picture_addresses([own.picture(0)] if own.picture else [], _PICTURE_SIZE),
             "around": around,
             "point": int(distances[self._maps.rows].argmin()),
         }
