@@ -120,8 +120,19 @@ def test_spss_labels_scales_and_declared_missing_values():
     assert list(frame["id"]) == ["7", "8", "9", "10"]
     assert list(frame["sex"].astype(object).fillna("gap")) == ["man", "woman", "woman", "gap"]
     assert list(frame["q"]) == [1, 2, 3, 1]
-    assert "--missing age=99" in said
+    assert list(frame["age"].isna()) == [False, False, True, False]
+    assert "In 'age', numbers that are labelled 'Refused'" in said
     assert list(read("in.sav", Roles(groups=["q"]))[0]["q"]) == ["low", "middling", "high", "low"]
+
+
+@pytest.mark.parametrize(
+    ("code", "label", "is_a_gap"),
+    [(3, "Don't know", True), (1, "1. DK/Refused", True), (2, "Don't know", False), (3, "I know it well", False)],
+)
+def test_a_scales_code_for_no_answer_is_no_quantity(code, label, is_a_gap):
+    labels = {"q": LABELS["q"] | {code: label}}
+    pyreadstat.write_sav(ANSWERS, "in.sav", variable_value_labels=labels, variable_measure={"q": "ordinal"})
+    assert list(read("in.sav")[0]["q"].isna()) == list((ANSWERS["q"] == code) & is_a_gap)
 
 
 def test_stata_extended_missing_values_and_numbers_on_request():

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from unconfound.data.groups import group_name
-from unconfound.errors import DataWarning, InputError, listing
-from unconfound.findings import notice, warn
+from unconfound.data.numbers import parse_number, parse_numbers
+from unconfound.errors import InputError, listing
+from unconfound.findings import notice
 from unconfound.io.table import ReadOptions, Roles, Table
 from unconfound.system.extras import require
 
@@ -24,7 +25,11 @@ _FUNCTIONS = {
 ENDINGS = tuple(_FUNCTIONS)
 
 _LEAST_LABELLED = 0.95  # of the cells, so that a stray code does not turn a column of labels into numbers
-_NO_ANSWER = re.compile(r"refus|know|missing|no answer|not (applicable|asked|stated)|unknown|^(dk|n/?a)$", re.I)
+_NO_ANSWER = re.compile(
+    r"[\W\d]*(refus(ed|al)|(do(es)? ?n.?t) know|missing|no answer|not (applicable|asked|stated)|unknown|dk|n/?a)"
+    r"\s*($|[^\w\s]|or |to )",  # as in "Refused to say", but not "Missing teeth"
+    re.IGNORECASE,
+)
 
 
 def read(path: Path, reading: ReadOptions, roles: Roles) -> Table:
@@ -36,6 +41,7 @@ def read(path: Path, reading: ReadOptions, roles: Roles) -> Table:
             frame[name] = np.array(frame[name].where(frame[name].notna(), None), "datetime64[us]")
     stored = frame.copy() if reading.keeps_stored else None
     labelled = []
+    unanswered = []
     for name, labels in about.variable_value_labels.items():
         if name not in frame or name in roles.unused:
             continue
@@ -44,8 +50,11 @@ def read(path: Path, reading: ReadOptions, roles: Roles) -> Table:
         if name not in roles.measured and (name in roles.verbatim or (is_labelled and not is_scale)):
             frame[name] = _as_labels(frame[name], labels)
             labelled.append(name)
-        else:
-            _warn_of_codes(frame[name], labels)
+        elif (is_gap := frame[name].isin(_codes_for_no_answer(frame[name], labels))).any():
+            frame[name] = frame[name].mask(is_gap)
+            unanswered.append(name)
+    if unanswered:
+        notice(f"In {listing(unanswered)}, numbers that are labelled 'Refused' or the like are read as missing.")
     if labelled:
         notice(f"Read {listing(labelled)} by their value labels (--continuous keeps a column's numbers).")
     for name in roles.verbatim:
@@ -94,12 +103,8 @@ def _as_labels(column: pd.Series, labels: dict[Any, str]) -> pd.Series:
     return column.map(lambda code: by_code.get(code) or group_name(code), na_action="ignore").astype("category")
 
 
-def _warn_of_codes(column: pd.Series, labels: dict[Any, str]) -> None:
-    codes = [code for code, label in labels.items() if _NO_ANSWER.search(label) and (column == code).any()]
-    if codes:
-        numbers = ",".join(map(group_name, codes))
-        warn(
-            f"In {column.name!r}, {numbers} is labelled {listing([labels[code] for code in codes])}, but the file does "
-            f"not declare it missing. It is a quantity unless you pass --missing {column.name}={numbers}.",
-            DataWarning,
-        )
+def _codes_for_no_answer(column: pd.Series, labels: dict[Any, str]) -> list[Any]:
+    """Find those whose labels say so. One amid the answers is a scale's midpoint."""
+    codes = {code for code, label in labels.items() if _NO_ANSWER.match(label)}
+    answers = parse_numbers(list({*column.unique(), *labels} - codes))
+    return [code for code in codes if not answers.min() < parse_number(code) < answers.max()]
