@@ -154,6 +154,17 @@ def test_a_preparation_is_named_stored_replayed_and_explained(make, kind):
     assert kind in command("cluster", "in.csv", "--confounder", "lab", "--dry-run").stdout
 
 
+@pytest.mark.parametrize(("suffix", "kind"), [("", "cytometry"), ("_TotalSeq", "antibodies")])
+def test_a_panel_with_a_few_empty_cells_is_still_prepared(suffix, kind):
+    whole = mass()[MARKERS].add_suffix(suffix)
+    frame = whole.mask(np.random.default_rng(0).random(whole.shape) < 0.01)
+    model = unconfound.RUV(3, random_state=0).fit(frame, confounder=labs(len(frame)))
+    assert model.inputs_ == {"X": kind}
+    assert_planted(model.labels_, kinds(len(frame)))
+    model.save("model.safetensors")
+    np.testing.assert_array_equal(unconfound.load("model.safetensors").predict(frame), model.predict(frame))
+
+
 def test_columns_beside_an_assay_are_listed_as_set_aside():
     model = unconfound.PlainKMeans(3, random_state=0).fit(mass().assign(Event_length=20))
     assert model.inputs_["Event_length"] == "set aside: no feature"

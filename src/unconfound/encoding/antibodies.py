@@ -16,7 +16,7 @@ _FEWEST_TO_CENTRE = 4  # the mean of fewer is more the cell's type than how well
 
 def are_raw(data: NamedMatrix) -> bool:
     """Whether antibodies are still counts, and not yet logged or centred."""
-    values = dense(data.matrix)
+    values = np.nan_to_num(dense(data.matrix))
     return bool((values >= 0).all() and (values.max() > LARGEST_LOG or (values % 1 == 0).all()))
 
 
@@ -32,7 +32,7 @@ class Antibodies:
     def fit(cls, data: NamedMatrix, confounder: Confounder, where: str) -> tuple["Antibodies", np.ndarray]:
         logs = _logs(data, where)
         is_centred = logs.shape[1] >= _FEWEST_TO_CENTRE
-        usual_staining = float(np.median(logs.mean(1))) if is_centred else None
+        usual_staining = float(np.nanmedian(_staining(logs))) if is_centred else None
         antibodies = cls(Plain.standardising(_centred(logs) if is_centred else logs), usual_staining)
         return antibodies, antibodies.transform(data, where)
 
@@ -64,4 +64,9 @@ def _logs(data: NamedMatrix, where: str) -> np.ndarray:
 
 
 def _centred(logs: np.ndarray) -> np.ndarray:
-    return logs - logs.mean(1, keepdims=True)
+    return logs - _staining(logs)
+
+
+def _staining(logs: np.ndarray) -> np.ndarray:
+    """Each cell's mean, over the antibodies that it has."""
+    return np.ma.masked_invalid(logs).mean(1, keepdims=True).filled(np.nan)

@@ -71,7 +71,7 @@ def are_antibodies(view_name: str, data: NamedMatrix) -> bool:
     if set(_assays(data)) - {"other"} == {"antibodies"}:
         return True
     is_named_so = means_antibodies(view_name) and data.columns is not None and data.shape[1] <= _LARGEST_PANEL
-    return is_named_so and bool((dense(data.matrix) % 1 == 0).all())
+    return is_named_so and bool((np.nan_to_num(dense(data.matrix)) % 1 == 0).all())
 
 
 def separated(dataset: Dataset, requested: MatrixKind) -> Dataset:

@@ -8,6 +8,7 @@ import numpy as np
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import NamedMatrix
 from unconfound.data.matrices import dense, some_rows
+from unconfound.encoding.gaps import Filler
 
 _SAMPLE_SIZE = 20_000  # events, which settle the cofactors
 _BRIGHT = 99.5  # the percentile of a channel that stands for its positive cells
@@ -32,7 +33,8 @@ class Cytometry:
     @classmethod
     def fit(cls, data: NamedMatrix, confounder: Confounder, where: str) -> tuple["Cytometry", np.ndarray]:
         rows = some_rows(data.matrix.shape[0], _SAMPLE_SIZE, np.random.default_rng(0))
-        cytometry = cls(_cofactors(dense(data.matrix[rows]).astype(np.float64)))
+        events = dense(data.matrix[rows]).astype(np.float64)
+        cytometry = cls(_cofactors(dense(Filler.by_means(events)(events))))
         return cytometry, cytometry.transform(data, where)
 
     @property

@@ -98,7 +98,7 @@ class Preparation:
     recognises: Callable[[Evidence], bool]
     fit: Callable[[NamedMatrix, Confounder, str], tuple[Prepared, np.ndarray]]  # the encoder, and the data under it
     features: str  # what they are called
-    takes_gaps: bool = False
+    takes_gaps: bool = True
     axes: tuple[int, ...] = (2,)  # the numbers of them that its matrix may have
 
 
@@ -172,7 +172,7 @@ def _is_signals(seen: Evidence) -> bool:
 
 
 def _abundances(name: Assay, recognises: Callable[[Evidence], bool], features: str) -> Preparation:
-    return Preparation(name, recognises, partial(Abundances.fit, name), features, takes_gaps=True)
+    return Preparation(name, recognises, partial(Abundances.fit, name), features)
 
 
 PREPARATIONS = {
@@ -183,8 +183,8 @@ PREPARATIONS = {
         _abundances("microbiome", _is_microbiome, "taxa"),
         _abundances("intensities", _is_intensities, "intensities"),
         _abundances("bulk", _is_bulk, "counts"),
-        Preparation("counts", lambda seen: seen.holds_counts, Counts.fit, "counts"),
-        Preparation("signals", _is_signals, Signals.fit, "signals", axes=(2, 3)),
+        Preparation("counts", lambda seen: seen.holds_counts, Counts.fit, "counts", takes_gaps=False),
+        Preparation("signals", _is_signals, Signals.fit, "signals", takes_gaps=False, axes=(2, 3)),
     )
 }
 

@@ -75,7 +75,7 @@ class ViewEncoding:
     shape: list[int]  # of one row
     columns: list[str] | None
     encoder: TableEncoder | Plain | Prepared
-    filler: Filler | None = None  # for a table's gaps, when the method cannot take them
+    filler: Filler | None = None  # for a table's or a panel's gaps, when the method cannot take them
     set_aside: list[str] = field(default_factory=list)  # the columns beside an assay's features
 
     @classmethod
@@ -152,8 +152,8 @@ class ViewEncoding:
         return self.shape if is_grey or has_channels else None
 
     def with_filler(self, encoded: Matrix) -> "ViewEncoding":
-        """Only a table gets one: gaps in other views are refused."""
-        if not isinstance(self.encoder, TableEncoder):
+        """A table or a panel gets one. Abundances have their own, and gaps in other views are refused."""
+        if not isinstance(self.encoder, TableEncoder | Cytometry | Antibodies):
             return self
         return replace(self, filler=Filler.fit(encoded, np.random.default_rng(0)))
 
@@ -177,8 +177,7 @@ class ViewEncoding:
                 return self.encoder.transform(view, where)
         data = self._aligned_matrix(self.as_matrix(view), method)
         if not isinstance(self.encoder, TableEncoder):  # a table checks its own cells
-            is_plain = isinstance(self.encoder, Plain)
-            _require_finite(data, where, allow_missing if is_plain else PREPARATIONS[self.kind].takes_gaps)
+            _require_finite(data, where, self._takes_gaps(allow_missing))
         if isinstance(self.encoder, Counts | Abundances):
             encoded = self.encoder.transform(data, self.columns, where)
         else:
@@ -202,6 +201,11 @@ class ViewEncoding:
         if self.columns is None:
             return decoded.reshape(-1, *self.shape)
         return pd.DataFrame(decoded, index, self.columns)
+
+    def _takes_gaps(self, allow_missing: bool) -> bool:
+        if isinstance(self.encoder, Plain | Cytometry | Antibodies):
+            return allow_missing or self.filler is not None
+        return PREPARATIONS[self.kind].takes_gaps
 
     @property
     def _selects_columns(self) -> bool:
@@ -303,21 +307,18 @@ def _assay_in_table(
     if requested != "auto":
         return preparation, data
     if not set(choices.kinds).isdisjoint(frame.columns):
-        cause, remedy = "has columns of a named kind", f"Give the {preparation.features} a view of their own"
-    elif not preparation.takes_gaps and np.isnan(data.matrix).any():
-        if preparation.name == Counts.name:
-            raise InputError(
-                f"{where} looks like counts of genes, but has empty cells. If they mean none, write 0 in them. If "
-                "they were not measured, drop their columns. If these are no counts, pass --matrix table."
-            )
-        cause, remedy = "has empty cells", "Write 0 in them, or drop their columns"
-    else:
-        return preparation, data
-    warn(
-        f"{where} looks like {preparation.name}, but {cause}, so it is not normalised. {remedy}; or --matrix table.",
-        DataWarning,
-    )
-    return None, None
+        warn(
+            f"{where} looks like {preparation.name}, but has columns of a named kind, so it is not normalised. "
+            f"Give the {preparation.features} a view of their own; or --matrix table.",
+            DataWarning,
+        )
+        return None, None
+    if not preparation.takes_gaps and np.isnan(data.matrix).any():
+        raise InputError(
+            f"{where} looks like counts of genes, but has empty cells. If they mean none, write 0 in them. If "
+            "they were not measured, drop their columns. If these are no counts, pass --matrix table."
+        )
+    return preparation, data
 
 
 def _assay_in_matrix(name: str, data: NamedMatrix, confounder: Confounder, requested: MatrixKind) -> Preparation | None:
