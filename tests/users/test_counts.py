@@ -39,8 +39,9 @@ from tests.users.made_up import (
     with_control,
     write_metadata,
 )
-from unconfound import RUV
+from unconfound import RUV, DataWarning, NoveltyWarning
 from unconfound.data.gene_names import symbols_of
+from unconfound.system.library_warnings import ignoring
 
 
 @with_control
@@ -61,6 +62,18 @@ def test_bulk_counts_in_a_bare_array_are_prepared_as_in_a_table():
 
     spectra = np.repeat(genes[:, :60], 10, axis=1)  # as widely spread, but neighbouring columns rise and fall together
     assert RUV(3, random_state=0).fit(spectra, confounder=batch).inputs_ == {"X": "plain"}
+
+
+def test_a_model_of_raw_counts_takes_scaled_and_logged_cells():
+    raw = counts()
+    model = RUV(N_CLUSTERS, random_state=0).fit(pd.DataFrame(raw, columns=GENES), confounder=BATCH)
+    expected = model.transform(pd.DataFrame(raw, columns=GENES))
+    scaled = raw / raw.sum(1, keepdims=True) * 777
+    for values in (scaled, np.log1p(scaled), np.log2(1 + scaled), np.log1p(raw), np.log1p(scaled)[:1]):
+        found = model.transform(pd.DataFrame(values, columns=GENES))
+        np.testing.assert_allclose(found, expected[: len(found)], atol=1e-3)
+    with pytest.warns(DataWarning, match="their logarithms"), ignoring(category=NoveltyWarning):
+        model.transform(pd.DataFrame(np.log1p(scaled).round(2), columns=GENES))
 
 
 def test_counts_with_empty_cells_are_asked_about():

@@ -12,6 +12,7 @@ _LARGEST_NATURAL_LOG = np.log1p(1e6)
 _USUAL_TOTALS = (1e4, 1e5, 1e6)  # that cells are scaled to
 _PERCENT = 100.0
 _TOLERANCE = 0.005  # of a total; it allows for values that were saved with two decimals
+_SINGLE_PRECISION = 1e-5  # of a value, once the rounding of its logarithm has been raised to a power
 _NEARLY_ALL = 0.95  # of a group's rows
 # Of the logarithms of a group's totals. Depths vary by less; raising counts to a power spreads them by several.
 _WIDEST_SPREAD = 1.0
@@ -62,16 +63,19 @@ def log_base(counts: sparse.csr_array, is_logged: np.ndarray) -> float | None:
 
 
 def unlogged(counts: sparse.csr_array, base: float | None) -> sparse.csr_array:
-    """With log(1 + x) undone in each row that looks logged. A row's result does not depend on the others."""
-    if base is None:
+    """Undo log(1 + x) in each row that looks logged or, with no `base`, that proves it. Rows are judged one by one."""
+    if base is None and np.array_equal(counts.data, counts.data.round()):
         return counts
     candidates = may_be_logged(counts)
-    evident = _evident_bases(counts, candidates)
+    bases = _proven_bases(counts, candidates) if base is None else _evident_bases(counts, candidates)
+    if base is not None:
+        bases[candidates & (bases == 0)] = base
     lengths = np.diff(counts.indptr)
-    exponents = np.repeat(np.log(np.where(evident > 0, evident, base)), lengths)
-    is_logged = np.repeat(candidates, lengths)
+    is_logged = np.repeat(bases > 0, lengths)
+    if not is_logged.any():
+        return counts
     linear = counts.astype(np.float64)
-    linear.data[is_logged] = np.expm1(linear.data[is_logged] * exponents[is_logged])
+    linear.data[is_logged] = np.expm1(linear.data[is_logged] * np.log(np.repeat(bases, lengths)[is_logged]))
     return linear
 
 
@@ -82,6 +86,20 @@ def _evident_bases(counts: sparse.csr_array, candidates: np.ndarray) -> np.ndarr
     chosen = counts[rows]
     for base in reversed(_BASES):
         bases[rows[has_usual_total(_totals(chosen, base))]] = base
+    return bases
+
+
+def _proven_bases(counts: sparse.csr_array, candidates: np.ndarray) -> np.ndarray:
+    """For each row, the base under which its values are whole multiples of the least, as scaled counts are; or 0."""
+    bases = np.zeros(counts.shape[0])
+    rows = np.flatnonzero(candidates)
+    logs = counts[rows].astype(np.float64)
+    logs.eliminate_zeros()
+    for base in _BASES if len(rows) and logs.data.min() > 0 else ():
+        values = np.expm1(logs.data * np.log(base))
+        multiples = values / np.repeat(np.minimum.reduceat(values, logs.indptr[:-1]), np.diff(logs.indptr))
+        is_off = ~np.isclose(multiples, multiples.round(), rtol=_SINGLE_PRECISION)
+        bases[rows[(_row_sums(logs, is_off) == 0) & (_row_sums(logs, multiples > 1) > 0)]] = base
     return bases
 
 

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from unconfound.data.confounder import Confounder
 from unconfound.data.dataset import NamedMatrix
-from unconfound.data.matrices import Matrix, chunks, dense
+from unconfound.data.matrices import Matrix, chunks
 from unconfound.encoding import count_scales
 from unconfound.encoding.genes import GeneMatch, match_genes
 from unconfound.encoding.projection import Projection
@@ -41,7 +41,6 @@ _EXAMPLES = 4  # names shown from each side
 # Telling raw counts from other matrices.
 FEWEST_GENES = 100  # a narrower matrix is more likely a panel or a questionnaire
 _ROWS_TO_INSPECT = 200
-_MOST_FRACTIONS = 0.001  # as a share of all values
 
 
 @dataclass(frozen=True)
@@ -108,9 +107,9 @@ class Counts:
     def transform(self, data: NamedMatrix, fitted_genes: list[str] | None, where: str) -> np.ndarray:
         """Genes are matched by name if both sides have names, and otherwise by position."""
         if not self.has_fractions:
-            _warn_of_fractions(data.matrix, where)
-        elif self.log_base is None and fitted_genes is not None:
-            _warn_of_logs(data.matrix, where)
+            _warn_of_logs(data.matrix, where, 1)
+        elif self.log_base is None and fitted_genes is not None:  # a few shallow cells' estimates look like logarithms
+            _warn_of_logs(data.matrix, where, _SMALLEST_BATCH)
         if data.columns is None or fitted_genes is None:
             return self._components(data.matrix, self.genes, self.projection, where)
         match = match_genes(fitted_genes, self.other_names, data.columns, data.other_names)
@@ -225,20 +224,10 @@ def _report_match(match: GeneMatch, names: list[str], query: list[str], where: s
     warn(f"{lacks} The components are estimated from the genes that it has, so the labels are less sure.", DataWarning)
 
 
-def _warn_of_fractions(matrix: Matrix, where: str) -> None:
-    if matrix.shape[1] < FEWEST_GENES:
-        return
-    fractions = (dense(matrix[:_ROWS_TO_INSPECT]) % 1 > 0).mean()
-    if fractions > _MOST_FRACTIONS:
-        warn(
-            f"The model expects raw counts, but {where} holds fractions. Check that it is not normalised already.",
-            DataWarning,
-        )
-
-
-def _warn_of_logs(matrix: Matrix, where: str) -> None:
-    first = sparse.csr_array(matrix[:_ROWS_TO_INSPECT])
-    if first.shape[0] >= _SMALLEST_BATCH and count_scales.logged_rows(first, np.zeros(first.shape[0], int)).any():
+def _warn_of_logs(matrix: Matrix, where: str, fewest_rows: int) -> None:
+    """Of those that cannot be undone, as when they were rounded."""
+    first = count_scales.unlogged(sparse.csr_array(matrix[:_ROWS_TO_INSPECT]), None)
+    if first.shape[0] >= fewest_rows and count_scales.logged_rows(first, np.zeros(first.shape[0], int)).any():
         warn(f"The model expects counts, but {where} seems to hold their logarithms. Give it the counts.", DataWarning)
 
 
