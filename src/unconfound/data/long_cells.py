@@ -10,7 +10,7 @@ LONGEST_CELL = 100_000  # characters; more is nearly always a quote that was not
 def require_short(column: pd.Series) -> None:
     if column.dtype.kind != "O":
         return
-    text = column.dropna().astype(str)
+    text = column.dropna().astype(str).drop_duplicates()
     too_long = (text.str.len() > LONGEST_CELL).to_numpy()
     if too_long.any():
         raise InputError(

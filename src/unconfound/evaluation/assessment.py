@@ -27,6 +27,7 @@ from unconfound.model.fitted import Fitted
 from unconfound.model.labelling import Fit, Labelled, confidence
 from unconfound.streaming.sampling import RowSample
 from unconfound.streaming.tally import Tally
+from unconfound.system.threads import single_threaded_libraries
 
 AUDIT_FORMAT = 1
 MOST_REFITS = 100
@@ -131,8 +132,9 @@ def assess(
 ) -> Assessment:
     """Audit checked input. Counts are of all the entries, and whatever needs features is of those that have them."""
     clustering = entries.clustering
-    sample = entries.sample(encoded, embedding, rng)
-    findings = Measurements.of(clustering, sample, rng, sensitive=sensitive)
+    with single_threaded_libraries():  # the sample is small
+        sample = entries.sample(encoded, embedding, rng)
+        findings = Measurements.of(clustering, sample, rng, sensitive=sensitive)
     if origin.stability is not None:
         scored = [replace(each, stability=origin.stability.clusters[int(each.cluster)]) for each in findings.profiles]
         findings = replace(findings, profiles=scored)

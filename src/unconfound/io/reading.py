@@ -11,6 +11,7 @@ from unconfound.errors import InputError
 from unconfound.io.readers import READERS, Reader, format_ending, members, reader_for
 from unconfound.io.table import ReadOptions, Roles, Table
 from unconfound.io.text import DECOMPRESSORS, STANDARD_INPUT
+from unconfound.system.threads import each_at_once
 
 # These mark the value of a flag as a file's name.
 ENDINGS = (*DECOMPRESSORS, *(ending for reader in READERS.values() for ending in reader.endings))
@@ -52,7 +53,7 @@ def checksum(path: Path) -> str | None:
     if path.is_dir():
         files = members(path) or reader_for(path).files_in(path)
         names = sorted(file.relative_to(path) for file in files)
-        lines = [f"{checksum(path / name)}  {name.as_posix()}\n" for name in names]
+        lines = each_at_once(lambda name: f"{checksum(path / name)}  {name.as_posix()}\n", names)
         return hashlib.sha256(os.fsencode("".join(lines))).hexdigest()
     if path == STANDARD_INPUT or not path.is_file():
         return None

@@ -208,7 +208,8 @@ def _by_arrow(table: pd.DataFrame, separator: str) -> bytes:
     columns = [pa.array(column, from_pandas=True) for _, column in table.items()]
     columns = [pc.if_else(each, "True", "False") if pa.types.is_boolean(each.type) else each for each in columns]
     texts = [each for each in columns if pa.types.is_string(each.type) or pa.types.is_large_string(each.type)]
-    needs_quotes = any(pc.any(pc.match_substring_regex(each, f'["\r\n{separator}]')).as_py() for each in texts)
+    marks = f'["\r\n{separator}]'
+    needs_quotes = any(pc.any(pc.match_substring_regex(each.unique(), marks)).as_py() for each in texts)
     style = "needed" if needs_quotes else "none"
     options = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator, quoting_style=style)
     sink = pa.BufferOutputStream()
@@ -219,5 +220,8 @@ def _by_arrow(table: pd.DataFrame, separator: str) -> bytes:
 def _escaped(text: pd.Series) -> tuple[pd.Series, int]:
     """The cells, and how many of them were changed."""
     distinct = text.dropna().drop_duplicates()  # a column of names has few
-    is_formula = text.isin(distinct[distinct.str.match(_FORMULA)])
-    return (text.mask(is_formula, "'" + text) if is_formula.any() else text), int(is_formula.sum())
+    formulas = distinct[distinct.str.match(_FORMULA)]
+    if formulas.empty:
+        return text, 0
+    is_formula = text.isin(formulas)
+    return text.mask(is_formula, "'" + text), int(is_formula.sum())

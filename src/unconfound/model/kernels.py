@@ -70,7 +70,8 @@ class Bumps:
         highest = logits.max(0)
         logits -= highest
         remoteness = (self.sharpness * _dots(rows, rows) - highest) / _FARTHEST_ORDINARY
-        logits /= remoteness.clip(min=1) ** _WIDENING
+        far = np.flatnonzero(remoteness > 1)
+        logits[:, far] /= remoteness[far] ** _WIDENING
         _softmax(logits)
         return features.T
 
@@ -83,5 +84,5 @@ def _softmax(logits: np.ndarray) -> np.ndarray:
     """Down each column, in place. The highest in each is 0."""
     floor = np.full(logits.shape[1], _FAINTEST, logits.dtype)  # a single number is slower
     np.exp(np.maximum(logits, floor, out=logits), out=logits)
-    logits /= logits.sum(0)
+    logits *= 1 / logits.sum(0)
     return logits

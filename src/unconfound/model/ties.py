@@ -6,7 +6,7 @@ _SHORT_ROW = 32  # shorter rows are slow to reduce, and are worth a copy by colu
 _ROUNDING = 1e-4  # of a cost's size: about a hundred times the most that a network's float32 is off
 
 
-def near_a_tie(costs: np.ndarray, size: float = 1.0) -> np.ndarray:
+def near_a_tie(costs: np.ndarray, size: np.ndarray | float = 1.0) -> np.ndarray:
     """For each row, whether its second lowest cost is close to its lowest, or any is not finite.
 
     `size` is that of the numbers from which the costs were worked out.

@@ -60,12 +60,16 @@ class Tree:
         points = self.points(embedding)
         leaves = np.empty(len(points), np.intp)
         is_near_a_tie = np.empty(len(points), bool)
-        for owner in np.unique(owners):
+        lengths = np.einsum("ij,ij->i", points, points)
+        for owner in np.flatnonzero(np.bincount(owners)):
             rows = np.flatnonzero(owners == owner)
             own = np.flatnonzero(self.owners == owner)
-            distances = squared_distances(points[rows], self.centres[own])
-            leaves[rows] = own[distances.argmin(1)]
-            is_near_a_tie[rows] = near_a_tie(distances, (self.centres[own] ** 2).sum(1).max())
+            centres = self.centres[own]
+            origin = centres.mean(0)  # a far origin would cost the expansion its precision
+            remoteness = points.take(rows, 0) @ (2 * (origin - centres)).T  # squared distances, less that to the origin
+            remoteness += ((centres - origin) * (centres + origin)).sum(1)
+            leaves[rows] = own[remoteness.argmin(1)]
+            is_near_a_tie[rows] = near_a_tie(remoteness, lengths[rows] + (centres**2).sum(1).max())
         return leaves, is_near_a_tie
 
     def leaf_probabilities(self, embedding: np.ndarray, costs: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Running one function on every part. The passes do not know where."""
 
+import gc
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -111,6 +112,7 @@ def _on_threads(jobs: Iterator[Callable[[], Outcome[Result]]]) -> Iterator[Outco
         ready, *outcomes = at_once([read, *ready])
         yield from outcomes
         del outcomes
+        gc.collect(1)  # pandas leaves whole columns in cycles, of too few objects to set off a collection
     pa.default_memory_pool().release_unused()  # or the chunks' memory would lie idle through whatever follows
 
 

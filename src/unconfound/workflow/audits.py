@@ -10,9 +10,11 @@ from unconfound.evaluation.description import COLUMNS
 from unconfound.io import results
 from unconfound.report.maps import Maps, every_row
 from unconfound.report.page import render
+from unconfound.system.threads import single_threaded_libraries
 from unconfound.workflow.outputs import RunOptions
 
 
+@single_threaded_libraries()
 def write_audit(folder: Path, assessment: Assessment, options: RunOptions) -> Maps | None:
     """Returns the maps, so that any that the report has drawn need not be worked out again."""
     maps = None if assessment.sample is None else Maps(assessment.sample)
@@ -32,6 +34,7 @@ def trait_table(assessment: Assessment, traits: pd.DataFrame) -> pd.DataFrame:
     return table if assessment.origin.model is None else table.assign(name=[profile.name for profile in profiles])
 
 
+@single_threaded_libraries()
 def write_map(folder: Path, maps: Maps, ids: pd.Series, embedding: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Write and return the places of the rows that have features, on the same map as the report's."""
     sample = maps.sample
