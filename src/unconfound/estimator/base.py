@@ -278,7 +278,8 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         plan = Plan.of(self.__method__, own | inherited)
         self.__dict__.pop("labels_", None)  # a refit that fails must not pass for fitted
         trained = SourceFit.trained(plan, source_of(X, **roles), earlier, has_y=y is not None)
-        self.__fitted__ = trained.with_constraints_met().labelled()
+        fitted = trained.with_constraints_met().labelled()
+        self.__fitted__ = replace(fitted, labels=fitted.labels.astype(np.intp, copy=False))
         if isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns):
             self.feature_names_in_ = np.array(X.columns, object)  # with those that were set aside, or hold vectors
             self.n_features_in_ = X.shape[1]

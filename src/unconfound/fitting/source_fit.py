@@ -83,7 +83,10 @@ class SourceFit:
         return replace(self, fit=replace(self.fit, fitted=met.fitted), labelling=replace(self.labelling, held=met.rows))
 
     def labelled(self, sinks: Sequence[Sink] = (), *, keeps_rows: bool = True) -> Fitted:
-        """Feed every row to the sinks, and return the model with their labels, or else with their counts."""
+        """Feed every row to the sinks, and return the model with their labels, or else with their counts.
+
+        The labels of rows in parts take two bytes each, as in the model file.
+        """
         fitted = self.fit.fitted
         if self.labelling.held is not None:
             if sinks:
@@ -96,7 +99,7 @@ class SourceFit:
             sizes, weight = np.sum(counts, 0), sum(weights)
             if keeps_rows:
                 labels, leaves = np.hstack(by_row)
-                fitted = replace(fitted, labels=labels.astype(np.intp), leaves=leaves)
+                fitted = replace(fitted, labels=labels, leaves=leaves)
         fitted = _with_total_weight(fitted, weight)
         if keeps_rows or fitted.price is not None:  # the model needs its rows to say which were moved
             return fitted
