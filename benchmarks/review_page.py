@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 from selenium.webdriver.support.wait import WebDriverWait
 
 from benchmarks.processes import COMMAND
@@ -25,6 +26,11 @@ const page = document.getElementById("review");
 const stop = (start) => requestAnimationFrame(() => setTimeout(() => seconds.push((performance.now() - start) / 1000)));
 new MutationObserver(() => page.ariaBusy === "false" && stop(pressed)).observe(page, {attributeFilter: ["aria-busy"]});
 """
+
+
+def _processor_seconds() -> float:
+    """Sum the time that the server, the browser and its driver have worked, which other programs do not lengthen."""
+    return sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children(recursive=True))
 
 
 def measure(n_rows: int, folder: Path) -> None:
@@ -45,14 +51,17 @@ def measure(n_rows: int, folder: Path) -> None:
             page.answer(f"class {kind[int(page.asked)]}")
         page.click("#teach")
         browser.execute_script(_STOPWATCH)
+        before = _processor_seconds()
         for _ in range(_ANSWERS):
             page.answer(f"class {kind[int(page.asked)]}")
         if not page.text("#progress").startswith(f"{_ANSWERS} answers"):
             raise RuntimeError(f"Some answers were not taken: {page.text('#problem')}")
         WebDriverWait(browser, 60).until(lambda _: browser.execute_script("return seconds.length") == _ANSWERS)
         seconds = browser.execute_script("return seconds")
+        work = (_processor_seconds() - before) / _ANSWERS
     median, ninth_tenth, longest = np.quantile(seconds, [0.5, 0.9, 1])
     print(f"{len(seconds)} answers: median {median:.2f} s, nine in ten within {ninth_tenth:.2f}, longest {longest:.2f}")
+    print(f"Processor time for an answer, in the server and the browser together: {work:.2f} s")
 
 
 if __name__ == "__main__":
