@@ -150,3 +150,17 @@ def test_sizes_that_multiply_are_refused_before_they_do(path, forge):
             load(path)
 
     assert peak_bytes(refuse) < 10_000_000
+
+
+@pytest.mark.parametrize("content", [b"id,x\n1,2\n", safetensors.numpy.save({"weights": np.ones(3)}, {"format": "pt"})])
+def test_a_file_that_is_no_model_is_never_replaced(saved_bytes, path, content):
+    path.write_bytes(saved_bytes)
+    model = load(path)
+    for replaceable in (b"", saved_bytes[:100], saved_bytes):
+        path.write_bytes(replaceable)
+        model.save(path)
+        assert load(path).names_ == model.names_
+    path.write_bytes(content)
+    with pytest.raises(InputError, match="exists and is not a model"):
+        model.save(path)
+    assert path.read_bytes() == content

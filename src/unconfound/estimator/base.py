@@ -230,7 +230,7 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         return None if fitted.changes is None else fitted.changes.table(fitted.names)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the model, with its fit's settings, to a file that `unconfound.load` opens, replacing any there."""
+        """Write the model, with its fit's settings, for `unconfound.load`. It replaces only a file that is a model."""
         storage.write(replace(self.__fitted__, settings=self._record.settings), path)
 
     @property

@@ -13,6 +13,7 @@ from unconfound.errors import InputError
 
 FORMAT_VERSION = 3
 _METADATA_KEY = "unconfound"
+_LENGTH_BYTES, _OPENING = 8, b'{"__metadata__":{"%s"' % _METADATA_KEY.encode()  # how every model file starts
 _ARRAY = "$array"
 _BLANK = "0" * 64  # stands in the checksum's place while it is computed
 
@@ -57,6 +58,16 @@ def read(path: Path) -> tuple[int, dict[str, Any]]:
         raise
     except (safetensors.SafetensorError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise damaged(path, f"it is truncated, altered or of another kind ({error})") from error
+
+
+def require_replaceable(path: Path) -> None:
+    """Refuse to write a model over a file that is neither empty nor a model, though perhaps a damaged one."""
+    if not path.is_file():
+        return
+    with path.open("rb") as file:
+        start = file.read(_LENGTH_BYTES + len(_OPENING))
+    if start and start[_LENGTH_BYTES:] != _OPENING:
+        raise InputError(f"{path} exists and is not a model, so it is not replaced. Give another path, or delete it.")
 
 
 def damaged(path: Path, cause: str) -> InputError:

@@ -19,6 +19,9 @@ _UNREADABLE = (LookupError, TypeError, ValueError, ArithmeticError, RuntimeError
 
 
 def write(fitted: Fitted, path: str | PathLike[str]) -> None:
+    target = stores.located(path)
+    with stores.writing(target):
+        model_file.require_replaceable(target)
     atomic.write(path, model_file.to_bytes(records.content_of(fit_to_store(fitted))))
 
 
