@@ -25,6 +25,8 @@ def holed(values):
         ("Account No.", SCATTERED, "identifier"),
         ("ID_client", SCATTERED, "identifier"),
         ("n", holed(ROWS + 1), "identifier"),
+        ("Individual ID", [f"N{row // 2}A1" for row in ROWS], "identifier"),
+        ("Individual", [f"N{row // 2}A1" for row in ROWS], "category"),
         ("Sample Number", ROWS % 20 + 1, "identifier"),
         ("Metadata_Well", ["A01", "B02"] * 30, "identifier"),
         ("Nuclei_Location_Center_X", SCATTERED / 3, "identifier"),

@@ -118,13 +118,13 @@ class Column:
         n_distinct = text.nunique()
         if n_distinct <= FEW_VALUES:
             return "category"
-        may_be_measured = not is_declared and not identifiers.has_id_heading(self.values)
-        if may_be_measured and sample.str.fullmatch(_NUMBER_WITH_A_UNIT).mean() > _NEARLY_ALL:
+        has_id_heading = not is_declared and identifiers.has_id_heading(self.values)
+        if not (is_declared or has_id_heading) and sample.str.fullmatch(_NUMBER_WITH_A_UNIT).mean() > _NEARLY_ALL:
             _refuse(text, 0, "a plain number")
         is_wordy = _word_counts(sample).mean() >= _WORDS_IN_FREE_TEXT
         if is_wordy and n_distinct > _DISTINCT_SHARE_OF_FREE_TEXT * len(text):
             return "text"
-        return "identifier" if n_distinct > _NEARLY_ALL * len(text) else "category"
+        return "identifier" if has_id_heading or n_distinct > _NEARLY_ALL * len(text) else "category"
 
     def _numbers_in(self, sample: pd.Series, *, is_every_cell: bool) -> pd.Series:
         """A long column is not parsed whole until its sample has shown that it holds numbers."""
