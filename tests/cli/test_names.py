@@ -141,3 +141,21 @@ def test_scanpy_plots_what_cluster_anndata_leaves(tmp_path):
     cluster_anndata(cells, 3, confounder="batch", method=quick(RUV))
     assert (cells.obsm["X_tsne"] == 1).all()
     assert cells.uns["rank_genes_groups"] == {"params": {"method": "theirs"}}
+
+
+@pytest.mark.parametrize("weights", ["", "--weights weight"])
+def test_an_array_is_named_by_the_texts_in_its_metadata_and_rare_words_are_not_shared(run, weights):
+    rng, kind = np.random.default_rng(0), np.repeat([0, 1, 2], [60, 60, 4])
+    np.save("emb.npy", rng.normal(size=(3, 64))[kind] + rng.normal(0, 0.2, (124, 64)))
+    sentences = ["when does my flight land", "how do i bake the bread", "is my dropsy a grave illness"]
+    texts = [f"{sentences[own]} {row}" for row, own in enumerate(kind)]
+    pd.DataFrame({"text": texts, "weight": rng.uniform(1, 3, 124)}).to_csv("rows.csv", index=False)
+    run(f"cluster emb.npy --metadata rows.csv {weights} -k 3 --method kmeans --no-report --shareable --out out")
+    names = pd.read_csv("out/labels.csv")["name"]
+    assert "flight" in names[0]
+    assert "bread" in names[60]
+    page = Path("out/report_shareable.html").read_text("utf-8")
+    assert "flight" in page
+    assert not any(word in page for word in ("dropsy", "illness"))
+    run("cluster emb.npy --metadata rows.csv --drop text -k 3 --method kmeans --no-report --out dropped")
+    assert "flight" not in Path("dropped/audit.json").read_text("utf-8")

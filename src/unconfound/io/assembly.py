@@ -169,7 +169,7 @@ def for_fit(
         numbered_width=_numbered_width(table),
         joined_views=list(joined),
     )
-    return _with_roles(Dataset(views, source), frame, columns, id_column, embedding)
+    return _with_roles(Dataset(views, source, notes=_notes(table, reserved)), frame, columns, id_column, embedding)
 
 
 def for_prediction(
@@ -187,17 +187,17 @@ def for_prediction(
         raise InputError("The model knows its views' columns, so predict takes only --view NAME=FILE.")
     table, id_column = _main_table(path, reading, columns, source.id_column, table, beside, fitted)
     columns = replace(columns, confounders=columns.confounders_of(table.frame))
+    reserved = {name for name in (id_column, *columns.with_a_role) if name}
     numbers_have_shifted = _numbered_width(table) not in (0, source.numbered_width)
     views: dict[str, Any]
     if table.views:
         views = _own_views(table, files)
     elif not fitted or numbers_have_shifted:
-        reserved = {name for name in (id_column, *columns.with_a_role) if name}
         views = {ONLY_VIEW: _features_by_position(path, table, reserved, fitted)}
     else:
         views = {ONLY_VIEW: table.frame}  # the model picks its columns by name
     views |= _joined_views(files, reading, table, id_column, columns.verbatim, beside)
-    return _with_roles(Dataset(views), table.frame, columns, id_column)
+    return _with_roles(Dataset(views, notes=_notes(table, reserved)), table.frame, columns, id_column)
 
 
 def table_for_prediction(
@@ -446,6 +446,12 @@ def _features(table: Table, reserved: set[str]) -> list[str]:
     if described := [name for name in free if name in aside]:
         notice(f"Set aside {listing(described)}, which describe the rows and are not features.")
     return [name for name in free if name not in aside]
+
+
+def _notes(table: Table, reserved: set[str]) -> pd.DataFrame | None:
+    """Take the columns that describe the rows, unless they were dropped or have a role."""
+    names = [name for name in table.annotations if name not in reserved and name in table.frame]
+    return table.frame[names] if names else None
 
 
 def _numbered_width(table: Table) -> int:
