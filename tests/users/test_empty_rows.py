@@ -77,3 +77,11 @@ def test_too_few_rows_with_a_value_are_refused():
         PlainKMeans(2).fit(np.full((9, 2), np.nan))
     with pytest.raises(unconfound.InputError, match="Only 2 of the rows"):
         PlainKMeans(3).fit(np.vstack([np.eye(2), np.full((9, 2), np.nan)]))
+
+
+def test_a_row_of_missing_markers_does_not_repeat_the_notices(caplog):
+    frame = table().astype(object).mask(np.tile(IS_EMPTY[:, None], 5), "?")
+    frame.loc[1, "a"] = None
+    with caplog.at_level("INFO", "unconfound"):
+        PlainKMeans(2, random_state=0).fit(frame)
+    assert caplog.text.count("Gaps in the") == 1

@@ -1,6 +1,7 @@
 """The encoding of a whole Dataset: which columns each view has, and how they are scaled."""
 
 from collections.abc import Collection
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -56,7 +57,8 @@ class Encoding:
     ) -> tuple["Encoding", list[Matrix]]:
         """Fit on the rows that hold anything, and encode all. The others come back as rows of NaN."""
         is_empty = np.all([lacks_values(view) for view in dataset.views.values()], axis=0)
-        if not is_empty.any():
+        is_first_fit = is_empty.any()
+        if not is_first_fit:
             encoding, matrices = cls._fit(dataset, confounder, choices)
             is_empty = encoding.empty_rows(encoding.paired(dataset), matrices)
             if not is_empty.any():
@@ -64,7 +66,8 @@ class Encoding:
         if is_empty.all():
             raise InputError("No row has any value or count. Check the file, and the codes for missing values.")
         rows = np.flatnonzero(~is_empty)
-        encoding, _ = cls._fit(dataset[rows], confounder[rows], choices)
+        with nullcontext() if is_first_fit else withheld():  # a second would say it all again, of a few rows fewer
+            encoding, _ = cls._fit(dataset[rows], confounder[rows], choices)
         with withheld():  # the fit has said all that concerns the user
             return encoding, encoding.transform_with_gaps(dataset, "the method")
 
