@@ -45,7 +45,7 @@ def test_a_sorted_labels_file_is_put_back_in_order(run, table):
 
 
 def test_the_report_repeats_the_warnings_of_the_run(run, table):
-    table.assign(batch=table.batch.mask(table.index < 5)).to_csv("in.csv", index=False)
+    table.assign(batch=table.batch.mask(table.index < 20)).to_csv("in.csv", index=False)
     run(f"{CLUSTER} --clusters 3 --method kmeans")
     assert "is unknown (empty" in Path("out/report.html").read_text("utf-8")
 

@@ -107,7 +107,7 @@ def test_trouble_that_an_overall_test_misses_is_never_good_news(labels, groups, 
 def test_a_flag_cites_the_cell_that_raised_it():
     labels = np.r_[np.arange(4500) % 2, [0] * 160, [1] * 338, 1, 1]
     result = audit(labels, np.repeat(["A", "B", "tiny"], [4500, 498, 2]), sensitive=True)
-    assert "'B' is 6.6% of cluster 0 (160 rows)" in result.warnings[0]
+    assert "'B' is 6.6% (160 rows) of cluster 0" in result.warnings[0]
 
 
 def test_several_attributes_raise_no_more_false_alarms_than_one():

@@ -16,6 +16,7 @@ from unconfound import Auto, PlainKMeans, audit
 from unconfound.evaluation import measurements
 from unconfound.evaluation.verdict import in_brief
 from unconfound.fitting import checks
+from unconfound.model.choice import CLEAR
 
 pytestmark = pytest.mark.usefixtures("run")  # for its quick maps and probes
 
@@ -96,6 +97,40 @@ def test_small_distinct_clusters_are_clear_and_slices_of_a_lump_are_not():
     assert "no-clear-clusters" not in kinds(clear)
     assert lump.verdict.startswith("Check before use")
     assert "do not stand clearly apart" in lump.verdict
+
+
+def test_a_level_that_halves_one_of_many_clear_clusters_is_not_called_clear():
+    rng, kind = np.random.default_rng(0), np.arange(720) % 8
+    X = 12 * np.eye(20)[kind] + rng.normal(size=(720, 20))
+    model = quick(PlainKMeans, 8, changes={"restarts": 10}).fit(X)
+    finer, groups = model.cut(9), rng.choice(["a", "b"], 720)
+    assert finer._record.tree.clarity[8] > CLEAR
+    halves = np.flatnonzero(np.bincount(finer.labels_) < 90)
+    assert "Clusters {} and {} do not stand clearly apart".format(*halves) in str(audit(finer, groups, X=X))
+    assert "touching-clusters" not in kinds(audit(model, groups, X=X))
+
+
+def test_a_result_that_is_ready_gives_a_reason_before_any_doubt(run):  # noqa: F811
+    planted(effect=0).frame.to_csv("in.csv", index=False)
+    verdicts = [run(f"cluster in.csv -k {k} --method kmeans --no-report --out k{k}").out for k in (3, 4)]
+    assert "Ready to use: the clusters stand clearly apart." in verdicts[0]
+    assert "Ready to use: the audit finds no fault, but the clusters do not stand clearly apart." in verdicts[1]
+
+
+def test_pairs_are_too_small_to_be_called_unclear():
+    rng, kind = np.random.default_rng(0), np.arange(26) // 2
+    X = 20 * np.eye(13)[kind] + rng.normal(size=(26, 13))
+    result = audit(quick(PlainKMeans, 13).fit(X), np.tile(["a", "b"], 13), X=X)
+    assert "the clusters are too small to judge" in result.verdict
+    assert "no-clear-clusters" not in kinds(result)
+
+
+@pytest.mark.parametrize(("n_unknown", "advice"), [(5, "Ready to use"), (40, "Check before use")])
+def test_a_few_unknown_groups_are_counted_and_are_no_warning(run, data, n_unknown, advice):  # noqa: F811
+    data.frame.assign(batch=np.where(np.arange(240) < n_unknown, "", data.batch)).to_csv("in.csv", index=False)
+    printed = run("cluster in.csv --confounder batch -k 3 --method ruv --no-report --out out").out
+    assert f"\n{advice}" in printed
+    assert f"'batch' is unknown in {n_unknown} rows" in printed
 
 
 def opened(browser, path):  # noqa: F811

@@ -47,6 +47,15 @@ def clarities(points: np.ndarray, leaves: np.ndarray, merges: np.ndarray) -> np.
     return np.choose(np.digitize(room, _NEIGHBOURS[1:]), [clarity(count) for count in _NEIGHBOURS])
 
 
+def last_division_clarity(clarities: np.ndarray) -> float:
+    """Estimate the clarity of the one division that makes the last of these levels from the level before.
+
+    A level's clarity is about a mean over its divisions, so many clear ones hide one that only halves a lump.
+    """
+    before, after = (1 - np.sqrt(clarities[-2:])) * [len(clarities) - 2, len(clarities) - 1]
+    return float(np.clip(1 - (after - before), 0, 1) ** 2)
+
+
 def crossings(links: np.ndarray, merges: np.ndarray) -> np.ndarray:
     """For each number of clusters from 1, the weight of the edges between clusters, over that of random edges."""
     links = links / links.sum()

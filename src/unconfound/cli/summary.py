@@ -48,8 +48,13 @@ def of_names(model: "Fitted") -> str:
     ]
     shown = clusters if len(clusters) <= _MOST_NAMED + 1 else clusters[:_MOST_NAMED]
     width = len(f"{model.sizes.max():,}")
-    lines = [f"  {number}: {size:{width},} rows  {_on_one_line(name)}" for number, size, name in shown]
-    return "\n".join(lines + [f"  … and {len(clusters) - len(shown):,} more clusters"] * (shown != clusters))
+    lines = [
+        f"  {number}: {size:{width},} {'row ' if size == 1 else 'rows'}  {_on_one_line(name) * (name != str(number))}"
+        for number, size, name in shown
+    ]
+    return "\n".join(
+        [*map(str.rstrip, lines)] + [f"  … and {len(clusters) - len(shown):,} more clusters"] * (shown != clusters)
+    )
 
 
 def of_comparison(table: "pd.DataFrame") -> str:

@@ -14,10 +14,11 @@ from unconfound.data.matrices import chunks, some_rows
 from unconfound.data.missing import Codes, blanked_column
 from unconfound.data.variables import MOST_GROUPS, Variable, quartile_cuts, read_variable, warn_of_odd_groups
 from unconfound.errors import DataWarning, InputError, counted, listing, unknown_name
-from unconfound.findings import notice, warn
+from unconfound.findings import Finding, notice, report, warn
 
 UNNAMED = "confounder"
 
+_FEW_UNKNOWN = 0.05  # of the rows; by the usual rule of thumb, so few missing values change no conclusion
 _TOP_UP_DIVISOR = 4  # scarce groups add at most a quarter to a sample
 
 # The forest that imputes. Each node holds one number for each group, so many groups get fewer rows and trees.
@@ -204,12 +205,12 @@ class Confounder:
             groups = variable.groups
             unknown = np.isnan(codes)
             if unknown.any():
-                warn(
+                told = (
                     f"{name} is unknown (empty, or a marker such as NA) in {unknown.sum():,} of {len(codes):,} rows. "
                     "They are imputed wherever an effect is fitted, and left out of every count by group. If NA "
-                    "is a group's name, spell it out.",
-                    DataWarning,
+                    "is a group's name, spell it out."
                 )
+                report(Finding(told, DataWarning if unknown.mean() > _FEW_UNKNOWN else None))
             if groups is None:
                 notice(f"{name} is read as continuous (--categorical or categorical= makes it groups).")
                 continue

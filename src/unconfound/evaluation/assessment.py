@@ -158,7 +158,7 @@ def _choice_as_measured(model: Fitted, findings: Measurements) -> Choice | None:
     choice = model.solution.choice
     if choice is None or (curve := choice.trade_off) is None:
         return choice
-    if model.tree.is_cut or {each.name for each in findings.confounders} != set(model.groups):
+    if model.tree.is_cut or model.edits or {each.name for each in findings.confounders} != set(model.groups):
         return replace(choice, trade_off=None)
     measured = max(each.clusters.leakage for each in findings.confounders)
     pairs = zip(curve.strengths, curve.leakage, strict=True)

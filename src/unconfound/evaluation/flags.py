@@ -7,9 +7,11 @@ from typing import Literal
 import numpy as np
 
 from unconfound.algorithms.balance.bounds import Bound
+from unconfound.algorithms.clarity import last_division_clarity
 from unconfound.errors import OutputWarning, counted, listing
 from unconfound.evaluation.measurements import NOTABLE_PROBE, Evidence, Measurements, significance
 from unconfound.evaluation.origin import Origin
+from unconfound.evaluation.reviews import Reviewed
 from unconfound.evaluation.shares import NOTABLE_GAP, SMALL_GROUP, Cell
 from unconfound.fitting.influence import drives_alone, sole_driver
 from unconfound.fitting.residual_structure import holds_all_structure
@@ -17,9 +19,11 @@ from unconfound.model.choice import CLEAR, DOUBTFUL_AGREEMENT
 from unconfound.model.fitted import Fitted
 
 _LEAST_STABLE = 0.6
+_LEAST_ACCURATE = 0.8  # as for the mean confidence, which a review's checks replace
 _ROUNDING = 1e-9
 _MOSTLY_THE_GROUPS = 0.5  # of leakage; the clusters then tell more about the groups than about anything else
 _LIKE_A_LUMP = CLEAR / 2  # of clarity; a number of clusters that the user asked for is not questioned above this
+_FEWEST_FOR_CLARITY = 5  # rows of the mean cluster; in a smaller one, most of a row's neighbours lie outside it
 _CANNOT_TELL = "The data alone cannot tell a real difference between the groups from a leftover effect."
 _REFIT = "See which clusters come back in refits (--stability 10), or try another number of them."
 
@@ -47,7 +51,7 @@ def points(gap: float) -> str:
 
 
 def share_of(cell: Cell) -> str:
-    inside = f"{cell.share:.1%} of cluster {cell.cluster} ({counted(cell.rows, 'row')})"
+    inside = f"{cell.share:.1%} ({counted(cell.rows, 'row')}) of cluster {cell.cluster}"
     return f"{cell.group!r} is {inside}, against {cell.overall:.1%} of all clusters"
 
 
@@ -64,7 +68,8 @@ def all_flags(measurements: Measurements, origin: Origin, *, sensitive: bool) ->
         flags += [replace(flag, about=evidence.name) for flag in found]
     flags += _of_clusters(measurements, origin)
     if origin.model is not None and len(measurements.profiles) > 1:
-        flags += _of_a_model(origin.model)
+        flags += _of_clarity(origin.model) if origin.review is None else _of_a_review(origin.review)
+        flags += _of_a_blind_rule(origin.model)
     told = {flag.message for flag in flags}
     return flags + [
         Flag("run-warning", each.message, "check")
@@ -197,20 +202,36 @@ def _of_clusters(measurements: Measurements, origin: Origin) -> Iterator[Flag]:
         yield Flag("noise", f"The figures leave out {rows} of {measurements.rows:,} with no cluster (-1 or no label).")
 
 
-def _of_a_model(model: Fitted) -> Iterator[Flag]:
+def _of_a_review(review: Reviewed) -> Iterator[Flag]:
+    """Judge a person's classes by their checks. They need not stand apart to be what was meant."""
+    if review.accuracy is not None and review.accuracy < _LEAST_ACCURATE:
+        told = f"By the review's checks, about {1 - review.accuracy:.0%} of the rows have a wrong name."
+        yield Flag("inaccurate", told, "check", "Answer more questions, or merge the classes that are confused.")
+
+
+def _of_clarity(model: Fitted) -> Iterator[Flag]:
     tree = model.tree
     clarity = tree.clarity[tree.n_clusters - 1]
     told = f"The clusters' clarity is {clarity:.2f}, where {CLEAR} is clear. Take them as one way to divide the rows."
-    if model.count is not None and model.count.is_doubtful:
+    if clarity < CLEAR and model.n_rows < _FEWEST_FOR_CLARITY * tree.n_clusters:
+        told = f"With under {_FEWEST_FOR_CLARITY} rows a cluster, clarity is low however good the clusters are."
+        yield Flag("tiny-clusters", told, "check", "Judge them by their rows, or ask for fewer.")
+    elif model.count is not None and model.count.is_doubtful:
         yield Flag("no-clear-clusters", str(model.count), "check")
     elif clarity < _LIKE_A_LUMP:
         yield Flag("no-clear-clusters", told, "check", _REFIT * (tree.confidence() >= DOUBTFUL_AGREEMENT))
     elif clarity < CLEAR:
         yield Flag("no-clear-clusters", told)
+    elif tree.n_clusters > 2 and last_division_clarity(tree.clarity[: tree.n_clusters]) < CLEAR:
+        told = "Clusters {} and {} do not stand clearly apart from each other.".format(*tree.last_division())
+        yield Flag("touching-clusters", f"{told} A cut at {tree.n_clusters - 1} clusters joins them.")
     if tree.confidence() < DOUBTFUL_AGREEMENT:
         least_sure = listing(np.flatnonzero(tree.cluster_confidence() < DOUBTFUL_AGREEMENT))
         told = f"The mean confidence is only {tree.confidence():.2f}, and the least sure clusters are {least_sure}."
         yield Flag("doubtful", told, "check", _REFIT)
+
+
+def _of_a_blind_rule(model: Fitted) -> Iterator[Flag]:
     if model.rule and (held_out := model.rule.held_out) and held_out.gap > NOTABLE_GAP:
         told = f"On rows that it was not fitted on, the rule leaves a gap of {points(held_out.gap)}."
         action = "For a guarantee, leave out --blind."

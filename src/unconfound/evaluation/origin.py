@@ -10,6 +10,7 @@ import pandas as pd
 from unconfound.algorithms.balance.bounds import Bound
 from unconfound.algorithms.stability import Stability
 from unconfound.evaluation.moves import Arrivals, Offer
+from unconfound.evaluation.reviews import Reviewed
 from unconfound.findings import Finding, warnings_among
 from unconfound.model.choice import Choice
 from unconfound.model.fitted import Fitted
@@ -45,6 +46,10 @@ class Origin:
             return None
         return self.model.changes.table(self.model.names)
 
+    @property
+    def review(self) -> Reviewed | None:
+        return None if self.model is None else Reviewed.of(self.model)
+
     def record(self) -> dict[str, Any]:
         model, stability = self.model, self.stability
         price = None if model is None else model.price
@@ -62,6 +67,7 @@ class Origin:
             "levels": model and level_summary(model).reset_index().to_dict("records"),
             "clusters": model and cluster_summary(model).reset_index().to_dict("records"),
             "choice": self.choice and asdict(self.choice),
+            "review": self.review and asdict(self.review),
             "run": {
                 "command": self.command,
                 "method": None if model is None else model.method.name,

@@ -9,7 +9,6 @@ from unconfound.evaluation.measurements import Evidence, Measurements, significa
 from unconfound.evaluation.origin import Origin
 from unconfound.evaluation.shares import FOUR_FIFTHS
 from unconfound.model.blind_rule import BlindRule
-from unconfound.model.choice import CLEAR
 from unconfound.model.fitted import Fitted
 
 ADVICE = {"use": "Ready to use", "check": "Check before use", "reject": "Do not use as is"}
@@ -33,14 +32,17 @@ _IN_BRIEF = {
     "one-column": "one column alone decides the clusters",
     "moved-astray": "some rows were moved to a cluster that they do not resemble",
     "poor-cells": "some clusters may only be poor cells",
+    "inaccurate": "many rows have a wrong name",
     "unstable": "some clusters do not come back in a refit",
     "no-clear-clusters": "the clusters do not stand clearly apart",
+    "tiny-clusters": "the clusters are too small to judge",
     "doubtful": "the rows could be divided otherwise about as well",
     "run-warning": "a warning from the reading or the fit needs a look",
 }
 # With one of these, it cannot be said that the clusters are free of the confounder.
 _OF_DEPENDENCE = ("confounded", "unbalanced", "inseparable", "too-few-rows", "unlike-mix", "one-group")
-_NOTES_TOLD = ("unlike-mix", "no-clear-clusters", "noise")  # the other notes are figures in the report
+# The other notes are only figures in the report.
+_NOTES_TOLD = ("unlike-mix", "no-clear-clusters", "touching-clusters", "unknown-values", "noise")
 _NOT_IN_LAW = (
     "These are statistics about these rows. They do not establish that any use of the segments is fair or lawful."
 )
@@ -63,19 +65,23 @@ class Verdict:
         measured = [each for each in measurements.confounders if each.shares.widest.overall < 1]
         measured *= len(measurements.profiles) > 1
 
-        good, others = _good_news(measurements, measured, flags, origin.model, sensitive), in_brief(flags)
-        is_clear = origin.model is not None and origin.model.tree.clarity[origin.model.n_clusters - 1] >= CLEAR
-        no_fault = "the clusters stand clearly apart" if is_clear else "the audit finds no fault"
-        why = ", but ".join(filter(None, [good, others])) or no_fault
+        review, kinds = origin.review, {flag.kind for flag in flags}
+        of_groups = _good_news(measurements, measured, flags, origin.model, sensitive)
+        good = "; ".join(filter(None, [review.in_brief if review else "", of_groups]))
+        if not good and advice == "use" and "unlike-mix" not in kinds:
+            is_clear = origin.model is not None and not kinds & {"no-clear-clusters", "touching-clusters"}
+            good = "the clusters stand clearly apart" if is_clear else "the audit finds no fault"
+        why = ", but ".join(filter(None, [good, in_brief(flags)]))
 
-        details = [_described(each, significance(len(measurements.confounders)), sensitive) for each in measured]
+        details = _of_a_review(origin)
+        details += [_described(each, significance(len(measurements.confounders)), sensitive) for each in measured]
         details += [flag.message for flag in flags if flag.kind in _NOTES_TOLD and not flag.is_warning]
         details += [str(factor) for factor in measurements.kept if not factor.is_lost]
-        details += _of_the_balance(origin, measured, {flag.kind for flag in flags}, sensitive)
+        details += _of_the_balance(origin, measured, kinds, sensitive)
         details += [_of_a_pool(name, pool, origin) for name, pool in pools.items()]
         if (effective := measurements.effective_rows) is not None:
             details.append(f"Shares are weighted, and as precise as those of {effective:,.0f} equal rows.")
-        details += [_NOT_IN_LAW] * sensitive + [_NEXT] * (advice == "use")
+        details += [_NOT_IN_LAW] * sensitive + [_NEXT] * (advice == "use" and review is None)
         return cls(advice, f"{ADVICE[advice]}: {why}.", details, flags)
 
     @property
@@ -113,6 +119,13 @@ def _good_news(
     told = f"no segment strays more than {points(gap)} from the mix of {'each of ' * (len(free) > 1)}{names}"
     combined = measurements.intersections
     return told if combined is None else f"{told} (in their combinations, {points(combined.shares.max_gap)})"
+
+
+def _of_a_review(origin: Origin) -> list[str]:
+    if origin.model is None or (review := origin.review) is None:
+        return []
+    is_moved = review.accuracy is not None and origin.model.price is not None and origin.model.price.moved.any()
+    return [str(review) + " It is of the labels before any row was moved for balance or size." * bool(is_moved)]
 
 
 def _of_the_balance(origin: Origin, measured: list[Evidence], kinds: set[str], sensitive: bool) -> Iterator[str]:

@@ -16,7 +16,7 @@ from unconfound.data.rows import Rows
 from unconfound.deep.checkpoints import Checkpoint, discard, kept_in
 from unconfound.encoding.views import Encoding
 from unconfound.errors import FitWarning, InputError, counted
-from unconfound.findings import notice, warn, withheld
+from unconfound.findings import Finding, notice, report, withheld
 from unconfound.fitting.blind_rule import with_its_rule
 from unconfound.fitting.checks import check_encoded, check_rows, require_guarantee
 from unconfound.fitting.inheritance import with_inherited_columns
@@ -121,7 +121,8 @@ def _train(
         fit = Fit(fitted, rows)
         fit = with_its_rule(fit if earlier is None else earlier.succeeded_by(fit), rng, n_in_all)
     if (found := len(np.setdiff1d(fit.rows.labels, OUTLIER))) < n_clusters:
-        warn(f"Only {counted(found, 'cluster')} of {n_clusters} got any rows. Ask for fewer.", FitWarning)
+        told = f"Only {counted(found, 'cluster')} of {n_clusters} got any rows."
+        report(Finding(f"{told} Ask for fewer.", FitWarning) if count is None else Finding(told))
     return fit
 
 

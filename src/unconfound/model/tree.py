@@ -52,6 +52,10 @@ class Tree:
         """Each leaf's cluster at the level in use."""
         return cut(self.merges, self.n_clusters)
 
+    def last_division(self) -> list[int]:
+        """The two clusters that are one at the level before."""
+        return sorted(self.clusters()[self.merges[self.n_leaves - self.n_clusters]].tolist())
+
     def leaves(self, embedding: np.ndarray, owners: np.ndarray) -> np.ndarray:
         return self.leaves_and_ties(embedding, owners)[0]
 

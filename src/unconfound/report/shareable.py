@@ -55,6 +55,7 @@ class Shareable:
     headline: str
     is_clean: bool
     is_sensitive: bool
+    is_reviewed: bool
     bound: str | None  # if it is met
     rows: int
     moved: int | None
@@ -85,6 +86,7 @@ class Shareable:
             headline=_headline(assessment),
             is_clean=assessment.verdict.advice == "use",
             is_sensitive=assessment.sensitive,
+            is_reviewed=origin.review is not None,
             bound=str(origin.bound) if is_met and clustering.groups else None,
             rows=int(in_tens(np.array(clustering.n_rows))),
             moved=None if model is None or model.price is None else int(in_tens(model.price.moved.sum())),
@@ -112,6 +114,8 @@ def _headline(assessment: Assessment) -> str:
     why = in_brief([flag for flag in verdict.flags if flag.kind not in _PRIVATE])
     if verdict.advice != "use":
         why = why or "the audit leaves doubts, which the full report tells"
+    elif any(flag.kind == "no-clear-clusters" for flag in verdict.flags):
+        why = f"the audit finds no fault, but {why}"
     elif names and not why:
         each = f"{'each of ' * (len(names) > 1)}{listing(names)}"
         why = f"no segment strays far from the mix of {each}" if assessment.sensitive else f"little is left of {each}"

@@ -53,7 +53,8 @@ def reviewed(
     fitted = replace(
         fitted, labels=rows.labels, weighting=weighting, price=None, count=None, changes=None, **vars(summary)
     )
-    return with_any_rule(Fit(fitted.with_names(dict(enumerate(names))), rows)).with_constraints_met()
+    given = {cluster: state.names[number] for cluster, number in enumerate(numbers) if number not in state.unnamed}
+    return with_any_rule(Fit(fitted.with_names(given), rows)).with_constraints_met()
 
 
 def _revision(start: Fit, outcome: Outcome, numbers: np.ndarray, accuracy: Accuracy | None) -> Revision:

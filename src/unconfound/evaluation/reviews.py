@@ -1,0 +1,45 @@
+"""What a person's review did to a model, and how right it was measured to be."""
+
+from dataclasses import dataclass
+
+from unconfound.errors import counted
+from unconfound.model.fitted import Fitted
+from unconfound.model.revision import Revision
+
+
+@dataclass(frozen=True)
+class Reviewed:
+    """The answers and edits of all a model's reviews, and the checks of the last."""
+
+    answers: int
+    edits: int  # clusters that were named, merged or split
+    checks: int
+    accuracy: float | None  # None with no checks, or if the clusters are no longer those that were checked
+    accuracy_low: float | None
+    accuracy_high: float | None
+
+    @classmethod
+    def of(cls, model: Fitted) -> "Reviewed | None":
+        if not (revisions := model.revisions):
+            return None
+        last = revisions[-1]
+        is_as_checked = isinstance(model.edits[-1], Revision) and not model.tree.is_cut
+        accuracy = (is_as_checked and last.accuracy) or (None, None, None)
+        answers, edits = sum(each.n_answers for each in revisions), sum(each.n_edits for each in revisions)
+        return cls(answers, edits, last.n_checks, *accuracy)
+
+    @property
+    def in_brief(self) -> str:
+        shaped = f"a person's {'answers' if self.answers else 'edits'} shaped the clusters"
+        if self.accuracy is None:
+            return shaped
+        interval = f"95% interval {self.accuracy_low:.0%} to {self.accuracy_high:.0%}"
+        return f"{shaped}, and about {self.accuracy:.0%} of the rows have the right name ({interval})"
+
+    def __str__(self) -> str:
+        told = f"A person gave {counted(self.answers, 'answer')} and made {counted(self.edits, 'edit')} of clusters."
+        if self.accuracy is not None:
+            return f"{told} The accuracy is from {counted(self.checks, 'check')} of random rows, not used in the fit."
+        if self.checks:
+            return f"{told} The clusters were cut or split since, so the accuracy that was measured no longer holds."
+        return f"{told} No random rows were checked, so the accuracy is unknown."
