@@ -23,7 +23,7 @@ _FLOOR = 0.01  # under each logarithm
 _WEIGHTS = {"beside the group": 1.54, "beside its class": 0.74, "angle": 0.57, "doubt": 0.37, "size": 0.97}
 _LEAST_ODDS = 4.0
 _LEAST_DEPARTURE = 8.0  # squared, in units of noise. A slice from the edge of a known class departs less.
-_LEAST_SHARED_DEPARTURE = 3.0  # likewise. Shallow cells of several classes, which share only their noise, take less.
+_LEAST_GAIN = 1.2  # of a piece's own mean over the prototypes, in its rows' squared distances
 _LEAST_RATIO = 1.6  # to the misfit of the group's typical piece
 
 
@@ -54,6 +54,9 @@ class Pieces:
 
         points = rows @ space.axes @ reference.whitening
         whitened, noise = _means_and_noise(points, own)
+        # Shallow cells of several classes may fall in one piece. Its mean then suits them little better.
+        from_own = squared_distances(points, reference.prototypes).min(1)
+        is_a_mix = np.bincount(own, from_own) / sizes < _LEAST_GAIN * noise * sizes
         distances = squared_distances(whitened, reference.prototypes)
         misfit = (distances.min(1) - noise).clip(min=0) / whitened.shape[1]
         prototypes = np.linalg.solve(reference.whitening.T, reference.prototypes.T).T
@@ -74,8 +77,7 @@ class Pieces:
         }
         odds = sum(weight * figures[name] for name, weight in _WEIGHTS.items())
         is_far = misfit > max(_LEAST_DEPARTURE / whitened.shape[1], _LEAST_RATIO * np.median(misfit))
-        is_far &= _shared_departure(points, own, reference) > _LEAST_SHARED_DEPARTURE
-        return cls(projection, centres, sizes, means, departures, noise, is_far & (odds > _LEAST_ODDS))
+        return cls(projection, centres, sizes, means, departures, noise, is_far & ~is_a_mix & (odds > _LEAST_ODDS))
 
     def nearest(self, rows: np.ndarray) -> np.ndarray:
         return squared_distances(self.projection(rows), self.centres).argmin(1)
@@ -91,13 +93,6 @@ def numbered(groups: list[Pieces]) -> np.ndarray:
     numbers = np.zeros(len(is_new), int)
     numbers[is_new] = 1 + connected_components(are_alike, directed=False)[1]
     return numbers
-
-
-def _shared_departure(points: np.ndarray, own: np.ndarray, reference: Reference) -> np.ndarray:
-    """Square each piece's mean step from its rows' own prototypes. The mean of a mix of known classes takes none."""
-    steps = points - reference.prototypes[squared_distances(points, reference.prototypes).argmin(1)]
-    means, noise = _means_and_noise(steps, own)
-    return (means**2).sum(1) - noise
 
 
 def _means_and_noise(rows: np.ndarray, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
