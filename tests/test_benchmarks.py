@@ -6,12 +6,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
-from benchmarks import level_weights, tasks
+from benchmarks import level_weights, tasks, yardstick
 from benchmarks.claims import schedule
 from benchmarks.claims.bench import Bench
 from tests.support import never
 from unconfound import SCAB
+from unconfound.data.confounder import Confounder
+from unconfound.deep import layers
+from unconfound.deep.centroids import MovingCentroids
+from unconfound.methods.scab.network import ConditionalAutoencoder
+from unconfound.methods.scab.objective import Objective
+from unconfound.methods.scab.preparation import prepare
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="peak memory needs the resource module")
@@ -52,6 +59,25 @@ def test_a_run_that_is_looked_at_and_cut_short_goes_on_to_the_labels_of_a_plain_
     plain = SCAB(3, recipe=recipe, random_state=0).fit(task.X, confounder=task.c)
     np.testing.assert_allclose(np.load(last)["code"], plain.transform(task.X), atol=1e-5)
     np.testing.assert_array_equal(schedule.labels_in(last, 3), plain.labels_)
+
+
+def test_the_published_scab_has_the_loss_and_the_gradients_of_the_plain_one(monkeypatch):
+    rng, groups, generator = np.random.default_rng(0), np.arange(40) % 2, torch.Generator().manual_seed(0)
+    X, noise, centres = (torch.randn(shape, generator=generator) for shape in ((40, 5), (40, 10), (3, 10)))
+    recipe, network = schedule.PAPER, ConditionalAutoencoder([5], 2, replace(schedule.PAPER, hidden=(8,)))
+    layers.initialise(network, generator)
+    rows = prepare(X.numpy(), Confounder.read(groups.astype(str), (40,)), 3, recipe, rng)[2]
+    ours, plain = Objective(network, rows, 3, recipe, generator), yardstick.PlainSCAB(5, 2, 3, (8,))
+    centres *= 0.1  # so that no assignment is certain, and the entropy counts
+    plain.load_state_dict(plain.state_dict() | network.state_dict() | {"centroids": centres})
+    for name in ("randn", "randn_like"):
+        monkeypatch.setattr(torch, name, lambda *_, **__: noise)
+
+    terms = ours.terms(torch.arange(40), MovingCentroids(centres, torch.ones(3), recipe.centroid_decay))
+    loss, expected = sum(ours.weights[name] * term for name, term in terms.items()), plain.loss(X, torch.eye(2)[groups])
+    torch.testing.assert_close(loss, expected, rtol=1e-6, atol=0)
+    found = torch.autograd.grad(loss, list(network.parameters()))
+    torch.testing.assert_close(found, torch.autograd.grad(expected, list(plain.parameters())), rtol=1e-5, atol=1e-7)
 
 
 def test_some_classes_keeps_their_rows_whole_and_numbers_classes_and_groups_afresh():

@@ -72,7 +72,7 @@ def no_attribute(bench: Bench) -> list[str]:
     """Both variants beat the baselines on data with no sensitive attribute."""
     nmi = bench.runs(["noisy_mnist"], FAIR | BASELINES)["nmi"]
     rows = [(f"{title}: NMI against every baseline", nmi, title, list(BASELINES)) for title in FAIR]
-    return [contests(rows), means(nmi, "NMI")]
+    return [contests(rows), Detail(means(nmi, "NMI"))]
 
 
 def growth_of_time(bench: Bench) -> list[str]:

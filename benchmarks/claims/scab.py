@@ -73,7 +73,7 @@ def dfc_under_a_shift(bench: Bench) -> list[str]:
                 {"Right within each batch": within > 0.95, "Right across them": metrics.ari(kind, labels) > 0.95}
             )
         table[title] = pd.DataFrame(right).sum().map(f"{{}} of {_SHIFTED_TABLES}".format)
-    return [markdown(pd.DataFrame(table).T, "Weights of the loss")]
+    return [Detail(markdown(pd.DataFrame(table).T, "Weights of the loss"))]
 
 
 def continuous(bench: Bench) -> list[str]:

@@ -16,7 +16,8 @@ from sklearn.cluster import KMeans
 
 from benchmarks import yardstick
 from benchmarks.claims.bench import Bench, by_run
-from benchmarks.claims.tables import by_figure, means
+from benchmarks.claims.scab import SCORES
+from benchmarks.claims.tables import means
 from benchmarks.measure import scores
 from benchmarks.tasks import Task
 from unconfound import SCAB, SCABRecipe
@@ -28,10 +29,8 @@ PAPER = SCABRecipe.paper()
 EPOCHS_BETWEEN_LOOKS = 25
 # The seeds and epochs that one core could afford. The learning rate is constant, so a run that is cut short is the
 # start of the whole one, and a longer run goes on from its checkpoint.
-AFFORDED = {"faces": (3, 1000), "office31": (3, 1000), "har": (1, 100), "cifar10_c": (1, 100)}
-_TABULATED_EPOCHS = (50, 250)
+AFFORDED = {"faces": (3, 1000), "office31": (1, 1000)}
 _RIVALS = {"SCAB, default": "scab", "RUV": "ruv", "k-means": "plainkmeans"}
-_NARROW = (100, 100, 400)  # a fifth of the published widths
 
 
 class _EnoughError(Exception):
@@ -41,35 +40,35 @@ class _EnoughError(Exception):
 def whole_schedule(bench: Bench) -> list[str]:
     """SCAB beats the baselines when it gets the paper's 1,000 epochs."""
     runs = curves(bench)
-    last = runs.groupby(["task", "seed"], sort=False).tail(1)
-    accuracy = {f"After {epoch} epochs": runs["accuracy"].xs(epoch, level="epoch") for epoch in _TABULATED_EPOCHS[:1]}
-    figures = {f"At the end: {name}": last[name].droplevel("epoch") for name in ("accuracy", "nmi", "ari", "leakage")}
-    return [means(pd.concat(accuracy | figures, names=["method"]), "SCAB, paper")]
+    last = runs.groupby(["task", "seed"], sort=False).tail(1).droplevel("epoch")
+    placed = round(PAPER.warm_up * PAPER.epochs)
+    figures = {f"Accuracy at epoch {placed}": runs["accuracy"].xs(placed, level="epoch")}
+    figures |= {f"Final {title}": last[name] for name, title in SCORES.items()}
+    return [means(pd.concat(figures, names=["method"]), "SCAB, paper")]
 
 
 def one_change(bench: Bench) -> list[str]:
-    """Not a claim, but a search for why the published SCAB falls short on `faces`, with a narrower network."""
-    task, narrow = bench.task("faces"), replace(PAPER, hidden=_NARROW)
+    """Not a claim, but a search for why the published SCAB falls short on `faces`. One seed, unless it is thorough."""
+    task = bench.task("faces")
 
-    def ours(seed: int, **changes: Any) -> np.ndarray:
-        model = SCAB(task.k, recipe=replace(narrow, **changes), random_state=seed)
-        return model.fit_predict(task.X, confounder=task.c)
+    def ours(seed: int, copies: int = 1, **changes: Any) -> np.ndarray:
+        model = SCAB(task.k, recipe=replace(PAPER, **changes), random_state=seed)
+        model.fit(np.tile(task.X, (copies, 1)), confounder=np.tile(task.c, copies))
+        return model.labels_[: len(task.y)]
 
     variants = {
-        "Published": ours,
-        "Plain PyTorch": lambda seed: yardstick.labels(task.X, task.c, task.k, _NARROW, PAPER.epochs, seed),
         "No clustering module": partial(ours, clustering=False),
-        # The default's weight is for rows with a mean square of 1.
-        "Our neighbours added": partial(
-            ours, neighbour_weight=SCABRecipe().neighbour_weight * float(task.X.var(0).mean())
+        "Each row three times": partial(ours, copies=3),
+        "Plain PyTorch, random centroids": partial(
+            yardstick.labels, task.X, task.c, task.k, PAPER.hidden, PAPER.epochs
         ),
     }
     figures = {}
     for title, labels in variants.items():
-        for seed in bench.seeds:
-            run = bench.kept(f"narrow {title} {seed}", lambda labels=labels, seed=seed: {"labels": labels(seed)})
+        for seed in bench.seeds if bench.is_thorough else bench.seeds[:1]:
+            run = bench.kept(f"faces {title} {seed}", lambda labels=labels, seed=seed: {"labels": labels(seed)})
             figures["faces", title, seed] = scores(task, run["labels"])
-    return [means(by_figure(by_run(figures)[["accuracy", "leakage"]]), "Narrow, on `faces`")]
+    return [means(by_run(figures)["accuracy"], "Accuracy after one change")]
 
 
 def curves(bench: Bench) -> pd.DataFrame:
