@@ -36,3 +36,10 @@ def test_many_repeats_and_any_scale_give_finite_places():
     points = np.random.default_rng(0).normal(size=(12, 4))[np.minimum(np.arange(200), 11)]
     for scale in (1e-20, 1, 1e20):
         assert np.isfinite(tsne((scale * points).astype(np.float32))).all()
+
+
+def test_a_few_rows_keep_their_pairs():
+    rng = np.random.default_rng(0)
+    plane = tsne(rng.normal(size=(6, 10)) + 5 * rng.normal(size=(3, 10))[np.arange(6) % 3])
+    distances = np.linalg.norm(plane[:, None] - plane, axis=2)
+    assert list(distances.argsort(1)[:, 1]) == [3, 4, 5, 0, 1, 2]

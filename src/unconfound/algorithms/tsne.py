@@ -12,7 +12,7 @@ _BISECTIONS = 20
 _LOG_PRECISIONS = (-10.0, 20.0)  # the range that is searched, for distances with a mean of 1
 _FIRST_SPREAD = 1e-4
 _ROWS_AT_ONCE = 100  # so that their kernels stay in the cache
-_LEAST_RATE = 50.0
+_LEAST_RATE = 50.0  # but a few rows get less, or they would fly too far apart for float32
 _LEAST_GAIN = 0.01
 # Exaggeration, momentum and steps. Few steps do, as the rate follows the number of rows (Belkina et al. 2019).
 _PHASES = ((12.0, 0.5, 50), (1.0, 0.8, 150))
@@ -25,7 +25,7 @@ def tsne(points: np.ndarray) -> np.ndarray:
     components = centred @ np.linalg.svd(centred, full_matrices=False)[2][:2].T
     plane = (_FIRST_SPREAD * components / components[:, 0].std()).astype(np.float32)
     for exaggeration, momentum, n_steps in _PHASES:
-        rate = max(len(plane) / exaggeration / 4, _LEAST_RATE)
+        rate = max(len(plane) / exaggeration / 4, min(_LEAST_RATE, len(plane) / exaggeration))
         step = np.zeros_like(plane)
         gains = np.ones_like(plane)
         for _ in range(n_steps):
