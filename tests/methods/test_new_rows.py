@@ -144,6 +144,38 @@ def test_map_takes_out_a_shift_that_misleads_predict(model):
     pd.testing.assert_frame_equal(model.map(X), result)
 
 
+def test_predict_warns_of_a_shift_that_moves_rows_and_makes_none_novel():
+    """As in cells of uneven depth, some rows are so noisy that a shifted one does not stand out."""
+
+    def rows(seed, shift=0.0):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(600, 12))
+        X[::25, 4:] *= 5
+        X[:, :4] += 8 * np.eye(4)[np.arange(600) % 4] + [shift, -shift, 0, 0]
+        return X
+
+    fitted = quick(PlainKMeans, 4, scale="none").fit(rows(0))
+    ordinary, shifted = rows(1), rows(1, 4.8)
+    assert (fitted.novelty(shifted) > 0.99).mean() < 0.04
+    with pytest.warns(UnconfoundWarning, match=r"share a shift .* about [12]\d% of them"):
+        assert (fitted.predict(shifted) == fitted.labels_).mean() < 0.9
+    assert (fitted.map(shifted)["cluster"] == fitted.labels_).mean() > 0.99
+    fitted.predict(ordinary)  # a warning would be an error
+    fitted.predict(rows(1, 2))
+    fitted.predict(shifted[1::4])  # one kind alone cannot show a shift
+
+
+@pytest.mark.parametrize("is_in_a_line", [False, True])
+def test_the_classifier_has_intercepts_only_if_a_label_lies_between_others(is_in_a_line):
+    rng = np.random.default_rng(0)
+    kind = np.arange(300) % 3
+    centres = 6 * np.outer([-1, 0, 1], [1, 0, 0]) if is_in_a_line else 6 * np.eye(3)
+    old, new = centres[kind] + rng.normal(size=(2, 300, 3))
+    fitted = quick(PlainKMeans, 3, scale="none").fit(old, known=kind)
+    assert fitted.__fitted__.reference.bias.any() == is_in_a_line
+    assert (fitted.map(new + 1)["likeliest"] == kind.astype(str)).mean() > 0.97
+
+
 def test_each_new_group_has_its_own_shift_and_an_old_group_none(model):
     parts = [animals(120, shift=SHIFT), animals(120, shift=-SHIFT, seed=2), animals(120, seed=3)]
     X, kind = pd.concat([part[0] for part in parts], ignore_index=True), np.concatenate([part[1] for part in parts])

@@ -26,11 +26,11 @@ from unconfound.model.counts import is_whole_number
 from unconfound.model.explanation import explanation
 from unconfound.model.fitted import Fitted
 from unconfound.model.intake import as_dataset, rows_of, warn_if_unweighted
+from unconfound.model.judging import checked_for_novelty
 from unconfound.model.labelling import (
     Encoded,
     Labelled,
     Surveyed,
-    checked_for_novelty,
     label_in_chunks,
 )
 from unconfound.model.method import Method
@@ -125,8 +125,8 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         """Label new rows after taking out the effect of each group that the model never saw. The model stays as it is.
 
         Unlike in `predict`, a row's result depends on the other rows of its group. Without `confounder`, all the rows
-        are one new group. The columns are `cluster`, `name`, `confidence`, `novelty` and, if the fit had `known`
-        labels, `label`: the likeliest of those, which a high novelty says not to believe.
+        are one new group. The columns are `cluster`, `name`, `confidence`, `novelty`, `new_class` and, if the fit had
+        `known` labels, the `likeliest` of those and a `label`, which is "unassigned" for a novel row or a toss-up.
         """
         fitted = self.__fitted__
         labelling = Pass.of_new_rows(fitted, _source(fitted, X, confounder=confounder), adapts=True)

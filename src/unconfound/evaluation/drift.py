@@ -17,7 +17,6 @@ from unconfound.findings import warnings_among, withheld
 from unconfound.model.baseline import MOST_ROWS, summaries
 from unconfound.model.fitted import OUTLIER, Fitted
 from unconfound.model.labelling import Encoded, label
-from unconfound.model.novelty import is_many
 from unconfound.streaming.tally import Tally
 
 _NOTABLE_CHANGE = 0.05  # in a cluster's share
@@ -62,7 +61,7 @@ class Drift:
         n_novel, are_many_novel = None, False
         if "is_novel" in rows.columns:
             n_novel = int(rows.repeats[rows.columns["is_novel"].to_numpy()].sum())
-            are_many_novel = is_many(n_novel, n_rows, len(fitted.novelty.scorer.ordinary))
+            are_many_novel = fitted.novelty.scorer.are_many(n_novel, n_rows)
         is_weighted = fitted.weighting is not None and covariates.weights is not None
         confounder = _named_as_fitted(covariates.confounder, fitted)
         as_at_the_fit = rows

@@ -30,12 +30,6 @@ def input_space(views: list[Matrix], rng: np.random.Generator) -> InputSpace:
     return InputSpace(np.concatenate([means for means, _ in moments]), weights, axes / np.linalg.norm(axes, axis=0))
 
 
-def patches_of(coordinates: np.ndarray, count: int) -> tuple[Patches, np.ndarray]:
-    """At most `count` patches of one radius, and each row's patch."""
-    centres, own = microclusters(coordinates, count)
-    return Patches(centres, whitening_of(coordinates - centres[own], rows=coordinates), np.ones(len(centres))), own
-
-
 def outliers_of(problem: Problem) -> Outliers:
     """By trimming: patches are fitted, the rows far from the dense ones are set aside, and they are fitted again."""
     views = problem[some_rows(problem.n_rows, _SAMPLE, problem.rng)].views
@@ -45,7 +39,8 @@ def outliers_of(problem: Problem) -> Outliers:
     for _ in range(_TRIMMINGS):
         inside = coordinates[is_inside]
         count = int(np.clip(len(inside) // _ROWS_A_DENSE_PATCH, problem.n_clusters, _MOST_DENSE_PATCHES))
-        patches, own = patches_of(inside, min(count, len(inside)))
+        centres, own = microclusters(inside, min(count, len(inside)))
+        patches = Patches(centres, whitening_of(inside - centres[own], rows=inside), np.ones(len(centres)))
         distances = patches.distances(inside)
         sizes = np.bincount(own, minlength=len(patches.centres))
         widths = np.bincount(own, distances, len(sizes)) / sizes.clip(min=1)

@@ -7,13 +7,13 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 from unconfound.algorithms.effects import Regression, WithinClasses, shrinkage
-from unconfound.algorithms.microclusters import microclusters_within
+from unconfound.algorithms.microclusters import microclusters, microclusters_within
 from unconfound.algorithms.pooling import FEWEST_IN_A_MEAN, pooled_means
 from unconfound.algorithms.whitening import whitening_of
 from unconfound.data.covariates import Covariates
 from unconfound.data.known import Known
 from unconfound.data.matrices import Matrix, cluster_means
-from unconfound.fitting.patches import input_space, patches_of
+from unconfound.fitting.patches import input_space
 from unconfound.model.coverage import Coverage
 from unconfound.model.novelty import Novelty, NoveltyScorer
 from unconfound.model.patches import InputSpace, Patches, narrowed
@@ -35,6 +35,7 @@ _ROWS_A_PROTOTYPE = 30
 _MOST_PROTOTYPES_A_CLASS = 12
 _CLASSIFIER_WHITENING = 0.3  # a power. Fully whitened, it leans on quiet directions, which differ most between groups.
 _CLASSIFIER_FREEDOM = 0.1  # scikit-learn's C. A stiffer classifier carries over better to other groups.
+_WORTH_INTERCEPTS = 0.01  # a gain in the labels' mean recall; less may be chance
 _LOUDEST_MEANS = 0.1  # of the variance within the groups
 _LEAST_SHIFT = 0.02  # the variance of a new group's shift in any direction
 
@@ -64,7 +65,7 @@ def coverage_of(rows: TrainingRows, rng: np.random.Generator) -> Coverage:
     mean_design = design.sum(0) / n_rows
     shifts = design @ effects - mean_design @ effects
 
-    # Each pair is of the rows as they are, and of the rows without their groups' effects.
+    # Each pair is of the rows as they are, and of the rows without their groups' effects, if those differ.
     scores = []
     width = None
     for held_out in folds[: -(-_ENOUGH_HELD_OUT // len(folds[0]))]:
@@ -81,11 +82,11 @@ def coverage_of(rows: TrainingRows, rng: np.random.Generator) -> Coverage:
     pair = _with_and_without(coordinates, shifts)
     if is_small and width:
         patches = [_patches(narrowed(each, width)) for each in pair]
-    uncorrected, corrected = (_scorer(*each) for each in zip(patches, np.hstack(scores), pair, strict=True))
+    scorers = [_scorer(*each) for each in zip(patches, np.hstack(scores), pair, strict=True)]
 
     gap_shares = np.quantile(rows.gap_shares, np.linspace(0, 1, _ENOUGH_HELD_OUT))
-    novelty = Novelty(space, uncorrected, _spreads(space, uncorrected.patches, rows.views), gap_shares)
-    return Coverage(novelty, _reference(pair[1][:, :-1], shifts, effects, design, classes, corrected, rows))
+    novelty = Novelty(space, scorers[0], _spreads(space, patches[0], rows.views), gap_shares)
+    return Coverage(novelty, _reference(pair[-1][:, :-1], shifts, effects, design, classes, scorers[-1], rows))
 
 
 def _scorer(patches: Patches, held_out: np.ndarray, coordinates: np.ndarray) -> NoveltyScorer:
@@ -106,7 +107,7 @@ def _is_cut(space: InputSpace) -> bool:
 
 
 def _with_and_without(coordinates: np.ndarray, shifts: np.ndarray) -> list[np.ndarray]:
-    return [coordinates, coordinates - np.pad(shifts, ((0, 0), (0, 1)))]
+    return [coordinates, coordinates - np.pad(shifts, ((0, 0), (0, 1)))] if shifts.any() else [coordinates]
 
 
 def _classes(rows: TrainingRows) -> np.ndarray:
@@ -122,14 +123,14 @@ def _classes(rows: TrainingRows) -> np.ndarray:
 
 
 def _patches(coordinates: np.ndarray) -> Patches:
-    patches, own = patches_of(coordinates, min(len(coordinates) // _ROWS_A_PATCH, _MOST_PATCHES))
-    residuals = coordinates - patches.centres[own]
+    centres, own = microclusters(coordinates, min(len(coordinates) // _ROWS_A_PATCH, _MOST_PATCHES))
+    residuals = coordinates - centres[own]
     whitening = whitening_of(residuals, _PATCH_NOISE_FLOOR, coordinates)
     distances = ((residuals @ whitening) ** 2).sum(1) + 1e-12
-    count = len(patches.centres)
+    count = len(centres)
     totals = np.bincount(own, distances, count) / distances.mean()
     radii = ((totals + _PRIOR_ROWS) / (np.bincount(own, minlength=count) + _PRIOR_ROWS)) ** _RADIUS_POWER
-    return Patches(patches.centres, whitening, radii)
+    return Patches(centres, whitening, radii)
 
 
 def _spreads(space: InputSpace, patches: Patches, views: list[Matrix]) -> np.ndarray:
@@ -186,18 +187,24 @@ def _shift_covariance(shifts: np.ndarray, rows: np.ndarray, n_groups: int) -> np
 
 
 def _classifier(corrected: np.ndarray, whitening: np.ndarray, known: Known | None) -> tuple[np.ndarray, np.ndarray]:
-    """Logistic regression on the rows with a known label, as weights on whitened components."""
+    """Logistic regression on the rows with a known label, as weights on whitened components.
+
+    Without intercepts, a row's label does not depend on its group's scale, which is hard to estimate. So it has them
+    only if the labels need them, as when one lies between others.
+    """
     n_labels = 0 if known is None else len(known.names)
     if known is None or n_labels < 2:
         return np.zeros((len(whitening), n_labels)), np.zeros(n_labels)
     unit = np.sqrt((corrected**2).mean()) or 1.0
     scales = (unit * np.linalg.norm(whitening, axis=0)) ** (_CLASSIFIER_WHITENING - 1)
-    has_label = known.codes >= 0
+    rows, codes = corrected[known.codes >= 0] @ whitening * scales, known.codes[known.codes >= 0]
     with ignoring(message="The number of unique classes"):  # one row of each class is allowed
-        model = LogisticRegression(C=_CLASSIFIER_FREEDOM, max_iter=300).fit(
-            corrected[has_label] @ whitening * scales, known.codes[has_label]
+        plain, full = (
+            LogisticRegression(C=_CLASSIFIER_FREEDOM, fit_intercept=has_intercepts, max_iter=300).fit(rows, codes)
+            for has_intercepts in (False, True)
         )
-    weights = (model.coef_ * scales).T
-    if n_labels == 2:  # scikit-learn then gives only the second label's logit
-        return np.pad(weights, ((0, 0), (1, 0))), np.pad(model.intercept_, (1, 0))
-    return weights, model.intercept_
+    is_right = np.array([each.predict(rows) == codes for each in (plain, full)], float)
+    gained = np.average(is_right[1] - is_right[0], weights=1 / np.bincount(codes)[codes])
+    model = full if gained > _WORTH_INTERCEPTS else plain
+    missing = n_labels - len(model.coef_)  # of two labels, scikit-learn gives only the second's logit
+    return np.pad((model.coef_ * scales).T, ((0, 0), (missing, 0))), np.pad(model.intercept_, (missing, 0))

@@ -14,9 +14,10 @@ from unconfound.errors import FitWarning, InputError, NoveltyWarning
 from unconfound.findings import warn, withheld
 from unconfound.model.changes import VANISHED, ClusterChanges
 from unconfound.model.fitted import OUTLIER, Fitted
-from unconfound.model.labelling import Encoded, Fit, checked_for_novelty, label
+from unconfound.model.judging import checked_for_novelty
+from unconfound.model.labelling import Encoded, Fit, label
 from unconfound.model.method import Solution
-from unconfound.model.novelty import NOVEL, is_many
+from unconfound.model.novelty import NOVEL
 
 _MOSTLY_NOVEL = 0.5  # of a cluster's rows
 
@@ -50,9 +51,7 @@ class Earlier:
         weights[ordinary] = self.weights[ordinary]
         is_novel = self.is_novel & (weights > 0)
         n_novel = int(is_novel.sum())
-        is_beyond_chance = n_novel > 0 and is_many(
-            n_novel, int(np.count_nonzero(weights)), len(self.fitted.novelty.scorer.ordinary)
-        )
+        is_beyond_chance = n_novel > 0 and self.fitted.novelty.scorer.are_many(n_novel, int(np.count_nonzero(weights)))
         return replace(self, is_novel=is_novel & is_beyond_chance, weights=weights)
 
     @property

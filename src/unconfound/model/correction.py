@@ -59,11 +59,8 @@ def corrected(
 
 def _effect_of_a_new_group(fitted: Fitted, encoded: Encoded, confounder: Confounder) -> np.ndarray | float:
     """In the encoded features. A group of empty rows has none."""
-    surveyed = Surveyed.of(fitted, encoded)
-    shifts = [
-        each.shift / surveyed.coverage.novelty.space.weights for each in adapt(fitted, encoded, confounder).values()
-    ]
-    return surveyed.as_encoded(np.array(shifts)) if shifts else 0.0
+    shifts = [each.shift for each in adapt(fitted, encoded, confounder).values()]
+    return Surveyed.of(fitted, encoded).as_encoded(np.array(shifts)) if shifts else 0.0
 
 
 def _is_an_embedding(fitted: Fitted) -> bool:

@@ -1,7 +1,6 @@
 """From a fitted record and some rows to their labels."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,7 +13,7 @@ from unconfound.algorithms.balance.price import Price, rebalanced
 from unconfound.data.confounder import Confounder
 from unconfound.data.covariates import Covariates
 from unconfound.data.dataset import Dataset
-from unconfound.data.matrices import Matrix, chunks, gap_shares, some_rows, squared_distances
+from unconfound.data.matrices import Matrix, chunks, gap_shares, squared_distances
 from unconfound.encoding.counts import Counts
 from unconfound.encoding.views import Encoding
 from unconfound.errors import counted, listing
@@ -93,6 +92,8 @@ class Surveyed:
         return cls(coverage.of_genes, [encoded.genes], counts.variable_names, counts)
 
     def as_encoded(self, shifts: np.ndarray) -> np.ndarray:
+        """Turn shifts of these features, as their input space weights them, into shifts of the encoded ones."""
+        shifts = shifts / self.coverage.novelty.space.weights
         return shifts if self.counts is None else self.counts.shifts_of_components(shifts)
 
 
@@ -249,17 +250,6 @@ def label(fitted: Labeller, encoded: Encoded, covariates: Covariates | None = No
     covariates = covariates or Covariates.none(encoded.n_rows)
     found = [replace(chunk, views=[]) for chunk in label_in_chunks(fitted, encoded, covariates)]
     return Labelled.joined(found, encoded.views, covariates)
-
-
-def checked_for_novelty(fitted: Fitted, encoded: Encoded, most: int | None = None) -> dict[str, np.ndarray]:
-    """Warn if the rows are unlike those of the fit, judging by at most so many. Gives their novelty, if it can."""
-    if most is not None and encoded.n_rows > most:
-        encoded = encoded[some_rows(encoded.n_rows, most, np.random.default_rng(0))]
-    with nullcontext() if fitted.outliers is None else withheld():  # or such rows are expected, and get no cluster
-        if encoded.genes is not None:
-            surveyed = Surveyed.of(fitted, encoded)
-            return surveyed.coverage.judge(surveyed.views, encoded.gap_shares, surveyed.names)
-        return fitted.coverage.judge(encoded.views, encoded.gap_shares, fitted.encoding.feature_names)
 
 
 def balanced(fitted: Fitted, rows: Labelled, bound: Bound | None, least_size: int = 1) -> Labelled:

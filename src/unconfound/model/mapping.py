@@ -15,7 +15,7 @@ from unconfound.model import new_classes
 from unconfound.model.fitted import OUTLIER, Fitted
 from unconfound.model.labelling import Encoded, Labelled, Surveyed, cluster_names, label
 from unconfound.model.new_classes import Pieces
-from unconfound.model.novelty import NOVEL, are_many
+from unconfound.model.novelty import NOVEL
 from unconfound.model.reference import FEW_ROWS, GroupFit, Reference
 
 UNASSIGNED = "unassigned"
@@ -108,7 +108,7 @@ def _adaptation(surveyed: Surveyed, rows: np.ndarray) -> Adaptation:
     )
     usual = max(np.median(reference.scorer.ordinary), 1e-12)
     misfit = np.median(reference.scorer.scores(space.coordinates(undone))) / usual if is_explained else 1
-    pieces = Pieces.of(undone, reference.probabilities(whitened, fits), space, reference)
+    pieces = Pieces.of(undone, reference.classified(whitened, fits)[0], space, reference)
     return Adaptation(fits, shift, max(1.0, float(misfit)), pieces)
 
 
@@ -155,8 +155,13 @@ def mapped(fitted: Fitted, encoded: Encoded, covariates: Covariates, adaptations
         for run in chunks(encoded.n_rows, coverage.width)
     ]
     result = Labelled.joined(found, encoded.views, covariates)
-    is_alone = result.outputs["new_class"] == 0
-    _warn_of_what_stays_novel(result.outputs["novelty"] * is_alone, len(coverage.reference.scorer.ordinary))
+    n_novel = int(((result.outputs["novelty"] > NOVEL) & (result.outputs["new_class"] == 0)).sum())
+    if coverage.reference.scorer.are_many(n_novel, encoded.n_rows):
+        warn(
+            f"{n_novel:,} of these {encoded.n_rows:,} rows lie far from everything the model was fitted on (novelty "
+            f"over {NOVEL}), even without their group's effect. They may be of a class that it never saw.",
+            NoveltyWarning,
+        )
     return result
 
 
@@ -164,7 +169,7 @@ def _mapped_chunk(
     fitted: Fitted, chunk: Encoded, covariates: Covariates, group_of: np.ndarray, groups: list[Adaptation]
 ) -> Labelled:
     surveyed = Surveyed.of(fitted, chunk)
-    shifts = surveyed.as_encoded(np.array([group.shift for group in groups]) / surveyed.coverage.novelty.space.weights)
+    shifts = surveyed.as_encoded(np.array([group.shift for group in groups]))
     gains = np.array([group.gain for group in groups])
     shifted = replace(chunk, views=_undone(chunk.views, fitted.novelty.space.means, shifts[group_of], gains[group_of]))
     rows = label(replace(fitted, outliers=None), shifted, covariates if fitted.variables else None)
@@ -200,15 +205,14 @@ def _judged(surveyed: Surveyed, rows: np.ndarray, group: Adaptation) -> pd.DataF
     new_class = np.zeros(len(rows), int)
     if group.pieces is not None and group.new_classes is not None:
         new_class = group.new_classes[group.pieces.nearest(undone)]
-    whitened = rows @ space.axes @ reference.whitening
-    probabilities = reference.probabilities(whitened, group.fits)
+    probabilities, agreement = reference.classified(rows @ space.axes @ reference.whitening, group.fits)
     return pd.DataFrame(
         {
             "novelty": np.where(new_class > 0, 1 - (1 - NOVEL) * (1 - novelty) / 2, novelty),
             "new_class": new_class,
             "likeliest": probabilities.argmax(1),
             "probability": probabilities.max(1),
-            "agreement": reference.agreement(whitened, group.fits),
+            "agreement": agreement,
         }
     )
 
@@ -264,12 +268,3 @@ def _undone(views: list[Matrix], means: np.ndarray, shifts: np.ndarray, gains: n
     ends = np.cumsum([view.shape[1] for view in views])[:-1]
     offsets = np.split(means * (1 - 1 / gains[:, None]) - shifts / gains[:, None], ends, axis=1)
     return [dense(view) / gains[:, None] + offset for view, offset in zip(views, offsets, strict=True)]
-
-
-def _warn_of_what_stays_novel(novelty: np.ndarray, n_ordinary: int) -> None:
-    if are_many(novelty, n_ordinary):
-        warn(
-            f"{(novelty > NOVEL).sum():,} of these {len(novelty):,} rows lie far from everything the model was fitted "
-            f"on (novelty over {NOVEL}), even without their group's effect. They may be of a class that it never saw.",
-            NoveltyWarning,
-        )

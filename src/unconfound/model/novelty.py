@@ -50,6 +50,11 @@ class NoveltyScorer:
         beyond = (1 - self.ordinary[-1] / scores.clip(min=1e-12)).clip(0, 1) * (scores > self.ordinary[-1])
         return (np.searchsorted(self.ordinary, scores) + beyond) / (len(self.ordinary) + 1)
 
+    def are_many(self, n_novel: int, n_rows: int) -> bool:
+        """Whether more rows are novel than false alarms would account for."""
+        chance = min(1 - NOVEL + 1 / len(self.ordinary), 1)
+        return bool(n_novel > _LEAST_SHARE * n_rows and bdtrc(n_novel - 1, n_rows, chance) < _ALPHA)
+
 
 @dataclass(frozen=True)
 class Novelty:
@@ -83,7 +88,7 @@ class Novelty:
         is_empty = self.with_gaps(np.zeros(len(novel)), gap_shares[novel]) > NOVEL
         views = [view[novel] for view in views]
         is_far = self.scorer.scores(self.space(views)) > _FAR_BEYOND * self.scorer.ordinary[-1]
-        if not (are_many(novelty, len(self.scorer.ordinary)) or is_far.any()):
+        if not (self.scorer.are_many(len(novel), len(novelty)) or is_far.any()):
             return
         cause = "Most of them lack many more cells than the training rows did."
         if is_empty.mean() <= 0.5:
@@ -97,16 +102,6 @@ class Novelty:
             "`map` (predict --adapt) takes out its effect.",
             NoveltyWarning,
         )
-
-
-def are_many(novelty: np.ndarray, n_ordinary: int) -> bool:
-    """Whether more rows are novel than false alarms would account for."""
-    return is_many(int((novelty > NOVEL).sum()), len(novelty), n_ordinary)
-
-
-def is_many(count: int, n_rows: int, n_ordinary: int) -> bool:
-    chance = min(1 - NOVEL + 1 / n_ordinary, 1)
-    return bool(count > _LEAST_SHARE * n_rows and bdtrc(count - 1, n_rows, chance) < _ALPHA)
 
 
 def _unit(rows: np.ndarray) -> np.ndarray:

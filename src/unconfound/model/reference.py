@@ -113,17 +113,21 @@ class Reference:
                 kept.append(at)
         return [self._with_offsets(rows, replace(fits[at], weight=weights[at] / weights[kept].sum())) for at in kept]
 
-    def probabilities(self, rows: np.ndarray, fits: list[GroupFit]) -> np.ndarray:
-        """Give each row's probability of each class, or of each known label if there are any, over all the ways."""
-        return np.sum([fit.weight * self._probabilities(fit.undone(rows), fit) for fit in fits], axis=0)
+    def classified(self, rows: np.ndarray, fits: list[GroupFit]) -> tuple[np.ndarray, np.ndarray]:
+        """Give each row's probability of each class, or of each known label if there are any, over all the ways.
 
-    def agreement(self, rows: np.ndarray, fits: list[GroupFit]) -> np.ndarray:
-        """Give, for each row, the weight of the ways under which it has the class that it has under the best."""
-        classes = np.array([self._probabilities(fit.undone(rows), fit).argmax(1) for fit in fits])
-        return np.array([fit.weight for fit in fits]) @ (classes == classes[0])
+        With them comes the weight of the ways under which the row has the class that it has under the best.
+        """
+        weights = np.array([fit.weight for fit in fits])
+        by_way = []
+        for fit in fits:
+            undone = fit.undone(rows)
+            by_way.append(self._probabilities(undone, fit, self._responsibilities(undone, fit)))
+        classes = np.argmax(by_way, axis=2)
+        return np.tensordot(weights, by_way, 1), weights @ (classes == classes[0])
 
-    def _probabilities(self, undone: np.ndarray, fit: GroupFit) -> np.ndarray:
-        by_prototypes = np.log(self._responsibilities(undone, fit) @ self.members + 1e-20)
+    def _probabilities(self, undone: np.ndarray, fit: GroupFit, responsibilities: np.ndarray) -> np.ndarray:
+        by_prototypes = np.log(responsibilities @ self.members + 1e-20)
         if not self.labels:
             return softmax(by_prototypes, axis=1)
         known = slice(len(self.labels))
@@ -173,9 +177,9 @@ class Reference:
             return fit
         undone = fit.undone(rows)
         for _ in range(_STEPS):
-            probabilities = np.zeros((len(rows), len(fit.mix)))
-            probabilities[:, : len(self.labels)] = self._probabilities(undone, fit)
             responsibilities = self._responsibilities(undone, fit) + 1e-30
+            probabilities = np.zeros((len(rows), len(fit.mix)))
+            probabilities[:, : len(self.labels)] = self._probabilities(undone, fit, responsibilities)
             responsibilities *= (probabilities / (responsibilities @ self.members))[:, self.classes]
             residuals = undone - responsibilities @ self.prototypes
             offsets = probabilities.T @ residuals / (probabilities.sum(0) + _PRIOR_ROWS_A_CLASS)[:, None]

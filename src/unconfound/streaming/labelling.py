@@ -14,7 +14,8 @@ from unconfound.data.sample_weights import read_weights
 from unconfound.model import mapping
 from unconfound.model.fitted import Fitted
 from unconfound.model.intake import read_for_model
-from unconfound.model.labelling import Encoded, Labelled, balanced, checked_for_novelty, label
+from unconfound.model.judging import checked_for_novelty
+from unconfound.model.labelling import Encoded, Labelled, balanced, label
 from unconfound.streaming.runner import Job, Place, Result
 from unconfound.streaming.source import RowSource
 from unconfound.system.memory import require_memory
