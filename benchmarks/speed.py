@@ -1,6 +1,7 @@
 """Speed on small real data, beside the peers: `python -m benchmarks.speed DATA`."""
 
 import argparse
+import compileall
 import statistics
 import sys
 import tempfile
@@ -40,6 +41,7 @@ def cold(data: Path) -> None:
         "The command": [*COMMAND, "cluster", "pbmc.h5ad", "--confounder", "c", "--out", "out", "--overwrite"],
         "The scanpy script": [sys.executable, str(Path(__file__).with_name("scanpy_script.py")), "pbmc.h5ad"],
     }
+    compileall.compile_dir(Path(metrics.__file__).parent, quiet=1)  # as pip has done for the peer
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         write_pbmc(data, folder / "pbmc.h5ad")

@@ -1,6 +1,7 @@
 """Quick ways to a result, against the plain ones."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given
@@ -10,6 +11,7 @@ from unconfound import metrics
 from unconfound.algorithms.kmeans import KMeans
 from unconfound.algorithms.neighbours import _smallest
 from unconfound.algorithms.seeding import spread_out
+from unconfound.data.matrices import column_medians
 from unconfound.deep.optimisers import Optimiser
 from unconfound.model.recipe import Recipe
 from unconfound.model.ties import near_a_tie
@@ -19,6 +21,13 @@ from unconfound.model.ties import near_a_tie
 def test_the_smallest_values_are_those_of_a_sort(seed, width, n_wanted):
     values = np.random.default_rng(seed).normal(size=(5, width))
     np.testing.assert_array_equal(_smallest(values, n_wanted), values.argsort(1)[:, :n_wanted])
+
+
+@pytest.mark.parametrize("n_rows", [0, 1, 2, 31])
+def test_medians_are_those_of_the_known_cells(n_rows):
+    values = np.random.default_rng(0).normal(size=(n_rows, 20))
+    values[np.random.default_rng(1).random(values.shape) < np.linspace(0, 1, 20)] = np.nan
+    np.testing.assert_allclose(column_medians(values), pd.DataFrame(values).median())
 
 
 @pytest.mark.parametrize("n_centres", [10, 100])

@@ -28,22 +28,24 @@ def shared_covariance_mixture(rows: np.ndarray, labels: np.ndarray, is_fixed: np
 
 def own_covariance_mixture(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Student's t distributions, each of its own shape."""
-    responsibilities = np.eye(labels.max() + 1)[labels]
+    responsibilities = np.eye(labels.max() + 1)[:, labels]  # clusters × rows
     width = rows.shape[1]
     prior_rows = PRIOR_ROWS_A_COLUMN * width
+    columns = np.vstack([rows.T, np.ones(len(rows))], dtype=np.float32)
     for _ in range(_OWN_STEPS):
-        sizes, means, pooled = _moments(rows, responsibilities)
-        log_densities = np.empty_like(responsibilities)
-        for cluster, (size, mean, weights) in enumerate(zip(sizes, means, responsibilities.T, strict=True)):
-            members = weights > _LEAST_RESPONSIBILITY
+        sizes, means, pooled = _moments(rows, responsibilities.T)
+        distances = np.empty(responsibilities.shape, np.float32)
+        priors = np.log(sizes)
+        for cluster, (size, mean, weights) in enumerate(zip(sizes, means, responsibilities, strict=True)):
+            members = np.flatnonzero(weights > _LEAST_RESPONSIBILITY)
             centred = rows[members] - mean
             whitening = _whitening((centred.T * weights[members] @ centred + prior_rows * pooled) / (size + prior_rows))
-            whitened = rows @ whitening - mean @ whitening
-            distances = np.einsum("ij,ij->i", whitened, whitened)
-            decay = (DEGREES_OF_FREEDOM + width) / 2 * np.log1p(distances / DEGREES_OF_FREEDOM)
-            log_densities[:, cluster] = np.log(whitening.diagonal()).sum() - decay
-        responsibilities = softmax(np.log(sizes) + log_densities, axis=1)
-    return responsibilities.argmax(1)
+            whitened = np.vstack([whitening, -mean @ whitening], dtype=np.float32).T @ columns
+            distances[cluster] = np.einsum("ij,ij->j", whitened, whitened)
+            priors[cluster] += np.log(whitening.diagonal()).sum()
+        decay = (DEGREES_OF_FREEDOM + width) / 2 * np.log1p(distances / DEGREES_OF_FREEDOM)
+        responsibilities = softmax(priors[:, None] - decay, axis=0)
+    return responsibilities.argmax(0)
 
 
 def _moments(rows: np.ndarray, responsibilities: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -7,13 +7,8 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 
-def adjusted_rand(first: np.ndarray, second: np.ndarray, sizes: np.ndarray) -> float:
-    """The adjusted Rand index of the rows. scikit-learn's checks would take most of the time."""
-    return float(agreements([first, second], sizes)[0, 1])
-
-
 def agreements(labelings: Sequence[np.ndarray], sizes: np.ndarray) -> np.ndarray:
-    """The adjusted Rand index of the rows, between each two."""
+    """The adjusted Rand index of the rows, between each two. scikit-learn's checks would take most of the time."""
     both = np.empty((len(labelings), len(labelings)))  # the pairs of rows that two keep together
     width = max(labels.max() for labels in labelings) + 1
     for first, second in combinations_with_replacement(range(len(labelings)), 2):

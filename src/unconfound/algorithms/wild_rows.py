@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from unconfound.data.matrices import Matrix, chunks, dense, most_wild, some_rows, squared_distances
+from unconfound.data.matrices import Matrix, chunks, column_medians, dense, most_wild, some_rows, squared_distances
 
 _REFERENCE_ROWS = 1_000
 _CELLS_IN_THE_REFERENCE = 2_000_000
-_COPIES_FOR_A_MEDIAN = 4  # that nanmedian makes
 _FEWEST_ROWS = 30  # with fewer, nothing says what is usual
 _MOST_SUSPECTS = 200
 _BULK = 0.95  # the quantile of the rows that stands for the usual
@@ -24,7 +23,7 @@ def wild_rows(rows: Matrix) -> np.ndarray:
         return np.empty(0, int)
     size = int(np.clip(_CELLS_IN_THE_REFERENCE // width, _FEWEST_ROWS, _REFERENCE_ROWS))
     reference = dense(rows[some_rows(n_rows, size, np.random.default_rng(0))]).astype(np.float64)
-    median = np.concatenate([_medians(reference[:, run]) for run in chunks(width, _COPIES_FOR_A_MEDIAN * size)])
+    median = np.nan_to_num(column_medians(reference))
 
     def centred(some: Matrix) -> np.ndarray:
         values = dense(some) - median
@@ -55,10 +54,6 @@ def wild_rows(rows: Matrix) -> np.ndarray:
         distances = (own**2).sum(1)[:, None] - 2 * own @ others.T + (others**2).sum(1)
         nearest = _nearest(np.hstack([nearest, distances]), rank)
     return np.sort(suspects[nearest[:, -1] > limit])
-
-
-def _medians(columns: np.ndarray) -> np.ndarray:
-    return np.nanmedian(np.where(np.isnan(columns).all(0), 0, columns), axis=0)
 
 
 def _nearest(distances: np.ndarray, rank: int) -> np.ndarray:

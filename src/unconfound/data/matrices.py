@@ -70,6 +70,15 @@ def cluster_means(rows: np.ndarray, labels: np.ndarray, n_clusters: int) -> np.n
     return np.where(sizes > 0, members @ rows / sizes.clip(min=1), rows.mean(0))
 
 
+def column_medians(values: np.ndarray) -> np.ndarray:
+    """Of the known cells, or NaN if there are none. One sort is several times faster than `nanmedian`."""
+    ordered = np.full((values.shape[1], len(values) + 1), np.nan, np.result_type(values, np.float32))
+    ordered[:, :-1] = values.T
+    ordered.sort()
+    counts, columns = np.isnan(ordered).argmax(1), np.arange(len(ordered))
+    return ordered[columns, (counts - 1) // 2] / 2 + ordered[columns, counts // 2] / 2
+
+
 def on_sphere(rows: np.ndarray) -> np.ndarray:
     """Centred rows as directions, in float32.
 

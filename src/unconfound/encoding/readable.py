@@ -13,7 +13,7 @@ from scipy import sparse
 from unconfound.data.dataset import FOLDER, ONLY_VIEW, Dataset
 from unconfound.data.feature_names import are_taxa, last_rank
 from unconfound.data.gene_names import symbols_of
-from unconfound.data.matrices import Matrix, dense
+from unconfound.data.matrices import Matrix, column_medians, dense
 from unconfound.encoding import cells
 from unconfound.encoding.categories import Category
 from unconfound.encoding.count_scales import unlogged
@@ -61,7 +61,7 @@ class Features:
         """A row has a measurement if it lies over the median, and any other feature if that is over 0."""
         if self.marks_by_presence or sparse.issparse(self.values):
             return None
-        return pd.DataFrame(self.values).median().to_numpy()
+        return column_medians(self.values)
 
     def marks(self, by_presence: bool, rows: np.ndarray) -> Iterator[tuple[int, Matrix, list[str]]]:
         """Give each direction in which the features can mark a row, the rows so marked, and the words for that.
@@ -74,7 +74,7 @@ class Features:
             yield 1, self.values > 0, names
             return
         values = dense(self.values)
-        medians = pd.DataFrame(values[rows]).median().to_numpy()
+        medians = column_medians(values[rows])
         for sign, word in zip((-1, 1), _ENDS[self.kind], strict=True):
             is_beyond = sign * (values - medians) > 0
             is_the_end = ~is_beyond.any(0) & (self.kind == "number")

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from unconfound.data.matrices import Matrix, chunks, most_wild
+from unconfound.data.matrices import Matrix, chunks, column_medians, most_wild
 
 SCALES = ("auto", "columns", "none")
 _SHORTEST_SERIES = 10  # of numbered columns; fewer could be the questions on a form
@@ -47,8 +47,8 @@ def wild_cells(matrix: np.ndarray) -> np.ndarray:
     for run in chunks(matrix.shape[1], len(matrix)):
         columns = matrix[:, run]
         sample = columns[:: len(columns) // _ROWS_FOR_A_MEDIAN + 1]
-        medians = np.nanmedian(np.where(np.isnan(sample).all(0), 0, sample), axis=0)
-        deviations = np.nan_to_num(np.abs(columns - medians))
+        medians = np.nan_to_num(column_medians(sample))
+        deviations = np.fmax(np.abs(columns - medians), 0)  # 0 for a gap
         farthest_tame = np.partition(deviations, -n_spared - 1, axis=0)[-n_spared - 1]
         is_wild[:, run] = (deviations > _WILD * farthest_tame) & (farthest_tame > 0)
     return is_wild

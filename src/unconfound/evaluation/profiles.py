@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from unconfound.algorithms.contrasts import column_origins
-from unconfound.data.matrices import Matrix
+from unconfound.data.matrices import Matrix, column_medians
 from unconfound.encoding.readable import FEWEST_WITH_A_TRAIT, Features, Kind, Readable
 
 # As much as fits a cluster's card in the report.
@@ -122,7 +122,7 @@ def _n_unlike_the_rest(values: Matrix) -> np.ndarray:
     """The known cells of each column that differ from its median, or if it is sparse from 0."""
     if not isinstance(values, np.ndarray):
         return np.asarray((values != 0).sum(0))
-    return np.asarray((np.abs(values - pd.DataFrame(values).median().to_numpy()) > 0).sum(0))
+    return np.asarray((np.abs(values - column_medians(values)) > 0).sum(0))
 
 
 def _totals(values: Matrix, labels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -100,7 +100,9 @@ def _figures(search: Search, votes: dict[int, Vote], labels: np.ndarray) -> dict
         "silhouette": float(np.mean([silhouette(each.points, labels, sizes) for each in search.cell_spaces[:2]])),
         "plain": silhouette(search.shifted, labels, sizes),
         "explained": search.explained(labels),
-        "persistence": float(np.mean([voting.adjusted_rand(labels, votes[count].labels, sizes) for count in nearest])),
+        "persistence": float(
+            voting.agreements([labels, *(votes[each].labels for each in nearest)], sizes)[0, 1:].mean()
+        ),
         "consensus": float(np.interp(np.log(len(between)), np.log(rungs), [each.consensus for each in votes.values()])),
     }
 

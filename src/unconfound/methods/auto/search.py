@@ -59,7 +59,7 @@ class Search:
 
     def vote(self, n_clusters: int, *, is_final: bool = True) -> Vote:
         """Let the candidates with so many clusters vote. All are judged on the same graphs and rows."""
-        candidates = self._candidates(n_clusters, is_final)
+        candidates = self.candidates(n_clusters, is_final=is_final)
         labelings = [renumbered(each.labels) for each in candidates]
         figures = {
             "information": [score.edge_information(graphs.links(self._shared_links, each)) for each in labelings],
@@ -85,7 +85,7 @@ class Search:
         between = np.bincount(labels, self.sizes) @ (means_of(points, labels, self.sizes) ** 2).sum(1)
         return float(between / max(self.sizes @ (points**2).sum(1), 1e-12))
 
-    def _candidates(self, n_clusters: int, is_final: bool) -> list[Candidate]:
+    def candidates(self, n_clusters: int, *, is_final: bool) -> list[Candidate]:
         lumps = lloyd(self.shifted, cut(self._lumps, n_clusters), KMEANS_STEPS, self.sizes)
         found = [Candidate("one shift a group with k-means", lumps)]
         if is_final:

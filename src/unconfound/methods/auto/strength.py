@@ -7,7 +7,7 @@ from unconfound import metrics
 from unconfound.algorithms.graphs import links
 from unconfound.algorithms.groupings import Groupings
 from unconfound.algorithms.microclusters import small_clusters
-from unconfound.data.matrices import cluster_means, indicators, some_rows, squared_distances
+from unconfound.data.matrices import cluster_means, some_rows, squared_distances
 from unconfound.methods.auto.recipe import USUAL_STRENGTH
 from unconfound.methods.auto.search import Search
 from unconfound.methods.auto.spaces import Space
@@ -79,7 +79,9 @@ def trade_off(search: Search, labels: np.ndarray, strength: float) -> TradeOff:
 
 
 def _leakage(labels: np.ndarray, groups: np.ndarray) -> float:
-    return metrics.leakage_of_table(indicators(labels).T @ indicators(groups))
+    width = groups.max() + 1
+    counts = np.bincount(labels * width + groups, minlength=(labels.max() + 1) * width)
+    return metrics.leakage_of_table(counts.reshape(-1, width))
 
 
 def _neighbours_kept(graph: sparse.csr_array, labels: np.ndarray) -> float:
