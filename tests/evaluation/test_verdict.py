@@ -113,7 +113,7 @@ def test_a_level_that_halves_one_of_many_clear_clusters_is_not_called_clear():
 def test_a_result_that_is_ready_gives_a_reason_before_any_doubt(run):  # noqa: F811
     planted(effect=0).frame.to_csv("in.csv", index=False)
     verdicts = [run(f"cluster in.csv -k {k} --method kmeans --no-report --out k{k}").out for k in (3, 4)]
-    assert "Ready to use: the clusters stand clearly apart." in verdicts[0]
+    assert "Ready to use: on the whole, the clusters stand clearly apart." in verdicts[0]
     assert "Ready to use: the audit finds no fault, but the clusters do not stand clearly apart." in verdicts[1]
 
 

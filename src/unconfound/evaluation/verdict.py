@@ -70,7 +70,7 @@ class Verdict:
         good = "; ".join(filter(None, [review.in_brief if review else "", of_groups]))
         if not good and advice == "use" and "unlike-mix" not in kinds:
             is_clear = origin.model is not None and not kinds & {"no-clear-clusters", "touching-clusters"}
-            good = "the clusters stand clearly apart" if is_clear else "the audit finds no fault"
+            good = "on the whole, the clusters stand clearly apart" if is_clear else "the audit finds no fault"
         why = ", but ".join(filter(None, [good, in_brief(flags)]))
 
         details = _of_a_review(origin)
