@@ -1,6 +1,7 @@
 """The explorer with many clusters and groups, and with images, in a real browser."""
 
 import json
+from importlib.resources import files
 from itertools import combinations
 
 import numpy as np
@@ -61,6 +62,16 @@ def test_no_label_on_the_map_covers_another(page):
     assert len(boxes) > 20
     for a, b in combinations(boxes, 2):
         assert max(a["left"] - b["right"], b["left"] - a["right"], a["top"] - b["bottom"], b["top"] - a["bottom"]) > -1
+
+
+@pytest.mark.parametrize("chosen", [0, None])
+def test_a_label_lies_on_its_cluster_and_not_at_its_strays_or_between_its_islands(page, chosen):
+    islands = [[0.1, 0.1]] * 9 + [[0.45, 0.2]] * 9 + [[0.9, 0.1]] * 8 + [[0.9, 0.9]] * 2
+    script = "".join(
+        (files("unconfound.report") / "templates" / name).read_text("utf-8") for name in ("elements.js", "map.js")
+    )
+    script += "const [label] = mapLabels(...arguments); return ['x', 'y'].map(axis => +label.getAttribute(axis))"
+    assert page.execute_script(script, islands, [0] * 28, ["0"], chosen) == pytest.approx([45, 80], abs=4)
 
 
 def test_the_search_finds_a_cluster_on_a_phone(page):

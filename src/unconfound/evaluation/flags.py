@@ -71,6 +71,8 @@ def all_flags(measurements: Measurements, origin: Origin, *, sensitive: bool) ->
         flags += _of_clarity(origin.model) if origin.review is None else _of_a_review(origin.review)
         flags += _of_a_blind_rule(origin.model)
     told = {flag.message for flag in flags}
+    if origin.model is not None and any(flag.kind == "tiny-clusters" for flag in flags):
+        told.add(str(origin.model.count))  # it rests on the clarity
     return flags + [
         Flag("run-warning", each.message, "check")
         for each in origin.findings

@@ -229,7 +229,8 @@ function showNames() {
   const own = data.levels[data.own];
   for (const span of document.querySelectorAll("[data-name-of]")) {
     const id = span.dataset.nameOf;
-    span.textContent = nameOf(own, own.clusters.find((cluster) => cluster.id === id) ?? {id});
+    const name = nameOf(own, own.clusters.find((cluster) => cluster.id === id) ?? {id});
+    span.textContent = name === id ? "" : name; // the number stands before it
   }
 }
 

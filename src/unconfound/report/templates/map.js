@@ -10,6 +10,7 @@ const OUTLINES = {
 const RAMP = [[205, 228, 245], [86, 180, 233], [0, 80, 150], [0, 16, 60]]; // it darkens steadily, for any eye
 const DARKEST = 99;
 const LETTER = {width: 2.3, height: 4.2}; // of a label, where the map is 100 wide
+const ISLAND = 12; // its radius, on the same scale
 const LONGEST_LABEL = 28;
 
 const legendKey = (key) => html("span", {}, swatch(key), key.name);
@@ -49,6 +50,16 @@ function mapPoints(places, {look, depth = () => 0}, codes, chosen) {
   });
 }
 
+const quantile = (places, axis, share) => places.map((place) => place[axis]).sort((a, b) => a - b)[Math.floor(share * places.length)];
+
+// The places around the one that is nearest to the median, which may itself lie between a cluster's islands.
+function centralIsland(places) {
+  const distance = (first, second) => Math.hypot(first[0] - second[0], first[1] - second[1]);
+  const median = [0, 1].map((axis) => quantile(places, axis, 0.5));
+  const nearest = places.reduce((best, place) => (distance(place, median) < distance(best, median) ? place : best));
+  return places.filter((place) => distance(place, nearest) < ISLAND);
+}
+
 // Labels for the chosen cluster and then the largest, but for any that would cover an earlier one.
 function mapLabels(places, codes, labels, chosen) {
   const members = labels.map(() => []);
@@ -57,12 +68,11 @@ function mapLabels(places, codes, labels, chosen) {
   order.sort((first, second) => (second === chosen) - (first === chosen) || members[second].length - members[first].length);
   const placed = [];
   for (const cluster of order) {
-    const own = members[cluster];
+    const own = centralIsland(members[cluster]);
     const text = labels[cluster].length > LONGEST_LABEL ? `${labels[cluster].slice(0, LONGEST_LABEL - 1)}…` : labels[cluster];
     const reach = (LETTER.width * (text.length + 0.5)) / 2;
-    const quantile = (axis, share) => own.map((place) => place[axis]).sort((a, b) => a - b)[Math.floor(share * own.length)];
-    const x = Math.min(Math.max(quantile(0, 0.5), reach - 4), 104 - reach);
-    const y = Math.max(quantile(1, cluster === chosen ? 0.02 : 0.3) - 0.7 * LETTER.height, -2); // above its points
+    const x = Math.min(Math.max(quantile(own, 0, 0.5), reach - 4), 104 - reach);
+    const y = Math.max(quantile(own, 1, cluster === chosen ? 0.02 : 0.3) - 0.7 * LETTER.height, -2); // above its points
     const covers = (other) => Math.abs(other.x - x) < other.reach + reach && Math.abs(other.y - y) < LETTER.height;
     if (!placed.some(covers)) placed.push({x, y, reach, text, cluster});
   }
