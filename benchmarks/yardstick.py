@@ -75,8 +75,10 @@ def labels(X: np.ndarray, c: np.ndarray, k: int, hidden: tuple[int, ...], epochs
     x, groups = torch.as_tensor(X), nn.functional.one_hot(torch.as_tensor(c).long()).float()
     model = PlainSCAB(x.shape[1], groups.shape[1], k, hidden)
     optimiser = torch.optim.Adam(model.parameters(), 5e-4)
+    torch.set_flush_denormal(True)  # Adam's moments fade into subnormal numbers, which slow a CPU down
     for _ in range(epochs):
         _epoch(model, optimiser, x, groups)
+    torch.set_flush_denormal(False)
     return torch.cdist(model.encoder(x).chunk(2, 1)[0], model.centroids).argmin(1).numpy()
 
 
