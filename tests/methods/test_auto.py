@@ -36,7 +36,13 @@ def pure_and_mixed():
 
 
 @pytest.mark.parametrize(
-    "name", ["curves-missing-additive", "blobs-missing-non_linear", "ellipses-missing-multiplicative"]
+    "name",
+    [
+        "curves-even-multiplicative",
+        "curves-missing-additive",
+        "blobs-missing-non_linear",
+        "ellipses-missing-multiplicative",
+    ],
 )
 def test_it_succeeds_where_subtracting_means_fails(name):
     task = generated.DEVELOPMENT[name](None)  # never a held-out task, which a test would turn into a target

@@ -19,7 +19,8 @@ _WEIGHTS = {"information": 0.5, "cohesion": 1.0, "likelihood": 1.0, "consensus":
 # The final vote has more candidates, and weighs the variance that each explains. The logarithm of that is added too,
 # unstandardised, so that it decides where some explain far more than others, as when the graph shows no structure.
 _WEIGHT_OF_COMPACTNESS = 0.4
-_LEAD_FOR_COMPACTNESS = 2.0
+_LEAD_FOR_COMPACTNESS = 4.0
+_ISLANDS = 0.05  # of edges that leave a candidate's clusters. Under it that lead fades, as islands may have any shape.
 _WEIGHT_OF_KNOWN_LABELS = 5.0  # more than all the others together
 _FEWEST_DISTINCT = 0.5  # of the rows
 _CELLS_A_CLUSTER = 3  # at least, where many clusters are asked for
@@ -71,7 +72,8 @@ class Search:
         if is_final:
             figures["compactness"] = [self.explained(each) for each in labelings]
             weights["compactness"] = _WEIGHT_OF_COMPACTNESS
-            leads = _LEAD_FOR_COMPACTNESS * np.log(np.array(figures["compactness"]) + 1e-3)
+            doubt = min(1, (1 - max(figures["cohesion"])) / _ISLANDS)
+            leads = doubt * _LEAD_FOR_COMPACTNESS * np.log(np.array(figures["compactness"]) + 1e-3)
         if (known := self.source.covariates.known) is not None:
             rows = np.flatnonzero(known.codes >= 0)
             of_rows = [known.codes[rows], *(each[self.cells[rows]] for each in labelings)]
