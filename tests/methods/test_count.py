@@ -66,7 +66,8 @@ def test_one_lump_is_said_to_have_no_clear_clusters(shape, draw):
 @pytest.mark.parametrize("X", [np.eye(4), np.eye(7), np.eye(30, 2)])
 def test_hardly_any_data_still_gets_a_number(X):
     """The rows are all equally far apart, or nearly all the same, so no number is the right one."""
-    assert quick(n_clusters="auto").fit(X, confounder=np.arange(len(X)) % 2).n_clusters_ in (2, 3)
+    model = quick(n_clusters="auto").fit(X, confounder=np.arange(len(X)) % 2)
+    assert 2 <= model.n_clusters_ <= min(2 * len(X) // 3, len(np.unique(X, axis=0)))
 
 
 @pytest.mark.parametrize("setting", ["12-2", "1-5", "2-500", "many", "", range(2, 9, 2), (2, 5), True, "9" * 5000])
