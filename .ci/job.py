@@ -1,13 +1,14 @@
-"""Cluster the demo's table in a way that needs one extra, and label it again: `job.py EXTRA TABLE`."""
+"""Cluster the demo's table in a way that needs one extra, label it again and review it: `job.py EXTRA TABLE`."""
 
 import os
 import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from unconfound import cli, metrics
+from unconfound import Review, cli, load, metrics
 
 
 def prepared(extra: str, table: pd.DataFrame) -> list[str]:
@@ -29,6 +30,14 @@ def prepared(extra: str, table: pd.DataFrame) -> list[str]:
     return ["in.csv", "--id", "cell", *(["--workers", "1"] if extra == "dask" else [])]
 
 
+def check_review(model: object, table: pd.DataFrame) -> None:
+    markers, kinds = table.filter(like="marker"), table["kind"].to_numpy()
+    review = Review(model, markers, confounder=table["batch"])
+    review.answer({row: kinds[row] for row in review.questions(12)})
+    reviewed = review.to_model()
+    assert (np.array(reviewed.names_)[reviewed.predict(markers)] == kinds).mean() > 0.9
+
+
 if __name__ == "__main__":
     extra, table, home = sys.argv[1], pd.read_csv(sys.argv[2], index_col="cell"), Path.cwd()
     with tempfile.TemporaryDirectory() as folder:
@@ -42,4 +51,6 @@ if __name__ == "__main__":
         labels, again = (pd.read_csv(name)["cluster"].to_numpy() for name in ("out/labels.csv", "again.csv"))
         assert (labels == again).all()
         assert metrics.accuracy(table["kind"], labels) > 0.9
+        if extra in ("none", "deep"):
+            check_review(load("out"), table)
         os.chdir(home)
