@@ -73,6 +73,16 @@ def test_a_question_takes_away_more_variance_than_any_other_would():
     assert kind[asked[2]] == 2  # the class that no answer has named
 
 
+def test_a_discriminant_mends_scores_that_lean_on_a_noisy_direction():
+    rng = np.random.default_rng(0)
+    side = np.arange(400) % 2
+    rows = np.column_stack([2 * side - 1 + rng.normal(0, 0.15, 400), rng.normal(0, 2, (400, 3))])
+    leaning = (rows[:, 0] + rows[:, 1:].sum(1) / 4).clip(-1, 1) / 4
+    scores = np.column_stack([0.5 - leaning, 0.5 + leaning])
+    before, after = ((each.argmax(1) == side).mean() for each in (scores, spreading.reshaped(scores, rows)))
+    assert after > before + 0.01
+
+
 @pytest.mark.parametrize("n_right", [0, 7, 31, 40])
 def test_the_interval_is_wilsons_for_the_rows_with_no_answer(n_right):
     ends = stats.binomtest(n_right, 40).proportion_ci(method="wilson")

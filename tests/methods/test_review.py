@@ -175,6 +175,7 @@ def test_a_reviewed_model_is_reviewed_again(review):
     again.answer(dict(zip(insects, KIND[insects], strict=True)))
     second = again.to_model()
     assert (np.array(second.names_)[second.predict(DATA.frame)] == KIND).mean() > 0.97
+    assert "insect" not in second.names_
 
 
 def test_the_result_meets_the_bound_with_weights():

@@ -17,13 +17,18 @@ def shared_covariance_mixture(rows: np.ndarray, labels: np.ndarray, is_fixed: np
     """Gaussians of one shape and any size. Rows that are fixed keep their labels."""
     responsibilities = start = np.eye(labels.max() + 1)[labels]
     for _ in range(_SHARED_STEPS):
-        sizes, means, pooled = _moments(rows, responsibilities)
-        whitening = _whitening(pooled)
-        distances = squared_distances(rows @ whitening, means @ whitening)
-        responsibilities = softmax(np.log(sizes) - distances / 2, axis=1)
+        distances = mahalanobis_distances(rows, responsibilities)
+        responsibilities = softmax(np.log(responsibilities.sum(0) + 1e-6) - distances / 2, axis=1)
         if is_fixed is not None:
             responsibilities[is_fixed] = start[is_fixed]
     return responsibilities.argmax(1)
+
+
+def mahalanobis_distances(rows: np.ndarray, responsibilities: np.ndarray) -> np.ndarray:
+    """Rows × clusters: the squared distances to their means, under their pooled covariance."""
+    _, means, pooled = _moments(rows, responsibilities)
+    whitening = _whitening(pooled)
+    return squared_distances(rows @ whitening, means @ whitening)
 
 
 def own_covariance_mixture(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg
+from scipy.special import softmax
 
+from unconfound.algorithms.mixtures import mahalanobis_distances
 from unconfound.data.matrices import cluster_means, squared_distances, typical_size
 
 # Weights of the similarities: along the graph, in the embedding, in all the components, linear in those, and of
@@ -26,8 +28,10 @@ _ANSWERS_FOR_THE_MIX = 300
 _REACH = 2.0  # the distance at which a similarity falls by e, in units of that between two typical rows
 _NOISE = 0.04  # of an answer, beside a similarity of about 1
 _NOISE_IF_DOUBTED = 1.0
-_DOUBTED_LEAD = 0.4  # of another class over the answer, when that answer is left out
+_DOUBTED_LEAD = 0.5  # of another class over the answer, when that answer is left out
 _LEAST_DOUBT = 0.3  # of a row, so that one that seems sure is still asked about in time
+_SOFTNESS = 0.5  # the weight of the scores beside the bare classes, in a row's shares
+_TEMPERATURE = 3.0  # of a discriminant, which is too sure of classes that are not Gaussian
 _DAMPING = 0.98  # of a walk on the graph, which so takes some fifty steps
 _WALKS = 100  # directions that are kept of the walks, the widest first
 _EVENING = 0.4  # the power of its spread that a component keeps
@@ -147,6 +151,22 @@ def unreached(rows: Points, parts: np.ndarray, n_parts: int, answered: Points, c
         return np.ones(n_parts, bool)
     ties = (cluster_means(rows.walks, parts, n_parts) @ answered.walks.T).max(1)
     return ties < ((np.bincount(classes) == 1).sum() + 1) / (len(classes) + 1)
+
+
+def shares_of(scores: np.ndarray) -> np.ndarray:
+    """Rows × classes. Each row's sum to 1, and its best class has the most."""
+    best = np.eye(scores.shape[1], dtype=np.float32)[scores.argmax(1)]
+    soft = scores.clip(min=0) ** 2 + 1e-6 * best
+    return (1 - _SOFTNESS) * best + _SOFTNESS * soft / soft.sum(1)[:, None]
+
+
+def reshaped(scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Average the scores with those of a discriminant that is fitted to them.
+
+    That learns from the rows with no answer too, and stretches the directions in which the classes differ.
+    """
+    distances = mahalanobis_distances(rows.astype(np.float64), shares_of(scores))
+    return (scores + softmax(-distances / (2 * _TEMPERATURE), axis=1)) / 2
 
 
 def doubt(scores: np.ndarray) -> np.ndarray:

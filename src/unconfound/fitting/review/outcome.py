@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from unconfound.algorithms.spreading import Spreading, doubt, unreached
+from unconfound.algorithms.spreading import Spreading, doubt, reshaped, shares_of, unreached
 from unconfound.data.matrices import chunks, some_rows
 from unconfound.fitting.review.canvas import Canvas
 from unconfound.fitting.review.state import State
@@ -15,7 +15,6 @@ from unconfound.model.revision import likeliest
 _ROWS_FOR_A_PART = 5  # that speak for a pinned part, as answers would
 _MOST_IN_DOUBT = 200  # rows that may be asked about, besides the typical ones
 _ROWS_FOR_CALIBRATION = 1_000
-_SOFTNESS = 0.5  # the weight of the scores beside the bare classes, in what the regression learns
 
 
 @dataclass(frozen=True)
@@ -29,11 +28,18 @@ class Outcome:
         return np.array(list(self.state.answers), np.intp), np.array(list(self.state.answers.values()), np.intp)
 
     @cached_property
+    def _parts_of_answers(self) -> np.ndarray:
+        return self.state.parts[self.canvas.places(self.answered[0])]
+
+    @cached_property
     def spreading(self) -> Spreading:
-        """From the answers, and then from some rows of each pinned part."""
+        """From the answers, and then from some rows of each pinned part, unless they divide it among other names."""
         canvas, state = self.canvas, self.state
         rows, classes = map(list, self.answered)
         for part in sorted(state.pinned):
+            said = set(self.answered[1][self._parts_of_answers == part])
+            if len(said) > 1 and state.owners[part] not in said:
+                continue
             members = np.setdiff1d(canvas.sample[state.parts == part], self.answered[0])
             own = members[some_rows(len(members), _ROWS_FOR_A_PART, np.random.default_rng(0))]
             rows += list(own)
@@ -42,15 +48,19 @@ class Outcome:
 
     @cached_property
     def scores(self) -> np.ndarray:
-        """The sample × classes."""
-        return self.spreading.scores(self.canvas.points(self.canvas.sample))
+        """The sample × classes. A class that nothing speaks for has minus infinity."""
+        canvas, is_named = self.canvas, self.spreading.weights.any(0)
+        scores = np.where(is_named, self.spreading.scores(canvas.points(canvas.sample)), -np.inf)
+        if is_named.any():
+            scores[:, is_named] = reshaped(scores[:, is_named], canvas.inputs[canvas.sample])
+        return scores
 
     @cached_property
     def is_held(self) -> np.ndarray:
         """Whether each part stays whole: it is pinned and no answer disagrees, or no answer reaches it."""
         canvas, state = self.canvas, self.state
         rows, classes = self.answered
-        of_answers = state.parts[canvas.places(rows)]
+        of_answers = self._parts_of_answers
         owners = np.array(state.owners)
         is_held = unreached(canvas.points(canvas.sample), state.parts, len(owners), canvas.points(rows), classes)
         is_held[of_answers] = False
@@ -63,13 +73,9 @@ class Outcome:
     def shares(self) -> np.ndarray:
         """The sample × classes. Each row's sum to 1, and its own class has the most."""
         state = self.state
-        each_class = np.eye(len(state.names), dtype=np.float32)
-        shares = each_class[np.array(state.owners)[state.parts]]
-        if len(free := np.flatnonzero(~self.is_held[state.parts])):
-            scores = np.where(self.spreading.weights.any(0), self.scores[free], -np.inf)
-            soft = scores.clip(min=0) ** 2
-            soft += 1e-6 * each_class[scores.argmax(1)]
-            shares[free] = (1 - _SOFTNESS) * each_class[scores.argmax(1)] + _SOFTNESS * soft / soft.sum(1)[:, None]
+        shares = np.eye(len(state.names), dtype=np.float32)[np.array(state.owners)[state.parts]]
+        is_free = ~self.is_held[state.parts]
+        shares[is_free] = shares_of(self.scores[is_free])
         return shares
 
     @cached_property
