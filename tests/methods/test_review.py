@@ -226,6 +226,39 @@ def test_markers_suggest_names_only_where_they_rise():
     assert dict(zip(found["name"], found["cluster"], strict=True)) == {"T": review.clusters[0], "B": review.clusters[1]}
 
 
+def test_one_shared_marker_does_not_outweigh_a_whole_list():
+    kind = np.arange(150) % 3
+    levels = np.array([[3, 3, 12], [0, 0, 2], [0, 0, 0]])[kind] + np.random.default_rng(0).normal(size=(150, 3))
+    X = pd.DataFrame(levels, columns=["CD14", "LYZ", "CST3"])
+    review = Review(quick(RUV, 3).fit(X, confounder=np.arange(150) // 75), X, confounder=np.arange(150) // 75)
+    with pytest.warns(DataWarning, match="markers 'FCER1A'. Check"):
+        found = review.suggest({"dendritic": ["FCER1A", "CST3", "FCER1A"], "monocyte": ["CD14", "LYZ"]})
+    assert found.set_index("cluster")["name"][review.clusters[0]] == "monocyte"
+
+
+def test_a_review_starts_from_the_known_labels():
+    model = quick(RUV, 7).fit(DATA.frame, confounder=DATA.batch, known=np.where(np.arange(400) % 4, None, KIND))
+    review = Review(model, DATA.frame, confounder=DATA.batch)
+    assert sorted(review.names.values()) == ["ant", "bee", "cod", "dab"]
+    assert (review.labels == KIND).mean() > 0.95
+
+
+def test_a_cluster_of_several_classes_has_all_their_names_as_they_now_are(review):
+    reviewed = asked(review, KIND, 8).to_model()
+    reviewed.names_ = [name.upper() for name in reviewed.names_]
+    classes, coarse = np.array(reviewed.names_)[reviewed.labels_], reviewed.cut(2)
+    for number, name in enumerate(coarse.names_):
+        assert set(name.split(" + ")) == set(classes[coarse.labels_ == number])
+    assert {name[:3] for name in reviewed.cut(6).names_} == set(classes)
+
+
+def test_rows_that_cannot_be_judged_do_not_take_all_the_questions(review):
+    for _ in range(12):
+        (row,) = review.questions()
+        review.skip(row) if KIND[row] == "ant" else review.answer({row: KIND[row]})
+    assert len(review.answers) >= 9
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

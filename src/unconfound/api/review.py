@@ -61,8 +61,8 @@ class Review:
         self._canvas = canvas = Canvas.of(self.__start__, self._ordinary)
 
         # Clusters that the user has already named are held, and those of one name are one class.
-        given = fitted.given_names()
-        names = fitted.names
+        given = fitted.class_names()
+        names = [given.get(number, name) for number, name in enumerate(fitted.names)]
         owners = [names.index(name) for name in names]
         names = [name if owners[number] == number else "" for number, name in enumerate(names)]
         unnamed = frozenset(owners) - {owners[number] for number in given}

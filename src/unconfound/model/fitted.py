@@ -20,7 +20,7 @@ from unconfound.model.choice import CountChoice
 from unconfound.model.counts import least_size, require_room
 from unconfound.model.coverage import Coverage
 from unconfound.model.method import Method, Solution
-from unconfound.model.names import Names, told_apart
+from unconfound.model.names import Names, joined, told_apart
 from unconfound.model.novelty import Novelty
 from unconfound.model.patches import Outliers
 from unconfound.model.predictors import Predictor
@@ -31,6 +31,7 @@ from unconfound.model.revision import Revision
 from unconfound.model.tree import Tree
 
 OUTLIER = -1  # the label of a row that fits no cluster
+_UNLABELLED = "unlabelled"
 
 
 @dataclass(frozen=True)
@@ -150,6 +151,20 @@ class Fitted(Labeller):
         given = self._naming().given
         return {cluster: given[node] for cluster, node in enumerate(self._nodes(self.n_clusters)) if given[node]}
 
+    def class_names(self) -> dict[int, str]:
+        """Those that come from the user, by cluster: a given name, or else a known label. Clusters may share one."""
+        known = [] if self.revisions else self._known_names(self.n_clusters)
+        return {cluster: name for cluster, name in enumerate(known) if name != _UNLABELLED} | self.given_names()
+
+    @property
+    def known_labels(self) -> list[str]:
+        """Those of the fit. After a review they are its classes, as the user now calls them."""
+        if self.known_counts is None or not (self.edits and isinstance(self.edits[-1], Revision)):
+            return self.reference.labels
+        nodes, given = self._nodes(self.tree.owners[-1] + 1), self._naming().given
+        owners = self.tree.owners[self.known_counts.argmax(0)]
+        return [given[nodes[owner]] or label for owner, label in zip(owners, self.reference.labels, strict=True)]
+
     def with_names(self, names: Mapping[int, str], level: int | None = None) -> "Fitted":
         """An empty name brings back the model's own."""
         nodes = self._nodes(level or self.n_clusters)
@@ -169,7 +184,10 @@ class Fitted(Labeller):
         if self.known_counts is None:
             return []
         counts = np.eye(level)[self.tree.at(level).clusters()].T @ self.known_counts
-        return [self.reference.labels[own.argmax()] if own.any() else "unlabelled" for own in counts]
+        labels = self.known_labels
+        ranked = ([labels[each] for each in np.argsort(-own, kind="stable") if own[each]] for own in counts)
+        # A review gave every row its class, so one of them would be a wrong name for the others' rows.
+        return [joined(own if self.revisions else own[:1]) or _UNLABELLED for own in ranked]
 
     @property
     def least_size(self) -> int:

@@ -9,6 +9,7 @@ from unconfound.errors import InputError
 from unconfound.model.counts import is_whole_number
 
 LONGEST_NAME = 200  # characters
+_MOST_JOINED = 3
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,13 @@ def told_apart(names: list[str]) -> list[str]:
     uses = Counter(names)
     numbered = [f"{name} ({number})" if name else str(number) for number, name in enumerate(names)]
     return [name if name and uses[name] == 1 else other for name, other in zip(names, numbered, strict=True)]
+
+
+def joined(names: list[str]) -> str:
+    """Name a cluster that holds several classes."""
+    if len(names) > _MOST_JOINED:
+        names = [*names[: _MOST_JOINED - 1], f"{len(names) - _MOST_JOINED + 1} more"]
+    return " + ".join(names)
 
 
 def checked_names(names: Any, n_clusters: int) -> dict[int, str]:

@@ -24,7 +24,7 @@ class Session:
         self.scene, self._review, self._journal = scene, review, journal
         self._standing: list[Step] = []  # those that have not been undone
         # The names in use at the start and after each of those, in the order of their keys.
-        self._given = [list(dict.fromkeys(review.__start__.fitted.given_names().values()))]
+        self._given = [list(dict.fromkeys(review.__start__.fitted.class_names().values()))]
         for line, step in enumerate(journal.steps, 2):
             try:
                 self._apply(step)

@@ -20,7 +20,7 @@ def suggested(features: list[Features], clusters: np.ndarray, markers: Mapping[s
         raise InputError('Give a dict from each name to its markers, such as {"T cell": ["CD3D", "CD3E"]}.')
     lists = {name: [own] if isinstance(own, str) else list(own) for name, own in markers.items()}
     columns = _standardised(features, {_key(marker) for own in lists.values() for marker in own})
-    lacking = [marker for own in lists.values() for marker in own if _key(marker) not in columns]
+    lacking = dict.fromkeys(marker for own in lists.values() for marker in own if _key(marker) not in columns)
     found = {name: [columns[_key(each)] for each in own if each not in lacking] for name, own in lists.items()}
     if not any(found.values()):
         known = [name for each in features for name in each.names[:3]]
@@ -34,11 +34,14 @@ def suggested(features: list[Features], clusters: np.ndarray, markers: Mapping[s
     others = (len(codes) - sizes).clip(min=1)[:, None]
     rises = cluster_means(levels, codes, len(sizes)) * len(codes) / others
     errors = levels.std(0) * np.sqrt(1 / sizes[:, None] + 1 / others)
-    scores = np.where(rises > _STANDARD_ERRORS * errors, rises, 0)
+    scores = np.where((rises > _STANDARD_ERRORS * errors) & (rises >= _LEAST_SCORE), rises, 0)
+    # Related classes share markers, so a short list says less. Each is ranked as if it had one more that does not rise.
+    lengths = np.array([len(found[name]) for name in names])
+    best = (scores * lengths / (lengths + 1)).argmax(1)
     table = pd.DataFrame(
-        {"cluster": numbers, "name": np.array(names, object)[scores.argmax(1)], "score": scores.max(1)}
+        {"cluster": numbers, "name": np.array(names, object)[best], "score": scores[np.arange(len(best)), best]}
     )
-    return table[table["score"] >= _LEAST_SCORE].reset_index(drop=True)
+    return table[table["score"] > 0].reset_index(drop=True)
 
 
 def _standardised(features: list[Features], wanted: set[str]) -> dict[str, np.ndarray]:

@@ -15,6 +15,7 @@ from unconfound.model.revision import likeliest
 _ROWS_FOR_A_PART = 5  # that speak for a pinned part, as answers would
 _MOST_IN_DOUBT = 200  # rows that may be asked about, besides the typical ones
 _ROWS_FOR_CALIBRATION = 1_000
+_AFTER_A_SKIP = 0.1  # of the weight of a part with no answer; as little as an answer would leave
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,14 @@ class Outcome:
         classes[self.answered[0]] = self.answered[1]
         return classes
 
+    @property
+    def _worth_asking(self) -> np.ndarray:
+        """Each part's weight in the choice of questions. A skip teaches nothing, so the next would be about its twin."""
+        state = self.state
+        skipped = state.parts[self.canvas.places(np.array(sorted(state.skipped), np.intp))]
+        skips, answers = (np.bincount(each, minlength=len(state.owners)) for each in (skipped, self._parts_of_answers))
+        return _AFTER_A_SKIP ** (skips / (answers + 1))
+
     def questions(self, count: int) -> list[int]:
         """Pick among the typical rows and those most in doubt."""
         canvas, state = self.canvas, self.state
@@ -115,6 +124,6 @@ class Outcome:
         in_doubt = np.argsort(-np.where(is_open, doubt(self.scores), -1), kind="stable")[: max(count, _MOST_IN_DOUBT)]
         in_doubt = np.setdiff1d(in_doubt, canvas.typical)
         places = np.concatenate([canvas.typical, in_doubt])
-        sizes = np.pad(canvas.patch_sizes, (0, len(in_doubt)))
+        sizes = np.pad(canvas.patch_sizes * self._worth_asking[state.parts[canvas.typical]], (0, len(in_doubt)))
         picked = self.spreading.most_telling(canvas.points(canvas.sample[places]), sizes, is_open[places], count)
         return canvas.sample[places[picked]].tolist()
