@@ -141,7 +141,11 @@ def test_odd_tables_are_labelled_and_the_oddity_is_told(run, table, change, flag
 @pytest.mark.parametrize(
     ("old", "new", "said"),
     [
-        ("batch", "bacth", "no column 'bacth'. Did you mean 'batch'?"),
+        (
+            "batch",
+            "bacth",
+            "no column 'bacth'. Did you mean 'batch'? If it is in another file, pass that as --metadata",
+        ),
         ("name", "Name", "Did you mean 'name'?"),
         ("batch", "name", "240 different values"),
         ("batch", "3", "--no-header"),

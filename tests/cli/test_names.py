@@ -47,7 +47,7 @@ def test_names_from_a_file_reach_every_output(run, table):
     run("name out names.csv")
     names = load("out").names_
     assert (names[0], names[2]) == ("NA", "=1+1 </script>, \\1")
-    run("predict out in.csv --out again.csv --explain why.csv")
+    assert "Cluster sizes: 0 (NA): " in run("predict out in.csv --out again.csv --explain why.csv").out
     run("cut out -k 3 --out same")
     for path in ("out/labels.csv", "out/cluster_traits.csv", "again.csv", "same/labels.csv"):
         assert set(pd.read_csv(path, keep_default_na=False)["name"]) == {"NA", names[1], f"'{names[2]}"}

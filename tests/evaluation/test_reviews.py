@@ -67,6 +67,16 @@ def test_no_accuracy_is_claimed_without_checks_nor_for_other_clusters(model):
         assert told in str(result)
 
 
+def test_the_verdict_asks_only_for_names_that_are_lacking(model):
+    review = Review(model, DATA.frame, confounder=DATA.batch)
+    review.name(1, "regulars")
+    assert "left 2 clusters without a name: '0', '2'" in str(audited(review.to_model()))
+    assert "without a name" not in str(audited(answered(model).to_model()))
+    named = quick(RUV, 3).fit(DATA.frame, confounder=DATA.batch, known=KIND)
+    assert "and name it" in str(audited(model))
+    assert "and name it" not in str(audited(named))
+
+
 def test_a_low_accuracy_is_a_warning(model):
     result = audited(answered(model, n_checks=40, n_wrong=16).to_model())
     assert result.verdict.startswith("Check before use")

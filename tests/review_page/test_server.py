@@ -174,6 +174,19 @@ def test_a_question_shows_its_picture_in_more_detail_than_a_thumbnail(started, t
     assert near.std() < 10 < 40 < own.std()
 
 
+@pytest.mark.parametrize(("width", "shown"), [(5, 5), (60, 12)])
+def test_a_question_shows_a_matrix_rows_own_values(started, tmp_path, width, shown):
+    X = np.random.default_rng(0).poisson(20, size=(60, width))
+    X[0, 3] = X[0].sum() - X[0, 3]
+    np.save(tmp_path / "in.npy", X)
+    flags = "--matrix microbiome --clusters 2 --method kmeans --no-report --out"
+    assert cli.run(["cluster", str(tmp_path / "in.npy"), *flags.split(), str(tmp_path / "result")]) == 0
+    with started(tmp_path / "in.npy", model=tmp_path / "result") as ask:
+        cells = dict(ask("row/0")[1]["cells"])
+    assert len(cells) == shown
+    assert max(map(float, cells.values())) == pytest.approx(0.5)
+
+
 def test_a_finish_that_fails_can_be_tried_again(started, tmp_path, monkeypatch, small_forests):
     with started() as ask:
         first, *others = names(take(ask, "answer", row=0, name="a"))

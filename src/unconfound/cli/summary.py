@@ -19,7 +19,7 @@ _WIDEST_NAME = 40  # a longer one pushes only its own line to the right
 _SCORES = {"accuracy": "accuracy", "nmi": "NMI", "ari": "ARI"}
 
 
-def of_labels(sizes: dict[int, int], price: "Price | None", *, has_bound: bool = True) -> str:
+def of_labels(sizes: dict[str, int], price: "Price | None", *, has_bound: bool = True) -> str:
     return "\n\n".join([_sizes(sizes.items()), *_price(price, has_bound)])
 
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from unconfound.errors import counted
 from unconfound.model.fitted import Fitted
-from unconfound.model.revision import Revision
 
 
 @dataclass(frozen=True)
@@ -23,8 +22,7 @@ class Reviewed:
         if not (revisions := model.revisions):
             return None
         last = revisions[-1]
-        is_as_checked = isinstance(model.edits[-1], Revision) and not model.tree.is_cut
-        accuracy = (is_as_checked and last.accuracy) or (None, None, None)
+        accuracy = (model.is_as_reviewed and last.accuracy) or (None, None, None)
         answers, edits = sum(each.n_answers for each in revisions), sum(each.n_edits for each in revisions)
         return cls(answers, edits, last.n_checks, *accuracy)
 
@@ -37,9 +35,10 @@ class Reviewed:
         return f"{shaped}, and about {self.accuracy:.0%} of the rows have the right name ({interval})"
 
     def __str__(self) -> str:
-        told = f"A person gave {counted(self.answers, 'answer')} and made {counted(self.edits, 'edit')} of clusters."
+        edits = f" and made {counted(self.edits, 'edit')} of clusters" * bool(self.edits)
+        told = f"A person gave {counted(self.answers, 'answer')}{edits}."
         if self.accuracy is not None:
-            return f"{told} The accuracy is from {counted(self.checks, 'check')} of random rows, not used in the fit."
+            return f"{told} The accuracy is from {counted(self.checks, 'check')} of random rows, which taught nothing."
         if self.checks:
             return f"{told} The clusters were cut or split since, so the accuracy that was measured no longer holds."
         return f"{told} No random rows were checked, so the accuracy is unknown."

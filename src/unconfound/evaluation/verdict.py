@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from unconfound.errors import listing
+from unconfound.errors import counted, listing
 from unconfound.evaluation.flags import Flag, all_flags, points, share_of
 from unconfound.evaluation.measurements import Evidence, Measurements, significance
 from unconfound.evaluation.origin import Origin
@@ -81,7 +81,8 @@ class Verdict:
         details += [_of_a_pool(name, pool, origin) for name, pool in pools.items()]
         if (effective := measurements.effective_rows) is not None:
             details.append(f"Shares are weighted, and as precise as those of {effective:,.0f} equal rows.")
-        details += [_NOT_IN_LAW] * sensitive + [_NEXT] * (advice == "use" and review is None)
+        is_named = origin.model is not None and not _unnamed(origin.model)
+        details += [_NOT_IN_LAW] * sensitive + [_NEXT] * (advice == "use" and review is None and not is_named)
         return cls(advice, f"{ADVICE[advice]}: {why}.", details, flags)
 
     @property
@@ -125,7 +126,14 @@ def _of_a_review(origin: Origin) -> list[str]:
     if origin.model is None or (review := origin.review) is None:
         return []
     is_moved = review.accuracy is not None and origin.model.price is not None and origin.model.price.moved.any()
-    return [str(review) + " It is of the labels before any row was moved for balance or size." * bool(is_moved)]
+    told = [str(review) + " It is of the labels before any row was moved for balance or size." * bool(is_moved)]
+    if origin.model.is_as_reviewed and (unnamed := _unnamed(origin.model)):
+        told.append(f"The review left {counted(len(unnamed), 'cluster')} without a name: {listing(unnamed)}.")
+    return told
+
+
+def _unnamed(model: Fitted) -> list[int]:
+    return sorted(set(range(model.n_clusters)) - model.class_names().keys())
 
 
 def _of_the_balance(origin: Origin, measured: list[Evidence], kinds: set[str], sensitive: bool) -> Iterator[str]:

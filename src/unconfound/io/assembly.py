@@ -363,7 +363,10 @@ def _main_table(
     elif columns.metadata is not None and beside is not None:
         table = joining.with_columns(table, beside.metadata.set_axis(table.frame.index))
         table = replace(table, row_names=beside.row_names)
-    _require_columns(table, path, replace(columns, confounders=columns.confounders_of(table.frame)).with_a_role)
+    wanted = replace(columns, confounders=columns.confounders_of(table.frame)).with_a_role
+    _require_columns(
+        table, path, wanted, " If it is in another file, pass that as --metadata." * (not columns.metadata)
+    )
     id_column = columns.id or _find_id_column(table, usual_id)
     row_numbers = pd.RangeIndex(len(table.frame)) + table.first_row + 1
     frame = table.frame.set_axis(row_numbers)
@@ -419,11 +422,11 @@ def _joined_view(
     return joining.on_ids(features, table.frame[key], main.frame[id_column], path)
 
 
-def _require_columns(table: Table, path: Path, names: Sequence[str]) -> None:
+def _require_columns(table: Table, path: Path, names: Sequence[str], hint: str = "") -> None:
     for name in names:
         if name not in table.frame:
             problem = unknown_name("column", name, [*table.annotations, *table.frame])
-            raise InputError(f"{path}: {problem}{_hint_for_missing(name, table)}")
+            raise InputError(f"{path}: {problem}{_hint_for_missing(name, table) or hint}")
 
 
 def _hint_for_missing(name: str, table: Table) -> str:

@@ -136,6 +136,11 @@ class Fitted(Labeller):
         return self.solution.centres
 
     @property
+    def is_as_reviewed(self) -> bool:
+        """Whether the clusters are the classes of a review, with no cut or split since."""
+        return bool(self.edits) and isinstance(self.edits[-1], Revision) and not self.tree.is_cut
+
+    @property
     def names(self) -> list[str]:
         return self.names_at(self.n_clusters)
 

@@ -4,10 +4,11 @@ from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from unconfound.data.matrices import dense, squared_distances
 from unconfound.data.rows import Rows
-from unconfound.encoding.readable import Readable
+from unconfound.encoding.readable import Features, Readable
 from unconfound.errors import InputError
 from unconfound.evaluation import profiles
 from unconfound.evaluation.clustering import Clustering, Sample
@@ -21,7 +22,7 @@ from unconfound.report.wording import measure
 _NEIGHBOURS = 60  # with half as many, chance genes push out the markers of blood cells
 _PICTURES = 8  # of them
 _MOST_TESTS = 6_000  # of features, so that a question comes at once
-_MOST_CELLS, _GENES, _LONGEST_TEXT = 40, 12, 5_000  # of the row in question
+_MOST_CELLS, _RAISED, _LONGEST_TEXT = 40, 12, 5_000  # of the row in question
 _PICTURE_SIZE = 256  # of that row, since a thumbnail is too coarse to judge
 
 
@@ -36,9 +37,7 @@ class Scene:
             Sample, Sample.of(clustering, encoded, fit.rows.embedding, rows.ids, np.random.default_rng(0))
         )
         self._confounder = clustering.confounder[self._sample.rows]
-        self._gene_means = {
-            tuple(each.columns): each.values.mean(0) for each in self._sample.readable.features if each.kind == "gene"
-        }
+        self._means = {tuple(each.columns): _means(each) for each in _of_matrices(self._sample.readable)}
         self._maps = Maps(self._sample)
         self.places = on_the_unit_square(self._maps.main)
         self.drawn = self._sample.rows[self._maps.rows]
@@ -65,7 +64,7 @@ class Scene:
             "row": row,
             "id": self.id_of(row),
             "texts": [str(text)[:_LONGEST_TEXT] for text in texts.values() if not pd.isna(text)],
-            "cells": [*self._raised_genes(own), *cells][:_MOST_CELLS],
+            "cells": [*self._raised(own), *cells][:_MOST_CELLS],
             "pictures": picture_addresses([own.picture(0)] if own.picture else [], _PICTURE_SIZE),
             "around": around,
             "point": int(distances[self._maps.rows].argmin()),
@@ -76,14 +75,17 @@ class Scene:
         in_the_sample = is_member[self._sample.rows]
         return self._portrait(in_the_sample, self._sample.central(in_the_sample))
 
-    def _raised_genes(self, own: Readable) -> list[tuple[str, str]]:
-        """List the genes that one row has furthest above their means, with its expression of them."""
+    def _raised(self, own: Readable) -> list[tuple[str, str]]:
+        """List one row's values in a matrix: all of a few, or else those that are furthest above their means."""
         found = []
-        for genes in (each for each in own.features if each.kind == "gene"):
-            values = pd.Series(dense(genes.values)[0], genes.names)
-            excess = values.to_numpy() - self._gene_means[tuple(genes.columns)]
-            raised = values.iloc[np.argsort(-excess, kind="stable")[:_GENES]]
-            found += [(name, measure(value, "gene")) for name, value in raised[raised > 0].items()]
+        for each in _of_matrices(own):
+            if (means := self._means.get(tuple(each.columns))) is None:
+                continue
+            values = pd.Series(dense(each.values)[0], each.names)
+            if len(values) > _MOST_CELLS:
+                values = values.iloc[np.argsort(means - values.to_numpy(), kind="stable")[:_RAISED]]
+                values = values[values != 0]
+            found += [(name, measure(value, each.kind)) for name, value in values.items()]
         return found
 
     def _portrait(self, is_member: np.ndarray, shown: np.ndarray) -> dict[str, Any]:
@@ -91,3 +93,13 @@ class Scene:
         labels = (~is_member).astype(int)
         table = best_traits(sample.readable.features, labels, 2, self._confounder, most_tests=_MOST_TESTS)
         return portrait(sample.readable, sample.ids, shown, profiles.traits(table, 2)[0])
+
+
+def _of_matrices(readable: Readable) -> list[Features]:
+    """The features that no table's cell shows."""
+    return [each for each in readable.features if each.columns[0] not in readable.cells]
+
+
+def _means(features: Features) -> np.ndarray:
+    values = features.values
+    return np.asarray(values.mean(0) if sparse.issparse(values) else pd.DataFrame(values).mean())

@@ -45,7 +45,7 @@ def predict_file(
     balance: dict[str, Any],
     out: Path,
     options: RunOptions,
-) -> tuple[dict[int, int], Price | None]:
+) -> tuple[dict[str, int], Price | None]:
     """Write a label for each row: blind, unless `balance` holds a bound. Returns the sizes and the price."""
     bound = Bound.checked(**balance)
     tables = [out, *filter(None, [options.embedding, options.corrected, options.explanation])]
@@ -89,7 +89,7 @@ def predict_file(
 
 def _write_predictions(
     labelling: Pass, path: Path, out: Path, publisher: Publisher, options: RunOptions
-) -> tuple[dict[int, int], Price | None]:
+) -> tuple[dict[str, int], Price | None]:
     model, source, held = labelling.labeller.fitted, labelling.source, labelling.held
     price = None if held is None else held.price
     light = model.without_rows()
@@ -116,7 +116,7 @@ def _write_predictions(
         if options.drift_report and sample is not None and groups is not None:
             drift = Drift.of(model, tally, price, sample.dataset, groups, adapted=options.adapt)
             _write_drift(staged[options.drift_report], drift)
-    return by_cluster(tally.sizes(model.n_clusters)), price
+    return by_cluster(model, tally.sizes(model.n_clusters)), price
 
 
 def _reasons(model: Fitted, chunk: Chunk) -> pd.DataFrame:
@@ -238,10 +238,11 @@ def as_at_the_fit(model: Fitted, reading: ReadOptions, columns: Columns) -> tupl
     return reading, replace(columns, verbatim=[*categorical, *texts], measured=[*numbers, *continuous])
 
 
-def cluster_sizes(labels: np.ndarray, n_clusters: int) -> dict[int, int]:
-    return by_cluster(np.bincount(labels - OUTLIER, minlength=n_clusters + 1))
-
-
-def by_cluster(sizes: np.ndarray) -> dict[int, int]:
-    """With the outliers first, if there are any."""
-    return {cluster: size for cluster, size in enumerate(sizes.tolist(), OUTLIER) if size or cluster != OUTLIER}
+def by_cluster(model: Fitted, sizes: np.ndarray) -> dict[str, int]:
+    """With the user's names for the clusters, and the outliers first if there are any."""
+    names = model.class_names()
+    return {
+        f"{cluster} ({names[cluster]})" if cluster in names else str(cluster): size
+        for cluster, size in enumerate(sizes.tolist(), OUTLIER)
+        if size or cluster != OUTLIER
+    }

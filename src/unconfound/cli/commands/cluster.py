@@ -255,10 +255,10 @@ def cut(
     )
     if input is None:
         from unconfound.workflow.cut import cut_folder
-        from unconfound.workflow.predict import cluster_sizes
+        from unconfound.workflow.predict import by_cluster
 
         model = cut_folder(result, clusters, out, options)
-        sizes = cluster_sizes(model.labels, model.n_clusters)
+        sizes = by_cluster(model, model.sizes)
         terminal.tell(summary.of_labels(sizes, model.price, has_bound=model.bound is not None))
     else:
         from unconfound.workflow.cluster import cut_file

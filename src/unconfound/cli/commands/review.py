@@ -66,4 +66,6 @@ def review(
     if assessment is None:
         terminal.tell("Stopped. The same command goes on from here.")
     else:
-        terminal.tell(f"{summary.of_audit(assessment)}\nWrote labels.csv and the rest of the result in {out}")
+        terminal.tell(
+            f"{summary.of_audit(assessment)}\nWrote labels.csv, report.html and the rest of the result in {out}"
+        )

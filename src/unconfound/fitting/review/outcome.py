@@ -111,7 +111,7 @@ class Outcome:
 
     @property
     def _worth_asking(self) -> np.ndarray:
-        """Each part's weight in the choice of questions. A skip teaches nothing, so the next would be about its twin."""
+        """Each part's weight in the choice of questions. A skip teaches nothing, so its twin would come next."""
         state = self.state
         skipped = state.parts[self.canvas.places(np.array(sorted(state.skipped), np.intp))]
         skips, answers = (np.bincount(each, minlength=len(state.owners)) for each in (skipped, self._parts_of_answers))
