@@ -27,11 +27,12 @@ _WEIGHT_OF_LIKELIHOOD = 3.3  # of a row's, over the root of the width, since the
 _WEIGHT_OF_PRIOR = 5.6  # of a heavy-tailed one on the shift
 _LEAD_OF_CENTRING = 1.6  # the safer guess, if the group spreads enough to hold the usual mix of classes
 _LEAD_A_MISFIT = 20.0  # of variance beyond the usual: a free mix would bend to any distortion that is not a shift
+_MOST_LEAD = 4.0  # so that clear evidence of an unlike mix prevails even in a distorted group
 _WHOLE_SPREAD = 0.93  # of the training rows'
 _SAME_SHIFT = 0.5  # in units of noise
 _LEAST_WEIGHT = 0.05  # of the best way's; the others are dropped
 
-_PROTOTYPE_WEIGHT = 0.15  # of their evidence beside the classifier's; only they adapt to each class in the new group
+_PROTOTYPE_WEIGHT = 0.1  # of their evidence beside the classifier's. They adapt, but with more say they lock errors in.
 _MIX_WEIGHT = 0.5
 _PRIOR_ROWS_A_CLASS = 5
 
@@ -102,7 +103,7 @@ class Reference:
         if len(rows) >= _TOO_FEW_TO_CENTRE and spread > 0:
             centred = [self._refined(rows, mean - gain * usual_mean, gain, may_move=False) for gain in (1.0, spread)]
             misfit = max(0.0, min(fit.variance for fit in fits + centred) - _USUAL_VARIANCE)
-            lead = (_LEAD_OF_CENTRING + _LEAD_A_MISFIT * misfit) * (spread > _WHOLE_SPREAD)
+            lead = min(_LEAD_OF_CENTRING + _LEAD_A_MISFIT * misfit, _MOST_LEAD) * (spread > _WHOLE_SPREAD)
             odds += [self._log_odds(fit) + lead for fit in centred]
             fits += [replace(fit, mix=self.mix) for fit in centred]
 
