@@ -38,7 +38,7 @@ def test_the_audit_and_its_pages_tell_of_the_answers_and_the_accuracy(model, bro
     estimate, low, high = review.accuracy
     review.to_model().save(tmp_path / "model.safetensors")
     result = audited(load(tmp_path / "model.safetensors"))
-    counts = {"answers": 9, "edits": 1, "checks": 40}
+    counts = {"answers": 9, "edits": 1, "checks": 40, "moved": 0}
     assert result.to_dict()["review"] == counts | {"accuracy": estimate, "accuracy_low": low, "accuracy_high": high}
     assert result.verdict.startswith(
         "Ready to use: a person's answers shaped the clusters, and about 90% of the rows have the right name "
@@ -75,6 +75,26 @@ def test_the_verdict_asks_only_for_names_that_are_lacking(model):
     named = quick(RUV, 3).fit(DATA.frame, confounder=DATA.batch, known=KIND)
     assert "and name it" in str(audited(model))
     assert "and name it" not in str(audited(named))
+
+
+def test_names_that_a_bound_took_away_are_not_called_right():
+    group = np.where(np.arange(240) % 10, DATA.truth == 0, DATA.truth != 0)
+    model = quick(RUV, 3, max_gap=0.02).fit(DATA.frame, confounder=group)
+    review = Review(model, DATA.frame, confounder=group)
+    review.answer({row: KIND[row] for row in range(120)})
+    review.answer({row: review.labels[row] for row in review.checks(40)}, check=True)
+    reviewed = review.to_model()
+    moved = (np.array(reviewed.names_)[reviewed.labels_] != review.labels).mean()
+    result = audit(reviewed, group, X=DATA.frame, sensitive=True)
+    assert f"before {moved:.1%} were moved" in result.verdict
+    assert "many rows have a wrong name" in result.verdict
+
+
+def test_classes_that_cut_across_neighbours_are_judged_by_their_checks(model):
+    side = np.where(DATA.frame.iloc[:, 0].groupby(KIND).rank(pct=True) > 0.5, "high", "low")
+    review = Review(model, DATA.frame, confounder=DATA.batch)
+    review.answer(dict(enumerate(side)))
+    assert "split up" not in audited(review.to_model()).verdict
 
 
 def test_a_low_accuracy_is_a_warning(model):

@@ -28,7 +28,7 @@ from unconfound.model.intake import (
     random_source,
     read_for_model,
 )
-from unconfound.model.labelling import Fit
+from unconfound.model.labelling import Fit, Labelled
 from unconfound.streaming.collections import computed, is_dask, source_of
 from unconfound.streaming.labelling import Chunk, Labeller, Pass
 from unconfound.streaming.sinks import tally_of
@@ -158,7 +158,7 @@ def _assess_model(
     labeller = Labeller(model, is_new=False, uses_groups=is_as_fitted)
     rows = labeller(data, coded)
     can_repeat = is_as_fitted or not model.method.labels_use_groups
-    if drawn.n_rows != len(model.labels) or (can_repeat and not _repeats(model, rows.labels, drawn.positions)):
+    if drawn.n_rows != len(model.labels) or (can_repeat and not _repeats(model, rows, drawn.positions)):
         raise InputError(
             f"These are not the {len(model.labels):,} rows that the model was fitted on, in their order. For other "
             "rows, give model.predict(X) as the labels."
@@ -182,10 +182,13 @@ def _groups(variables: list[Variable]) -> list[list[str] | None]:
     return [variable.groups for variable in variables]
 
 
-def _repeats(model: Fitted, labels: np.ndarray, positions: np.ndarray) -> bool:
+def _repeats(model: Fitted, rows: Labelled, positions: np.ndarray) -> bool:
     """Whether these are the model's labels for the rows at these positions, but for those that its bound moved."""
+    if model.revisions and model.leaves is not None:  # a row with an answer has that label, whatever its features say
+        owners = model.tree.owners
+        return (owners[rows.leaves] == owners[model.leaves[positions]]).mean() >= _SAME_ROWS
     stayed = slice(None) if model.price is None else ~model.price.moved[positions]
-    return (labels == model.labels[positions])[stayed].mean() >= _SAME_ROWS
+    return (rows.labels == model.labels[positions])[stayed].mean() >= _SAME_ROWS
 
 
 def _tally_as_fitted(chunk: Chunk) -> Tally:

@@ -168,7 +168,8 @@ def _of_coverage(evidence: Evidence, origin: Origin) -> Iterator[Flag]:
 def _of_clusters(measurements: Measurements, origin: Origin) -> Iterator[Flag]:
     if len(measurements.profiles) == 1:
         yield Flag("one-cluster", "All rows with a label are in one cluster.", "reject", "Ask for more clusters.")
-    if (structure := measurements.structure) is not None and (lost := structure.lost) is not None:
+    structure = None if origin.review else measurements.structure  # a person's classes may cut across neighbours
+    if structure is not None and (lost := structure.lost) is not None:
         pairs = "neighbours within one group" if lost is structure.within else "each other's match in different groups"
         kept = f"structure kept is {lost.kept:.2f}, where a simple correction keeps {lost.reference:.2f}"
         action = "Run `unconfound compare` to find a method that keeps more."
@@ -209,6 +210,9 @@ def _of_a_review(review: Reviewed) -> Iterator[Flag]:
     if review.accuracy is not None and review.accuracy < _LEAST_ACCURATE:
         told = f"By the review's checks, about {1 - review.accuracy:.0%} of the rows have a wrong name."
         yield Flag("inaccurate", told, "check", "Answer more questions, or merge the classes that are confused.")
+    elif (review.accuracy or 1) * (1 - review.moved) < _LEAST_ACCURATE:
+        told = f"For balance or size, {review.moved:.0%} of the rows were moved out of their class."
+        yield Flag("inaccurate", told, "check", "Ask for less, or do not describe the moved rows by their names.")
 
 
 def _of_clarity(model: Fitted) -> Iterator[Flag]:

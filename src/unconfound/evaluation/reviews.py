@@ -16,15 +16,17 @@ class Reviewed:
     accuracy: float | None  # None with no checks, or if the clusters are no longer those that were checked
     accuracy_low: float | None
     accuracy_high: float | None
+    moved: float  # the share of rows that a bound or least size took out of their class; the accuracy is from before
 
     @classmethod
     def of(cls, model: Fitted) -> "Reviewed | None":
         if not (revisions := model.revisions):
             return None
         last = revisions[-1]
-        accuracy = (model.is_as_reviewed and last.accuracy) or (None, None, None)
+        estimate, low, high = (model.is_as_reviewed and last.accuracy) or (None, None, None)
         answers, edits = sum(each.n_answers for each in revisions), sum(each.n_edits for each in revisions)
-        return cls(answers, edits, last.n_checks, *accuracy)
+        moved = 0.0 if model.price is None else float(model.price.moved.mean())
+        return cls(answers, edits, last.n_checks, estimate, low, high, moved)
 
     @property
     def in_brief(self) -> str:
@@ -32,7 +34,8 @@ class Reviewed:
         if self.accuracy is None:
             return shaped
         interval = f"95% interval {self.accuracy_low:.0%} to {self.accuracy_high:.0%}"
-        return f"{shaped}, and about {self.accuracy:.0%} of the rows have the right name ({interval})"
+        right = f"about {self.accuracy:.0%} of the rows {'had' if self.moved else 'have'} the right name ({interval})"
+        return f"{shaped}, and {right}" + f" before {self.moved:.1%} were moved" * bool(self.moved)
 
     def __str__(self) -> str:
         edits = f" and made {counted(self.edits, 'edit')} of clusters" * bool(self.edits)

@@ -125,8 +125,7 @@ def _good_news(
 def _of_a_review(origin: Origin) -> list[str]:
     if origin.model is None or (review := origin.review) is None:
         return []
-    is_moved = review.accuracy is not None and origin.model.price is not None and origin.model.price.moved.any()
-    told = [str(review) + " It is of the labels before any row was moved for balance or size." * bool(is_moved)]
+    told = [str(review)]
     if origin.model.is_as_reviewed and (unnamed := _unnamed(origin.model)):
         told.append(f"The review left {counted(len(unnamed), 'cluster')} without a name: {listing(unnamed)}.")
     return told
