@@ -38,7 +38,7 @@ def test_the_audit_and_its_pages_tell_of_the_answers_and_the_accuracy(model, bro
     estimate, low, high = review.accuracy
     review.to_model().save(tmp_path / "model.safetensors")
     result = audited(load(tmp_path / "model.safetensors"))
-    counts = {"answers": 9, "edits": 1, "checks": 40, "moved": 0}
+    counts = {"answers": 9, "edits": 1, "checks": 40, "skipped_checks": 0, "moved": 0}
     assert result.to_dict()["review"] == counts | {"accuracy": estimate, "accuracy_low": low, "accuracy_high": high}
     assert result.verdict.startswith(
         "Ready to use: a person's answers shaped the clusters, and about 90% of the rows have the right name "
@@ -95,6 +95,16 @@ def test_classes_that_cut_across_neighbours_are_judged_by_their_checks(model):
     review = Review(model, DATA.frame, confounder=DATA.batch)
     review.answer(dict(enumerate(side)))
     assert "split up" not in audited(review.to_model()).verdict
+
+
+def test_an_accuracy_is_not_claimed_for_rows_that_were_skipped(model, tmp_path):
+    review = answered(model, n_checks=20)
+    for row in review.checks(7):
+        review.skip(row)
+    review.to_model().save(tmp_path / "model.safetensors")
+    result = audited(load(tmp_path / "model.safetensors"))
+    assert "of the rows that could be judged have the right name" in result.verdict
+    assert "leaves out 7 more" in str(result)
 
 
 def test_a_low_accuracy_is_a_warning(model):

@@ -67,3 +67,9 @@ def test_mitochondrial_genes_under_ensembl_ids(names):
 def test_a_tissue_that_is_mitochondrial_throughout_is_not_flagged():
     quality = {"depth": np.full(len(KIND), 5_000), "mitochondrial_share": 0.3 + 0.05 * KIND}
     assert poor_clusters(KIND, quality) == []
+
+
+def test_most_cells_are_not_called_shallow_beside_a_few_large_ones():
+    labels = np.repeat([0, 1], [70, 30])
+    assert poor_clusters(labels, {"depth": np.where(labels, 1000, 200)}) == []
+    assert len(poor_clusters(labels, {"depth": np.where(labels, 200, 1000)})) == 1

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 
 import numpy as np
@@ -186,9 +186,8 @@ class Review:
 
     def checks(self, n: int = 40) -> list[int]:
         """Draw `n` random rows with no answer yet. Give their names to `answer` with `check=True`."""
-        state = self._states[-1]
-        used = {*state.answers, *state.checks, *state.skipped}
-        return list(islice((row for row in map(int, self._order_of_checks) if row not in used), _count(n)))
+        seen = self._states[-1].seen
+        return list(islice((row for row in map(int, self._order_of_checks) if row not in seen), _count(n)))
 
     @property
     def n_checks(self) -> int:
@@ -224,7 +223,10 @@ class Review:
 
     def __result__(self) -> Fit:
         """The model with its rows. Like `__start__`, and `Rows` for `X`, it is for the command, and is not public."""
-        return reviewed(self.__start__, self._dataset, self._encoded, self._ordinary, self._outcome, self.accuracy)
+        state = self._states[-1]
+        drawn = takewhile(state.seen.__contains__, map(int, self._order_of_checks))
+        checked = self.accuracy, len(state.skipped.intersection(drawn) - {*state.answers, *state.checks})
+        return reviewed(self.__start__, self._dataset, self._encoded, self._ordinary, self._outcome, *checked)
 
     @property
     def _outcome(self) -> Outcome:

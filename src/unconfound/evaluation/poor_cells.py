@@ -21,7 +21,7 @@ def poor_clusters(labels: np.ndarray, quality: Mapping[str, np.ndarray]) -> list
         if DEPTH not in quality or not others.any():
             break
         depth, usual_depth = (np.median(quality[DEPTH][rows]) for rows in (members, others))
-        if depth < _SHALLOW * usual_depth:
+        if depth < _SHALLOW * usual_depth and members.sum() <= others.sum():  # the depth of most cells is the usual one
             found.append(f"cluster {cluster} has {depth:,.0f} counts a cell, against {usual_depth:,.0f} elsewhere")
         if MITOCHONDRIAL_SHARE in quality:
             share, usual = (np.median(np.nan_to_num(quality[MITOCHONDRIAL_SHARE][rows])) for rows in (members, others))

@@ -13,6 +13,7 @@ class Reviewed:
     answers: int
     edits: int  # clusters that were named, merged or split
     checks: int
+    skipped_checks: int  # random rows that the person could not judge
     accuracy: float | None  # None with no checks, or if the clusters are no longer those that were checked
     accuracy_low: float | None
     accuracy_high: float | None
@@ -26,7 +27,7 @@ class Reviewed:
         estimate, low, high = (model.is_as_reviewed and last.accuracy) or (None, None, None)
         answers, edits = sum(each.n_answers for each in revisions), sum(each.n_edits for each in revisions)
         moved = 0.0 if model.price is None else float(model.price.moved.mean())
-        return cls(answers, edits, last.n_checks, estimate, low, high, moved)
+        return cls(answers, edits, last.n_checks, last.n_skipped_checks, estimate, low, high, moved)
 
     @property
     def in_brief(self) -> str:
@@ -34,14 +35,16 @@ class Reviewed:
         if self.accuracy is None:
             return shaped
         interval = f"95% interval {self.accuracy_low:.0%} to {self.accuracy_high:.0%}"
-        right = f"about {self.accuracy:.0%} of the rows {'had' if self.moved else 'have'} the right name ({interval})"
+        rows = "the rows" + " that could be judged" * bool(self.skipped_checks)
+        right = f"about {self.accuracy:.0%} of {rows} {'had' if self.moved else 'have'} the right name ({interval})"
         return f"{shaped}, and {right}" + f" before {self.moved:.1%} were moved" * bool(self.moved)
 
     def __str__(self) -> str:
         edits = f" and made {counted(self.edits, 'edit')} of clusters" * bool(self.edits)
         told = f"A person gave {counted(self.answers, 'answer')}{edits}."
         if self.accuracy is not None:
-            return f"{told} The accuracy is from {counted(self.checks, 'check')} of random rows, which taught nothing."
+            told += f" The accuracy is from {counted(self.checks, 'check')} of random rows, which taught nothing."
+            return told + f" It leaves out {self.skipped_checks:,} more that they skipped." * bool(self.skipped_checks)
         if self.checks:
             return f"{told} The clusters were cut or split since, so the accuracy that was measured no longer holds."
         return f"{told} No random rows were checked, so the accuracy is unknown."

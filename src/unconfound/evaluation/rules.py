@@ -89,7 +89,8 @@ class RuleSet:
         columns, bins = binned(frame, fitted.encoding, training)
         if not columns:
             raise InputError(
-                "Rules need a table's numbers, dates or categories, and this model uses none that is not forbidden."
+                "Rules need a table's numbers, dates or categories that are not forbidden, and this model uses none. "
+                "Texts, images and assays such as counts or cytometry cannot be in a rule, so use predict for those."
             )
         telling = _most_telling(bins[:, training], labels[training])
         columns = [columns[position] for position in telling]

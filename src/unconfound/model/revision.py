@@ -59,6 +59,7 @@ class Revision:
     n_edits: int  # clusters that were named, merged or split
     n_checks: int
     accuracy: tuple[float, float, float] | None  # as in `Accuracy`
+    n_skipped_checks: int = 0  # random rows that the person could not judge
 
     def __call__(self, embedding: np.ndarray, costs: np.ndarray, views: list[Matrix]) -> Placed:
         logits = self.network(np.hstack([embedding, self.components(views)]))

@@ -519,6 +519,7 @@ class Revision(Part):
     n_edits: int
     n_checks: int
     accuracy: tuple[float, float, float] | None
+    n_skipped_checks: int = 0
 
 
 class Model(Part):

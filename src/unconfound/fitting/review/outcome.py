@@ -120,7 +120,7 @@ class Outcome:
     def questions(self, count: int) -> list[int]:
         """Pick among the typical rows and those most in doubt."""
         canvas, state = self.canvas, self.state
-        is_open = ~np.isin(canvas.sample, [*state.answers, *state.checks, *state.skipped])
+        is_open = ~np.isin(canvas.sample, list(state.seen))
         in_doubt = np.argsort(-np.where(is_open, doubt(self.scores), -1), kind="stable")[: max(count, _MOST_IN_DOUBT)]
         in_doubt = np.setdiff1d(in_doubt, canvas.typical)
         places = np.concatenate([canvas.typical, in_doubt])

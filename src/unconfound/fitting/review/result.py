@@ -25,14 +25,20 @@ _MOST_AXES = 10
 
 
 def reviewed(
-    start: Fit, dataset: Dataset, encoded: Encoded, ordinary: np.ndarray, outcome: Outcome, accuracy: Accuracy | None
+    start: Fit,
+    dataset: Dataset,
+    encoded: Encoded,
+    ordinary: np.ndarray,
+    outcome: Outcome,
+    accuracy: Accuracy | None,
+    n_skipped_checks: int,
 ) -> Fit:
     """Make the classes that have rows the clusters of a model, in the order of their numbers, and meet its bound."""
     before, state = start.fitted, outcome.state
     numbers = np.union1d(outcome.classes[start.rows.labels != OUTLIER], np.flatnonzero(outcome.reaches.any(0)))
     numbers = np.union1d(numbers, outcome.answered[1])
     names = [state.names[number] for number in numbers]
-    edits = [*before.edits, _revision(start, outcome, numbers, accuracy)]
+    edits = [*before.edits, _revision(start, outcome, numbers, accuracy, n_skipped_checks)]
     fitted = replace(before.with_settings(n_clusters=len(numbers), checkpoint=None), edits=edits)
     rows = label(replace(fitted, tree=None), encoded, start.rows.covariates)  # type: ignore[arg-type]
 
@@ -57,7 +63,9 @@ def reviewed(
     return with_any_rule(Fit(fitted.with_names(given), rows)).with_constraints_met()
 
 
-def _revision(start: Fit, outcome: Outcome, numbers: np.ndarray, accuracy: Accuracy | None) -> Revision:
+def _revision(
+    start: Fit, outcome: Outcome, numbers: np.ndarray, accuracy: Accuracy | None, n_skipped_checks: int
+) -> Revision:
     canvas, state = outcome.canvas, outcome.state
     coefficients = outcome.coefficients[:, numbers]
     logits = canvas.features[canvas.sample] @ coefficients
@@ -75,4 +83,5 @@ def _revision(start: Fit, outcome: Outcome, numbers: np.ndarray, accuracy: Accur
         n_edits=state.n_edits,
         n_checks=len(state.checks),
         accuracy=accuracy,
+        n_skipped_checks=n_skipped_checks,
     )

@@ -20,6 +20,11 @@ class State:
     skipped: frozenset[int] = frozenset()
     n_edits: int = 0
 
+    @property
+    def seen(self) -> set[int]:
+        """The rows that were answered, checked or skipped."""
+        return {*self.answers, *self.checks, *self.skipped}
+
     def answered(self, said: Mapping[int, str], parts: np.ndarray) -> "State":
         """A new name takes over the class of its row's part if no person named that, and otherwise opens a class."""
         state, answers = self, _without(self.answers, set(said))
