@@ -35,7 +35,7 @@ def smoothed(links: sparse.csr_array, labels: np.ndarray) -> np.ndarray:
     for _ in range(_STEPS):
         reach = np.bincount(starts + labels.take(links.indices), links.data, len(labels) * count).reshape(-1, count)
         reach[cells, labels] -= loops
-        reach /= outward
+        reach = reach / outward
         reach[cells, labels] += _INERTIA
         moved = (reach - np.bincount(labels, volumes) / volumes.sum()).argmax(1)
         if np.array_equal(moved, labels) or not np.bincount(moved, minlength=count).all():
