@@ -247,6 +247,7 @@ def test_a_cluster_of_several_classes_has_all_their_names_as_they_now_are(review
     reviewed = asked(review, KIND, 8).to_model()
     reviewed.names_ = [name.upper() for name in reviewed.names_]
     classes, coarse = np.array(reviewed.names_)[reviewed.labels_], reviewed.cut(2)
+    assert (reviewed.map(DATA.frame, confounder=DATA.batch)["likeliest"] == classes).mean() > 0.98
     for number, name in enumerate(coarse.names_):
         assert set(name.split(" + ")) == set(classes[coarse.labels_ == number])
     assert {name[:3] for name in reviewed.cut(6).names_} == set(classes)

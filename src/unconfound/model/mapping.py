@@ -188,7 +188,7 @@ def _mapped_chunk(
         "novelty": novelty,
         "name": cluster_names(fitted, labels),
     }
-    if known := surveyed.coverage.reference.labels:
+    if known := fitted.known_labels:
         likeliest = np.array(known, object)[judged["likeliest"]]
         is_doubtful = (novelty > NOVEL) | (judged["probability"].to_numpy() < _TOSS_UP)
         outputs["label"] = np.where(chunk.is_empty, "", np.where(is_doubtful, UNASSIGNED, likeliest))
