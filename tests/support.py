@@ -111,8 +111,8 @@ STORED = Path(__file__).parent / "stored"
 def stored_rows(file, most=300):
     """The rows that a stored model was fitted on. Its name says which: VERSION-METHOD or VERSION-METHOD.ROWS."""
     kind = file.stem.partition(".")[2]
-    if kind == "images":
-        return np.load(STORED / "images.npy")[:most]
+    if kind in ("images", "counts"):
+        return np.load(STORED / f"{kind}.npy")[:most]
     table = pd.read_parquet(STORED / "table.parquet").drop(columns="site")[:most]
     return [table.iloc[:, :3], table.iloc[:, 3:]] if kind == "views" else table
 

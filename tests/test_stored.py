@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.support import STORED, stored_rows
+from tests.support import STORED, read_predicted, stored_rows
 from unconfound import DFC, SCAB, Auto, FairMVC, cli, load, metrics
 from unconfound.estimator.classes import ESTIMATORS
 from unconfound.storage.records import RECORDS, attribute_names
@@ -18,7 +18,7 @@ FILES = sorted(STORED.glob("*.safetensors"))
 
 
 def test_every_method_has_a_file():
-    for version in "12":
+    for version in "123":
         assert {type(load(file)) for file in STORED.glob(f"{version}-*.safetensors")} == set(ESTIMATORS.values())
 
 
@@ -76,6 +76,20 @@ def test_a_result_folder_from_raw_counts_gives_its_labels(tmp_path):
     folder, out = STORED / "1-result", tmp_path / "labels.csv"
     assert cli.run(["predict", str(folder), str(STORED / "counts.npy"), "--out", str(out)]) == 0
     pd.testing.assert_frame_equal(pd.read_csv(out), pd.read_csv(folder / "labels.csv"), atol=1e-4)
+
+
+def test_a_result_folder_that_lists_its_files_gives_its_labels(tmp_path):
+    folder, out = STORED / "3-result", tmp_path / "labels.csv"
+    assert cli.run(["predict", str(folder), str(STORED / "table.parquet"), "--out", str(out)]) == 0
+    pd.testing.assert_frame_equal(read_predicted(out), pd.read_csv(folder / "labels.csv"), atol=1e-4)
+
+
+def test_a_reviewed_model_keeps_its_names_and_what_was_measured():
+    model = load(file := STORED / "3-auto-reviewed.safetensors")
+    (revision,) = model.__fitted__.revisions
+    assert (revision.n_answers, revision.n_checks, revision.accuracy[0]) == (12, 20, 1)
+    site = pd.read_parquet(STORED / "table.parquet")["site"]
+    assert model.map(stored_rows(file), confounder=site)["likeliest"].tolist() == ["ant", "bee", "cod"] * 100
 
 
 def test_a_partitioned_result_opens_with_its_rows():
