@@ -29,7 +29,7 @@ PAPER = SCABRecipe.paper()
 EPOCHS_BETWEEN_LOOKS = 25
 # The seeds and epochs that one core could afford. The learning rate is constant, so a run that is cut short is the
 # start of the whole one, and a longer run goes on from its checkpoint.
-AFFORDED = {"faces": (3, 1000), "office31": (3, 1000)}
+AFFORDED = {"faces": (3, 1000), "office31": (3, 1000), "har": (1, 1000)}
 _RIVALS = {"SCAB, default": "scab", "RUV": "ruv", "k-means": "plainkmeans"}
 
 
