@@ -47,7 +47,7 @@ def test_a_write_that_the_system_refuses_leaves_only_the_trained_model(table, tm
     import resource
 
     def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (47_000, 47_000))  # room for the model, but not for the report
 
     # Under the limit, Python 3.11 would leave cut-off bytecode files that break later imports.
     env = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
