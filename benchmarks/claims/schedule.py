@@ -27,9 +27,7 @@ from unconfound.methods.scab.objective import Objective
 
 PAPER = SCABRecipe.paper()
 EPOCHS_BETWEEN_LOOKS = 25
-# The seeds and epochs that one core could afford. The learning rate is constant, so a run that is cut short is the
-# start of the whole one, and a longer run goes on from its checkpoint.
-AFFORDED = {"faces": (3, 1000), "office31": (3, 1000), "har": (1, 1000)}
+AFFORDED_SEEDS = {"faces": 3, "office31": 3, "har": 1, "cifar10_c": 1}  # 45 minutes of one core in all
 _RIVALS = {"SCAB, default": "scab", "RUV": "ruv", "k-means": "plainkmeans"}
 
 
@@ -74,12 +72,11 @@ def one_change(bench: Bench) -> list[str]:
 def curves(bench: Bench) -> pd.DataFrame:
     """A row for each task, seed and look, and a column for each figure."""
     figures = {}
-    for name, afforded in AFFORDED.items():
-        n_seeds, epochs = (len(bench.seeds), PAPER.epochs) if bench.is_thorough else afforded
+    for name, n_seeds in AFFORDED_SEEDS.items():
         task = bench.task(name)
-        for seed in bench.seeds[:n_seeds]:
+        for seed in bench.seeds if bench.is_thorough else bench.seeds[:n_seeds]:
             with FileLock(bench.cache / f"{name}-{seed}.lock"):
-                files = looks(task, PAPER, seed, epochs, bench.cache / f"{name}-{seed}")
+                files = looks(task, PAPER, seed, PAPER.epochs, bench.cache / f"{name}-{seed}")
             figures |= {(name, seed, epoch): scores(task, labels_in(file, task.k)) for epoch, file in files.items()}
     return pd.DataFrame(figures).T.rename_axis(["task", "seed", "epoch"])
 
@@ -89,9 +86,9 @@ def draw(bench: Bench, file: Path) -> None:
     from matplotlib.figure import Figure
 
     accuracy = curves(bench)["accuracy"]
-    rivals = bench.runs(AFFORDED, _RIVALS)["accuracy"].groupby(["task", "method"]).mean()
+    rivals = bench.runs(AFFORDED_SEEDS, _RIVALS)["accuracy"].groupby(["task", "method"]).mean()
     figure = Figure((10, 3.2), layout="constrained")
-    for axes, name in zip(figure.subplots(1, len(AFFORDED)), AFFORDED, strict=True):
+    for axes, name in zip(figure.subplots(1, len(AFFORDED_SEEDS)), AFFORDED_SEEDS, strict=True):
         by_seed = accuracy[name].unstack("seed")
         axes.plot(by_seed.index, by_seed.to_numpy(), color="black", linewidth=1)[0].set_label("SCAB, paper")
         for number, (title, style) in enumerate(zip(_RIVALS, ("-.", "--", ":"), strict=True)):
