@@ -60,7 +60,8 @@ import pathlib, sys
 import numpy as np, pandas as pd, unconfound, unconfound.cli
 stored, out = map(pathlib.Path, sys.argv[1:])
 table = pd.read_parquet(stored / "table.parquet").drop(columns="site")
-rows = {"": table, "views": [table.iloc[:, :3], table.iloc[:, 3:]], "images": np.load(stored / "images.npy")}
+rows = {"": table, "views": [table.iloc[:, :3], table.iloc[:, 3:]]}
+rows |= {kind: np.load(stored / f"{kind}.npy") for kind in ("images", "counts")}
 for file in stored.glob("*.safetensors"):
     model = unconfound.load(file)
     for function in (model.predict, model.predict_proba, model.transform):
