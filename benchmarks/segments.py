@@ -114,7 +114,7 @@ def balanced_rules(data: Path) -> None:
         ("adult", adult(data), "sex", 5, "country"),
         ("bank", bank(data), "marital", 4, "age"),
     ):
-        for seed in SEEDS:
+        for seed in (*SEEDS, 3, 4, 5):
             first = table.sample(16_000, random_state=seed)
             others = table.drop(first.index)
             first.to_csv("in.csv", index=False)
