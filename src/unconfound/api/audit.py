@@ -21,7 +21,7 @@ from unconfound.errors import InputError, listing
 from unconfound.estimator.base import Clusterer
 from unconfound.evaluation.assessment import Assessment, assess_fit, require_refits, stability_of
 from unconfound.findings import shown_once
-from unconfound.fitting.recutting import require_rows
+from unconfound.fitting.recutting import SAME_ROWS, has_the_fits_leaves, require_rows
 from unconfound.model.fitted import Fitted
 from unconfound.model.intake import (
     as_dataset,
@@ -34,8 +34,6 @@ from unconfound.streaming.labelling import Chunk, Labeller, Pass
 from unconfound.streaming.sinks import tally_of
 from unconfound.streaming.source import RowSource
 from unconfound.streaming.tally import Tally
-
-_SAME_ROWS = 0.99  # the share whose labels must be those of the fit; rounding may move a row on a boundary
 
 
 @shown_once()
@@ -185,10 +183,9 @@ def _groups(variables: list[Variable]) -> list[list[str] | None]:
 def _repeats(model: Fitted, rows: Labelled, positions: np.ndarray) -> bool:
     """Whether these are the model's labels for the rows at these positions, but for those that its bound moved."""
     if model.revisions and model.leaves is not None:  # a row with an answer has that label, whatever its features say
-        owners = model.tree.owners
-        return (owners[rows.leaves] == owners[model.leaves[positions]]).mean() >= _SAME_ROWS
+        return has_the_fits_leaves(model, rows.leaves, positions)
     stayed = slice(None) if model.price is None else ~model.price.moved[positions]
-    return (rows.labels == model.labels[positions])[stayed].mean() >= _SAME_ROWS
+    return (rows.labels == model.labels[positions])[stayed].mean() >= SAME_ROWS
 
 
 def _tally_as_fitted(chunk: Chunk) -> Tally:

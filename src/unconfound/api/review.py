@@ -22,7 +22,7 @@ from unconfound.fitting.review.markers import suggested
 from unconfound.fitting.review.outcome import Outcome
 from unconfound.fitting.review.result import reviewed
 from unconfound.fitting.review.state import State
-from unconfound.fitting.solving import wild_rows_of
+from unconfound.fitting.solving import ordinary_among
 from unconfound.model.counts import is_whole_number
 from unconfound.model.fitted import OUTLIER
 from unconfound.model.intake import rows_of
@@ -55,9 +55,8 @@ class Review:
         self._dataset = rows.dataset
         labelled = self.__start__.rows
         self._is_outlier = labelled.labels == OUTLIER
-        inside = np.flatnonzero(~self._is_outlier)
-        self._ordinary = np.setdiff1d(inside, wild_rows_of(labelled.views, labelled.confounder))
-        self._order_of_checks = np.random.default_rng(0).permutation(inside)
+        self._ordinary = ordinary_among(labelled)
+        self._order_of_checks = np.random.default_rng(0).permutation(np.flatnonzero(~self._is_outlier))
         self._canvas = canvas = Canvas.of(self.__start__, self._ordinary)
 
         # Clusters that the user has already named are held, and those of one name are one class.

@@ -166,6 +166,12 @@ class WritingWorkers(Workers):
 
 Clusters = Annotated[str, Parameter(alias="-k", allow_leading_hyphen=True)]
 Input = Annotated[Path, Parameter(allow_leading_hyphen=True)]
+FittedId = Annotated[
+    str | None, Parameter(help="The column that names the rows. Defaults to the one that the model was fitted with.")
+]
+ViewFiles = Annotated[
+    list[str] | None, Parameter(help="NAME=FILE, for a view that is in a file of its own. May be repeated.")
+]
 
 # Each group with none of its flags given.
 PLAIN, UNBOUND, AS_FOUND, UNNAMED = Reading(), Balance(), Features(), Named()

@@ -79,6 +79,11 @@ def column_medians(values: np.ndarray) -> np.ndarray:
     return ordered[columns, (counts - 1) // 2] / 2 + ordered[columns, counts // 2] / 2
 
 
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    """Scale each row to a length of 1. A row of zeros stays so."""
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(min=1e-12)
+
+
 def on_sphere(rows: np.ndarray) -> np.ndarray:
     """Centred rows as directions, in float32.
 

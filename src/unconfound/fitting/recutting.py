@@ -20,7 +20,7 @@ from unconfound.model.labelling import Encoded, Fit, label
 from unconfound.system import gpu
 
 _FORBIDDEN = 100.0  # times the range of the costs
-_SAME_ROWS = 0.99  # the share whose clusters must be those of the fit; rounding may move a row on a boundary
+SAME_ROWS = 0.99  # the share whose clusters must be those of the fit; rounding may move a row on a boundary
 
 
 def cut(fitted: Fitted, n_clusters: object, given: Rows | None) -> Fit:
@@ -127,10 +127,17 @@ def _training_covariates(fitted: Fitted, given: Rows) -> Covariates:
     return read_for_model(fitted, given)
 
 
-def require_training_rows(fitted: Fitted, leaves: np.ndarray | None) -> None:
+def has_the_fits_leaves(fitted: Fitted, leaves: np.ndarray | None, positions: np.ndarray | slice = slice(None)) -> bool:
+    """Whether these leaves lie in the clusters of the training rows at these positions."""
+    if leaves is None or fitted.leaves is None:
+        return False
     owners = fitted.tree.owners  # and not the leaves themselves, which may have been pooled since
+    return bool(np.mean(owners[leaves] == owners[fitted.leaves[positions]]) >= SAME_ROWS)
+
+
+def require_training_rows(fitted: Fitted, leaves: np.ndarray | None) -> None:
     has_as_many = leaves is not None and len(leaves) == len(fitted.labels)
-    if not has_as_many or np.mean(owners[leaves] == owners[fitted.leaves]) < _SAME_ROWS:
+    if not (has_as_many and has_the_fits_leaves(fitted, leaves)):
         raise InputError(
             f"These are not the {len(fitted.labels):,} rows that the model was fitted on, in their order, with its "
             "confounder. Give those, with confounder= if the fit had it; `predict` then labels other rows."

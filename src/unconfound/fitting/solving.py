@@ -18,6 +18,8 @@ from unconfound.findings import notice, warn
 from unconfound.fitting.patches import outliers_of
 from unconfound.fitting.plan import Plan
 from unconfound.methods.auto import count as counting
+from unconfound.model.fitted import OUTLIER
+from unconfound.model.labelling import Labelled
 from unconfound.model.method import Problem, Solution
 from unconfound.model.patches import Outliers
 from unconfound.model.recipe import BaseRecipe
@@ -84,7 +86,7 @@ def ordinary_rows(problem: Problem, outliers: Outliers | None, index: pd.Index |
         if len(inside) < problem.n_clusters:
             raise InputError(f"Only {len(inside):,} rows are no outliers. Ask for fewer clusters, or for no outliers.")
         return inside
-    wild = wild_rows_of(problem.views, problem.confounder)
+    wild = _wild_rows_of(problem.views, problem.confounder)
     if not 0 < len(wild) <= problem.n_rows - problem.n_clusters:
         return np.arange(problem.n_rows)
     names = listing(index[wild]) + ("" if isinstance(index, pd.Index) else " (counting from 0)")
@@ -96,13 +98,18 @@ def ordinary_rows(problem: Problem, outliers: Outliers | None, index: pd.Index |
     return np.delete(np.arange(problem.n_rows), wild)
 
 
-def wild_rows_of(views: list[Matrix], confounder: Confounder) -> np.ndarray:
+def _wild_rows_of(views: list[Matrix], confounder: Confounder) -> np.ndarray:
     """The rows far from all others. Those of a tiny group may lie anywhere: that is its effect."""
     wild = np.unique(np.concatenate([wild_rows(view) for view in views]))
     if not len(wild):
         return wild
     strata = confounder.strata()
     return wild[np.bincount(strata)[strata[wild]] > most_wild(len(strata))]
+
+
+def ordinary_among(rows: Labelled) -> np.ndarray:
+    """The labelled rows that are neither outliers nor wild."""
+    return np.setdiff1d(np.flatnonzero(rows.labels != OUTLIER), _wild_rows_of(rows.views, rows.confounder))
 
 
 def only(problem: Problem, rows: np.ndarray) -> Problem:

@@ -14,7 +14,7 @@ from unconfound.encoding.views import Encoding
 from unconfound.findings import withheld
 from unconfound.fitting.checks import require_to_apply
 from unconfound.fitting.plan import Plan
-from unconfound.fitting.solving import computing, only, ordinary_rows, solve, wild_rows_of, with_a_count
+from unconfound.fitting.solving import computing, only, ordinary_among, ordinary_rows, solve, with_a_count
 from unconfound.fitting.summary import names_of, tree_and_leaves, weighting_of
 from unconfound.model.fitted import OUTLIER, Fitted, Split
 from unconfound.model.intake import READING, encoding_choices, random_source
@@ -47,7 +47,7 @@ def with_a_split(fit: Fit, cluster: int, n_clusters: Any, dataset: Dataset) -> F
         predictor = solve(problem, plan).predictor
         costs = divided(fit.rows.costs, cluster, placed(predictor, all_views)[1])
         rows = replace(fit.rows, costs=costs, labels=np.where(fit.rows.labels == OUTLIER, OUTLIER, costs.argmin(1)))
-        ordinary = np.setdiff1d(np.flatnonzero(rows.labels != OUTLIER), wild_rows_of(rows.views, rows.confounder))
+        ordinary = ordinary_among(rows)
         tree, leaves = tree_and_leaves(
             rows, ordinary, rng, _outline_of(fitted), is_drawn_apart=plan.method.is_deep or bool(fitted.revisions)
         )

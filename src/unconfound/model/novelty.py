@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import bdtrc
 
-from unconfound.data.matrices import Matrix, chunks, some_rows
+from unconfound.data.matrices import Matrix, chunks, some_rows, unit_rows
 from unconfound.errors import NoveltyWarning, listing
 from unconfound.findings import warn
 from unconfound.model.patches import InputSpace, Patches, narrowed
@@ -35,9 +35,9 @@ class NoveltyScorer:
         A new class often lies between the known ones, at no great distance but in a direction of its own.
         """
         coordinates = narrowed(coordinates, self.patches.centres.shape[1] - 1)
-        directions = _unit(self.patches.centres @ self.patches.whitening)
+        directions = unit_rows(self.patches.centres @ self.patches.whitening)
         cosines = [
-            (_unit(coordinates[run] @ self.patches.whitening) @ directions.T).max(1)
+            (unit_rows(coordinates[run] @ self.patches.whitening) @ directions.T).max(1)
             for run in chunks(len(coordinates), len(directions))
         ]
         squared_angles = (2 - 2 * np.concatenate(cosines)).clip(min=0) + _LEAST_ANGLE**2
@@ -102,7 +102,3 @@ class Novelty:
             "`map` (predict --adapt) takes out its effect.",
             NoveltyWarning,
         )
-
-
-def _unit(rows: np.ndarray) -> np.ndarray:
-    return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(min=1e-12)

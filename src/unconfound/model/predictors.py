@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import log_softmax, logsumexp
 
 from unconfound.data.confounder import Confounder
-from unconfound.data.matrices import Matrix, chunks, dense, is_blank, squared_distances
+from unconfound.data.matrices import Matrix, chunks, dense, is_blank, squared_distances, unit_rows
 from unconfound.encoding.gaps import Filler, without_gaps
 from unconfound.encoding.projection import Projection
 from unconfound.model.heads import Centroids, Head, Placed
@@ -68,7 +68,7 @@ class VotingViews:
         log_votes = np.full((views[0].shape[0], len(self.centres)), -np.inf)
         for view, to_input, encoder, own, has in zip(views, self.inputs, self.encoders, centres, present, strict=True):
             code = encoder(to_input(view))
-            codes.append(code / np.linalg.norm(code, axis=1, keepdims=True).clip(min=1e-12))
+            codes.append(unit_rows(code))
             vote = log_softmax(-self.sharpness * squared_distances(codes[-1], own), axis=1)
             log_votes = np.logaddexp(log_votes, np.where(has, vote, -np.inf))
         log_assignment = log_votes - logsumexp(log_votes, axis=1, keepdims=True)

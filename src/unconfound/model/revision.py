@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
+from unconfound.algorithms.balance.bounds import wilson_interval
 from unconfound.data.matrices import Matrix, side_by_side
 from unconfound.encoding.gaps import Filler
 from unconfound.encoding.projection import Projection
@@ -13,7 +14,6 @@ from unconfound.model.heads import Placed
 from unconfound.model.network import Network
 from unconfound.model.tree import Tree, costs_led_by
 
-_Z = 1.96  # for an interval of 95%
 _FAINTEST = -300.0  # a logit under a row's largest; its exponential is still a normal number
 
 
@@ -28,9 +28,8 @@ class Accuracy(NamedTuple):
     def of(cls, n_right: int, n_checks: int, answered_share: float) -> "Accuracy":
         """Wilson's interval, for the rows with no answer. Those with one are right by definition."""
         share = n_right / n_checks
-        middle = (n_right + _Z**2 / 2) / (n_checks + _Z**2)
-        half = _Z * np.sqrt(n_right * (1 - share) + _Z**2 / 4) / (n_checks + _Z**2)
-        shares = share, min(share, max(0, middle - half)), max(share, min(1, middle + half))
+        low, high = wilson_interval(np.array(n_right), np.array(n_checks))
+        shares = share, min(share, float(low)), max(share, float(high))
         return cls(*(float(answered_share + (1 - answered_share) * each) for each in shares))
 
 

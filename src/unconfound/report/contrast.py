@@ -7,7 +7,7 @@ import pandas as pd
 
 from unconfound.evaluation.responses import FALSE_DISCOVERIES, Responses
 from unconfound.evaluation.study import Study
-from unconfound.report.page import _templates
+from unconfound.report.page import filled
 
 _MOST_CLUSTERS = 50  # that are drawn; the tables hold all
 _SWARM = 0.4  # of a condition's width, over which its dots are spread
@@ -37,17 +37,13 @@ def render_contrast(responses: Responses, titles: list[str], summary: list[str])
     study = responses.study
     clusters = responses.abundance.sort_values("p", kind="stable")["cluster"].unique()[:_MOST_CLUSTERS]
     features = responses.plotted[responses.plotted["cluster"].isin(clusters)]
-    return (
-        _templates()
-        .get_template("contrast.html")
-        .render(
-            plotly="",
-            study=study,
-            titles=titles,
-            summary=summary,
-            threshold=FALSE_DISCOVERIES,
-            abundance=responses.abundance,
-            shares={cluster: DotPlot.of(study, 100 * responses.shares[:, cluster]) for cluster in clusters},
-            features=[(line, DotPlot.of(study, line["values"])) for line in features.to_dict("records")],
-        )
+    return filled(
+        "contrast.html",
+        study=study,
+        titles=titles,
+        summary=summary,
+        threshold=FALSE_DISCOVERIES,
+        abundance=responses.abundance,
+        shares={cluster: DotPlot.of(study, 100 * responses.shares[:, cluster]) for cluster in clusters},
+        features=[(line, DotPlot.of(study, line["values"])) for line in features.to_dict("records")],
     )

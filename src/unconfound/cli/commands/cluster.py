@@ -20,9 +20,11 @@ from unconfound.cli.flags import (
     Balance,
     Clusters,
     Features,
+    FittedId,
     Input,
     Named,
     Reading,
+    ViewFiles,
     WritingWorkers,
     cluster_count,
     flags_in,
@@ -212,8 +214,8 @@ def cut(
     *more: Path,
     clusters: Annotated[int, Parameter(alias="-k", allow_leading_hyphen=True)],
     out: Path,
-    id: str | None = None,
-    view: list[str] | None = None,
+    id: FittedId = None,
+    view: ViewFiles = None,
     partitioned: bool = False,
     no_report: bool = False,
     shareable: bool = False,
@@ -234,10 +236,6 @@ def cut(
         The number of clusters.
     out
         The folder for the new result.
-    id
-        The column that names the rows. Defaults to the one that the model was fitted with.
-    view
-        NAME=FILE, for a view that is in a file of its own. May be repeated.
     partitioned
         Write the rows as a folder of Parquet files.
     no_report

@@ -12,8 +12,10 @@ from unconfound.cli.flags import (
     PLAIN,
     UNBOUND,
     Balance,
+    FittedId,
     Input,
     Reading,
+    ViewFiles,
     WritingWorkers,
 )
 
@@ -25,8 +27,8 @@ def predict(
     /,
     *more: Path,
     out: Path,
-    id: str | None = None,
-    view: list[str] | None = None,
+    id: FittedId = None,
+    view: ViewFiles = None,
     sensitive: Annotated[list[str] | None, Parameter(alias="--confounder")] = None,
     weights: str | None = None,
     continuous: list[str] | None = None,
@@ -56,10 +58,6 @@ def predict(
         Further files, whose rows follow. The column `file` says which a row came from.
     out
         The file to write: CSV, or Parquet if its name ends so. With --partitioned, a folder.
-    id
-        The column that names the rows. Defaults to the one that the model was fitted with.
-    view
-        NAME=FILE, for a view that is in a file of its own. May be repeated.
     sensitive
         The columns to balance under a bound. Defaults to those that the model was fitted with.
         Also the columns that name the groups for --adapt, and those whose effect RUV subtracts.

@@ -9,8 +9,10 @@ from unconfound.cli import summary, terminal
 from unconfound.cli.app import app
 from unconfound.cli.flags import (
     PLAIN,
+    FittedId,
     Input,
     Reading,
+    ViewFiles,
     missing_codes,
 )
 
@@ -100,8 +102,8 @@ def workbook(
     out: Path,
     outcome: list[str] | None = None,
     missing: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None,
-    id: str | None = None,
-    view: list[str] | None = None,
+    id: FittedId = None,
+    view: ViewFiles = None,
     overwrite: bool = False,
     reading: Reading = PLAIN,
 ) -> None:
@@ -121,10 +123,6 @@ def workbook(
         A column that was kept out of the fit, in the input or in --metadata. May be repeated.
     missing
         Codes that stand for a gap in the outcomes, written as for cluster. May be repeated.
-    id
-        The column that names the rows. Defaults to the one that the model was fitted with.
-    view
-        NAME=FILE, for a view that is in a file of its own. May be repeated.
     overwrite
         Replace the file if it exists.
     """

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from unconfound.cli import terminal
 from unconfound.cli.app import app, typed
-from unconfound.cli.flags import AS_FOUND, PLAIN, Features, Input, Named, Reading
+from unconfound.cli.flags import AS_FOUND, PLAIN, Features, FittedId, Input, Named, Reading, ViewFiles
 from unconfound.errors import listing
 
 if TYPE_CHECKING:
@@ -79,8 +79,8 @@ def contrast(
     out: Path,
     reference: str | None = None,
     confounder: list[str] | None = None,
-    id: str | None = None,
-    view: list[str] | None = None,
+    id: FittedId = None,
+    view: ViewFiles = None,
     overwrite: bool = False,
     reading: Reading = PLAIN,
 ) -> None:
@@ -104,10 +104,6 @@ def contrast(
         The condition that each other is compared with. Defaults to one such as 'control', or else the first in order.
     confounder
         A column to adjust for. May be repeated. Defaults to the confounders of the fit, but for the condition.
-    id
-        The column that names the rows. Defaults to the one that the model was fitted with.
-    view
-        NAME=FILE, for a view that is in a file of its own. May be repeated.
     overwrite
         Replace an earlier contrast in the folder.
     """

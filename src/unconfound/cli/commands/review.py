@@ -4,7 +4,7 @@ from pathlib import Path
 
 from unconfound.cli import summary, terminal
 from unconfound.cli.app import app, typed
-from unconfound.cli.flags import PLAIN, Input, Reading
+from unconfound.cli.flags import PLAIN, FittedId, Input, Reading, ViewFiles
 
 
 @app.command(sort_key=25)
@@ -15,8 +15,8 @@ def review(
     *more: Path,
     out: Path | None = None,
     answers: Path | None = None,
-    id: str | None = None,
-    view: list[str] | None = None,
+    id: FittedId = None,
+    view: ViewFiles = None,
     port: int = 0,
     no_browser: bool = False,
     overwrite: bool = False,
@@ -36,10 +36,6 @@ def review(
         The folder that "Finish" writes the new result to. Defaults to RESULT-reviewed.
     answers
         The file that keeps each answer, and that a later run goes on from. Defaults to RESULT-answers.jsonl.
-    id
-        The column that names the rows. Defaults to the one that the model was fitted with.
-    view
-        NAME=FILE, for a view that is in a file of its own. May be repeated.
     port
         The port to listen on, for this computer only. With 0, any free one.
     no_browser

@@ -1,6 +1,7 @@
 """All that a review works out before its first answer, so that each answer then takes only a few products."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg
@@ -9,7 +10,7 @@ from unconfound.algorithms import graphs
 from unconfound.algorithms.microclusters import means_of, microclusters, small_clusters
 from unconfound.algorithms.neighbours import nearest
 from unconfound.algorithms.spreading import Points, evening, unit_length, walks_from
-from unconfound.data.matrices import chunks, on_sphere, squared_distances
+from unconfound.data.matrices import chunks, on_sphere, squared_distances, unit_rows
 from unconfound.encoding.joint_pca import JointPCA
 from unconfound.fitting.tree import tree_sample
 from unconfound.methods.auto import strength as dial
@@ -103,9 +104,13 @@ class Canvas:
 
     def points(self, rows: np.ndarray) -> Points:
         embedding, components, bumps = np.split(self.features[rows], [self.embedding_width, -len(self.walks)], axis=1)
-        walks = bumps @ self.walks
-        walks /= np.linalg.norm(walks, axis=1, keepdims=True).clip(min=1e-12)
-        return Points(walks, embedding, components / np.float32(_SIDE_WEIGHT), self.clusters[rows])
+        return Points(
+            unit_rows(bumps @ self.walks), embedding, components / np.float32(_SIDE_WEIGHT), self.clusters[rows]
+        )
+
+    @cached_property
+    def sample_points(self) -> Points:
+        return self.points(self.sample)
 
 
 def _corrected_components(fit: Fit, sample: np.ndarray, rng: np.random.Generator) -> CorrectedComponents:

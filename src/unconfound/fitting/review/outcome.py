@@ -51,7 +51,7 @@ class Outcome:
     def scores(self) -> np.ndarray:
         """The sample × classes. A class that nothing speaks for has minus infinity."""
         canvas, is_named = self.canvas, self.spreading.weights.any(0)
-        scores = np.where(is_named, self.spreading.scores(canvas.points(canvas.sample)), -np.inf)
+        scores = np.where(is_named, self.spreading.scores(canvas.sample_points), -np.inf)
         if is_named.any():
             scores[:, is_named] = reshaped(scores[:, is_named], canvas.inputs[canvas.sample])
         return scores
@@ -63,7 +63,7 @@ class Outcome:
         rows, classes = self.answered
         of_answers = self._parts_of_answers
         owners = np.array(state.owners)
-        is_held = unreached(canvas.points(canvas.sample), state.parts, len(owners), canvas.points(rows), classes)
+        is_held = unreached(canvas.sample_points, state.parts, len(owners), canvas.points(rows), classes)
         is_held[of_answers] = False
         is_held[list(state.pinned)] = True
         is_trusted = self.spreading.likelier[: len(rows)] < 0

@@ -5,7 +5,7 @@ import numpy as np
 from unconfound.algorithms.mixtures import shared_covariance_mixture
 from unconfound.algorithms.spreading import Points, Spreading, evening, unit_length, walks_from
 from unconfound.data.known import Known
-from unconfound.data.matrices import chunks, cluster_means, squared_distances
+from unconfound.data.matrices import chunks, cluster_means, squared_distances, unit_rows
 from unconfound.methods.auto.search import Search
 
 _MOST_SOURCES = 1_000  # the work grows with the cube of their number
@@ -28,8 +28,7 @@ def guided(search: Search, labels: np.ndarray, known: Known, n_clusters: int) ->
 def _spread(search: Search, labels: np.ndarray, known: Known, n_spare: int) -> np.ndarray:
     """Each row's class. The largest few clusters that hold no label are classes of their own."""
     rows = search.spaces[0].rows - search.spaces[0].rows.mean(0)
-    walks, components = walks_from(search.links.toarray()), rows @ evening(rows)
-    walks /= np.linalg.norm(walks, axis=1, keepdims=True).clip(min=1e-12)
+    walks, components = unit_rows(walks_from(search.links.toarray())), rows @ evening(rows)
     points = Points(walks[search.cells], rows / unit_length(rows), components / unit_length(components), labels)
 
     labelled = np.random.default_rng(0).permutation(np.flatnonzero(known.codes >= 0))
